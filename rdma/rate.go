@@ -1,0 +1,90 @@
+package rdma
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Kbps is a rate in thousands of bits per second.
+type Kbps uint64
+
+// Decimal multiples, as link speeds are quoted.
+const (
+	Mbps Kbps = 1000
+	Gbps      = 1000 * Mbps
+	Tbps      = 1000 * Gbps
+)
+
+const (
+	// MaxQPRate is the most that the modify verb's 32-bit field holds.
+	MaxQPRate Kbps = math.MaxUint32
+	// MaxRate bounds every rate, so that it is exact in any JSON reader and sums cannot overflow.
+	MaxRate = 1_000_000 * Tbps
+)
+
+const rateSpelling = `write a decimal number of bits per second with its unit, such as "500Mbps" or "2.5Gbps" (kbps, Mbps, Gbps or Tbps)`
+
+var (
+	ratePattern = regexp.MustCompile(`^(\d{1,24}(?:\.\d{1,24})?) ?([kKmMgGtT])(bps|bit/s|b/s|BPS|Bps|B/s|iB/s|B)$`)
+	ratePrefix  = map[string]Kbps{"k": 1, "m": Mbps, "g": Gbps, "t": Tbps}
+)
+
+// ParseRate reads a rate such as "2.5Gbps", "100 Mbit/s" or "10gb/s". It refuses zero, bytes, a
+// missing unit and anything that it would have to round.
+func ParseRate(text string) (Kbps, error) {
+	parts := ratePattern.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil {
+		return 0, fmt.Errorf("%.40q is not a rate: %s", text, rateSpelling)
+	}
+	if strings.Contains(parts[3], "B") {
+		return 0, fmt.Errorf("%q reads as bytes, and rates are in bits: %s", text, rateSpelling)
+	}
+	rate, _ := new(big.Rat).SetString(parts[1])
+	rate.Mul(rate, new(big.Rat).SetUint64(uint64(ratePrefix[strings.ToLower(parts[2])])))
+	switch {
+	case rate.Sign() == 0:
+		return 0, fmt.Errorf(`%q is zero, which devices read as no limit: give a rate of at least "1kbps"`, text)
+	case !rate.IsInt():
+		return 0, fmt.Errorf("%q has a fraction of a kbps: round it to whole kbps", text)
+	case !rate.Num().IsUint64() || Kbps(rate.Num().Uint64()) > MaxRate:
+		return 0, fmt.Errorf("%q is too large: the most is %s", text, MaxRate)
+	}
+	return Kbps(rate.Num().Uint64()), nil
+}
+
+// String spells the rate exactly, in the largest unit that fits. ParseRate reads it back.
+func (r Kbps) String() string {
+	unit, name := r.unit()
+	whole := strconv.FormatUint(uint64(r/unit), 10)
+	if r%unit == 0 {
+		return whole + name
+	}
+	fraction := strconv.FormatUint(uint64(unit+r%unit), 10)[1:]
+	return whole + "." + strings.TrimRight(fraction, "0") + name
+}
+
+// Rounded spells the rate to about three figures, for measurements.
+func (r Kbps) Rounded() string {
+	unit, name := r.unit()
+	value, _ := strconv.ParseFloat(strconv.FormatFloat(float64(r)/float64(unit), 'g', 3, 64), 64)
+	return strconv.FormatFloat(value, 'f', -1, 64) + name
+}
+
+func (r Kbps) unit() (Kbps, string) {
+	switch {
+	case r >= Tbps:
+		return Tbps, "Tbps"
+	case r >= Gbps:
+		return Gbps, "Gbps"
+	case r >= Mbps:
+		return Mbps, "Mbps"
+	}
+	return 1, "kbps"
+}
+
+// BytesPerSecond converts the rate exactly: one kbps is 125 B/s.
+func (r Kbps) BytesPerSecond() uint64 { return uint64(r) * 125 }
