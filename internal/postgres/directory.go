@@ -1,0 +1,216 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// ErrInUse is Start's error when another Server has the directory.
+var ErrInUse = errors.New("in use by another process")
+
+const (
+	// The socket cannot live beside the data or under TMPDIR: its path is limited to 103 bytes on
+	// macOS and 107 on Linux.
+	runDirParent = "/tmp"
+	runDirPrefix = "qpacer-pg-"
+
+	// lockGrace lets an owner that was just killed finish dying.
+	lockGrace = time.Second
+)
+
+// directory is a locked data directory, with the temporary directory that holds its socket.
+type directory struct {
+	path   string
+	lock   *os.File // holds runDir's name, so that the next owner can clean up after a kill
+	runDir string
+}
+
+func openDirectory(ctx context.Context, path string) (*directory, error) {
+	if path == "" {
+		return nil, errors.New("the data directory's name is empty")
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, fmt.Errorf("create the data directory: %w", err)
+	}
+	lock, err := lockFile(ctx, filepath.Join(path, "postgres.lock"), os.O_RDWR, lockGrace)
+	if errors.Is(err, ErrInUse) {
+		return nil, fmt.Errorf("the data directory %s is %w: stop that one, or use another directory", path, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("lock the data directory: %w", err)
+	}
+	d := &directory{path: path, lock: lock}
+	if err := d.prepare(ctx); err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	return d, nil
+}
+
+// prepare sees off what an earlier owner left behind, and makes a new socket directory.
+func (d *directory) prepare(ctx context.Context) error {
+	if err := d.checkOwner(); err != nil {
+		return err
+	}
+	busy, err := d.awaitIdle(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock(busy)
+
+	previous, err := io.ReadAll(d.lock)
+	if err != nil {
+		return err
+	}
+	if name := filepath.Base(string(previous)); strings.HasPrefix(name, runDirPrefix) {
+		_ = os.RemoveAll(filepath.Join(runDirParent, name)) // litter at worst
+	}
+	if d.runDir, err = os.MkdirTemp(runDirParent, runDirPrefix); err != nil {
+		return fmt.Errorf("create PostgreSQL's socket directory: %w", err)
+	}
+	if err := d.record(filepath.Base(d.runDir)); err != nil {
+		return err
+	}
+	return mkdirForServer(d.socketDir())
+}
+
+func (d *directory) record(runDir string) error {
+	if err := d.lock.Truncate(0); err != nil {
+		return err
+	}
+	_, err := d.lock.WriteAt([]byte(runDir), 0)
+	return err
+}
+
+func (d *directory) close() error {
+	defer unlock(d.lock)
+	if d.runDir == "" {
+		return nil
+	}
+	return errors.Join(os.RemoveAll(d.runDir), d.record(""))
+}
+
+func (d *directory) dataDir() string { return filepath.Join(d.path, "pgdata") }
+func (d *directory) logPath() string { return filepath.Join(d.path, "postgres.log") }
+func (d *directory) pidPath() string { return filepath.Join(d.dataDir(), "postmaster.pid") }
+
+// socketDir is nested so that, for root, the path is closed even to others who run as uid 65534.
+func (d *directory) socketDir() string { return filepath.Join(d.runDir, "socket") }
+
+func (d *directory) checkOwner() error {
+	info, err := os.Stat(d.dataDir())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != serverUID() {
+		return fmt.Errorf("%s belongs to uid %d, but PostgreSQL would run as uid %d: start as the user "+
+			"who made it, or run chown -R %[3]d on it", d.dataDir(), owner, serverUID())
+	}
+	return nil
+}
+
+// majorVersion returns the version of PostgreSQL that wrote the data, or 0 if there is none yet.
+func (d *directory) majorVersion() (int, error) {
+	if _, err := os.Stat(d.dataDir()); errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	text, err := os.ReadFile(filepath.Join(d.dataDir(), "PG_VERSION"))
+	if err != nil {
+		return 0, fmt.Errorf("%s holds no PostgreSQL data: %w", d.dataDir(), err)
+	}
+	major, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || major <= 0 {
+		return 0, fmt.Errorf("%s holds no usable PostgreSQL data: its PG_VERSION is %q", d.dataDir(), text)
+	}
+	return major, nil
+}
+
+// awaitIdle waits until no process that a Server started on this directory is left, and returns the
+// lock that proves it. A child that inherits the lock keeps it until its last descendant is gone.
+func (d *directory) awaitIdle(ctx context.Context) (*os.File, error) {
+	path := filepath.Join(d.path, "postgres.busy")
+	busy, err := lockFile(ctx, path, os.O_RDONLY, 0)
+	if errors.Is(err, ErrInUse) {
+		if last := d.readPIDFile(); last.ours && !diesWithParent {
+			_ = syscall.Kill(last.pid, syscall.SIGINT) // it may have gone by now
+		}
+		busy, err = lockFile(ctx, path, os.O_RDONLY, stopTimeout)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("wait for an earlier PostgreSQL in %s to end: %w", d.dataDir(), err)
+	}
+	// PostgreSQL would take a reused process id for a running server.
+	if d.readPIDFile().ours {
+		if err := os.Remove(d.pidPath()); err != nil {
+			unlock(busy)
+			return nil, err
+		}
+	}
+	return busy, nil
+}
+
+// pidFile is what postmaster.pid says. Its lines are listed in PostgreSQL's utils/pidfile.h.
+type pidFile struct {
+	pid   int
+	ours  bool // started by a Server, not by hand
+	ready bool
+}
+
+func (d *directory) readPIDFile() pidFile {
+	const pidLine, socketLine, statusLine = 0, 4, 7
+	text, _ := os.ReadFile(d.pidPath()) // missing or half written until the server is up
+	lines := strings.Split(string(text), "\n")
+	pid, _ := strconv.Atoi(lines[pidLine])
+	if pid <= 0 || len(lines) <= statusLine {
+		return pidFile{}
+	}
+	socket := lines[socketLine]
+	return pidFile{
+		pid:   pid,
+		ours:  strings.HasPrefix(socket, filepath.Join(runDirParent, runDirPrefix)) || strings.HasPrefix(socket, descriptorDir),
+		ready: strings.TrimSpace(lines[statusLine]) == "ready",
+	}
+}
+
+// lockFile opens path and locks it, returning ErrInUse if it is still taken after patience.
+func lockFile(ctx context.Context, path string, mode int, patience time.Duration) (*os.File, error) {
+	file, err := os.OpenFile(path, mode|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(patience); ; time.Sleep(pollInterval) {
+		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		switch {
+		case err == nil:
+			return file, nil
+		case !errors.Is(err, syscall.EWOULDBLOCK):
+		case ctx.Err() != nil:
+			err = ctx.Err()
+		case time.Now().After(deadline):
+			err = ErrInUse
+		default:
+			continue
+		}
+		file.Close()
+		return nil, err
+	}
+}
+
+// unlock does not leave it to Close, as a child between fork and exec holds a copy of the descriptor.
+func unlock(file *os.File) {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	file.Close()
+}

@@ -1,0 +1,15 @@
+package postgres
+
+import "syscall"
+
+const diesWithParent = true
+
+// processAttributes gives the child a process group of its own, so that Ctrl-C lets the parent finish
+// its work before the database goes.
+func processAttributes() (*syscall.SysProcAttr, error) {
+	attributes := &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGINT}
+	if isRoot() {
+		attributes.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+	}
+	return attributes, nil
+}
