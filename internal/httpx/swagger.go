@@ -1,0 +1,72 @@
+package httpx
+
+import (
+	"net/http"
+
+	swaggerfiles "github.com/swaggo/files/v2"
+)
+
+const swaggerPage = `<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>qpacer API</title>
+<link rel="icon" href="favicon-32x32.png">
+<link rel="stylesheet" href="swagger-ui.css">
+<link rel="stylesheet" href="index.css">
+</head>
+<body>
+<div id="swagger-ui"></div>
+<script src="swagger-ui-bundle.js"></script>
+<script src="start.js"></script>
+</body>
+</html>
+`
+
+// Swagger 2.0 has no bearer scheme, only a key in a header, so the script adds the word.
+const swaggerScript = `window.ui = SwaggerUIBundle({
+  url: "doc.json",
+  dom_id: "#swagger-ui",
+  validatorUrl: null,
+  deepLinking: true,
+  tryItOutEnabled: true,
+  displayRequestDuration: true,
+  defaultModelsExpandDepth: 0,
+  requestInterceptor(request) {
+    const token = request.headers.Authorization;
+    if (token) {
+      request.headers.Authorization = "Bearer " + token.trim().replace(/^bearer\s+/i, "");
+    }
+    return request;
+  },
+});
+`
+
+// The page holds a token, so the browser is told to let it talk to this server only.
+const swaggerPolicy = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; " +
+	"base-uri 'none'; frame-ancestors 'none'"
+
+// SwaggerUI serves Swagger UI for spec from embedded files. Mount it at /swagger, with the path left whole.
+func SwaggerUI(spec []byte) http.Handler {
+	mux := http.NewServeMux()
+	toPage := http.RedirectHandler("/swagger/index.html", http.StatusFound)
+	mux.Handle("GET /swagger", toPage)
+	mux.Handle("GET /swagger/{$}", toPage)
+	mux.Handle("GET /swagger/index.html", swaggerFile("text/html; charset=utf-8", []byte(swaggerPage)))
+	mux.Handle("GET /swagger/start.js", swaggerFile("text/javascript; charset=utf-8", []byte(swaggerScript)))
+	mux.Handle("GET /swagger/doc.json", swaggerFile("application/json", spec))
+	mux.Handle("GET /swagger/", http.StripPrefix("/swagger", http.FileServerFS(swaggerfiles.FS)))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", swaggerPolicy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func swaggerFile(contentType string, content []byte) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		_, _ = w.Write(content) // fails only if the client has gone
+	}
+}
