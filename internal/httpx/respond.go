@@ -1,0 +1,77 @@
+// Package httpx holds the conventions that qpacer's two HTTP APIs share: problems, strict JSON,
+// query parameters, paging and Swagger UI.
+package httpx
+
+import (
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"qpacer/wire"
+)
+
+// Handler is a route that returns its failure. A *wire.Problem goes to the client as it is; any other
+// error is logged, and the client learns only that there was one.
+type Handler func(http.ResponseWriter, *http.Request) error
+
+func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h(w, r); err != nil {
+		Fail(w, r, err)
+	}
+}
+
+// Fail answers with an error.
+func Fail(w http.ResponseWriter, r *http.Request, err error) {
+	problem, ok := errors.AsType[*wire.Problem](err)
+	if !ok {
+		problem = wire.Internal.Errorf("the request failed unexpectedly: the server's log has the cause")
+		if r.Context().Err() == nil {
+			slog.ErrorContext(r.Context(), "request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+		}
+	}
+	switch problem.Code {
+	case wire.Unauthenticated:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case wire.RateLimited, wire.Unavailable:
+		if w.Header().Get("Retry-After") == "" {
+			w.Header().Set("Retry-After", "1")
+		}
+	default:
+	}
+	write(w, problem.Status, "application/problem+json", problem)
+}
+
+// JSON answers with a body. It returns nil, to end a Handler with.
+func JSON[T any](w http.ResponseWriter, status int, body T) error {
+	write(w, status, "application/json", body)
+	return nil
+}
+
+func write[T any](w http.ResponseWriter, status int, contentType string, body T) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // only the client's going away can fail it
+}
+
+// NoRoute answers a path that does not exist.
+var NoRoute = Handler(func(_ http.ResponseWriter, r *http.Request) error {
+	return wire.NotFound.Errorf("there is no route %.200q: /swagger/index.html lists them", r.URL.Path)
+})
+
+// NoMethod answers a method that a path does not take.
+var NoMethod = Handler(func(_ http.ResponseWriter, r *http.Request) error {
+	return wire.MethodNotAllowed.Errorf("%.200q does not take %.20s: /swagger/index.html lists its methods", r.URL.Path, r.Method)
+})
+
+// BearerToken returns the request's token.
+func BearerToken(r *http.Request) (string, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		return "", wire.Unauthenticated.Errorf(`send a token in the header "Authorization: Bearer TOKEN"`)
+	}
+	return token, nil
+}

@@ -1,0 +1,135 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"qpacer/rdma"
+)
+
+// ByPrecedence orders policies from winner to loser: the highest priority, then the lowest rate,
+// then the first name.
+func ByPrecedence(a, b *Policy) int {
+	// An exemption's 0 wraps round to the highest rate.
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Kbps-1, b.Kbps-1), strings.Compare(a.Name, b.Name))
+}
+
+// Resolver resolves QPs against one set of policies. It remembers its answers, so that like devices
+// and like QPs cost one resolution between them. It is not safe for concurrent use.
+type Resolver struct {
+	policies []*Policy       // by precedence
+	qpKeys   map[string]bool // the labels that some qp_selector looks at
+	devices  map[deviceKind]*DeviceResolver
+}
+
+type deviceKind struct {
+	selected string // a bit for each policy
+	pacing   pacing
+}
+
+// NewResolver returns a resolver for these policies.
+func NewResolver(policies []*Policy) *Resolver {
+	r := &Resolver{policies: slices.Clone(policies), qpKeys: map[string]bool{}, devices: map[deviceKind]*DeviceResolver{}}
+	slices.SortFunc(r.policies, ByPrecedence)
+	for _, p := range policies {
+		for i := range p.qps.selector {
+			r.qpKeys[p.qps.selector[i].Key()] = true
+		}
+	}
+	return r
+}
+
+// For resolves the device's QPs as they are: where no agent enforces, no limit can be.
+func (r *Resolver) For(device *Target) *DeviceResolver {
+	if device.Source != rdma.Simulated {
+		return r.resolver(device, pacing{refusal: ObserveOnly})
+	}
+	return r.Supposing(device)
+}
+
+// Supposing resolves the device's QPs as if it had an agent that enforces.
+func (r *Resolver) Supposing(device *Target) *DeviceResolver {
+	return r.resolver(device, pacingOf(device.Capabilities.RateLimit))
+}
+
+func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
+	selected := make([]byte, (len(r.policies)+7)/8)
+	for i, p := range r.policies {
+		if p.Selects(device) {
+			selected[i/8] |= 1 << (i % 8)
+		}
+	}
+	kind := deviceKind{string(selected), pacing}
+	if known := r.devices[kind]; known != nil {
+		return known
+	}
+	d := &DeviceResolver{pacing: pacing, qpKeys: r.qpKeys, classes: map[rdma.Class]*Resolution{}}
+	for i, p := range r.policies {
+		if selected[i/8]&(1<<(i%8)) != 0 {
+			d.policies = append(d.policies, p)
+		}
+	}
+	r.devices[kind] = d
+	return d
+}
+
+// DeviceResolver resolves the QPs of one kind of device.
+type DeviceResolver struct {
+	policies []*Policy
+	pacing   pacing
+	qpKeys   map[string]bool
+	classes  map[rdma.Class]*Resolution
+}
+
+// maxRemembered bounds a long-lived resolver's memory when selected labels never repeat.
+const maxRemembered = 1 << 14
+
+// Policies returns those that select the device, by precedence.
+func (d *DeviceResolver) Policies() []*Policy { return d.policies }
+
+// Resolve returns the policies that match a class of QPs, and their verdicts.
+func (d *DeviceResolver) Resolve(class rdma.Class) *Resolution {
+	class.Labels = d.visible(class.Labels)
+	if known := d.classes[class]; known != nil {
+		return known
+	}
+	if len(d.classes) >= maxRemembered {
+		clear(d.classes)
+	}
+	resolution := d.resolve(class)
+	d.classes[class] = resolution
+	return resolution
+}
+
+func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
+	var caps, budgets []Verdict
+	for _, p := range d.policies {
+		switch {
+		case !p.qps.Matches(&class):
+		case p.IsBudget():
+			budgets = append(budgets, d.pacing.judge(p, class))
+		default:
+			caps = append(caps, d.pacing.judge(p, class))
+		}
+	}
+	return newResolution(caps, budgets, d.pacing)
+}
+
+// visible drops the labels that no selector looks at, such as a label of its own on every QP.
+func (d *DeviceResolver) visible(labels rdma.LabelSet) rdma.LabelSet {
+	var kept rdma.LabelSet
+	at := 0
+	for key, value := range labels.All {
+		end := at + len(key) + len("=") + len(value)
+		switch {
+		case !d.qpKeys[key]:
+		case kept == "":
+			kept = labels[at:end]
+		default:
+			kept += "," + labels[at:end]
+		}
+		at = end + len(",")
+	}
+	return kept
+}

@@ -1,0 +1,123 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"qpacer/rdma"
+)
+
+// Claim is what some like QPs ask of a budget, each. Floor <= Want <= Ceiling <= rdma.MaxQPRate.
+type Claim struct {
+	_ struct{} `cbor:",toarray"`
+	// Floor is the least that the device can set. It is given even if the budget lacks it.
+	Floor rdma.Kbps
+	// Want is the QP's demand, or Ceiling where it takes all that it gets.
+	Want    rdma.Kbps
+	Ceiling rdma.Kbps
+	QPs     uint32
+}
+
+// Floors is the least that the claims can be given.
+func Floors(claims []Claim) rdma.Kbps {
+	return total(claims, func(c *Claim) rdma.Kbps { return c.Floor })
+}
+
+func total(claims []Claim, share func(*Claim) rdma.Kbps) rdma.Kbps {
+	var sum rdma.Kbps
+	for i := range claims {
+		sum += share(&claims[i]) * rdma.Kbps(claims[i].QPs)
+	}
+	return sum
+}
+
+// idlePercent of a budget is spread over all QPs whatever they want, so that one that wakes has
+// enough of a share to be seen filling it.
+const idlePercent = 1
+
+// Shares divides a budget max-min fairly, and returns what each QP of each claim gets. Once every
+// want is met, the rest is spread evenly. The shares add up to no more than the budget, unless the
+// floors do.
+func Shares(budget rdma.Kbps, claims []Claim) []rdma.Kbps {
+	qps := total(claims, func(*Claim) rdma.Kbps { return 1 })
+	idle := budget * idlePercent / 100 / max(qps, 1)
+	want := func(c *Claim) rdma.Kbps { return min(max(c.Want, idle), c.Ceiling) }
+	share := func(c *Claim, level rdma.Kbps) rdma.Kbps { return min(max(level, c.Floor), want(c)) }
+	if total(claims, want) <= budget {
+		share = func(c *Claim, extra rdma.Kbps) rdma.Kbps { return min(want(c)+extra, c.Ceiling) }
+	}
+	level := rdma.Kbps(sort.Search(int(rdma.MaxQPRate), func(level int) bool {
+		return total(claims, func(c *Claim) rdma.Kbps { return share(c, rdma.Kbps(level)+1) }) > budget
+	}))
+	shares := make([]rdma.Kbps, len(claims))
+	for i := range claims {
+		shares[i] = share(&claims[i], level)
+	}
+	return shares
+}
+
+// Hungry is the demand of a QP that takes all that it gets.
+const Hungry = rdma.MaxQPRate
+
+// Demand judges what a QP wants from the rate that it sent under a limit. A QP that stays near its
+// previous demand keeps that figure exactly, so steady traffic causes no modify.
+func Demand(previous, sent, limit rdma.Kbps) rdma.Kbps {
+	if sent*100 >= limit*99 {
+		return Hungry
+	}
+	// The headroom keeps a satisfied QP under the 99% that would read as hunger.
+	demand := sent * 103 / 100
+	if demand*100 >= previous*99 && demand*100 <= previous*101 {
+		return previous
+	}
+	return demand
+}
+
+// maxLevels is how many entries of a rate table one budget's shares may take.
+const maxLevels = 16
+
+// Levels is how many distinct shares fit a rate table, leaving room for as many again while they change.
+func Levels(slots *uint32) int {
+	if slots == nil {
+		return maxLevels
+	}
+	return min(max((int(*slots)-1)/2, 1), maxLevels)
+}
+
+// Coarsen rounds wants up, in place, until at most so many distinct ones are left. Shares then take
+// no more levels than that. Rounding shares down instead would hold QPs under their demand, which
+// reads as hunger, and the shares would never settle.
+func Coarsen(wants []rdma.Kbps, levels int) {
+	type level struct{ want, qps rdma.Kbps }
+	var steps []level
+	for _, want := range slices.Sorted(slices.Values(wants)) {
+		if n := len(steps); n == 0 || steps[n-1].want != want {
+			steps = append(steps, level{want: want})
+		}
+		steps[len(steps)-1].qps++
+	}
+	if len(steps) <= levels {
+		return
+	}
+	// tops merges runs of wants from the highest down, wasting at most so much in each.
+	tops := func(waste rdma.Kbps) (tops []rdma.Kbps) {
+		var wasted rdma.Kbps
+		for _, step := range slices.Backward(steps) {
+			if len(tops) > 0 {
+				wasted += (tops[len(tops)-1] - step.want) * step.qps
+			}
+			if len(tops) == 0 || wasted > waste {
+				tops, wasted = append(tops, step.want), 0
+			}
+		}
+		return tops
+	}
+	waste := sort.Search(int(rdma.MaxQPRate)*len(wants), func(waste int) bool { return len(tops(rdma.Kbps(waste))) <= levels })
+	kept := tops(rdma.Kbps(waste))
+	slices.Reverse(kept)
+	for i, want := range wants {
+		at, _ := slices.BinarySearchFunc(kept, want, cmp.Compare)
+		wants[i] = kept[at]
+	}
+}

@@ -1,0 +1,201 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"qpacer/rdma"
+)
+
+// Scope is what shares a policy's rate.
+type Scope string
+
+// The scopes. A policy of the last two is a budget.
+const (
+	ScopeQP     Scope = "qp"
+	ScopeDevice Scope = "device"
+	ScopeFleet  Scope = "fleet"
+)
+
+// Unlimited is the rate of an exemption.
+const Unlimited = "unlimited"
+
+// Limits on a policy's free text, in bytes.
+const (
+	MaxDescriptionBytes = 2048
+	MaxOwnerBytes       = 128
+)
+
+// Spec is a policy as its author wrote it.
+type Spec struct {
+	Name        string `json:"name" example:"train"`
+	Description string `json:"description"`
+	// Owner says who manages the policy. Pruning deletes only its own owner's policies.
+	Owner string `json:"owner"`
+	// Priority decides among policies that match a QP: the highest wins, then the lowest rate, then the first name.
+	Priority int32 `json:"priority"`
+	// DeviceSelector is a Kubernetes label selector over host and device labels, and host, device, driver and model.
+	DeviceSelector string `json:"device_selector" example:"driver=bnxt_re"`
+	// QPSelector is a Kubernetes label selector over the QP's labels, and type.
+	QPSelector string `json:"qp_selector" example:"tenant=train"`
+	// MatchAll confirms that a policy with no selector is meant for every QP.
+	MatchAll bool `json:"match_all"`
+	// Rate is a decimal with kbps, Mbps, Gbps or Tbps, or "unlimited".
+	Rate string `json:"rate" example:"5Gbps"`
+	// RateKbps may stand in for Rate. It is 0 beside "unlimited".
+	RateKbps           *rdma.Kbps `json:"rate_kbps" swaggertype:"integer" example:"5000000"`
+	MaxBurstBytes      uint32     `json:"max_burst_bytes"`
+	TypicalPacketBytes uint16     `json:"typical_packet_bytes"`
+	// Scope gives the rate to each QP, or shares it among the QPs of each device or of the fleet.
+	Scope Scope `json:"scope"`
+	// Clamp moves a rate outside a device's range to the nearest that it takes.
+	Clamp bool `json:"clamp"`
+	// AllowPartial stores the policy even though some QPs cannot be limited.
+	AllowPartial bool       `json:"allow_partial"`
+	ExpiresAt    *time.Time `json:"expires_at" format:"date-time" extensions:"x-nullable"`
+}
+
+// Equal reports whether two normalised specs say the same.
+func (s Spec) Equal(other Spec) bool { return reflect.DeepEqual(s, other) }
+
+// normalize checks the spec, and fills in what it may leave out. Errors start with the field at fault.
+func (s Spec) normalize() (Spec, error) {
+	if err := rdma.CheckName(s.Name); err != nil {
+		return s, fmt.Errorf("name: %w", err)
+	}
+	if err := checkText(s.Description, MaxDescriptionBytes); err != nil {
+		return s, fmt.Errorf("description: %w", err)
+	}
+	if err := CheckOwner(s.Owner); err != nil {
+		return s, err
+	}
+	s.Scope = Scope(strings.ToLower(string(cmp.Or(s.Scope, ScopeQP))))
+	if s.Scope != ScopeQP && s.Scope != ScopeDevice && s.Scope != ScopeFleet {
+		return s, fmt.Errorf("scope: %.40q is not a scope: use qp, device or fleet", s.Scope)
+	}
+	rate, err := s.rate()
+	if err != nil {
+		return s, err
+	}
+	s.Rate, s.RateKbps = Unlimited, &rate
+	if rate != 0 {
+		s.Rate = rate.String()
+	}
+	s.DeviceSelector, s.QPSelector = strings.TrimSpace(s.DeviceSelector), strings.TrimSpace(s.QPSelector)
+	if s.ExpiresAt != nil {
+		s.ExpiresAt = new(s.ExpiresAt.UTC())
+	}
+	return s, s.checkCombination(rate)
+}
+
+func (s Spec) checkCombination(rate rdma.Kbps) error {
+	switch {
+	case s.DeviceSelector == "" && s.QPSelector == "" && !s.MatchAll:
+		return errors.New(`device_selector, qp_selector: give at least one, or set "match_all": true to limit every QP of the fleet`)
+	case s.Scope == ScopeQP && rate > rdma.MaxQPRate:
+		return fmt.Errorf("rate: %s is more than a QP's 32-bit rate holds: use at most %s, or share it with scope device or fleet", rate, rdma.MaxQPRate)
+	case rate == 0 && s.Scope != ScopeQP:
+		return errors.New(`scope: "unlimited" cannot be shared: give a rate, or use scope qp`)
+	case rate == 0 && s.shapesBursts():
+		return errors.New(`max_burst_bytes, typical_packet_bytes: they mean nothing beside "unlimited": set them to 0`)
+	case s.ExpiresAt != nil && (s.ExpiresAt.Year() > 9999 || s.ExpiresAt.Year() < 1970):
+		return errors.New("expires_at: use a year from 1970 to 9999")
+	}
+	return nil
+}
+
+func (s Spec) shapesBursts() bool { return s.MaxBurstBytes != 0 || s.TypicalPacketBytes != 0 }
+
+// rate reconciles the two ways to give a rate. It returns 0 for an exemption.
+func (s Spec) rate() (rdma.Kbps, error) {
+	if s.Rate == "" {
+		switch {
+		case s.RateKbps == nil:
+			return 0, errors.New(`rate: give one, such as "5Gbps" or "unlimited"`)
+		case *s.RateKbps == 0:
+			return 0, errors.New(`rate_kbps: zero is not a rate: give at least 1, or "rate": "unlimited"`)
+		case *s.RateKbps > rdma.MaxRate:
+			return 0, fmt.Errorf("rate_kbps: the most is %d", rdma.MaxRate)
+		}
+		return *s.RateKbps, nil
+	}
+	var rate rdma.Kbps
+	if !strings.EqualFold(strings.TrimSpace(s.Rate), Unlimited) {
+		var err error
+		if rate, err = rdma.ParseRate(s.Rate); err != nil {
+			return 0, fmt.Errorf("rate: %w", err)
+		}
+	}
+	if s.RateKbps != nil && *s.RateKbps != rate {
+		return 0, fmt.Errorf("rate, rate_kbps: %q is %d kbps, not %d: send only one of them", s.Rate, rate, *s.RateKbps)
+	}
+	return rate, nil
+}
+
+// CheckOwner accepts the name of whoever manages a policy.
+func CheckOwner(owner string) error {
+	if err := checkText(owner, MaxOwnerBytes); err != nil {
+		return fmt.Errorf("owner: %w", err)
+	}
+	return nil
+}
+
+func checkText(text string, maxBytes int) error {
+	if len(text) > maxBytes {
+		return fmt.Errorf("%d bytes are too many: the most is %d", len(text), maxBytes)
+	}
+	if strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
+		return errors.New("remove the NUL bytes and whatever is not UTF-8")
+	}
+	return nil
+}
+
+// Policy is a checked Spec at one revision, ready to match. It is never changed once made.
+type Policy struct {
+	Spec
+	Revision int64
+	// Kbps is the rate, or 0 for an exemption.
+	Kbps    rdma.Kbps
+	devices DeviceSelector
+	qps     QPSelector
+}
+
+// Compile checks and normalises a spec. Its error starts with the field at fault, and says what to do.
+func Compile(spec Spec, revision int64) (*Policy, error) {
+	spec, err := spec.normalize()
+	if err != nil {
+		return nil, err
+	}
+	p := &Policy{Spec: spec, Revision: revision, Kbps: *spec.RateKbps}
+	if p.devices, err = ParseDeviceSelector(spec.DeviceSelector); err != nil {
+		return nil, err
+	}
+	if p.qps, err = ParseQPSelector(spec.QPSelector); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// At returns the policy under another revision.
+func (p *Policy) At(revision int64) *Policy {
+	revised := *p
+	revised.Revision = revision
+	return &revised
+}
+
+// Selects reports whether the policy's device selector matches.
+func (p *Policy) Selects(device *Target) bool { return p.devices.Matches(device) }
+
+// IsBudget reports whether the policy's QPs share its rate.
+func (p *Policy) IsBudget() bool { return p.Scope != ScopeQP }
+
+// IsExemption reports whether the policy's rate is unlimited.
+func (p *Policy) IsExemption() bool { return p.Kbps == 0 }
+
+// Expired reports whether the policy has run out by now.
+func (p *Policy) Expired(now time.Time) bool { return p.ExpiresAt != nil && !now.Before(*p.ExpiresAt) }

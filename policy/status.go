@@ -1,0 +1,167 @@
+package policy
+
+import "qpacer/rdma"
+
+// Status is how a policy fares on a QP.
+type Status string
+
+// The statuses. Overridden is that of a policy that lost a QP, and never that of the QP.
+const (
+	Enforced    Status = "enforced"
+	Exempt      Status = "exempt"
+	Pending     Status = "pending"
+	Unsupported Status = "unsupported"
+	Rejected    Status = "rejected"
+	Unmanaged   Status = "unmanaged"
+	Overridden  Status = "overridden"
+)
+
+// QPStatuses are those that a QP can have.
+var QPStatuses = []Status{Enforced, Exempt, Pending, Unsupported, Rejected, Unmanaged}
+
+// Refused reports whether the status says that the limit does not hold, and will not by itself.
+func (s Status) Refused() bool { return s == Unsupported || s == Rejected }
+
+// Reason qualifies a Status.
+type Reason string
+
+// The reasons, in the order of the statuses that they qualify.
+const (
+	NoReason            Reason = ""
+	Clamped             Reason = "clamped"
+	ApplicationLower    Reason = "application_lower"
+	LiftedToMax         Reason = "lifted_to_max"
+	QPState             Reason = "qp_state"
+	DeviceError         Reason = "device_error"
+	NoRateLimitSupport  Reason = "no_rate_limit_support"
+	QPType              Reason = "qp_type"
+	BurstUnsupported    Reason = "burst_unsupported"
+	KernelOwned         Reason = "kernel_owned"
+	CapabilitiesUnknown Reason = "capabilities_unknown"
+	ObserveOnly         Reason = "observe_only"
+	BelowMin            Reason = "below_min"
+	AboveMax            Reason = "above_max"
+	RateTableFull       Reason = "rate_table_full"
+	NoShaper            Reason = "no_shaper"
+	NotShaping          Reason = "not_shaping"
+	BudgetTooSmall      Reason = "budget_too_small"
+)
+
+// Outcome is a status with its reason.
+type Outcome struct {
+	Status Status `json:"status" cbor:"1,keyasint"`
+	Reason Reason `json:"reason" cbor:"2,keyasint,omitempty"`
+}
+
+// Standing is how one policy fares on a QP that it matches.
+type Standing struct {
+	Outcome
+	Policy string `json:"policy" cbor:"3,keyasint,omitempty" example:"train"`
+}
+
+// Shaper is the limit that a QP should have, and the one that it has.
+type Shaper struct {
+	Standing
+	RequestedKbps rdma.Kbps `json:"requested_kbps" cbor:"4,keyasint,omitempty" swaggertype:"integer" example:"5000000"`
+	// AppliedPolicy is "" where no policy set the limit in force.
+	AppliedPolicy string `json:"applied_policy" cbor:"5,keyasint,omitempty" example:"train"`
+	// AppliedKbps is 0 for no limit.
+	AppliedKbps rdma.Kbps `json:"applied_kbps" cbor:"6,keyasint,omitempty" swaggertype:"integer" example:"5000000"`
+	// Allocated is null where the device cannot say.
+	Allocated *bool `json:"allocated" cbor:"7,keyasint,omitempty" extensions:"x-nullable"`
+	// Budget names the budget that the QP draws on.
+	Budget string `json:"budget,omitempty" cbor:"8,keyasint,omitempty"`
+	// ApplicationKbps is the limit that the QP's owner set itself.
+	ApplicationKbps rdma.Kbps `json:"application_kbps,omitempty" cbor:"9,keyasint,omitempty" swaggertype:"integer"`
+}
+
+// Counts are the QPs that a policy matches, by how it fares on them.
+type Counts struct {
+	Enforced    int `json:"enforced"`
+	Exempt      int `json:"exempt"`
+	Pending     int `json:"pending"`
+	Unsupported int `json:"unsupported"`
+	Rejected    int `json:"rejected"`
+	Overridden  int `json:"overridden"`
+	// Failing is how many of Pending wait on a device's error.
+	Failing int `json:"-"`
+}
+
+// Count adds QPs with one outcome.
+func (c *Counts) Count(outcome Outcome, qps int) {
+	switch outcome.Status {
+	case Enforced:
+		c.Enforced += qps
+	case Exempt:
+		c.Exempt += qps
+	case Pending:
+		c.Pending += qps
+		if outcome.Reason == DeviceError {
+			c.Failing += qps
+		}
+	case Unsupported:
+		c.Unsupported += qps
+	case Rejected:
+		c.Rejected += qps
+	case Overridden:
+		c.Overridden += qps
+	case Unmanaged:
+	}
+}
+
+// Add merges other counts in.
+func (c *Counts) Add(other Counts) {
+	c.Enforced += other.Enforced
+	c.Exempt += other.Exempt
+	c.Pending += other.Pending
+	c.Unsupported += other.Unsupported
+	c.Rejected += other.Rejected
+	c.Overridden += other.Overridden
+	c.Failing += other.Failing
+}
+
+// Won is how many QPs the policy wins.
+func (c Counts) Won() int { return c.Enforced + c.Exempt + c.Pending + c.Unsupported + c.Rejected }
+
+// All yields each status with its count.
+func (c Counts) All(yield func(Status, int) bool) {
+	_ = yield(Enforced, c.Enforced) && yield(Exempt, c.Exempt) && yield(Pending, c.Pending) &&
+		yield(Unsupported, c.Unsupported) && yield(Rejected, c.Rejected) && yield(Overridden, c.Overridden)
+}
+
+// HostCounts are the hosts that a policy selects, or did before its last change.
+type HostCounts struct {
+	Acknowledged int `json:"acknowledged"`
+	Waiting      int `json:"waiting"`
+	Disconnected int `json:"disconnected"`
+}
+
+// State sums up a policy across the fleet.
+type State string
+
+// The states. The first that holds is the policy's.
+const (
+	StateConverging State = "converging"
+	StateDegraded   State = "degraded"
+	StatePartial    State = "partial"
+	StateIdle       State = "idle"
+	StateEnforced   State = "enforced"
+)
+
+// States lists them all.
+var States = []State{StateConverging, StateDegraded, StatePartial, StateIdle, StateEnforced}
+
+// State sums up what the hosts have reported.
+func (p *Policy) State(qps Counts, hosts HostCounts) State {
+	switch {
+	case hosts.Waiting > 0:
+		return StateConverging
+	case hosts.Disconnected > 0, qps.Rejected > 0, qps.Failing > 0, qps.Unsupported > 0 && !p.AllowPartial:
+		return StateDegraded
+	case qps.Unsupported > 0:
+		return StatePartial
+	case qps.Won() == 0:
+		return StateIdle
+	}
+	return StateEnforced
+}

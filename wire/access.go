@@ -1,0 +1,55 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Role is what a token may do.
+type Role string
+
+// The roles.
+const (
+	Viewer   Role = "viewer"
+	Operator Role = "operator"
+	Admin    Role = "admin"
+	Agent    Role = "agent"
+)
+
+// Roles lists them all.
+var Roles = []Role{Viewer, Operator, Admin, Agent}
+
+// Includes reports whether the role may do all that another may.
+func (r Role) Includes(other Role) bool {
+	return r == other || r == Admin || r == Operator && other == Viewer
+}
+
+// Identity is who a token speaks for.
+type Identity struct {
+	Name string `json:"name" example:"grafana"`
+	Role Role   `json:"role"`
+	// Hosts, for an agent, names the hosts that it may connect as: patterns such as "gpu-*", separated by commas.
+	Hosts string `json:"hosts"`
+}
+
+// Token is a stored token.
+type Token struct {
+	Identity
+	CreatedAt time.Time `json:"created_at" format:"date-time"`
+	// Token is the secret. It is shown once, when it is made.
+	Token string `json:"token,omitempty"`
+}
+
+// AuditRecord is one change that someone made.
+type AuditRecord struct {
+	ID   int64     `json:"id"`
+	Time time.Time `json:"time" format:"date-time"`
+	// Actor is the name of the token, or "qpacer" for an expiry.
+	Actor  string `json:"actor" example:"admin"`
+	Action string `json:"action" example:"policy.update"`
+	// Resource is the path under /v1.
+	Resource string `json:"resource" example:"policies/train"`
+	// Before is null for what was created, and After for what was deleted.
+	Before json.RawMessage `json:"before" swaggertype:"object" extensions:"x-nullable"`
+	After  json.RawMessage `json:"after" swaggertype:"object" extensions:"x-nullable"`
+}

@@ -1,0 +1,217 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// Limits on what one host may report.
+const (
+	MaxDevicesPerHost  = 256
+	MaxQPsPerDevice    = 1 << 19
+	MaxPortsPerDevice  = 1024
+	MaxCountersPerPort = 1024
+	MaxPolicies        = 10_000
+	maxQPN             = 1<<24 - 1
+	maxWordBytes       = 64
+)
+
+// Check accepts a report that is safe to store and to show. It leaves the encoded parts to
+// DecodeQPTable and DecodeTraffic.
+func (r *Report) Check() error {
+	if len(r.Devices) > MaxDevicesPerHost || len(r.Gone) > MaxDevicesPerHost {
+		return fmt.Errorf("a host may have %d devices at most", MaxDevicesPerHost)
+	}
+	if !isWord(r.Digest) {
+		return errors.New("the digest is not one that a server sent")
+	}
+	errs := []error{r.Hello.check(), checkBudgets(r.Budgets)}
+	if r.Held != nil && (len(*r.Held) > MaxPolicies || !slices.IsSorted(*r.Held) || !areWords(*r.Held...)) {
+		errs = append(errs, errors.New("the held policies are not a sorted list of names"))
+	}
+	seen := make(map[string]bool, len(r.Devices))
+	for i := range r.Devices {
+		device := &r.Devices[i]
+		if err := device.check(); err != nil {
+			return fmt.Errorf("device %.80q: %w", device.Name, err)
+		}
+		if seen[device.Name] || slices.Contains(r.Gone, device.Name) {
+			return fmt.Errorf("device %q is listed twice", device.Name)
+		}
+		seen[device.Name] = true
+	}
+	return errors.Join(errs...)
+}
+
+func (h *Hello) check() error {
+	switch {
+	case h == nil:
+		return nil
+	case h.Agent == "" || !isWord(h.Agent):
+		return errors.New("the agent has no valid id")
+	case !h.Source.HasAgent():
+		return fmt.Errorf("%.40q is not an agent's source", h.Source)
+	}
+	return h.Labels.Check()
+}
+
+func checkBudgets(uses []BudgetUse) error {
+	if len(uses) > MaxPolicies {
+		return errors.New("there are more budgets than there can be policies")
+	}
+	for _, use := range uses {
+		qps := uint64(0)
+		for _, claim := range use.Claims {
+			qps += uint64(claim.QPs)
+			if claim.Floor > claim.Want || claim.Want > claim.Ceiling || claim.Ceiling > rdma.MaxQPRate {
+				return fmt.Errorf("budget %.80q: a claim is out of order or range", use.Policy)
+			}
+		}
+		if !isWord(use.Policy) || qps > MaxQPsPerDevice*8 || max(use.Held.Kbps, use.InForce, use.Overcommit, use.Used) > rdma.MaxRate {
+			return fmt.Errorf("budget %.80q: a name or number is out of range", use.Policy)
+		}
+	}
+	return nil
+}
+
+func (d *DeviceReport) check() error {
+	if d.Description != nil {
+		if d.Description.Name != d.Name {
+			return errors.New("its description has another name")
+		}
+		if err := d.Description.Check(); err != nil {
+			return err
+		}
+	}
+	if d.Sample == nil {
+		return nil
+	}
+	return CheckCounters(d.Sample.Counters)
+}
+
+// CheckCounters accepts a reading that is safe to store and to show.
+func CheckCounters(counters rdma.Counters) error {
+	if len(counters.Ports) > MaxPortsPerDevice {
+		return fmt.Errorf("a device may have %d ports at most", MaxPortsPerDevice)
+	}
+	errs := []error{checkCounterNames(counters.Device)}
+	for _, port := range counters.Ports {
+		if port.Port == 0 || port.Port > MaxPortsPerDevice || port.Role != rdma.Uplink && port.Role != rdma.Representor {
+			return fmt.Errorf("port %d has no valid number or role", port.Port)
+		}
+		errs = append(errs, checkCounterNames(port.Counters))
+	}
+	return errors.Join(errs...)
+}
+
+func checkCounterNames(counters map[string]uint64) error {
+	if len(counters) > MaxCountersPerPort {
+		return fmt.Errorf("a port may have %d counters at most", MaxCountersPerPort)
+	}
+	for name := range counters {
+		if name == "" || !isWord(name) {
+			return fmt.Errorf("%.80q is not a counter's name", name)
+		}
+	}
+	return nil
+}
+
+// DecodeQPTable reads a table that a host sent, and checks it.
+func DecodeQPTable(data []byte) (*QPTable, error) {
+	table, err := Decode[QPTable](data)
+	if err != nil {
+		return nil, err
+	}
+	qps := 0
+	for i := range table.Groups {
+		if err := table.Groups[i].check(); err != nil {
+			return nil, err
+		}
+		qps += table.Groups[i].QPNs.Len()
+	}
+	if qps > MaxQPsPerDevice {
+		return nil, fmt.Errorf("a device may have %d QPs at most", MaxQPsPerDevice)
+	}
+	next := uint64(0)
+	for _, run := range table.Runs(func(*QPGroup) bool { return true }) {
+		if uint64(run.First) < next {
+			return nil, fmt.Errorf("QP %d is listed twice", run.First)
+		}
+		if next = uint64(run.First) + uint64(run.Count); run.Count == 0 || next > maxQPN+1 {
+			return nil, fmt.Errorf("QP %d is out of range", run.First)
+		}
+	}
+	for qpn, peer := range table.Peers {
+		if !areWords(peer.Host, peer.Device) {
+			return nil, fmt.Errorf("the peer of QP %d has no valid name", qpn)
+		}
+	}
+	return table, nil
+}
+
+func (g *QPGroup) check() error {
+	shaper := &g.Shaper
+	switch {
+	case len(g.QPNs) == 0 || len(g.QPNs)%2 != 0:
+		return errors.New("a group's QP numbers are not pairs")
+	case !areWords(string(g.Type), string(g.State), shaper.AppliedPolicy, shaper.Budget) || !isLabelSet(g.Labels):
+		return errors.New("a QP's type, state, policy or labels are not valid")
+	case len(g.Comm) > maxWordBytes || strings.ContainsFunc(g.Comm, unicode.IsControl):
+		return errors.New("a QP's command name is not printable")
+	case !slices.Contains(policy.QPStatuses, shaper.Status) || !isWord(string(shaper.Reason)):
+		return fmt.Errorf("%.40q is not a QP's status", shaper.Status)
+	case max(shaper.AppliedKbps, shaper.ApplicationKbps) > rdma.MaxQPRate || shaper.RequestedKbps > rdma.MaxRate:
+		return errors.New("a QP's rate is out of range")
+	case shaper.Status == policy.Enforced && (shaper.AppliedKbps == 0 || shaper.Allocated != nil && !*shaper.Allocated):
+		return errors.New("a QP is called enforced, but has no limit")
+	}
+	for standing := range g.Standings {
+		if !areWords(standing.Policy, string(standing.Status), string(standing.Reason)) {
+			return errors.New("a QP names a policy or status that is not valid")
+		}
+	}
+	return nil
+}
+
+// DecodeTraffic reads rates that a host sent, and checks them.
+func DecodeTraffic(data []byte) (*Traffic, error) {
+	traffic, err := Decode[Traffic](data)
+	if err != nil {
+		return nil, err
+	}
+	if len(traffic.Tx) != len(traffic.QPNs) || len(traffic.Rx) != len(traffic.QPNs) || !slices.IsSorted(traffic.QPNs) {
+		return nil, errors.New("the traffic's columns are uneven or out of order")
+	}
+	if len(traffic.QPNs) > 0 && max(slices.Max(traffic.Tx), slices.Max(traffic.Rx)) > rdma.MaxQPRate {
+		return nil, errors.New("a measured rate is out of range")
+	}
+	return traffic, nil
+}
+
+// The checks below run for every group of every report, so they look at characters only.
+
+func isWord(text string) bool { return len(text) <= maxWordBytes && madeOf(text, "") }
+
+func areWords(texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(text string) bool { return !isWord(text) })
+}
+
+func isLabelSet(labels rdma.LabelSet) bool {
+	return strings.Count(string(labels), ",") < rdma.MaxLabels && len(labels) <= rdma.MaxLabels*384 && madeOf(string(labels), "=,/")
+}
+
+func madeOf(text, extra string) bool {
+	for _, c := range []byte(text) {
+		plain := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '_' || c == '.'
+		if !plain && strings.IndexByte(extra, c) < 0 {
+			return false
+		}
+	}
+	return true
+}

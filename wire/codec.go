@@ -1,0 +1,31 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+var (
+	encoder = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
+	decoder = must(cbor.DecOptions{MaxArrayElements: MaxQPsPerDevice * 2, MaxMapPairs: MaxQPsPerDevice}.DecMode())
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(fmt.Sprintf("wire: %v", err))
+	}
+	return value
+}
+
+// Encode writes a message, or a part that is stored, as CBOR. None of our types can fail to encode.
+func Encode[T any](value T) []byte { return must(encoder.Marshal(value)) }
+
+// Decode reads what Encode wrote. It ignores fields that it does not know, so that releases can be mixed.
+func Decode[T any](data []byte) (*T, error) {
+	value := new(T)
+	if err := decoder.Unmarshal(data, value); err != nil {
+		return nil, err
+	}
+	return value, nil
+}

@@ -1,0 +1,170 @@
+package wire
+
+import (
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// Fleet is the size of the fleet.
+type Fleet struct {
+	Hosts          int `json:"hosts"`
+	HostsConnected int `json:"hosts_connected"`
+	Devices        int `json:"devices"`
+	QPs            int `json:"qps"`
+}
+
+// Host is a machine with RDMA devices.
+type Host struct {
+	Name string `json:"name" example:"gpu-1"`
+	// Labels are the operator's over the host's own.
+	Labels    rdma.Labels `json:"labels" swaggertype:"object,string"`
+	Connected bool        `json:"connected"`
+	// LastSeen is null for a host whose agent has never connected.
+	LastSeen *time.Time `json:"last_seen" format:"date-time" extensions:"x-nullable"`
+	Devices  int        `json:"devices"`
+	QPs      int        `json:"qps"`
+	// Plan comes with the answer to a write.
+	Plan *Plan `json:"plan,omitempty"`
+}
+
+// Device is an RDMA device. A write ignores the fields that only the server sets.
+type Device struct {
+	Host string `json:"host" readonly:"true" example:"gpu-1"`
+	// Device has the operator's labels over the device's own, without its host's.
+	rdma.Device
+	Source    rdma.Source `json:"source" readonly:"true"`
+	Connected bool        `json:"connected" readonly:"true"`
+	// Missing is set once the host's agent no longer finds the device.
+	Missing    bool      `json:"missing" readonly:"true"`
+	ObservedAt time.Time `json:"observed_at" readonly:"true" format:"date-time"`
+	QPs        int       `json:"qps" readonly:"true"`
+	// SlotsUsed is how many shapers or rate-table entries are in use.
+	SlotsUsed int `json:"slots_used" readonly:"true"`
+	// Plan comes with the answer to a write.
+	Plan *Plan `json:"plan,omitempty" readonly:"true"`
+}
+
+// LabelChange sets labels, and with null removes them. They outlast and override what the host reports.
+type LabelChange struct {
+	Labels rdma.LabelPatch `json:"labels" swaggertype:"object"`
+}
+
+// Imported is the answer to an import.
+type Imported struct {
+	Devices  []Device `json:"devices"`
+	Warnings []string `json:"warnings"`
+	// Plan says which of the present policies each device could enforce.
+	Plan *Plan `json:"plan"`
+}
+
+// QP is a queue pair, its limit and its traffic.
+type QP struct {
+	Host   string `json:"host" example:"gpu-1"`
+	Device string `json:"device" example:"bnxt_re0"`
+	rdma.QP
+	// TxKbps and RxKbps include headers, and are null until measured.
+	TxKbps *rdma.Kbps `json:"tx_kbps" swaggertype:"integer" extensions:"x-nullable"`
+	RxKbps *rdma.Kbps `json:"rx_kbps" swaggertype:"integer" extensions:"x-nullable"`
+	// Stale is set while the QP's host is cut off.
+	Stale  bool          `json:"stale"`
+	Shaper policy.Shaper `json:"shaper"`
+}
+
+// Usage is the traffic of the QPs that have one value of a label.
+type Usage struct {
+	// Value is "" for QPs without the label.
+	Value  string    `json:"value" example:"train"`
+	QPs    int       `json:"qps"`
+	TxKbps rdma.Kbps `json:"tx_kbps" swaggertype:"integer"`
+	RxKbps rdma.Kbps `json:"rx_kbps" swaggertype:"integer"`
+	// LimitedQPs have a limit in force, and LimitKbps is the sum of those limits.
+	LimitedQPs int       `json:"limited_qps"`
+	LimitKbps  rdma.Kbps `json:"limit_kbps" swaggertype:"integer"`
+}
+
+// Bottleneck is what holds a QP back.
+type Bottleneck string
+
+// The bottlenecks.
+const (
+	OwnShaper  Bottleneck = "own_shaper"
+	PeerShaper Bottleneck = "peer_shaper"
+	Nothing    Bottleneck = "nothing"
+)
+
+// Explanation says why a QP has the limit that it has, and what holds it back.
+type Explanation struct {
+	QP QP `json:"qp"`
+	// Policies are those that match, caps before budgets, winner first.
+	Policies   []Candidate `json:"policies"`
+	HeldBackBy Bottleneck  `json:"held_back_by"`
+	// Peer is the QP at the other end, where qpacer knows it.
+	Peer *QP `json:"peer,omitempty"`
+	// Message says what holds the QP back in a sentence.
+	Message string `json:"message"`
+}
+
+// Candidate is a policy that matches a QP.
+type Candidate struct {
+	policy.Standing
+	Priority int32        `json:"priority"`
+	Rate     string       `json:"rate" example:"5Gbps"`
+	Scope    policy.Scope `json:"scope"`
+	Won      bool         `json:"won"`
+	// Why says why it won or lost.
+	Why string `json:"why"`
+	// Budget is there for a budget only.
+	Budget *BudgetStatus `json:"budget,omitempty"`
+}
+
+// FindingCode is the kind of a Finding.
+type FindingCode string
+
+// The findings.
+const (
+	OverLimit           FindingCode = "over_limit"
+	CountersStuck       FindingCode = "counters_stuck"
+	SlotsLow            FindingCode = "slots_low"
+	HostDisconnected    FindingCode = "host_disconnected"
+	DuplicateHost       FindingCode = "duplicate_host"
+	DeviceMissing       FindingCode = "device_missing"
+	CapabilitiesChanged FindingCode = "capabilities_changed"
+)
+
+// FindingCodes lists them all.
+var FindingCodes = []FindingCode{OverLimit, CountersStuck, SlotsLow, HostDisconnected, DuplicateHost, DeviceMissing, CapabilitiesChanged}
+
+// Severity is how soon a finding needs someone.
+type Severity string
+
+// The severities. A critical finding means that a limit does not hold, or may not.
+const (
+	Critical Severity = "critical"
+	Warning  Severity = "warning"
+)
+
+// Severity returns how much findings of this kind matter.
+func (c FindingCode) Severity() Severity {
+	if c == OverLimit || c == HostDisconnected || c == DuplicateHost {
+		return Critical
+	}
+	return Warning
+}
+
+// Finding is something wrong with a host or device. It goes when its cause does.
+type Finding struct {
+	Code     FindingCode `json:"code"`
+	Severity Severity    `json:"severity"`
+	Since    time.Time   `json:"since" format:"date-time"`
+	Host     string      `json:"host" example:"gpu-1"`
+	// Device is "" for a finding about the host.
+	Device string `json:"device" example:"bnxt_re0"`
+	Detail string `json:"detail"`
+}
+
+// Health is the answer of a health check that passes.
+type Health struct {
+	Status string `json:"status" example:"ok"`
+}

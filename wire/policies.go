@@ -1,0 +1,134 @@
+package wire
+
+import (
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// Policy is a policy as the API takes and gives it. Writes ignore the fields that only the server
+// sets, so an answer can be sent back.
+type Policy struct {
+	policy.Spec
+	// TTL, in a write, sets expires_at that long from now.
+	TTL      string        `json:"ttl,omitempty" example:"2h"`
+	Revision int64         `json:"revision,omitempty" readonly:"true" example:"7"`
+	Status   *PolicyStatus `json:"status,omitempty" readonly:"true"`
+	// Plan, in the answer to a write, is what the write was expected to do.
+	Plan *Plan `json:"plan,omitempty" readonly:"true"`
+	// Warnings are the plan's.
+	Warnings []string `json:"warnings,omitempty" readonly:"true"`
+}
+
+// PolicyStatus is what the hosts have reported of a policy.
+type PolicyStatus struct {
+	State policy.State      `json:"state"`
+	QPs   policy.Counts     `json:"qps"`
+	Hosts policy.HostCounts `json:"hosts"`
+	// BudgetStatus is there for a budget only.
+	*BudgetStatus
+}
+
+// BudgetStatus is how much of a budget is handed out and used.
+type BudgetStatus struct {
+	// BudgetKbps is the rate; with scope device, times the devices that have QPs of the policy.
+	BudgetKbps rdma.Kbps `json:"budget_kbps" swaggertype:"integer"`
+	// GrantedKbps is what hosts are charged for; with scope device, the sum of the limits in force.
+	GrantedKbps rdma.Kbps `json:"granted_kbps" swaggertype:"integer"`
+	// UsedKbps is what the budget's QPs sent in their last report interval.
+	UsedKbps rdma.Kbps `json:"used_kbps" swaggertype:"integer"`
+	// OvercommitKbps is by how much the limits may exceed the budget: minimums that do not fit, or a
+	// lowered budget that a host has yet to confirm.
+	OvercommitKbps rdma.Kbps `json:"overcommit_kbps" swaggertype:"integer"`
+}
+
+// HostGrant is one host's part of a budget.
+type HostGrant struct {
+	Host      string `json:"host" example:"gpu-1"`
+	Connected bool   `json:"connected"`
+	QPs       int    `json:"qps"`
+	// GrantedKbps is what the host may hand out; with scope device, the rate times its devices in use.
+	GrantedKbps rdma.Kbps `json:"granted_kbps" swaggertype:"integer"`
+	// ChargedKbps is the highest grant that the host may still hold.
+	ChargedKbps rdma.Kbps `json:"charged_kbps" swaggertype:"integer"`
+	// InForceKbps is the sum of its QPs' limits.
+	InForceKbps rdma.Kbps `json:"in_force_kbps" swaggertype:"integer"`
+	UsedKbps    rdma.Kbps `json:"used_kbps" swaggertype:"integer"`
+}
+
+// Plan is what a change is expected to do. It is exact for capabilities, and an estimate for free
+// shapers and for a budget's shares.
+type Plan struct {
+	// Accepted is false where the write is refused.
+	Accepted bool `json:"accepted"`
+	// QPs and Changes leave out devices with no agent, as a policy's status does.
+	QPs      policy.Counts `json:"qps"`
+	Changes  Changes       `json:"changes"`
+	Groups   []Group       `json:"groups"`
+	Warnings []string      `json:"warnings"`
+	// Budgets says how each budget in the change would be shared.
+	Budgets []BudgetPlan `json:"budgets,omitempty"`
+}
+
+// Changes counts the QPs whose limit in force would change.
+type Changes struct {
+	Lowered int `json:"lowered"`
+	Raised  int `json:"raised"`
+	Lifted  int `json:"lifted"`
+}
+
+// Group is the QPs on which a policy has one status and reason, on one model of device.
+type Group struct {
+	policy.Standing
+	Model string `json:"model" example:"bnxt-p7"`
+	// Source sets apart devices with no agent, for which the status is what they could do.
+	Source  rdma.Source `json:"source"`
+	QPs     int         `json:"qps"`
+	Devices int         `json:"devices"`
+	// QPTypes are the types that such a device could limit under the policy.
+	QPTypes []rdma.QPType `json:"qp_types"`
+	// Examples are a few of the devices, as HOST/DEVICE.
+	Examples []string `json:"examples"`
+	// Message says it all in a sentence, with what to do.
+	Message string `json:"message"`
+}
+
+// BudgetPlan is how a budget would be shared if all its QPs were busy.
+type BudgetPlan struct {
+	Policy string `json:"policy"`
+	QPs    int    `json:"qps"`
+	BudgetStatus
+	MinShareKbps rdma.Kbps `json:"min_share_kbps" swaggertype:"integer"`
+	MaxShareKbps rdma.Kbps `json:"max_share_kbps" swaggertype:"integer"`
+}
+
+// Apply is a set of policies to store, all or none.
+type Apply struct {
+	Policies []Policy `json:"policies"`
+	// Owner becomes the owner of each policy.
+	Owner string `json:"owner" example:"git"`
+	// Prune deletes the owner's other policies.
+	Prune bool `json:"prune"`
+}
+
+// Applied is the answer to an Apply, and to the dry run of a delete.
+type Applied struct {
+	Policies []Policy `json:"policies"`
+	Deleted  []string `json:"deleted"`
+	Plan     *Plan    `json:"plan"`
+}
+
+// Revision is a policy as it once was.
+type Revision struct {
+	policy.Spec
+	Revision  int64     `json:"revision" example:"7"`
+	CreatedAt time.Time `json:"created_at" format:"date-time"`
+	Actor     string    `json:"actor" example:"admin"`
+}
+
+// Rollback names the revision to go back to.
+type Rollback struct {
+	// Revision, if left out, is the one before the present, or the last of a deleted policy.
+	Revision *int64 `json:"revision,omitempty"`
+}

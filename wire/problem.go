@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"fmt"
+	"net/http"
+)
+
+// Code is the kind of a Problem, for programs to branch on.
+type Code string
+
+// The codes.
+const (
+	InvalidRequest     Code = "invalid_request"
+	Unauthenticated    Code = "unauthenticated"
+	Forbidden          Code = "forbidden"
+	NotFound           Code = "not_found"
+	MethodNotAllowed   Code = "method_not_allowed"
+	Conflict           Code = "conflict"
+	PreconditionFailed Code = "precondition_failed"
+	TooLarge           Code = "too_large"
+	Unenforceable      Code = "unenforceable"
+	RateLimited        Code = "rate_limited"
+	Internal           Code = "internal"
+	Unavailable        Code = "unavailable"
+)
+
+var statusOf = map[Code]int{
+	InvalidRequest:     http.StatusBadRequest,
+	Unauthenticated:    http.StatusUnauthorized,
+	Forbidden:          http.StatusForbidden,
+	NotFound:           http.StatusNotFound,
+	MethodNotAllowed:   http.StatusMethodNotAllowed,
+	Conflict:           http.StatusConflict,
+	PreconditionFailed: http.StatusPreconditionFailed,
+	TooLarge:           http.StatusRequestEntityTooLarge,
+	Unenforceable:      http.StatusUnprocessableEntity,
+	RateLimited:        http.StatusTooManyRequests,
+	Internal:           http.StatusInternalServerError,
+	Unavailable:        http.StatusServiceUnavailable,
+}
+
+// Problem is an error as RFC 9457 has it.
+type Problem struct {
+	Type   string `json:"type" example:"about:blank"`
+	Title  string `json:"title" example:"Bad Request"`
+	Status int    `json:"status" example:"400"`
+	Code   Code   `json:"code"`
+	// Detail names the field at fault and the fix.
+	Detail string `json:"detail"`
+	// Plan comes with a write that is refused as unenforceable.
+	Plan *Plan `json:"plan,omitempty"`
+}
+
+// Errorf makes a problem whose detail users may see.
+func (c Code) Errorf(format string, args ...any) *Problem {
+	status := statusOf[c]
+	return &Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: c, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (p *Problem) Error() string { return p.Detail }
+
+// List is one page of a collection.
+type List[T any] struct {
+	Items []T `json:"items"`
+	// Next is the cursor of the next page. The last page has none.
+	Next string `json:"next,omitempty"`
+}
+
+// Page sizes.
+const (
+	DefaultPageSize = 100
+	MaxPageSize     = 1000
+)

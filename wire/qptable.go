@@ -1,0 +1,144 @@
+package wire
+
+import (
+	"cmp"
+	"slices"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// QPTable is the QPs of one device, with like ones folded together. It is stored in this form, so
+// its CBOR keys never change their meaning.
+type QPTable struct {
+	Groups []QPGroup            `cbor:"1,keyasint,omitempty"`
+	Peers  map[uint32]rdma.Peer `cbor:"2,keyasint,omitempty"`
+}
+
+// QPGroup is QPs that differ only in their numbers and peers.
+type QPGroup struct {
+	rdma.Class
+	rdma.Owner
+	State  rdma.QPState  `cbor:"6,keyasint,omitempty"`
+	Shaper policy.Shaper `cbor:"7,keyasint"`
+	// Others are the matching policies besides the shaper's.
+	Others []policy.Standing `cbor:"8,keyasint,omitempty"`
+	QPNs   QPNs              `cbor:"9,keyasint"`
+}
+
+// Standings yields how each matching policy fares on the group's QPs.
+func (g *QPGroup) Standings(yield func(policy.Standing) bool) {
+	if g.Shaper.Policy != "" && !yield(g.Shaper.Standing) {
+		return
+	}
+	for _, other := range g.Others {
+		if !yield(other) {
+			return
+		}
+	}
+}
+
+// QPNs are QP numbers in ascending order, as pairs of a first number and a count.
+type QPNs []uint32
+
+// Append adds a number above all others.
+func (q QPNs) Append(qpn uint32) QPNs {
+	if n := len(q); n > 0 && q[n-2]+q[n-1] == qpn {
+		q[n-1]++
+		return q
+	}
+	return append(q, qpn, 1)
+}
+
+// Len is how many numbers there are.
+func (q QPNs) Len() (n int) {
+	for i := 1; i < len(q); i += 2 {
+		n += int(q[i])
+	}
+	return n
+}
+
+// All yields each number.
+func (q QPNs) All(yield func(uint32) bool) {
+	for i := 1; i < len(q); i += 2 {
+		for offset := range q[i] {
+			if !yield(q[i-1] + offset) {
+				return
+			}
+		}
+	}
+}
+
+// Run is consecutive QPs of one group.
+type Run struct {
+	First, Count uint32
+	Group        *QPGroup
+}
+
+// Runs returns the QPs of the groups that keep accepts, in the order of their numbers.
+func (t *QPTable) Runs(keep func(*QPGroup) bool) (runs []Run) {
+	for i := range t.Groups {
+		if group := &t.Groups[i]; keep(group) {
+			for j := 1; j < len(group.QPNs); j += 2 {
+				runs = append(runs, Run{group.QPNs[j-1], group.QPNs[j], group})
+			}
+		}
+	}
+	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.First, b.First) })
+	return runs
+}
+
+// Find returns the group of a QP, or nil.
+func (t *QPTable) Find(qpn uint32) *QPGroup {
+	for i := range t.Groups {
+		group := &t.Groups[i]
+		for j := 1; j < len(group.QPNs); j += 2 {
+			if qpn-group.QPNs[j-1] < group.QPNs[j] {
+				return group
+			}
+		}
+	}
+	return nil
+}
+
+// QP returns one of a group's QPs.
+func (t *QPTable) QP(group *QPGroup, qpn uint32) rdma.QP {
+	qp := rdma.QP{QPN: qpn, Class: group.Class, State: group.State, Owner: group.Owner}
+	if peer, ok := t.Peers[qpn]; ok {
+		qp.Peer = &peer
+	}
+	return qp
+}
+
+// Traffic is the rates of a device's QPs over one report interval, in columns ordered by QPN.
+type Traffic struct {
+	QPNs []uint32    `cbor:"1,keyasint"`
+	Tx   []rdma.Kbps `cbor:"2,keyasint"`
+	Rx   []rdma.Kbps `cbor:"3,keyasint"`
+}
+
+// Of returns one QP's rates, and false if it was not measured.
+func (t *Traffic) Of(qpn uint32) (tx, rx rdma.Kbps, measured bool) {
+	if t == nil {
+		return 0, 0, false
+	}
+	i, measured := slices.BinarySearch(t.QPNs, qpn)
+	if !measured {
+		return 0, 0, false
+	}
+	return t.Tx[i], t.Rx[i], true
+}
+
+// Sum adds up the rates of those of the QPs that were measured.
+func (t *Traffic) Sum(qpns QPNs) (tx, rx rdma.Kbps) {
+	if t == nil {
+		return 0, 0
+	}
+	for j := 1; j < len(qpns); j += 2 {
+		i, _ := slices.BinarySearch(t.QPNs, qpns[j-1])
+		for ; i < len(t.QPNs) && t.QPNs[i]-qpns[j-1] < qpns[j]; i++ {
+			tx, rx = tx+t.Tx[i], rx+t.Rx[i]
+		}
+	}
+	return tx, rx
+}

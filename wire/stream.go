@@ -1,0 +1,115 @@
+package wire
+
+import (
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// StreamProtocol is the WebSocket subprotocol of the hosts' stream.
+const StreamProtocol = "qpacer.v1"
+
+// StreamPath is where a host opens its stream.
+func StreamPath(host string) string { return "/v1/hosts/" + host + "/stream" }
+
+const (
+	// PingInterval is how often an agent shows that it is alive.
+	PingInterval = 3 * time.Second
+	// Lease is the silence after which a host counts as cut off.
+	Lease = 15 * time.Second
+	// MaxMessageBytes bounds a message in either direction.
+	MaxMessageBytes = 128 << 20
+)
+
+// Push is the server's message. The first of a stream holds the host's whole policy set, unless the
+// host has that set already; each later one holds what has changed.
+type Push struct {
+	// Digest names the set that results. It is "" while the database has never held a policy, and the
+	// host then keeps what it has.
+	Digest string `cbor:"1,keyasint,omitempty"`
+	// Whole is set where Policies replaces all that the host holds.
+	Whole    bool           `cbor:"2,keyasint,omitempty"`
+	Policies []PushedPolicy `cbor:"3,keyasint,omitempty"`
+	Removed  []string       `cbor:"4,keyasint,omitempty"`
+	// Labels and Grants are always whole.
+	Labels Overrides               `cbor:"5,keyasint"`
+	Grants map[string]policy.Grant `cbor:"6,keyasint,omitempty"`
+}
+
+// PushedPolicy is a policy at one revision.
+type PushedPolicy struct {
+	Spec     policy.Spec `cbor:"1,keyasint"`
+	Revision int64       `cbor:"2,keyasint"`
+}
+
+// Overrides are the labels that operators gave a host and its devices.
+type Overrides struct {
+	Host    rdma.LabelPatch            `json:"host,omitempty" cbor:"1,keyasint,omitempty"`
+	Devices map[string]rdma.LabelPatch `json:"devices,omitempty" cbor:"2,keyasint,omitempty"`
+}
+
+// Target returns a device as policies see it, given its host's own labels.
+func (o Overrides) Target(host string, hostLabels rdma.Labels, source rdma.Source, device rdma.Device) policy.Target {
+	labels := o.Host.Over(hostLabels)
+	for key, value := range o.Devices[device.Name].Over(device.Labels) {
+		labels[key] = value
+	}
+	device.Labels = labels
+	return policy.Target{Host: host, Source: source, Device: device}
+}
+
+// Report is the agent's message. The first of a stream has a Hello and everything else; each later
+// one has what has changed. Together they always show the results of the set that Digest names.
+type Report struct {
+	Hello  *Hello `cbor:"1,keyasint,omitempty"`
+	Digest string `cbor:"2,keyasint,omitempty"`
+	// Held names the policies of that set, in order, if they have changed.
+	Held *[]string `cbor:"3,keyasint,omitempty"`
+	// Budgets is always whole.
+	Budgets []BudgetUse    `cbor:"4,keyasint,omitempty"`
+	Devices []DeviceReport `cbor:"5,keyasint,omitempty"`
+	// Gone names devices that the host no longer has.
+	Gone []string `cbor:"6,keyasint,omitempty"`
+}
+
+// Hello introduces an agent.
+type Hello struct {
+	// Agent tells a host that reconnects from another machine with the same name.
+	Agent  string      `cbor:"1,keyasint"`
+	Source rdma.Source `cbor:"2,keyasint"`
+	Labels rdma.Labels `cbor:"3,keyasint,omitempty"`
+}
+
+// DeviceReport is what has changed on one device.
+type DeviceReport struct {
+	Name        string       `cbor:"1,keyasint"`
+	Description *rdma.Device `cbor:"2,keyasint,omitempty"`
+	// QPs is an encoded QPTable, which the server stores as it is.
+	QPs    []byte  `cbor:"3,keyasint,omitempty"`
+	Sample *Sample `cbor:"4,keyasint,omitempty"`
+}
+
+// Sample is one report interval's measurements.
+type Sample struct {
+	// Traffic is an encoded Traffic, which the server stores as it is.
+	Traffic  []byte        `cbor:"1,keyasint,omitempty"`
+	Counters rdma.Counters `cbor:"2,keyasint"`
+	// ResetAt changes whenever the device is known to have restarted its counters.
+	ResetAt int64 `cbor:"3,keyasint,omitempty"`
+}
+
+// BudgetUse is one budget on one host.
+type BudgetUse struct {
+	Policy string `json:"policy" cbor:"1,keyasint"`
+	// Held is the last grant that the host's limits were seen to fit.
+	Held policy.Grant `json:"held" cbor:"2,keyasint"`
+	// Claims are sent for a fleet budget only.
+	Claims []policy.Claim `json:"claims,omitempty" cbor:"3,keyasint,omitempty"`
+	QPs    uint32         `json:"qps" cbor:"4,keyasint"`
+	// Allowed is what the host may hand out: its grant, or the rate on each device that has QPs.
+	Allowed    rdma.Kbps `json:"allowed" cbor:"5,keyasint"`
+	InForce    rdma.Kbps `json:"in_force" cbor:"6,keyasint"`
+	Overcommit rdma.Kbps `json:"overcommit" cbor:"7,keyasint"`
+	Used       rdma.Kbps `json:"used" cbor:"8,keyasint"`
+}
