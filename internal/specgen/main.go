@@ -17,6 +17,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"github.com/swaggo/swag"
 )
@@ -32,6 +33,8 @@ var targets = []target{
 	{"openapi/control.json", "api", []string{"wire", "policy", "rdma", "internal/httpx"}},
 	{"openapi/simulator.json", "devicesim/simapi", []string{"devicesim", "wire", "policy", "rdma", "internal/httpx"}},
 }
+
+var unknownGeneric = regexp.MustCompile(`cannot find type definition: \S+\[`)
 
 func main() {
 	if len(os.Args) != 2 {
@@ -58,12 +61,19 @@ func (t target) generate(root string) ([]byte, error) {
 	if err := os.Setenv("GOFLAGS", "-e -find"); err != nil {
 		return nil, err
 	}
-	dirs := []string{filepath.Join(root, t.handlers)}
-	for _, dir := range t.types {
-		dirs = append(dirs, filepath.Join(root, dir))
+	var dirs []string
+	for _, dir := range append([]string{t.handlers}, t.types...) {
+		dir = filepath.Join(root, dir)
+		if _, err := os.Stat(dir); err != nil { // swag would panic
+			return nil, err
+		}
+		dirs = append(dirs, dir)
 	}
 	parser := swag.New(swag.SetStrict(true), swag.SetDebugger(log.New(io.Discard, "", 0)))
 	if err := parser.ParseAPIMultiSearchDir(dirs, "doc.go", 0); err != nil {
+		if unknownGeneric.MatchString(err.Error()) {
+			err = fmt.Errorf("%w (a generic type is found only if the file imports its package)", err)
+		}
 		return nil, err
 	}
 	examples, err := readExamples(dirs[0])

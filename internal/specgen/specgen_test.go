@@ -25,6 +25,7 @@ package api
 package api
 
 import "sample/missing"
+import "sample/wire"
 
 // @Success 200 {object} wire.List[wire.Host]
 // @Router /hosts [get]
@@ -142,6 +143,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{`// @Param text body string true "Output"`, "//", "/import: @x-example needs a body parameter"},
 		{"wire.Problem", "wire.Trouble", "wire.Trouble"},
 		{`"z<a"`, "z", "valid json"},
+		{`import "sample/wire"`, "", "only if the file imports its package"},
 		{"[patch]", "[put]", "declared multiple times"},
 	} {
 		_, err := generateSample(t, strings.Replace(sample, c.old, c.mistake, 1))
