@@ -1,0 +1,71 @@
+package devicesim
+
+import (
+	"fmt"
+	"math"
+
+	"qpacer/devicesim/mlx5"
+	"qpacer/rdma"
+)
+
+// counterID names a counter. Port 0 is the device itself.
+type counterID struct {
+	port uint32
+	name string
+}
+
+// Counters reads the raw counters as of this moment.
+func (d *Device) Counters() rdma.Counters {
+	s := d.lock()
+	defer s.mu.Unlock()
+	d.catchUp(s)
+	reading := d.driver.Counters()
+	d.applyOffsets(0, reading.Device)
+	for _, port := range reading.Ports {
+		d.applyOffsets(port.Port, port.Counters)
+	}
+	return reading
+}
+
+func (d *Device) applyOffsets(port uint32, counters map[string]uint64) {
+	for id, offset := range d.offsets {
+		if value, present := counters[id.name]; present && id.port == port {
+			counters[id.name] = (value + offset) & d.largestCount(id.name)
+		}
+	}
+}
+
+func (d *Device) largestCount(name string) uint64 {
+	if d.info.Driver == rdma.Mlx5 && mlx5.IsQCounter(name) {
+		return math.MaxUint32
+	}
+	return math.MaxUint64
+}
+
+// SetCounter gives a counter a value, from which it counts on and wraps at its width. Port 0 is the
+// device itself. Its error starts with the argument at fault.
+func (d *Device) SetCounter(port uint32, name string, value uint64) error {
+	s := d.lock()
+	defer s.mu.Unlock()
+	d.catchUp(s)
+	reading := d.driver.Counters()
+	if int(port) > len(reading.Ports) {
+		return fmt.Errorf("port: %s has no port %d: use 1 to %d, or 0 for the device's own counters", d, port, len(reading.Ports))
+	}
+	counters := reading.Device
+	if port > 0 {
+		counters = reading.Ports[port-1].Counters
+	}
+	current, present := counters[name]
+	if !present {
+		return fmt.Errorf("name: %s has no counter %.80q on port %d: choose one that its counters list (port 0 is the device itself)", d, name, port)
+	}
+	if largest := d.largestCount(name); value > largest {
+		return fmt.Errorf("value: %s has 32 bits: use at most %d", name, largest)
+	}
+	if d.offsets == nil {
+		d.offsets = map[counterID]uint64{}
+	}
+	d.offsets[counterID{port, name}] = value - current
+	return nil
+}

@@ -1,0 +1,75 @@
+package devicesim
+
+import (
+	"fmt"
+
+	"qpacer/devicesim/bnxt"
+	"qpacer/devicesim/efa"
+	"qpacer/devicesim/hw"
+	"qpacer/rdma"
+)
+
+// Fault is a failure that lasts until ClearFaults.
+type Fault string
+
+// The lasting faults.
+const (
+	// CommandTimeout fails every command that carries a rate, and on EFA stops the admin queue.
+	CommandTimeout Fault = "command_timeout"
+	// ShaperLeak lets QPs send past limits that the device goes on confirming.
+	ShaperLeak Fault = "shaper_leak"
+	// StatsLengthMismatch freezes the counters of bnxt_re's statistics block.
+	StatsLengthMismatch Fault = "stats_length_mismatch"
+)
+
+var lastingFaults = []Fault{CommandTimeout, ShaperLeak, StatsLengthMismatch}
+
+// Inject starts a fault. It fails if the device has nothing that could fail so.
+func (d *Device) Inject(fault Fault) error {
+	if fault == StatsLengthMismatch && d.info.Driver != rdma.BnxtRe {
+		return fmt.Errorf("%s is a %s device, which has no statistics block: choose a bnxt_re device", d, d.info.Driver)
+	}
+	d.setFaults(true, fault)
+	return nil
+}
+
+// ClearFaults ends every lasting fault.
+func (d *Device) ClearFaults() { d.setFaults(false, lastingFaults...) }
+
+func (d *Device) setFaults(on bool, faults ...Fault) {
+	s := d.lock()
+	defer s.mu.Unlock()
+	d.catchUp(s)
+	for _, fault := range faults {
+		switch fault {
+		case CommandTimeout:
+			if queue, isEFA := d.driver.(*efa.Driver); isEFA {
+				queue.Stall(on)
+			} else {
+				d.timingOut = on
+			}
+		case ShaperLeak:
+			d.leaking = on
+			s.share()
+		case StatsLengthMismatch:
+			if driver, isBnxt := d.driver.(*bnxt.Driver); isBnxt {
+				driver.MisstateStatsLength(on)
+			}
+		}
+	}
+}
+
+// ResetFirmware loses the device's shapers and counters. Its QPs and their byte counts go on.
+func (d *Device) ResetFirmware() {
+	s := d.lock()
+	defer s.mu.Unlock()
+	d.catchUp(s)
+	qps := make([]*hw.QP, len(d.qps.all))
+	for i, q := range d.qps.all {
+		q.Shaper, q.tokens, qps[i] = rdma.Limit{}, 0, &q.QP
+	}
+	d.driver.ResetFirmware(qps)
+	clear(d.meter.Functions)
+	d.started, d.offsets = s.now, nil
+	s.share()
+}

@@ -1,0 +1,107 @@
+package devicesim
+
+import "qpacer/rdma"
+
+// change brings a QP up to date, edits it, and has its traffic follow its new state and limit.
+// It fails with rdma.ENOENT if there is no such QP.
+func (d *Device) change(qpn uint32, edit func(*segment, *qp) error) error {
+	s := d.lock()
+	defer s.mu.Unlock()
+	return d.changeLocked(s, qpn, edit)
+}
+
+func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) error) error {
+	q := d.qps.find(qpn)
+	if q == nil {
+		return rdma.ENOENT
+	}
+	s.sync()
+	q.advance(s.now)
+	state, limit := q.State, q.Shaper
+	err := edit(s, q)
+	if q.Shaper != limit {
+		q.restrain()
+		s.changed()
+	}
+	if q.State != state {
+		q.halt()
+		s.changed()
+	}
+	return err
+}
+
+// SetLimit is the rate-only call. It fails with an rdma.Errno.
+func (d *Device) SetLimit(qpn uint32, limit rdma.Limit) error {
+	return d.change(qpn, func(_ *segment, q *qp) error {
+		if err := d.admitCommand(q, true); err != nil {
+			return err
+		}
+		return d.driver.SetRate(&q.QP, limit)
+	})
+}
+
+// Modify is the modify verb, as a process calls it. It fails with an rdma.Errno.
+func (d *Device) Modify(qpn uint32, m rdma.Modify) error {
+	var rate *uint32
+	switch {
+	case m.Limit == nil:
+	case m.State == "":
+		return d.SetLimit(qpn, *m.Limit)
+	default:
+		rate = &m.Limit.RateKbps
+	}
+	return d.change(qpn, func(_ *segment, q *qp) error {
+		if err := d.admitCommand(q, rate != nil); err != nil {
+			return err
+		}
+		return d.driver.Transition(&q.QP, m.State, rate)
+	})
+}
+
+// admitCommand counts a process's command, and fails it if it cannot reach the driver or would time out there.
+func (d *Device) admitCommand(q *qp, carriesRate bool) error {
+	if carriesRate {
+		q.modifies++
+	}
+	if q.Kernel {
+		return rdma.ENOENT // no process has a handle for it
+	}
+	if carriesRate && d.timingOut {
+		return rdma.ETIMEDOUT
+	}
+	return nil
+}
+
+// Move takes a QP to a state without a process's verb: as the kernel does with its own QPs, as
+// hardware does after a failed send (SQE), or by force where the driver has no way there (SQD on mlx5).
+func (d *Device) Move(qpn uint32, to rdma.QPState) error {
+	return d.change(qpn, func(_ *segment, q *qp) error {
+		if q.State == rdma.RTS && !d.HasVerbFor(to) {
+			q.State = to
+			return nil
+		}
+		return d.driver.Transition(&q.QP, to, nil)
+	})
+}
+
+// HasVerbFor reports whether the modify verb can lead to a state on this device.
+func (d *Device) HasVerbFor(state rdma.QPState) bool {
+	return state != rdma.SQE && (state != rdma.SQD || d.info.Driver != rdma.Mlx5)
+}
+
+// Path lists the states that a QP goes through from RESET to a state.
+func Path(to rdma.QPState) []rdma.QPState {
+	up := []rdma.QPState{rdma.Init, rdma.RTR, rdma.RTS, to}
+	switch to {
+	case rdma.Reset:
+		return nil
+	case rdma.Init:
+		return up[:1]
+	case rdma.RTR:
+		return up[:2]
+	case rdma.RTS:
+		return up[:3]
+	default:
+		return up
+	}
+}

@@ -1,0 +1,135 @@
+package devicesim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"qpacer/devicesim/hw"
+	"qpacer/rdma"
+)
+
+// The operations that traffic is made of.
+const (
+	OpSend  = "send"
+	OpWrite = "write"
+	OpRead  = "read"
+)
+
+const (
+	defaultMessageBytes = 65536
+	maxMessageBytes     = 1 << 31
+)
+
+// Traffic is what a QP's application offers, at a steady rate.
+type Traffic struct {
+	// Op is send if left out.
+	Op string `json:"op,omitempty" yaml:"op,omitempty" validate:"optional" enums:"send,write,read" example:"write"`
+	// Rate is the payload offered, without headers.
+	Rate string `json:"rate" yaml:"rate" example:"10Gbps"`
+	// MessageBytes is 65536 if left out.
+	MessageBytes *uint32 `json:"message_bytes,omitempty" yaml:"message_bytes,omitempty" validate:"optional" example:"1048576"`
+}
+
+// Header sizes in bytes.
+const (
+	ethernetHeader = 14
+	roceHeaders    = ethernetHeader + 20 + 8 + 12 + 4 // with IPv4, UDP, BTH and ICRC
+	rethHeader     = 16
+	aethHeader     = 4
+	dethHeader     = 8
+)
+
+// leg is one message on its way in one direction.
+type leg struct {
+	kind                    hw.Kind
+	bytes, packets, payload float64
+}
+
+// pattern is Traffic as it goes on the wire. It never changes, so like QPs share it.
+type pattern struct {
+	Traffic
+	// offered is in messages a second.
+	offered float64
+	// reply is the READ response or the ACK, and empty on an unreliable QP.
+	request, reply leg
+	// responseBytes is what a message costs the peer's limit: the reply, unless that is an ACK.
+	responseBytes float64
+}
+
+func operations(t rdma.QPType) []string {
+	switch t {
+	case rdma.UD, rdma.RawPacket:
+		return []string{OpSend}
+	case rdma.UC:
+		return []string{OpSend, OpWrite}
+	default:
+		return []string{OpSend, OpWrite, OpRead}
+	}
+}
+
+func reliable(t rdma.QPType) bool { return t == rdma.RC || t == rdma.XRCIni || t == rdma.SRD }
+
+// newPattern packetises traffic for a QP. No traffic gives no pattern.
+func newPattern(traffic *Traffic, qp *hw.Attributes) (*pattern, error) {
+	if traffic == nil {
+		return nil, nil //nolint:nilnil // an idle QP has no pattern
+	}
+	op := cmp.Or(strings.ToLower(traffic.Op), OpSend)
+	if known := operations(qp.Type); !slices.Contains(known, op) {
+		return nil, fmt.Errorf("traffic.op: %s QPs cannot %.40q: use %s", qp.Type, traffic.Op, strings.Join(known, " or "))
+	}
+	if traffic.Rate == "" {
+		return nil, errors.New(`traffic.rate: give the payload offered, such as "10Gbps"`)
+	}
+	rate, err := rdma.ParseRate(traffic.Rate)
+	if err != nil {
+		return nil, fmt.Errorf("traffic.rate: %w", err)
+	}
+	size := *cmp.Or(traffic.MessageBytes, u32(defaultMessageBytes))
+	if size == 0 || size > maxMessageBytes {
+		return nil, fmt.Errorf("traffic.message_bytes: use 1 to %d", uint32(maxMessageBytes))
+	}
+	p := &pattern{
+		Traffic: Traffic{Op: op, Rate: rate.String(), MessageBytes: &size},
+		offered: float64(rate.BytesPerSecond()) / float64(size),
+	}
+	p.packetise(qp, uint64(size))
+	return p, nil
+}
+
+func (p *pattern) packetise(qp *hw.Attributes, size uint64) {
+	packets := (size + uint64(qp.MTU) - 1) / uint64(qp.MTU)
+	bytes := (size+3)&^3 + packets*roceHeaders // payload is padded to four bytes
+	data := func(kind hw.Kind, bytes uint64) leg {
+		return leg{kind: kind, bytes: float64(bytes), packets: float64(packets), payload: float64(size)}
+	}
+	if reliable(qp.Type) {
+		p.reply = leg{kind: hw.Ack, bytes: roceHeaders + aethHeader, packets: 1}
+	} else {
+		p.reply = leg{kind: hw.Ack}
+	}
+	switch {
+	case qp.Type == rdma.RawPacket:
+		p.request = data(hw.Send, size+packets*ethernetHeader)
+	case qp.Type == rdma.UD:
+		p.request = data(hw.Send, bytes+packets*dethHeader)
+	case p.Op == OpSend:
+		p.request = data(hw.Send, bytes)
+	case p.Op == OpWrite:
+		p.request = data(hw.Write, bytes+rethHeader)
+	default:
+		p.request = leg{kind: hw.ReadRequest, bytes: roceHeaders + rethHeader, packets: 1}
+		p.reply = data(hw.ReadResponse, bytes+min(packets, 2)*aethHeader) // in the first and the last packet
+		p.responseBytes = p.reply.bytes
+	}
+}
+
+func (l *leg) count(into *hw.Direction, messages float64) {
+	into.Bytes += hw.Count(messages * l.bytes)
+	into.Packets += hw.Count(messages * l.packets)
+	into.Messages[l.kind] += hw.Count(messages)
+	into.Payload[l.kind] += hw.Count(messages * l.payload)
+}

@@ -1,0 +1,169 @@
+package devicesim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"qpacer/devicesim/hw"
+	"qpacer/rdma"
+)
+
+const (
+	defaultMTU       = 4096
+	defaultMaxSendWR = 128
+)
+
+// Template is a kind of QP that a card can create. All QPs made from it share its memory.
+type Template struct {
+	attributes hw.Attributes
+	traffic    *pattern
+}
+
+// Template checks a kind of QP against the card, and fills in a zero MTU or depth. No traffic means
+// idle. Its error starts with the fleet file's key at fault, and wraps the errno where a verb gives one.
+func (c *Card) Template(attributes hw.Attributes, traffic *Traffic) (*Template, error) {
+	maxWR, family := *c.Capabilities.MaxQPWR, families[c.Driver]
+	attributes.MTU = cmp.Or(attributes.MTU, defaultMTU)
+	attributes.MaxSendWR = cmp.Or(attributes.MaxSendWR, min(defaultMaxSendWR, maxWR))
+	switch {
+	case !c.Creates(attributes.Type):
+		return nil, fmt.Errorf("type: %s has no %s QPs (%w): use one of %s", c.Driver, attributes.Type, family.otherType, rdma.Join(family.creates))
+	case attributes.MaxSendWR > maxWR:
+		return nil, fmt.Errorf("max_send_wr: %d is above the device's max_qp_wr (%w): use at most %d", attributes.MaxSendWR, rdma.EINVAL, maxWR)
+	case !slices.Contains([]uint32{256, 512, 1024, 2048, 4096}, attributes.MTU):
+		return nil, fmt.Errorf("mtu: %d is not a path MTU (%w): use 256, 512, 1024, 2048 or 4096", attributes.MTU, rdma.EINVAL)
+	case attributes.Function < 0 || attributes.Function > c.Representors:
+		return nil, fmt.Errorf("vf: the device has %d virtual functions, numbered from 0: use one of them, or give an mlx5 device more representors", c.Representors)
+	}
+	packetised, err := newPattern(traffic, &attributes)
+	if err != nil {
+		return nil, err
+	}
+	return &Template{attributes: attributes, traffic: packetised}, nil
+}
+
+// QP is the truth about a queue pair, some of which no real device would tell.
+type QP struct {
+	Host   string `json:"host" example:"gpu-1"`
+	Device string `json:"device" example:"bnxt_re0"`
+	rdma.QP
+	// RateKbps is the limit that the hardware holds, and 0 for none.
+	RateKbps           uint32 `json:"rate_kbps" example:"5000000"`
+	MaxBurstBytes      uint32 `json:"max_burst_bytes"`
+	TypicalPacketBytes uint16 `json:"typical_packet_bytes"`
+	// TxBytes and RxBytes count headers, but no ACKs.
+	TxBytes uint64 `json:"tx_bytes" swaggertype:"number"`
+	RxBytes uint64 `json:"rx_bytes" swaggertype:"number"`
+	// UnshapedBytes is the part of tx_bytes that was sent while rate_kbps was 0.
+	UnshapedBytes uint64 `json:"unshaped_bytes" swaggertype:"number"`
+	// Modifies counts the commands that carried a rate, refused ones too.
+	Modifies  uint32 `json:"modifies"`
+	MTU       uint32 `json:"mtu" example:"4096"`
+	MaxSendWR uint32 `json:"max_send_wr" example:"128"`
+	// VF is the virtual function that holds the QP, if one does.
+	VF      *int     `json:"vf,omitempty" validate:"optional"`
+	Traffic *Traffic `json:"traffic,omitempty" validate:"optional"`
+}
+
+func (q *qp) describe() rdma.QP {
+	described := rdma.QP{QPN: q.QPN, Class: q.Class, State: q.State, Owner: q.Owner}
+	if peer := q.peer; peer != nil {
+		described.Peer = &rdma.Peer{Host: peer.device.host, Device: peer.device.info.Name, QPN: peer.QPN}
+	}
+	return described
+}
+
+func (q *qp) view(now time.Duration) QP {
+	q.advance(now)
+	view := QP{
+		Host: q.device.host, Device: q.device.info.Name, QP: q.describe(),
+		RateKbps: q.Shaper.RateKbps, MaxBurstBytes: q.Shaper.MaxBurstBytes, TypicalPacketBytes: q.Shaper.TypicalPacketBytes,
+		TxBytes: q.tx.Whole(), RxBytes: q.rx.Whole(), UnshapedBytes: q.unshaped.Whole(),
+		Modifies: q.modifies, MTU: q.MTU, MaxSendWR: q.MaxSendWR,
+	}
+	if q.Function > 0 {
+		view.VF = new(q.Function - 1)
+	}
+	if q.traffic != nil {
+		view.Traffic = new(q.traffic.Traffic)
+	}
+	return view
+}
+
+// QP returns one QP, or false if there is none of that number.
+func (d *Device) QP(qpn uint32) (QP, bool) {
+	s := d.lock()
+	defer s.mu.Unlock()
+	q := d.qps.find(qpn)
+	if q == nil {
+		return QP{}, false
+	}
+	s.sync()
+	return q.view(s.now), true
+}
+
+// CreateQP makes a QP in RESET from a template of the device's card. It fails with an rdma.Errno.
+func (d *Device) CreateQP(template *Template) (rdma.QP, error) {
+	s := d.lock()
+	defer s.mu.Unlock()
+	if d.info.Driver != rdma.EFA && len(d.qps.all) >= d.card.QPCapacity() { // EFA's firmware counts for itself
+		return rdma.QP{}, rdma.ENOMEM
+	}
+	q := d.newQP(template)
+	if err := d.driver.Create(&q.QP); err != nil {
+		return rdma.QP{}, err
+	}
+	d.admit(s, q)
+	return q.describe(), nil
+}
+
+func (d *Device) newQP(template *Template) *qp {
+	qpn := d.qps.nextNumber(families[d.info.Driver].lastQPN)
+	return &qp{QP: hw.QP{Attributes: &template.attributes, State: rdma.Reset, QPN: qpn}, device: d, traffic: template.traffic}
+}
+
+func (d *Device) admit(s *segment, q *qp) {
+	q.since = s.now
+	d.qps.add(q)
+	s.qps++
+}
+
+// DestroyQP destroys a QP, and leaves its peer with none. It fails with an rdma.Errno.
+func (d *Device) DestroyQP(qpn uint32) error {
+	return d.change(qpn, func(s *segment, q *qp) error {
+		if err := d.driver.Destroy(&q.QP); err != nil {
+			return err
+		}
+		d.forget(s, q)
+		return nil
+	})
+}
+
+func (d *Device) forget(s *segment, q *qp) {
+	s.disconnect(q)
+	d.qps.remove(q)
+	s.qps--
+}
+
+// SetTraffic replaces what a QP offers. With nil it falls idle.
+func (d *Device) SetTraffic(qpn uint32, traffic *Traffic) error {
+	return d.change(qpn, func(s *segment, q *qp) error {
+		packetised, err := newPattern(traffic, q.Attributes)
+		if err != nil {
+			return err
+		}
+		q.traffic, q.pace = packetised, 0
+		s.changed()
+		return nil
+	})
+}
+
+// Disconnect leaves a QP and its peer with none.
+func (d *Device) Disconnect(qpn uint32) error {
+	return d.change(qpn, func(s *segment, q *qp) error {
+		s.disconnect(q)
+		return nil
+	})
+}

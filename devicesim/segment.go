@@ -1,0 +1,119 @@
+package devicesim
+
+import (
+	"math"
+	"sync"
+	"time"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// patiencePerQP is how long changes may pile up before links are shared again, for each QP that the
+	// sharing has to visit. It keeps sharing to a small part of the time, however fast changes come.
+	patiencePerQP = 2 * time.Microsecond
+	// maxBurstEnds bounds the sharings in one call. Bursts that are still running after so many are cut short.
+	maxBurstEnds = 256
+)
+
+// segment is a set of devices that peers have tied together, so that one's shapers bear on another's
+// traffic. Most devices are alone in theirs. Its lock guards those devices and their QPs.
+//
+// A change slows its own QP at once and costs O(1). What it means for others on the link is worked
+// out later, for a batch of changes together, and dated back to the end of the batch.
+type segment struct {
+	mu      sync.Mutex
+	clock   Clock
+	devices []*Device
+	qps     int
+	// now is the time of the last sync. No QP has been advanced past it.
+	now time.Duration
+	// stale is set from a change until the links are shared again.
+	stale bool
+	// due is when the paces stop being good enough: patience runs out, or a burst ends.
+	due time.Duration
+}
+
+// sync reads the clock and works off what has fallen due, so that any QP can be advanced to s.now.
+func (s *segment) sync() {
+	now := max(s.clock(), s.now)
+	if now >= s.due {
+		if s.stale {
+			s.share()
+		}
+		for ends := 1; s.due <= now; ends++ {
+			s.now = s.due
+			if ends == maxBurstEnds {
+				s.emptyBuckets()
+			}
+			s.share()
+		}
+	}
+	s.now = now
+}
+
+// changed notes that paces need working out again. It follows a sync.
+func (s *segment) changed() {
+	if !s.stale {
+		s.stale = true
+		s.due = min(s.due, s.now+time.Duration(s.qps)*patiencePerQP)
+	}
+}
+
+func (s *segment) emptyBuckets() {
+	for _, device := range s.devices {
+		for _, q := range device.qps.all {
+			q.advance(s.now)
+			q.tokens = 0
+		}
+	}
+}
+
+// share gives every QP its pace from s.now on.
+func (s *segment) share() {
+	for _, device := range s.devices {
+		device.load = [directions]float64{}
+	}
+	bursting := false
+	for _, device := range s.devices {
+		for _, q := range device.qps.all {
+			q.advance(s.now)
+			q.pace, q.congested = q.shapedPace(), false
+			q.addLoad()
+			bursting = bursting || q.tokens >= 1
+		}
+	}
+	for way := range directions {
+		for _, device := range s.devices {
+			device.fitLink(way)
+		}
+	}
+	s.stale, s.due = false, never
+	if bursting {
+		s.due = s.nextBurstEnd()
+	}
+}
+
+func (s *segment) nextBurstEnd() time.Duration {
+	seconds := (24 * time.Hour).Seconds() // a later end is looked for again, and cannot overflow
+	for _, device := range s.devices {
+		for _, q := range device.qps.all {
+			if excess := q.txRate() - q.limit(); q.tokens >= 1 && excess > 0 {
+				seconds = min(seconds, q.tokens/excess)
+			}
+		}
+	}
+	return s.now + time.Duration(math.Ceil(seconds*1e9))
+}
+
+// absorb moves another segment's devices into this one. The caller holds both locks.
+func (s *segment) absorb(other *segment) {
+	other.sync()
+	s.sync()
+	s.now, s.due = max(s.now, other.now), min(s.due, other.due)
+	s.devices = append(s.devices, other.devices...)
+	s.qps += other.qps
+	s.changed()
+	for _, device := range other.devices {
+		device.segment.Store(s)
+	}
+}
