@@ -13,8 +13,8 @@ const maxJSONDepth = 4
 
 // startsJSON tells rdma's JSON from a prompt such as "[root@host ~]#".
 func startsJSON(text string) bool {
-	const space = " \t\n"
-	text = strings.TrimLeft(text, " \t")
+	const space = " \n"
+	text = strings.TrimLeft(text, " ")
 	for depth := 0; depth <= maxJSONDepth && strings.HasPrefix(text, "["); depth++ {
 		if text = strings.TrimLeft(text[1:], space); text == "" {
 			return true

@@ -6,9 +6,6 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"qpacer/rdma"
 )
 
@@ -36,10 +33,8 @@ var ErrNoDevice = errors.New(`the text describes no RDMA device: give the output
 	`and for QPs and counters that of "rdma resource show qp" and "rdma statistic show"`)
 
 var (
-	terminalCodes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[()].|[=>])`)
-	plainSpacing  = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "")
-	toolCommand   = regexp.MustCompile(`(?:^|[\s/#$>%])(ibv_devinfo|rdma)(?:\s|$)([^|;&>]*)`)
-	deviceOption  = regexp.MustCompile(`(?:^|\s)(?:-v?d\s*|--ib-dev[=\s]+)["']?([^\s"']+)`)
+	toolCommand  = regexp.MustCompile(`(?:^|[\s/#$>%])(ibv_devinfo|rdma)(?:\s|$)([^|;&>]*)`)
+	deviceOption = regexp.MustCompile(`(?:^|\s)(?:-v?d\s*|--ib-dev[=\s]+)["']?([^\s"']+)`)
 )
 
 // Read takes one host's output of "ibv_devinfo", with or without -v, "rdma resource show qp" and
@@ -49,12 +44,12 @@ func Read(text []byte) (Result, error) {
 	if len(text) > MaxInputBytes {
 		return Result{}, fmt.Errorf("the text is over %d MiB: give one host's output at a time", MaxInputBytes>>20)
 	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
+	plain, err := plainText(text)
 	if err != nil {
 		return Result{}, fmt.Errorf("decode the text: %w", err)
 	}
 	r := reader{byName: map[string]*device{}, line: 1}
-	if err := r.read(plainSpacing.Replace(terminalCodes.ReplaceAllLiteralString(string(decoded), ""))); err != nil {
+	if err := r.read(plain); err != nil {
 		return Result{}, err
 	}
 	return r.result()
@@ -89,7 +84,7 @@ func (r *reader) read(text string) error {
 		rest = rest[taken:]
 	}
 	// rdma ends every value with a space and every record with a newline.
-	if r.record != nil && r.record.kind() != otherRecord && strings.TrimRight(text, " \t\n") == text {
+	if r.record != nil && r.record.kind() != otherRecord && strings.TrimRight(text, " \n") == text {
 		r.warn(r.line, "the text ends in the middle of a line, so its last value may be cut short")
 	}
 	return r.closeOpen()
@@ -114,12 +109,12 @@ func (r *reader) readLine(line string) error {
 		r.record = opened
 		return err
 	}
-	key, value, _ := strings.Cut(line, ":")
+	key, value, isField := strings.Cut(line, ":")
 	key, value = strings.ToLower(strings.TrimSpace(key)), strings.TrimSpace(value)
-	if key == "hca_id" {
+	if isField && key == "hca_id" {
 		return r.openBlock(value)
 	}
-	if isDevinfoKey(key) {
+	if isField && isDevinfoKey(key) {
 		return r.readDevinfo(key, value)
 	}
 	if r.record != nil && r.record.continuesWith(words) {
@@ -167,6 +162,8 @@ func (r *reader) passOver(line string, words []string) error {
 		r.warn(r.line, "dots stand for lines that were left out, and what those said stays unknown")
 	case isPrompt(words):
 		return r.closeRecord()
+	case r.record != nil && r.record.kind() == portCountersRecord && strings.Contains(words[0], "_") && counterPattern.MatchString(words[0]):
+		r.warn(r.line, "left out %.80q, which is not counters' names and values", line)
 	case r.record == nil && r.block == nil && isCounterLine(words) && strings.Contains(line, "_"):
 		r.warn(r.line, `left out counters with no device name: they follow "link DEVICE/PORT"`)
 	}
@@ -210,7 +207,7 @@ func (r *reader) device(line int, name string) (*device, error) {
 func (r *reader) result() (Result, error) {
 	if len(r.devices) == 0 {
 		if len(r.warnings) > 0 {
-			return Result{}, fmt.Errorf("%w (%s)", ErrNoDevice, r.warnings[0])
+			return Result{}, fmt.Errorf("%s; %w", r.warnings[0], ErrNoDevice)
 		}
 		return Result{}, ErrNoDevice
 	}
