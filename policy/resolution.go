@@ -16,10 +16,11 @@ type Resolution struct {
 	Exempted bool
 	// Floor and Ceiling bound the QP's share of a budget: the device's range, under the QP's own cap.
 	Floor, Ceiling rdma.Kbps
+	maxKbps        rdma.Kbps
 }
 
 func newResolution(caps, budgets []Verdict, pacing pacing) *Resolution {
-	r := &Resolution{Caps: caps, Budgets: budgets, Cap: best(caps), Budget: best(budgets), Floor: pacing.min, Ceiling: pacing.max}
+	r := &Resolution{Caps: caps, Budgets: budgets, Cap: best(caps), Budget: best(budgets), Floor: pacing.min, Ceiling: pacing.max, maxKbps: pacing.max}
 	outranks := func(budget *Policy) bool {
 		return len(caps) > 0 && caps[0].Policy.IsExemption() && caps[0].Policy.Priority > budget.Priority
 	}

@@ -19,6 +19,30 @@ type Claim struct {
 	QPs     uint32
 }
 
+// Claim returns what a QP with this want may ask of r.Budget, with no QPs counted yet.
+func (r *Resolution) Claim(has Holding, want rdma.Kbps) Claim {
+	ceiling := r.Ceiling
+	if own := has.Application.Rate(); own != 0 {
+		ceiling = max(min(ceiling, own), r.Floor)
+	}
+	return Claim{Floor: r.Floor, Want: min(max(want, r.Floor), ceiling), Ceiling: ceiling}
+}
+
+// Fold returns the claims in a fixed order, with equal ones made one.
+func Fold(claims []Claim) (folded []Claim) {
+	order := func(a, b Claim) int {
+		return cmp.Or(cmp.Compare(a.Want, b.Want), cmp.Compare(a.Floor, b.Floor), cmp.Compare(a.Ceiling, b.Ceiling))
+	}
+	for _, claim := range slices.SortedFunc(slices.Values(claims), order) {
+		if n := len(folded); n > 0 && order(folded[n-1], claim) == 0 {
+			folded[n-1].QPs += claim.QPs
+		} else {
+			folded = append(folded, claim)
+		}
+	}
+	return folded
+}
+
 // Floors is the least that the claims can be given.
 func Floors(claims []Claim) rdma.Kbps {
 	return total(claims, func(c *Claim) rdma.Kbps { return c.Floor })

@@ -28,16 +28,18 @@ func NewRateTable(slots *uint32) *RateTable {
 	return table
 }
 
-// Make records a move.
-func (t *RateTable) Make(move Move) {
+// Make records a move, and reports whether that freed an entry.
+func (t *RateTable) Make(move Move) (freed bool) {
 	if move.To != (rdma.Limit{}) {
 		t.users[move.To] += move.QPs
 	}
 	if move.From != (rdma.Limit{}) {
 		if t.users[move.From] -= move.QPs; t.users[move.From] <= 0 {
 			delete(t.users, move.From)
+			return true
 		}
 	}
+	return false
 }
 
 // Admits reports whether the move fits. It may borrow the spare entry if it empties its old one.

@@ -23,10 +23,10 @@ const (
 )
 
 // Push is the server's message. The first of a stream holds the host's whole policy set, unless the
-// host has that set already; each later one holds what has changed.
+// host has that set already; each later one holds what has changed. There is none while the database
+// has never held a policy, so the host keeps what it has.
 type Push struct {
-	// Digest names the set that results. It is "" while the database has never held a policy, and the
-	// host then keeps what it has.
+	// Digest names the set that results.
 	Digest string `cbor:"1,keyasint,omitempty"`
 	// Whole is set where Policies replaces all that the host holds.
 	Whole    bool           `cbor:"2,keyasint,omitempty"`

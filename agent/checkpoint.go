@@ -1,0 +1,61 @@
+package agent
+
+import (
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// checkpoint is what an agent cannot learn again from its devices, or while its servers are away.
+type checkpoint struct {
+	ID      string
+	Intent  wire.Push
+	Budgets []wire.BudgetUse
+	Devices map[string]savedDevice
+}
+
+type savedDevice struct {
+	ResetAt int64
+	QPs     map[uint32]record
+}
+
+// Checkpoint returns what the host's next agent needs, to go on without lifting or resending a limit.
+func (a *Agent) Checkpoint() []byte {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	saved := checkpoint{ID: a.id, Intent: a.intent.whole(), Budgets: a.budgets, Devices: map[string]savedDevice{}}
+	for _, d := range a.devices {
+		qps := make(map[uint32]record, len(d.qps))
+		for _, q := range d.qps {
+			qps[q.qpn] = q.record
+		}
+		saved.Devices[d.description.Name] = savedDevice{ResetAt: d.resetAt, QPs: qps}
+	}
+	return wire.Encode(saved)
+}
+
+func (a *Agent) restore(data []byte) error {
+	saved, err := wire.Decode[checkpoint](data)
+	if err != nil {
+		return err
+	}
+	a.id, a.budgets = saved.ID, saved.Budgets
+	for _, d := range a.devices {
+		was := saved.Devices[d.description.Name]
+		d.resetAt, d.contended = was.ResetAt, true
+		for _, q := range d.qps {
+			record, known := was.QPs[q.qpn]
+			if !known {
+				continue
+			}
+			// Where the hardware can be read back, it has the last word.
+			if d.traits.Shapers && q.Limit != record.inForce() {
+				record.Lost = record.Limit.RateKbps != 0
+			}
+			q.record = record
+			if d.table != nil {
+				d.table.Make(policy.Move{To: q.Limit, QPs: 1})
+			}
+		}
+	}
+	return a.intent.update(&saved.Intent)
+}

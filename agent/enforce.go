@@ -1,0 +1,187 @@
+package agent
+
+import (
+	"errors"
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// converge sets the limits of those of the QPs that lack their goal. With holdRaises it leaves for
+// later whatever would take more of a budget.
+func (d *device) converge(qps []*qp, holdRaises bool) {
+	var queue moveQueue
+	var alike condition
+	var goal policy.Setting
+	for _, q := range qps {
+		if q.tableFull {
+			q.tableFull = false
+			d.revision++
+		}
+		// Neighbours are nearly always alike, and comparing costs less than deciding.
+		if q.condition != alike {
+			alike, goal = q.condition, q.goal(d.traits)
+		}
+		switch {
+		case q.holds(goal.Limit):
+			if !q.Lost && q.Setting != goal {
+				q.Setting = goal // the same limit now serves another policy
+				d.revision++
+			}
+		case !d.traits.Settable(q.state) || q.refuses(goal.Limit):
+		case holdRaises && q.demand != nil && goal.Limit.Rate() > q.mayHold():
+		case d.table != nil:
+			queue.add(q, goal)
+		default:
+			d.set(q, goal)
+		}
+	}
+	if len(queue.moves) > 0 {
+		d.setWithinTable(&queue)
+	}
+}
+
+// moveQueue gathers QPs that go from one limit to another, as a rate table sees them.
+type moveQueue struct {
+	moves []policy.Move
+	qps   [][]*qp
+	index map[[2]rdma.Limit]int
+}
+
+func (m *moveQueue) add(q *qp, goal policy.Setting) {
+	key := [2]rdma.Limit{q.Limit, goal.Limit}
+	i, known := m.index[key]
+	if !known {
+		if m.index == nil {
+			m.index = map[[2]rdma.Limit]int{}
+		}
+		i, m.index[key] = len(m.moves), len(m.moves)
+		m.moves, m.qps = append(m.moves, policy.Move{From: q.Limit, To: goal.Limit}), append(m.qps, nil)
+	}
+	m.moves[i].QPs++
+	m.qps[i] = append(m.qps[i], q)
+}
+
+func (d *device) setWithinTable(queue *moveQueue) {
+	refused := d.table.Arrange(queue.moves, func(i int) {
+		for _, q := range queue.qps[i] {
+			d.set(q, q.goal(d.traits))
+		}
+	})
+	for _, i := range refused {
+		for _, q := range queue.qps[i] {
+			q.tableFull, d.contended = true, true
+			d.revision++
+			fallback := d.fallback(q)
+			if q.holds(fallback.Limit) {
+				q.Setting = fallback
+			} else if d.fits(q, fallback.Limit) && !q.refuses(fallback.Limit) {
+				d.set(q, fallback)
+			}
+		}
+	}
+}
+
+func (d *device) fallback(q *qp) policy.Setting {
+	return q.resolution.Fallback(q.Holding, d.traits, func(limit rdma.Limit) bool { return d.fits(q, limit) })
+}
+
+func (d *device) fits(q *qp, limit rdma.Limit) bool {
+	return d.table == nil || d.table.Admits(policy.Move{From: q.Limit, To: limit, QPs: 1})
+}
+
+// set makes the rate-only call. After one goes unanswered, the device gets no more until it is time
+// to retry, so that a dead device costs one timeout and not one per QP.
+func (d *device) set(q *qp, goal policy.Setting) {
+	if d.failing() {
+		return
+	}
+	if d.traits.Shapers && goal.Limit.RateKbps == 0 {
+		// A command that went unanswered may have left a shaper, which only the read-back can tell.
+		shaper, _ := d.hardware.Shaper(q.qpn)
+		if !shaper.Allocated {
+			d.hold(q, goal)
+			return
+		}
+		goal = policy.Setting{Limit: rdma.Limit{RateKbps: uint32(d.description.Capabilities.RateLimit.MaxKbps)}, Lifted: true}
+	}
+	// mlx5's driver still has the limit that a reset took from the hardware, and would ignore it.
+	if q.Lost && !d.traits.Shapers && goal.Limit == q.Limit {
+		if !d.note(q, policy.Setting{}, d.hardware.SetLimit(q.qpn, rdma.Limit{})) {
+			return
+		}
+	}
+	d.note(q, goal, d.hardware.SetLimit(q.qpn, goal.Limit))
+}
+
+// note records a device's answer to a limit, and reports whether the limit is in force.
+func (d *device) note(q *qp, sent policy.Setting, answer error) bool {
+	failure := d.classify(q, sent.Limit, answer)
+	if failure == noFailure {
+		d.hold(q, sent)
+		d.retries.Reset()
+		return true
+	}
+	if failure == noShaper {
+		d.hold(q, policy.Setting{})
+	}
+	q.Failed, q.Failure = sent.Limit, failure
+	d.contended = d.contended || failure == noShaper || failure == noTableEntry
+	if failure == unanswered && !d.failing() {
+		d.retryAt = time.Now().Add(d.retries.NextBackOff())
+	}
+	d.revision++
+	return false
+}
+
+func (d *device) classify(q *qp, sent rdma.Limit, answer error) failure {
+	switch {
+	case answer == nil && d.traits.Shapers:
+		// The verb succeeds with no shaper allocated, so its word is not enough.
+		shaper, readable := d.hardware.Shaper(q.qpn)
+		if readable && !shaper.Allocated {
+			return noShaper
+		}
+		if !readable || shaper.RateKbps != sent.RateKbps {
+			return unanswered
+		}
+		return noFailure
+	case answer == nil:
+		return noFailure
+	case errors.Is(answer, rdma.ENOSPC):
+		return noTableEntry
+	case errors.Is(answer, rdma.EOPNOTSUPP):
+		return notPaceable
+	case !errors.Is(answer, rdma.EINVAL):
+		return unanswered
+	}
+	// The device takes less than the range that it advertises. The nearer end is the one at fault.
+	if limit := d.description.Capabilities.RateLimit; limit != nil && sent.Rate()/max(limit.MinKbps, 1) < limit.MaxKbps/max(sent.Rate(), 1) {
+		return belowMin
+	}
+	return aboveMax
+}
+
+// forgetRefusals lets QPs that lacked a shaper or a table entry try again, now that some are free.
+// Shapers go first come, first served.
+func (d *device) forgetRefusals() {
+	free := d.freed
+	d.freed = 0
+	if free == 0 || !d.contended {
+		return
+	}
+	d.contended = false
+	for _, q := range d.qps {
+		switch {
+		case q.Failure == noTableEntry:
+			q.Failure = noFailure
+		case q.Failure != noShaper:
+		case free > 0 && d.traits.Settable(q.state) && q.managed():
+			q.Failure = noFailure
+			free--
+		default:
+			d.contended = true
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package agent
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const (
+	// maxStrikes is how many intervals in a row a QP must exceed its limit to be called not shaping.
+	maxStrikes = 2
+	// A limit is exceeded by more than a hundredth, a burst and a few packets.
+	tolerance  = 1.01
+	slackBytes = 64 << 10
+)
+
+// meter holds a QP's byte counts at the start of the present interval.
+type meter struct {
+	tx, rx  uint64
+	started bool
+	// peak is the loosest limit of the interval, in kbps, or 0 if the QP had none for part of it.
+	peak uint32
+}
+
+func (m *meter) limitChanged(to rdma.Limit) {
+	if m.peak != 0 {
+		m.peak = max(m.peak, to.RateKbps)
+	}
+	if to.RateKbps == 0 {
+		m.peak = 0
+	}
+}
+
+// reading is when byte counts were read: at some moment between the two.
+type reading struct{ before, after time.Time }
+
+func (r reading) at() time.Time { return r.before.Add(r.after.Sub(r.before) / 2) }
+
+func kbps(bytes uint64, over time.Duration) rdma.Kbps {
+	return rdma.Kbps(min(math.Round(float64(bytes)/125/max(over, 1).Seconds()), float64(rdma.MaxQPRate)))
+}
+
+var byteBuffers = sync.Pool{New: func() any { return new([]rdma.QPBytes) }}
+
+// readBytes calls visit with each QP's counts. A read that took longer than precision, as when the
+// process was paused, is made again: its time is too vague to divide by.
+func (d *device) readBytes(precision time.Duration, visit func(*qp, rdma.QPBytes, reading)) reading {
+	counts := byteBuffers.Get().(*[]rdma.QPBytes)
+	defer byteBuffers.Put(counts)
+	var read reading
+	for range 3 {
+		read.before = time.Now()
+		*counts = d.hardware.Bytes((*counts)[:0])
+		if read.after = time.Now(); read.after.Sub(read.before) <= precision+time.Duration(len(*counts))*100*time.Nanosecond {
+			break
+		}
+	}
+	slices.SortFunc(*counts, func(a, b rdma.QPBytes) int { return cmp.Compare(a.QPN, b.QPN) })
+	qps := d.qps
+	for _, count := range *counts {
+		for len(qps) > 0 && qps[0].qpn < count.QPN {
+			qps = qps[1:]
+		}
+		if len(qps) > 0 && qps[0].qpn == count.QPN {
+			visit(qps[0], count, read)
+		}
+	}
+	return read
+}
+
+// measure ends one report interval and starts the next.
+func (d *device) measure(interval time.Duration) {
+	traffic := wire.Traffic{QPNs: make([]uint32, 0, len(d.qps)), Tx: make([]rdma.Kbps, 0, len(d.qps)), Rx: make([]rdma.Kbps, 0, len(d.qps))}
+	last := d.read
+	d.read = d.readBytes(interval/1000, func(q *qp, count rdma.QPBytes, read reading) {
+		if q.meter.started && count.Tx >= q.meter.tx && count.Rx >= q.meter.rx {
+			sent, elapsed := count.Tx-q.meter.tx, read.at().Sub(last.at())
+			traffic.QPNs = append(traffic.QPNs, q.qpn)
+			traffic.Tx = append(traffic.Tx, kbps(sent, elapsed))
+			traffic.Rx = append(traffic.Rx, kbps(count.Rx-q.meter.rx, elapsed))
+			d.police(q, sent, read.after.Sub(last.before))
+			if q.demand != nil {
+				q.demand.sent = kbps(sent, elapsed)
+			}
+		}
+		if q.demand != nil {
+			q.demand.judge(count.Tx, read.at(), q.inForce().Rate(), q.meter.started, interval)
+		}
+		q.meter = meter{tx: count.Tx, rx: count.Rx, started: true, peak: q.inForce().RateKbps}
+	})
+	d.sample = &wire.Sample{Counters: d.hardware.Counters(), ResetAt: d.resetAt}
+	if len(traffic.QPNs) > 0 {
+		d.sample.Traffic = wire.Encode(traffic)
+	}
+}
+
+// police checks what a QP sent, in at most so long, against the limit that its device confirmed.
+func (d *device) police(q *qp, sent uint64, within time.Duration) {
+	if q.meter.peak == 0 {
+		return
+	}
+	allowed := float64(rdma.Kbps(q.meter.peak).BytesPerSecond())*within.Seconds()*tolerance + float64(q.Limit.MaxBurstBytes) + slackBytes
+	strikes := uint8(0)
+	if float64(sent) > allowed {
+		strikes = min(q.Strikes+1, maxStrikes)
+	}
+	if strikes != q.Strikes {
+		q.Strikes = strikes
+		d.revision++
+	}
+}
+
+// demand is how much of its budget a QP wants.
+type demand struct {
+	want rdma.Kbps
+	// sent is the QP's rate in the last interval.
+	sent rdma.Kbps
+	// The mark is the QP's byte count when its present limit began, or the interval did if that is later.
+	// Traffic under an earlier limit would hide whether this one holds the QP back.
+	markBytes uint64
+	markAt    time.Time
+	// lowest is the tightest limit of the interval, or 0 if it is not known.
+	lowest rdma.Kbps
+	// joining is set while the QP is about to make the transition that lets it send.
+	joining bool
+}
+
+func newDemand() *demand { return &demand{want: policy.Hungry} }
+
+func (m *demand) limitChanged(to rdma.Kbps) {
+	m.markAt, m.lowest = time.Time{}, min(m.lowest, to)
+}
+
+// judge works out the want at the end of an interval.
+func (m *demand) judge(txBytes uint64, now time.Time, limit rdma.Kbps, wholeInterval bool, interval time.Duration) {
+	switch since := now.Sub(m.markAt); {
+	case limit == 0:
+	case !m.markAt.IsZero() && since >= interval/4 && txBytes >= m.markBytes:
+		m.want = policy.Demand(m.want, kbps(txBytes-m.markBytes, since), limit)
+	case wholeInterval && m.lowest != 0:
+		m.want = policy.Demand(m.want, m.sent, m.lowest)
+	}
+	m.markBytes, m.markAt, m.lowest = txBytes, now, limit
+}
+
+// markDemand starts a new measurement for the budgets' QPs whose limits have changed.
+func (d *device) markDemand() {
+	if !d.unmarked {
+		return
+	}
+	d.unmarked = false
+	d.readBytes(100*time.Microsecond, func(q *qp, count rdma.QPBytes, read reading) {
+		if q.demand != nil && q.demand.markAt.IsZero() {
+			q.demand.markBytes, q.demand.markAt = count.Tx, read.at()
+		}
+	})
+}

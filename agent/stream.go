@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/coder/websocket"
+	"golang.org/x/sync/errgroup"
+
+	"qpacer/wire"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// pongTimeout and a ping's interval fit into the lease with room to fail over before it lapses.
+	pongTimeout = 6 * time.Second
+	// reportPause lets a burst of QP changes go into one report.
+	reportPause = 2 * time.Millisecond
+)
+
+// stayConnected keeps a stream open to one server or another until ctx ends.
+func (a *Agent) stayConnected(ctx context.Context) {
+	retries := backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 1.6, MaxInterval: 1500 * time.Millisecond}
+	servers := a.config.Servers
+	complaints := map[string]string{}
+	for next := rand.IntN(len(servers)); ; next++ {
+		server, started := servers[next%len(servers)], time.Now()
+		err := a.stream(ctx, server)
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(started) > dialTimeout {
+			retries.Reset()
+			clear(complaints)
+		}
+		if complaints[server] != err.Error() {
+			complaints[server] = err.Error()
+			a.config.Log.Warn("no stream: keeping the present limits, and trying again", "server", server, "error", err)
+		}
+		if !pause(ctx, retries.NextBackOff()) {
+			return
+		}
+	}
+}
+
+// stream serves one connection until it fails.
+func (a *Agent) stream(ctx context.Context, server string) error {
+	conn, err := a.dial(ctx, server)
+	if err != nil {
+		return err
+	}
+	defer conn.CloseNow()
+	conn.SetReadLimit(wire.MaxMessageBytes)
+	a.config.Log.Debug("connected", "server", server)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.sendReports(ctx, conn) })
+	group.Go(func() error { return a.receivePushes(ctx, conn) })
+	group.Go(func() error { return ping(ctx, conn) })
+	return group.Wait()
+}
+
+func (a *Agent) dial(ctx context.Context, server string) (*websocket.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	//nolint:bodyclose // Dial closes it.
+	conn, response, err := websocket.Dial(ctx, strings.TrimRight(server, "/")+wire.StreamPath(a.config.Host), &websocket.DialOptions{
+		HTTPClient:   a.config.HTTPClient,
+		HTTPHeader:   http.Header{"Authorization": {"Bearer " + a.config.Token}},
+		Subprotocols: []string{wire.StreamProtocol},
+	})
+	var problem wire.Problem
+	if err != nil && response != nil && response.Body != nil && json.NewDecoder(response.Body).Decode(&problem) == nil && problem.Detail != "" {
+		return nil, &problem
+	}
+	return conn, err
+}
+
+func (a *Agent) sendReports(ctx context.Context, conn *websocket.Conn) error {
+	var told reporter
+	for {
+		started := time.Now()
+		if report := told.next(a); report != nil {
+			message := wire.Encode(report)
+			cost := time.Since(started)
+			if err := conn.Write(ctx, websocket.MessageBinary, message); err != nil {
+				return fmt.Errorf("send a report: %w", err)
+			}
+			// A host with very many QPs spends at most a fifth of its time describing them.
+			pause(ctx, min(max(4*cost, reportPause), reportPause+time.Duration(len(message))*time.Microsecond))
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-a.changed:
+		}
+	}
+}
+
+func (a *Agent) receivePushes(ctx context.Context, conn *websocket.Conn) error {
+	for {
+		_, message, err := conn.Read(ctx)
+		if closed, ok := errors.AsType[websocket.CloseError](err); ok {
+			return fmt.Errorf("the server closed the stream: %s", closed.Reason)
+		} else if err != nil {
+			return err
+		}
+		push, err := wire.Decode[wire.Push](message)
+		if err == nil {
+			err = a.receive(push)
+		}
+		if err != nil {
+			return fmt.Errorf("the server sent what this agent cannot apply: %w", err)
+		}
+	}
+}
+
+// ping keeps the host's lease, and notices a server that has gone silent.
+func ping(ctx context.Context, conn *websocket.Conn) error {
+	for pause(ctx, wire.PingInterval) {
+		waiting, cancel := context.WithTimeout(ctx, pongTimeout)
+		err := conn.Ping(waiting)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("the server is silent: %w", err)
+		}
+	}
+	return ctx.Err()
+}
+
+// pause waits, and reports whether ctx is still live.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,82 @@
+package policy
+
+import "qpacer/rdma"
+
+// Setting is a limit on a QP, and why it is there.
+type Setting struct {
+	Limit rdma.Limit
+	// Policy names the policy that it serves. It is "" for an application's own limit, and for a lifted one.
+	Policy string
+	// Lifted is set for a shaper at the device's maximum, which is as near to none as it gets.
+	Lifted bool
+}
+
+// Holding is what a QP has so far.
+type Holding struct {
+	Setting
+	// Application is the limit that the QP's owner last asked for.
+	Application rdma.Limit
+}
+
+// Goal returns the setting that a QP should have, given its share of r.Budget. A policy is a cap, so an
+// application's lower limit stays.
+func (r *Resolution) Goal(has Holding, share rdma.Kbps, traits Traits) Setting {
+	if carried, limit := r.Carried(share); carried != nil {
+		return has.cappedBy(carried, limit)
+	}
+	// A winner that the QP cannot carry is a refused change, which keeps the old limit.
+	if r.Cap == nil && r.Wins(has.Policy) {
+		return has.Setting
+	}
+	return r.lifted(has, traits)
+}
+
+// Fallback returns the setting for a QP whose goal does not fit the rate table: its old limit if that
+// is the winner's, or else that of the best matching policy that fits.
+func (r *Resolution) Fallback(has Holding, traits Traits, fits func(rdma.Limit) bool) Setting {
+	if r.Wins(has.Policy) {
+		return has.Setting
+	}
+	for i := range r.Caps {
+		verdict := &r.Caps[i]
+		if verdict.Status == Exempt {
+			return r.lifted(has, traits)
+		}
+		if goal := has.cappedBy(verdict.Policy, verdict.Limit); verdict.Status == Enforced && fits(goal.Limit) {
+			return goal
+		}
+	}
+	if r.Matches(has.Policy) {
+		return has.Setting
+	}
+	return r.lifted(has, traits)
+}
+
+func (h Holding) cappedBy(p *Policy, limit rdma.Limit) Setting {
+	if own := h.Application; own.RateKbps != 0 && own.RateKbps < limit.RateKbps {
+		return Setting{Limit: own}
+	}
+	return Setting{Limit: limit, Policy: p.Name}
+}
+
+// lifted gives the QP back to its application.
+func (r *Resolution) lifted(has Holding, traits Traits) Setting {
+	switch {
+	case has.Policy == "":
+		return has.Setting
+	case has.Application.RateKbps == 0 && traits.Shapers:
+		return Setting{Limit: rdma.Limit{RateKbps: uint32(r.maxKbps)}, Lifted: true}
+	}
+	return Setting{Limit: has.Application}
+}
+
+// Reached is the outcome for a QP that has its goal.
+func (s Setting) Reached() Outcome {
+	switch {
+	case s.Lifted:
+		return Outcome{Enforced, LiftedToMax}
+	case s.Policy == "" && s.Limit.RateKbps != 0:
+		return Outcome{Enforced, ApplicationLower}
+	}
+	return Outcome{Status: Enforced}
+}
