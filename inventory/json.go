@@ -1,11 +1,11 @@
 package inventory
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxJSONDepth is how many arrays may enclose a record. rdma prints one or two.
@@ -33,22 +33,23 @@ func (r *reader) takeJSON(text string) (int, error) {
 	if err := r.closeOpen(); err != nil {
 		return 0, err
 	}
-	j := jsonReader{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: r.line, emit: r.readRecord}
-	j.UseNumber()
+	// A driver's details, shown with -dd, repeat their keys.
+	decoder := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true))
+	j := jsonReader{Decoder: decoder, text: text, line: r.line, emit: r.readRecord}
 	err := j.readValue(0)
-	var syntax *json.SyntaxError
+	var syntax *jsontext.SyntacticError
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return 0, lineError(r.line, "the JSON that starts here is cut short: give the whole output of rdma")
 	case errors.As(err, &syntax):
-		return 0, lineError(j.currentLine(), "the JSON is broken (%v): redirect the output of rdma to a file, or run it without -j", syntax)
+		return 0, lineError(j.currentLine(), "the JSON is broken (%v): redirect the output of rdma to a file, or run it without -j", syntax.Err)
 	}
 	return int(j.InputOffset()), err
 }
 
 // jsonReader streams records, so that a long listing is never held twice.
 type jsonReader struct {
-	*json.Decoder
+	*jsontext.Decoder
 	text string
 	emit func(*record) error
 	// line is the line at offset counted.
@@ -63,27 +64,27 @@ func (j *jsonReader) currentLine() int {
 }
 
 func (j *jsonReader) readValue(depth int) error {
-	token, err := j.Token()
+	token, err := j.ReadToken()
 	switch {
 	case err != nil:
 		return err
-	case token == json.Delim('{'):
+	case token.Kind() == '{':
 		return j.readObject()
-	case token != json.Delim('[') || depth == maxJSONDepth:
+	case token.Kind() != '[' || depth == maxJSONDepth:
 		return lineError(j.currentLine(), "this JSON is not rdma's, which is a list of objects")
 	}
-	for j.More() {
+	for j.PeekKind() != ']' {
 		if err := j.readValue(depth + 1); err != nil {
 			return err
 		}
 	}
-	_, err = j.Token()
+	_, err = j.ReadToken()
 	return err
 }
 
 func (j *jsonReader) readObject() error {
 	c := &record{line: j.currentLine(), fromJSON: true}
-	for j.More() {
+	for j.PeekKind() != '}' {
 		key, value, err := j.readMember()
 		if err != nil {
 			return err
@@ -104,7 +105,7 @@ func (j *jsonReader) readObject() error {
 			}
 		}
 	}
-	if _, err := j.Token(); err != nil {
+	if _, err := j.ReadToken(); err != nil {
 		return err
 	}
 	switch {
@@ -116,19 +117,18 @@ func (j *jsonReader) readObject() error {
 	return j.emit(c)
 }
 
-// readMember gives a string as its text, null as "", and any other value as it is written.
+// readMember gives a string or number as its text, and null, a list or an object as "".
 func (j *jsonReader) readMember() (key, value string, err error) {
-	token, err := j.Token()
+	token, err := j.ReadToken()
 	if err != nil {
 		return "", "", err
 	}
-	var raw json.RawMessage
-	if err := j.Decode(&raw); err != nil {
+	key = token.String()
+	if kind := j.PeekKind(); kind != '"' && kind != '0' {
+		return key, "", j.SkipValue()
+	}
+	if token, err = j.ReadToken(); err != nil {
 		return "", "", err
 	}
-	if raw[0] == '"' || raw[0] == 'n' {
-		err = json.Unmarshal(raw, &value)
-		return fmt.Sprint(token), value, err
-	}
-	return fmt.Sprint(token), string(raw), nil
+	return key, token.String(), nil
 }
