@@ -25,8 +25,11 @@ const (
 // Models lists them all.
 var Models = []string{BnxtP5, BnxtP7, Mlx5CX5, Mlx5CX6Dx, Mlx5CX7, EFA}
 
-// MaxRepresentors is how many virtual functions one device may have.
-const MaxRepresentors = 127
+// Limits on one simulated device.
+const (
+	MaxRepresentors = 127
+	MaxQPsPerDevice = 1 << 19
+)
 
 // Card is a device before it is put into a host. NewCard fills it in, and callers may then change values.
 type Card struct {
@@ -137,9 +140,9 @@ func (c *Card) Creates(t rdma.QPType) bool { return slices.Contains(families[c.D
 // CouldPace reports whether the card's driver paces a type, given the firmware for it.
 func (c *Card) CouldPace(t rdma.QPType) bool { return slices.Contains(families[c.Driver].paces, t) }
 
-// QPCapacity is how many QPs the card can hold: its max_qp, unless it runs out of numbers first.
+// QPCapacity is how many QPs the card can hold: its max_qp, within its QP numbers and the simulator's limit.
 func (c *Card) QPCapacity() int {
-	return int(min(*c.Capabilities.MaxQP, families[c.Driver].lastQPN-FirstQPN))
+	return int(min(*c.Capabilities.MaxQP, families[c.Driver].lastQPN-FirstQPN, MaxQPsPerDevice))
 }
 
 // Check accepts a card that its driver can run. Its error starts with the fleet file's key at fault.
@@ -153,6 +156,8 @@ func (c *Card) Check() error {
 	switch {
 	case *c.Capabilities.LinkKbps == 0:
 		return errors.New("link_kbps: give a speed above 0")
+	case c.Driver == rdma.EFA && (*c.Capabilities.MaxPD == 0 || *c.Capabilities.MaxCQ == 0):
+		return errors.New("max_pd: an EFA device's QPs need one PD and one CQ: give max_pd and max_cq above 0")
 	case *c.Capabilities.MaxQPWR == 0:
 		return errors.New("max_qp_wr: give a depth above 0")
 	case c.Representors != 0 && c.Driver != rdma.Mlx5:

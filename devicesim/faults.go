@@ -22,19 +22,20 @@ const (
 	StatsLengthMismatch Fault = "stats_length_mismatch"
 )
 
-var lastingFaults = []Fault{CommandTimeout, ShaperLeak, StatsLengthMismatch}
+// Faults lists them all.
+var Faults = []Fault{CommandTimeout, ShaperLeak, StatsLengthMismatch}
 
 // Inject starts a fault. It fails if the device has nothing that could fail so.
 func (d *Device) Inject(fault Fault) error {
 	if fault == StatsLengthMismatch && d.info.Driver != rdma.BnxtRe {
-		return fmt.Errorf("%s is a %s device, which has no statistics block: choose a bnxt_re device", d, d.info.Driver)
+		return fmt.Errorf("kind: %s is a %s device, which has no statistics block: choose a bnxt_re device", d, d.info.Driver)
 	}
 	d.setFaults(true, fault)
 	return nil
 }
 
 // ClearFaults ends every lasting fault.
-func (d *Device) ClearFaults() { d.setFaults(false, lastingFaults...) }
+func (d *Device) ClearFaults() { d.setFaults(false, Faults...) }
 
 func (d *Device) setFaults(on bool, faults ...Fault) {
 	s := d.lock()

@@ -26,11 +26,11 @@ const (
 // Traffic is what a QP's application offers, at a steady rate.
 type Traffic struct {
 	// Op is send if left out.
-	Op string `json:"op,omitempty" yaml:"op,omitempty" validate:"optional" enums:"send,write,read" example:"write"`
+	Op string `json:"op,omitempty" yaml:"op,omitempty" enums:"send,write,read" example:"write"`
 	// Rate is the payload offered, without headers.
 	Rate string `json:"rate" yaml:"rate" example:"10Gbps"`
 	// MessageBytes is 65536 if left out.
-	MessageBytes *uint32 `json:"message_bytes,omitempty" yaml:"message_bytes,omitempty" validate:"optional" example:"1048576"`
+	MessageBytes *uint32 `json:"message_bytes,omitempty" yaml:"message_bytes,omitempty" example:"1048576"`
 }
 
 // Header sizes in bytes.
@@ -75,7 +75,7 @@ func reliable(t rdma.QPType) bool { return t == rdma.RC || t == rdma.XRCIni || t
 // newPattern packetises traffic for a QP. No traffic gives no pattern.
 func newPattern(traffic *Traffic, qp *hw.Attributes) (*pattern, error) {
 	if traffic == nil {
-		return nil, nil //nolint:nilnil // an idle QP has no pattern
+		return nil, nil
 	}
 	op := cmp.Or(strings.ToLower(traffic.Op), OpSend)
 	if known := operations(qp.Type); !slices.Contains(known, op) {

@@ -63,8 +63,8 @@ type QP struct {
 	MTU       uint32 `json:"mtu" example:"4096"`
 	MaxSendWR uint32 `json:"max_send_wr" example:"128"`
 	// VF is the virtual function that holds the QP, if one does.
-	VF      *int     `json:"vf,omitempty" validate:"optional"`
-	Traffic *Traffic `json:"traffic,omitempty" validate:"optional"`
+	VF      *int     `json:"vf,omitempty"`
+	Traffic *Traffic `json:"traffic,omitempty"`
 }
 
 func (q *qp) describe() rdma.QP {
@@ -117,6 +117,21 @@ func (d *Device) CreateQP(template *Template) (rdma.QP, error) {
 	}
 	d.admit(s, q)
 	return q.describe(), nil
+}
+
+// Populate makes like QPs and takes them to a state, as applications did before any agent ran.
+func (d *Device) Populate(template *Template, state rdma.QPState, count int) error {
+	path := Path(state)
+	for range count {
+		created, err := d.CreateQP(template)
+		for i := 0; i < len(path) && err == nil; i++ {
+			err = d.Move(created.QPN, path[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *Device) newQP(template *Template) *qp {

@@ -96,43 +96,43 @@ func opcodeSpelling() string {
 // Command is an entry of the admin queue. Each opcode reads only its own fields. Handles count from 1.
 type Command struct {
 	Opcode Opcode `json:"opcode" swaggertype:"string" example:"ALLOC_PD"`
-	PD     uint32 `json:"pd,omitempty" validate:"optional"`
-	UAR    uint32 `json:"uar,omitempty" validate:"optional"`
+	PD     uint32 `json:"pd,omitempty"`
+	UAR    uint32 `json:"uar,omitempty"`
 
 	// QPHandle is the QP's number.
-	QPHandle       uint32       `json:"qp_handle,omitempty" validate:"optional"`
-	QPType         rdma.QPType  `json:"qp_type,omitempty" validate:"optional" swaggertype:"string" enums:"UD,SRD"`
-	QPState        rdma.QPState `json:"qp_state,omitempty" validate:"optional" swaggertype:"string"`
-	SendCQ         uint32       `json:"send_cq_idx,omitempty" validate:"optional"`
-	RecvCQ         uint32       `json:"recv_cq_idx,omitempty" validate:"optional"`
-	SendQueueDepth uint32       `json:"send_queue_depth,omitempty" validate:"optional"`
-	RecvQueueDepth uint32       `json:"recv_queue_depth,omitempty" validate:"optional"`
+	QPHandle       uint32       `json:"qp_handle,omitempty"`
+	QPType         rdma.QPType  `json:"qp_type,omitempty" swaggertype:"string" enums:"UD,SRD"`
+	QPState        rdma.QPState `json:"qp_state,omitempty" swaggertype:"string"`
+	SendCQ         uint32       `json:"send_cq_idx,omitempty"`
+	RecvCQ         uint32       `json:"recv_cq_idx,omitempty"`
+	SendQueueDepth uint32       `json:"send_queue_depth,omitempty"`
+	RecvQueueDepth uint32       `json:"recv_queue_depth,omitempty"`
 
-	CQ      uint32 `json:"cq_idx,omitempty" validate:"optional"`
-	CQDepth uint32 `json:"cq_depth,omitempty" validate:"optional"`
+	CQ      uint32 `json:"cq_idx,omitempty"`
+	CQDepth uint32 `json:"cq_depth,omitempty"`
 
-	AH uint32 `json:"ah,omitempty" validate:"optional"`
+	AH uint32 `json:"ah,omitempty"`
 	// DestAddr is a GID, written as an IPv6 address.
-	DestAddr string `json:"dest_addr,omitempty" validate:"optional"`
+	DestAddr string `json:"dest_addr,omitempty"`
 
-	LKey     uint32 `json:"l_key,omitempty" validate:"optional"`
-	IOVA     uint64 `json:"iova,omitempty" validate:"optional" swaggertype:"number"`
-	MRLength uint64 `json:"mr_length,omitempty" validate:"optional" swaggertype:"number"`
+	LKey     uint32 `json:"l_key,omitempty"`
+	IOVA     uint64 `json:"iova,omitempty" swaggertype:"number"`
+	MRLength uint64 `json:"mr_length,omitempty" swaggertype:"number"`
 	// PageShift makes a page 2^shift bytes. It is 12 if left out.
-	PageShift *uint32 `json:"page_shift,omitempty" validate:"optional"`
+	PageShift *uint32 `json:"page_shift,omitempty"`
 	// PageNum is worked out if left out.
-	PageNum uint32 `json:"page_num,omitempty" validate:"optional"`
+	PageNum uint32 `json:"page_num,omitempty"`
 	// PageList is how the pages' addresses are passed. It is chosen by their number if left out.
-	PageList string `json:"page_list,omitempty" validate:"optional" enums:"inline,direct,indirect"`
+	PageList string `json:"page_list,omitempty" enums:"inline,direct,indirect"`
 	// Permissions adds 1 for local write, 2 for remote write and 4 for remote read.
-	Permissions uint32 `json:"permissions,omitempty" validate:"optional"`
+	Permissions uint32 `json:"permissions,omitempty"`
 	// Physical asks for no address translation, which only a privileged client may.
-	Physical bool `json:"physical,omitempty" validate:"optional"`
+	Physical bool `json:"physical,omitempty"`
 
-	Feature       string `json:"feature,omitempty" validate:"optional" enums:"DEVICE_ATTR,AENQ_CONFIG,NETWORK_ATTR,QUEUE_ATTR"`
-	EnabledGroups uint32 `json:"enabled_groups,omitempty" validate:"optional"`
+	Feature       string `json:"feature,omitempty" enums:"DEVICE_ATTR,AENQ_CONFIG,NETWORK_ATTR,QUEUE_ATTR"`
+	EnabledGroups uint32 `json:"enabled_groups,omitempty"`
 	// StatsType is BASIC if left out.
-	StatsType string `json:"stats_type,omitempty" validate:"optional" enums:"BASIC,MESSAGES,RDMA_READ,RDMA_WRITE,NETWORK"`
+	StatsType string `json:"stats_type,omitempty" enums:"BASIC,MESSAGES,RDMA_READ,RDMA_WRITE,NETWORK"`
 }
 
 // Check refuses a command that could not be written into a queue entry: one with no opcode, or with
@@ -187,21 +187,21 @@ type Completion struct {
 	// Errno is what the driver makes of the status, and empty on success.
 	Errno rdma.Errno `json:"errno" swaggertype:"string"`
 	// Detail says why the command failed, which a real device does not.
-	Detail string `json:"detail,omitempty" validate:"optional"`
+	Detail string `json:"detail,omitempty"`
 
-	PD       uint32       `json:"pd,omitempty" validate:"optional"`
-	UAR      uint32       `json:"uar,omitempty" validate:"optional"`
-	QPHandle uint32       `json:"qp_handle,omitempty" validate:"optional"`
-	QPState  rdma.QPState `json:"qp_state,omitempty" validate:"optional" swaggertype:"string"`
-	CQ       uint32       `json:"cq_idx,omitempty" validate:"optional"`
-	AH       uint32       `json:"ah,omitempty" validate:"optional"`
-	LKey     uint32       `json:"l_key,omitempty" validate:"optional"`
-	RKey     uint32       `json:"r_key,omitempty" validate:"optional"`
-	PageNum  uint32       `json:"page_num,omitempty" validate:"optional"`
-	PageList string       `json:"page_list,omitempty" validate:"optional"`
+	PD       uint32       `json:"pd,omitempty"`
+	UAR      uint32       `json:"uar,omitempty"`
+	QPHandle uint32       `json:"qp_handle,omitempty"`
+	QPState  rdma.QPState `json:"qp_state,omitempty" swaggertype:"string"`
+	CQ       uint32       `json:"cq_idx,omitempty"`
+	AH       uint32       `json:"ah,omitempty"`
+	LKey     uint32       `json:"l_key,omitempty"`
+	RKey     uint32       `json:"r_key,omitempty"`
+	PageNum  uint32       `json:"page_num,omitempty"`
+	PageList string       `json:"page_list,omitempty"`
 
-	Attributes map[string]uint64 `json:"attributes,omitempty" validate:"optional" swaggertype:"object,number"`
-	Stats      map[string]uint64 `json:"stats,omitempty" validate:"optional" swaggertype:"object,number"`
+	Attributes map[string]uint64 `json:"attributes,omitempty" swaggertype:"object,number"`
+	Stats      map[string]uint64 `json:"stats,omitempty" swaggertype:"object,number"`
 }
 
 // Err is the errno as an error, or nil on success.

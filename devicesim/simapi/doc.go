@@ -1,0 +1,16 @@
+// Package simapi runs a fleet of simulated hosts, each with its own agent, and serves the
+// simulator's routes: the devices' own view, and the place to play the application.
+//
+//	@title			qpacer simulator
+//	@version		1
+//	@description	The simulated devices' own view, and the place to play the application: create QPs, call the
+//	@description	modify verb, offer traffic and inject faults. Authorize with the token that the simulator was
+//	@description	started with. The examples work against the demo fleet.
+//	@accept			json
+//	@produce		json
+//
+//	@securityDefinitions.apikey	BearerAuth
+//	@in							header
+//	@name						Authorization
+//	@description				The token that the simulator was started with. The word Bearer is added for you.
+package simapi

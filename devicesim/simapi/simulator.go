@@ -1,0 +1,130 @@
+package simapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/agent"
+	"qpacer/devicesim"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// Config is what a Simulator needs besides its fleet.
+type Config struct {
+	// Servers, Token, HTTPClient and ReportInterval go to each host's agent.
+	Servers []string
+	// Token is also the one that the simulator's own routes ask for.
+	Token          string
+	HTTPClient     *http.Client
+	ReportInterval time.Duration
+	Log            *slog.Logger
+	// Clock drives the traffic. It is real time if nil.
+	Clock devicesim.Clock
+}
+
+// Simulator is a fleet of simulated hosts.
+type Simulator struct {
+	token  string
+	fabric *devicesim.Fabric
+	hosts  map[string]*host
+	// devices are in the order of their hosts' names, then their own.
+	devices []*devicesim.Device
+}
+
+// New builds the fleet's devices and QPs, whose traffic starts at once. The agents wait for Run.
+func New(fleet Fleet, config Config) (*Simulator, error) {
+	if config.Token == "" {
+		return nil, errors.New("the simulator needs a token: give one that the server accepts from agents")
+	}
+	plan, err := layOut(fleet)
+	if err != nil {
+		return nil, err
+	}
+	if config.Clock == nil {
+		config.Clock = devicesim.WallClock()
+	}
+	s := &Simulator{token: config.Token, fabric: devicesim.NewFabric(config.Clock), hosts: map[string]*host{}}
+	for _, planned := range plan.hosts {
+		if err := s.addHost(planned, config); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(s.devices, func(a, b *devicesim.Device) int { return compareDevice(a, b.Host(), b.Card().Name) })
+	for _, ends := range plan.connections {
+		from, _ := s.endpoint(ends[0]) // the layout has found both
+		to, _ := s.endpoint(ends[1])
+		if err := s.fabric.Connect(from, to); err != nil {
+			return nil, err
+		}
+	}
+	for name, h := range s.hosts {
+		if h.agent, err = agent.New(h.config); err != nil {
+			return nil, fmt.Errorf("host %s: %w", name, err)
+		}
+	}
+	return s, nil
+}
+
+func (s *Simulator) addHost(planned *hostLayout, config Config) error {
+	h := &host{devices: map[string]*devicesim.Device{}}
+	var forAgent []agent.Device
+	for _, layout := range planned.devices {
+		device := s.fabric.AddDevice(planned.name, layout.card)
+		for _, group := range layout.groups {
+			if err := device.Populate(group.template, group.state, int(group.count)); err != nil {
+				return fmt.Errorf("creating the QPs of %s: %w", device, err)
+			}
+		}
+		h.devices[layout.card.Name] = device
+		s.devices, forAgent = append(s.devices, device), append(forAgent, device)
+	}
+	h.config = agent.Config{
+		Host: planned.name, Labels: planned.labels, Source: rdma.Simulated,
+		Servers: config.Servers, Token: config.Token, HTTPClient: config.HTTPClient, ReportInterval: config.ReportInterval,
+		Devices: func() []agent.Device { return slices.Clone(forAgent) }, Log: config.Log,
+	}
+	s.hosts[planned.name] = h
+	return nil
+}
+
+func compareDevice(d *devicesim.Device, host, name string) int {
+	return cmp.Or(strings.Compare(d.Host(), host), strings.Compare(d.Card().Name, name))
+}
+
+// Run runs every host's agent until ctx ends, and returns when all have stopped.
+func (s *Simulator) Run(ctx context.Context) {
+	for _, h := range s.hosts {
+		h.start(ctx)
+	}
+	<-ctx.Done()
+	for _, h := range s.hosts {
+		h.stop()
+	}
+}
+
+// device fails with a problem that says what is missing.
+func (s *Simulator) device(hostName, name string) (*devicesim.Device, error) {
+	h := s.hosts[hostName]
+	if h == nil {
+		return nil, wire.NotFound.Errorf("this simulator has no host %.80q: /sim/v1/devices lists its hosts and devices", hostName)
+	}
+	if h.devices[name] == nil {
+		return nil, wire.NotFound.Errorf("%s has no device %.80q: /sim/v1/devices lists them", hostName, name)
+	}
+	return h.devices[name], nil
+}
+
+func (s *Simulator) endpoint(peer rdma.Peer) (devicesim.Endpoint, error) {
+	device, err := s.device(peer.Host, peer.Device)
+	return devicesim.Endpoint{Device: device, QPN: peer.QPN}, err
+}
+
+func (s *Simulator) hostOf(device *devicesim.Device) *host { return s.hosts[device.Host()] }
