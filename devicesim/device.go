@@ -44,7 +44,7 @@ func (f *Fabric) AddDevice(host string, card *Card) *Device {
 	default:
 		d.driver = efa.New(d.info.Capabilities, uint32(card.QPCapacity()), &d.meter)
 	}
-	d.segment.Store(&segment{clock: f.clock, devices: []*Device{d}, now: now, due: never})
+	d.segment.Store(&segment{fabric: f, devices: []*Device{d}, now: now, due: never})
 	return d
 }
 

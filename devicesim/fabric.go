@@ -9,24 +9,22 @@ import (
 	"qpacer/rdma"
 )
 
-// Clock tells the time since any fixed moment.
-type Clock func() time.Duration
-
-// WallClock returns a Clock that runs in real time.
-func WallClock() Clock {
-	start := time.Now()
-	return func() time.Duration { return time.Since(start) }
-}
-
 // Fabric is the network between devices. It never fills up: only the devices' links do.
 type Fabric struct {
-	clock Clock
+	// recent may lag a little behind clock, and is cheaper.
+	clock, recent Clock
 	// mu is held by whoever holds more than one segment's lock, and to move a device between segments.
 	mu sync.Mutex
 }
 
-// NewFabric returns a fabric whose traffic flows by a clock.
-func NewFabric(clock Clock) *Fabric { return &Fabric{clock: clock} }
+// NewFabric returns a fabric whose traffic flows by a clock, or with nil in real time.
+func NewFabric(clock Clock) *Fabric {
+	if clock != nil {
+		return &Fabric{clock: clock, recent: clock}
+	}
+	wall := &wallClock{start: time.Now()}
+	return &Fabric{clock: wall.now, recent: wall.recent}
+}
 
 // Endpoint names a QP.
 type Endpoint struct {

@@ -19,10 +19,7 @@ func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) e
 	q.advance(s.now)
 	state, limit := q.State, q.Shaper
 	err := edit(s, q)
-	if q.Shaper != limit {
-		q.restrain()
-		s.changed()
-	}
+	s.followLimit(q, limit)
 	if q.State != state {
 		q.halt()
 		s.changed()
@@ -30,14 +27,37 @@ func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) e
 	return err
 }
 
+func (s *segment) followLimit(q *qp, before rdma.Limit) {
+	if q.Shaper != before {
+		q.restrain()
+		s.changed()
+	}
+}
+
 // SetLimit is the rate-only call. It fails with an rdma.Errno.
+//
+// A fleet-wide change makes millions of these, so a step from one rate to another may count from a
+// moment ago, though never from before the device's last reading. Time without a limit is exact.
 func (d *Device) SetLimit(qpn uint32, limit rdma.Limit) error {
-	return d.change(qpn, func(_ *segment, q *qp) error {
-		if err := d.admitCommand(q, true); err != nil {
-			return err
-		}
-		return d.driver.SetRate(&q.QP, limit)
-	})
+	s := d.lock()
+	defer s.mu.Unlock()
+	q := d.qps.find(qpn)
+	if q == nil {
+		return rdma.ENOENT
+	}
+	if err := d.admitCommand(q, true); err != nil {
+		return err
+	}
+	before := q.Shaper
+	if before.RateKbps != 0 && limit.RateKbps != 0 {
+		s.syncTo(s.fabric.recent())
+	} else {
+		s.sync()
+	}
+	q.advance(s.now)
+	err := d.driver.SetRate(&q.QP, limit)
+	s.followLimit(q, before)
+	return err
 }
 
 // Modify is the modify verb, as a process calls it. It fails with an rdma.Errno.

@@ -22,7 +22,7 @@ const (
 // out later, for a batch of changes together, and dated back to the end of the batch.
 type segment struct {
 	mu      sync.Mutex
-	clock   Clock
+	fabric  *Fabric
 	devices []*Device
 	qps     int
 	// now is the time of the last sync. No QP has been advanced past it.
@@ -33,9 +33,12 @@ type segment struct {
 	due time.Duration
 }
 
-// sync reads the clock and works off what has fallen due, so that any QP can be advanced to s.now.
-func (s *segment) sync() {
-	now := max(s.clock(), s.now)
+// sync brings the segment to the present.
+func (s *segment) sync() { s.syncTo(s.fabric.clock()) }
+
+// syncTo works off what has fallen due, so that any QP can be advanced to s.now. Time never goes back.
+func (s *segment) syncTo(now time.Duration) {
+	now = max(now, s.now)
 	if now >= s.due {
 		if s.stale {
 			s.share()

@@ -5,18 +5,12 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"qpacer/rdma"
-)
-
-const (
-	// maxValues bounds a file's values with its aliases spelt out, so that a small file cannot grow huge.
-	maxValues = 4_000_000
-	// maxMergeDepth stops a mapping that merges itself.
-	maxMergeDepth = 16
 )
 
 // wholeNumber leaves out what yaml would misread in silence: it cuts 1.5 down to 1, and takes 010 for 8.
@@ -25,13 +19,11 @@ var wholeNumber = regexp.MustCompile(`^(0|[1-9][0-9_]*|0x[0-9a-fA-F]+)$`)
 // nodeReader fills Go values from YAML nodes. It is stricter than yaml's decoder, and its errors
 // name the line, the key and the fix.
 type nodeReader struct {
-	budget int
+	// fields remembers each struct's fields, which are slow to list.
+	fields map[reflect.Type][]reflect.StructField
 }
 
 func (r *nodeReader) read(node *yaml.Node, into reflect.Value, key string) error {
-	if err := r.spend(node); err != nil {
-		return err
-	}
 	if node = resolve(node); node.ShortTag() == "!!null" {
 		return nil
 	}
@@ -41,7 +33,7 @@ func (r *nodeReader) read(node *yaml.Node, into reflect.Value, key string) error
 	}
 	switch kind := into.Kind(); {
 	case kind == reflect.Struct || kind == reflect.Map:
-		return r.readMapping(node, into, key, map[string]bool{}, 0)
+		return r.readMapping(node, into, key, map[string]bool{}, false)
 	case kind == reflect.Slice:
 		return r.readList(node, into, key)
 	case kind == reflect.String && node.Kind == yaml.ScalarNode:
@@ -62,13 +54,6 @@ func (r *nodeReader) read(node *yaml.Node, into reflect.Value, key string) error
 	return nil
 }
 
-func (r *nodeReader) spend(node *yaml.Node) error {
-	if r.budget--; r.budget < 0 {
-		return fmt.Errorf("line %d: the file holds over %d values once its aliases are spelt out: fold like hosts and QPs with count", node.Line, maxValues)
-	}
-	return nil
-}
-
 func (r *nodeReader) readList(node *yaml.Node, into reflect.Value, key string) error {
 	if node.Kind != yaml.SequenceNode {
 		return mistake(node, key, `a list, in brackets or with "- " before each item`)
@@ -85,16 +70,13 @@ func (r *nodeReader) readList(node *yaml.Node, into reflect.Value, key string) e
 }
 
 // readMapping fills a struct or labels. seen holds the keys that are set, which outrank those merged in with "<<".
-func (r *nodeReader) readMapping(node *yaml.Node, into reflect.Value, key string, seen map[string]bool, depth int) error {
+func (r *nodeReader) readMapping(node *yaml.Node, into reflect.Value, key string, seen map[string]bool, isMerged bool) error {
 	if node.Kind != yaml.MappingNode {
 		return mistake(node, key, `keys and values, each as "key: value"`)
 	}
 	var merged []*yaml.Node
 	for i := 1; i < len(node.Content); i += 2 {
 		name, value := resolve(node.Content[i-1]), node.Content[i]
-		if err := r.spend(name); err != nil {
-			return err
-		}
 		switch {
 		case name.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
@@ -105,15 +87,12 @@ func (r *nodeReader) readMapping(node *yaml.Node, into reflect.Value, key string
 			if err := r.readEntry(name, value, into); err != nil {
 				return err
 			}
-		case depth == 0:
+		case !isMerged:
 			return fmt.Errorf("line %d: the key %.80q is given twice: keep one", name.Line, name.Value)
 		}
 	}
 	for _, other := range merged {
-		if depth == maxMergeDepth {
-			return fmt.Errorf("line %d: merges with << are nested over %d deep: write the keys out", other.Line, maxMergeDepth)
-		}
-		if err := cmp.Or(r.spend(other), r.readMapping(resolve(other), into, "<<", seen, depth+1)); err != nil {
+		if err := r.readMapping(resolve(other), into, "<<", seen, true); err != nil {
 			return err
 		}
 	}
@@ -131,18 +110,28 @@ func (r *nodeReader) readEntry(name, value *yaml.Node, into reflect.Value) error
 		(*labels)[name.Value] = value.Value // as typed, so that 1.10 is not 1.1
 		return nil
 	}
+	fields := r.fieldsOf(into.Type())
+	if at := slices.IndexFunc(fields, func(f reflect.StructField) bool { return f.Name == name.Value }); at >= 0 {
+		return r.read(value, into.FieldByIndex(fields[at].Index), name.Value)
+	}
 	var known []string
-	for _, field := range reflect.VisibleFields(into.Type()) {
-		if field.Anonymous {
-			continue
-		}
-		key, _, _ := strings.Cut(cmp.Or(field.Tag.Get("yaml"), field.Tag.Get("json")), ",")
-		if key == name.Value {
-			return r.read(value, into.FieldByIndex(field.Index), key)
-		}
-		known = append(known, key)
+	for _, field := range fields {
+		known = append(known, field.Name)
 	}
 	return fmt.Errorf("line %d: unknown key %.80q: the keys here are %s", name.Line, name.Value, rdma.Join(known))
+}
+
+// fieldsOf lists a struct's fields, each named by its key in the file.
+func (r *nodeReader) fieldsOf(t reflect.Type) []reflect.StructField {
+	if r.fields[t] == nil {
+		for _, field := range reflect.VisibleFields(t) {
+			if !field.Anonymous {
+				field.Name, _, _ = strings.Cut(cmp.Or(field.Tag.Get("yaml"), field.Tag.Get("json")), ",")
+				r.fields[t] = append(r.fields[t], field)
+			}
+		}
+	}
+	return r.fields[t]
 }
 
 func mistake(node *yaml.Node, key, want string) error {

@@ -12,8 +12,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// MaxFleetBytes bounds a fleet file.
-const MaxFleetBytes = 16 << 20
+const (
+	// MaxFleetBytes bounds a fleet file.
+	MaxFleetBytes = 16 << 20
+	// maxNodes bounds its keys and values with aliases spelt out, so that a small file cannot grow huge.
+	maxNodes = 4_000_000
+)
 
 // ParseFleet reads and checks a fleet file in YAML or JSON. Several YAML documents make one fleet.
 // An error names the line, the key and the fix.
@@ -22,15 +26,20 @@ func ParseFleet(data []byte) (Fleet, error) {
 		return Fleet{}, fmt.Errorf("the fleet file is over %d MiB: fold like hosts and QPs with count", MaxFleetBytes>>20)
 	}
 	var fleet Fleet
-	reader := &nodeReader{budget: maxValues}
+	reader := &nodeReader{fields: map[reflect.Type][]reflect.StructField{}}
+	nodes, anchored := 0, map[*yaml.Node]int{}
 	hostNodes := &yaml.Node{Kind: yaml.SequenceNode, Line: 1}
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return Fleet{}, fmt.Errorf("%.200s: check that the file is YAML or JSON in UTF-8, and its indentation (spaces, not tabs), quotes and brackets",
+			return Fleet{}, fmt.Errorf("%.200s: check that the file is YAML or JSON in UTF-8 with no prompt or code fence around it, that it uses plain spaces, not tabs or no-break spaces, and that its quotes and brackets close",
 				strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		if nodes += countNodes(&document, anchored); nodes > maxNodes {
+			return Fleet{}, fmt.Errorf("line %d: with its aliases spelt out, the file has over %d keys and values: fold like hosts and QPs with count, and let no anchor hold its own alias",
+				document.Line, maxNodes)
 		}
 		var part Fleet
 		if err := reader.read(document.Content[0], reflect.ValueOf(&part).Elem(), "the fleet file"); err != nil {
@@ -48,6 +57,24 @@ func ParseFleet(data []byte) (Fleet, error) {
 		return Fleet{}, fmt.Errorf("line %d: %w", lineOf(hostNodes, path), err)
 	}
 	return fleet, nil
+}
+
+// countNodes counts as if aliases were spelt out, up to just over maxNodes, but visits each node once.
+func countNodes(node *yaml.Node, anchored map[*yaml.Node]int) int {
+	if node.Kind == yaml.AliasNode {
+		if count, closed := anchored[node.Alias]; closed {
+			return count
+		}
+		return maxNodes + 1 // it stands inside its own anchor, so it never ends
+	}
+	count := 1
+	for _, inner := range node.Content {
+		count = min(count+countNodes(inner, anchored), maxNodes+1)
+	}
+	if node.Anchor != "" {
+		anchored[node] = count
+	}
+	return count
 }
 
 // lineOf follows a path such as "[0].devices[1].model" as far as the file has it.

@@ -48,9 +48,6 @@ func New(fleet Fleet, config Config) (*Simulator, error) {
 	if err != nil {
 		return nil, err
 	}
-	if config.Clock == nil {
-		config.Clock = devicesim.WallClock()
-	}
 	s := &Simulator{token: config.Token, fabric: devicesim.NewFabric(config.Clock), hosts: map[string]*host{}}
 	for _, planned := range plan.hosts {
 		if err := s.addHost(planned, config); err != nil {
