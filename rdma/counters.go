@@ -51,6 +51,8 @@ var mlx5QCounters = strings.Fields(`rx_write_requests rx_read_requests rx_atomic
 type Ledger struct {
 	// Ports holds each port's accounts. Port 0 is the device itself.
 	Ports map[uint32]*PortLedger `cbor:"1,keyasint"`
+	// ResetAt is when the device last restarted its counters, where that is known.
+	ResetAt int64 `cbor:"2,keyasint,omitempty"`
 }
 
 // PortLedger holds one port's accounts, by counter name.
@@ -67,9 +69,10 @@ type Account struct {
 	Absent  bool
 }
 
-// Record takes a reading. wasReset says that the device is known to have restarted its counters
-// since the last one.
-func (l *Ledger) Record(driver Driver, reading Counters, wasReset bool) {
+// Record takes a reading. resetAt is when the device is last known to have restarted its counters, or 0.
+func (l *Ledger) Record(driver Driver, reading Counters, resetAt int64) {
+	wasReset := resetAt != 0 && resetAt != l.ResetAt
+	l.ResetAt = resetAt
 	if l.Ports == nil {
 		l.Ports = map[uint32]*PortLedger{}
 	}

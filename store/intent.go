@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// Tx is a write of intent. Its methods only gather statements, which Write sends at the end.
+type Tx struct {
+	// Revision is the one that policies written here get, and Version is the write's own number.
+	Revision, Version int64
+	// Now is the database's time.
+	Now   time.Time
+	Actor string
+
+	batch         pgx.Batch
+	wrotePolicies bool
+	locksFleet    bool
+}
+
+// Lock says what a write keeps still while it decides.
+type Lock int
+
+const (
+	// LockIntent keeps out other writes of intent, on every replica.
+	LockIntent Lock = iota
+	// LockFleet keeps out hosts' connections and reports as well, so it must be held briefly.
+	LockFleet
+)
+
+// Write calls decide under a lock, and commits what it gathered, flushed, unless it fails.
+func (s *Store) Write(ctx context.Context, actor string, lock Lock, decide func(*Tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	conn, err := s.control.Acquire(ctx)
+	if err != nil {
+		return failed("begin a write", err)
+	}
+	defer conn.Release() // closes a connection that is left in a transaction
+	tx := &Tx{Actor: actor}
+	tx.begin(lock)
+	if err := conn.SendBatch(ctx, &tx.batch).Close(); err != nil {
+		return failed("begin a write", err)
+	}
+	tx.batch, tx.Now = pgx.Batch{}, tx.Now.UTC()
+	if err := decide(tx); err != nil || tx.batch.Len() == 0 {
+		_, _ = conn.Exec(ctx, `ROLLBACK`)
+		return err
+	}
+	tx.batch.Queue(`UPDATE intent SET version = $1, revision = CASE WHEN $2 THEN $3 ELSE revision END`, tx.Version, tx.wrotePolicies, tx.Revision)
+	tx.batch.Queue(`COMMIT`)
+	return failed("commit a write", conn.SendBatch(ctx, &tx.batch).Close())
+}
+
+func (tx *Tx) begin(lock Lock) {
+	tx.batch.Queue(`BEGIN`)
+	// The timeout frees the lock from a replica that has frozen. An answer must mean "on disk", whatever the server's default.
+	tx.batch.Queue(`SELECT set_config('idle_in_transaction_session_timeout', '10s', true),
+		set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`)
+	tx.batch.Queue(`SELECT revision + 1, version + 1 FROM intent FOR UPDATE`).QueryRow(func(row pgx.Row) error { return row.Scan(&tx.Revision, &tx.Version) })
+	if lock == LockFleet {
+		tx.lockFleet()
+	}
+	tx.batch.Queue(`SELECT clock_timestamp()`).QueryRow(func(row pgx.Row) error { return row.Scan(&tx.Now) })
+}
+
+func (tx *Tx) lockFleet() {
+	if !tx.locksFleet {
+		tx.locksFleet = true
+		tx.batch.Queue(fleetLockTimeout)
+		tx.batch.Queue(`UPDATE clock SET tick = tick + 1`)
+	}
+}
+
+// Audit records a change. before and after are nil where there was nothing, or is nothing.
+func Audit[T any](tx *Tx, action, resource string, before, after *T) {
+	tx.batch.Queue(`
+		INSERT INTO audit (time, actor, action, resource, before, after)
+		VALUES ($1, $2, $3, $4, nullif($5::jsonb, 'null'), nullif($6::jsonb, 'null'))`,
+		tx.Now, tx.Actor, action, resource, jsonOf(before), jsonOf(after))
+}
+
+// PutPolicy stores a policy, and keeps the revision for rollback.
+func (tx *Tx) PutPolicy(p *policy.Policy) {
+	tx.wrotePolicies = true
+	tx.batch.Queue(`
+		WITH kept AS (INSERT INTO policy_revisions VALUES ($1, $2, $3, $5, $6))
+		INSERT INTO policies AS p (name, revision, spec, version) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (name) DO UPDATE SET revision = $2, spec = $3, version = $4, accounts = CASE WHEN $7 THEN p.accounts END`,
+		p.Name, p.Revision, jsonOf(p.Spec), tx.Version, tx.Now, tx.Actor, p.Scope == policy.ScopeFleet)
+}
+
+// DeletePolicy removes a policy, but not its revisions.
+func (tx *Tx) DeletePolicy(name string) {
+	tx.wrotePolicies = true
+	tx.batch.Queue(`DELETE FROM policies WHERE name = $1`, name)
+}
+
+// SetAccounts stores a fleet budget's grants.
+func (tx *Tx) SetAccounts(budget string, accounts policy.Accounts) {
+	tx.batch.Queue(`UPDATE policies SET accounts = $2, version = $3 WHERE name = $1`, budget, jsonOf(accounts), tx.Version)
+}
+
+// Touch gives hosts a new generation, and so a digest that they have never acknowledged. Without it,
+// undoing a change could make an old acknowledgement look current while the change is still on its way.
+func (tx *Tx) Touch(hosts ...string) {
+	if len(hosts) > 0 {
+		tx.lockFleet()
+		tx.batch.Queue(`UPDATE hosts SET generation = $2, tick = (SELECT tick FROM clock) WHERE name = ANY ($1)`, hosts, tx.Version)
+	}
+}
+
+// SetLabels stores the operator's labels of a host or device.
+func (tx *Tx) SetLabels(key DeviceKey, patch rdma.LabelPatch) {
+	tx.Touch(key.Host)
+	if key.Name == "" {
+		tx.batch.Queue(`UPDATE hosts SET labels = $2 WHERE name = $1`, key.Host, jsonOf(patch))
+		return
+	}
+	tx.batch.Queue(`UPDATE devices SET labels = $3, tick = (SELECT tick FROM clock) WHERE host = $1 AND name = $2`, key.Host, key.Name, jsonOf(patch))
+}
+
+// Declare stores the parts of devices that have no agent, and creates their host.
+func (tx *Tx) Declare(parts *Observation) {
+	tx.lockFleet()
+	tx.batch.Queue(`
+		INSERT INTO hosts (name, tick) SELECT $1, tick FROM clock ON CONFLICT (name) DO UPDATE SET tick = excluded.tick`, parts.Host)
+	queueDevices(&tx.batch, parts)
+}
+
+// Delete removes a device, or a host with its devices.
+func (tx *Tx) Delete(key DeviceKey) {
+	tx.Touch(key.Host)
+	tx.batch.Queue(`UPDATE clock SET purged = tick`)
+	if key.Name == "" {
+		tx.batch.Queue(`DELETE FROM hosts WHERE name = $1`, key.Host)
+		return
+	}
+	tx.batch.Queue(`DELETE FROM devices WHERE host = $1 AND name = $2`, key.Host, key.Name)
+}
+
+// PutToken stores a new token.
+func (tx *Tx) PutToken(token Token) {
+	tx.batch.Queue(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5)`, token.Name, token.SHA256, string(token.Role), token.Hosts, token.CreatedAt)
+}
+
+// DeleteToken revokes a token.
+func (tx *Tx) DeleteToken(name string) { tx.batch.Queue(`DELETE FROM tokens WHERE name = $1`, name) }

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/golang-migrate/migrate/v4"
+	"github.com/golang-migrate/migrate/v4/database"
+	"github.com/golang-migrate/migrate/v4/source/iofs"
+	"github.com/jackc/pgx/v5"
+
+	"qpacer/migrations"
+)
+
+// Migrate brings the schema up to date. Any number of replicas may call it at once.
+func (s *Store) Migrate(ctx context.Context) error { return s.migrate(ctx, (*migrate.Migrate).Up) }
+
+func (s *Store) migrate(ctx context.Context, direction func(*migrate.Migrate) error) error {
+	source, err := iofs.New(migrations.Files, ".")
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	err = pgx.BeginFunc(ctx, s.control, func(tx pgx.Tx) error {
+		migrator, err := migrate.NewWithInstance("iofs", source, "postgres", &migrationTx{ctx, tx})
+		if err != nil {
+			return err
+		}
+		migrator.LockTimeout = 10 * queryTimeout
+		if err := direction(migrator); !errors.Is(err, migrate.ErrNoChange) {
+			return err
+		}
+		return nil
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("a later release has migrated this database: run that release, or restore a backup (%w)", err)
+	}
+	return failed("migrate", err)
+}
+
+// migrationTx runs golang-migrate inside one transaction. Its own driver holds a session's lock,
+// which a transaction pooler loses, and leaves the schema marked dirty if the process is killed.
+type migrationTx struct {
+	ctx context.Context
+	tx  pgx.Tx
+}
+
+const migrationLock = 0x7170616365 // "qpace"
+
+func (m *migrationTx) Lock() error {
+	return m.exec(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d);
+		CREATE TABLE IF NOT EXISTS schema_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL)`, migrationLock))
+}
+
+func (m *migrationTx) Run(migration io.Reader) error {
+	sql, err := io.ReadAll(migration)
+	if err != nil {
+		return err
+	}
+	return m.exec(string(sql))
+}
+
+func (m *migrationTx) SetVersion(version int, dirty bool) error {
+	return m.exec(fmt.Sprintf(`DELETE FROM schema_migrations;
+		INSERT INTO schema_migrations SELECT %[1]d, %[2]t WHERE %[1]d >= 0`, version, dirty))
+}
+
+func (m *migrationTx) Version() (version int, dirty bool, err error) {
+	err = m.tx.QueryRow(m.ctx, `SELECT version, dirty FROM schema_migrations`).Scan(&version, &dirty)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return database.NilVersion, false, nil
+	}
+	return version, dirty, err
+}
+
+func (m *migrationTx) exec(sql string) error {
+	_, err := m.tx.Exec(m.ctx, sql)
+	return err
+}
+
+// The transaction's end releases the lock. The rest of the interface is for the library's command line.
+
+func (m *migrationTx) Unlock() error                        { return nil }
+func (m *migrationTx) Close() error                         { return nil }
+func (m *migrationTx) Drop() error                          { return errors.ErrUnsupported }
+func (m *migrationTx) Open(string) (database.Driver, error) { return nil, errors.ErrUnsupported }

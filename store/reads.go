@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"qpacer/wire"
+)
+
+// Revisions returns a policy's revisions below a number, newest first.
+func (s *Store) Revisions(ctx context.Context, name string, below int64, limit int) ([]wire.Revision, error) {
+	return read(ctx, s, "read revisions", func(row pgx.CollectableRow) (r wire.Revision, err error) {
+		err = row.Scan(&r.Spec, &r.Revision, &r.CreatedAt, &r.Actor)
+		r.CreatedAt = r.CreatedAt.UTC()
+		return r, err
+	}, `SELECT spec, revision, created_at, actor FROM policy_revisions WHERE name = $1 AND revision < $2 ORDER BY revision DESC LIMIT $3`, name, below, limit)
+}
+
+// AuditRecords returns the records below an id, newest first.
+func (s *Store) AuditRecords(ctx context.Context, below int64, limit int) ([]wire.AuditRecord, error) {
+	return read(ctx, s, "read the audit log", func(row pgx.CollectableRow) (wire.AuditRecord, error) {
+		record, err := pgx.RowToStructByPos[wire.AuditRecord](row)
+		record.Time = record.Time.UTC()
+		return record, err
+	}, `SELECT id, time, actor, action, resource, before, after FROM audit WHERE id < $1 ORDER BY id DESC LIMIT $2`, below, limit)
+}
+
+// HostTime is a time that belongs to a host.
+type HostTime struct {
+	Host string
+	Time time.Time
+}
+
+// LastSeen returns when each of these hosts was last heard from, if ever.
+func (s *Store) LastSeen(ctx context.Context, hosts []string) ([]HostTime, error) {
+	return read(ctx, s, "read when hosts were last seen", pgx.RowToStructByPos[HostTime],
+		`SELECT name, last_seen FROM hosts WHERE name = ANY ($1) AND last_seen IS NOT NULL`, hosts)
+}
+
+// rivalMemory is how long a refused agent is taken to be still trying.
+const rivalMemory = 10 * time.Second
+
+// Rivals returns the hosts whose name a second agent wants, and since when. The holder must have been
+// heard from since, or the rival may only be its successor.
+func (s *Store) Rivals(ctx context.Context) ([]HostTime, error) {
+	return read(ctx, s, "read duplicate hosts", pgx.RowToStructByPos[HostTime],
+		`SELECT name, rival_since FROM hosts WHERE connection IS NOT NULL AND rival_seen > now() - $1::interval AND last_seen > rival_since`, rivalMemory)
+}
+
+// Ledgers returns the encoded counters of these hosts' devices, in order.
+func (s *Store) Ledgers(ctx context.Context, hosts []string) ([]Blob, error) {
+	return read(ctx, s, "read counters", pgx.RowToStructByPos[Blob],
+		`SELECT host, device, ledger FROM device_counters WHERE host = ANY ($1) ORDER BY host, device`, hosts)
+}
+
+// Traffic returns the encoded rates of those of these devices that have been measured.
+func (s *Store) Traffic(ctx context.Context, devices []DeviceKey) ([]Blob, error) {
+	return read(ctx, s, "read traffic", pgx.RowToStructByPos[Blob], `
+		SELECT t.* FROM unnest($1::text[], $2::text[]) d (host, device),
+			LATERAL (SELECT host, device, traffic FROM device_traffic WHERE host = d.host AND device = d.device AND traffic IS NOT NULL OFFSET 0) t`,
+		column(devices, func(d DeviceKey) string { return d.Host }), column(devices, func(d DeviceKey) string { return d.Name }))
+}

@@ -1,0 +1,121 @@
+// Package store is all of qpacer's SQL. It keeps nothing in a session, so it works behind PgBouncer
+// in transaction mode.
+//
+// There are two locks, each one row. Writes of intent (policies, labels, tokens, grants) take the
+// first and are flushed. Writes to the fleet take the second and, as hosts can report them again,
+// are not. Each lock's row counts its writes, which lets a replica ask for what has changed.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"qpacer/wire"
+)
+
+const (
+	connectTimeout = 2 * time.Second
+	// queryTimeout ends the wait on a database that has gone silent.
+	queryTimeout = 30 * time.Second
+	// The server's own loops never need more: one each to follow, observe, keep leases and write intent.
+	controlConnections = 4
+	readConnections    = 6
+)
+
+// Store is a PostgreSQL database. It is safe for concurrent use.
+type Store struct {
+	// Two pools, so that heavy reads cannot starve leases and pushes.
+	control, reads *pgxpool.Pool
+}
+
+// Open prepares to use a database. It connects when first used.
+func Open(ctx context.Context, databaseURL string) (*Store, error) {
+	config, err := pgxpool.ParseConfig(databaseURL)
+	if _, urlErr := url.Parse(databaseURL); err != nil || urlErr != nil && strings.Contains(databaseURL, "://") {
+		// The parser's message could quote the password.
+		return nil, errors.New("the database URL is malformed, or names a file that cannot be read: write it as postgres://USER:PASSWORD@HOST:5432/DATABASE, with special characters percent-encoded")
+	}
+	// Named prepared statements belong to a session, which a transaction pooler does not keep.
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	s := &Store{}
+	for pool, size := range map[**pgxpool.Pool]int32{&s.control: controlConnections, &s.reads: readConnections} {
+		sized := config.Copy()
+		sized.MaxConns = size
+		if *pool, err = pgxpool.NewWithConfig(ctx, sized); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Close ends the connections.
+func (s *Store) Close() {
+	s.control.Close()
+	s.reads.Close()
+}
+
+// Reconnect drops the connections, which may all be dead once one is.
+func (s *Store) Reconnect() {
+	s.control.Reset()
+	s.reads.Reset()
+}
+
+// ErrUnavailable is in the chain of every error that comes from the database's being away or busy.
+var ErrUnavailable = wire.Unavailable.Errorf("the database is unavailable: try again shortly. Hosts keep their limits meanwhile. A write may or may not have been stored, so read it back")
+
+const undefinedTable = "42P01"
+
+// awayClasses are the SQLSTATE classes that say nothing about the statement: connection, transaction
+// state, authorisation, catalogue, rollback, resources, locks, operator intervention and system error.
+var awayClasses = []string{"08", "25", "28", "3D", "40", "53", "55", "57", "58"}
+
+// failed wraps an error with the action that met it.
+func failed(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code != undefinedTable && !slices.Contains(awayClasses, pgErr.Code[:2]) {
+		return fmt.Errorf("%s: %w", action, err)
+	}
+	return &unavailable{fmt.Errorf("%s: %w", action, err)}
+}
+
+// unavailable reads as its cause in logs, and as ErrUnavailable to clients.
+type unavailable struct{ error }
+
+func (u *unavailable) Unwrap() []error { return []error{ErrUnavailable, u.error} }
+
+// SchemaIsMissing reports whether an error came from a database that has not been migrated.
+func SchemaIsMissing(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && pgErr.Code == undefinedTable
+}
+
+// read runs one query on the pool for reads.
+func read[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	rows, _ := s.reads.Query(ctx, sql, args...)
+	values, err := pgx.CollectRows(rows, scan)
+	return values, failed(action, err)
+}
+
+// collect makes a batch's query store its rows.
+func collect[T any](query *pgx.QueuedQuery, scan pgx.RowToFunc[T], into *[]T) {
+	query.Query(func(rows pgx.Rows) (err error) {
+		*into, err = pgx.CollectRows(rows, scan)
+		return err
+	})
+}
