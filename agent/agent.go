@@ -53,11 +53,12 @@ type Agent struct {
 	// changed wakes the stream, and rescheduled the timers.
 	changed, rescheduled chan struct{}
 
-	mu      sync.Mutex
-	id      string
-	intent  intent
-	devices []*device // by name
-	budgets []wire.BudgetUse
+	mu       sync.Mutex
+	id       string
+	attempts int64
+	intent   intent
+	devices  []*device // by name
+	budgets  []wire.BudgetUse
 }
 
 // New returns an agent that has taken stock of the host's devices.
@@ -106,6 +107,9 @@ func (a *Agent) discover(found []Device) (changed bool) {
 		d := a.device(description.Name)
 		if d == nil || description.Replaces(d.description) || a.config.Source == rdma.Observed {
 			d, changed = newDevice(hardware, description), true
+			if a.config.Source == rdma.Simulated {
+				d.resetAt = time.Now().UnixNano() // it has just been powered on, unless a checkpoint says otherwise
+			}
 		} else if !reflect.DeepEqual(description, d.description) {
 			d.description, changed = description, true
 		}

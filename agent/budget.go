@@ -162,14 +162,16 @@ func (a *Agent) account(pools []*pool) {
 				continue
 			}
 			inForce := p.inForce()
-			fits = inForce <= max(p.amount, policy.Floors(p.claims))
 			use.QPs += uint32(len(p.members))
 			use.Allowed += p.amount
 			use.InForce += inForce
 			use.Overcommit += inForce - min(inForce, p.amount)
+			var minimums rdma.Kbps
 			for _, m := range p.members {
 				use.Used += m.demand.sent
+				minimums += m.resolution.Floor
 			}
+			fits = inForce <= max(p.amount, minimums)
 			if budget.Scope == policy.ScopeFleet {
 				use.Claims = policy.Fold(p.claims)
 			}

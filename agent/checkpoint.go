@@ -7,10 +7,11 @@ import (
 
 // checkpoint is what an agent cannot learn again from its devices, or while its servers are away.
 type checkpoint struct {
-	ID      string
-	Intent  wire.Push
-	Budgets []wire.BudgetUse
-	Devices map[string]savedDevice
+	ID       string
+	Attempts int64
+	Intent   wire.Push
+	Budgets  []wire.BudgetUse
+	Devices  map[string]savedDevice
 }
 
 type savedDevice struct {
@@ -22,7 +23,7 @@ type savedDevice struct {
 func (a *Agent) Checkpoint() []byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	saved := checkpoint{ID: a.id, Intent: a.intent.whole(), Budgets: a.budgets, Devices: map[string]savedDevice{}}
+	saved := checkpoint{ID: a.id, Attempts: a.attempts, Intent: a.intent.whole(), Budgets: a.budgets, Devices: map[string]savedDevice{}}
 	for _, d := range a.devices {
 		qps := make(map[uint32]record, len(d.qps))
 		for _, q := range d.qps {
@@ -38,7 +39,7 @@ func (a *Agent) restore(data []byte) error {
 	if err != nil {
 		return err
 	}
-	a.id, a.budgets = saved.ID, saved.Budgets
+	a.id, a.attempts, a.budgets = saved.ID, saved.Attempts, saved.Budgets
 	for _, d := range a.devices {
 		was := saved.Devices[d.description.Name]
 		d.resetAt, d.contended = was.ResetAt, true

@@ -11,7 +11,7 @@ import (
 // converge sets the limits of those of the QPs that lack their goal. With holdRaises it leaves for
 // later whatever would take more of a budget.
 func (d *device) converge(qps []*qp, holdRaises bool) {
-	var queue moveQueue
+	var moves policy.Moves[*qp]
 	var alike condition
 	var goal policy.Setting
 	for _, q := range qps {
@@ -32,59 +32,20 @@ func (d *device) converge(qps []*qp, holdRaises bool) {
 		case !d.traits.Settable(q.state) || q.refuses(goal.Limit):
 		case holdRaises && q.demand != nil && goal.Limit.Rate() > q.mayHold():
 		case d.table != nil:
-			queue.add(q, goal)
+			moves.Add(policy.Move{From: q.Limit, To: goal.Limit, QPs: 1}, q)
 		default:
 			d.set(q, goal)
 		}
 	}
-	if len(queue.moves) > 0 {
-		d.setWithinTable(&queue)
-	}
-}
-
-// moveQueue gathers QPs that go from one limit to another, as a rate table sees them.
-type moveQueue struct {
-	moves []policy.Move
-	qps   [][]*qp
-	index map[[2]rdma.Limit]int
-}
-
-func (m *moveQueue) add(q *qp, goal policy.Setting) {
-	key := [2]rdma.Limit{q.Limit, goal.Limit}
-	i, known := m.index[key]
-	if !known {
-		if m.index == nil {
-			m.index = map[[2]rdma.Limit]int{}
-		}
-		i, m.index[key] = len(m.moves), len(m.moves)
-		m.moves, m.qps = append(m.moves, policy.Move{From: q.Limit, To: goal.Limit}), append(m.qps, nil)
-	}
-	m.moves[i].QPs++
-	m.qps[i] = append(m.qps[i], q)
-}
-
-func (d *device) setWithinTable(queue *moveQueue) {
-	refused := d.table.Arrange(queue.moves, func(i int) {
-		for _, q := range queue.qps[i] {
-			d.set(q, q.goal(d.traits))
-		}
-	})
-	for _, i := range refused {
-		for _, q := range queue.qps[i] {
-			q.tableFull, d.contended = true, true
-			d.revision++
-			fallback := d.fallback(q)
-			if q.holds(fallback.Limit) {
-				q.Setting = fallback
-			} else if d.fits(q, fallback.Limit) && !q.refuses(fallback.Limit) {
-				d.set(q, fallback)
-			}
+	for _, q := range moves.Arrange(d.table, func(q *qp) { d.set(q, q.goal(d.traits)) }) {
+		q.tableFull, d.contended = true, true
+		d.revision++
+		if fallback := q.resolution.Fallback(q.Holding, d.traits, d.table); q.holds(fallback.Limit) {
+			q.Setting = fallback
+		} else if d.fits(q, fallback.Limit) && !q.refuses(fallback.Limit) {
+			d.set(q, fallback)
 		}
 	}
-}
-
-func (d *device) fallback(q *qp) policy.Setting {
-	return q.resolution.Fallback(q.Holding, d.traits, func(limit rdma.Limit) bool { return d.fits(q, limit) })
 }
 
 func (d *device) fits(q *qp, limit rdma.Limit) bool {

@@ -122,7 +122,7 @@ func (d *device) start(q *qp, verb func(rdma.Modify) error) error {
 	plain := rdma.Modify{State: d.traits.FirstState}
 	goal := q.goal(d.traits)
 	if !d.fits(q, goal.Limit) {
-		goal = d.fallback(q)
+		goal = q.resolution.Fallback(q.Holding, d.traits, d.table)
 	}
 	if goal.Policy == "" {
 		return d.pass(q, plain, verb)

@@ -85,6 +85,7 @@ func (d *device) measure(interval time.Duration) {
 			traffic.Tx = append(traffic.Tx, kbps(sent, elapsed))
 			traffic.Rx = append(traffic.Rx, kbps(count.Rx-q.meter.rx, elapsed))
 			d.police(q, sent, read.after.Sub(last.before))
+			d.noteDirection(q, sent, count.Rx-q.meter.rx)
 			if q.demand != nil {
 				q.demand.sent = kbps(sent, elapsed)
 			}
@@ -112,6 +113,14 @@ func (d *device) police(q *qp, sent uint64, within time.Duration) {
 	}
 	if strikes != q.Strikes {
 		q.Strikes = strikes
+		d.revision++
+	}
+}
+
+// noteDirection keeps q.receives, with a margin so that it seldom changes.
+func (d *device) noteDirection(q *qp, sent, received uint64) {
+	if q.receives && received <= sent || !q.receives && received/2 > sent {
+		q.receives = !q.receives
 		d.revision++
 	}
 }

@@ -34,6 +34,8 @@ type condition struct {
 	overcommitted bool
 	// tableFull is set where the goal was not sent, for want of a rate-table entry.
 	tableFull bool
+	// receives is set while the QP receives much more than it sends.
+	receives bool
 }
 
 // record is what the QP's device has answered so far. mlx5 cannot be asked again, so it is checkpointed.

@@ -34,7 +34,8 @@ func (r *reporter) next(a *Agent) *wire.Report {
 	defer a.mu.Unlock()
 	report := &wire.Report{Digest: a.intent.digest, Budgets: a.budgets}
 	if !r.greeted {
-		report.Hello = &wire.Hello{Agent: a.id, Source: a.config.Source, Labels: a.config.Labels}
+		a.attempts++
+		report.Hello = &wire.Hello{Agent: a.id, Attempt: a.attempts, Source: a.config.Source, Labels: a.config.Labels}
 		r.devices = map[string]*toldDevice{}
 	}
 	if !r.greeted || !slices.Equal(r.held, a.intent.names) {
@@ -108,7 +109,7 @@ func (d *device) qpTable() *wire.QPTable {
 
 func (d *device) group(q *qp) wire.QPGroup {
 	who := q.identity.Value()
-	group := wire.QPGroup{Class: who.Class, Owner: who.Owner, State: q.state}
+	group := wire.QPGroup{Class: who.Class, Owner: who.Owner, State: q.state, Receivers: q.receives}
 	group.Shaper, group.Others = q.shaper(d.traits)
 	if _, readable := d.hardware.Shaper(q.qpn); readable {
 		group.Shaper.Allocated = new(group.Shaper.AppliedKbps != 0)

@@ -33,7 +33,7 @@ func (r *Resolution) Goal(has Holding, share rdma.Kbps, traits Traits) Setting {
 
 // Fallback returns the setting for a QP whose goal does not fit the rate table: its old limit if that
 // is the winner's, or else that of the best matching policy that fits.
-func (r *Resolution) Fallback(has Holding, traits Traits, fits func(rdma.Limit) bool) Setting {
+func (r *Resolution) Fallback(has Holding, traits Traits, table *RateTable) Setting {
 	if r.Wins(has.Policy) {
 		return has.Setting
 	}
@@ -42,7 +42,8 @@ func (r *Resolution) Fallback(has Holding, traits Traits, fits func(rdma.Limit) 
 		if verdict.Status == Exempt {
 			return r.lifted(has, traits)
 		}
-		if goal := has.cappedBy(verdict.Policy, verdict.Limit); verdict.Status == Enforced && fits(goal.Limit) {
+		goal := has.cappedBy(verdict.Policy, verdict.Limit)
+		if verdict.Status == Enforced && table.Admits(Move{From: has.Limit, To: goal.Limit, QPs: 1}) {
 			return goal
 		}
 	}

@@ -54,28 +54,49 @@ func (t *RateTable) Admits(move Move) bool {
 	return len(t.users) < t.slots-1
 }
 
-// Arrange offers each move to perform, by index, at a moment when it fits, and returns those that
-// never do. Earlier moves go first. perform records with Make what it did.
-func (t *RateTable) Arrange(moves []Move, perform func(i int)) (refused []int) {
-	waiting := make([]int, len(moves))
-	for i := range waiting {
-		waiting[i] = i
+// Moves gathers QPs, or groups of them, by the move that they are to make. The zero Moves is empty.
+type Moves[T any] struct {
+	moves  []Move
+	movers [][]T
+	index  map[[2]rdma.Limit]int
+}
+
+// Add notes that a mover is to make a move.
+func (m *Moves[T]) Add(move Move, mover T) {
+	key := [2]rdma.Limit{move.From, move.To}
+	i, known := m.index[key]
+	if !known {
+		if m.index == nil {
+			m.index = map[[2]rdma.Limit]int{}
+		}
+		i, m.index[key] = len(m.moves), len(m.moves)
+		m.moves, m.movers = append(m.moves, Move{From: move.From, To: move.To}), append(m.movers, nil)
 	}
+	m.moves[i].QPs += move.QPs
+	m.movers[i] = append(m.movers[i], mover)
+}
+
+// Arrange offers each mover to perform at a moment when its move fits the table, and returns those
+// whose move never does. Earlier moves go first. perform records with Make what it did.
+func (m *Moves[T]) Arrange(table *RateTable, perform func(T)) (refused []T) {
+	done := make([]bool, len(m.moves))
 	// A move can free the entry that an earlier one needs. A few rounds find nearly all of those,
 	// and keep the work linear.
-	for range 8 {
-		refused = nil
-		for _, i := range waiting {
-			if t.Admits(moves[i]) {
-				perform(i)
-			} else {
-				refused = append(refused, i)
+	for round, progress := 0, true; round < 8 && progress; round++ {
+		progress = false
+		for i, move := range m.moves {
+			if !done[i] && table.Admits(move) {
+				done[i], progress = true, true
+				for _, mover := range m.movers[i] {
+					perform(mover)
+				}
 			}
 		}
-		if len(refused) == len(waiting) {
-			break
+	}
+	for i, movers := range m.movers {
+		if !done[i] {
+			refused = append(refused, movers...)
 		}
-		waiting = refused
 	}
 	return refused
 }

@@ -24,6 +24,8 @@ type QPGroup struct {
 	// Others are the matching policies besides the shaper's.
 	Others []policy.Standing `cbor:"8,keyasint,omitempty"`
 	QPNs   QPNs              `cbor:"9,keyasint"`
+	// Receivers is set where the QPs receive much more than they send, which no limit of theirs can slow.
+	Receivers bool `cbor:"10,keyasint,omitempty"`
 }
 
 // Standings yields how each matching policy fares on the group's QPs.

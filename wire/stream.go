@@ -79,6 +79,8 @@ type Hello struct {
 	Agent  string      `cbor:"1,keyasint"`
 	Source rdma.Source `cbor:"2,keyasint"`
 	Labels rdma.Labels `cbor:"3,keyasint,omitempty"`
+	// Attempt counts the agent's streams, so that one that was held up cannot displace a later one.
+	Attempt int64 `cbor:"4,keyasint"`
 }
 
 // DeviceReport is what has changed on one device.

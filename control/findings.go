@@ -1,0 +1,45 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/wire"
+)
+
+// FindingKey orders findings: the critical ones first, then by code, host and device.
+func FindingKey(f wire.Finding) string {
+	return strings.Join([]string{string(f.Severity), string(f.Code), f.Host, f.Device}, " ")
+}
+
+// Findings returns all that is wrong with the fleet, in the order of FindingKey.
+func (s *Service) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wire.Finding, error) {
+	rivals, err := s.store.Rivals(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var findings []wire.Finding
+	add := func(code wire.FindingCode, host string, since time.Time, detail string) {
+		findings = append(findings, wire.Finding{Code: code, Severity: code.Severity(), Since: since.UTC(), Host: host, Detail: detail})
+	}
+	for _, rival := range rivals {
+		add(wire.DuplicateHost, rival.Host, rival.Time, "a second agent asks for this host's name, and is refused, so its devices get no policies. Rename one of the two hosts.")
+	}
+	for _, h := range snapshot.Hosts {
+		if !h.Connected() && h.HasAgent() && h.LastSeen != nil {
+			add(wire.HostDisconnected, h.Name, *h.LastSeen, "the host's agent is not connected. A host that is only cut off keeps its last policies. Delete it if it is gone for good.")
+		}
+		for _, d := range h.Devices {
+			for _, finding := range d.Findings {
+				if finding.Code != wire.CapabilitiesChanged || time.Since(finding.Since) < changeMemory {
+					findings = append(findings, finding)
+				}
+			}
+		}
+	}
+	slices.SortFunc(findings, func(a, b wire.Finding) int { return strings.Compare(FindingKey(a), FindingKey(b)) })
+	return findings, nil
+}

@@ -1,0 +1,247 @@
+// Package fleet is a replica's picture of the database: policies, hosts, devices and QPs at one
+// instant, with what follows from them. Plans, statuses and pages are worked out from it.
+//
+// A Snapshot and all that it points to are never changed once made, so they need no locks. A new one
+// shares every host that has not changed. The package does no I/O.
+package fleet
+
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// Snapshot is the database at one position. The zero Snapshot is an empty database.
+type Snapshot struct {
+	Position store.Position
+	Policies []*Policy // by name
+	// Accounts holds each fleet budget's grants.
+	Accounts map[string]policy.Accounts
+	Hosts    []*Host       // by name
+	Tokens   []store.Token // by name
+	bySecret map[[sha256.Size]byte]*store.Token
+}
+
+// Policy is a policy with its part in hosts' digests.
+type Policy struct {
+	*policy.Policy
+	hash hash
+}
+
+// Host is a host with its devices.
+type Host struct {
+	store.Host
+	// Labels are those in force.
+	Labels    rdma.Labels
+	Overrides wire.Overrides
+	Devices   []*Device // by name
+	Uses      []wire.BudgetUse
+	// Desired are the policies that select one of the agent's devices, by name. DesiredDigest names
+	// them together with the overrides.
+	Desired       []*Policy
+	DesiredDigest string
+	// Tally counts, for each policy, the QPs that the agent has reported.
+	Tally map[string]policy.Counts
+	QPs   int
+	// statuses has a bit for each of policy.QPStatuses that some QP has.
+	statuses uint8
+}
+
+// Device is a device with its QPs.
+type Device struct {
+	store.Device
+	Target policy.Target
+	// Table is never nil. Its shapers are the agent's, or where there is none say that nothing enforces.
+	Table *wire.QPTable
+	QPs   int
+}
+
+func find[T any](sorted []T, name string, nameOf func(T) string) (int, bool) {
+	return slices.BinarySearchFunc(sorted, name, func(item T, name string) int { return strings.Compare(nameOf(item), name) })
+}
+
+func lookup[T any](sorted []*T, name string, nameOf func(*T) string) *T {
+	if i, found := find(sorted, name, nameOf); found {
+		return sorted[i]
+	}
+	return nil
+}
+
+func policyName(p *Policy) string { return p.Name }
+func hostName(h *Host) string     { return h.Name }
+func deviceName(d *Device) string { return d.Name }
+
+// Policy returns the named policy, or nil.
+func (s *Snapshot) Policy(name string) *Policy { return lookup(s.Policies, name, policyName) }
+
+// Host returns the named host, or nil.
+func (s *Snapshot) Host(name string) *Host { return lookup(s.Hosts, name, hostName) }
+
+// HostsFrom returns the hosts from a name on.
+func (s *Snapshot) HostsFrom(name string) []*Host {
+	i, _ := find(s.Hosts, name, hostName)
+	return s.Hosts[i:]
+}
+
+// Device returns the named device, or nil. The host may be nil.
+func (h *Host) Device(name string) *Device {
+	if h == nil {
+		return nil
+	}
+	return lookup(h.Devices, name, deviceName)
+}
+
+// Token returns the token whose secret has this hash, or nil.
+func (s *Snapshot) Token(secret [sha256.Size]byte) *store.Token { return s.bySecret[secret] }
+
+// Resolver returns a new resolver for the snapshot's policies.
+func (s *Snapshot) Resolver() *policy.Resolver {
+	policies := make([]*policy.Policy, len(s.Policies))
+	for i, p := range s.Policies {
+		policies[i] = p.Policy
+	}
+	return policy.NewResolver(policies)
+}
+
+// Expired returns the policies that have run out.
+func (s *Snapshot) Expired(now time.Time) (expired []*Policy) {
+	for _, p := range s.Policies {
+		if p.Expired(now) {
+			expired = append(expired, p)
+		}
+	}
+	return expired
+}
+
+// Grants returns a host's grants, by budget.
+func (s *Snapshot) Grants(host string) (grants map[string]policy.Grant) {
+	for budget, accounts := range s.Accounts {
+		if account := accounts[host]; account.Serial != 0 {
+			if grants == nil {
+				grants = map[string]policy.Grant{}
+			}
+			grants[budget] = account.Grant
+		}
+	}
+	return grants
+}
+
+// Size counts the fleet.
+func (s *Snapshot) Size() wire.Fleet {
+	size := wire.Fleet{Hosts: len(s.Hosts)}
+	for _, h := range s.Hosts {
+		size.Devices += len(h.Devices)
+		size.QPs += h.QPs
+		if h.Connected() {
+			size.HostsConnected++
+		}
+	}
+	return size
+}
+
+// Connected reports whether a stream holds the host's lease.
+func (h *Host) Connected() bool { return h.Connection != "" }
+
+// Current reports whether what is stored of the host is the result of its present policies and labels.
+func (h *Host) Current() bool { return h.Digest != nil && *h.Digest == h.DesiredDigest }
+
+// Stale reports whether what is stored of the device may no longer be so, although it has an agent.
+func (h *Host) Stale(d *Device) bool {
+	return d.Source.HasAgent() && (!h.Connected() || h.Digest == nil)
+}
+
+// Live reports whether the device is connected.
+func (h *Host) Live(d *Device) bool { return d.Source.HasAgent() && !d.Missing && h.Connected() }
+
+// Desires reports whether the named policy selects one of the agent's devices.
+func (h *Host) Desires(name string) bool {
+	_, found := find(h.Desired, name, policyName)
+	return found
+}
+
+// HasAgent reports whether an agent speaks for the host, connected or not.
+func (h *Host) HasAgent() bool {
+	return h.Connected() || slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() })
+}
+
+// Has reports whether some QP of the host has this status.
+func (h *Host) Has(status policy.Status) bool { return h.statuses&statusBit(status) != 0 }
+
+func statusBit(status policy.Status) uint8 { return 1 << slices.Index(policy.QPStatuses, status) }
+
+// Use returns what the host last reported of a budget, or nil.
+func (h *Host) Use(budget string) *wire.BudgetUse {
+	for i := range h.Uses {
+		if h.Uses[i].Policy == budget {
+			return &h.Uses[i]
+		}
+	}
+	return nil
+}
+
+// SlotsUsed is how many of the device's shapers or rate-table entries are taken.
+func (d *Device) SlotsUsed() int { return SlotsUsed(d.Description.Driver, d.Table) }
+
+// SlotsUsed is how many shapers or rate-table entries these QPs take. Limits that differ only in
+// their burst count as one entry, as reports leave bursts out.
+func SlotsUsed(driver rdma.Driver, table *wire.QPTable) int {
+	qps, rates := 0, map[rdma.Kbps]bool{}
+	for i := range table.Groups {
+		if group := &table.Groups[i]; group.Shaper.AppliedKbps != 0 {
+			qps += group.QPNs.Len()
+			rates[group.Shaper.AppliedKbps] = true
+		}
+	}
+	if policy.TraitsOf(driver).RateTable {
+		return len(rates)
+	}
+	return qps
+}
+
+// News returns the hosts whose digest or grants differ from an earlier snapshot's.
+func (s *Snapshot) News(before *Snapshot) map[string]bool {
+	news := map[string]bool{}
+	for i, h := range s.Hosts {
+		if i < len(before.Hosts) && before.Hosts[i] == h {
+			continue
+		}
+		if old := before.Host(h.Name); old == nil || old.DesiredDigest != h.DesiredDigest {
+			news[h.Name] = true
+		}
+	}
+	if s.Position.Version == before.Position.Version {
+		return news
+	}
+	for budget, accounts := range s.Accounts {
+		for host, account := range accounts {
+			if account.Grant != before.Accounts[budget][host].Grant {
+				news[host] = true
+			}
+		}
+	}
+	return news
+}
+
+// Deselected returns the hosts that one of these policies selected in an earlier snapshot of the same
+// hosts, and no longer does.
+func (s *Snapshot) Deselected(before *Snapshot, policies []string) (hosts []string) {
+	for i, h := range s.Hosts {
+		old := before.Hosts[i]
+		if old != h && slices.ContainsFunc(policies, func(name string) bool { return old.Desires(name) && !h.Desires(name) }) {
+			hosts = append(hosts, h.Name)
+		}
+	}
+	return hosts
+}
+
+// Mentions reports whether some QP of the host may match the named policy.
+func (h *Host) Mentions(name string) bool {
+	_, counted := h.Tally[name]
+	return counted || h.hasAgentlessQPs()
+}

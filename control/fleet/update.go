@@ -1,0 +1,325 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// TableDecoder reads a stored QP table.
+type TableDecoder func(store.Blob) (*wire.QPTable, error)
+
+// DecodeTable is the plain TableDecoder.
+func DecodeTable(blob store.Blob) (*wire.QPTable, error) { return wire.Decode[wire.QPTable](blob.Data) }
+
+// Apply returns the snapshot that follows from some changes.
+func (s *Snapshot) Apply(changes *store.Changes, decode TableDecoder) (*Snapshot, error) {
+	next := *s
+	if changes.Policies != nil {
+		written, deleted, err := s.policyChanges(changes.Policies)
+		if err != nil {
+			return nil, err
+		}
+		next = *s.WithPolicies(written, deleted)
+		next.setAccounts(changes.Policies)
+		next.setTokens(changes.Tokens)
+	}
+	next.Position = changes.Position
+	if len(changes.Hosts) == 0 && changes.Remaining == nil {
+		return &next, nil
+	}
+	return &next, next.setHosts(changes, decode)
+}
+
+func (s *Snapshot) policyChanges(rows []store.Policy) (written []*policy.Policy, deleted []string, err error) {
+	for _, row := range rows {
+		if old := s.Policy(row.Name); row.Spec != nil && (old == nil || old.Revision != row.Revision) {
+			p, err := policy.Compile(*row.Spec, row.Revision)
+			if err != nil {
+				return nil, nil, fmt.Errorf("stored policy %q: %w", row.Name, err)
+			}
+			written = append(written, p)
+		}
+	}
+	for _, p := range s.Policies {
+		if _, found := find(rows, p.Name, func(row store.Policy) string { return row.Name }); !found {
+			deleted = append(deleted, p.Name)
+		}
+	}
+	return written, deleted, nil
+}
+
+func (s *Snapshot) setAccounts(rows []store.Policy) {
+	old := s.Accounts
+	s.Accounts = map[string]policy.Accounts{}
+	for _, row := range rows {
+		accounts := row.Accounts
+		if row.Spec == nil {
+			accounts = old[row.Name]
+		}
+		if accounts != nil {
+			s.Accounts[row.Name] = accounts
+		}
+	}
+}
+
+func (s *Snapshot) setTokens(tokens []store.Token) {
+	s.Tokens, s.bySecret = tokens, make(map[[sha256.Size]byte]*store.Token, len(tokens))
+	for i := range tokens {
+		s.bySecret[[sha256.Size]byte(tokens[i].SHA256)] = &tokens[i]
+	}
+}
+
+// WithPolicies returns the snapshot as it would be after some policies were written and others deleted.
+func (s *Snapshot) WithPolicies(written []*policy.Policy, deleted []string) *Snapshot {
+	if len(written)+len(deleted) == 0 {
+		return s
+	}
+	var added, removed []*Policy
+	for _, p := range written {
+		added = append(added, &Policy{p, hashOf(wire.PushedPolicy{Spec: p.Spec, Revision: p.Revision})})
+		deleted = append(slices.Clip(deleted), p.Name)
+	}
+	for _, name := range deleted {
+		if old := s.Policy(name); old != nil {
+			removed = append(removed, old)
+		}
+	}
+	slices.SortFunc(added, byName)
+	slices.SortFunc(removed, byName)
+	next := *s
+	next.Policies, next.Hosts = replace(s.Policies, removed, added), slices.Clone(s.Hosts)
+	resolver := next.lazyResolver()
+	for i, h := range next.Hosts {
+		arriving := h.selecting(added)
+		leaving := slices.ContainsFunc(removed, func(p *Policy) bool { return h.Desires(p.Name) })
+		if len(arriving) == 0 && !leaving && !h.hasAgentlessQPs() {
+			continue
+		}
+		revised := *h
+		revised.Desired = replace(h.Desired, removed, arriving)
+		revised.setDigest()
+		if h.hasAgentlessQPs() {
+			revised.Devices = slices.Clone(h.Devices)
+			revised.count(resolver)
+		}
+		next.Hosts[i] = &revised
+	}
+	return &next
+}
+
+func byName(a, b *Policy) int { return strings.Compare(a.Name, b.Name) }
+
+// replace merges lists that are sorted by name.
+func replace(policies, removed, added []*Policy) []*Policy {
+	merged := make([]*Policy, 0, len(policies)+len(added))
+	for _, p := range policies {
+		for ; len(added) > 0 && added[0].Name <= p.Name; added = added[1:] {
+			merged = append(merged, added[0])
+		}
+		for len(removed) > 0 && removed[0].Name < p.Name {
+			removed = removed[1:]
+		}
+		if len(removed) == 0 || removed[0] != p {
+			merged = append(merged, p)
+		}
+	}
+	return append(merged, added...)
+}
+
+func (s *Snapshot) lazyResolver() func() *policy.Resolver {
+	var resolver *policy.Resolver
+	return func() *policy.Resolver {
+		if resolver == nil {
+			resolver = s.Resolver()
+		}
+		return resolver
+	}
+}
+
+// draft is a host while changes are applied to it.
+type draft struct {
+	Host
+	// reselect is set once anything has changed that selectors see.
+	reselect bool
+}
+
+type drafts struct {
+	base  *Snapshot
+	hosts map[string]*draft
+}
+
+func (d drafts) host(name string) *draft {
+	if d.hosts[name] == nil {
+		d.hosts[name] = &draft{reselect: true}
+		if old := d.base.Host(name); old != nil {
+			d.hosts[name] = &draft{Host: *old}
+			d.hosts[name].Devices = slices.Clone(old.Devices)
+		}
+	}
+	return d.hosts[name]
+}
+
+// device returns a copy of a device that may be changed.
+func (h *draft) device(name string) *Device {
+	i, found := find(h.Devices, name, deviceName)
+	if !found {
+		h.Devices = slices.Insert(h.Devices, i, &Device{Table: &wire.QPTable{}})
+	}
+	h.Devices[i] = new(*h.Devices[i])
+	return h.Devices[i]
+}
+
+func (s *Snapshot) setHosts(changes *store.Changes, decode TableDecoder) error {
+	edits := drafts{s, make(map[string]*draft, len(changes.Hosts))}
+	for _, row := range changes.Hosts {
+		if err := edits.host(row.Name).setRow(row); err != nil {
+			return fmt.Errorf("stored host %q: %w", row.Name, err)
+		}
+	}
+	for _, row := range changes.Devices {
+		h := edits.host(row.Host)
+		h.device(row.Name).Device, h.reselect = row, true
+	}
+	for _, blob := range changes.QPs {
+		table, err := decode(blob)
+		if err != nil {
+			return fmt.Errorf("stored QPs of %s/%s: %w", blob.Host, blob.Name, err)
+		}
+		edits.host(blob.Host).device(blob.Name).Table = table
+	}
+	hosts := slices.Clone(s.Hosts)
+	if changes.Remaining != nil {
+		hosts = edits.purge(hosts, changes.Remaining)
+	}
+	known, resolver := len(hosts), s.lazyResolver()
+	for name, h := range edits.hosts {
+		if h.reselect {
+			h.derive(s.Policies)
+		}
+		h.count(resolver)
+		if i, found := find(hosts[:known], name, hostName); found {
+			hosts[i] = &h.Host
+		} else {
+			hosts = append(hosts, &h.Host)
+		}
+	}
+	if len(hosts) > known {
+		slices.SortFunc(hosts, func(a, b *Host) int { return strings.Compare(a.Name, b.Name) })
+	}
+	s.Hosts = hosts
+	return nil
+}
+
+func (h *draft) setRow(row store.Host) error {
+	// The generation moves with every change to the operator's labels.
+	h.reselect = h.reselect || row.Generation != h.Generation || !maps.Equal(row.OwnLabels, h.OwnLabels)
+	h.Host.Host, h.Uses = row, nil
+	if row.Budgets == nil {
+		return nil
+	}
+	uses, err := wire.Decode[[]wire.BudgetUse](row.Budgets)
+	if err == nil {
+		h.Uses, h.Budgets = *uses, nil
+	}
+	return err
+}
+
+// purge drops the hosts and devices that are not among those that remain.
+func (d drafts) purge(hosts []*Host, remaining []store.DeviceKey) []*Host {
+	exists := make(map[store.DeviceKey]bool, len(remaining))
+	for _, key := range remaining {
+		exists[key] = true
+	}
+	gone := func(device *Device) bool { return !exists[device.DeviceKey] }
+	hosts = slices.DeleteFunc(hosts, func(h *Host) bool { return !exists[store.DeviceKey{Host: h.Name}] })
+	for _, h := range hosts {
+		if slices.ContainsFunc(h.Devices, gone) {
+			edit := d.host(h.Name)
+			edit.Devices, edit.reselect = slices.DeleteFunc(edit.Devices, gone), true
+		}
+	}
+	return hosts
+}
+
+// derive works out the host's labels and policies anew.
+func (h *Host) derive(policies []*Policy) {
+	h.Labels, h.Overrides = h.Patch.Over(h.OwnLabels), wire.Overrides{Host: h.Patch, Devices: map[string]rdma.LabelPatch{}}
+	for _, d := range h.Devices {
+		if len(d.Patch) > 0 {
+			h.Overrides.Devices[d.Name] = d.Patch
+		}
+	}
+	for i, d := range h.Devices {
+		h.Devices[i] = new(*d)
+		h.Devices[i].Target = h.Overrides.Target(h.Name, h.OwnLabels, d.Source, d.Description)
+	}
+	h.Desired = h.selecting(policies)
+	h.setDigest()
+}
+
+// selecting returns those of the policies that select one of the agent's devices.
+func (h *Host) selecting(policies []*Policy) (selecting []*Policy) {
+	for _, p := range policies {
+		if slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() && p.Selects(&d.Target) }) {
+			selecting = append(selecting, p)
+		}
+	}
+	return selecting
+}
+
+func (h *Host) hasAgentlessQPs() bool {
+	return slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.QPs > 0 && !d.Source.HasAgent() })
+}
+
+// count adds up the host's QPs. h.Devices must be the host's own copy.
+func (h *Host) count(resolver func() *policy.Resolver) {
+	h.Tally, h.QPs, h.statuses = make(map[string]policy.Counts, len(h.Tally)), 0, 0
+	for i, d := range h.Devices {
+		if !d.Source.HasAgent() {
+			d = new(*d)
+			d.Table = unenforced(d.Table, resolver().For(&d.Target))
+		}
+		qps := 0
+		for j := range d.Table.Groups {
+			group := &d.Table.Groups[j]
+			n := group.QPNs.Len()
+			qps += n
+			h.statuses |= statusBit(group.Shaper.Status)
+			if d.Source.HasAgent() {
+				h.tally(group, n)
+			}
+		}
+		if d.QPs != qps {
+			d = new(*d)
+			d.QPs = qps
+		}
+		h.Devices[i] = d
+		h.QPs += qps
+	}
+}
+
+func (h *Host) tally(group *wire.QPGroup, qps int) {
+	for standing := range group.Standings {
+		counts := h.Tally[standing.Policy]
+		counts.Count(standing.Outcome, qps)
+		h.Tally[standing.Policy] = counts
+	}
+}
+
+// unenforced gives the QPs of a device that has no agent their shapers.
+func unenforced(table *wire.QPTable, resolver *policy.DeviceResolver) *wire.QPTable {
+	resolved := &wire.QPTable{Groups: slices.Clone(table.Groups), Peers: table.Peers}
+	for i := range resolved.Groups {
+		group := &resolved.Groups[i]
+		group.Shaper, group.Others = resolver.Resolve(group.Class).Report(policy.Result{})
+	}
+	return resolved
+}

@@ -1,0 +1,107 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"qpacer/control/fleet"
+	"qpacer/control/plan"
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// LabelHost changes a host's labels, and returns it with the plan for its devices.
+func (s *Service) LabelHost(ctx context.Context, w Write, name string, change rdma.LabelPatch) (host wire.Host, err error) {
+	err = s.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
+		h, err := FindHost(before, name)
+		if err != nil {
+			return err
+		}
+		row := h.Host
+		if row.Patch, err = relabel(row.Patch, change, row.OwnLabels); err != nil {
+			return err
+		}
+		row.Generation = tx.Version
+		after, err := preview(before, &store.Changes{Hosts: []store.Host{row}})
+		if err != nil {
+			return err
+		}
+		host = showHost(after.Host(name))
+		if !sameJSON(h.Patch, row.Patch) {
+			tx.SetLabels(store.DeviceKey{Host: name}, row.Patch)
+			store.Audit(tx, "host.label", "hosts/"+name, new(showHost(h)), &host)
+		}
+		names := make([]string, len(h.Devices))
+		for i, d := range h.Devices {
+			names[i] = d.Name
+		}
+		host.Plan = plan.ForDevices(before, after, name, names)
+		return nil
+	})
+	return host, err
+}
+
+// LabelDevice changes a device's labels, and returns it with its plan.
+func (s *Service) LabelDevice(ctx context.Context, w Write, key store.DeviceKey, change rdma.LabelPatch) (device wire.Device, err error) {
+	err = s.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
+		d, err := FindDevice(before, key)
+		if err != nil {
+			return err
+		}
+		row := d.Device.Device
+		if row.Patch, err = relabel(row.Patch, change, row.Description.Labels); err != nil {
+			return err
+		}
+		after, err := preview(before, &store.Changes{Hosts: []store.Host{d.Host.Host}, Devices: []store.Device{row}})
+		if err != nil {
+			return err
+		}
+		labelled, _ := FindDevice(after, key)
+		device = labelled.show()
+		if !sameJSON(d.Patch, row.Patch) {
+			tx.SetLabels(key, row.Patch)
+			store.Audit(tx, "device.label", deviceResource(key), new(d.show()), &device)
+		}
+		device.Plan = plan.ForDevices(before, after, key.Host, []string{key.Name})
+		return nil
+	})
+	return device, err
+}
+
+// preview returns the snapshot as it would be with some rows of the fleet changed.
+func preview(before *fleet.Snapshot, rows *store.Changes) (*fleet.Snapshot, error) {
+	rows.Position = before.Position
+	return before.Apply(rows, fleet.DecodeTable)
+}
+
+// relabel merges a change into the operator's labels. A null is kept only while it hides one of own.
+func relabel(patch, change rdma.LabelPatch, own rdma.Labels) (rdma.LabelPatch, error) {
+	if err := checkLabelChange(change); err != nil {
+		return nil, wire.InvalidRequest.Errorf("labels: %v", err)
+	}
+	merged := rdma.LabelPatch{}
+	maps.Copy(merged, patch)
+	maps.Copy(merged, change)
+	maps.DeleteFunc(merged, func(key string, value *string) bool { _, hides := own[key]; return value == nil && !hides })
+	if err := merged.Over(own).Check(); err != nil {
+		return nil, wire.InvalidRequest.Errorf("labels: %v", err)
+	}
+	if len(merged) == 0 {
+		return nil, nil
+	}
+	return merged, nil
+}
+
+func checkLabelChange(change rdma.LabelPatch) error {
+	if change == nil {
+		return errors.New(`give an object, such as {"rack": "r1", "spare": null}`)
+	}
+	for key := range change {
+		if err := (rdma.Labels{key: ""}).Check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

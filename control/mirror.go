@@ -1,0 +1,198 @@
+package control
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/store"
+)
+
+// A replica learns of other replicas' writes by polling one row. There are no notifications to lose.
+const (
+	pollInterval = 50 * time.Millisecond
+	// hurriedPollInterval holds while a request waits for hosts.
+	hurriedPollInterval = 10 * time.Millisecond
+	awayPollInterval    = 200 * time.Millisecond
+	// freshTimeout bounds a request's wait for a database that has gone silent.
+	freshTimeout = 10 * time.Second
+	// remigrateAfter gives a restore time to fill a database that has been found empty.
+	remigrateAfter = 3 * time.Second
+)
+
+// view is a snapshot as the mirror published it.
+type view struct {
+	*fleet.Snapshot
+	// now is the database's time at the last poll, and since our own when it was last found.
+	now, since time.Time
+	// epoch ends when the database is lost, or turns out to have gone back in time.
+	epoch context.Context
+	// superseded is closed when there is a newer snapshot.
+	superseded chan struct{}
+}
+
+// round is one poll. All who asked before it began share its result.
+type round struct {
+	done     chan struct{}
+	snapshot *fleet.Snapshot
+	err      error
+}
+
+// mirror keeps a snapshot in step with the database.
+type mirror struct {
+	store *store.Store
+	log   *slog.Logger
+	// published is told of each new snapshot.
+	published func(before, after *fleet.Snapshot)
+	// waiters counts the requests that wait for hosts.
+	waiters atomic.Int32
+	tables  tableCache
+
+	current atomic.Pointer[view]
+	nudged  chan struct{}
+	mu      sync.Mutex
+	next    *round
+
+	// The rest belongs to run.
+	endEpoch   context.CancelFunc
+	emptySince time.Time
+}
+
+func newMirror(db *store.Store, log *slog.Logger, published func(before, after *fleet.Snapshot)) *mirror {
+	m := &mirror{store: db, log: log, published: published, nudged: make(chan struct{}, 1), next: &round{done: make(chan struct{})}}
+	first := &view{Snapshot: &fleet.Snapshot{}, superseded: make(chan struct{})}
+	m.beginEpoch(first)
+	m.current.Store(first)
+	return m
+}
+
+func (m *mirror) beginEpoch(v *view) {
+	v.since = time.Now()
+	v.epoch, m.endEpoch = context.WithCancel(context.Background())
+}
+
+// latest returns what the mirror has, without asking the database.
+func (m *mirror) latest() *view { return m.current.Load() }
+
+// nudge asks for a poll now.
+func (m *mirror) nudge() { signal(m.nudged) }
+
+// fresh returns the result of a poll that begins after the call. While the database is away it fails at once.
+func (m *mirror) fresh(ctx context.Context) (*fleet.Snapshot, error) {
+	if m.latest().epoch.Err() != nil {
+		return nil, store.ErrUnavailable
+	}
+	m.mu.Lock()
+	r := m.next
+	m.mu.Unlock()
+	m.nudge()
+	timeout := time.NewTimer(freshTimeout)
+	defer timeout.Stop()
+	select {
+	case <-r.done:
+		return r.snapshot, r.err
+	case <-timeout.C:
+		return nil, store.ErrUnavailable
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (m *mirror) run(ctx context.Context) {
+	defer func() { m.endEpoch() }()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.nudged:
+		case <-timer.C:
+		}
+		m.mu.Lock()
+		r := m.next
+		m.next = &round{done: make(chan struct{})}
+		m.mu.Unlock()
+		r.snapshot, r.err = m.poll(ctx)
+		if r.err != nil && ctx.Err() == nil {
+			m.lose(ctx, r.err)
+		}
+		close(r.done)
+		switch {
+		case r.err != nil:
+			timer.Reset(awayPollInterval)
+		case m.waiters.Load() > 0:
+			timer.Reset(hurriedPollInterval)
+		default:
+			timer.Reset(pollInterval)
+		}
+	}
+}
+
+func (m *mirror) poll(ctx context.Context) (*fleet.Snapshot, error) {
+	old := m.latest()
+	position, now, err := m.store.Position(ctx)
+	if err != nil {
+		return nil, err
+	}
+	next := *old
+	next.now = now
+	if !position.Follows(old.Position) {
+		if old.Position.Incarnation != "" {
+			m.log.Warn("the database was restarted or restored: reading it all again, and closing the hosts' streams")
+			m.endEpoch()
+		}
+		next.Snapshot = &fleet.Snapshot{Position: store.Position{Incarnation: position.Incarnation}}
+	}
+	if position != next.Position {
+		changes, err := m.store.Changes(ctx, next.Position, position)
+		if err != nil {
+			return nil, err
+		}
+		if !changes.Position.Follows(next.Position) {
+			return nil, store.ErrUnavailable
+		}
+		if next.Snapshot, err = next.Apply(changes, m.tables.decode); err != nil {
+			return nil, err
+		}
+	}
+	if old.epoch.Err() != nil {
+		m.log.Info("the database is available")
+		m.beginEpoch(&next)
+	}
+	m.emptySince = time.Time{}
+	m.publish(old, &next)
+	return next.Snapshot, nil
+}
+
+func (m *mirror) publish(old, next *view) {
+	if next.Snapshot == old.Snapshot {
+		m.current.Store(next)
+		return
+	}
+	next.superseded = make(chan struct{})
+	m.current.Store(next)
+	close(old.superseded)
+	m.published(old.Snapshot, next.Snapshot)
+}
+
+// lose ends the epoch, which closes the hosts' streams: they may have better luck with another replica.
+func (m *mirror) lose(ctx context.Context, cause error) {
+	if m.latest().epoch.Err() == nil {
+		m.log.Error("lost the database: closing the hosts' streams, and answering 503 until it is back", "error", cause)
+		m.endEpoch()
+		m.store.Reconnect()
+	}
+	if !store.SchemaIsMissing(cause) {
+		return
+	}
+	if m.emptySince.IsZero() {
+		m.emptySince = time.Now()
+	} else if time.Since(m.emptySince) > remigrateAfter {
+		m.emptySince = time.Time{}
+		m.log.Warn("the database is empty: migrating it. Hosts keep their limits until a policy is written", "error", m.store.Migrate(ctx))
+	}
+}

@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const maxExamples = 3
+
+// grouper gathers QPs by policy, status, reason and kind of device.
+type grouper struct {
+	// present is set for what hosts have reported, as against what is expected.
+	present bool
+	groups  map[groupKey]*group
+}
+
+type groupKey struct {
+	policy  *policy.Policy
+	outcome policy.Outcome
+	model   string
+	source  rdma.Source
+	// types sets apart cards of one model that have no agent and could limit different QPs.
+	types string
+}
+
+type group struct {
+	wire.Group
+	first, last *fleet.Device
+}
+
+// add takes in QPs of one device. Those of one device must come together.
+func (g *grouper) add(p *policy.Policy, d *fleet.Device, outcome policy.Outcome, qps int) {
+	key := groupKey{policy: p, outcome: outcome, model: cmp.Or(string(d.Description.Model), string(d.Description.Driver)), source: d.Source}
+	if !d.Source.HasAgent() {
+		key.types = rdma.Join(p.Prospect(&d.Target).Types)
+	}
+	into := g.groups[key]
+	if into == nil {
+		into = &group{first: d, Group: wire.Group{
+			Standing: policy.Standing{Policy: p.Name, Outcome: outcome}, Model: key.model, Source: d.Source,
+			QPTypes: append([]rdma.QPType{}, p.Prospect(&d.Target).Types...),
+		}}
+		if g.groups == nil {
+			g.groups = map[groupKey]*group{}
+		}
+		g.groups[key] = into
+	}
+	into.QPs += qps
+	if into.last != d {
+		into.last = d
+		if into.Devices++; len(into.Examples) < maxExamples {
+			into.Examples = append(into.Examples, d.Host+"/"+d.Name)
+		}
+	}
+}
+
+// byUrgency orders statuses so that trouble comes first.
+var byUrgency = []policy.Status{policy.Rejected, policy.Unsupported, policy.Pending, policy.Enforced, policy.Exempt, policy.Overridden}
+
+func (g *grouper) list() []wire.Group {
+	list := make([]wire.Group, 0, len(g.groups))
+	for key, group := range g.groups {
+		group.Message = sentence(&group.Group, key.policy, group.first.Description, g.present)
+		list = append(list, group.Group)
+	}
+	slices.SortFunc(list, func(a, b wire.Group) int {
+		return cmp.Or(
+			cmp.Compare(a.Policy, b.Policy), slices.Index(byUrgency, a.Status)-slices.Index(byUrgency, b.Status),
+			cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Source, b.Source), cmp.Compare(a.Examples[0], b.Examples[0]))
+	})
+	return list
+}

@@ -1,0 +1,174 @@
+// Package plan predicts what a change will do to the fleet's QPs, and says whether to refuse it. It
+// compares two snapshots with the resolver that the agents use, and does no I/O.
+package plan
+
+import (
+	"slices"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// ForPolicies plans a write. It reports on the policies in written, and on the limits that deleting
+// others changes. The refusal is nil, or an error that carries the plan.
+func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (plan *wire.Plan, refusal *wire.Problem) {
+	p := newPlanner(before, after)
+	var concerned []*policy.Policy
+	for _, name := range slices.Concat(written, deleted) {
+		old, next := before.Policy(name), after.Policy(name)
+		p.concerned[name], p.changed[name] = true, old != next
+		if next != nil {
+			p.addSubject(next.Policy)
+			concerned = append(concerned, next.Policy)
+		}
+		if old != nil && (next == nil || old.DeviceSelector != next.DeviceSelector) {
+			concerned = append(concerned, old.Policy)
+		}
+	}
+	for _, h := range after.Hosts {
+		for _, d := range h.Devices {
+			if slices.ContainsFunc(concerned, func(c *policy.Policy) bool { return c.Selects(&d.Target) }) {
+				p.addDevice(h, d)
+			}
+		}
+	}
+	plan = p.plan()
+	plan.Warnings = append(p.policyWarnings(), plan.Warnings...)
+	if detail := p.refusal(plan); detail != "" {
+		plan.Accepted = false
+		refusal = wire.Unenforceable.Errorf("%s", detail)
+		refusal.Plan = plan
+	}
+	return plan, refusal
+}
+
+// ForDevices plans a change to some devices of one host, and reports on every policy that selects them.
+// Such a change is never refused.
+func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *wire.Plan {
+	p := newPlanner(before, after)
+	for _, next := range after.Policies {
+		p.concerned[next.Name] = true
+		p.addSubject(next.Policy)
+	}
+	h := after.Host(host)
+	for _, name := range devices {
+		p.addDevice(h, h.Device(name))
+	}
+	return p.plan()
+}
+
+// Present groups a policy's QPs as their hosts last reported them.
+func Present(snapshot *fleet.Snapshot, p *policy.Policy) []wire.Group {
+	groups := grouper{present: true}
+	for _, h := range snapshot.Hosts {
+		if _, matches := h.Tally[p.Name]; !matches {
+			continue
+		}
+		for _, d := range h.Devices {
+			for i := range d.Table.Groups {
+				for standing := range d.Table.Groups[i].Standings {
+					if standing.Policy == p.Name && d.Source.HasAgent() {
+						groups.add(p, d, standing.Outcome, d.Table.Groups[i].QPNs.Len())
+					}
+				}
+			}
+		}
+	}
+	return groups.list()
+}
+
+type planner struct {
+	before   *fleet.Snapshot
+	resolver *policy.Resolver
+	// concerned are the policies in the request, and changed those of them that differ.
+	concerned, changed map[string]bool
+	// subjects are the policies that the plan reports on.
+	subjects map[string]*subject
+	devices  []*device
+	pools    map[poolKey]*pool
+
+	groups  grouper
+	changes wire.Changes
+	// These count QPs, for warnings.
+	receivers, unliftable, leftAtMax int
+}
+
+// subject is what the plan has found out about one policy.
+type subject struct {
+	*policy.Policy
+	qps policy.Counts
+	// selected counts devices, withAgent those of them that have one, and able those of these that could enforce it.
+	selected, withAgent, able int
+	// idleUnable are devices that could not enforce it, but have none of its QPs.
+	idleUnable []*fleet.Device
+	cutOff     map[string]bool
+	// matchedOn is the last device on which it matched a QP.
+	matchedOn *fleet.Device
+	matched   bool
+}
+
+func newPlanner(before, after *fleet.Snapshot) *planner {
+	return &planner{
+		before: before, resolver: after.Resolver(), concerned: map[string]bool{}, changed: map[string]bool{},
+		subjects: map[string]*subject{}, pools: map[poolKey]*pool{},
+	}
+}
+
+func (p *planner) addSubject(of *policy.Policy) {
+	p.subjects[of.Name] = &subject{Policy: of, cutOff: map[string]bool{}}
+}
+
+func (p *planner) plan() *wire.Plan {
+	plan := &wire.Plan{Accepted: true, Budgets: p.sharePools()}
+	for _, d := range p.devices {
+		p.predict(d)
+		p.noteProspects(d)
+	}
+	for _, s := range p.subjects {
+		plan.QPs.Add(s.qps)
+		// With nothing else to show, the devices themselves are the reason for a refusal.
+		if s.able == 0 && !s.matched {
+			for _, d := range s.idleUnable {
+				p.groups.add(s.Policy, d, prospect(s.Policy, d), 0)
+			}
+		}
+	}
+	plan.Changes, plan.Groups, plan.Warnings = p.changes, p.groups.list(), p.qpWarnings()
+	return plan
+}
+
+// noteProspects judges the device itself under each subject that selects it.
+func (p *planner) noteProspects(d *device) {
+	for _, selecting := range d.resolver.Policies() {
+		s := p.subjects[selecting.Name]
+		if s == nil {
+			continue
+		}
+		s.selected++
+		outcome, idle := prospect(s.Policy, d.Device), s.matchedOn != d.Device
+		if !d.Source.HasAgent() {
+			if idle {
+				p.groups.add(s.Policy, d.Device, outcome, 0)
+			}
+			continue
+		}
+		s.withAgent++
+		if !d.host.Connected() {
+			s.cutOff[d.host.Name] = true
+		}
+		if !outcome.Status.Refused() {
+			s.able++
+		} else if idle {
+			s.idleUnable = append(s.idleUnable, d.Device)
+		}
+	}
+}
+
+func prospect(p *policy.Policy, d *fleet.Device) policy.Outcome {
+	if d.Source == rdma.Observed {
+		return policy.Outcome{Status: policy.Unsupported, Reason: policy.ObserveOnly}
+	}
+	return p.Prospect(&d.Target).Outcome
+}

@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"slices"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// device is a device that the change bears on.
+type device struct {
+	*fleet.Device
+	host     *fleet.Host
+	traits   policy.Traits
+	resolver *policy.DeviceResolver
+	// claims holds the place in its pool of each group that draws on a budget.
+	claims map[*wire.QPGroup]claim
+}
+
+func (p *planner) addDevice(h *fleet.Host, d *fleet.Device) {
+	if d.Missing {
+		return
+	}
+	resolve := p.resolver.For
+	if !d.Source.HasAgent() {
+		resolve = p.resolver.Supposing
+	}
+	p.devices = append(p.devices, &device{Device: d, host: h, traits: policy.TraitsOf(d.Description.Driver), resolver: resolve(&d.Target)})
+}
+
+// forecast is what is expected of some QPs of one group.
+type forecast struct {
+	group      *wire.QPGroup
+	qps        int
+	resolution *policy.Resolution
+	has        policy.Holding
+	// will is the setting that they end up with.
+	will policy.Setting
+	policy.Result
+}
+
+// predict follows the agent's steps on one device, for groups of QPs at a time.
+func (p *planner) predict(d *device) {
+	forecasts := make([]forecast, len(d.Table.Groups))
+	for i := range forecasts {
+		forecasts[i] = p.forecast(d, &d.Table.Groups[i])
+	}
+	if limit := d.Description.Capabilities.RateLimit; limit != nil && limit.Slots != nil && d.Source == rdma.Simulated {
+		if d.traits.Shapers {
+			forecasts = rationShapers(forecasts, int(*limit.Slots), d.Table)
+		} else if d.traits.RateTable {
+			rationTable(forecasts, policy.NewRateTable(limit.Slots), d.traits)
+		}
+	}
+	for i := range forecasts {
+		p.record(d, &forecasts[i])
+	}
+}
+
+func (p *planner) forecast(d *device, group *wire.QPGroup) forecast {
+	f := forecast{group: group, qps: group.QPNs.Len(), resolution: d.resolver.Resolve(group.Class), has: p.holding(&group.Shaper)}
+	if f.resolution.Budget != nil {
+		f.Share, f.Overcommitted = p.share(d, group, f.resolution)
+	}
+	f.will = f.resolution.Goal(f.has, f.Share, d.traits)
+	f.Outcome = f.will.Reached()
+	carried, _ := f.resolution.Carried(f.Share)
+	waits := carried != nil && !d.traits.Active(group.State) || f.will.Limit != f.has.Limit && !d.traits.Settable(group.State)
+	if waits && d.Source.HasAgent() {
+		f.Outcome, f.will = policy.Outcome{Status: policy.Pending, Reason: policy.QPState}, f.has.Setting
+	}
+	return f
+}
+
+// holding rebuilds what the agent knows of a QP. Reports leave bursts out, so those are the policy's.
+func (p *planner) holding(shaper *policy.Shaper) policy.Holding {
+	has := policy.Holding{
+		Setting:     policy.Setting{Limit: rdma.Limit{RateKbps: uint32(shaper.AppliedKbps)}, Policy: shaper.AppliedPolicy},
+		Application: rdma.Limit{RateKbps: uint32(shaper.ApplicationKbps)},
+	}
+	has.Lifted = has.Policy == "" && shaper.AppliedKbps != 0 && shaper.ApplicationKbps == 0
+	if has.Policy != "" {
+		if applied := p.before.Policy(has.Policy); applied != nil {
+			has.Limit.MaxBurstBytes, has.Limit.TypicalPacketBytes = applied.MaxBurstBytes, applied.TypicalPacketBytes
+		}
+	}
+	return has
+}
+
+// rationShapers hands out the free shapers in the order of QP numbers, and splits a group where they run out.
+func rationShapers(forecasts []forecast, free int, table *wire.QPTable) []forecast {
+	needs := func(f *forecast) bool { return f.has.Limit.RateKbps == 0 && f.will.Limit.RateKbps != 0 }
+	wanted := 0
+	for i := range forecasts {
+		if f := &forecasts[i]; needs(f) {
+			wanted += f.qps
+		} else if f.has.Limit.RateKbps != 0 {
+			free -= f.qps
+		}
+	}
+	if wanted <= free {
+		return forecasts
+	}
+	denied := map[*wire.QPGroup]int{}
+	for i := range forecasts {
+		if needs(&forecasts[i]) {
+			denied[forecasts[i].group] = 0
+		}
+	}
+	for _, run := range table.Runs(func(group *wire.QPGroup) bool { _, asks := denied[group]; return asks }) {
+		given := min(max(free, 0), int(run.Count))
+		free -= given
+		denied[run.Group] += int(run.Count) - given
+	}
+	for i := range len(forecasts) {
+		if without := forecasts[i]; denied[without.group] > 0 {
+			without.qps, without.will = denied[without.group], without.has.Setting
+			without.Outcome = policy.Outcome{Status: policy.Rejected, Reason: policy.NoShaper}
+			forecasts[i].qps -= without.qps
+			forecasts = append(forecasts, without)
+		}
+	}
+	return slices.DeleteFunc(forecasts, func(f forecast) bool { return f.qps == 0 })
+}
+
+// rationTable makes the forecasts' moves in a rate table, and marks those that do not fit.
+func rationTable(forecasts []forecast, table *policy.RateTable, traits policy.Traits) {
+	var moves policy.Moves[*forecast]
+	for i := range forecasts {
+		f := &forecasts[i]
+		table.Make(policy.Move{To: f.has.Limit, QPs: f.qps})
+		if f.will.Limit != f.has.Limit {
+			moves.Add(policy.Move{From: f.has.Limit, To: f.will.Limit, QPs: f.qps}, f)
+		}
+	}
+	move := func(f *forecast) { table.Make(policy.Move{From: f.has.Limit, To: f.will.Limit, QPs: f.qps}) }
+	for _, f := range moves.Arrange(table, move) {
+		f.Outcome = policy.Outcome{Status: policy.Rejected, Reason: policy.RateTableFull}
+		f.will = f.resolution.Fallback(f.has, traits, table)
+		move(f)
+	}
+}
+
+// record counts a forecast, if the change has to do with it.
+func (p *planner) record(d *device, f *forecast) {
+	named := func(v policy.Verdict) bool { return p.concerned[v.Policy.Name] }
+	if !slices.ContainsFunc(f.resolution.Caps, named) && !slices.ContainsFunc(f.resolution.Budgets, named) && !p.concernedBefore(f.group) {
+		return
+	}
+	var expected wire.QPGroup
+	expected.Shaper, expected.Others = f.resolution.Report(f.Result)
+	for standing := range expected.Standings {
+		if s := p.subjects[standing.Policy]; s != nil {
+			s.matchedOn = d.Device
+			p.groups.add(s.Policy, d.Device, standing.Outcome, f.qps)
+			if d.Source.HasAgent() {
+				s.matched = true
+				s.qps.Count(standing.Outcome, f.qps)
+			}
+		}
+	}
+	if d.Source.HasAgent() {
+		p.recordChange(d, f)
+	}
+}
+
+func (p *planner) concernedBefore(group *wire.QPGroup) bool {
+	for standing := range group.Standings {
+		if p.concerned[standing.Policy] {
+			return true
+		}
+	}
+	return p.concerned[group.Shaper.AppliedPolicy]
+}
+
+func (p *planner) recordChange(d *device, f *forecast) {
+	limited := func(s policy.Setting) bool { return s.Limit.RateKbps != 0 && !s.Lifted }
+	had, will := f.has.Limit.RateKbps, f.will.Limit.RateKbps
+	switch {
+	case limited(f.has.Setting) && !limited(f.will):
+		p.changes.Lifted += f.qps
+	case !limited(f.will):
+	case !limited(f.has.Setting) || will < had:
+		p.changes.Lowered += f.qps
+	case will > had:
+		p.changes.Raised += f.qps
+	}
+	if f.group.Receivers && p.subjects[f.will.Policy] != nil {
+		p.receivers += f.qps
+	}
+	if caps := &d.Description.Capabilities; d.traits.Shapers && caps.LinkKbps != nil && caps.RateLimit != nil && caps.RateLimit.MaxKbps < *caps.LinkKbps {
+		if f.will.Lifted && !f.has.Lifted {
+			p.leftAtMax += f.qps
+		} else if had == 0 && will != 0 {
+			p.unliftable += f.qps
+		}
+	}
+}

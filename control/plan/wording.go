@@ -1,0 +1,202 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// Count spells a number of things.
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// sentence says what becomes of a group, why, and what to do.
+func sentence(g *wire.Group, p *policy.Policy, device rdma.Device, present bool) string {
+	examples := strings.Join(g.Examples, ", ")
+	if g.Devices > len(g.Examples) {
+		examples += ", ..."
+	}
+	kind := g.Model + " device"
+	if !g.Source.HasAgent() {
+		kind = string(g.Source) + " " + kind
+	}
+	who := fmt.Sprintf("%s (%s)", Count(g.Devices, kind), examples)
+	if g.QPs > 0 {
+		who = Count(g.QPs, "QP") + " on " + who
+	}
+	return who + ": " + Describe(g.Outcome, p, device, tenseOf(g, present)) + "."
+}
+
+// Tense is whether an outcome holds, is expected, or needs an agent that the device lacks.
+type Tense string
+
+// The tenses, as they stand before "limited".
+const (
+	Is      Tense = ""
+	Will    Tense = "will be "
+	CouldBe Tense = "could be "
+)
+
+func tenseOf(g *wire.Group, present bool) Tense {
+	switch {
+	case !g.Source.HasAgent():
+		return CouldBe
+	case present:
+		return Is
+	}
+	return Will
+}
+
+// Describe puts a policy's outcome on a device into words, with what to do about a refusal.
+func Describe(outcome policy.Outcome, p *policy.Policy, device rdma.Device, tense Tense) string {
+	limit := device.Capabilities.RateLimit
+	if limit == nil {
+		limit = &rdma.RateLimit{}
+	}
+	switch outcome.Reason {
+	case policy.Clamped:
+		return fmt.Sprintf("%slimited to %s, the nearest to %s that the device takes", tense, min(max(p.Kbps, limit.MinKbps), limit.MaxKbps), p.Rate)
+	case policy.ApplicationLower:
+		return fmt.Sprintf("%sheld below %s by the application's own lower limit", tense, p.Rate)
+	case policy.LiftedToMax:
+		return fmt.Sprintf("%sraised to %s, as the device cannot remove a shaper", tense, limit.MaxKbps)
+	case policy.QPState:
+		return fmt.Sprintf("waiting to reach %s, when the limit is set", policy.TraitsOf(device.Driver).FirstState)
+	case policy.DeviceError:
+		return "the device does not answer, and is being retried"
+	case policy.NoReason:
+	default:
+		return whyNot(outcome.Reason, p, limit)
+	}
+	switch {
+	case outcome.Status == policy.Overridden:
+		return "another policy takes precedence"
+	case outcome.Status == policy.Exempt:
+		return string(tense) + "exempt from other limits"
+	}
+	how := "limited to " + p.Rate + " each"
+	if p.IsBudget() {
+		how = fmt.Sprintf("limited to a share of %s per %s", p.Rate, p.Scope)
+	}
+	if tense == CouldBe {
+		how += ", for " + rdma.Join(p.Prospect(&policy.Target{Device: device}).Types) + " QPs"
+	}
+	return string(tense) + how
+}
+
+func whyNot(reason policy.Reason, p *policy.Policy, limit *rdma.RateLimit) string {
+	switch reason {
+	case policy.NoRateLimitSupport:
+		return "the device cannot limit any QP; leave it out with device_selector"
+	case policy.QPType:
+		if len(limit.QPTypes) == 0 {
+			return "the device limits no type of QP; leave it out with device_selector"
+		}
+		return fmt.Sprintf("the device limits only %s QPs; select those with type in qp_selector, or leave it out with device_selector", rdma.Join(limit.QPTypes))
+	case policy.BurstUnsupported:
+		return "the device cannot set a burst or packet size; drop max_burst_bytes and typical_packet_bytes, or leave it out with device_selector"
+	case policy.KernelOwned:
+		return "the kernel owns the QP, and no process can modify it; leave it out with qp_selector"
+	case policy.CapabilitiesUnknown:
+		return "what the device can pace is unknown; import the output of ibv_devinfo -v, or declare its rate_limit"
+	case policy.ObserveOnly:
+		return "the device is only observed, as nothing on its host can set a rate; leave it out with device_selector"
+	case policy.BelowMin:
+		return fmt.Sprintf("%s is below the device's minimum of %s; raise the rate, or set clamp", p.Rate, limit.MinKbps)
+	case policy.AboveMax:
+		return fmt.Sprintf("%s is above the device's maximum of %s; lower the rate, or set clamp", p.Rate, limit.MaxKbps)
+	case policy.RateTableFull:
+		return "the device's rate table is full, but for one entry that is kept for changes; use a rate that it has already, or fewer distinct rates"
+	case policy.NoShaper:
+		return "the device has no shaper left; limit fewer QPs there, or destroy some that hold one"
+	case policy.NotShaping:
+		return "the device confirmed the limit but sends more than it; reset the device, and report it to its vendor"
+	case policy.BudgetTooSmall:
+		return fmt.Sprintf("the budget is less than its QPs' minimum of %s each; raise the rate, or select fewer QPs", limit.MinKbps)
+	default:
+		return string(reason)
+	}
+}
+
+func (p *planner) sortedSubjects() []*subject {
+	return slices.SortedFunc(maps.Values(p.subjects), func(a, b *subject) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// maxReasons keeps a refusal readable. The plan has them all.
+const maxReasons = 4
+
+// refusal says why the write must be refused, or is "".
+func (p *planner) refusal(plan *wire.Plan) string {
+	var refused []string
+	for _, s := range p.sortedSubjects() {
+		if p.changed[s.Name] && !s.AllowPartial && (s.qps.Unsupported+s.qps.Rejected > 0 || s.withAgent > 0 && s.able == 0) {
+			refused = append(refused, s.Name)
+		}
+	}
+	if len(refused) == 0 {
+		return ""
+	}
+	s := p.subjects[refused[0]]
+	parts := []string{fmt.Sprintf("policy %q cannot be enforced on %d of the %s that it would win.", s.Name, s.qps.Unsupported+s.qps.Rejected, Count(s.qps.Won(), "QP"))}
+	if s.qps.Unsupported+s.qps.Rejected == 0 {
+		parts[0] = fmt.Sprintf("policy %q cannot be enforced on any QP of the %s that it selects.", s.Name, Count(s.withAgent, "device"))
+	}
+	for _, g := range plan.Groups {
+		if g.Policy == s.Name && g.Status.Refused() && g.Source.HasAgent() && len(parts) <= maxReasons {
+			parts = append(parts, g.Message)
+		}
+	}
+	if len(refused) > 1 {
+		parts = append(parts, fmt.Sprintf("Also refused: %.300s.", strings.Join(refused[1:], ", ")))
+	}
+	return strings.Join(append(parts, "Nothing was stored. Narrow a selector, set clamp for a rate out of range, or set allow_partial to limit only the QPs that can be."), " ")
+}
+
+func (p *planner) policyWarnings() []string {
+	warnings := []string{}
+	for _, s := range p.sortedSubjects() {
+		warn := func(format string, args ...any) {
+			warnings = append(warnings, fmt.Sprintf("policy %q ", s.Name)+fmt.Sprintf(format, args...))
+		}
+		switch {
+		case s.selected == 0:
+			warn("selects no device: check device_selector. It will apply to devices that appear later.")
+		case s.withAgent == 0:
+			warn("selects only devices with no agent, so nothing enforces it yet.")
+		case !s.matched:
+			warn("matches no QP: check qp_selector. It will apply to QPs that appear later.")
+		case s.qps.Won() == 0:
+			warn("wins no QP, as other policies take precedence on all %d: raise its priority if it should.", s.qps.Overridden)
+		}
+		if n := len(s.idleUnable); n > 0 && s.able > 0 {
+			warn("also selects %s that could not enforce it, such as %s/%s. None of its QPs is there now.", Count(n, "device"), s.idleUnable[0].Host, s.idleUnable[0].Name)
+		}
+		if n := len(s.cutOff); n > 0 {
+			warn("selects %s that cannot be reached, and will get it only on reconnecting.", Count(n, "host"))
+		}
+	}
+	return warnings
+}
+
+func (p *planner) qpWarnings() []string {
+	warnings := []string{}
+	warn := func(qps int, format string) {
+		if qps > 0 {
+			warnings = append(warnings, fmt.Sprintf(format, Count(qps, "QP")))
+		}
+	}
+	warn(p.changes.Raised, "this raises the limit of %s above what is in force now.")
+	warn(p.receivers, "%s mostly receive, and a limit slows only what a QP transmits. To slow READs, limit the responder: the peer's QP.")
+	warn(p.unliftable, "the limit on %s cannot be fully lifted later: bnxt_re keeps a shaper until the QP is reset, and its maximum is below the link's speed.")
+	warn(p.leftAtMax, "the limit on %s cannot be fully lifted: bnxt_re keeps a shaper until the QP is reset, and its maximum is below the link's speed.")
+	return warnings
+}

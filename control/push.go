@@ -1,0 +1,76 @@
+package control
+
+import (
+	"context"
+	"maps"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// push keeps a host told of its policies, labels and grants. A host that reads slowly only skips versions.
+func (s *Service) push(ctx context.Context, ss *session, told *pusher) error {
+	for {
+		snapshot := s.mirror.latest().Snapshot
+		if ss.caller.revoked(snapshot) {
+			return errRevoked
+		}
+		if push := told.next(snapshot, ss.Host); push != nil {
+			if err := ss.link.Send(ctx, push); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-ss.woken:
+		}
+	}
+}
+
+// pusher remembers what one stream's host holds.
+type pusher struct {
+	digest string
+	// known is set once policies and grants are those that the host has.
+	known    bool
+	policies []*fleet.Policy
+	grants   map[string]policy.Grant
+}
+
+// next returns what the host has yet to be told, or nil.
+func (p *pusher) next(snapshot *fleet.Snapshot, host string) *wire.Push {
+	h := snapshot.Host(host)
+	// A database that has never held a policy is more likely lost than meant to lift every limit.
+	if h == nil || snapshot.Position.Revision == 0 {
+		return nil
+	}
+	push := &wire.Push{Digest: h.DesiredDigest, Labels: h.Overrides, Grants: snapshot.Grants(host)}
+	if push.Digest != p.digest {
+		push.Whole = !p.known
+		push.Policies, push.Removed = difference(p.policies, h.Desired)
+	} else if p.known && maps.Equal(p.grants, push.Grants) {
+		return nil
+	}
+	*p = pusher{digest: push.Digest, known: true, policies: h.Desired, grants: push.Grants}
+	return push
+}
+
+// difference compares two lists that are sorted by name.
+func difference(had, has []*fleet.Policy) (changed []wire.PushedPolicy, removed []string) {
+	for _, p := range has {
+		for ; len(had) > 0 && had[0].Name < p.Name; had = had[1:] {
+			removed = append(removed, had[0].Name)
+		}
+		if len(had) == 0 || had[0] != p {
+			changed = append(changed, wire.PushedPolicy{Spec: p.Spec, Revision: p.Revision})
+		}
+		if len(had) > 0 && had[0].Name == p.Name {
+			had = had[1:]
+		}
+	}
+	for _, p := range had {
+		removed = append(removed, p.Name)
+	}
+	return changed, removed
+}

@@ -1,0 +1,117 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// reportReader turns one stream's reports into rows. The stream holds the host's lease, so nothing
+// else changes what it remembers of them.
+type reportReader struct {
+	lease   store.Lease
+	source  rdma.Source
+	tables  *tableCache
+	devices map[string]*watchedDevice
+	// greeted is set, and digest and budgets are those stored, once a report has been read.
+	greeted bool
+	digest  string
+	budgets []byte
+}
+
+func (s *Service) newReportReader(ctx context.Context, lease store.Lease, source rdma.Source) (*reportReader, error) {
+	snapshot, err := s.mirror.fresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ledgers, err := s.store.Ledgers(ctx, []string{lease.Host})
+	if err != nil {
+		return nil, err
+	}
+	r := &reportReader{lease: lease, source: source, tables: &s.mirror.tables, devices: map[string]*watchedDevice{}}
+	if h := snapshot.Host(lease.Host); h != nil {
+		for _, d := range h.Devices {
+			r.devices[d.Name] = &watchedDevice{Device: d.Device}
+		}
+	}
+	for _, ledger := range ledgers {
+		if d := r.devices[ledger.Name]; d != nil {
+			d.ledger = ledger.Data
+		}
+	}
+	return r, nil
+}
+
+func (r *reportReader) read(report *wire.Report, now time.Time) (*store.Observation, error) {
+	o := &store.Observation{Lease: r.lease}
+	for i := range report.Devices {
+		if err := r.readDevice(&report.Devices[i], o, now); err != nil {
+			return nil, fmt.Errorf("device %.80q: %w", report.Devices[i].Name, err)
+		}
+	}
+	for name, d := range r.devices {
+		gone := slices.Contains(report.Gone, name) || !r.greeted && !d.described
+		if gone && d.Source.HasAgent() && !d.Missing {
+			d.vanish(now)
+			o.Devices = append(o.Devices, d.Device)
+			o.QPs = append(o.QPs, store.Blob{DeviceKey: d.DeviceKey, Data: wire.Encode(wire.QPTable{})})
+		}
+	}
+	var budgets []byte
+	if len(report.Budgets) > 0 {
+		budgets = wire.Encode(report.Budgets)
+	}
+	if !r.greeted || report.Digest != r.digest || report.Held != nil || !bytes.Equal(budgets, r.budgets) || len(o.Devices)+len(o.QPs) > 0 {
+		o.Ack = &store.Ack{Digest: report.Digest, Budgets: budgets}
+		if report.Held != nil {
+			o.Ack.Held = new(strings.Join(*report.Held, ","))
+		}
+	}
+	r.greeted, r.digest, r.budgets = true, report.Digest, budgets
+	return o, nil
+}
+
+func (r *reportReader) readDevice(news *wire.DeviceReport, o *store.Observation, now time.Time) error {
+	key := store.DeviceKey{Host: r.lease.Host, Name: news.Name}
+	d := r.devices[news.Name]
+	switch {
+	case (d == nil || !d.described) && (news.Description == nil || news.QPs == nil):
+		return errors.New("its first report lacks its description or its QPs")
+	case d == nil && len(r.devices) >= 2*wire.MaxDevicesPerHost:
+		return errors.New("the host has had too many devices: delete those that are missing")
+	case d == nil:
+		d = &watchedDevice{Device: store.Device{DeviceKey: key}}
+		r.devices[news.Name] = d
+	}
+	if news.Description != nil {
+		d.describe(*news.Description, r.source, now)
+	}
+	if news.QPs != nil {
+		table, err := wire.DecodeQPTable(news.QPs)
+		if err != nil {
+			return err
+		}
+		d.inspect(table, now)
+		o.QPs = append(o.QPs, store.Blob{DeviceKey: key, Data: news.QPs})
+		r.tables.offer(o.QPs[len(o.QPs)-1], table)
+	}
+	if sample := news.Sample; sample != nil {
+		if err := d.count(sample, now); err != nil {
+			return err
+		}
+		o.Counters = append(o.Counters, store.Blob{DeviceKey: key, Data: d.ledger})
+		o.Traffic = append(o.Traffic, store.Blob{DeviceKey: key, Data: sample.Traffic})
+	}
+	if d.changed {
+		o.Devices, d.changed = append(o.Devices, d.Device), false
+	}
+	return nil
+}

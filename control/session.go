@@ -1,0 +1,232 @@
+package control
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// Link is a host's stream. Receive and Send are called from a goroutine each.
+type Link interface {
+	Receive(context.Context) (*wire.Report, error)
+	Send(context.Context, *wire.Push) error
+	// LastHeard is when the host last showed that it is alive.
+	LastHeard() time.Time
+}
+
+const (
+	renewInterval  = 2 * time.Second
+	releaseTimeout = 3 * time.Second
+)
+
+// ErrBadReport ends the stream of a host that sent what cannot be stored.
+var ErrBadReport = errors.New("bad report")
+
+var (
+	errRevoked = errors.New("the token has been revoked")
+	errSilent  = errors.New("the host has been silent for as long as its lease")
+)
+
+// session is one stream of one host.
+type session struct {
+	store.Lease
+	caller Caller
+	link   Link
+	woken  chan struct{}
+	end    context.CancelCauseFunc
+}
+
+// Serve runs a host's stream, and returns why it ended.
+func (s *Service) Serve(ctx context.Context, caller Caller, host string, link Link) error {
+	ctx, stop := s.WhileAvailable(ctx)
+	defer stop()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	ss := &session{Lease: store.Lease{Host: host, Connection: rand.Text()}, caller: caller, link: link, woken: make(chan struct{}, 1), end: end}
+	if !s.sessions.open.enter() {
+		return errDraining
+	}
+	defer s.sessions.open.leave()
+	defer context.AfterFunc(s.draining, func() { end(errDraining) })()
+	end(s.serve(ctx, ss))
+	return context.Cause(ctx)
+}
+
+func (s *Service) serve(ctx context.Context, ss *session) error {
+	greeting, cancel := context.WithTimeout(ctx, wire.Lease)
+	report, err := receive(greeting, ss.link)
+	cancel()
+	if err != nil {
+		return err
+	}
+	if report.Hello == nil || report.Held == nil {
+		return fmt.Errorf("%w: the first has no hello", ErrBadReport)
+	}
+	err = s.recorder.record(ctx, &store.Observation{Lease: ss.Lease, Hello: report.Hello})
+	if !errors.Is(err, errFenced) {
+		defer s.release(ctx, ss)
+	}
+	if err != nil {
+		return err
+	}
+	s.sessions.add(ss)
+	defer s.sessions.remove(ss)
+	reader, err := s.newReportReader(ctx, ss.Lease, report.Hello.Source)
+	if err != nil {
+		return err
+	}
+	if err := s.record(ctx, reader, report); err != nil {
+		return err
+	}
+	// Which policies a host gets depends on its devices, so they must be in the snapshot before the first push.
+	if _, err := s.mirror.fresh(ctx); err != nil {
+		return err
+	}
+	s.log.Debug("host connected", "host", ss.Host)
+	var pushing sync.WaitGroup
+	defer pushing.Wait()
+	told := &pusher{digest: report.Digest}
+	pushing.Go(func() { ss.end(s.push(ctx, ss, told)) })
+	for err == nil {
+		if report, err = receive(ctx, ss.link); err == nil {
+			err = s.record(ctx, reader, report)
+		}
+	}
+	ss.end(err)
+	return err
+}
+
+func receive(ctx context.Context, link Link) (*wire.Report, error) {
+	report, err := link.Receive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := report.Check(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadReport, err)
+	}
+	return report, nil
+}
+
+func (s *Service) record(ctx context.Context, reader *reportReader, report *wire.Report) error {
+	observation, err := reader.read(report, time.Now().UTC())
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrBadReport, err)
+	}
+	return s.recorder.record(ctx, observation)
+}
+
+// release gives up the lease, so that the host shows as cut off at once. If that fails, it lapses.
+func (s *Service) release(ctx context.Context, ss *session) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	_ = s.recorder.record(ctx, &store.Observation{Lease: ss.Lease, Release: true})
+}
+
+// renewLeases extends those of the hosts that are heard from, and ends the streams that have lost theirs.
+func (s *Service) renewLeases(ctx context.Context) error {
+	var leases []store.Heard
+	byConnection := map[string]*session{}
+	for _, ss := range s.sessions.all() {
+		if silence := time.Since(ss.link.LastHeard()); silence > wire.Lease {
+			ss.end(errSilent)
+		} else {
+			leases, byConnection[ss.Connection] = append(leases, store.Heard{Lease: ss.Lease, Ago: silence}), ss
+		}
+	}
+	if len(leases) == 0 {
+		return nil
+	}
+	renewed, err := s.store.Renew(ctx, leases)
+	if err != nil {
+		return err
+	}
+	for _, connection := range renewed {
+		delete(byConnection, connection)
+	}
+	for _, ss := range byConnection {
+		ss.end(errFenced)
+	}
+	return nil
+}
+
+// sessions are the streams that hold a lease, or did until a moment ago.
+type sessions struct {
+	open gate
+	mu   sync.Mutex
+	live map[*session]bool
+}
+
+func (r *sessions) add(ss *session) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.live == nil {
+		r.live = map[*session]bool{}
+	}
+	r.live[ss] = true
+}
+
+func (r *sessions) remove(ss *session) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.live, ss)
+}
+
+func (r *sessions) all() []*session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := make([]*session, 0, len(r.live))
+	for ss := range r.live {
+		all = append(all, ss)
+	}
+	return all
+}
+
+// wake rouses the sessions for which a new snapshot has news.
+func (r *sessions) wake(before, after *fleet.Snapshot) {
+	news := after.News(before)
+	if len(news) == 0 && before.Position.Version == after.Position.Version {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for ss := range r.live {
+		if news[ss.Host] || ss.caller.revoked(after) {
+			signal(ss.woken)
+		}
+	}
+}
+
+func (r *sessions) close() { r.open.close() }
+
+// gate counts work in progress, and once closed admits no more.
+type gate struct {
+	mu     sync.Mutex
+	closed bool
+	inside sync.WaitGroup
+}
+
+func (g *gate) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.closed {
+		g.inside.Add(1)
+	}
+	return !g.closed
+}
+
+func (g *gate) leave() { g.inside.Done() }
+
+// close returns once all who entered have left.
+func (g *gate) close() {
+	g.mu.Lock()
+	g.closed = true
+	g.mu.Unlock()
+	g.inside.Wait()
+}

@@ -1,0 +1,45 @@
+package control
+
+import (
+	"bytes"
+	"sync"
+
+	"qpacer/control/fleet"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// tableCache hands a QP table that a session has decoded to the mirror, which would otherwise decode
+// the same bytes again when it reads them back. It holds one table a device at most.
+type tableCache struct {
+	mu     sync.Mutex
+	tables map[store.DeviceKey]cachedTable
+}
+
+type cachedTable struct {
+	data  []byte
+	table *wire.QPTable
+}
+
+func (c *tableCache) offer(blob store.Blob, table *wire.QPTable) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.tables == nil {
+		c.tables = map[store.DeviceKey]cachedTable{}
+	}
+	c.tables[blob.DeviceKey] = cachedTable{blob.Data, table}
+}
+
+func (c *tableCache) decode(blob store.Blob) (*wire.QPTable, error) {
+	c.mu.Lock()
+	cached := c.tables[blob.DeviceKey]
+	hit := cached.table != nil && bytes.Equal(cached.data, blob.Data)
+	if hit {
+		delete(c.tables, blob.DeviceKey)
+	}
+	c.mu.Unlock()
+	if hit {
+		return cached.table, nil
+	}
+	return fleet.DecodeTable(blob)
+}

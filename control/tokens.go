@@ -1,0 +1,135 @@
+package control
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"qpacer/control/fleet"
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// The actors that no stored token can be named after.
+const (
+	AdminActor  = "admin"
+	SystemActor = "qpacer"
+)
+
+// MaxTokens is how many tokens can be stored.
+const MaxTokens = 10_000
+
+// NewSecret returns a token with 130 random bits, which is why one round of SHA-256 is enough to store it.
+func NewSecret() string { return "qp_" + rand.Text() }
+
+// Caller is who made a request.
+type Caller struct {
+	wire.Identity
+	// stored is the hash of a token that can be revoked, or nil.
+	stored *[sha256.Size]byte
+}
+
+// Identify returns who a secret speaks for. admin is the hash of the replica's own admin token.
+func Identify(snapshot *fleet.Snapshot, admin [sha256.Size]byte, secret string) (Caller, bool) {
+	// Comparing hashes tells a timing attack nothing about the secret.
+	hash := sha256.Sum256([]byte(secret))
+	if hash == admin {
+		return Caller{Identity: wire.Identity{Name: AdminActor, Role: wire.Admin}}, true
+	}
+	if token := snapshot.Token(hash); token != nil {
+		return Caller{Identity: token.Identity, stored: &hash}, true
+	}
+	return Caller{}, false
+}
+
+func (c Caller) revoked(snapshot *fleet.Snapshot) bool {
+	return c.stored != nil && snapshot.Token(*c.stored) == nil
+}
+
+// MayConnectAs reports whether the caller may open this host's stream.
+func (c Caller) MayConnectAs(host string) bool {
+	return c.Role == wire.Admin || c.Role == wire.Agent && slices.ContainsFunc(strings.Split(c.Hosts, ","), func(pattern string) bool {
+		matches, _ := path.Match(strings.TrimSpace(pattern), host)
+		return matches
+	})
+}
+
+var hostsPattern = regexp.MustCompile(`^[A-Za-z0-9._*?\[\]^-]{1,128}$`)
+
+func checkIdentity(id wire.Identity) error {
+	switch err := rdma.CheckName(id.Name); {
+	case err != nil:
+		return fmt.Errorf("name: %w", err)
+	case !slices.Contains(wire.Roles, id.Role):
+		return fmt.Errorf("role: %.40q is not a role: use one of %s", id.Role, rdma.Join(wire.Roles))
+	case id.Role != wire.Agent && id.Hosts != "":
+		return errors.New("hosts: only an agent's token is tied to hosts: leave it out")
+	case id.Role != wire.Agent:
+		return nil
+	case len(id.Hosts) > 4096:
+		return errors.New("hosts: the most is 4096 bytes")
+	}
+	for pattern := range strings.SplitSeq(id.Hosts, ",") {
+		pattern = strings.TrimSpace(pattern)
+		if _, err := path.Match(pattern, ""); err != nil || !hostsPattern.MatchString(pattern) {
+			return errors.New(`hosts: name the hosts that the agent may connect as, with patterns such as "gpu-*" separated by commas, or "*" for any`)
+		}
+	}
+	return nil
+}
+
+// ShowToken returns a stored token, which has no secret to show.
+func ShowToken(token store.Token) wire.Token {
+	return wire.Token{Identity: token.Identity, CreatedAt: token.CreatedAt.UTC()}
+}
+
+func tokenNamed(snapshot *fleet.Snapshot, name string) *wire.Token {
+	if i := slices.IndexFunc(snapshot.Tokens, func(t store.Token) bool { return t.Name == name }); i >= 0 {
+		return new(ShowToken(snapshot.Tokens[i]))
+	}
+	return nil
+}
+
+// CreateToken stores a new token's hash, and returns its secret for the only time.
+func (s *Service) CreateToken(ctx context.Context, w Write, id wire.Identity) (token wire.Token, err error) {
+	if err := checkIdentity(id); err != nil {
+		return token, wire.InvalidRequest.Errorf("%v", err)
+	}
+	secret := NewSecret()
+	hash := sha256.Sum256([]byte(secret))
+	err = s.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
+		if id.Name == AdminActor || id.Name == SystemActor || tokenNamed(before, id.Name) != nil {
+			return wire.Conflict.Errorf("name: %q is taken: choose another", id.Name)
+		}
+		if len(before.Tokens) >= MaxTokens {
+			return wire.InvalidRequest.Errorf("there can be %d tokens at most: revoke some, and give agents' tokens a hosts pattern", MaxTokens)
+		}
+		stored := store.Token{Identity: id, CreatedAt: tx.Now, SHA256: hash[:]}
+		tx.PutToken(stored)
+		token = ShowToken(stored)
+		store.Audit(tx, "token.create", "tokens/"+id.Name, nil, &token)
+		return nil
+	})
+	token.Token = secret
+	return token, err
+}
+
+// DeleteToken revokes a token, which also closes the streams that were opened with it.
+func (s *Service) DeleteToken(ctx context.Context, w Write, name string) error {
+	return s.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
+		token := tokenNamed(before, name)
+		if token == nil {
+			return wire.NotFound.Errorf("there is no token %q: /v1/tokens lists those that can be revoked", name)
+		}
+		tx.DeleteToken(name)
+		store.Audit(tx, "token.delete", "tokens/"+name, token, nil)
+		return nil
+	})
+}

@@ -1,0 +1,148 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+const (
+	// MaxWait is the longest that a request may wait for hosts.
+	MaxWait = 5 * time.Minute
+	// MaxWaiters is how many requests may wait on one replica.
+	MaxWaiters = 1000
+	// rejoinTime is what hosts need to find a replica that has just started, or regained its database.
+	rejoinTime = 5 * time.Second
+)
+
+// Waiter holds one request's answer until the hosts have reported.
+type Waiter struct {
+	service *Service
+	wait    time.Duration
+}
+
+// Waiter reserves a place for a request that may wait so long. Take it before the write, so that a
+// refusal stores nothing, and Close it after.
+func (s *Service) Waiter(wait time.Duration) (*Waiter, error) {
+	w := &Waiter{s, wait}
+	if wait > 0 && s.mirror.waiters.Add(1) > MaxWaiters {
+		w.Close()
+		return nil, wire.RateLimited.Errorf("wait: %d requests are waiting already: try again, or poll without wait", MaxWaiters)
+	}
+	if wait > 0 {
+		signal(s.recorder.hurried)
+	}
+	return w, nil
+}
+
+// Close gives up the place.
+func (w *Waiter) Close() {
+	if w.wait > 0 {
+		w.service.mirror.waiters.Add(-1)
+	}
+}
+
+// until returns the first snapshot, from this one on, in which no report on these policies is awaited;
+// or the last, if the time runs out. Time alone can end the wait for a host that has been lost.
+func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names []string) *fleet.Snapshot {
+	if w.wait == 0 {
+		return snapshot
+	}
+	ctx, cancel := context.WithTimeout(ctx, w.wait)
+	defer cancel()
+	recheck := time.NewTicker(sweepInterval)
+	defer recheck.Stop()
+	for {
+		view := w.service.mirror.latest()
+		if !view.Position.Follows(snapshot.Position) {
+			return snapshot
+		}
+		snapshot = view.Snapshot
+		cutoff := view.now.Add(-wire.Lease)
+		if time.Since(view.since) < rejoinTime {
+			cutoff = time.Time{}
+		}
+		for len(names) > 0 && !snapshot.Awaits(names[0], cutoff) {
+			names = names[1:]
+		}
+		if len(names) == 0 {
+			return snapshot
+		}
+		select {
+		case <-view.superseded:
+		case <-recheck.C:
+		case <-ctx.Done():
+			return snapshot
+		case <-w.service.draining.Done():
+			return snapshot
+		}
+	}
+}
+
+// Policy returns a policy with its status.
+func (w *Waiter) Policy(ctx context.Context, snapshot *fleet.Snapshot, name string) (wire.Policy, error) {
+	if snapshot.Policy(name) != nil {
+		snapshot = w.until(ctx, snapshot, []string{name})
+	}
+	p := snapshot.Policy(name)
+	if p == nil {
+		return wire.Policy{}, NoPolicy(name)
+	}
+	return ShowPolicy(snapshot, p.Policy), nil
+}
+
+// ShowPolicy returns one of a snapshot's policies with its status.
+func ShowPolicy(snapshot *fleet.Snapshot, p *policy.Policy) wire.Policy {
+	return wire.Policy{Spec: p.Spec, Revision: p.Revision, Status: snapshot.Status(p)}
+}
+
+// Answer reports on a write. It cannot fail, as the write is stored whatever happens now.
+func (w *Waiter) Answer(ctx context.Context, outcome *Outcome, dryRun bool) wire.Applied {
+	answer := wire.Applied{Policies: []wire.Policy{}, Deleted: outcome.Deleted, Plan: outcome.Plan}
+	names := slices.Clone(outcome.Deleted)
+	for _, p := range outcome.Policies {
+		answer.Policies, names = append(answer.Policies, wire.Policy{Spec: p.Spec}), append(names, p.Name)
+	}
+	if dryRun {
+		return answer
+	}
+	snapshot, err := w.service.mirror.fresh(ctx)
+	if err == nil {
+		snapshot = w.until(ctx, snapshot, names)
+	} else {
+		snapshot = outcome.after
+	}
+	for i, p := range outcome.Policies {
+		if present := snapshot.Policy(p.Name); present != nil && present.Revision == p.Revision && present.Equal(p.Spec) {
+			answer.Policies[i] = ShowPolicy(snapshot, p)
+			continue
+		}
+		// The status at hand is another revision's, and must not vouch for this one.
+		answer.Policies[i] = wire.Policy{Spec: p.Spec, Revision: p.Revision, Status: &wire.PolicyStatus{State: policy.StateConverging}}
+		answer.Plan.Warnings = append(answer.Plan.Warnings, fmt.Sprintf("policy %q was changed, deleted or expired before the hosts confirmed this revision.", p.Name))
+	}
+	return answer
+}
+
+// AwaitHosts returns the first snapshot in which these hosts are connected and have reported.
+func (s *Service) AwaitHosts(ctx context.Context, names []string) (*fleet.Snapshot, error) {
+	for {
+		view := s.mirror.latest()
+		if !slices.ContainsFunc(names, func(name string) bool {
+			h := view.Host(name)
+			return h == nil || !h.Connected() || h.Digest == nil || view.Position.Revision > 0 && !h.Current()
+		}) {
+			return view.Snapshot, nil
+		}
+		select {
+		case <-view.superseded:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package control
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/control/plan"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+const (
+	// slotsLowPercent of the shapers or table entries in use raises slots_low.
+	slotsLowPercent = 90
+	// Counters are stuck once they have stood still under traffic for two samples and for longer than
+	// bnxt_re's firmware may take to refresh them, which it does each second.
+	stuckSamples = 2
+	stuckAfter   = 1500 * time.Millisecond
+	// changeMemory is how long capabilities_changed stays up.
+	changeMemory = 24 * time.Hour
+	// maxLedgerBytes bounds the counters of a device whose agent keeps inventing names.
+	maxLedgerBytes = 8 << 20
+)
+
+// watchedDevice follows one device's reports, and raises and clears its findings.
+type watchedDevice struct {
+	store.Device
+	// described is set once this stream has described the device, and changed until its row is stored.
+	described, changed bool
+	// ledger is an encoded rdma.Ledger, which is a tenth the size of a decoded one.
+	ledger []byte
+
+	// sent is the transmit counter as of movedAt, and stillFor counts the samples with traffic since.
+	sent     uint64
+	movedAt  time.Time
+	stillFor int
+}
+
+// note raises a finding, or with no detail clears it. The list is shared with snapshots, so it is copied.
+func (d *watchedDevice) note(code wire.FindingCode, now time.Time, detail string) {
+	i := slices.IndexFunc(d.Findings, func(f wire.Finding) bool { return f.Code == code })
+	if i < 0 && detail == "" || i >= 0 && d.Findings[i].Detail == detail {
+		return
+	}
+	finding := wire.Finding{Code: code, Severity: code.Severity(), Since: now, Host: d.Host, Device: d.Name, Detail: detail}
+	d.Findings, d.changed = slices.Clone(d.Findings), true
+	if i >= 0 {
+		finding.Since = d.Findings[i].Since
+		d.Findings = slices.Delete(d.Findings, i, i+1)
+	}
+	if detail != "" {
+		d.Findings = append(d.Findings, finding)
+	}
+}
+
+func (d *watchedDevice) describe(description rdma.Device, source rdma.Source, now time.Time) {
+	old := d.Description
+	if description.Replaces(old) {
+		d.ledger = nil
+	}
+	if change := capabilityChange(old, description); change != "" && d.Source != "" {
+		d.note(wire.CapabilitiesChanged, now, "")
+		d.note(wire.CapabilitiesChanged, now, change+". Check the policies that select it.")
+	}
+	d.note(wire.DeviceMissing, now, "")
+	d.changed = d.changed || d.Missing || d.Source != source || !sameJSON(old, description)
+	d.Description, d.Source, d.Missing, d.described = description, source, false, true
+}
+
+func sameJSON[T any](a, b T) bool {
+	first, _ := json.Marshal(a)
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}
+
+// capabilityChange says what differs between two descriptions. Learning what was unknown is no change.
+func capabilityChange(before, after rdma.Device) string {
+	var changes []string
+	if after.Replaces(before) {
+		changes = append(changes, fmt.Sprintf("the card was replaced: node_guid was %s and is %s", before.NodeGUID, after.NodeGUID))
+	}
+	before.NodeGUID = after.NodeGUID
+	was, is := fieldsOf(before.Over(after).Capabilities), fieldsOf(after.Over(before).Capabilities)
+	for _, name := range slices.Sorted(maps.Keys(is)) {
+		if !bytes.Equal(was[name], is[name]) {
+			changes = append(changes, fmt.Sprintf("%s was %s and is %s", name, was[name], is[name]))
+		}
+	}
+	return strings.Join(changes, "; ")
+}
+
+func fieldsOf(capabilities rdma.Capabilities) (fields map[string]json.RawMessage) {
+	text, _ := json.Marshal(capabilities)
+	_ = json.Unmarshal(text, &fields)
+	return fields
+}
+
+func (d *watchedDevice) vanish(now time.Time) {
+	d.Findings, d.Missing, d.described = nil, true, false
+	d.note(wire.DeviceMissing, now, "the host's agent no longer finds this device. Delete it if it was removed on purpose.")
+}
+
+// inspect looks for trouble among the device's QPs.
+func (d *watchedDevice) inspect(table *wire.QPTable, now time.Time) {
+	var leaking int
+	var example uint32
+	for i := range table.Groups {
+		for standing := range table.Groups[i].Standings {
+			if standing.Reason == policy.NotShaping {
+				leaking, example = leaking+table.Groups[i].QPNs.Len(), table.Groups[i].QPNs[0]
+				break
+			}
+		}
+	}
+	var overLimit, slotsLow string
+	if leaking > 0 {
+		overLimit = fmt.Sprintf("%s sent more than the limit that the device confirmed, such as QP %d. Reset the device, and report it to its vendor.", plan.Count(leaking, "QP"), example)
+	}
+	if limit := d.Description.Capabilities.RateLimit; limit != nil && limit.Slots != nil {
+		what, slots := "shapers", int(*limit.Slots)
+		usable := slots
+		if policy.TraitsOf(d.Description.Driver).RateTable {
+			what, usable = "rate-table entries", slots-1
+		}
+		if used := fleet.SlotsUsed(d.Description.Driver, table); used > 0 && used*100 >= usable*slotsLowPercent {
+			slotsLow = fmt.Sprintf("%d of %d %s are in use. Once they run out, new limits are rejected.", used, slots, what)
+		}
+	}
+	d.note(wire.OverLimit, now, overLimit)
+	d.note(wire.SlotsLow, now, slotsLow)
+}
+
+// count adds a sample to the ledger, and checks the counters against what the QPs sent.
+func (d *watchedDevice) count(sample *wire.Sample, now time.Time) error {
+	sending := false
+	if sample.Traffic != nil {
+		traffic, err := wire.DecodeTraffic(sample.Traffic)
+		if err != nil {
+			return err
+		}
+		sending = slices.ContainsFunc(traffic.Tx, func(tx rdma.Kbps) bool { return tx > 0 })
+	}
+	ledger, err := decodeLedger(d.ledger)
+	if err != nil {
+		return err
+	}
+	ledger.Record(d.Description.Driver, sample.Counters, sample.ResetAt)
+	if d.ledger = wire.Encode(ledger); len(d.ledger) > maxLedgerBytes {
+		return errors.New("it has had too many counters")
+	}
+	d.watchTransmitCounter(sample.Counters, sending, now)
+	return nil
+}
+
+func decodeLedger(data []byte) (*rdma.Ledger, error) {
+	if data == nil {
+		return &rdma.Ledger{}, nil
+	}
+	return wire.Decode[rdma.Ledger](data)
+}
+
+func (d *watchedDevice) watchTransmitCounter(counters rdma.Counters, sending bool, now time.Time) {
+	var sent uint64
+	var counted bool
+	for _, port := range counters.Ports {
+		if bytes, ok := port.Counters["tx_bytes"]; ok {
+			sent, counted = sent+bytes, true
+		}
+	}
+	first := d.movedAt.IsZero()
+	if first || sent != d.sent || !sending || !counted {
+		d.sent, d.movedAt, d.stillFor = sent, now, 0
+		if !first { // one sample says nothing either way
+			d.note(wire.CountersStuck, now, "")
+		}
+		return
+	}
+	if d.stillFor++; d.stillFor >= stuckSamples && now.Sub(d.movedAt) > stuckAfter {
+		d.note(wire.CountersStuck, now, "tx_bytes stands still although QPs are sending. On bnxt_re, the driver may announce another length for the statistics block than firmware expects: update it.")
+	}
+}
