@@ -1,0 +1,105 @@
+package api
+
+import (
+	"net/http"
+	"strconv"
+
+	"qpacer/control"
+	"qpacer/internal/httpx"
+	"qpacer/wire"
+)
+
+// whoami names the caller.
+//
+//	@Summary		Who am I?
+//	@Description	The name and role of the token that the request carries.
+//	@Tags			access
+//	@Security		BearerAuth
+//	@Success		200	{object}	wire.Identity
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/whoami [get]
+func (s *server) whoami(c *call) error { return ok(c, c.caller.Identity, c.Err()) }
+
+// listTokens pages through the stored tokens.
+//
+//	@Summary		List tokens
+//	@Description	By name, without their secrets. A server's own admin token is not stored, and not listed.
+//	@Tags			access
+//	@Security		BearerAuth
+//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor	query		string	false	"The previous page's next"
+//	@Success		200		{object}	wire.List[wire.Token]
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/tokens [get]
+func (s *server) listTokens(c *call) error {
+	page := c.Page("tokens")
+	tokens := make([]wire.Token, len(c.snapshot.Tokens))
+	for i, token := range c.snapshot.Tokens {
+		tokens[i] = control.ShowToken(token)
+	}
+	return ok(c, pageOf(page, tokens, func(t wire.Token) string { return t.Name }), c.Err())
+}
+
+// createToken makes a token.
+//
+//	@Summary		Create a token
+//	@Description	The answer is the only place where its secret is shown. A viewer reads all but tokens and the audit log, an operator
+//	@Description	also writes, an admin does everything, and an agent only opens the stream of the hosts that its pattern names.
+//	@Tags			access
+//	@Security		BearerAuth
+//	@Param			identity	body		wire.Identity	true	"Whom it is for"
+//	@x-example		{"name": "grafana", "role": "viewer"}
+//	@Success		201			{object}	wire.Token
+//	@Failure		400,401,403,409,413,429,503	{object}	wire.Problem
+//	@Router			/v1/tokens [post]
+func (s *server) createToken(c *call) error {
+	identity, err := decode[wire.Identity](c)
+	if err != nil {
+		return err
+	}
+	token, err := s.service.CreateToken(c.ctx, c.realWrite(), identity)
+	if err != nil {
+		return err
+	}
+	return httpx.JSON(c.w, http.StatusCreated, token)
+}
+
+// deleteToken revokes a token.
+//
+//	@Summary		Revoke a token
+//	@Description	It stops working on every replica at once, and the streams that were opened with it are closed.
+//	@Description	The example revokes the token that the POST example creates.
+//	@Tags			access
+//	@Security		BearerAuth
+//	@Param			name	path	string	true	"The token's name"	default(grafana)
+//	@Success		204
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/tokens/{name} [delete]
+func (s *server) deleteToken(c *call) error {
+	name := c.name("name")
+	if err := c.Err(); err != nil {
+		return err
+	}
+	return noContent(c, s.service.DeleteToken(c.ctx, c.realWrite(), name))
+}
+
+// listAudit pages through the changes.
+//
+//	@Summary		List changes
+//	@Description	Newest first: who changed what and when, with the content before and after. Each record is stored with its change, in one transaction.
+//	@Tags			access
+//	@Security		BearerAuth
+//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor	query		string	false	"The previous page's next"
+//	@Success		200		{object}	wire.List[wire.AuditRecord]
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/audit [get]
+func (s *server) listAudit(c *call) error {
+	page := c.Page("audit")
+	below := c.numberAfter(page)
+	if err := c.Err(); err != nil {
+		return err
+	}
+	records, err := s.store.AuditRecords(c.ctx, below, page.Limit+1)
+	return ok(c, httpx.Paged(page, records, func(r wire.AuditRecord) string { return strconv.FormatInt(r.ID, 10) }), err)
+}

@@ -1,0 +1,127 @@
+package api
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+
+	"qpacer/control"
+	"qpacer/control/fleet"
+	"qpacer/internal/httpx"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// call is an authenticated request. Its readers of the path and the query record what is wrong, and
+// Err returns the first of that.
+type call struct {
+	w http.ResponseWriter
+	r *http.Request
+	// ctx also ends if the database is lost.
+	ctx      context.Context
+	snapshot *fleet.Snapshot
+	caller   control.Caller
+	*httpx.Query
+}
+
+// name reads a name from the path.
+func (c *call) name(param string) string {
+	name := chi.URLParam(c.r, param)
+	if err := rdma.CheckName(name); err != nil {
+		c.Refuse(param, "%v", err)
+	}
+	return name
+}
+
+func (c *call) device() store.DeviceKey {
+	return store.DeviceKey{Host: c.name("host"), Name: c.name("device")}
+}
+
+func (c *call) qp() control.QPKey {
+	key, text := c.device(), chi.URLParam(c.r, "qpn")
+	qpn, err := strconv.ParseUint(text, 10, 32)
+	if err != nil {
+		c.Refuse("qpn", "%.40q is not a QP's number: give it in decimal, such as 17", text)
+	}
+	return control.QPKey{DeviceKey: key, QPN: uint32(qpn)}
+}
+
+// write reads dry_run, for the routes that take it.
+func (c *call) write() control.Write {
+	return control.Write{Actor: c.caller.Name, DryRun: c.Bool("dry_run")}
+}
+
+// realWrite is for the routes that do not.
+func (c *call) realWrite() control.Write { return control.Write{Actor: c.caller.Name} }
+
+func (c *call) deviceSelector() policy.DeviceSelector {
+	selector, err := policy.ParseDeviceSelector(c.String("device_selector"))
+	c.Check(err)
+	return selector
+}
+
+// numberAfter reads the cursor of a list that runs from the highest number down.
+func (c *call) numberAfter(page httpx.Page) int64 {
+	if page.After == "" {
+		return math.MaxInt64
+	}
+	number, err := strconv.ParseInt(page.After, 10, 64)
+	if err != nil || number < 0 {
+		c.BadCursor()
+	}
+	return number
+}
+
+// deviceAfter reads the cursor of a list of devices.
+func (c *call) deviceAfter(after string) store.DeviceKey {
+	host, name, ok := strings.Cut(after, "/")
+	if after != "" && !ok {
+		c.BadCursor()
+	}
+	return store.DeviceKey{Host: host, Name: name}
+}
+
+// decode checks the path and the query, and reads the body.
+func decode[T any](c *call) (T, error) {
+	if err := c.Err(); err != nil {
+		return *new(T), err
+	}
+	return httpx.Decode[T](c.w, c.r)
+}
+
+// ok answers 200 with a result, unless getting it failed.
+func ok[T any](c *call, result T, err error) error {
+	if err != nil {
+		return err
+	}
+	return httpx.JSON(c.w, http.StatusOK, result)
+}
+
+// noContent answers 204, unless the request failed.
+func noContent(c *call, err error) error {
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// window returns those of a sorted list's items that make a page, and one more if there is one.
+func window[T any](page httpx.Page, sorted []T, key func(T) string) []T {
+	i, found := slices.BinarySearchFunc(sorted, page.After, func(item T, after string) int { return strings.Compare(key(item), after) })
+	if found && page.After != "" {
+		i++
+	}
+	return sorted[i:min(len(sorted), i+page.Limit+1)]
+}
+
+// pageOf cuts a page from a whole sorted list.
+func pageOf[T any](page httpx.Page, sorted []T, key func(T) string) wire.List[T] {
+	return httpx.Paged(page, window(page, sorted, key), key)
+}

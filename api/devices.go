@@ -1,0 +1,208 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"qpacer/control"
+	"qpacer/internal/httpx"
+	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// foundDevice checks the request, and finds the device that its path names.
+func (c *call) foundDevice() (control.Located, error) {
+	key := c.device()
+	if err := c.Err(); err != nil {
+		return control.Located{}, err
+	}
+	return control.FindDevice(c.snapshot, key)
+}
+
+// listDevices pages through the devices.
+//
+//	@Summary		List devices
+//	@Description	By host and name, with their capabilities. What is unknown is null.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			device_selector	query		string	false	"Only such devices"	default(driver=bnxt_re)
+//	@Param			limit			query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor			query		string	false	"The previous page's next"
+//	@Success		200				{object}	wire.List[wire.Device]
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/devices [get]
+func (s *server) listDevices(c *call) error {
+	selector, page := c.deviceSelector(), c.Page("devices")
+	after := c.deviceAfter(page.After)
+	if err := c.Err(); err != nil {
+		return err
+	}
+	devices, err := s.service.ShowDevices(c.ctx, control.Devices(c.snapshot, selector, after, page.Limit+1))
+	return ok(c, httpx.Paged(page, devices, func(d wire.Device) string { return d.Host + "/" + d.Name }), err)
+}
+
+// getDevice shows one device.
+//
+//	@Summary		Get a device
+//	@Description	With its capabilities. What is unknown is null, rate_limit included.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	path		string	true	"The host"		default(gpu-1)
+//	@Param			device	path		string	true	"The device"	default(bnxt_re0)
+//	@Success		200		{object}	wire.Device
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device} [get]
+func (s *server) getDevice(c *call) error {
+	d, err := c.foundDevice()
+	if err != nil {
+		return err
+	}
+	devices, err := s.service.ShowDevices(c.ctx, []control.Located{d})
+	return ok(c, devices[0], err)
+}
+
+// declareDevice describes a device by hand.
+//
+//	@Summary		Declare a device
+//	@Description	Creates or replaces a device that has no agent, and creates its host. The plan says which of the present policies
+//	@Description	it could enforce, so a dry run answers that for a card that you are thinking of buying.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host		path		string		true	"The host"		default(lab-1)
+//	@Param			device		path		string		true	"The device"	default(bnxt_re1)
+//	@Param			description	body		wire.Device	true	"The device"
+//	@Param			dry_run		query		bool		false	"Store nothing, and answer 200 with the plan"
+//	@x-example		{"driver": "bnxt_re", "model": "bnxt-p7", "labels": {"rack": "r9"}, "capabilities": {"max_qp_wr": 4351, "rate_limit": {"supported": true, "min_kbps": 8000, "max_kbps": 100000000, "qp_types": ["RC"], "burst": false}}}
+//	@Success		200,201		{object}	wire.Device
+//	@Failure		400,401,403,409,413,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device} [put]
+func (s *server) declareDevice(c *call) error {
+	key, w := c.device(), c.write()
+	request, err := decode[wire.Device](c)
+	if err != nil {
+		return err
+	}
+	if request.Name != "" && request.Name != key.Name || request.Host != "" && request.Host != key.Host {
+		return wire.InvalidRequest.Errorf("host, name: the body names another device than the path: leave them out of the body")
+	}
+	request.Name, request.Driver = key.Name, rdma.Driver(strings.ToLower(string(request.Driver)))
+	if limit := request.Capabilities.RateLimit; limit != nil {
+		for i, qpType := range limit.QPTypes {
+			limit.QPTypes[i] = rdma.QPType(strings.ToUpper(string(qpType)))
+		}
+	}
+	device, created, err := s.service.Declare(c.ctx, w, key.Host, request.Device)
+	if err == nil && created && !w.DryRun {
+		return httpx.JSON(c.w, http.StatusCreated, device)
+	}
+	return ok(c, device, err)
+}
+
+// labelDevice changes a device's labels.
+//
+//	@Summary		Label a device
+//	@Description	Sets labels, and with null removes them. They outlast and override the device's own, and stand over its host's.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	path		string				true	"The host"		default(gpu-1)
+//	@Param			device	path		string				true	"The device"	default(bnxt_re0)
+//	@Param			labels	body		wire.LabelChange	true	"The labels to change"
+//	@Param			dry_run	query		bool				false	"Store nothing, and answer with the plan"
+//	@x-example		{"labels": {"rail": "0"}}
+//	@Success		200		{object}	wire.Device
+//	@Failure		400,401,403,404,413,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device} [patch]
+func (s *server) labelDevice(c *call) error {
+	key, w := c.device(), c.write()
+	change, err := decode[wire.LabelChange](c)
+	if err != nil {
+		return err
+	}
+	device, err := s.service.LabelDevice(c.ctx, w, key, change.Labels)
+	return ok(c, device, err)
+}
+
+// deleteDevice forgets a device.
+//
+//	@Summary		Delete a device
+//	@Description	It must not be connected. Its host stays. The example deletes the device that the PUT example declares.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	path	string	true	"The host"		default(lab-1)
+//	@Param			device	path	string	true	"The device"	default(bnxt_re1)
+//	@Success		204
+//	@Failure		400,401,403,404,409,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device} [delete]
+func (s *server) deleteDevice(c *call) error {
+	key := c.device()
+	if err := c.Err(); err != nil {
+		return err
+	}
+	return noContent(c, s.service.DeleteDevice(c.ctx, c.realWrite(), key))
+}
+
+// getCounters shows a device's counters.
+//
+//	@Summary		Get a device's counters
+//	@Description	Under the driver's own names, as totals that wraps and resets do not set back. A counter that the device lacks is
+//	@Description	absent. port_xmit_data and port_rcv_data count units of 4 bytes; xmit_bytes and rcv_bytes give them in bytes.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	path		string	true	"The host"		default(gpu-1)
+//	@Param			device	path		string	true	"The device"	default(bnxt_re0)
+//	@Success		200		{object}	rdma.Counters
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device}/counters [get]
+func (s *server) getCounters(c *call) error {
+	d, err := c.foundDevice()
+	if err != nil {
+		return err
+	}
+	counters, err := s.service.Counters(c.ctx, d.DeviceKey)
+	return ok(c, counters, err)
+}
+
+// queueDepth negotiates an NVMe queue's depth.
+//
+//	@Summary		Work out an NVMe over RDMA queue's depth
+//	@Description	From two devices' stored capabilities. by_capability is min(requested, max_qp_wr / 4 at each end). upstream is what
+//	@Description	Linux picks with the target port at its maximum: 256, or 128 with metadata or an initiator capable of integrity offload.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			initiator	query		string	true	"HOST/DEVICE"	default(gpu-1/bnxt_re0)
+//	@Param			target		query		string	true	"HOST/DEVICE"	default(store-1/mlx5_0)
+//	@Param			requested	query		int		false	"From 16 to 1024"	default(128)
+//	@Param			metadata	query		bool	false	"Whether the target has protection information on"
+//	@Success		200			{object}	rdma.QueueDepth
+//	@Failure		400,401,403,404,422,429,503	{object}	wire.Problem
+//	@Router			/v1/nvme/queue-depth [get]
+func (s *server) queueDepth(c *call) error {
+	keys := []store.DeviceKey{c.deviceParam("initiator"), c.deviceParam("target")}
+	requested, metadata := c.Int("requested", rdma.DefaultQueueDepth, rdma.MinQueueDepth, rdma.MaxQueueDepth), c.Bool("metadata")
+	if err := c.Err(); err != nil {
+		return err
+	}
+	var ends []rdma.Device
+	for _, key := range keys {
+		d, err := control.FindDevice(c.snapshot, key)
+		if err != nil {
+			return err
+		}
+		ends = append(ends, d.Description)
+	}
+	depth, err := rdma.NegotiateDepth(ends[0], ends[1], uint32(requested), metadata)
+	if err != nil {
+		return wire.Unenforceable.Errorf("%v", err)
+	}
+	return ok(c, depth, nil)
+}
+
+func (c *call) deviceParam(param string) store.DeviceKey {
+	text := c.String(param)
+	host, name, _ := strings.Cut(text, "/")
+	if rdma.CheckName(host) != nil || rdma.CheckName(name) != nil {
+		c.Refuse(param, "%.130q does not name a device: write HOST/DEVICE, such as gpu-1/bnxt_re0", text)
+	}
+	return store.DeviceKey{Host: host, Name: name}
+}

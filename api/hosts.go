@@ -1,0 +1,168 @@
+package api
+
+import (
+	"slices"
+	"strings"
+
+	"qpacer/control"
+	"qpacer/control/fleet"
+	"qpacer/internal/httpx"
+	"qpacer/inventory"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// getFleet counts the fleet.
+//
+//	@Summary		Count the fleet
+//	@Description	How many hosts, devices and QPs there are, with or without an agent.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Success		200	{object}	wire.Fleet
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/fleet [get]
+func (s *server) getFleet(c *call) error { return ok(c, c.snapshot.Size(), c.Err()) }
+
+// listFindings shows what is wrong.
+//
+//	@Summary		List what is wrong
+//	@Description	Critical findings first. Each goes when its cause does; capabilities_changed goes after a day.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	query		string	false	"Only this host's"
+//	@Param			code	query		string	false	"Only this kind"	Enums(over_limit, counters_stuck, slots_low, host_disconnected, duplicate_host, device_missing, capabilities_changed)
+//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor	query		string	false	"The previous page's next"
+//	@Success		200		{object}	wire.List[wire.Finding]
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/findings [get]
+func (s *server) listFindings(c *call) error {
+	host, code, page := c.String("host"), wire.FindingCode(strings.ToLower(c.String("code"))), c.Page("findings")
+	if code != "" && !slices.Contains(wire.FindingCodes, code) {
+		c.Refuse("code", "%.40q is not a finding: use one of %s", code, rdma.Join(wire.FindingCodes))
+	}
+	if err := c.Err(); err != nil {
+		return err
+	}
+	findings, err := s.service.Findings(c.ctx, c.snapshot)
+	findings = slices.DeleteFunc(findings, func(f wire.Finding) bool { return host != "" && f.Host != host || code != "" && f.Code != code })
+	return ok(c, pageOf(page, findings, control.FindingKey), err)
+}
+
+// listHosts pages through the hosts.
+//
+//	@Summary		List hosts
+//	@Description	By name. A host is connected while its agent holds a stream, and for at most 15 seconds of silence.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor	query		string	false	"The previous page's next"
+//	@Success		200		{object}	wire.List[wire.Host]
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts [get]
+func (s *server) listHosts(c *call) error {
+	page := c.Page("hosts")
+	if err := c.Err(); err != nil {
+		return err
+	}
+	hosts, err := s.service.ShowHosts(c.ctx, window(page, c.snapshot.Hosts, func(h *fleet.Host) string { return h.Name }))
+	return ok(c, httpx.Paged(page, hosts, func(h wire.Host) string { return h.Name }), err)
+}
+
+// getHost shows one host.
+//
+//	@Summary		Get a host
+//	@Description	Its labels are the operator's over those that its agent reports.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	path		string	true	"The host"	default(gpu-1)
+//	@Success		200		{object}	wire.Host
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host} [get]
+func (s *server) getHost(c *call) error {
+	name := c.name("host")
+	if err := c.Err(); err != nil {
+		return err
+	}
+	h, err := control.FindHost(c.snapshot, name)
+	if err != nil {
+		return err
+	}
+	hosts, err := s.service.ShowHosts(c.ctx, []*fleet.Host{h})
+	return ok(c, hosts[0], err)
+}
+
+// labelHost changes a host's labels.
+//
+//	@Summary		Label a host
+//	@Description	Sets labels, and with null removes them. They outlast and override the host's own. The plan says what that does to its QPs.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	path		string				true	"The host"	default(gpu-1)
+//	@Param			labels	body		wire.LabelChange	true	"The labels to change"
+//	@Param			dry_run	query		bool				false	"Store nothing, and answer with the plan"
+//	@x-example		{"labels": {"tier": "gold", "spare": null}}
+//	@Success		200		{object}	wire.Host
+//	@Failure		400,401,403,404,413,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host} [patch]
+func (s *server) labelHost(c *call) error {
+	name, w := c.name("host"), c.write()
+	change, err := decode[wire.LabelChange](c)
+	if err != nil {
+		return err
+	}
+	host, err := s.service.LabelHost(c.ctx, w, name, change.Labels)
+	return ok(c, host, err)
+}
+
+// deleteHost forgets a host.
+//
+//	@Summary		Delete a host
+//	@Description	With its devices. It must not be connected. Budgets get back what they were charged for it.
+//	@Description	The example deletes the host that the import example creates, so run that first.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Param			host	path	string	true	"The host"	default(lab-2)
+//	@Success		204
+//	@Failure		400,401,403,404,409,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host} [delete]
+func (s *server) deleteHost(c *call) error {
+	name := c.name("host")
+	if err := c.Err(); err != nil {
+		return err
+	}
+	return noContent(c, s.service.DeleteHost(c.ctx, c.realWrite(), name))
+}
+
+// importHost reads a real host's tool output.
+//
+//	@Summary		Import a host's inventory
+//	@Description	The body is the output of ibv_devinfo (best with -v), rdma resource show qp and rdma statistic show, as text or JSON,
+//	@Description	alone or one after another. What it does not say stays unknown, or stays as an earlier import had it.
+//	@Tags			fleet
+//	@Security		BearerAuth
+//	@Accept			plain
+//	@Param			host	path		string	true	"The host, which is created if new"	default(lab-2)
+//	@Param			output	body		string	true	"The tools' output"
+//	@Param			dry_run	query		bool	false	"Store nothing, and answer with the plan"
+//	@x-example		"hca_id: mlx5_0\n  fw_ver: 22.36.1010\n  vendor_id: 0x02c9\n  vendor_part_id: 4125\n  phys_port_cnt: 1\n  max_qp: 131072\n  max_qp_wr: 32768\n  packet_pacing_caps:\n    qp_rate_limit_min: 1kbps\n    qp_rate_limit_max: 100000000kbps\n    supported_qp:\n      SUPPORT_RAW_PACKET\n  port: 1\n    state: PORT_ACTIVE (4)\n    link_layer: Ethernet\n"
+//	@Success		200		{object}	wire.Imported
+//	@Failure		400,401,403,409,413,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/import [post]
+func (s *server) importHost(c *call) error {
+	name, w := c.name("host"), c.write()
+	if err := c.Err(); err != nil {
+		return err
+	}
+	text, err := httpx.Body(c.w, c.r, inventory.MaxInputBytes)
+	if err != nil {
+		return err
+	}
+	found, err := inventory.Read(text)
+	if err != nil {
+		return wire.InvalidRequest.Errorf("%v", err)
+	}
+	imported, err := s.service.Import(c.ctx, w, name, found.Devices, inventory.NameQPTypes)
+	imported.Warnings = append([]string{}, found.Warnings...)
+	return ok(c, imported, err)
+}

@@ -1,0 +1,164 @@
+package api
+
+import (
+	"bufio"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/common/expfmt"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// metrics are those of the replica itself.
+type metrics struct {
+	registry *prometheus.Registry
+	requests *prometheus.CounterVec
+	duration *prometheus.HistogramVec
+}
+
+func newMetrics() *metrics {
+	m := &metrics{
+		registry: prometheus.NewRegistry(),
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "qpacer_http_requests_total", Help: "Requests that this replica has answered."}, []string{"method", "route", "code"}),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "qpacer_http_request_duration_seconds", Help: "How long requests took, waiting for hosts included.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
+		}, []string{"method", "route"}),
+	}
+	m.registry.MustRegister(m.requests, m.duration, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+func (m *metrics) countRequest(method, route string, status int, took time.Duration) {
+	m.requests.WithLabelValues(method, route, strconv.Itoa(status)).Inc()
+	m.duration.WithLabelValues(method, route).Observe(took.Seconds())
+}
+
+// scrape serves Prometheus.
+//
+//	@Summary		Scrape metrics
+//	@Description	In Prometheus' text format, in base units and with no series per QP. Every replica gives the same figures for the fleet.
+//	@Tags			operations
+//	@Security		BearerAuth
+//	@Produce		plain
+//	@Param			counters	query		bool	false	"Include each device's hardware counters, of which a large fleet has very many"	default(true)
+//	@Success		200			{string}	string
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/metrics [get]
+func (s *server) scrape(c *call) error {
+	withCounters := c.Bool("counters") || !c.r.URL.Query().Has("counters")
+	if err := c.Err(); err != nil {
+		return err
+	}
+	findings, err := s.service.Findings(c.ctx, c.snapshot)
+	if err != nil {
+		return err
+	}
+	var ledgers deviceLedgers
+	if withCounters {
+		if ledgers, err = s.liveLedgers(c); err != nil {
+			return err
+		}
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		gauges(out).ofFleet(c.snapshot, findings)
+		for _, p := range c.snapshot.Policies {
+			gauges(out).ofPolicy(p.Policy, c.snapshot.Status(p.Policy))
+		}
+	}))
+	families, err := prometheus.Gatherers{registry, s.metrics.registry}.Gather()
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	out := bufio.NewWriterSize(c.w, 64<<10)
+	for _, family := range families {
+		_, _ = expfmt.MetricFamilyToText(out, family)
+	}
+	ledgers.writeTo(out)
+	_ = out.Flush() // only the client's going away can fail these
+	return nil
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("qpacer_"+name, help, labels, nil)
+}
+
+var (
+	hostsGauge      = describe("hosts", "Hosts, by whether an agent is connected.", "connected")
+	devicesGauge    = describe("devices", "Devices.", "driver", "source")
+	qpsGauge        = describe("qps", "QPs, on devices with or without an agent.")
+	findingsGauge   = describe("findings", "What is wrong with hosts and devices.", "code", "severity")
+	policyQPsGauge  = describe("policy_qps", "QPs that a policy matches, by how it fares on them.", "policy", "status")
+	policyHostGauge = describe("policy_hosts", "Hosts that a policy selects, by whether they have reported its results.", "policy", "state")
+	stateGauge      = describe("policy_state", "1 for the state that a policy is in, and 0 for the others.", "policy", "state")
+	rateGauge       = describe("policy_rate_bytes_per_second", "A policy's rate. An exemption has none.", "policy", "scope")
+	budgetGauge     = describe("budget_bytes_per_second", "A budget's size; with scope device, over all its devices.", "policy")
+	grantedGauge    = describe("budget_granted_bytes_per_second", "How much of a budget is handed out.", "policy")
+	usedGauge       = describe("budget_used_bytes_per_second", "What a budget's QPs send.", "policy")
+	overcommitGauge = describe("budget_overcommit_bytes_per_second", "By how much the limits may exceed a budget.", "policy")
+)
+
+type gauges chan<- prometheus.Metric
+
+func (g gauges) count(desc *prometheus.Desc, n int, labels ...string) {
+	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(n), labels...)
+}
+
+func (g gauges) rate(desc *prometheus.Desc, rate rdma.Kbps, labels ...string) {
+	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(rate.BytesPerSecond()), labels...)
+}
+
+func (g gauges) ofFleet(snapshot *fleet.Snapshot, findings []wire.Finding) {
+	size := snapshot.Size()
+	g.count(hostsGauge, size.HostsConnected, "true")
+	g.count(hostsGauge, size.Hosts-size.HostsConnected, "false")
+	g.count(qpsGauge, size.QPs)
+	devices := map[[2]string]int{}
+	for _, h := range snapshot.Hosts {
+		for _, d := range h.Devices {
+			devices[[2]string{string(d.Description.Driver), string(d.Source)}]++
+		}
+	}
+	for labels, n := range devices {
+		g.count(devicesGauge, n, labels[:]...)
+	}
+	found := map[wire.FindingCode]int{}
+	for _, finding := range findings {
+		found[finding.Code]++
+	}
+	for _, code := range wire.FindingCodes {
+		g.count(findingsGauge, found[code], string(code), string(code.Severity()))
+	}
+}
+
+func (g gauges) ofPolicy(p *policy.Policy, status *wire.PolicyStatus) {
+	for qpStatus, n := range status.QPs.All {
+		g.count(policyQPsGauge, n, p.Name, string(qpStatus))
+	}
+	g.count(policyHostGauge, status.Hosts.Acknowledged, p.Name, "acknowledged")
+	g.count(policyHostGauge, status.Hosts.Waiting, p.Name, "waiting")
+	g.count(policyHostGauge, status.Hosts.Disconnected, p.Name, "disconnected")
+	for _, state := range policy.States {
+		in := 0
+		if state == status.State {
+			in = 1
+		}
+		g.count(stateGauge, in, p.Name, string(state))
+	}
+	if !p.IsExemption() {
+		g.rate(rateGauge, p.Kbps, p.Name, string(p.Scope))
+	}
+	if budget := status.BudgetStatus; budget != nil {
+		g.rate(budgetGauge, budget.BudgetKbps, p.Name)
+		g.rate(grantedGauge, budget.GrantedKbps, p.Name)
+		g.rate(usedGauge, budget.UsedKbps, p.Name)
+		g.rate(overcommitGauge, budget.OvercommitKbps, p.Name)
+	}
+}

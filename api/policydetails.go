@@ -1,0 +1,87 @@
+package api
+
+import (
+	"strconv"
+
+	"qpacer/control"
+	"qpacer/control/plan"
+	"qpacer/internal/httpx"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// policy checks the request, and finds the policy that its path names.
+func (c *call) policy() (*policy.Policy, error) {
+	name := c.name("name")
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	if p := c.snapshot.Policy(name); p != nil {
+		return p.Policy, nil
+	}
+	return nil, control.NoPolicy(name)
+}
+
+// listGroups says why a policy's QPs are as they are.
+//
+//	@Summary		Group a policy's QPs by status and reason
+//	@Description	One group for each status, reason and device model, as the hosts last reported them, with trouble first. There is one page.
+//	@Tags			policies
+//	@Security		BearerAuth
+//	@Param			name	path		string	true	"The policy"	default(storage-cap)
+//	@Success		200		{object}	wire.List[wire.Group]
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/policies/{name}/groups [get]
+func (s *server) listGroups(c *call) error {
+	p, err := c.policy()
+	if err != nil {
+		return err
+	}
+	return ok(c, wire.List[wire.Group]{Items: plan.Present(c.snapshot, p)}, nil)
+}
+
+// listGrants shows how a budget is divided.
+//
+//	@Summary		List a budget's hosts
+//	@Description	What each host is granted, has in force and uses. A policy with scope qp has none.
+//	@Tags			policies
+//	@Security		BearerAuth
+//	@Param			name	path		string	true	"The budget"	default(analytics-budget)
+//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor	query		string	false	"The previous page's next"
+//	@Success		200		{object}	wire.List[wire.HostGrant]
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/policies/{name}/grants [get]
+func (s *server) listGrants(c *call) error {
+	page := c.Page("grants")
+	p, err := c.policy()
+	if err != nil {
+		return err
+	}
+	return ok(c, pageOf(page, c.snapshot.HostGrants(p), func(g wire.HostGrant) string { return g.Host }), nil)
+}
+
+// listRevisions shows a policy's history.
+//
+//	@Summary		List a policy's revisions
+//	@Description	Newest first, also after the policy is deleted.
+//	@Tags			policies
+//	@Security		BearerAuth
+//	@Param			name	path		string	true	"The policy"	default(infer-cap)
+//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor	query		string	false	"The previous page's next"
+//	@Success		200		{object}	wire.List[wire.Revision]
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/policies/{name}/revisions [get]
+func (s *server) listRevisions(c *call) error {
+	name, page := c.name("name"), c.Page("revisions")
+	below := c.numberAfter(page)
+	if err := c.Err(); err != nil {
+		return err
+	}
+	revisions, err := s.store.Revisions(c.ctx, name, below, page.Limit+1)
+	if err == nil && len(revisions) == 0 && page.After == "" {
+		return control.NoPolicy(name)
+	}
+	return ok(c, httpx.Paged(page, revisions, func(r wire.Revision) string { return strconv.FormatInt(r.Revision, 10) }), err)
+}

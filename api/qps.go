@@ -1,0 +1,172 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"qpacer/control"
+	"qpacer/internal/httpx"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// filter reads the parameters that pick QPs on any device.
+func (c *call) filter() (filter control.Filter) {
+	var err error
+	filter.QPs, err = policy.ParseQPSelector(c.String("qp_selector"))
+	c.Check(err)
+	if filter.Policy = c.String("policy"); filter.Policy != "" {
+		if err := rdma.CheckName(filter.Policy); err != nil {
+			c.Refuse("policy", "%v", err)
+		}
+	}
+	filter.Status = policy.Status(strings.ToLower(c.String("status")))
+	if filter.Status != "" && !slices.Contains(policy.QPStatuses, filter.Status) {
+		c.Refuse("status", "%.40q is not a QP's status: use one of %s", filter.Status, rdma.Join(policy.QPStatuses))
+	}
+	return filter
+}
+
+// listQPs pages through the fleet's QPs.
+//
+//	@Summary		List the fleet's QPs
+//	@Description	By host, device and number, each with its limit and its measured rates.
+//	@Tags			qps
+//	@Security		BearerAuth
+//	@Param			policy			query		string	false	"Only those whose shaper has this policy or budget"	default(infer-cap)
+//	@Param			status			query		string	false	"Only those whose shaper has this status"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged)
+//	@Param			device_selector	query		string	false	"Only those on such devices"
+//	@Param			qp_selector		query		string	false	"Only such QPs"
+//	@Param			limit			query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor			query		string	false	"The previous page's next"
+//	@Success		200				{object}	wire.List[wire.QP]
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/qps [get]
+func (s *server) listQPs(c *call) error {
+	filter := c.filter()
+	filter.Devices = c.deviceSelector()
+	return s.pageQPs(c, filter)
+}
+
+// listDeviceQPs pages through one device's QPs.
+//
+//	@Summary		List a device's QPs
+//	@Description	By number, each with its limit and its measured rates.
+//	@Tags			qps
+//	@Security		BearerAuth
+//	@Param			host		path		string	true	"The host"		default(gpu-1)
+//	@Param			device		path		string	true	"The device"	default(bnxt_re0)
+//	@Param			policy		query		string	false	"Only those whose shaper has this policy or budget"
+//	@Param			status		query		string	false	"Only those whose shaper has this status"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged)
+//	@Param			qp_selector	query		string	false	"Only such QPs"
+//	@Param			limit		query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor		query		string	false	"The previous page's next"
+//	@Success		200			{object}	wire.List[wire.QP]
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device}/qps [get]
+func (s *server) listDeviceQPs(c *call) error {
+	filter := c.filter()
+	filter.Only = new(c.device())
+	return s.pageQPs(c, filter)
+}
+
+func (s *server) pageQPs(c *call, filter control.Filter) error {
+	page := c.Page("qps")
+	device, number, _ := strings.Cut(page.After, "#")
+	qpn, err := strconv.ParseUint(number, 10, 32)
+	if page.After != "" && err != nil {
+		c.BadCursor()
+	}
+	after := control.QPKey{DeviceKey: c.deviceAfter(device), QPN: uint32(qpn)}
+	if err := c.Err(); err != nil {
+		return err
+	}
+	if filter.Only != nil {
+		if _, err := control.FindDevice(c.snapshot, *filter.Only); err != nil {
+			return err
+		}
+	}
+	qps, err := s.service.QPs(c.ctx, c.snapshot, filter, after, page.Limit+1)
+	return ok(c, httpx.Paged(page, qps, func(qp wire.QP) string { return fmt.Sprintf("%s/%s#%d", qp.Host, qp.Device, qp.QPN) }), err)
+}
+
+// getQP shows one QP.
+//
+//	@Summary		Get a QP
+//	@Description	In its shaper, policy and requested_kbps are what should hold; applied_policy, applied_kbps and allocated are what does.
+//	@Tags			qps
+//	@Security		BearerAuth
+//	@Param			host	path		string	true	"The host"			default(gpu-1)
+//	@Param			device	path		string	true	"The device"		default(bnxt_re0)
+//	@Param			qpn		path		int		true	"The QP's number"	default(14)
+//	@Success		200		{object}	wire.QP
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device}/qps/{qpn} [get]
+func (s *server) getQP(c *call) error {
+	key := c.qp()
+	if err := c.Err(); err != nil {
+		return err
+	}
+	qp, err := s.service.QP(c.ctx, c.snapshot, key)
+	return ok(c, qp, err)
+}
+
+// explain says why a QP has its limit.
+//
+//	@Summary		Explain a QP
+//	@Description	Each matching policy and why it won or lost, and what holds the QP back: its own shaper, its peer's, or nothing.
+//	@Tags			qps
+//	@Security		BearerAuth
+//	@Param			host	path		string	true	"The host"			default(gpu-1)
+//	@Param			device	path		string	true	"The device"		default(bnxt_re0)
+//	@Param			qpn		path		int		true	"The QP's number"	default(14)
+//	@Success		200		{object}	wire.Explanation
+//	@Failure		400,401,403,404,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/devices/{device}/qps/{qpn}/explain [get]
+func (s *server) explain(c *call) error {
+	key := c.qp()
+	if err := c.Err(); err != nil {
+		return err
+	}
+	explanation, err := s.service.Explain(c.ctx, c.snapshot, key)
+	return ok(c, explanation, err)
+}
+
+// usage sums traffic by a label.
+//
+//	@Summary		Sum traffic by a label
+//	@Description	QPs, measured rates and limits for each value of a label, busiest first. The label is the QP's or, failing that,
+//	@Description	its device's or host's. It may also be type, host, device, driver or model.
+//	@Tags			qps
+//	@Security		BearerAuth
+//	@Param			by				query		string	true	"The label"	default(tenant)
+//	@Param			policy			query		string	false	"Only QPs whose shaper has this policy or budget"
+//	@Param			status			query		string	false	"Only QPs whose shaper has this status"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged)
+//	@Param			device_selector	query		string	false	"Only QPs on such devices"
+//	@Param			qp_selector		query		string	false	"Only such QPs"
+//	@Param			limit			query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor			query		string	false	"The previous page's next"
+//	@Success		200				{object}	wire.List[wire.Usage]
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/usage [get]
+func (s *server) usage(c *call) error {
+	by, filter, page := c.String("by"), c.filter(), c.Page("usage")
+	filter.Devices = c.deviceSelector()
+	if rdma.CheckLabelKey(by) != nil {
+		c.Refuse("by", "%.80q is not a label's key: name the one to sum by, such as by=tenant", by)
+	}
+	// The order moves with the traffic, so the cursor is a position.
+	skip, err := strconv.Atoi(cmp.Or(page.After, "0"))
+	if err != nil || skip < 0 {
+		c.BadCursor()
+	}
+	if err := c.Err(); err != nil {
+		return err
+	}
+	sums, err := s.service.Usage(c.ctx, c.snapshot, filter, by)
+	return ok(c, httpx.Paged(page, sums[min(skip, len(sums)):], func(wire.Usage) string { return strconv.Itoa(skip + page.Limit) }), err)
+}

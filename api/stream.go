@@ -1,0 +1,89 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"qpacer/control"
+	"qpacer/wire"
+)
+
+// maxReasonBytes is what a WebSocket close frame can carry.
+const maxReasonBytes = 123
+
+// stream serves a host's agent.
+//
+//	@Summary		Open a host's stream
+//	@Description	A WebSocket with the subprotocol qpacer.v1, for agents only: policies go down it and reports come up, in CBOR.
+//	@Description	It needs an admin's token, or an agent's whose hosts pattern names this host. A plain request, as from this page, gets 400.
+//	@Tags			operations
+//	@Security		BearerAuth
+//	@Param			host	path	string	true	"The host"	default(gpu-1)
+//	@Success		101
+//	@Failure		400,401,403,429,503	{object}	wire.Problem
+//	@Router			/v1/hosts/{host}/stream [get]
+func (s *server) stream(c *call) error {
+	host := c.name("host")
+	if err := c.Err(); err != nil {
+		return err
+	}
+	if !c.caller.MayConnectAs(host) {
+		return wire.Forbidden.Errorf("token %q is for the hosts %q, and not for %q: ask an admin for one that is", c.caller.Name, c.caller.Hosts, host)
+	}
+	if !strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket") || !strings.Contains(c.r.Header.Get("Sec-WebSocket-Protocol"), wire.StreamProtocol) {
+		return wire.InvalidRequest.Errorf("this is a WebSocket with the subprotocol %s: connect with qpacer sim or qpacer agent, through a proxy that passes Upgrade", wire.StreamProtocol)
+	}
+	c.snapshot = nil // a stream lasts for months, and would keep it alive
+	link := &socket{}
+	link.hear()
+	var err error
+	if link.conn, err = websocket.Accept(c.w, c.r, &websocket.AcceptOptions{
+		Subprotocols:   []string{wire.StreamProtocol},
+		OnPingReceived: func(context.Context, []byte) bool { link.hear(); return true },
+	}); err != nil {
+		return nil //nolint:nilerr // Accept has answered.
+	}
+	link.conn.SetReadLimit(wire.MaxMessageBytes)
+	err = s.service.Serve(c.ctx, c.caller, host, link)
+	level, reason := slog.LevelDebug, err.Error()
+	if errors.Is(err, control.ErrBadReport) {
+		level = slog.LevelWarn
+	}
+	s.log.Log(c.ctx, level, "stream ended", "host", host, "reason", reason)
+	_ = link.conn.Close(websocket.StatusPolicyViolation, strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], ""))
+	return nil
+}
+
+// socket is a control.Link over a WebSocket.
+type socket struct {
+	conn  *websocket.Conn
+	heard atomic.Pointer[time.Time]
+}
+
+func (s *socket) hear() { s.heard.Store(new(time.Now())) }
+
+func (s *socket) LastHeard() time.Time { return *s.heard.Load() }
+
+func (s *socket) Receive(ctx context.Context) (*wire.Report, error) {
+	_, message, err := s.conn.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.hear()
+	report, err := wire.Decode[wire.Report](message)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", control.ErrBadReport, err)
+	}
+	return report, nil
+}
+
+func (s *socket) Send(ctx context.Context, push *wire.Push) error {
+	return s.conn.Write(ctx, websocket.MessageBinary, wire.Encode(push))
+}

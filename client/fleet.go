@@ -1,0 +1,119 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// Fleet counts the fleet.
+func (c *Client) Fleet(ctx context.Context) (wire.Fleet, error) {
+	return do[wire.Fleet](ctx, c, get(Page{}, nil, "fleet"))
+}
+
+// Findings lists what is wrong, critical first: on one host, or with "" on all.
+func (c *Client) Findings(ctx context.Context, host string, page Page) (wire.List[wire.Finding], error) {
+	return do[wire.List[wire.Finding]](ctx, c, get(page, params{"host": host}, "findings"))
+}
+
+// Hosts lists hosts by name.
+func (c *Client) Hosts(ctx context.Context, page Page) (wire.List[wire.Host], error) {
+	return do[wire.List[wire.Host]](ctx, c, get(page, nil, "hosts"))
+}
+
+// Host returns one host.
+func (c *Client) Host(ctx context.Context, name string) (wire.Host, error) {
+	return do[wire.Host](ctx, c, get(Page{}, nil, "hosts", name))
+}
+
+// LabelHost sets a host's labels, and removes those that are nil.
+func (c *Client) LabelHost(ctx context.Context, name string, labels rdma.LabelPatch, options Options) (wire.Host, error) {
+	return do[wire.Host](ctx, c, write(http.MethodPatch, wire.LabelChange{Labels: labels}, options, "hosts", name))
+}
+
+// DeleteHost forgets a host that is not connected.
+func (c *Client) DeleteHost(ctx context.Context, name string) error {
+	return c.delete(ctx, "hosts", name)
+}
+
+func (c *Client) delete(ctx context.Context, path ...string) error {
+	_, err := do[struct{}](ctx, c, request{method: http.MethodDelete, path: path})
+	return err
+}
+
+// Import stores what a real host's tools printed.
+func (c *Client) Import(ctx context.Context, host string, output []byte, options Options) (wire.Imported, error) {
+	return do[wire.Imported](ctx, c, request{method: http.MethodPost, path: []string{"hosts", host, "import"}, Options: options, body: output, contentType: "text/plain"})
+}
+
+// Devices lists those that a selector picks, by host and name.
+func (c *Client) Devices(ctx context.Context, selector string, page Page) (wire.List[wire.Device], error) {
+	return do[wire.List[wire.Device]](ctx, c, get(page, params{"device_selector": selector}, "devices"))
+}
+
+// Device returns one device.
+func (c *Client) Device(ctx context.Context, host, name string) (wire.Device, error) {
+	return do[wire.Device](ctx, c, get(Page{}, nil, "hosts", host, "devices", name))
+}
+
+// Declare creates or replaces a device that has no agent.
+func (c *Client) Declare(ctx context.Context, host string, device rdma.Device, options Options) (wire.Device, error) {
+	return do[wire.Device](ctx, c, write(http.MethodPut, device, options, "hosts", host, "devices", device.Name))
+}
+
+// LabelDevice sets a device's labels, and removes those that are nil.
+func (c *Client) LabelDevice(ctx context.Context, host, name string, labels rdma.LabelPatch, options Options) (wire.Device, error) {
+	return do[wire.Device](ctx, c, write(http.MethodPatch, wire.LabelChange{Labels: labels}, options, "hosts", host, "devices", name))
+}
+
+// DeleteDevice forgets a device that is not connected.
+func (c *Client) DeleteDevice(ctx context.Context, host, name string) error {
+	return c.delete(ctx, "hosts", host, "devices", name)
+}
+
+// Counters returns a device's counters.
+func (c *Client) Counters(ctx context.Context, host, device string) (rdma.Counters, error) {
+	return do[rdma.Counters](ctx, c, get(Page{}, nil, "hosts", host, "devices", device, "counters"))
+}
+
+// QueueDepth works out the depth of an NVMe over RDMA queue between two devices, each HOST/DEVICE.
+func (c *Client) QueueDepth(ctx context.Context, initiator, target string, requested int, metadata bool) (rdma.QueueDepth, error) {
+	query := params{"initiator": initiator, "target": target, "requested": strconv.Itoa(requested), "metadata": strconv.FormatBool(metadata)}
+	return do[rdma.QueueDepth](ctx, c, get(Page{}, query, "nvme", "queue-depth"))
+}
+
+// Filter picks QPs. The zero Filter picks them all.
+type Filter struct{ Policy, Status, DeviceSelector, QPSelector string }
+
+func (f Filter) params() params {
+	return params{"policy": f.Policy, "status": f.Status, "device_selector": f.DeviceSelector, "qp_selector": f.QPSelector}
+}
+
+// QPs lists those that a filter picks, by host, device and number.
+func (c *Client) QPs(ctx context.Context, filter Filter, page Page) (wire.List[wire.QP], error) {
+	return do[wire.List[wire.QP]](ctx, c, get(page, filter.params(), "qps"))
+}
+
+// QP returns one QP.
+func (c *Client) QP(ctx context.Context, host, device string, qpn uint32) (wire.QP, error) {
+	return do[wire.QP](ctx, c, get(Page{}, nil, qpPath(host, device, qpn)...))
+}
+
+// Explain says why a QP has the limit that it has, and what holds it back.
+func (c *Client) Explain(ctx context.Context, host, device string, qpn uint32) (wire.Explanation, error) {
+	return do[wire.Explanation](ctx, c, get(Page{}, nil, append(qpPath(host, device, qpn), "explain")...))
+}
+
+func qpPath(host, device string, qpn uint32) []string {
+	return []string{"hosts", host, "devices", device, "qps", strconv.FormatUint(uint64(qpn), 10)}
+}
+
+// Usage sums the QPs that a filter picks by their value of a label, busiest first.
+func (c *Client) Usage(ctx context.Context, by string, filter Filter, page Page) (wire.List[wire.Usage], error) {
+	query := filter.params()
+	query["by"] = by
+	return do[wire.List[wire.Usage]](ctx, c, get(page, query, "usage"))
+}
