@@ -157,6 +157,18 @@ func (s *Server) PID() int {
 	return s.process.Pid
 }
 
+// Exited is closed when the present postmaster has gone, for whatever reason.
+func (s *Server) Exited() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.process == nil {
+		gone := make(chan struct{})
+		close(gone)
+		return gone
+	}
+	return s.process.exited
+}
+
 // Crash ends the server with no checkpoint (an immediate shutdown), so that Restart has to recover
 // from the write-ahead log.
 func (s *Server) Crash() error {
@@ -199,22 +211,22 @@ func (s *Server) halt(signal syscall.Signal) error {
 	return p.stop(signal)
 }
 
-// DefaultDir returns where the command called name, "serve" or "demo", keeps its data by default.
-func DefaultDir(name string) (string, error) { return defaultDir(name, os.Geteuid()) }
+// DefaultDir returns where a server keeps its data by default.
+func DefaultDir() (string, error) { return defaultDir(os.Geteuid()) }
 
-func defaultDir(name string, uid int) (string, error) {
+func defaultDir(uid int) (string, error) {
 	// The XDG specification has a relative path ignored.
 	if dataHome := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(dataHome) {
-		return filepath.Join(dataHome, "qpacer", name), nil
+		return filepath.Join(dataHome, "qpacer"), nil
 	}
 	if uid == 0 {
-		return filepath.Join("/var/lib/qpacer", name), nil
+		return "/var/lib/qpacer", nil
 	}
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return "", fmt.Errorf("no default data directory (%w): pass --data-dir", err)
 	}
-	return filepath.Join(home, ".local", "share", "qpacer", name), nil
+	return filepath.Join(home, ".local", "share", "qpacer"), nil
 }
 
 func freePort() (int, error) {

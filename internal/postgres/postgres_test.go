@@ -254,14 +254,14 @@ func TestDefaultDir(t *testing.T) {
 		uid      int
 		want     string
 	}{
-		{"", 1000, "/home/ada/.local/share/qpacer/demo"},
-		{"relative", 1000, "/home/ada/.local/share/qpacer/demo"},
-		{"/data", 1000, "/data/qpacer/demo"},
-		{"", 0, "/var/lib/qpacer/demo"},
-		{"/data", 0, "/data/qpacer/demo"},
+		{"", 1000, "/home/ada/.local/share/qpacer"},
+		{"relative", 1000, "/home/ada/.local/share/qpacer"},
+		{"/data", 1000, "/data/qpacer"},
+		{"", 0, "/var/lib/qpacer"},
+		{"/data", 0, "/data/qpacer"},
 	} {
 		t.Setenv("XDG_DATA_HOME", c.dataHome)
-		if got, err := defaultDir("demo", c.uid); got != c.want || err != nil {
+		if got, err := defaultDir(c.uid); got != c.want || err != nil {
 			t.Errorf("XDG_DATA_HOME=%q, uid %d: got %q, %v; want %q", c.dataHome, c.uid, got, err, c.want)
 		}
 	}

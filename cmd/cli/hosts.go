@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"qpacer/agent"
+	"qpacer/cmd/daemon"
+	"qpacer/devicesim/simapi"
+	"qpacer/inventory"
+)
+
+const minReportInterval = 10 * time.Millisecond
+
+// uplinkFlags are those of the commands that run agents.
+type uplinkFlags struct {
+	connection
+	logging
+	interval time.Duration
+}
+
+func (f *uplinkFlags) addFlags(flags *pflag.FlagSet) {
+	f.connection.addFlags(flags)
+	f.logging.addFlags(flags, "info", "json")
+	flags.DurationVar(&f.interval, "report-interval", agent.DefaultReportInterval, "how often to report counters and measured rates")
+}
+
+func (f *uplinkFlags) uplink() (uplink daemon.Uplink, err error) {
+	if uplink.ReportInterval = f.interval; f.interval < minReportInterval {
+		return uplink, misuse("--report-interval: give at least %s", minReportInterval)
+	}
+	if uplink.Servers, err = f.servers(); err != nil {
+		return uplink, err
+	}
+	if uplink.Token, err = f.secret(); err != nil {
+		return uplink, err
+	}
+	if uplink.HTTPClient, err = httpClient(f.tlsCA); err != nil {
+		return uplink, err
+	}
+	uplink.Log, err = f.start()
+	return uplink, err
+}
+
+func newSim() *cobra.Command {
+	var flags uplinkFlags
+	var endpoint daemon.Endpoint
+	var fleetFile string
+	cmd := &cobra.Command{
+		Use:   "sim",
+		Short: "Run simulated hosts",
+		Long: `Run a fleet of simulated hosts, each with its own agent and connection, and serve the simulator's
+own API, which takes the same token. Changes are reported at once, and counters and measured
+rates at the interval.`,
+		Example: `  qpacer sim --server http://127.0.0.1:8080 --token "$(qpacer token show)" --fleet fleet.yaml
+  qpacer get fleet -o yaml | qpacer sim --fleet -`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			uplink, err := flags.uplink()
+			if err != nil {
+				return err
+			}
+			fleet, err := readFleet(fleetFile, cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			simulator, err := daemon.StartSimulator(fleet, endpoint, uplink)
+			if errors.Is(err, syscall.EADDRINUSE) && !cmd.Flags().Changed("listen") {
+				uplink.Log.Warn("the usual port is taken, so the simulator's API gets another", "taken", endpoint.Listen)
+				endpoint.Listen = "127.0.0.1:0"
+				simulator, err = daemon.StartSimulator(fleet, endpoint, uplink)
+			}
+			if err != nil {
+				return err
+			}
+			<-cmd.Context().Done()
+			simulator.Stop()
+			return nil
+		},
+	}
+	flags.addFlags(cmd.Flags())
+	addEndpointFlags(cmd.Flags(), &endpoint, "127.0.0.1:8081")
+	cmd.Flags().StringVar(&fleetFile, "fleet", "", "the fleet `FILE`, in YAML or JSON, or - for standard input (default: the demo's fleet)")
+	return cmd
+}
+
+func readFleet(path string, stdin io.Reader) (simapi.Fleet, error) {
+	if path == "" {
+		return simapi.DemoFleet(), nil
+	}
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return simapi.Fleet{}, fmt.Errorf("--fleet: %w", err)
+		}
+		defer file.Close()
+		stdin = file
+	}
+	text, err := io.ReadAll(io.LimitReader(stdin, simapi.MaxFleetBytes+1))
+	if err != nil {
+		return simapi.Fleet{}, fmt.Errorf("--fleet: %w", err)
+	}
+	fleet, err := simapi.ParseFleet(text)
+	if err != nil {
+		return fleet, fmt.Errorf("%s: %w", path, err)
+	}
+	return fleet, nil
+}
+
+func newAgent() *cobra.Command {
+	var flags uplinkFlags
+	var machine inventory.Host
+	var name string
+	var labels map[string]string
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Observe this real host, read-only",
+		Long: `Report this host's RDMA devices: names and counters from sysfs, capabilities from ibv_devinfo,
+QPs from rdma, and limits from bnxt_re's debugfs where that is readable.
+
+It sets no limit, since only a QP's owner can. A policy reports the QPs that it matches here as
+unsupported, observe_only.`,
+		Example: "  QPACER_TOKEN=... qpacer agent --server https://qpacer.example.com --labels rack=r1,tier=gpu",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			uplink, err := flags.uplink()
+			if err != nil {
+				return err
+			}
+			if name == "" {
+				if name, err = os.Hostname(); err != nil {
+					return fmt.Errorf("%w: pass --host", err)
+				}
+				name, _, _ = strings.Cut(name, ".")
+			}
+			machine.Log = uplink.Log
+			return daemon.Observe(cmd.Context(), name, labels, &machine, uplink)
+		},
+	}
+	flags.addFlags(cmd.Flags())
+	cmd.Flags().StringVar(&name, "host", "", "the host's `NAME` (default: this machine's, up to the first dot)")
+	cmd.Flags().StringToStringVar(&labels, "labels", nil, "the host's labels, as `KEY=VALUE,...`")
+	cmd.Flags().StringVar(&machine.Sysfs, "sysfs", inventory.SysfsDefault, "the `DIR` where sysfs is mounted")
+	cmd.Flags().StringVar(&machine.Debugfs, "debugfs", "", "the `DIR` where debugfs is mounted (default: kernel/debug under --sysfs)")
+	return cmd
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"qpacer/cmd/daemon"
+	"qpacer/internal/postgres"
+)
+
+// logging is the flags of the commands that keep a log.
+type logging struct {
+	level  string
+	format string
+}
+
+func (l *logging) addFlags(flags *pflag.FlagSet, level, format string) {
+	flags.StringVar(&l.level, "log-level", level, "debug, info, warn or error")
+	flags.StringVar(&l.format, "log-format", format, "json or text")
+}
+
+// start returns the log, which goes to standard error.
+func (l *logging) start() (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(l.level)) != nil {
+		return nil, misuse("--log-level: use debug, info, warn or error")
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(l.format) {
+	case "json":
+		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, options)))
+	case "text":
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
+	default:
+		return nil, misuse("--log-format: use json or text")
+	}
+	return slog.Default(), nil
+}
+
+func addEndpointFlags(flags *pflag.FlagSet, endpoint *daemon.Endpoint, listen string) {
+	flags.StringVar(&endpoint.Listen, "listen", listen, "the `ADDRESS` to serve on")
+	flags.StringVar(&endpoint.TLSCert, "tls-cert", "", "a PEM `FILE` with the certificate to serve TLS with")
+	flags.StringVar(&endpoint.TLSKey, "tls-key", "", "a PEM `FILE` with that certificate's key")
+}
+
+func addDataDirFlag(flags *pflag.FlagSet, dir *string) {
+	fallback, _ := postgres.DefaultDir() // with no home directory there is none
+	flags.StringVar(dir, "data-dir", fallback, "the `DIR` of the private PostgreSQL and the generated admin token")
+}
+
+// adminToken has no flag, which would show it in the process list.
+func adminToken() string { return strings.TrimSpace(os.Getenv("QPACER_ADMIN_TOKEN")) }
+
+func newServe() *cobra.Command {
+	var config daemon.ServerConfig
+	var logs logging
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the server",
+		Long: `Run the server, migrating its database first. Any number of them can share one database.
+With no --database-url, it keeps a private PostgreSQL in --data-dir.
+
+QPACER_ADMIN_TOKEN sets the admin token. Without it, one is generated in --data-dir at the
+first start, and "qpacer token show" prints it.`,
+		Example: `  qpacer serve
+  QPACER_DATABASE_URL=postgres://qpacer@db/qpacer qpacer serve --listen :8443 --tls-cert cert.pem --tls-key key.pem`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if config.Log, err = logs.start(); err != nil {
+				return err
+			}
+			config.AdminToken = adminToken()
+			if config.DataDir == "" && (config.DatabaseURL == "" || config.AdminToken == "") {
+				return misuse("--data-dir is needed, unless there are both --database-url and QPACER_ADMIN_TOKEN")
+			}
+			server, err := daemon.StartServer(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			<-cmd.Context().Done()
+			config.Log.Info("shutting down")
+			server.Stop()
+			return nil
+		},
+	}
+	addEndpointFlags(cmd.Flags(), &config.Endpoint, "127.0.0.1:8080")
+	cmd.Flags().StringVar(&config.DatabaseURL, "database-url", "", "PostgreSQL's `URL`; QPACER_DATABASE_URL keeps its password out of the process list")
+	addDataDirFlag(cmd.Flags(), &config.DataDir)
+	logs.addFlags(cmd.Flags(), "info", "json")
+	return cmd
+}
+
+func newHealth() *cobra.Command {
+	var caFile string
+	cmd := &cobra.Command{
+		Use:     "health URL",
+		Short:   "Exit 0 if a URL answers 200, for containers that have no curl",
+		Example: "  qpacer health http://127.0.0.1:8080/readyz",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, err := httpClient(caFile)
+			if err != nil {
+				return err
+			}
+			client.Timeout = 4 * time.Second
+			request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, args[0], nil)
+			if err != nil {
+				return misuse("%v", err)
+			}
+			answer, err := client.Do(request)
+			if err != nil {
+				return err
+			}
+			defer answer.Body.Close()
+			if answer.StatusCode != http.StatusOK {
+				return fmt.Errorf("%s answered %d", args[0], answer.StatusCode)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&caFile, "tls-ca", "", "a PEM `FILE` with the authority to trust, in place of the system's")
+	return cmd
+}

@@ -1,0 +1,142 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"time"
+
+	"qpacer/control"
+	"qpacer/devicesim/simapi"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+const (
+	demoReportInterval = time.Second
+	// demoShiftInterval is how often the analytics tenant's load moves to the next host.
+	demoShiftInterval = 15 * time.Second
+	demoStartTimeout  = time.Minute
+)
+
+var demoPolicies = []wire.Policy{
+	{Spec: policy.Spec{
+		Name: "infer-cap", Description: "Enforced: these bnxt_re cards limit RC QPs.",
+		DeviceSelector: "model=bnxt-p7", QPSelector: "tenant=infer", Rate: "1Gbps",
+	}},
+	{Spec: policy.Spec{
+		Name: "storage-cap", Description: "Unsupported: mlx5 never limits an RC QP.",
+		DeviceSelector: "driver=mlx5", QPSelector: "tenant=storage", Rate: "4Gbps", AllowPartial: true,
+	}},
+	{Spec: policy.Spec{
+		Name: "backup-trickle", Description: "Rejected: 1 Mbps is below what the card can set.",
+		DeviceSelector: "model=bnxt-p7", QPSelector: "tenant=backup,role=reader", Rate: "1Mbps", AllowPartial: true,
+	}},
+	{Spec: policy.Spec{
+		Name: "analytics-budget", Description: "One budget for the whole tenant, which follows its load from host to host.",
+		DeviceSelector: "model=bnxt-p7", QPSelector: "tenant=analytics", Rate: "60Gbps", Scope: policy.ScopeFleet,
+	}},
+}
+
+// DemoConfig is what qpacer demo takes.
+type DemoConfig struct {
+	Listen, SimListen string
+	// DataDir may be "", for a temporary one.
+	DataDir    string
+	AdminToken string
+	Log        *slog.Logger
+}
+
+// Demo is a server and the demo's fleet, in one process.
+type Demo struct {
+	*Server
+	Simulator *Simulator
+	started   stack
+}
+
+// StartDemo returns once the fleet is connected, and has reported on the example policies.
+func StartDemo(ctx context.Context, config DemoConfig) (_ *Demo, err error) {
+	d := &Demo{}
+	defer d.started.unwindOn(&err)
+	if config.DataDir == "" {
+		if config.DataDir, err = os.MkdirTemp("", "qpacer-demo-"); err != nil {
+			return nil, err
+		}
+		d.started.push(func() { _ = os.RemoveAll(config.DataDir) })
+	}
+	warmedUp := make(chan struct{})
+	if d.Server, err = StartServer(ctx, ServerConfig{
+		Endpoint: Endpoint{Listen: config.Listen}, DataDir: config.DataDir, AdminToken: config.AdminToken, Log: config.Log, warmedUp: warmedUp,
+	}); err != nil {
+		return nil, err
+	}
+	d.started.push(d.Server.Stop)
+	fleet := simapi.DemoFleet()
+	if d.Simulator, err = StartSimulator(fleet, Endpoint{Listen: config.SimListen}, Uplink{
+		Servers: []string{d.URL}, Token: d.AdminToken, ReportInterval: demoReportInterval, Log: config.Log,
+	}); err != nil {
+		return nil, err
+	}
+	d.started.push(d.Simulator.Stop)
+	if err := d.seed(ctx, fleet); err != nil {
+		return nil, fmt.Errorf("start the demo's fleet: %w", err)
+	}
+	close(warmedUp)
+	d.started.run(d.shiftLoad)
+	return d, nil
+}
+
+// Stop ends the demo.
+func (d *Demo) Stop() { d.started.unwind() }
+
+// seed waits for the hosts, and gives a new database the example policies.
+func (d *Demo) seed(ctx context.Context, fleet simapi.Fleet) error {
+	ctx, cancel := context.WithTimeout(ctx, demoStartTimeout)
+	defer cancel()
+	var hosts []string
+	for _, host := range fleet.Hosts {
+		hosts = append(hosts, host.Name)
+	}
+	snapshot, err := d.service.AwaitHosts(ctx, hosts)
+	if err != nil || snapshot.Position.Revision > 0 {
+		return err
+	}
+	waiter, err := d.service.Waiter(demoStartTimeout)
+	if err != nil {
+		return err
+	}
+	defer waiter.Close()
+	outcome, err := d.service.Apply(ctx, control.Write{Actor: control.SystemActor}, wire.Apply{Policies: demoPolicies, Owner: "demo"})
+	if err == nil {
+		waiter.Answer(ctx, outcome, false)
+	}
+	return err
+}
+
+// shiftLoad plays the analytics tenant, whose load moves round the GPU hosts.
+func (d *Demo) shiftLoad(ctx context.Context) {
+	loads := []string{"30Gbps", "20Gbps", "5Gbps", "1Gbps"}
+	ticker := time.NewTicker(demoShiftInterval)
+	defer ticker.Stop()
+	for shift := 1; ; shift++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for i, load := range loads {
+			for _, qpn := range []int{18, 19} {
+				path := fmt.Sprintf("/sim/v1/hosts/gpu-%d/devices/bnxt_re0/qps/%d", (i+shift)%len(loads)+1, qpn)
+				body := fmt.Sprintf(`{"traffic": {"op": "write", "rate": %q, "message_bytes": 262144}}`, load)
+				request := httptest.NewRequestWithContext(ctx, http.MethodPatch, path, strings.NewReader(body))
+				request.Header.Set("Authorization", "Bearer "+d.AdminToken)
+				// The answer does not matter: whoever is trying the demo may have destroyed the QP.
+				d.Simulator.routes.ServeHTTP(httptest.NewRecorder(), request)
+			}
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"qpacer/agent"
+	"qpacer/devicesim/simapi"
+	"qpacer/inventory"
+	"qpacer/rdma"
+)
+
+// Uplink is how hosts reach their servers.
+type Uplink struct {
+	Servers []string
+	Token   string
+	// HTTPClient may be nil.
+	HTTPClient     *http.Client
+	ReportInterval time.Duration
+	Log            *slog.Logger
+}
+
+// Simulator is a running simulated fleet.
+type Simulator struct {
+	URL     string
+	routes  http.Handler
+	started stack
+}
+
+// StartSimulator starts a fleet's hosts, and serves the simulator's routes.
+func StartSimulator(fleet simapi.Fleet, at Endpoint, uplink Uplink) (*Simulator, error) {
+	socket, err := at.listen()
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := simapi.New(fleet, simapi.Config{
+		Servers: uplink.Servers, Token: uplink.Token, HTTPClient: uplink.HTTPClient, ReportInterval: uplink.ReportInterval, Log: uplink.Log,
+	})
+	if err != nil {
+		socket.shutdown()
+		return nil, err
+	}
+	s := &Simulator{URL: socket.url(), routes: hosts.Handler()}
+	s.started.run(hosts.Run)
+	socket.serve(s.routes, uplink.Log)
+	s.started.push(socket.shutdown)
+	uplink.Log.Info("simulating", "url", s.URL)
+	return s, nil
+}
+
+// Stop powers the hosts off.
+func (s *Simulator) Stop() { s.started.unwind() }
+
+// Observe reports the machine's real devices under a host's name until ctx ends. It changes nothing on them.
+func Observe(ctx context.Context, name string, labels rdma.Labels, machine *inventory.Host, uplink Uplink) error {
+	observer, err := agent.New(agent.Config{
+		Host: name, Labels: labels, Source: rdma.Observed,
+		Servers: uplink.Servers, Token: uplink.Token, HTTPClient: uplink.HTTPClient, ReportInterval: uplink.ReportInterval, Log: uplink.Log,
+		Devices: func() (devices []agent.Device) {
+			for _, device := range machine.Scan(ctx) {
+				devices = append(devices, device)
+			}
+			return devices
+		},
+	})
+	if err != nil {
+		return err
+	}
+	uplink.Log.Info("observing, read-only", "host", name)
+	observer.Run(ctx)
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package daemon wires up the long-running commands: serve, sim, agent and demo. Each starts with a
+// function that returns once it is ready, so that tests run them just as the command line does.
+package daemon
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// shutdownTimeout is how long requests in progress get to finish.
+const shutdownTimeout = 8 * time.Second
+
+// Endpoint is where to listen, and with which certificate, if any.
+type Endpoint struct {
+	Listen          string
+	TLSCert, TLSKey string
+}
+
+// listener is an HTTP server's socket.
+type listener struct {
+	net.Listener
+	tls    *tls.Config
+	server *http.Server
+}
+
+// listen takes the port at once, so that one which is in use is reported before anything else starts.
+func (e Endpoint) listen() (*listener, error) {
+	l := &listener{}
+	if (e.TLSCert == "") != (e.TLSKey == "") {
+		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
+	}
+	if e.TLSCert != "" {
+		certificate, err := tls.LoadX509KeyPair(e.TLSCert, e.TLSKey)
+		if err != nil {
+			return nil, fmt.Errorf("read --tls-cert and --tls-key: %w", err)
+		}
+		l.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	}
+	var err error
+	if l.Listener, err = net.Listen("tcp", e.Listen); err != nil {
+		return nil, fmt.Errorf("%w: choose another address", err)
+	}
+	return l, nil
+}
+
+// url is where this machine reaches the listener.
+func (l *listener) url() string {
+	address, scheme := l.Addr().(*net.TCPAddr), "http"
+	host := address.IP.String()
+	if address.IP.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if l.tls != nil {
+		scheme = "https"
+	}
+	return scheme + "://" + net.JoinHostPort(host, strconv.Itoa(address.Port))
+}
+
+// serve answers requests in the background until shutdown.
+func (l *listener) serve(handler http.Handler, log *slog.Logger) {
+	// There is no limit on a whole request, since wait and the hosts' streams are meant to last.
+	l.server = &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	socket := l.Listener
+	if l.tls != nil {
+		socket = tls.NewListener(socket, l.tls)
+	}
+	go func() {
+		if err := l.server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("stopped listening", "error", err)
+		}
+	}()
+}
+
+func (l *listener) shutdown() {
+	if l.server != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+		defer cancel()
+		if l.server.Shutdown(ctx) != nil {
+			_ = l.server.Close()
+		}
+	}
+	_ = l.Close()
+}
+
+// stack undoes what was started, last first.
+type stack []func()
+
+func (s *stack) push(undo func()) { *s = append(*s, undo) }
+
+// run starts background work, which unwinding stops and waits for.
+func (s *stack) run(work func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() { defer close(done); work(ctx) }()
+	s.push(func() { cancel(); <-done })
+}
+
+func (s *stack) unwind() {
+	for len(*s) > 0 {
+		last := len(*s) - 1
+		undo := (*s)[last]
+		*s = (*s)[:last]
+		undo()
+	}
+}
+
+// unwindOn is deferred by a function that starts things, with its error result.
+func (s *stack) unwindOn(err *error) {
+	if *err != nil {
+		s.unwind()
+	}
+}

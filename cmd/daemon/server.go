@@ -1,0 +1,140 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"qpacer/api"
+	"qpacer/control"
+	"qpacer/internal/httpx"
+	"qpacer/internal/postgres"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// databaseWait is how long a starting server waits for a database that may be starting too.
+const databaseWait = 10 * time.Second
+
+// ServerConfig is what qpacer serve takes.
+type ServerConfig struct {
+	Endpoint
+	// DatabaseURL may be "", for a private PostgreSQL in DataDir.
+	DatabaseURL string
+	DataDir     string
+	// AdminToken may be "", for the one kept in DataDir.
+	AdminToken string
+	Log        *slog.Logger
+	// warmedUp, if set, fails /readyz until it is closed.
+	warmedUp <-chan struct{}
+}
+
+// Server is a running replica.
+type Server struct {
+	URL, AdminToken string
+	service         *control.Service
+	started         stack
+}
+
+// StartServer migrates the database and starts serving. ctx bounds the start only.
+func StartServer(ctx context.Context, config ServerConfig) (_ *Server, err error) {
+	s := &Server{AdminToken: config.AdminToken}
+	defer s.started.unwindOn(&err)
+	socket, err := config.listen()
+	if err != nil {
+		return nil, err
+	}
+	s.started.push(socket.shutdown)
+	db, err := s.openDatabase(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if s.AdminToken == "" {
+		if s.AdminToken, err = ensureAdminToken(config.DataDir); err != nil {
+			return nil, fmt.Errorf("keep an admin token in the data directory: %w: pass --data-dir, or set QPACER_ADMIN_TOKEN", err)
+		}
+		config.Log.Info(`the admin token is in a file, which "qpacer token show" prints`, "file", adminTokenPath(config.DataDir))
+	}
+	s.service = control.New(db, config.Log)
+	s.started.run(s.service.Run)
+	if err := s.service.Ready(ctx); err != nil {
+		return nil, err
+	}
+	socket.serve(config.handler(api.New(s.service, db, s.AdminToken, config.Log)), config.Log)
+	s.started.push(socket.shutdown)
+	s.started.push(s.service.Drain)
+	s.URL = socket.url()
+	config.Log.Info("serving", "url", s.URL)
+	return s, nil
+}
+
+// Stop lets the hosts fail over and requests finish, and then stops all else.
+func (s *Server) Stop() { s.started.unwind() }
+
+func (c ServerConfig) handler(routes http.Handler) http.Handler {
+	return httpx.Handler(func(w http.ResponseWriter, r *http.Request) error {
+		if c.warmedUp != nil && r.URL.Path == "/readyz" {
+			select {
+			case <-c.warmedUp:
+			default:
+				return wire.Unavailable.Errorf("the demo's fleet is still starting: try again shortly")
+			}
+		}
+		routes.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+func (s *Server) openDatabase(ctx context.Context, config ServerConfig) (*store.Store, error) {
+	url := config.DatabaseURL
+	if url == "" {
+		private, err := postgres.Start(ctx, config.DataDir)
+		if err != nil {
+			return nil, err
+		}
+		s.started.push(func() {
+			if err := private.Stop(); err != nil {
+				config.Log.Error("stop the private PostgreSQL", "error", err)
+			}
+		})
+		s.started.run(func(ctx context.Context) { keepRunning(ctx, private, config.Log) })
+		config.Log.Info("started a private PostgreSQL", "dir", config.DataDir)
+		url = private.URL()
+	}
+	db, err := store.Open(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	s.started.push(db.Close)
+	_, err = backoff.Retry(ctx, func() (struct{}, error) {
+		err := db.Migrate(ctx)
+		if err != nil && !errors.Is(err, store.ErrUnavailable) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(databaseWait),
+		backoff.WithNotify(func(err error, _ time.Duration) { config.Log.Warn("waiting for the database", "error", err) }))
+	return db, err
+}
+
+// keepRunning restarts a private PostgreSQL that has died, since nobody else knows of it.
+func keepRunning(ctx context.Context, private *postgres.Server, log *slog.Logger) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-private.Exited():
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+			log.Error("the private PostgreSQL has stopped: starting it again", "error", private.Restart(ctx))
+		}
+	}
+}
