@@ -87,6 +87,7 @@ Exit codes: 0 done, 1 error, 2 misuse, 3 refused or not enforced.`,
 		cmd.GroupID = daemonGroup
 		root.AddCommand(cmd)
 	}
+	root.AddCommand(newToken())
 	return root
 }
 
