@@ -1,0 +1,198 @@
+package rig
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	chunkBytes = 32 << 10
+	// chunksInFlight bounds what a direction holds. Past it the sender blocks, as on a full TCP window.
+	chunksInFlight = 256
+)
+
+// Proxy forwards TCP connections from a loopback port, and breaks them as a network would. Its
+// methods are safe for concurrent use.
+type Proxy struct {
+	listener       *net.TCPListener
+	target         string
+	sent, received atomic.Int64
+	workers        sync.WaitGroup
+
+	mu    sync.Mutex
+	delay time.Duration
+	// flowing is closed unless the proxy is silent.
+	flowing chan struct{}
+	// alive ends with every present connection, and stays ended while the proxy is cut.
+	alive context.Context
+	cut   context.CancelFunc
+}
+
+// NewProxy starts passing connections to HOST:PORT.
+func NewProxy(target string) (*Proxy, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(loopback)})
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{listener: listener, target: target, flowing: make(chan struct{})}
+	p.alive, p.cut = context.WithCancel(context.Background())
+	p.Pass()
+	p.workers.Go(p.accept)
+	return p, nil
+}
+
+// Address is the HOST:PORT to connect to.
+func (p *Proxy) Address() string { return p.listener.Addr().String() }
+
+// URL is Address with http://.
+func (p *Proxy) URL() string { return "http://" + p.Address() }
+
+// Bytes returns how much has been delivered to the target, and back from it.
+func (p *Proxy) Bytes() (sent, received int64) { return p.sent.Load(), p.received.Load() }
+
+// Pass ends every fault. What Silence held is delivered, however late.
+func (p *Proxy) Pass() { p.Delay(0) }
+
+// Delay passes bytes, each this long after it came.
+func (p *Proxy) Delay(delay time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay = delay
+	if p.alive.Err() != nil {
+		p.alive, p.cut = context.WithCancel(context.Background())
+	}
+	if !isClosed(p.flowing) {
+		close(p.flowing)
+	}
+}
+
+// Silence holds all bytes, new connections and closes. Neither end is told.
+func (p *Proxy) Silence() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if isClosed(p.flowing) {
+		p.flowing = make(chan struct{})
+	}
+}
+
+// Cut resets every connection, and each new one until Pass. What they held is lost.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cut()
+}
+
+// Close cuts the proxy for good.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.Cut()
+	p.workers.Wait()
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *Proxy) accept() {
+	for {
+		near, err := p.listener.AcceptTCP()
+		if err != nil {
+			return
+		}
+		p.mu.Lock()
+		alive := p.alive
+		p.mu.Unlock()
+		p.workers.Go(func() { p.forward(alive, near) })
+	}
+}
+
+func (p *Proxy) forward(alive context.Context, near *net.TCPConn) {
+	defer near.Close()
+	defer resetOnEnd(alive, near)()
+	if !p.awaitDelivery(alive, time.Now()) {
+		return
+	}
+	dialled, err := new(net.Dialer).DialContext(alive, "tcp", p.target)
+	if err != nil {
+		return
+	}
+	far := dialled.(*net.TCPConn)
+	defer far.Close()
+	defer resetOnEnd(alive, far)()
+
+	var directions sync.WaitGroup
+	directions.Go(func() { p.pump(alive, near, far, &p.sent) })
+	directions.Go(func() { p.pump(alive, far, near, &p.received) })
+	directions.Wait()
+}
+
+func resetOnEnd(ctx context.Context, conn *net.TCPConn) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		_ = conn.SetLinger(0)
+		_ = conn.Close()
+	})
+}
+
+// chunk is what one read gave.
+type chunk struct {
+	data []byte
+	err  error
+	at   time.Time
+}
+
+// pump carries one direction, its end included.
+func (p *Proxy) pump(alive context.Context, from, to *net.TCPConn, count *atomic.Int64) {
+	chunks := make(chan chunk, chunksInFlight)
+	go func() {
+		defer close(chunks)
+		buffer := make([]byte, chunkBytes)
+		for err := error(nil); err == nil; {
+			var n int
+			n, err = from.Read(buffer)
+			chunks <- chunk{bytes.Clone(buffer[:n]), err, time.Now()}
+		}
+	}()
+	for c := range chunks {
+		if !p.awaitDelivery(alive, c.at) {
+			continue // both ends are being reset, which ends the reader
+		}
+		n, err := to.Write(c.data)
+		count.Add(int64(n))
+		switch {
+		case err != nil:
+			_ = from.CloseRead() // what the other direction still holds is delivered before the close
+		case c.err == io.EOF:
+			_ = to.CloseWrite()
+		case c.err != nil:
+			_ = to.Close()
+		}
+	}
+}
+
+// awaitDelivery waits until what came at some time may go on. It is false if the proxy is cut first.
+func (p *Proxy) awaitDelivery(alive context.Context, came time.Time) bool {
+	p.mu.Lock()
+	delay, flowing := p.delay, p.flowing
+	p.mu.Unlock()
+	if delay > 0 {
+		select {
+		case <-time.After(time.Until(came.Add(delay))):
+		case <-alive.Done():
+		}
+	}
+	select {
+	case <-flowing:
+	case <-alive.Done():
+	}
+	return alive.Err() == nil
+}
