@@ -1,0 +1,191 @@
+package policy
+
+import (
+	"reflect"
+	"testing"
+
+	"qpacer/rdma"
+)
+
+func bnxt() *Target {
+	return &Target{Host: "gpu-1", Source: rdma.Simulated, Device: rdma.Device{
+		Name: "bnxt_re0", Driver: rdma.BnxtRe, Model: "bnxt-p7", Labels: rdma.Labels{"rack": "r1"},
+		Capabilities: rdma.Capabilities{RateLimit: &rdma.RateLimit{
+			Supported: true, MinKbps: 8000, MaxKbps: 100 * rdma.Gbps, QPTypes: []rdma.QPType{rdma.RC}, Burst: new(false),
+		}},
+	}}
+}
+
+var trainRC = rdma.Class{Type: rdma.RC, Labels: "job=7,tenant=train"}
+
+func resolve(t *testing.T, device *Target, class rdma.Class, specs ...Spec) *Resolution {
+	t.Helper()
+	var policies []*Policy
+	for _, spec := range specs {
+		spec.MatchAll = true
+		p, err := Compile(spec, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		policies = append(policies, p)
+	}
+	return NewResolver(policies).For(device).Resolve(class)
+}
+
+func TestSelectorsSeeLabelsAndReservedKeys(t *testing.T) {
+	for want, specs := range map[bool][]Spec{
+		true: {
+			{DeviceSelector: "host=gpu-1,device=bnxt_re0,driver=bnxt_re,model=bnxt-p7,rack in (r1,r2),!spare"},
+			{QPSelector: "type=rc,tenant=train,job>5"}, {QPSelector: "team!=x"},
+		},
+		false: {{DeviceSelector: "tenant=train"}, {QPSelector: "rack=r1"}, {QPSelector: "type!=RC"}, {QPSelector: "!job"}},
+	} {
+		for _, spec := range specs {
+			spec.Name, spec.Rate = "p", "1Gbps"
+			if got := resolve(t, bnxt(), trainRC, spec).Matches("p"); got != want {
+				t.Errorf("%q %q: matches = %v", spec.DeviceSelector, spec.QPSelector, got)
+			}
+		}
+	}
+}
+
+func TestPrecedence(t *testing.T) {
+	r := resolve(t, bnxt(), trainRC,
+		Spec{Name: "exempt", Rate: Unlimited}, Spec{Name: "b", Rate: "1Gbps"}, Spec{Name: "low", Rate: "10Mbps", Priority: -1},
+		Spec{Name: "a", Rate: "1Gbps"}, Spec{Name: "high", Rate: "50Gbps", Priority: 1}, Spec{Name: "0-faster", Rate: "2Gbps"})
+	var got []string
+	for _, verdict := range r.Caps {
+		got = append(got, verdict.Policy.Name)
+	}
+	if want := []string{"high", "a", "b", "0-faster", "exempt", "low"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	with := func(edit func(*Target)) *Target { device := bnxt(); edit(device); return device }
+	for _, c := range []struct {
+		device *Target
+		class  rdma.Class
+		spec   Spec
+		want   Outcome
+		kbps   uint32
+	}{
+		{bnxt(), trainRC, Spec{Rate: "8Mbps"}, Outcome{Enforced, ""}, 8000},
+		{bnxt(), trainRC, Spec{Rate: "100Gbps"}, Outcome{Enforced, ""}, 100_000_000},
+		{bnxt(), trainRC, Spec{Rate: "7999kbps"}, Outcome{Rejected, BelowMin}, 0},
+		{bnxt(), trainRC, Spec{Rate: "100000001kbps"}, Outcome{Rejected, AboveMax}, 0},
+		{bnxt(), trainRC, Spec{Rate: "1kbps", Clamp: true}, Outcome{Enforced, Clamped}, 8000},
+		{bnxt(), trainRC, Spec{Rate: "1Tbps", Clamp: true}, Outcome{Enforced, Clamped}, 100_000_000},
+		{bnxt(), trainRC, Spec{Rate: "1Gbps", TypicalPacketBytes: 1500}, Outcome{Unsupported, BurstUnsupported}, 0},
+		{bnxt(), rdma.Class{Type: rdma.UD}, Spec{Rate: "1Gbps"}, Outcome{Unsupported, QPType}, 0},
+		{bnxt(), rdma.Class{Type: "GSI"}, Spec{Rate: Unlimited}, Outcome{Exempt, ""}, 0},
+		{bnxt(), rdma.Class{Type: rdma.RC, Kernel: true}, Spec{Rate: "1Gbps"}, Outcome{Unsupported, KernelOwned}, 0},
+		{with(func(d *Target) { d.Capabilities.RateLimit = nil }), trainRC, Spec{Rate: "1Gbps"}, Outcome{Unsupported, CapabilitiesUnknown}, 0},
+		{with(func(d *Target) { d.Capabilities.RateLimit = &rdma.RateLimit{} }), trainRC, Spec{Rate: "1Gbps"}, Outcome{Unsupported, NoRateLimitSupport}, 0},
+		{with(func(d *Target) { d.Source = rdma.Observed }), trainRC, Spec{Rate: "1Gbps"}, Outcome{Unsupported, ObserveOnly}, 0},
+	} {
+		c.spec.Name = "p"
+		if got := resolve(t, c.device, c.class, c.spec).Caps[0]; got.Outcome != c.want || got.Limit.RateKbps != c.kbps {
+			t.Errorf("%s on %+v: got %v at %d kbps, want %v at %d", c.spec.Rate, c.class, got.Outcome, got.Limit.RateKbps, c.want, c.kbps)
+		}
+	}
+}
+
+func TestAQPReportsItsWinnerAndCarriesTheBestThatItCan(t *testing.T) {
+	r := resolve(t, bnxt(), trainRC, Spec{Name: "tiny", Rate: "1kbps"}, Spec{Name: "usual", Rate: "1Gbps"})
+	goal := r.Goal(Holding{}, 0, TraitsOf(rdma.BnxtRe))
+	shaper, others := r.Report(Result{Outcome: goal.Reached()})
+	if goal.Policy != "usual" || shaper.Standing != (Standing{Outcome{Rejected, BelowMin}, "tiny"}) || !reflect.DeepEqual(others, []Standing{{Outcome{Status: Overridden}, "usual"}}) {
+		t.Errorf("goal %+v, shaper %+v, others %+v", goal, shaper, others)
+	}
+}
+
+func TestGoal(t *testing.T) {
+	rate := func(kbps uint32) rdma.Limit { return rdma.Limit{RateKbps: kbps} }
+	capped, refused := []Spec{{Name: "p", Rate: "1Gbps"}}, []Spec{{Name: "p", Rate: "1kbps"}}
+	ours := Setting{Limit: rate(2_000_000), Policy: "p"}
+	for _, c := range []struct {
+		what   string
+		specs  []Spec
+		driver rdma.Driver
+		has    Holding
+		want   Setting
+	}{
+		{"an application's lower limit stays", capped, rdma.BnxtRe, Holding{Application: rate(9000)}, Setting{Limit: rate(9000)}},
+		{"its higher one does not", capped, rdma.BnxtRe, Holding{Application: rate(5_000_000)}, Setting{Limit: rate(1_000_000), Policy: "p"}},
+		{"but comes back", nil, rdma.BnxtRe, Holding{ours, rate(5_000_000)}, Setting{Limit: rate(5_000_000)}},
+		{"bnxt_re lifts to its maximum", nil, rdma.BnxtRe, Holding{Setting: ours}, Setting{Limit: rate(100_000_000), Lifted: true}},
+		{"mlx5 lifts with 0", nil, rdma.Mlx5, Holding{Setting: ours}, Setting{}},
+		{"nothing to lift takes no shaper", nil, rdma.BnxtRe, Holding{}, Setting{}},
+		{"a refused change keeps the old limit", refused, rdma.BnxtRe, Holding{Setting: ours}, ours},
+		{"but not a deleted policy's", refused, rdma.Mlx5, Holding{Setting: Setting{Limit: rate(9000), Policy: "gone"}}, Setting{}},
+	} {
+		if got := resolve(t, bnxt(), trainRC, c.specs...).Goal(c.has, 0, TraitsOf(c.driver)); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", c.what, got, c.want)
+		}
+	}
+}
+
+func TestBudgetsCompeteOnlyWithBudgets(t *testing.T) {
+	budget := Spec{Name: "budget", Rate: "40Gbps", Scope: ScopeFleet, Priority: 5}
+	r := resolve(t, bnxt(), trainRC, budget, Spec{Name: "cap", Rate: "2Gbps"}, Spec{Name: "other", Rate: "1Gbps", Scope: ScopeDevice})
+	if !r.Wins("budget") || !r.Wins("cap") || r.Wins("other") || r.Ceiling != 2*rdma.Gbps {
+		t.Fatalf("got %+v", r)
+	}
+	for share, want := range map[rdma.Kbps]string{rdma.Gbps: "budget", 2 * rdma.Gbps: "cap"} {
+		if shaper, others := r.Report(Result{Outcome: Outcome{Status: Enforced}, Share: share}); shaper.Policy != want || shaper.Budget != "budget" || len(others) != 2 {
+			t.Errorf("with a share of %s: got %+v and %+v", share, shaper, others)
+		}
+	}
+	for priority, takenOut := range map[int32]bool{5: false, 6: true} {
+		r := resolve(t, bnxt(), trainRC, budget, Spec{Name: "exempt", Rate: Unlimited, Priority: priority})
+		if (r.Budget == nil) != takenOut || r.Wins("budget") == takenOut {
+			t.Errorf("an exemption of priority %d: got %+v", priority, r)
+		}
+	}
+}
+
+func TestState(t *testing.T) {
+	for _, c := range []struct {
+		qps          Counts
+		hosts        HostCounts
+		allowPartial bool
+		want         State
+	}{
+		{Counts{Rejected: 1}, HostCounts{Waiting: 1, Disconnected: 1}, false, StateConverging},
+		{Counts{Enforced: 1}, HostCounts{Disconnected: 1}, true, StateDegraded},
+		{Counts{Rejected: 1}, HostCounts{}, true, StateDegraded},
+		{Counts{Pending: 1, Failing: 1}, HostCounts{}, true, StateDegraded},
+		{Counts{Unsupported: 1}, HostCounts{}, false, StateDegraded},
+		{Counts{Unsupported: 1}, HostCounts{}, true, StatePartial},
+		{Counts{Overridden: 1}, HostCounts{Acknowledged: 1}, false, StateIdle},
+		{Counts{Enforced: 1, Pending: 1}, HostCounts{Acknowledged: 1}, false, StateEnforced},
+	} {
+		if got := (&Policy{Spec: Spec{AllowPartial: c.allowPartial}}).State(c.qps, c.hosts); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestRateTableKeepsAnEntryForChanges(t *testing.T) {
+	rate := func(kbps uint32) rdma.Limit { return rdma.Limit{RateKbps: kbps} }
+	table := NewRateTable(new(uint32(3)))
+	table.Make(Move{To: rate(1), QPs: 2})
+	table.Make(Move{To: rate(2), QPs: 1})
+	for move, want := range map[Move]bool{
+		{To: rate(2), QPs: 5}: true, {To: rate(3), QPs: 1}: false,
+		{From: rate(1), To: rate(3), QPs: 2}: true, {From: rate(1), To: rate(3), QPs: 1}: false,
+	} {
+		if got := table.Admits(move); got != want {
+			t.Errorf("%+v: admitted = %v", move, got)
+		}
+	}
+	var moves Moves[Move]
+	for _, move := range []Move{{To: rate(3), QPs: 1}, {To: rate(4), QPs: 1}, {From: rate(2), QPs: 1}} {
+		moves.Add(move, move)
+	}
+	if refused := moves.Arrange(table, func(m Move) { table.Make(m) }); len(refused) != 1 || refused[0].To != rate(4) {
+		t.Errorf("a freed entry goes to the first that waits, but refused were %+v", refused)
+	}
+}

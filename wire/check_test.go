@@ -1,0 +1,117 @@
+package wire
+
+import (
+	"encoding/hex"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+func sampleTable() *QPTable {
+	return &QPTable{
+		Groups: []QPGroup{{
+			Class: rdma.Class{Type: rdma.RC, Labels: "tenant=a", Kernel: true}, Owner: rdma.Owner{PID: 7, Comm: "job"}, State: rdma.RTS,
+			Shaper: policy.Shaper{
+				Standing: policy.Standing{Policy: "p", Outcome: policy.Outcome{Status: policy.Enforced, Reason: policy.Clamped}}, RequestedKbps: 1,
+				AppliedPolicy: "p", AppliedKbps: 8000, Allocated: new(true), Budget: "b", ApplicationKbps: 9000,
+			},
+			Others: []policy.Standing{{Policy: "q", Outcome: policy.Outcome{Status: policy.Overridden}}},
+			QPNs:   QPNs{2, 3, 10, 1}, Receivers: true,
+		}},
+		Peers: map[uint32]rdma.Peer{2: {Host: "h", Device: "d", QPN: 4}},
+	}
+}
+
+// These bytes are in users' databases. They must go on meaning the same.
+func TestStoredFormsStillOpen(t *testing.T) {
+	stored(t, "a20181aa01625243026874656e616e743d6103f5040705636a6f62066352545307a90168656e666f726365640267636c616d706564036170040105617006191f4007f5086162091923280881a2016a6f76657272696464656e036171098402030a010af502a102a364686f737461686664657669636561646371706e04", sampleTable())
+	stored(t, "a3018102028105038106", &Traffic{QPNs: []uint32{2}, Tx: []rdma.Kbps{5}, Rx: []rdma.Kbps{6}})
+	stored(t, "a201a101a2016675706c696e6b02a16874785f6279746573830102f50209", &rdma.Ledger{ResetAt: 9, Ports: map[uint32]*rdma.PortLedger{
+		1: {Role: rdma.Uplink, Accounts: map[string]rdma.Account{"tx_bytes": {Raw: 1, Carried: 2, Absent: true}}},
+	}})
+	stored(t, "81a801616202a2646b627073016673657269616c0203818403040506040705080609070a080b", &[]BudgetUse{{
+		Policy: "b", Held: policy.Grant{Kbps: 1, Serial: 2}, Claims: []policy.Claim{{Floor: 3, Want: 4, Ceiling: 5, QPs: 6}},
+		QPs: 7, Allowed: 8, InForce: 9, Overcommit: 10, Used: 11,
+	}})
+}
+
+func stored[T any](t *testing.T, text string, want *T) {
+	t.Helper()
+	data, _ := hex.DecodeString(text)
+	if got, err := Decode[T](data); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%s reads as %+v, %v; want %+v, which is written as %x", text, got, err, want, Encode(want))
+	}
+}
+
+func TestQPNs(t *testing.T) {
+	var qpns QPNs
+	want := []uint32{2, 3, 4, 10}
+	for _, qpn := range want {
+		qpns = qpns.Append(qpn)
+	}
+	if got := slices.Collect(qpns.All); !slices.Equal(got, want) || qpns.Len() != 4 || len(qpns) != 4 {
+		t.Errorf("%v holds %v", qpns, got)
+	}
+	table := sampleTable()
+	if table.Find(4) == nil || table.Find(1) != nil || table.Find(5) != nil {
+		t.Error("Find does not keep to the runs")
+	}
+	traffic := &Traffic{QPNs: []uint32{1, 2, 4, 5, 10}, Tx: []rdma.Kbps{1, 2, 4, 8, 16}, Rx: make([]rdma.Kbps, 5)}
+	if tx, _ := traffic.Sum(qpns); tx != 22 {
+		t.Errorf("the sum is %d, want 22", tx)
+	}
+}
+
+func TestBadTablesAreRefused(t *testing.T) {
+	for want, spoil := range map[string]func(*QPGroup){
+		"not pairs":     func(g *QPGroup) { g.QPNs = QPNs{1} },
+		"twice":         func(g *QPGroup) { g.QPNs = QPNs{2, 3, 4, 1} },
+		"out of range":  func(g *QPGroup) { g.QPNs = QPNs{1<<32 - 1, 2} },
+		"at most":       func(g *QPGroup) { g.QPNs = QPNs{0, MaxQPsPerDevice + 1} },
+		"labels":        func(g *QPGroup) { g.Labels = "a=<b>" },
+		"printable":     func(g *QPGroup) { g.Comm = "\x1b[2J" },
+		"not a QP's":    func(g *QPGroup) { g.Shaper.Status = "fine" },
+		"has no limit":  func(g *QPGroup) { g.Shaper.Allocated = new(false) },
+		"names a polic": func(g *QPGroup) { g.Others[0].Policy = "\x00" },
+	} {
+		table := sampleTable()
+		spoil(&table.Groups[0])
+		if _, err := DecodeQPTable(Encode(table)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func FuzzReport(f *testing.F) {
+	f.Add(Encode(Report{Hello: &Hello{Agent: "a", Source: rdma.Simulated}, Devices: []DeviceReport{{
+		Name: "d", Description: &rdma.Device{Name: "d", Driver: rdma.EFA}, QPs: Encode(sampleTable()),
+		Sample: &Sample{Traffic: Encode(Traffic{QPNs: []uint32{2}, Tx: []rdma.Kbps{1}, Rx: []rdma.Kbps{1}})},
+	}}}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		report, err := Decode[Report](data)
+		if err != nil || report.Check() != nil {
+			return
+		}
+		for _, device := range report.Devices {
+			table, err := DecodeQPTable(device.QPs)
+			if err != nil {
+				continue
+			}
+			var traffic *Traffic
+			if device.Sample != nil {
+				traffic, _ = DecodeTraffic(device.Sample.Traffic)
+			}
+			for _, run := range table.Runs(func(*QPGroup) bool { return true }) {
+				if table.Find(run.First) != run.Group {
+					t.Fatalf("QP %d is in two groups", run.First)
+				}
+				traffic.Of(run.First)
+				traffic.Sum(run.Group.QPNs)
+			}
+		}
+	})
+}
