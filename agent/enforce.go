@@ -86,6 +86,7 @@ func (d *device) note(q *qp, sent policy.Setting, answer error) bool {
 	}
 	if failure == noShaper {
 		d.hold(q, policy.Setting{})
+		d.shareUnused = d.shareUnused || q.demand != nil
 	}
 	q.Failed, q.Failure = sent.Limit, failure
 	d.contended = d.contended || failure == noShaper || failure == noTableEntry
@@ -128,7 +129,7 @@ func (d *device) classify(q *qp, sent rdma.Limit, answer error) failure {
 // Shapers go first come, first served.
 func (d *device) forgetRefusals() {
 	free := d.freed
-	d.freed = 0
+	d.freed, d.shareUnused = 0, false
 	if free == 0 || !d.contended {
 		return
 	}

@@ -98,7 +98,7 @@ func (a *Agent) find(deviceName string, qpn uint32) (*device, *qp) {
 func (a *Agent) settle(d *device, q *qp) {
 	if q.demand == nil && (q.resolution.Budget == nil || !d.traits.Active(q.state)) {
 		d.converge([]*qp{q}, false)
-		if d.freed == 0 || !d.contended {
+		if !d.unsettled() {
 			d.freed = 0
 			a.notify()
 			return

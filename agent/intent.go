@@ -110,6 +110,16 @@ func (a *Agent) resolve() {
 
 // reconcile brings every QP of the host to its goal, as far as the devices allow.
 func (a *Agent) reconcile() {
+	// A pass can free a table entry that an earlier QP needed, or find that a QP cannot use its share.
+	for range 4 {
+		if a.reconcileOnce(); !slices.ContainsFunc(a.devices, (*device).unsettled) {
+			break
+		}
+	}
+	a.notify()
+}
+
+func (a *Agent) reconcileOnce() {
 	for _, d := range a.devices {
 		d.forgetRefusals()
 	}
@@ -128,7 +138,6 @@ func (a *Agent) reconcile() {
 		}
 	}
 	a.account(pools)
-	a.notify()
 }
 
 // notify tells the stream and the timers that there may be work for them.

@@ -27,6 +27,8 @@ type device struct {
 	freed int
 	// contended is set while some QP may be waiting for a shaper or a table entry.
 	contended bool
+	// shareUnused is set once a QP has been given a share of a budget, and no shaper to use it with.
+	shareUnused bool
 	// retryAt, unless zero, is when to send commands again after one went unanswered.
 	retryAt time.Time
 	retries backoff.ExponentialBackOff
@@ -87,6 +89,9 @@ func (d *device) qp(qpn uint32) *qp {
 }
 
 func (d *device) failing() bool { return !d.retryAt.IsZero() }
+
+// unsettled reports whether the last pass made another worthwhile.
+func (d *device) unsettled() bool { return d.shareUnused || d.freed > 0 && d.contended }
 
 // resolveWith gives every QP its resolution under new policies.
 func (d *device) resolveWith(resolver *policy.DeviceResolver) {

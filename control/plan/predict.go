@@ -127,19 +127,41 @@ func rationShapers(forecasts []forecast, free int, table *wire.QPTable) []foreca
 
 // rationTable makes the forecasts' moves in a rate table, and marks those that do not fit.
 func rationTable(forecasts []forecast, table *policy.RateTable, traits policy.Traits) {
-	var moves policy.Moves[*forecast]
+	type mover struct {
+		*forecast
+		goal  policy.Setting
+		entry rdma.Limit
+	}
+	var waiting []*mover
 	for i := range forecasts {
-		f := &forecasts[i]
-		table.Make(policy.Move{To: f.has.Limit, QPs: f.qps})
-		if f.will.Limit != f.has.Limit {
-			moves.Add(policy.Move{From: f.has.Limit, To: f.will.Limit, QPs: f.qps}, f)
+		m := &mover{forecast: &forecasts[i], goal: forecasts[i].will, entry: forecasts[i].has.Limit}
+		if m.entry.RateKbps == 0 && traits.Active(m.group.State) {
+			m.entry = m.has.Application // a reset took it from the hardware, but not from the driver's table
+		}
+		if table.Make(policy.Move{To: m.entry, QPs: m.qps}); m.goal.Limit != m.has.Limit {
+			m.will, waiting = m.has.Setting, append(waiting, m)
 		}
 	}
-	move := func(f *forecast) { table.Make(policy.Move{From: f.has.Limit, To: f.will.Limit, QPs: f.qps}) }
-	for _, f := range moves.Arrange(table, move) {
-		f.Outcome = policy.Outcome{Status: policy.Rejected, Reason: policy.RateTableFull}
-		f.will = f.resolution.Fallback(f.has, traits, table)
-		move(f)
+	move := func(m *mover, to policy.Setting) {
+		table.Make(policy.Move{From: m.entry, To: to.Limit, QPs: m.qps})
+		m.will, m.entry = to, to.Limit
+	}
+	// As on the host, falling back can free the entry that a goal needs.
+	for range 2 {
+		var moves policy.Moves[*mover]
+		for _, m := range waiting {
+			moves.Add(policy.Move{From: m.entry, To: m.goal.Limit, QPs: m.qps}, m)
+		}
+		waiting = moves.Arrange(table, func(m *mover) { move(m, m.goal) })
+		for _, m := range waiting {
+			fallback := m.resolution.Fallback(policy.Holding{Setting: m.will, Application: m.has.Application}, traits, table)
+			if fallback.Limit != m.will.Limit && table.Admits(policy.Move{From: m.entry, To: fallback.Limit, QPs: 1}) {
+				move(m, fallback)
+			}
+		}
+	}
+	for _, m := range waiting {
+		m.Outcome = policy.Outcome{Status: policy.Rejected, Reason: policy.RateTableFull}
 	}
 }
 
