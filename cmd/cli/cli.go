@@ -1,7 +1,8 @@
-// Package cli is qpacer's command line: flags, exit codes and all that is written to a terminal.
+// Package cli is qpacer's command line: its commands, flags and exit codes.
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"qpacer/cmd/terminal"
 )
 
 // The exit codes.
@@ -42,7 +45,7 @@ func Main() int {
 	started := false
 	root := newRoot()
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(readEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		err := cmp.Or(readEnvironment(cmd), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		started = err == nil
 		return err
 	}
@@ -56,11 +59,35 @@ func Main() int {
 	} else if !started {
 		code = exitMisuse
 	}
-	fmt.Fprintln(os.Stderr, "qpacer:", err)
+	stderr := terminal.New(os.Stderr)
+	complain(stderr, err)
 	if code == exitMisuse {
-		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		stderr.Printf("Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return code
+}
+
+// failures are the errors of a run that went on after the first. Each gets a line of its own.
+type failures []error
+
+func (f failures) Error() string   { return errors.Join(f...).Error() }
+func (f failures) Unwrap() []error { return f }
+
+func (f failures) orNil() error {
+	if len(f) == 0 {
+		return nil
+	}
+	return f
+}
+
+func complain(stderr *terminal.Writer, err error) {
+	several, ok := errors.AsType[failures](err)
+	if !ok {
+		several = failures{err}
+	}
+	for _, err := range several {
+		stderr.Printf("qpacer: %v\n", err)
+	}
 }
 
 // The groups of commands in the help.
@@ -76,9 +103,13 @@ func newRoot() *cobra.Command {
 		Long: `qpacer sets transmit rate limits on the queue pairs (QPs) of an RDMA fleet, by policy.
 A limit is either confirmed by the device or reported as not enforced, with the reason.
 
-Settings are also environment variables: --database-url is QPACER_DATABASE_URL.
+Settings are also environment variables: --server is QPACER_SERVER, and --token QPACER_TOKEN.
 Exit codes: 0 done, 1 error, 2 misuse, 3 refused or not enforced.`,
-		Example:       "  qpacer demo",
+		Example: `  qpacer demo
+  qpacer top
+  qpacer cap noisy 5Gbps --qps tenant=batch --ttl 2h --dry-run
+  qpacer apply -f policies/ --prune --owner git`,
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -87,20 +118,86 @@ Exit codes: 0 done, 1 error, 2 misuse, 3 refused or not enforced.`,
 		cmd.GroupID = daemonGroup
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(newToken())
+	for _, cmd := range []*cobra.Command{newTop(), newGet(), newExplain(), newCap(), newApply(), newDelete(), newRollback(), newLabel(), newImport(), newToken()} {
+		cmd.GroupID = clientGroup
+		root.AddCommand(cmd)
+	}
+	root.AddCommand(newVersion())
+	root.SetVersionTemplate("qpacer {{.Version}}\n")
+	root.SetGlobalNormalizationFunc(normalizeFlag)
+	root.InitDefaultCompletionCmd()
+	refuseUnknownCommands(root)
 	return root
 }
 
-// notFromEnvironment are the flags that say what one run does. A variable left in a shell must not prune.
-var notFromEnvironment = []string{"filename", "prune", "dry-run", "help"}
+// refuseUnknownCommands makes them misuse, where cobra would print the help and exit 0.
+func refuseUnknownCommands(cmd *cobra.Command) {
+	for _, inner := range cmd.Commands() {
+		refuseUnknownCommands(inner)
+	}
+	if !cmd.HasSubCommands() {
+		return
+	}
+	cmd.SuggestionsMinimumDistance = 2
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
+			return misuse("unknown command %q for %q: did you mean %s?", args[0], cmd.CommandPath(), strings.Join(like, " or "))
+		}
+		return misuse("unknown command %q for %q: use one of %s", args[0], cmd.CommandPath(), subcommands(cmd))
+	}
+	if !cmd.Runnable() {
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+			if !cmd.HasParent() {
+				return cmd.Help()
+			}
+			return misuse("%s needs one of %s", cmd.Name(), subcommands(cmd))
+		}
+	}
+}
 
-// readEnvironment sets each flag that the command line leaves out from its variable, if that is set.
-func readEnvironment(flags *pflag.FlagSet) (err error) {
+func subcommands(cmd *cobra.Command) string {
+	var names []string
+	for _, inner := range cmd.Commands() {
+		names = append(names, inner.Name())
+	}
+	return strings.Join(names, ", ")
+}
+
+// arguments accepts from least to most of them, and otherwise shows how the command is written.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return misuse("write it as: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// normalizeFlag lets the API's names for the selectors stand for the short ones.
+func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	name = strings.ReplaceAll(name, "_", "-")
+	return pflag.NormalizedName(cmp.Or(map[string]string{"device-selector": "devices", "qp-selector": "qps"}[name], name))
+}
+
+// clientSettings are the only flags that client commands take from the environment. The others say what
+// one run does, and a variable left in a shell must not prune, filter or rename.
+var clientSettings = []string{"server", "token", "token-file", "tls-ca", "output", "wait", "data-dir"}
+
+// readEnvironment sets each setting that the command line leaves out from its variable, if that is set.
+func readEnvironment(cmd *cobra.Command) (err error) {
+	flags := cmd.Flags()
+	tokenGiven := flags.Changed("token")
 	flags.VisitAll(func(flag *pflag.Flag) {
+		isSetting := cmd.GroupID == daemonGroup && flag.Name != "help" || slices.Contains(clientSettings, flag.Name)
+		if !isSetting || flag.Changed || flag.Name == "token-file" && tokenGiven {
+			return
+		}
 		variable := "QPACER_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := os.Getenv(variable)
-		if value != "" && !flag.Changed && !slices.Contains(notFromEnvironment, flag.Name) && flags.Set(flag.Name, value) != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %q is not a valid %s", variable, value, flag.Value.Type()))
+		if value := os.Getenv(variable); value != "" && flags.Set(flag.Name, value) != nil {
+			err = fmt.Errorf("%s: %q is not a valid %s", variable, value, flag.Value.Type())
 		}
 	})
 	return err

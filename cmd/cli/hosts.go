@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"syscall"
@@ -68,7 +67,7 @@ rates at the interval.`,
 			if err != nil {
 				return err
 			}
-			fleet, err := readFleet(fleetFile, cmd.InOrStdin())
+			fleet, err := readFleet(fleetFile)
 			if err != nil {
 				return err
 			}
@@ -92,25 +91,17 @@ rates at the interval.`,
 	return cmd
 }
 
-func readFleet(path string, stdin io.Reader) (simapi.Fleet, error) {
+func readFleet(path string) (simapi.Fleet, error) {
 	if path == "" {
 		return simapi.DemoFleet(), nil
 	}
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return simapi.Fleet{}, fmt.Errorf("--fleet: %w", err)
-		}
-		defer file.Close()
-		stdin = file
-	}
-	text, err := io.ReadAll(io.LimitReader(stdin, simapi.MaxFleetBytes+1))
+	text, err := readFile(path, simapi.MaxFleetBytes)
 	if err != nil {
 		return simapi.Fleet{}, fmt.Errorf("--fleet: %w", err)
 	}
 	fleet, err := simapi.ParseFleet(text)
 	if err != nil {
-		return fleet, fmt.Errorf("%s: %w", path, err)
+		return fleet, fmt.Errorf("%s: %w", fileLabel(path), err)
 	}
 	return fleet, nil
 }

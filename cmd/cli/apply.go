@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"qpacer/client"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// capOwner keeps an emergency cap from replacing, or being pruned with, the policies from files.
+const capOwner = "cap"
+
+// lifetime is the value of --ttl. Zero is not given.
+type lifetime time.Duration
+
+func (l *lifetime) Type() string { return "duration" }
+
+func (l *lifetime) String() string {
+	if *l == 0 {
+		return ""
+	}
+	return time.Duration(*l).String()
+}
+
+func (l *lifetime) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if *l = lifetime(d); err != nil || d <= 0 {
+		return errors.New("write it as 90s, 30m or 48h")
+	}
+	return nil
+}
+
+func (r *rollout) apply(set wire.Apply, ttl lifetime) error {
+	if ttl != 0 {
+		for i := range set.Policies {
+			set.Policies[i].TTL, set.Policies[i].ExpiresAt = ttl.String(), nil
+		}
+	}
+	return r.carryOut(func(options client.Options) (wire.Applied, error) { return r.api.Apply(r.ctx, set, options) })
+}
+
+func addFilenameFlag(cmd *cobra.Command, paths *[]string, usage string) {
+	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil, usage+"; may be repeated")
+}
+
+func newApply() *cobra.Command {
+	var set wire.Apply
+	var paths []string
+	var ttl lifetime
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Store the policies in files, all or none, and wait for the devices",
+		Long: `Show how the files' policies differ from the server's and what that will do, store them all or none,
+and wait for the hosts to confirm. A file holds one policy, a list, or several YAML documents, in
+YAML or JSON. A folder stands for the .yaml, .yml and .json files in it and below it.
+
+Exit 3 means refused, or stored but degraded or not yet confirmed.`,
+		Example: `  qpacer apply -f train.yaml --dry-run
+  qpacer apply -f policies/ --prune --owner git
+  qpacer get policies -o yaml | qpacer apply -f -`,
+		Args: func(_ *cobra.Command, args []string) error {
+			switch {
+			case len(args) > 0:
+				return misuse("put -f before each file, or give their folder: -f %s", args[0])
+			case len(paths) == 0:
+				return misuse("name the policies with -f FILE, -f FOLDER or -f -")
+			case set.Prune && strings.TrimSpace(set.Owner) == "":
+				return misuse("--prune deletes only one owner's policies: add --owner NAME")
+			}
+			return nil
+		},
+	}
+	r := newRollout(cmd)
+	cmd.RunE = r.run(func([]string) (err error) {
+		if set.Policies, err = readPolicies(paths); err != nil {
+			return err
+		}
+		return r.apply(set, ttl)
+	})
+	addFilenameFlag(cmd, &paths, "a `FILE` or folder of policies, or - for standard input")
+	cmd.Flags().BoolVar(&set.Prune, "prune", false, "delete the owner's policies that are not in the files")
+	cmd.Flags().StringVar(&set.Owner, "owner", "", "the `NAME` of whoever manages these policies; another owner's are never replaced")
+	cmd.Flags().Var(&ttl, "ttl", "make each policy expire this long from now, whatever its file says")
+	return cmd
+}
+
+func newCap() *cobra.Command {
+	var spec policy.Spec
+	var ttl lifetime
+	cmd := &cobra.Command{
+		Use:   "cap NAME RATE --qps SELECTOR",
+		Short: "Limit some QPs now, with no file",
+		Long: `Create or replace one policy from flags, as apply would from a file. RATE is for each QP, unless
+--scope shares it. Its owner is "cap", so it cannot replace another owner's policy, and their
+pruning leaves it alone. "qpacer delete policy NAME" undoes it.`,
+		Example: `  qpacer cap noisy 5Gbps --qps tenant=batch --dry-run
+  qpacer cap noisy 5Gbps --qps tenant=batch --ttl 2h
+  qpacer cap noisy 100Gbps --qps tenant=batch --devices rack=r1 --scope fleet`,
+		Args:              arguments(2, 2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	r := newRollout(cmd)
+	cmd.RunE = r.run(func(args []string) error {
+		if spec.QPSelector == "" && spec.DeviceSelector == "" && !spec.MatchAll {
+			return misuse("say what to limit: --qps SELECTOR, --devices SELECTOR or --match-all")
+		}
+		spec.Name, spec.Rate = args[0], args[1]
+		if _, err := policy.Compile(spec, 0); err != nil {
+			return misuse("%v", err)
+		}
+		return r.apply(wire.Apply{Policies: []wire.Policy{{Spec: spec}}, Owner: spec.Owner}, ttl)
+	})
+	flags := cmd.Flags()
+	addQPsFlag(cmd, &spec.QPSelector)
+	addDevicesFlag(cmd, &spec.DeviceSelector)
+	flags.BoolVar(&spec.MatchAll, "match-all", false, "limit every QP of the fleet")
+	flags.Var(&ttl, "ttl", "lift the limit by itself after this long, such as 2h")
+	flags.StringVar((*string)(&spec.Scope), "scope", string(policy.ScopeQP), "what shares the rate: qp, device or fleet")
+	flags.Int32Var(&spec.Priority, "priority", 0, "among policies that match a QP the highest wins, then the lowest rate")
+	flags.Uint32Var(&spec.MaxBurstBytes, "max-burst-bytes", 0, "the burst, on devices that can set one")
+	flags.Uint16Var(&spec.TypicalPacketBytes, "typical-packet-bytes", 0, "the typical packet, on devices that can set a burst")
+	flags.BoolVar(&spec.Clamp, "clamp", false, "move a rate outside a device's range to the nearest that it takes")
+	flags.BoolVar(&spec.AllowPartial, "allow-partial", false, "store it even though some QPs cannot be limited")
+	flags.StringVar(&spec.Description, "description", "", "why, as `TEXT` for whoever finds it")
+	flags.StringVar(&spec.Owner, "owner", capOwner, "the `NAME` of whoever manages the policy")
+	completeFlag(cmd, "scope", policy.ScopeQP, policy.ScopeDevice, policy.ScopeFleet)
+	return cmd
+}
+
+func newRollback() *cobra.Command {
+	var revision int64
+	cmd := &cobra.Command{
+		Use:   "rollback NAME",
+		Short: "Return a policy to an earlier revision, also after a delete",
+		Long: `Store an earlier revision's content as a new revision: by default the one before the present, or the
+last of a deleted policy. "qpacer get revisions NAME" lists them. A rollback is never refused.`,
+		Example: `  qpacer rollback train
+  qpacer rollback train --revision 7 --dry-run`,
+		Args: names(1, 1),
+	}
+	r := newRollout(cmd)
+	cmd.ValidArgsFunction = r.policyNames(1)
+	cmd.RunE = r.run(func(args []string) error {
+		var to wire.Rollback
+		if cmd.Flags().Changed("revision") {
+			to.Revision = &revision
+		}
+		return r.carryOut(func(options client.Options) (wire.Applied, error) {
+			// "The one before" must not come to mean another revision than the diff showed.
+			if present := r.before[args[0]]; present != nil {
+				options.IfRevision = present.Revision
+			}
+			p, err := r.api.Rollback(r.ctx, args[0], to, options)
+			plan := p.Plan
+			p.Plan, p.Warnings = nil, nil
+			return wire.Applied{Policies: []wire.Policy{p}, Deleted: []string{}, Plan: plan}, err
+		})
+	})
+	cmd.Flags().Int64Var(&revision, "revision", 0, "the `NUMBER` of the revision to return to")
+	return cmd
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"qpacer/client"
+	"qpacer/wire"
+)
+
+// deletion is what delete writes as JSON or YAML, for each thing that is gone.
+type deletion struct {
+	Kind   string     `json:"kind"`
+	Name   string     `json:"name"`
+	DryRun bool       `json:"dry_run"`
+	Plan   *wire.Plan `json:"plan,omitempty"`
+}
+
+func newDelete() *cobra.Command {
+	var paths []string
+	cmd := &cobra.Command{
+		Use:   "delete",
+		Short: "Delete policies, hosts, devices or tokens",
+		Example: `  qpacer delete policy noisy
+  qpacer delete -f train.yaml --dry-run
+  qpacer delete host gpu-7`,
+	}
+	r := newRollout(cmd)
+	addFilenameFlag(cmd, &paths, "delete the policies named in a `FILE` or folder, or in - for standard input")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(paths) == 0 {
+			return misuse("delete needs -f FILE, or one of %s", subcommands(cmd))
+		}
+		return r.run(func([]string) error {
+			policies, err := readPolicies(paths)
+			if err != nil {
+				return err
+			}
+			var names []string
+			for _, p := range policies {
+				names = append(names, p.Name)
+			}
+			return r.deletePolicies(names)
+		})(cmd, args)
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use: "policy NAME...", Aliases: []string{"policies"}, Short: "Delete policies, which lifts their limits",
+		Example: "  qpacer delete policy noisy --dry-run",
+		Args:    names(1, many), ValidArgsFunction: r.policyNames(many), RunE: r.run(r.deletePolicies),
+	}, &cobra.Command{
+		Use: "host NAME...", Aliases: []string{"hosts"}, Short: "Forget hosts that are not connected, with their devices",
+		Example: "  qpacer delete host gpu-7",
+		Args:    names(1, many), ValidArgsFunction: r.hostNames(many),
+		RunE: r.run(func(names []string) error { return r.deleteEach("host", names, r.dryRun, r.deleteHost) }),
+	}, &cobra.Command{
+		Use: "device HOST/DEVICE...", Aliases: []string{"devices"}, Short: "Forget devices that are not connected",
+		Example: "  qpacer delete device gpu-7/mlx5_0",
+		Args:    arguments(1, many), ValidArgsFunction: r.deviceNames(many),
+		RunE: r.run(func(names []string) error { return r.deleteEach("device", names, r.dryRun, r.deleteDevice) }),
+	}, &cobra.Command{
+		Use: "token NAME...", Aliases: []string{"tokens"}, Short: "Revoke tokens",
+		Example: "  qpacer delete token grafana",
+		Args:    names(1, many), ValidArgsFunction: r.tokenNames(),
+		RunE: r.run(func(names []string) error { return r.deleteEach("token", names, r.dryRun, r.deleteToken) }),
+	})
+	return cmd
+}
+
+func (r *rollout) deletePolicies(names []string) error {
+	var deleted []deletion
+	err := each(names, func(name string) error {
+		var preview wire.Applied
+		_, err := r.store(func(options client.Options) (wire.Applied, error) {
+			answer, err := r.api.DeletePolicy(r.ctx, name, options)
+			if options.DryRun { // a real delete has no answer
+				preview = answer
+			}
+			return preview, err
+		})
+		if err == nil {
+			deleted = append(deleted, deletion{"policy", name, r.dryRun, preview.Plan})
+		}
+		return err
+	})
+	return r.showDeleted(deleted, err)
+}
+
+// deleteEach deletes what has no plan. The API has no dry run for that, so remove only looks it up then.
+func (r *remote) deleteEach(kind string, names []string, dryRun bool, remove func(name string, dryRun bool) error) error {
+	var deleted []deletion
+	err := each(names, func(name string) error {
+		if err := remove(name, dryRun); err != nil {
+			return err
+		}
+		deleted = append(deleted, deletion{Kind: kind, Name: name, DryRun: dryRun})
+		if dryRun {
+			r.say("%s %s would be deleted.\n", kind, name)
+		} else {
+			r.say("%s %s deleted.\n", kind, name)
+		}
+		return nil
+	})
+	return r.showDeleted(deleted, err)
+}
+
+func (r *remote) showDeleted(deleted []deletion, failure error) error {
+	if len(deleted) == 0 {
+		return failure
+	}
+	return errors.Join(failure, show(r, wire.List[deletion]{Items: deleted}, func() {}))
+}
+
+func (r *remote) deleteHost(name string, dryRun bool) error {
+	if !dryRun {
+		return r.api.DeleteHost(r.ctx, name)
+	}
+	host, err := r.api.Host(r.ctx, name)
+	if host.Connected {
+		return fmt.Errorf("host %q is connected: stop its agent first", name)
+	}
+	return err
+}
+
+func (r *remote) deleteDevice(path string, dryRun bool) error {
+	host, name, err := parseDevice(path)
+	if err != nil {
+		return err
+	}
+	if !dryRun {
+		return r.api.DeleteDevice(r.ctx, host, name)
+	}
+	device, err := r.api.Device(r.ctx, host, name)
+	if device.Connected {
+		return fmt.Errorf("device %q is connected: stop its host's agent first", path)
+	}
+	return err
+}
+
+func (r *remote) deleteToken(name string, dryRun bool) error {
+	if !dryRun {
+		return r.api.DeleteToken(r.ctx, name)
+	}
+	tokens, err := client.Collect(r.tokens)
+	if err == nil && !slices.ContainsFunc(tokens, func(t wire.Token) bool { return t.Name == name }) {
+		return fmt.Errorf(`there is no token %q: "qpacer get tokens" lists them`, name)
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"qpacer/client"
+	"qpacer/cmd/terminal"
+	"qpacer/wire"
+)
+
+func newGetPolicies(r *remote) *cobra.Command {
+	var owner string
+	cmd := &cobra.Command{
+		Use: "policies [NAME...]", Aliases: []string{"policy"}, Short: "List policies, or show how one fares on its QPs",
+		Example: `  qpacer get policies
+  qpacer get policy train
+  qpacer get policies --owner git -o yaml > policies.yaml`,
+		Args: names(0, many), ValidArgsFunction: r.policyNames(many),
+		RunE: r.run(func(names []string) error {
+			switch {
+			case len(names) == 0:
+				return fetchList(r, "policies", 0, r.policies(owner), policyTable)
+			case len(names) == 1 && r.format == asTable:
+				return r.describePolicy(names[0])
+			}
+			return fetchNamed(r, names, func(name string) (wire.Policy, error) { return r.api.Policy(r.ctx, name, 0) }, policyTable)
+		}),
+	}
+	cmd.Flags().StringVar(&owner, "owner", "", "list only the policies of the owner with this `NAME`")
+	return cmd
+}
+
+func (r *remote) describePolicy(name string) error {
+	p, err := r.api.Policy(r.ctx, name, 0)
+	if err != nil {
+		return err
+	}
+	groups, groupsErr := r.api.Groups(r.ctx, name)
+	again, againErr := r.api.Policy(r.ctx, name, 0)
+	if err := cmp.Or(groupsErr, againErr); err != nil {
+		return err
+	}
+	// A group's sentence names the present rate, which a host that is behind does not hold.
+	if !allReported(p.Status) || again.Revision != p.Revision {
+		groups = troubled(groups)
+	}
+	table := &terminal.Table{}
+	table.Row("name", p.Name)
+	table.Row("revision", p.Revision)
+	for _, field := range diffSpecs(nil, &p.Spec) {
+		table.Row(field.key, field.after)
+	}
+	var grants []wire.HostGrant
+	if budget := p.Status.BudgetStatus; budget != nil {
+		table.Row("budget", budgetUse(budget))
+		if grants, err = client.Collect(r.grants(name)); err != nil {
+			return err
+		}
+	}
+	r.stdout.Table(table)
+	r.stdout.Printf("\n%s: %s.\n", stateText(p.Status.State), verdict(p.Status))
+	writeGroups(r.stdout, groups)
+	if len(grants) > 0 {
+		r.stdout.Printf("\n")
+		r.stdout.Table(grantTable(grants))
+	}
+	return nil
+}
+
+func newGetRevisions(r *remote) *cobra.Command {
+	return &cobra.Command{
+		Use: "revisions POLICY", Aliases: []string{"revision"}, Short: "List a policy's revisions, newest first, also after a delete",
+		Example: "  qpacer get revisions train",
+		Args:    names(1, 1), ValidArgsFunction: r.policyNames(1),
+		RunE: r.run(func(args []string) error {
+			return fetchList(r, "revisions", 0, func(page client.Page) (wire.List[wire.Revision], error) { return r.api.Revisions(r.ctx, args[0], page) }, revisionTable)
+		}),
+	}
+}
+
+func newGetGrants(r *remote) *cobra.Command {
+	return &cobra.Command{
+		Use: "grants POLICY", Aliases: []string{"grant"}, Short: "List what each host is granted of a budget, and uses",
+		Example: "  qpacer get grants analytics-budget",
+		Args:    names(1, 1), ValidArgsFunction: r.policyNames(1),
+		RunE: r.run(func(args []string) error { return fetchList(r, "grants", 0, r.grants(args[0]), grantTable) }),
+	}
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"qpacer/client"
+	"qpacer/cmd/terminal"
+	"qpacer/control/plan"
+	"qpacer/inventory"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// outputExtensions are dropped from a file's name to give its host's. Any other dot is part of the host's name.
+var outputExtensions = []string{".txt", ".text", ".log", ".out", ".json"}
+
+// importedFile is what import writes as JSON or YAML, for each file.
+type importedFile struct {
+	File string `json:"file"`
+	Host string `json:"host"`
+	wire.Imported
+}
+
+func newImport() *cobra.Command {
+	var host string
+	var paths []string
+	var options client.Options
+	cmd := &cobra.Command{
+		Use:   "import [HOST] -f FILE",
+		Short: "Learn a real host's devices from the output of ibv_devinfo and rdma",
+		Long: `Store the devices in the output of "ibv_devinfo -v", "rdma resource show qp" and "rdma statistic show",
+as text or JSON, alone or one after another, and show which policies each could enforce.
+
+Without HOST, a file's name gives its host: gpu-7.txt is gpu-7. A folder holds a file for each host.
+A file that fails does not stop the others, but fails the run.`,
+		Example: `  ssh gpu-7 'ibv_devinfo -v; rdma resource show qp' | qpacer import gpu-7
+  qpacer import gpu-7 -f devinfo.txt --dry-run
+  qpacer import -f hosts/`,
+	}
+	r := newRemote(cmd)
+	cmd.RunE = r.run(func(args []string) error {
+		host, paths, err := sortImportArguments(host, paths, args)
+		if err != nil {
+			return err
+		}
+		files, err := importFiles(host, paths)
+		if err != nil {
+			return err
+		}
+		var imported []importedFile
+		err = each(files, func(file importedFile) error {
+			if err := r.importFile(&file, options); err != nil {
+				return fmt.Errorf("%s: %w", fileLabel(file.File), err)
+			}
+			if imported = append(imported, file); r.format == asTable {
+				writeImported(r.stdout, file, options.DryRun)
+			}
+			return nil
+		})
+		if len(imported) == 0 {
+			return err
+		}
+		return errors.Join(err, show(r, wire.List[importedFile]{Items: imported}, func() {}))
+	})
+	addFilenameFlag(cmd, &paths, "a `FILE` of output, a folder with a file for each host, or - for standard input")
+	cmd.Flags().StringVar(&host, "host", "", "the host's `NAME`, in place of the argument")
+	addDryRunFlag(cmd, &options.DryRun)
+	return cmd
+}
+
+// sortImportArguments tells a host from files. The host is "" where each file's name is to give it.
+func sortImportArguments(host string, paths, args []string) (string, []string, error) {
+	if host == "" && len(args) > 0 && rdma.CheckName(args[0]) == nil && !hasExtension(args[0], outputExtensions) {
+		_, err := os.Stat(args[0])
+		switch {
+		case len(paths) > 0 || err != nil:
+			host, args = args[0], args[1:]
+		case !isFolder(args[0]) || len(args) > 1:
+			return "", nil, misuse("%q could be a host or a file: write --host %[1]s or ./%[1]s", args[0])
+		}
+	}
+	if paths = slices.Concat(paths, args); len(paths) == 0 {
+		if host == "" || term.IsTerminal(int(os.Stdin.Fd())) {
+			return "", nil, misuse("give the output of ibv_devinfo -v: -f FILE, -f FOLDER, or HOST and a pipe")
+		}
+		paths = []string{stdinPath}
+	}
+	if host == "" && slices.Contains(paths, stdinPath) {
+		return "", nil, misuse("standard input does not name its host: write qpacer import HOST -f -")
+	}
+	return host, paths, nil
+}
+
+// importFiles lists the files, each with its host.
+func importFiles(host string, paths []string) (files []importedFile, err error) {
+	for _, path := range paths {
+		found := []string{path}
+		if isFolder(path) {
+			if host != "" {
+				return nil, misuse("%s is a folder, whose files name their own hosts: leave out %q, or name its files", path, host)
+			}
+			if found, err = folderEntries(path); err != nil {
+				return nil, err
+			} else if len(found) == 0 {
+				return nil, fmt.Errorf("%s: the folder is empty: give it a file for each host, such as gpu-7.txt", path)
+			}
+		}
+		for _, file := range found {
+			name := host
+			if name == "" {
+				if name = filepath.Base(file); hasExtension(name, outputExtensions) {
+					name = strings.TrimSuffix(name, filepath.Ext(name))
+				}
+			}
+			files = append(files, importedFile{File: file, Host: name})
+		}
+	}
+	return files, nil
+}
+
+func (r *remote) importFile(file *importedFile, options client.Options) error {
+	if err := rdma.CheckName(file.Host); err != nil {
+		return fmt.Errorf("its host: %w; --host gives another", err)
+	}
+	text, err := readFile(file.File, inventory.MaxInputBytes)
+	if err != nil {
+		return err
+	}
+	if len(text) > inventory.MaxInputBytes {
+		return fmt.Errorf("it is over %d MiB: give one host's output", inventory.MaxInputBytes>>20)
+	}
+	file.Imported, err = r.api.Import(r.ctx, file.Host, text, options)
+	return err
+}
+
+func writeImported(w *terminal.Writer, file importedFile, dryRun bool) {
+	done := "imported"
+	if dryRun {
+		done = "read, and not stored,"
+	}
+	w.Printf("%s: %s %s from %s\n", terminal.Bold.Of(file.Host), plan.Count(len(file.Devices), "device"), done, fileLabel(file.File))
+	devices := deviceTable(file.Devices)
+	devices.Indent = "  "
+	w.Table(devices)
+	if len(file.Plan.Groups) == 0 {
+		w.Printf("No policy selects these devices.\n")
+	} else {
+		w.Printf("What the policies could do there:\n")
+	}
+	writeForecast(w, file.Plan)
+	writeWarnings(w, file.Warnings)
+}

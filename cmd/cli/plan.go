@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"qpacer/cmd/terminal"
+	"qpacer/control/plan"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// writePlan shows what a change is expected to do.
+func writePlan(w *terminal.Writer, p *wire.Plan) {
+	changes := p.Changes
+	if changes == (wire.Changes{}) {
+		w.Printf("%s no QP's limit changes.\n", terminal.Bold.Of("Plan:"))
+	} else {
+		w.Printf("%s %s lowered, %d raised, %d lifted.\n", terminal.Bold.Of("Plan:"), plan.Count(changes.Lowered, "QP"), changes.Raised, changes.Lifted)
+	}
+	writeForecast(w, p)
+}
+
+// writeForecast shows a plan's groups, budgets and warnings. It keeps the word "enforced" for what a device has confirmed.
+func writeForecast(w *terminal.Writer, p *wire.Plan) {
+	table := &terminal.Table{Indent: "  "}
+	for _, group := range p.Groups {
+		if group.Status == policy.Enforced {
+			table.Row(group.Policy, terminal.Cyan.Of("possible"), group.Message)
+		} else {
+			table.Row(group.Policy, outcomeText(group.Outcome), group.Message)
+		}
+	}
+	for _, b := range p.Budgets {
+		share := b.MinShareKbps.Rounded()
+		if b.MaxShareKbps.Rounded() != share {
+			share += " to " + b.MaxShareKbps.Rounded()
+		}
+		table.Row(b.Policy, "budget", fmt.Sprintf("%s among %s: %s each if all are busy%s.", b.BudgetKbps, plan.Count(b.QPs, "QP"), share, overcommit(&b.BudgetStatus)))
+	}
+	w.Table(table)
+	writeWarnings(w, p.Warnings)
+}
+
+func writeWarnings(w *terminal.Writer, warnings []string) {
+	for _, warning := range warnings {
+		w.Printf("%s %s\n", terminal.Yellow.Of("Warning:"), warning)
+	}
+}
+
+func writeGroups(w *terminal.Writer, groups []wire.Group) {
+	table := &terminal.Table{Indent: "  "}
+	for _, group := range groups {
+		table.Row(outcomeText(group.Outcome), group.Message)
+	}
+	w.Table(table)
+}
+
+// troubled keeps the groups whose QPs lack the limit that they should have.
+func troubled(groups []wire.Group) []wire.Group {
+	return slices.DeleteFunc(groups, func(g wire.Group) bool { return !g.Status.Refused() && g.Status != policy.Pending })
+}
+
+func overcommit(b *wire.BudgetStatus) string {
+	if b.OvercommitKbps == 0 {
+		return ""
+	}
+	return ", overcommitted by " + b.OvercommitKbps.Rounded()
+}
+
+func budgetUse(b *wire.BudgetStatus) string {
+	return fmt.Sprintf("%s, of which %s granted and %s used%s", b.BudgetKbps, b.GrantedKbps.Rounded(), b.UsedKbps.Rounded(), overcommit(b))
+}
+
+// verdict says in a sentence what a policy's status means for its QPs.
+func verdict(status *wire.PolicyStatus) string {
+	qps, hosts := status.QPs, status.Hosts
+	switch {
+	case status.State == policy.StateConverging && hosts.Waiting == 0:
+		return "no host has confirmed this revision"
+	case status.State == policy.StateConverging:
+		return fmt.Sprintf("not confirmed yet by %d of %s", hosts.Waiting, plan.Count(hosts.Waiting+hosts.Acknowledged+hosts.Disconnected, "host"))
+	case hosts.Disconnected > 0:
+		return fmt.Sprintf("NOT confirmed by %s, cut off and holding what they last got; %d confirmed", plan.Count(hosts.Disconnected, "host"), hosts.Acknowledged)
+	case status.State == policy.StateIdle && qps.Overridden > 0:
+		return fmt.Sprintf("it limits nothing, as other policies win its %s", plan.Count(qps.Overridden, "QP"))
+	case status.State == policy.StateIdle:
+		return "it limits nothing, as no QP on a host with an agent matches"
+	}
+	var parts []string
+	for _, part := range []struct {
+		qps  int
+		fate string
+	}{
+		{qps.Enforced, "limited"}, {qps.Exempt, "exempt"}, {qps.Unsupported + qps.Rejected, "NOT limited by it"},
+		{qps.Pending, "not limited yet"}, {qps.Overridden, "left to other policies"},
+	} {
+		if part.qps > 0 {
+			parts = append(parts, plan.Count(part.qps, "QP")+" "+part.fate)
+		}
+	}
+	return fmt.Sprintf("%s, as reported by %s", strings.Join(parts, ", "), plan.Count(hosts.Acknowledged, "host"))
+}

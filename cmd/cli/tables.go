@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"qpacer/cmd/terminal"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+func policyTable(policies []wire.Policy) *terminal.Table {
+	table := terminal.NewTable("NAME", "STATE", "LIMITED", "RATE", "SCOPE", "PRIORITY", "QPS", "DEVICES", "OWNER", "EXPIRES", "REVISION")
+	for _, p := range policies {
+		limited := "?"
+		if allReported(p.Status) {
+			limited = strconv.Itoa(p.Status.QPs.Enforced)
+		}
+		table.Row(p.Name, stateText(p.Status.State), fmt.Sprintf("%s/%d", limited, p.Status.QPs.Won()), p.Rate, p.Scope, p.Priority,
+			p.QPSelector, p.DeviceSelector, p.Owner, expiry(p.ExpiresAt), p.Revision)
+	}
+	return table
+}
+
+func revisionTable(revisions []wire.Revision) *terminal.Table {
+	table := terminal.NewTable("REVISION", "CREATED", "BY", "RATE", "SCOPE", "PRIORITY", "QPS", "DEVICES", "DESCRIPTION")
+	for _, r := range revisions {
+		table.Row(r.Revision, timestamp(r.CreatedAt), r.Actor, r.Rate, r.Scope, r.Priority, r.QPSelector, r.DeviceSelector, r.Description)
+	}
+	return table
+}
+
+func grantTable(grants []wire.HostGrant) *terminal.Table {
+	table := terminal.NewTable("HOST", "CONNECTED", "QPS", "GRANTED", "CHARGED", "IN FORCE", "USED")
+	for _, g := range grants {
+		table.Row(g.Host, yesNo(g.Connected), g.QPs, g.GrantedKbps.Rounded(), g.ChargedKbps.Rounded(), g.InForceKbps.Rounded(), g.UsedKbps.Rounded())
+	}
+	return table
+}
+
+func hostTable(hosts []wire.Host) *terminal.Table {
+	table := terminal.NewTable("NAME", "AGENT", "LAST SEEN", "DEVICES", "QPS", "LABELS")
+	for _, h := range hosts {
+		agent, seen := terminal.Plain.Of("none"), ""
+		if h.LastSeen != nil {
+			agent, seen = terminal.Red.Of("disconnected"), ago(*h.LastSeen)
+		}
+		if h.Connected {
+			agent = terminal.Green.Of("connected")
+		}
+		table.Row(h.Name, agent, seen, h.Devices, h.QPs, h.Labels.Set())
+	}
+	return table
+}
+
+func sourceText(d wire.Device) terminal.Text {
+	switch {
+	case d.Missing:
+		return terminal.Red.Of(string(d.Source) + ":missing")
+	case d.Source.HasAgent() && !d.Connected:
+		return terminal.Red.Of(string(d.Source) + ":disconnected")
+	}
+	return terminal.Plain.Of(string(d.Source))
+}
+
+func deviceTable(devices []wire.Device) *terminal.Table {
+	table := terminal.NewTable("DEVICE", "DRIVER", "MODEL", "SOURCE", "LINK", "QPS", "CAN LIMIT")
+	for _, d := range devices {
+		table.Row(d.Host+"/"+d.Name, d.Driver, d.Model, sourceText(d), known(d.Capabilities.LinkKbps), d.QPs, pacing(d.Capabilities.RateLimit))
+	}
+	return table
+}
+
+func deviceDetails(d wire.Device) *terminal.Table {
+	table, can := &terminal.Table{}, d.Capabilities
+	table.Row("device", d.Host+"/"+d.Name)
+	table.Row("source", sourceText(d))
+	table.Row("observed", ago(d.ObservedAt))
+	table.Row("driver", d.Driver)
+	table.Row("model", d.Model)
+	table.Row("firmware", d.Firmware)
+	table.Row("node_guid", d.NodeGUID)
+	table.Row("labels", d.Labels.Set())
+	table.Row("link", strings.TrimSpace(known(can.LinkKbps)+" "+string(can.LinkLayer)))
+	table.Row("ports", known(can.Ports))
+	table.Row("qps", d.QPs)
+	table.Row("can limit", pacing(can.RateLimit))
+	if can.RateLimit != nil && can.RateLimit.Supported {
+		table.Row("burst", known(can.RateLimit.Burst))
+		table.Row("slots", known(can.RateLimit.Slots))
+		table.Row("slots used", d.SlotsUsed)
+	}
+	table.Row("max_qp", known(can.MaxQP))
+	table.Row("max_qp_wr", known(can.MaxQPWR))
+	table.Row("max_pd", known(can.MaxPD))
+	table.Row("max_cq", known(can.MaxCQ))
+	table.Row("max_ah", known(can.MaxAH))
+	table.Row("max_mr", known(can.MaxMR))
+	table.Row("max_mr_size", known(can.MaxMRSize))
+	table.Row("integrity_offload", known(can.IntegrityOffload))
+	return table
+}
+
+func qpTable(qps []wire.QP) *terminal.Table {
+	table := terminal.NewTable("QP", "TYPE", "STATE", "TX", "RX", "LIMIT", "STATUS", "POLICY", "COMMAND", "LABELS")
+	for _, qp := range qps {
+		table.Row(qpName(qp), qp.Type, qp.State, measured(qp.TxKbps), measured(qp.RxKbps), limit(qp.Shaper.AppliedKbps),
+			qpStatus(qp), qp.Shaper.Policy, qp.Comm, qp.Labels)
+	}
+	return table
+}
+
+func counterTable(counters rdma.Counters) *terminal.Table {
+	table := terminal.NewTable("PORT", "ROLE", "COUNTER", "VALUE")
+	add := func(port string, role rdma.PortRole, values map[string]uint64) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			table.Row(port, role, name, values[name])
+		}
+	}
+	add("", "device", counters.Device)
+	for _, port := range counters.Ports {
+		add(fmt.Sprint(port.Port), port.Role, port.Counters)
+	}
+	return table
+}
+
+func findingTable(findings []wire.Finding) *terminal.Table {
+	table := terminal.NewTable("SEVERITY", "CODE", "SINCE", "HOST", "DEVICE", "DETAIL")
+	for _, f := range findings {
+		style := terminal.Yellow
+		if f.Severity == wire.Critical {
+			style = terminal.Red
+		}
+		table.Row(style.Of(string(f.Severity)), f.Code, ago(f.Since), f.Host, f.Device, f.Detail)
+	}
+	return table
+}
+
+func tokenTable(tokens []wire.Token) *terminal.Table {
+	table := terminal.NewTable("NAME", "ROLE", "HOSTS", "CREATED")
+	for _, t := range tokens {
+		table.Row(t.Name, t.Role, t.Hosts, timestamp(t.CreatedAt))
+	}
+	return table
+}
+
+func auditTable(records []wire.AuditRecord) *terminal.Table {
+	table := terminal.NewTable("TIME", "ACTOR", "ACTION", "RESOURCE", "CHANGE")
+	for _, record := range records {
+		var before, after *policy.Spec
+		var changes []string
+		if strings.HasPrefix(record.Resource, "policies/") && json.Unmarshal(record.Before, &before) == nil && json.Unmarshal(record.After, &after) == nil && before != nil && after != nil {
+			for _, field := range diffSpecs(before, after) {
+				changes = append(changes, fmt.Sprintf("%s: %.40q -> %.40q", field.key, field.before, field.after))
+			}
+		}
+		table.Row(timestamp(record.Time), record.Actor, record.Action, record.Resource, strings.Join(changes, ", "))
+	}
+	return table
+}

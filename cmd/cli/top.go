@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"qpacer/client"
+	"qpacer/cmd/terminal"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const (
+	topIntervalDefault = 2 * time.Second
+	topIntervalLeast   = 100 * time.Millisecond
+	// topTextColumns is what a row needs besides its bar, with short names.
+	topTextColumns = 62
+	topBarMost     = 40
+	// overLimitPercent leaves room for a burst and for the jitter of a measurement.
+	overLimitPercent = 105
+)
+
+// usageQuery is the flags of top and get usage.
+type usageQuery struct {
+	by     string
+	filter client.Filter
+}
+
+func (q *usageQuery) addFlags(r *remote, cmd *cobra.Command) {
+	cmd.Flags().StringVar(&q.by, "by", "tenant", "the `LABEL` to sum by: a QP's, device's or host's, or host, device, driver, model or type")
+	completeFlag(cmd, "by", slices.Concat([]string{"tenant", rdma.KeyType}, rdma.DeviceKeys)...)
+	r.addFilterFlags(cmd, &q.filter)
+}
+
+// reading is one look at the fleet.
+type reading struct {
+	Time    time.Time     `json:"time"`
+	Fleet   wire.Fleet    `json:"fleet"`
+	By      string        `json:"by"`
+	Usage   []wire.Usage  `json:"usage"`
+	Budgets []wire.Policy `json:"budgets"`
+}
+
+func newTop() *cobra.Command {
+	var query usageQuery
+	var once bool
+	var interval time.Duration
+	cmd := &cobra.Command{
+		Use:   "top",
+		Short: "Watch measured rates against their limits",
+		Long: `Show what each tenant sends against the sum of its QPs' limits, busiest first, and what each budget has
+granted and used. Rates are those of the hosts' last report interval. On a terminal it redraws
+until q or Ctrl-C; elsewhere it prints once.`,
+		Example: `  qpacer top
+  qpacer top --by host --qps tenant=batch
+  qpacer top --once -o json`,
+		Args: arguments(0, 0),
+	}
+	r := newRemote(cmd)
+	cmd.RunE = r.run(func([]string) error {
+		if interval < topIntervalLeast {
+			return misuse("--interval: give at least %s", topIntervalLeast)
+		}
+		live := !once && r.format == asTable && r.stdout.IsTerminal()
+		first, err := r.read(query, live)
+		if err != nil {
+			return err
+		}
+		if live {
+			r.watch(query, first, interval)
+			return nil
+		}
+		return show(r, first, func() { first.write(r.stdout, many) })
+	})
+	query.addFlags(r, cmd)
+	cmd.Flags().BoolVar(&once, "once", false, "print once, also on a terminal")
+	cmd.Flags().DurationVar(&interval, "interval", topIntervalDefault, "how often to redraw")
+	return cmd
+}
+
+// read takes a reading: for a screen, only of the first page of sums, which is more than fits.
+func (r *remote) read(query usageQuery, forScreen bool) (now reading, err error) {
+	now = reading{Time: time.Now(), By: query.by}
+	if now.Fleet, err = r.api.Fleet(r.ctx); err != nil {
+		return now, err
+	}
+	usage := r.usage(query.by, query.filter)
+	now.Usage, err = client.Collect(func(page client.Page) (wire.List[wire.Usage], error) {
+		list, err := usage(page)
+		if forScreen {
+			list.Next = ""
+		}
+		return list, err
+	})
+	if err != nil {
+		return now, err
+	}
+	now.Budgets, err = client.Collect(r.policies(""))
+	now.Budgets = slices.DeleteFunc(now.Budgets, func(p wire.Policy) bool {
+		return p.Status.BudgetStatus == nil || p.Name != cmp.Or(query.filter.Policy, p.Name)
+	})
+	return now, err
+}
+
+// watch redraws until the user quits. While the server is away it keeps the last reading, and says so.
+func (r *remote) watch(query usageQuery, last reading, interval time.Duration) {
+	var leave func()
+	r.ctx, leave = r.stdout.FullScreen(r.ctx, os.Stdin)
+	defer leave()
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	defer signal.Stop(resized)
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for failure := error(nil); r.ctx.Err() == nil; {
+		r.stdout.Frame(func(w *terminal.Writer) {
+			if failure != nil {
+				w.Printf("%s\n", terminal.Red.Of(fmt.Sprintf("Stale, from %s: %v", ago(last.Time), r.advise(failure))))
+			} else {
+				w.Printf("%s\n", terminal.Dim.Of(last.Time.Format(time.TimeOnly)+"  q quits"))
+			}
+			_, rows := w.Size()
+			last.write(w, rows-1)
+		})
+		select {
+		case <-r.ctx.Done():
+		case <-resized:
+		case <-ticker.C:
+			var next reading
+			if next, failure = r.read(query, true); failure == nil {
+				last = next
+			}
+		}
+	}
+}
+
+// write fits the reading into so many rows, of which budgets get a third at most.
+func (now reading) write(w *terminal.Writer, rows int) {
+	columns, _ := w.Size()
+	bar := min(max(columns-topTextColumns, 0), topBarMost)
+	w.Printf("%d of %d hosts connected, %d devices, %d QPs\n\n", now.Fleet.HostsConnected, now.Fleet.Hosts, now.Fleet.Devices, now.Fleet.QPs)
+	const summaryRows, headingRows, budgetHeadingRows = 2, 1, 2
+	budgets := fit(now.Budgets, rows/3)
+	if rows -= summaryRows + headingRows; len(budgets) > 0 {
+		rows -= budgetHeadingRows + min(len(now.Budgets), len(budgets)+1)
+	}
+	sums := fit(now.Usage, rows)
+	w.Table(usageTable(now.By, sums, bar))
+	writeLeftOut(w, len(now.Usage)-len(sums))
+	if len(budgets) > 0 {
+		w.Printf("\n")
+		w.Table(budgetTable(budgets))
+		writeLeftOut(w, len(now.Budgets)-len(budgets))
+	}
+}
+
+// fit returns the items that fit in so many rows, with one to spare if some do not.
+func fit[T any](items []T, rows int) []T {
+	if len(items) <= rows {
+		return items
+	}
+	return items[:max(rows-1, 0)]
+}
+
+func writeLeftOut(w *terminal.Writer, rows int) {
+	if rows > 0 {
+		w.Printf("%s\n", terminal.Dim.Of("... more with --once"))
+	}
+}
+
+// usageTable draws each sum against the busiest in a bar of so many columns, if not 0.
+func usageTable(by string, sums []wire.Usage, bar int) *terminal.Table {
+	heading := []string{strings.ToUpper(by), "TX", "LIMIT", "USE", "LIMITED", "RX"}
+	if bar > 0 {
+		heading = append(heading, "TX SHARE")
+	}
+	table := terminal.NewTable(heading...)
+	for _, sum := range sums {
+		var limit string
+		var use terminal.Text
+		if sum.LimitedQPs > 0 {
+			limit = sum.LimitKbps.Rounded()
+		}
+		// Traffic and limit compare only where every QP has a limit.
+		if sum.LimitedQPs == sum.QPs {
+			use = percent(sum.TxKbps, sum.LimitKbps)
+		}
+		row := []any{cmp.Or(sum.Value, "(none)"), sum.TxKbps.Rounded(), limit, use, fmt.Sprintf("%d/%d", sum.LimitedQPs, sum.QPs), sum.RxKbps.Rounded()}
+		if bar > 0 {
+			row = append(row, terminal.Cyan.Of(terminal.Bar(uint64(sum.TxKbps), uint64(sums[0].TxKbps), bar)))
+		}
+		table.Row(row...)
+	}
+	return table
+}
+
+func budgetTable(budgets []wire.Policy) *terminal.Table {
+	table := terminal.NewTable("BUDGET", "SCOPE", "STATE", "TOTAL", "GRANTED", "USED", "USE", "OVER")
+	for _, p := range budgets {
+		b := p.Status.BudgetStatus
+		table.Row(p.Name, p.Scope, stateText(p.Status.State), b.BudgetKbps, b.GrantedKbps.Rounded(), b.UsedKbps.Rounded(),
+			percent(b.UsedKbps, b.BudgetKbps), terminal.Red.Of(limit(b.OvercommitKbps)))
+	}
+	return table
+}
+
+func percent(used, limit rdma.Kbps) terminal.Text {
+	if limit == 0 {
+		return terminal.Text{}
+	}
+	share, style := 100*float64(used)/float64(limit), terminal.Green
+	if share > overLimitPercent {
+		style = terminal.Red
+	}
+	return style.Of(fmt.Sprintf("%.0f%%", share))
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"qpacer/cmd/terminal"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const day = 24 * time.Hour
+
+// span spells a duration to the precision that a person wants of it.
+func span(d time.Duration) string {
+	switch d = max(d, 0); {
+	case d >= 2*day:
+		return fmt.Sprintf("%dd", d/day)
+	case d.Round(time.Second) < time.Minute:
+		return d.Round(time.Second).String()
+	}
+	return strings.Replace(strings.TrimSuffix(d.Round(time.Minute).String(), "0s"), "h0m", "h", 1)
+}
+
+func ago(moment time.Time) string { return span(time.Since(moment)) + " ago" }
+
+func timestamp(moment time.Time) string { return moment.UTC().Format(time.RFC3339) }
+
+func expiry(moment *time.Time) string {
+	if moment == nil {
+		return ""
+	}
+	return "in " + span(time.Until(*moment))
+}
+
+// known spells what may be unknown.
+func known[T any](value *T) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
+}
+
+func measured(rate *rdma.Kbps) string {
+	if rate == nil {
+		return ""
+	}
+	return rate.Rounded()
+}
+
+// limit spells a limit, of which 0 is none.
+func limit(rate rdma.Kbps) string {
+	if rate == 0 {
+		return ""
+	}
+	return rate.String()
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
+
+func stateText(state policy.State) terminal.Text {
+	return map[policy.State]terminal.Style{
+		policy.StateEnforced: terminal.Green, policy.StateDegraded: terminal.Red,
+		policy.StateConverging: terminal.Yellow, policy.StatePartial: terminal.Yellow,
+	}[state].Of(string(state))
+}
+
+func outcomeText(outcome policy.Outcome) terminal.Text {
+	text := map[policy.Status]terminal.Style{
+		policy.Enforced: terminal.Green, policy.Pending: terminal.Yellow, policy.Unsupported: terminal.Red, policy.Rejected: terminal.Red,
+	}[outcome.Status].Of(string(outcome.Status))
+	if outcome.Reason != policy.NoReason {
+		text.Value += ":" + string(outcome.Reason)
+	}
+	return text
+}
+
+// qpStatus does not vouch for what a cut-off host last said.
+func qpStatus(qp wire.QP) terminal.Text {
+	text := outcomeText(qp.Shaper.Outcome)
+	if qp.Stale {
+		return terminal.Yellow.Of("stale:" + text.Value)
+	}
+	return text
+}
+
+func qpName(qp wire.QP) string { return fmt.Sprintf("%s/%s/%d", qp.Host, qp.Device, qp.QPN) }
+
+// allReported reports whether a status is of the policy's present revision on every host.
+func allReported(status *wire.PolicyStatus) bool {
+	return status.State != policy.StateConverging && status.Hosts.Disconnected == 0
+}
+
+// pacing says what a device can limit.
+func pacing(can *rdma.RateLimit) string {
+	switch {
+	case can == nil:
+		return "unknown"
+	case !can.Supported || can.QPTypes != nil && len(can.QPTypes) == 0:
+		return "nothing"
+	}
+	types := strings.ReplaceAll(rdma.Join(can.QPTypes), " ", "")
+	if can.QPTypes == nil {
+		types = "unknown types"
+	}
+	return fmt.Sprintf("%s %s..%s", types, can.MinKbps, can.MaxKbps)
+}
