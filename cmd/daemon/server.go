@@ -15,6 +15,7 @@ import (
 	"qpacer/internal/httpx"
 	"qpacer/internal/postgres"
 	"qpacer/store"
+	"qpacer/web"
 	"qpacer/wire"
 )
 
@@ -77,7 +78,12 @@ func StartServer(ctx context.Context, config ServerConfig) (_ *Server, err error
 func (s *Server) Stop() { s.started.unwind() }
 
 func (c ServerConfig) handler(routes http.Handler) http.Handler {
+	dashboard := web.New(routes)
 	return httpx.Handler(func(w http.ResponseWriter, r *http.Request) error {
+		if web.Serves(r.URL.Path) {
+			dashboard.ServeHTTP(w, r)
+			return nil
+		}
 		if c.warmedUp != nil && r.URL.Path == "/readyz" {
 			select {
 			case <-c.warmedUp:

@@ -1,0 +1,92 @@
+package dashboard
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"qpacer/client"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+var screenshots = flag.String("screenshots", "", "save every page in light, dark and narrow to this `folder`")
+
+// pages are in the order of a visit: the first is seen before signing in.
+var pages = []struct{ name, path, shows string }{
+	{"sign-in", "/ui/sign-in", "#token"},
+	{"fleet", "/", "#usage .bar"},
+	{"policies", "/ui/policies", "tbody .badge"},
+	{"cap", "/ui/policies/infer-cap", "#plot canvas"},
+	{"rejected", "/ui/policies/backup-trickle", "#groups .rejected"},
+	{"budget", "/ui/policies/analytics-budget", "#grants .bar"},
+	{"devices", "/ui/devices", "tbody .connected"},
+	{"device", "/ui/hosts/media-1/devices/mlx5_0", ".counters dd"},
+	{"qps", "/ui/qps?device_selector=host%3Dgpu-1", "tbody .enforced"},
+	{"qp", "/ui/hosts/gpu-1/devices/bnxt_re0/qps/14", "#verdict"},
+	{"form", "/ui/policies/infer-cap/edit", "#rate"},
+	{"plan", "/ui/cap?by=tenant&value=batch", "[name=confirm]"},
+	{"refusal", "/ui/cap?by=tenant&value=train", "#plan .unsupported"},
+	{"delete", "/ui/policies/infer-cap/delete", "[name=confirm]"},
+	{"longest", "/ui/policies/" + longestName, "#description"},
+}
+
+var longestName = strings.Repeat("w", 63)
+
+const unlabelled = `[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].filter((e) => !e.labels.length).map((e) => e.name)`
+
+func TestEveryPageIsCleanAndFits(t *testing.T) {
+	t.Parallel()
+	demo, api := startDemo(t)
+	longest := policy.Spec{Name: longestName, Description: strings.Repeat("W", 300), Owner: longestName, QPSelector: "tenant=" + longestName, Rate: "1.234567Gbps"}
+	if _, err := api.PutPolicy(t.Context(), wire.Policy{Spec: longest}, client.Options{Wait: patience}); err != nil {
+		t.Fatal(err)
+	}
+	b := newTab(t, demo.URL)
+	for i, page := range pages {
+		if i == 1 {
+			b.signIn(adminToken)
+		}
+		b.open(page.path)
+		for _, width := range []int64{375, 900, 1280} {
+			b.do(chromedp.EmulateViewport(width, 800))
+			if got := eval[int64](b, "document.documentElement.scrollWidth"); got > width {
+				t.Errorf("%s is %d px wide on a screen of %d", page.name, got, width)
+			}
+		}
+		b.waitFor(page.shows)
+		if names := eval[[]string](b, unlabelled); len(names) > 0 {
+			t.Errorf("%s has fields with no label: %v", page.name, names)
+		}
+		if *screenshots != "" {
+			b.photograph(page.name)
+		}
+	}
+	b.wantNoComplaints()
+}
+
+func (b *tab) photograph(name string) {
+	for _, look := range []struct {
+		name, scheme string
+		width        int64
+	}{{"dark", "dark", 1280}, {"narrow", "light", 375}, {"light", "light", 1280}} {
+		media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}}
+		if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media); err != nil {
+			b.t.Fatal(err)
+		}
+		b.do(chromedp.EmulateViewport(look.width, 800),
+			chromedp.Evaluate[chromedp.Void]("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))", chromedp.EvalAwaitPromise))
+		image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		if err == nil {
+			err = os.WriteFile(filepath.Join(*screenshots, name+"-"+look.name+".png"), image, 0o644)
+		}
+		if err != nil {
+			b.t.Fatal(err)
+		}
+	}
+}

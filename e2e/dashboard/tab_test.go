@@ -1,0 +1,140 @@
+// Package dashboard drives the dashboard in Chromium, against a demo in this process.
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/chromedp"
+
+	"qpacer/client"
+	"qpacer/cmd/daemon"
+	"qpacer/internal/testtool/browser"
+)
+
+const (
+	adminToken = "dashboard+test/token"
+	patience   = 20 * time.Second
+)
+
+func startDemo(t *testing.T) (*daemon.Demo, *client.Client) {
+	t.Helper()
+	demo, err := daemon.StartDemo(t.Context(), daemon.DemoConfig{
+		Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", AdminToken: adminToken, Log: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(demo.Stop)
+	return demo, client.New([]string{demo.URL}, adminToken, nil)
+}
+
+// tab is a browser on one server. Whatever its console says, and every request to elsewhere, is a complaint.
+type tab struct {
+	t    *testing.T
+	ctx  context.Context
+	base string
+
+	mu         sync.Mutex
+	complaints []string
+}
+
+func newTab(t *testing.T, base string) *tab {
+	t.Helper()
+	b := &tab{t: t, ctx: browser.New(t), base: base}
+	messages, requests := chromedp.Console(b.ctx), chromedp.Events(b.ctx, network.RequestWillBeSent)
+	go func() {
+		for message, err := range messages {
+			if err == nil && message.Type != "debug" {
+				b.complain("console: " + message.Text + " " + message.URL)
+			}
+		}
+	}()
+	go func() {
+		for event, err := range requests {
+			if err == nil && !strings.HasPrefix(event.Request.URL, base+"/") {
+				b.complain("outside request: " + event.Request.URL)
+			}
+		}
+	}()
+	return b
+}
+
+func (b *tab) complain(text string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.complaints = append(b.complaints, text)
+}
+
+func (b *tab) wantNoComplaints() {
+	b.t.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, complaint := range b.complaints {
+		b.t.Error(complaint)
+	}
+}
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	if err := chromedp.Do(ctx, steps...); err != nil {
+		b.t.Fatalf("%v, on the page:\n%s", err, eval[string](b, "document.body.innerText"))
+	}
+}
+
+func eval[T any](b *tab, expression string) T {
+	b.t.Helper()
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
+	if err != nil {
+		b.t.Fatalf("%s: %v", expression, err)
+	}
+	return result
+}
+
+// signIn follows the link that the demo prints.
+func (b *tab) signIn(token string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.base + "/"))
+	eval[string](b, fmt.Sprintf("location.hash = %q", "token="+token))
+	b.waitFor("#usage")
+}
+
+func (b *tab) open(path string) { b.t.Helper(); b.do(chromedp.Navigate(b.base + path)) }
+
+// follow clicks a link or button, and waits for the page that it leads to.
+func (b *tab) follow(selector string) {
+	b.t.Helper()
+	if _, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS(selector))); err != nil {
+		b.t.Fatalf("follow %s: %v", selector, err)
+	}
+}
+
+func (b *tab) fill(selector, text string) {
+	b.t.Helper()
+	eval[bool](b, fmt.Sprintf("document.querySelector(%q).select(), true", selector))
+	b.do(chromedp.SendKeys(chromedp.CSS(selector), text))
+}
+
+func (b *tab) waitFor(selector string) {
+	b.t.Helper()
+	b.do(chromedp.WaitVisible(chromedp.CSS(selector)))
+}
+
+func (b *tab) until(condition string) {
+	b.t.Helper()
+	b.do(chromedp.Poll[chromedp.Void](condition, chromedp.WithPollingInterval(100*time.Millisecond)))
+}
+
+// untilText waits for an element to contain some text.
+func (b *tab) untilText(selector, text string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.querySelector(%q)?.textContent.replaceAll("\u00a0", " ").includes(%q)`, selector, text))
+}

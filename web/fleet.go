@@ -1,0 +1,74 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"qpacer/client"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const defaultUsageLabel = "tenant"
+
+type fleetView struct {
+	wire.Fleet
+	Findings paged[wire.Finding]
+	// By is the label that Usage is summed by, and Scale the length of its bars.
+	By      string
+	ByError string
+	Usage   paged[wire.Usage]
+	Scale   rdma.Kbps
+	// Attention is the most urgent of the Troubled policies.
+	Attention          []wire.Policy
+	Policies, Troubled int
+}
+
+func showFleet(v *visit) (err error) {
+	view := fleetView{By: cmp.Or(v.query("by"), defaultUsageLabel)}
+	if view.Fleet, err = v.api.Fleet(v.ctx); err != nil {
+		return err
+	}
+	if view.Findings, err = v.findings(""); err != nil {
+		return err
+	}
+	view.Usage, err = fetchPage(v, "usage", shortList, func(page client.Page) (wire.List[wire.Usage], error) {
+		return v.api.Usage(v.ctx, view.By, client.Filter{}, page)
+	})
+	if client.Is(err, wire.InvalidRequest) {
+		view.ByError = err.Error()
+	} else if err != nil {
+		return err
+	}
+	for _, usage := range view.Usage.Items {
+		view.Scale = max(view.Scale, usage.TxKbps)
+	}
+	policies, err := v.allPolicies()
+	if err != nil {
+		return err
+	}
+	view.Policies = len(policies)
+	troubled := slices.DeleteFunc(policies, isCalm)
+	slices.SortStableFunc(troubled, func(a, b wire.Policy) int { return urgency(b) - urgency(a) })
+	view.Troubled, view.Attention = len(troubled), troubled[:min(len(troubled), shortList)]
+	return render(v, fleetPage, http.StatusOK, view)
+}
+
+func (v *visit) findings(host string) (paged[wire.Finding], error) {
+	return fetchPage(v, "findings", shortList, func(page client.Page) (wire.List[wire.Finding], error) {
+		return v.api.Findings(v.ctx, host, page)
+	})
+}
+
+func (v *visit) allPolicies() ([]wire.Policy, error) {
+	return client.Collect(func(page client.Page) (wire.List[wire.Policy], error) { return v.api.Policies(v.ctx, "", page) })
+}
+
+// urgency is 0 for a policy that needs nobody.
+func urgency(p wire.Policy) int {
+	return 1 + slices.Index([]policy.State{policy.StatePartial, policy.StateConverging, policy.StateDegraded}, p.Status.State)
+}
+
+func isCalm(p wire.Policy) bool { return urgency(p) == 0 }

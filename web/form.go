@@ -1,0 +1,123 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// specFields are the form's fields that hold a policy's content, under the API's names.
+var specFields = []string{
+	"name", "rate", "scope", "qp_selector", "device_selector", "match_all", "clamp", "allow_partial",
+	"priority", "max_burst_bytes", "typical_packet_bytes", "expires_at", "owner", "description",
+}
+
+// policyForm is a policy as typed, so that a mistake can be shown back unchanged. Besides specFields it has
+// ttl, and for an edit the revision that it started from.
+type policyForm struct{ url.Values }
+
+// formOf leaves a field empty where it has its default.
+func formOf(spec policy.Spec) policyForm {
+	f := policyForm{url.Values{}}
+	for name, text := range map[string]string{
+		"name": spec.Name, "rate": spec.Rate, "scope": string(spec.Scope), "qp_selector": spec.QPSelector,
+		"device_selector": spec.DeviceSelector, "owner": spec.Owner, "description": spec.Description,
+	} {
+		f.Set(name, text)
+	}
+	for name, on := range map[string]bool{"match_all": spec.MatchAll, "clamp": spec.Clamp, "allow_partial": spec.AllowPartial} {
+		if on {
+			f.Set(name, "true")
+		}
+	}
+	for name, n := range map[string]int64{
+		"priority": int64(spec.Priority), "max_burst_bytes": int64(spec.MaxBurstBytes), "typical_packet_bytes": int64(spec.TypicalPacketBytes),
+	} {
+		if n != 0 {
+			f.Set(name, strconv.FormatInt(n, 10))
+		}
+	}
+	if spec.ExpiresAt != nil {
+		f.Set("expires_at", spec.ExpiresAt.Format(time.RFC3339Nano))
+	}
+	return f
+}
+
+// parse checks only what it must to build a request. The API judges the rest.
+func (f policyForm) parse() (p wire.Policy, revision int64, err error) {
+	text := func(name string) string { return strings.TrimSpace(f.Get(name)) }
+	refuse := func(format string, args ...any) {
+		if err == nil {
+			err = wire.InvalidRequest.Errorf(format, args...)
+		}
+	}
+	number := func(name string, least, most int64) int64 {
+		n, bad := strconv.ParseInt(cmp.Or(text(name), "0"), 10, 64)
+		if bad != nil || n < least || n > most {
+			refuse("%s: use a whole number from %d to %d", name, least, most)
+		}
+		return n
+	}
+	if bad := rdma.CheckName(text("name")); bad != nil {
+		refuse("name: %v", bad)
+	}
+	p = wire.Policy{TTL: text("ttl"), Spec: policy.Spec{
+		Name: text("name"), Rate: text("rate"), Scope: policy.Scope(text("scope")), Owner: f.Get("owner"),
+		QPSelector: text("qp_selector"), DeviceSelector: text("device_selector"),
+		MatchAll: f.Has("match_all"), Clamp: f.Has("clamp"), AllowPartial: f.Has("allow_partial"),
+		// Browsers send every line end as CRLF.
+		Description:        strings.ReplaceAll(f.Get("description"), "\r\n", "\n"),
+		Priority:           int32(number("priority", math.MinInt32, math.MaxInt32)),
+		MaxBurstBytes:      uint32(number("max_burst_bytes", 0, math.MaxUint32)),
+		TypicalPacketBytes: uint16(number("typical_packet_bytes", 0, math.MaxUint16)),
+	}}
+	if text("expires_at") != "" && p.TTL == "" {
+		expiry, bad := time.Parse(time.RFC3339, text("expires_at"))
+		if bad != nil {
+			refuse("expires_at: write a time such as 2030-01-31T06:00:00Z, or use ttl")
+		}
+		p.ExpiresAt = &expiry
+	}
+	revision = number("revision", 0, math.MaxInt64)
+	return p, revision, err
+}
+
+// difference is a field that a change alters.
+type difference struct{ Field, From, To string }
+
+// differences compares a policy, which may be nil, with what is to replace it.
+func differences(present *wire.Policy, next policy.Spec) (list []difference) {
+	if present == nil {
+		return nil
+	}
+	from, to := formOf(present.Spec), formOf(next)
+	for _, field := range specFields {
+		if from.Get(field) != to.Get(field) {
+			list = append(list, difference{field, from.Get(field), to.Get(field)})
+		}
+	}
+	return list
+}
+
+// capForm proposes a cap for two hours at about half of what the QPs send on average.
+func capForm(value string, usage wire.Usage, spec policy.Spec) policyForm {
+	spec.Name = strings.TrimRight(fmt.Sprintf("cap-%.59s", value), "-_.")
+	if half := usage.TxKbps / rdma.Kbps(2*max(usage.QPs, 1)); half > 0 {
+		unit := rdma.Kbps(1)
+		for half/unit >= 10 {
+			unit *= 10
+		}
+		spec.Rate = (half / unit * unit).String()
+	}
+	f := formOf(spec)
+	f.Set("ttl", "2h")
+	return f
+}

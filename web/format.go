@@ -1,0 +1,101 @@
+package web
+
+import (
+	"fmt"
+	"html/template"
+	"iter"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// formats are the templates' functions. All return plain text, which html/template escapes.
+var formats = template.FuncMap{
+	"number":   message.NewPrinter(language.English).Sprint,
+	"count":    count,
+	"rate":     func(rate rdma.Kbps) string { return spaced(rate.Rounded()) },
+	"exact":    func(rate rdma.Kbps) string { return spaced(rate.String()) },
+	"spaced":   spaced,
+	"per":      per,
+	"relative": func(t time.Time) string { return relative(time.Until(t)) },
+	"instant":  func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"sentence": sentence,
+	"join":     rdma.Join[rdma.QPType],
+	"bar":      newBar,
+	"statuses": func() []policy.Status { return policy.QPStatuses },
+	"byStatus": func(qps policy.Counts) iter.Seq2[policy.Status, int] { return qps.All },
+
+	// A template follows a pointer only to pass it to a function that takes the value.
+	"isTrue": func(flag bool) bool { return flag },
+	"uint32": func(n uint32) uint32 { return n },
+	"uint64": func(n uint64) uint64 { return n },
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return message.NewPrinter(language.English).Sprintf("%d %s", n, noun)
+}
+
+// spaced sets a rate's unit apart from its number.
+func spaced(rate string) string {
+	if unit := strings.IndexFunc(rate, unicode.IsLetter); unit > 0 {
+		return rate[:unit] + "\u00a0" + rate[unit:]
+	}
+	return rate
+}
+
+func per(scope policy.Scope) string {
+	return map[policy.Scope]string{policy.ScopeQP: "per QP", policy.ScopeDevice: "per device", policy.ScopeFleet: "fleet-wide"}[scope]
+}
+
+// relative spells a time by how far ahead it is.
+func relative(ahead time.Duration) string {
+	var text string
+	switch span := ahead.Abs(); {
+	case span < time.Minute:
+		text = fmt.Sprintf("%d s", span/time.Second)
+	case span < time.Hour:
+		text = fmt.Sprintf("%d min", span/time.Minute)
+	case span < 48*time.Hour:
+		text = fmt.Sprintf("%d h %d min", span/time.Hour, span%time.Hour/time.Minute)
+	default:
+		text = fmt.Sprintf("%d days", span/(24*time.Hour))
+	}
+	if ahead > 0 {
+		return "in " + text
+	}
+	return text + " ago"
+}
+
+// sentence dresses one of the API's messages. A field's name at its start keeps its spelling.
+func sentence(text string) string {
+	text = strings.TrimSuffix(text, ".") + "."
+	if word, _, _ := strings.Cut(text, " "); strings.ContainsAny(word, ":_") {
+		return text
+	}
+	first, size := utf8.DecodeRuneInString(text)
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+// bar draws a rate against its limit, as percentages of a scale that a table's rows share.
+type bar struct{ Used, Limit string }
+
+func newBar(used, limit, scale rdma.Kbps) bar {
+	percent := func(rate rdma.Kbps) string {
+		return fmt.Sprintf("%.1f%%", 100*min(1, float64(rate)/float64(max(scale, 1))))
+	}
+	b := bar{Used: percent(used)}
+	if limit != 0 && limit <= scale {
+		b.Limit = percent(limit)
+	}
+	return b
+}

@@ -1,0 +1,126 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+
+	"qpacer/client"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+type policiesView struct {
+	Policies     paged[wire.Policy]
+	OnlyTroubled bool
+}
+
+func listPolicies(v *visit) (err error) {
+	view := policiesView{OnlyTroubled: v.query("show") == "attention"}
+	list := func(page client.Page) (wire.List[wire.Policy], error) { return v.api.Policies(v.ctx, "", page) }
+	if view.OnlyTroubled {
+		list = v.troubledPolicies
+	}
+	if view.Policies, err = fetchPage(v, "cursor", longList, list); err != nil {
+		return err
+	}
+	return render(v, policiesPage, http.StatusOK, view)
+}
+
+// troubledPolicies pages by name, as the API has no filter on state.
+func (v *visit) troubledPolicies(page client.Page) (list wire.List[wire.Policy], err error) {
+	list.Items, err = v.allPolicies()
+	list.Items = slices.DeleteFunc(list.Items, func(p wire.Policy) bool { return isCalm(p) || p.Name <= page.Cursor })
+	if len(list.Items) > page.Limit {
+		list.Items, list.Next = list.Items[:page.Limit], list.Items[page.Limit-1].Name
+	}
+	return list, err
+}
+
+type policyView struct {
+	Name string
+	// Policy is nil once it has been deleted or has expired.
+	Policy    *wire.Policy
+	Groups    []wire.Group
+	Plot      []series
+	Grants    paged[wire.HostGrant]
+	Scale     rdma.Kbps
+	Revisions paged[wire.Revision]
+}
+
+// series is the present value of one of the plot's lines. Kind picks its look.
+type series struct {
+	Kind, Label string
+	Kbps        rdma.Kbps
+}
+
+func showPolicy(v *visit) (err error) {
+	view := policyView{Name: v.r.PathValue("name")}
+	view.Revisions, err = fetchPage(v, "revisions", shortList, func(page client.Page) (wire.List[wire.Revision], error) {
+		return v.api.Revisions(v.ctx, view.Name, page)
+	})
+	if err != nil {
+		return err
+	}
+	if view.Policy, err = v.findPolicy(view.Name); err != nil {
+		return err
+	}
+	if view.Policy != nil {
+		if err := view.addStatus(v); err != nil {
+			return err
+		}
+	}
+	return render(v, policyPage, http.StatusOK, view)
+}
+
+// findPolicy returns nil for one that does not exist.
+func (v *visit) findPolicy(name string) (*wire.Policy, error) {
+	p, err := v.api.Policy(v.ctx, name, 0)
+	if client.Is(err, wire.NotFound) {
+		return nil, nil
+	}
+	return &p, err
+}
+
+func (p *policyView) addStatus(v *visit) (err error) {
+	if p.Groups, err = v.api.Groups(v.ctx, p.Name); err != nil {
+		return err
+	}
+	budget := p.Policy.Status.BudgetStatus
+	if budget == nil {
+		p.Plot, err = v.measureCap(p.Policy)
+		return err
+	}
+	p.Plot = []series{{"sent", "Used", budget.UsedKbps}, {"granted", "Granted", budget.GrantedKbps}, {"limit", "Budget", budget.BudgetKbps}}
+	p.Grants, err = fetchPage(v, "grants", shortList, func(page client.Page) (wire.List[wire.HostGrant], error) {
+		return v.api.Grants(v.ctx, p.Name, page)
+	})
+	for _, grant := range p.Grants.Items {
+		p.Scale = max(p.Scale, grant.GrantedKbps, grant.UsedKbps)
+	}
+	return err
+}
+
+// measureCap keeps the QPs whose limit is confirmed apart from the rest, so that neither hides the other.
+func (v *visit) measureCap(p *wire.Policy) ([]series, error) {
+	enforced, err := v.sumUsage(client.Filter{Policy: p.Name, Status: string(policy.Enforced)})
+	plot := []series{{"sent", "Measured", enforced.TxKbps}, {"limit", "Limit", enforced.LimitKbps}}
+	if err != nil || p.Status.QPs.Enforced == p.Status.QPs.Won() {
+		return plot, err
+	}
+	all, err := v.sumUsage(client.Filter{Policy: p.Name})
+	loose := series{"loose", "Sent outside the limit", all.TxKbps - min(all.TxKbps, enforced.TxKbps)}
+	if p.Status.QPs.Enforced == 0 {
+		return []series{loose}, err
+	}
+	return append(plot, loose), err
+}
+
+func (v *visit) sumUsage(filter client.Filter) (sum wire.Usage, err error) {
+	// Any label would do, and this one has the fewest values.
+	byType, err := v.api.Usage(v.ctx, rdma.KeyType, filter, client.Page{})
+	for _, usage := range byType.Items {
+		sum.QPs, sum.TxKbps, sum.LimitKbps = sum.QPs+usage.QPs, sum.TxKbps+usage.TxKbps, sum.LimitKbps+usage.LimitKbps
+	}
+	return sum, err
+}

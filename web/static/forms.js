@@ -1,0 +1,30 @@
+// Signs in from a link, and keeps a plan from outliving the form that it was made from.
+
+// The token comes in the fragment, which reaches no server's log, and leaves the address bar at once.
+function signInFromLink() {
+  const prefix = "#token=";
+  if (!location.hash.startsWith(prefix)) return;
+  const token = location.hash.slice(prefix.length);
+  const next = location.pathname + location.search;
+  history.replaceState(null, "", next);
+  const form = Object.assign(document.createElement("form"), { method: "post", action: "/ui/sign-in", hidden: true });
+  // URLSearchParams never throws on a stray %, but would read + as a space.
+  const fields = new URLSearchParams(`token=${token.replaceAll("+", "%2B")}`);
+  fields.set("next", next);
+  for (const [name, value] of fields) form.append(Object.assign(document.createElement("input"), { name, value }));
+  document.body.append(form);
+  form.submit();
+}
+
+signInFromLink();
+addEventListener("hashchange", signInFromLink);
+
+// Whoever signs in next does not get the last user's plots.
+if (document.getElementById("sign-in")) sessionStorage.clear();
+
+// This is a courtesy: the server applies nothing but what it planned.
+document.getElementById("policy-form")?.addEventListener("input", () => {
+  document.getElementById("edited")?.removeAttribute("hidden");
+  document.querySelector("[name=confirm]")?.setAttribute("disabled", "");
+  document.getElementById("show-plan").classList.add("primary");
+});

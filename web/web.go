@@ -1,0 +1,74 @@
+// Package web is the dashboard. It is a client of the API and keeps no state: each page is made of
+// calls with the signed-in user's own token, so it can show and do only what that token may.
+package web
+
+import (
+	"net/http"
+	"strings"
+
+	"qpacer/wire"
+)
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// maxFormBytes is far above the largest policy that the API takes.
+const maxFormBytes = 128 << 10
+
+// Serves reports whether a path is the dashboard's.
+func Serves(path string) bool { return path == "/" || strings.HasPrefix(path, "/ui/") }
+
+// New returns the dashboard over the API's routes.
+func New(api http.Handler) http.Handler {
+	const policy, device = "/ui/policies/{name}", "/ui/hosts/{host}/devices/{device}"
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /ui/static/", serveStatic)
+	for pattern, handle := range map[string]handler{
+		"GET /ui/sign-in":   showSignIn,
+		"POST /ui/sign-in":  signIn,
+		"POST /ui/sign-out": signOut,
+
+		"GET /{$}":                     as(wire.Viewer, showFleet),
+		"GET /ui/policies":             as(wire.Viewer, listPolicies),
+		"GET " + policy:                as(wire.Viewer, showPolicy),
+		"GET /ui/devices":              as(wire.Viewer, listDevices),
+		"GET " + device:                as(wire.Viewer, showDevice),
+		"GET /ui/qps":                  as(wire.Viewer, listQPs),
+		"GET " + device + "/qps/{qpn}": as(wire.Viewer, explainQP),
+		"/":                            as(wire.Viewer, noPage),
+
+		"GET /ui/cap":                  as(wire.Operator, proposeCap),
+		"GET /ui/policy-form":          as(wire.Operator, newPolicy),
+		"GET " + policy + "/edit":      as(wire.Operator, editPolicy),
+		"POST /ui/policy-form":         as(wire.Operator, submitPolicy),
+		"GET " + policy + "/delete":    as(wire.Operator, deletePolicy),
+		"POST " + policy + "/delete":   as(wire.Operator, deletePolicy),
+		"GET " + policy + "/rollback":  as(wire.Operator, rollBack),
+		"POST " + policy + "/rollback": as(wire.Operator, rollBack),
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			v := &visit{w: w, r: r, ctx: r.Context(), routes: api}
+			err := v.readForm()
+			if err == nil {
+				err = handle(v)
+			}
+			if err != nil {
+				v.fail(err)
+			}
+		})
+	}
+	return withHeaders(mux)
+}
+
+func withHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		// Not no-referrer, under which browsers send "Origin: null" with our own forms.
+		w.Header().Set("Referrer-Policy", "same-origin")
+		w.Header().Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}
+
+func noPage(v *visit) error { return wire.NotFound.Errorf("there is no page %.200q", v.r.URL.Path) }
