@@ -20,6 +20,8 @@ type metrics struct {
 	registry *prometheus.Registry
 	requests *prometheus.CounterVec
 	duration *prometheus.HistogramVec
+	streams  prometheus.Gauge
+	pushes   prometheus.Counter
 }
 
 func newMetrics() *metrics {
@@ -29,8 +31,10 @@ func newMetrics() *metrics {
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "qpacer_http_request_duration_seconds", Help: "How long requests took, waiting for hosts included.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
 		}, []string{"method", "route"}),
+		streams: prometheus.NewGauge(prometheus.GaugeOpts{Name: "qpacer_streams", Help: "Hosts' streams that are open on this replica."}),
+		pushes:  prometheus.NewCounter(prometheus.CounterOpts{Name: "qpacer_pushes_total", Help: "Messages that this replica has sent to hosts."}),
 	}
-	m.registry.MustRegister(m.requests, m.duration, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m.requests, m.duration, m.streams, m.pushes, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 

@@ -41,7 +41,7 @@ func (s *server) stream(c *call) error {
 		return wire.InvalidRequest.Errorf("this is a WebSocket with the subprotocol %s: connect with qpacer sim or qpacer agent, through a proxy that passes Upgrade", wire.StreamProtocol)
 	}
 	c.snapshot = nil // a stream lasts for months, and would keep it alive
-	link := &socket{}
+	link := &socket{sent: s.metrics.pushes.Inc}
 	link.hear()
 	var err error
 	if link.conn, err = websocket.Accept(c.w, c.r, &websocket.AcceptOptions{
@@ -51,6 +51,8 @@ func (s *server) stream(c *call) error {
 		return nil //nolint:nilerr // Accept has answered.
 	}
 	link.conn.SetReadLimit(wire.MaxMessageBytes)
+	s.metrics.streams.Inc()
+	defer s.metrics.streams.Dec()
 	err = s.service.Serve(c.ctx, c.caller, host, link)
 	level, reason := slog.LevelDebug, err.Error()
 	if errors.Is(err, control.ErrBadReport) {
@@ -64,6 +66,7 @@ func (s *server) stream(c *call) error {
 // socket is a control.Link over a WebSocket.
 type socket struct {
 	conn  *websocket.Conn
+	sent  func()
 	heard atomic.Pointer[time.Time]
 }
 
@@ -85,5 +88,6 @@ func (s *socket) Receive(ctx context.Context) (*wire.Report, error) {
 }
 
 func (s *socket) Send(ctx context.Context, push *wire.Push) error {
+	s.sent()
 	return s.conn.Write(ctx, websocket.MessageBinary, wire.Encode(push))
 }

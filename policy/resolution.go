@@ -121,8 +121,8 @@ func (r *Resolution) Report(result Result) (shaper Shaper, others []Standing) {
 	if r.Budget != nil {
 		shaper.Budget = r.Budget.Policy.Name
 	}
-	if result.Reason == LiftedToMax && shaper.Status == Unmanaged {
-		shaper.Reason = LiftedToMax
+	if shaper.Status == Unmanaged && result.Reason != ApplicationLower {
+		shaper.Reason = result.Reason // what is left of a policy's limit, and why
 	}
 	return shaper, others
 }
