@@ -28,16 +28,19 @@ type Simulator struct {
 // QPs lists the QPs that have some labels, such as "tenant=a", or with "" all. Up to
 // wire.MaxPageSize of them are one atomic snapshot.
 func (s Simulator) QPs(ctx context.Context, labels string) ([]devicesim.QP, error) {
-	return client.Collect(func(page client.Page) (wire.List[devicesim.QP], error) {
-		query := url.Values{"limit": {strconv.Itoa(page.Limit)}}
-		if labels != "" {
-			query.Set("label", labels)
-		}
-		if page.Cursor != "" {
-			query.Set("cursor", page.Cursor)
-		}
-		return call[wire.List[devicesim.QP]](ctx, s, http.MethodGet, "/sim/v1/qps?"+query.Encode(), nil)
-	})
+	return client.Collect(func(page client.Page) (wire.List[devicesim.QP], error) { return s.QPPage(ctx, labels, page) })
+}
+
+// QPPage is one page of QPs.
+func (s Simulator) QPPage(ctx context.Context, labels string, page client.Page) (wire.List[devicesim.QP], error) {
+	query := url.Values{"limit": {strconv.Itoa(page.Limit)}}
+	if labels != "" {
+		query.Set("label", labels)
+	}
+	if page.Cursor != "" {
+		query.Set("cursor", page.Cursor)
+	}
+	return call[wire.List[devicesim.QP]](ctx, s, http.MethodGet, "/sim/v1/qps?"+query.Encode(), nil)
 }
 
 // Create makes a QP and walks it to its state.

@@ -1,0 +1,68 @@
+// Command bench measures qpacer on a large simulated fleet: real processes, PostgreSQL with default
+// durability, and a connection per host, all on loopback. It reads /proc, so it needs Linux.
+//
+// It prints Markdown tables, and exits 1 only if qpacer gives a wrong answer: a missed target is a
+// line of the table.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"time"
+)
+
+// settings are the command's flags.
+type settings struct {
+	binary, peer string
+	hosts        int
+	rounds       int
+	steady       time.Duration
+	parts        []string
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.binary, "binary", "bin/qpacer", "the qpacer to measure")
+	flag.StringVar(&s.peer, "peer", "", `a shell command to compare with, which prints a line "median: SECONDS s"`)
+	flag.IntVar(&s.hosts, "hosts", 1000, "hosts in the full fleet, a multiple of 100")
+	flag.IntVar(&s.rounds, "rounds", 5, "how many times to take each measurement, for its median")
+	flag.DurationVar(&s.steady, "steady", time.Minute, "how long to watch the steady state")
+	parts := flag.String("parts", "fleet,labels,budgets", "which parts to run")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+	if s.parts = strings.Split(*parts, ","); s.hosts < 100 || s.hosts%100 != 0 || s.rounds < 1 {
+		log.Fatal("-hosts must be a multiple of 100, and -rounds at least 1")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	err := run(ctx, s)
+	cancel()
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, s settings) error {
+	fmt.Printf("%s\n\n", machine())
+	for _, part := range []struct {
+		name    string
+		measure func(context.Context, settings, *table) error
+	}{{"fleet", measureFleet}, {"labels", measureLabels}, {"budgets", measureBudgets}} {
+		if !slices.Contains(s.parts, part.name) {
+			continue
+		}
+		var results table
+		if err := part.measure(ctx, s, &results); err != nil {
+			return fmt.Errorf("%s: %w", part.name, err)
+		}
+		fmt.Println(results.String())
+	}
+	return nil
+}
