@@ -60,13 +60,13 @@ func per(scope policy.Scope) string {
 // relative spells a time by how far ahead it is.
 func relative(ahead time.Duration) string {
 	var text string
-	switch span := ahead.Abs(); {
-	case span < time.Minute:
-		text = fmt.Sprintf("%d s", span/time.Second)
+	switch span := ahead.Abs().Round(time.Minute); {
+	case ahead.Abs() < time.Minute:
+		text = fmt.Sprintf("%d s", ahead.Abs()/time.Second)
 	case span < time.Hour:
 		text = fmt.Sprintf("%d min", span/time.Minute)
 	case span < 48*time.Hour:
-		text = fmt.Sprintf("%d h %d min", span/time.Hour, span%time.Hour/time.Minute)
+		text = strings.TrimSuffix(fmt.Sprintf("%d h %d min", span/time.Hour, span%time.Hour/time.Minute), " 0 min")
 	default:
 		text = fmt.Sprintf("%d days", span/(24*time.Hour))
 	}

@@ -5,12 +5,12 @@ function signInFromLink() {
   const prefix = "#token=";
   if (!location.hash.startsWith(prefix)) return;
   const token = location.hash.slice(prefix.length);
-  const next = location.pathname + location.search;
-  history.replaceState(null, "", next);
+  const here = location.pathname + location.search;
+  history.replaceState(null, "", here);
   const form = Object.assign(document.createElement("form"), { method: "post", action: "/ui/sign-in", hidden: true });
   // URLSearchParams never throws on a stray %, but would read + as a space.
   const fields = new URLSearchParams(`token=${token.replaceAll("+", "%2B")}`);
-  fields.set("next", next);
+  fields.set("next", document.querySelector("#sign-in [name=next]")?.value ?? here);
   for (const [name, value] of fields) form.append(Object.assign(document.createElement("input"), { name, value }));
   document.body.append(form);
   form.submit();
