@@ -53,7 +53,8 @@ INSERT INTO clock DEFAULT VALUES;
 -- Being unlogged, this is emptied by a crash or a failover, which is how replicas learn of one.
 CREATE UNLOGGED TABLE incarnation (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    id       uuid NOT NULL DEFAULT gen_random_uuid()
+    id       uuid NOT NULL DEFAULT gen_random_uuid(),
+    origin   text NOT NULL -- which run of PostgreSQL and which files, so that a restored row does not count
 );
 
 CREATE TABLE hosts (

@@ -93,10 +93,23 @@ type Blob struct {
 	Data []byte
 }
 
+// origin changes with a restart of PostgreSQL and with a restore.
+const origin = `concat(extract(epoch FROM pg_postmaster_start_time()), '/', pg_relation_filepath('clock'))`
+
 const positionQuery = `
-	SELECT concat(extract(epoch FROM pg_postmaster_start_time()), '/', pg_relation_filenode('clock'), '/', (SELECT id FROM incarnation)),
-		EXISTS (SELECT FROM incarnation), revision, version, tick, purged, now()
-	FROM intent, clock`
+	SELECT concat(id), id IS NOT NULL, revision, version, tick, purged, now()
+	FROM intent CROSS JOIN clock LEFT JOIN incarnation ON origin = ` + origin
+
+// beginIncarnation ends every lease, once, for the first replica that gets here. The stored ones may
+// be from the past, and would vouch for limits that their hosts have since replaced.
+const beginIncarnation = `
+	WITH begun AS (
+		INSERT INTO incarnation AS i (origin) VALUES (` + origin + `)
+		ON CONFLICT (only_row) DO UPDATE SET origin = excluded.origin, id = excluded.id WHERE i.origin <> excluded.origin RETURNING id
+	), ticked AS (
+		UPDATE clock SET tick = tick + 1 FROM begun WHERE EXISTS (SELECT FROM hosts WHERE connection IS NOT NULL) RETURNING tick
+	)
+	UPDATE hosts SET connection = NULL, tick = ticked.tick FROM ticked WHERE connection IS NOT NULL`
 
 // probeTimeout is how long the database may take over one row before it counts as away.
 const probeTimeout = 3 * time.Second
@@ -108,7 +121,7 @@ func (s *Store) Position(ctx context.Context) (Position, time.Time, error) {
 	var at Changes
 	marked, err := at.scanPosition(s.control.QueryRow(ctx, positionQuery))
 	if err == nil && !marked {
-		if _, err = s.control.Exec(ctx, `INSERT INTO incarnation DEFAULT VALUES ON CONFLICT DO NOTHING`); err == nil {
+		if _, err = s.control.Exec(ctx, beginIncarnation); err == nil {
 			_, err = at.scanPosition(s.control.QueryRow(ctx, positionQuery))
 		}
 	}

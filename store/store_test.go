@@ -38,6 +38,7 @@ func migrated(t *testing.T) *Store {
 	t.Parallel()
 	s := open(t, postgrestest.URL(t))
 	check(t, s.Migrate(t.Context()))
+	position(t, s) // as a replica does before anything else
 	return s
 }
 
@@ -211,9 +212,13 @@ func TestACrashOrARestoreIsNoticed(t *testing.T) {
 		"a crash empties unlogged tables": `DELETE FROM incarnation`,
 		"a restore makes tables anew":     `CREATE TABLE c AS TABLE clock; DROP TABLE clock; ALTER TABLE c RENAME TO clock`,
 	} {
+		claim(t, s, "c", what, 1)
 		before := position(t, s)
 		if exec(t, s, sql); position(t, s).Follows(before) {
 			t.Errorf("%s, which went unnoticed", what)
+		}
+		if hosts := changes(t, s, Position{}).Hosts; len(hosts) != 1 || hosts[0].Connection != "" {
+			t.Errorf("%s, and a lease outlived that: %+v", what, hosts)
 		}
 	}
 }
