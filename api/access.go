@@ -71,7 +71,7 @@ func (s *server) createToken(c *call) error {
 //	@Description	The example revokes the token that the POST example creates.
 //	@Tags			access
 //	@Security		BearerAuth
-//	@Param			name	path	string	true	"The token's name"	default(grafana)
+//	@Param			name	path	string	true	"The token's name"	example(grafana)
 //	@Success		204
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/tokens/{name} [delete]

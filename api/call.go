@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"net/http"
@@ -61,6 +62,19 @@ func (c *call) write() control.Write {
 // realWrite is for the routes that do not.
 func (c *call) realWrite() control.Write { return control.Write{Actor: c.caller.Name} }
 
+// refuseConditions keeps a write from going ahead in spite of a condition that it would not check.
+func (c *call) refuseConditions() {
+	if c.r.Method == http.MethodGet || c.r.Method == http.MethodHead {
+		return
+	}
+	if c.r.Header.Get("If-Match") != "" && !strings.HasPrefix(c.r.URL.Path, "/v1/policies/") {
+		c.Refuse("If-Match", "only a single policy has a revision: leave the header out")
+	}
+	if c.r.Header.Get("If-None-Match") != "" {
+		c.Refuse("If-None-Match", "writes take only If-Match: leave the header out")
+	}
+}
+
 func (c *call) deviceSelector() policy.DeviceSelector {
 	selector, err := policy.ParseDeviceSelector(c.String("device_selector"))
 	c.Check(err)
@@ -77,6 +91,15 @@ func (c *call) numberAfter(page httpx.Page) int64 {
 		c.BadCursor()
 	}
 	return number
+}
+
+// positionAfter reads the cursor of a list whose order is not that of a key, and so is a position.
+func (c *call) positionAfter(page httpx.Page) int {
+	position, err := strconv.Atoi(cmp.Or(page.After, "0"))
+	if err != nil || position < 0 {
+		c.BadCursor()
+	}
+	return position
 }
 
 // deviceAfter reads the cursor of a list of devices.
@@ -124,4 +147,9 @@ func window[T any](page httpx.Page, sorted []T, key func(T) string) []T {
 // pageOf cuts a page from a whole sorted list.
 func pageOf[T any](page httpx.Page, sorted []T, key func(T) string) wire.List[T] {
 	return httpx.Paged(page, window(page, sorted, key), key)
+}
+
+// pageAt cuts a page from a whole list, at a position.
+func pageAt[T any](page httpx.Page, items []T, position int) wire.List[T] {
+	return httpx.Paged(page, items[min(position, len(items)):], func(T) string { return strconv.Itoa(position + page.Limit) })
 }

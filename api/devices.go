@@ -26,7 +26,7 @@ func (c *call) foundDevice() (control.Located, error) {
 //	@Description	By host and name, with their capabilities. What is unknown is null.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			device_selector	query		string	false	"Only such devices"	default(driver=bnxt_re)
+//	@Param			device_selector	query		string	false	"Only such devices"	example(driver=bnxt_re)
 //	@Param			limit			query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor			query		string	false	"The previous page's next"
 //	@Success		200				{object}	wire.List[wire.Device]
@@ -48,8 +48,8 @@ func (s *server) listDevices(c *call) error {
 //	@Description	With its capabilities. What is unknown is null, rate_limit included.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	path		string	true	"The host"		default(gpu-1)
-//	@Param			device	path		string	true	"The device"	default(bnxt_re0)
+//	@Param			host	path		string	true	"The host"		example(gpu-1)
+//	@Param			device	path		string	true	"The device"	example(bnxt_re0)
 //	@Success		200		{object}	wire.Device
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device} [get]
@@ -69,8 +69,8 @@ func (s *server) getDevice(c *call) error {
 //	@Description	it could enforce, so a dry run answers that for a card that you are thinking of buying.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host		path		string		true	"The host"		default(lab-1)
-//	@Param			device		path		string		true	"The device"	default(bnxt_re1)
+//	@Param			host		path		string		true	"The host"		example(lab-1)
+//	@Param			device		path		string		true	"The device"	example(bnxt_re1)
 //	@Param			description	body		wire.Device	true	"The device"
 //	@Param			dry_run		query		bool		false	"Store nothing, and answer 200 with the plan"
 //	@x-example		{"driver": "bnxt_re", "model": "bnxt-p7", "labels": {"rack": "r9"}, "capabilities": {"max_qp_wr": 4351, "rate_limit": {"supported": true, "min_kbps": 8000, "max_kbps": 100000000, "qp_types": ["RC"], "burst": false}}}
@@ -105,8 +105,8 @@ func (s *server) declareDevice(c *call) error {
 //	@Description	Sets labels, and with null removes them. They outlast and override the device's own, and stand over its host's.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	path		string				true	"The host"		default(gpu-1)
-//	@Param			device	path		string				true	"The device"	default(bnxt_re0)
+//	@Param			host	path		string				true	"The host"		example(gpu-1)
+//	@Param			device	path		string				true	"The device"	example(bnxt_re0)
 //	@Param			labels	body		wire.LabelChange	true	"The labels to change"
 //	@Param			dry_run	query		bool				false	"Store nothing, and answer with the plan"
 //	@x-example		{"labels": {"rail": "0"}}
@@ -129,8 +129,8 @@ func (s *server) labelDevice(c *call) error {
 //	@Description	It must not be connected. Its host stays. The example deletes the device that the PUT example declares.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	path	string	true	"The host"		default(lab-1)
-//	@Param			device	path	string	true	"The device"	default(bnxt_re1)
+//	@Param			host	path	string	true	"The host"		example(lab-1)
+//	@Param			device	path	string	true	"The device"	example(bnxt_re1)
 //	@Success		204
 //	@Failure		400,401,403,404,409,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device} [delete]
@@ -149,8 +149,8 @@ func (s *server) deleteDevice(c *call) error {
 //	@Description	absent. port_xmit_data and port_rcv_data count units of 4 bytes; xmit_bytes and rcv_bytes give them in bytes.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	path		string	true	"The host"		default(gpu-1)
-//	@Param			device	path		string	true	"The device"	default(bnxt_re0)
+//	@Param			host	path		string	true	"The host"		example(gpu-1)
+//	@Param			device	path		string	true	"The device"	example(bnxt_re0)
 //	@Success		200		{object}	rdma.Counters
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device}/counters [get]
@@ -166,12 +166,12 @@ func (s *server) getCounters(c *call) error {
 // queueDepth negotiates an NVMe queue's depth.
 //
 //	@Summary		Work out an NVMe over RDMA queue's depth
-//	@Description	From two devices' stored capabilities. by_capability is min(requested, max_qp_wr / 4 at each end). upstream is what
+//	@Description	From two devices' stored capabilities. by_capability is min(requested, 1024, max_qp_wr / 4 at each end). upstream is what
 //	@Description	Linux picks with the target port at its maximum: 256, or 128 with metadata or an initiator capable of integrity offload.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			initiator	query		string	true	"HOST/DEVICE"	default(gpu-1/bnxt_re0)
-//	@Param			target		query		string	true	"HOST/DEVICE"	default(store-1/mlx5_0)
+//	@Param			initiator	query		string	true	"HOST/DEVICE"	example(gpu-1/bnxt_re0)
+//	@Param			target		query		string	true	"HOST/DEVICE"	example(store-1/mlx5_0)
 //	@Param			requested	query		int		false	"From 16 to 1024"	default(128)
 //	@Param			metadata	query		bool	false	"Whether the target has protection information on"
 //	@Success		200			{object}	rdma.QueueDepth

@@ -45,7 +45,9 @@ func (s *server) guard(role wire.Role, handle func(*call) error) httpx.Handler {
 		}
 		ctx, cancel := s.service.WhileAvailable(r.Context())
 		defer cancel()
-		err = handle(&call{w: w, r: r, ctx: ctx, snapshot: snapshot, caller: caller, Query: httpx.ParseQuery(r)})
+		c := &call{w: w, r: r, ctx: ctx, snapshot: snapshot, caller: caller, Query: httpx.ParseQuery(r)}
+		c.refuseConditions()
+		err = handle(c)
 		if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), store.ErrUnavailable) {
 			return store.ErrUnavailable
 		}
@@ -74,7 +76,7 @@ func (s *server) observe(next http.Handler) http.Handler {
 		}
 		s.metrics.countRequest(r.Method, route, status, took)
 		level := slog.LevelDebug
-		if r.Method != http.MethodGet && status != http.StatusTooManyRequests {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead && status != http.StatusTooManyRequests {
 			level = slog.LevelInfo
 		}
 		s.log.Log(r.Context(), level, "request", "method", r.Method, "route", route, "path", r.URL.Path, "status", status, "took", took)

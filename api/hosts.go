@@ -75,7 +75,7 @@ func (s *server) listHosts(c *call) error {
 //	@Description	Its labels are the operator's over those that its agent reports.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	path		string	true	"The host"	default(gpu-1)
+//	@Param			host	path		string	true	"The host"	example(gpu-1)
 //	@Success		200		{object}	wire.Host
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host} [get]
@@ -98,7 +98,7 @@ func (s *server) getHost(c *call) error {
 //	@Description	Sets labels, and with null removes them. They outlast and override the host's own. The plan says what that does to its QPs.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	path		string				true	"The host"	default(gpu-1)
+//	@Param			host	path		string				true	"The host"	example(gpu-1)
 //	@Param			labels	body		wire.LabelChange	true	"The labels to change"
 //	@Param			dry_run	query		bool				false	"Store nothing, and answer with the plan"
 //	@x-example		{"labels": {"tier": "gold", "spare": null}}
@@ -122,7 +122,7 @@ func (s *server) labelHost(c *call) error {
 //	@Description	The example deletes the host that the import example creates, so run that first.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	path	string	true	"The host"	default(lab-2)
+//	@Param			host	path	string	true	"The host"	example(lab-2)
 //	@Success		204
 //	@Failure		400,401,403,404,409,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host} [delete]
@@ -142,7 +142,7 @@ func (s *server) deleteHost(c *call) error {
 //	@Tags			fleet
 //	@Security		BearerAuth
 //	@Accept			plain
-//	@Param			host	path		string	true	"The host, which is created if new"	default(lab-2)
+//	@Param			host	path		string	true	"The host, which is created if new"	example(lab-2)
 //	@Param			output	body		string	true	"The tools' output"
 //	@Param			dry_run	query		bool	false	"Store nothing, and answer with the plan"
 //	@x-example		"hca_id: mlx5_0\n  fw_ver: 22.36.1010\n  vendor_id: 0x02c9\n  vendor_part_id: 4125\n  phys_port_cnt: 1\n  max_qp: 131072\n  max_qp_wr: 32768\n  packet_pacing_caps:\n    qp_rate_limit_min: 1kbps\n    qp_rate_limit_max: 100000000kbps\n    supported_qp:\n      SUPPORT_RAW_PACKET\n  port: 1\n    state: PORT_ACTIVE (4)\n    link_layer: Ethernet\n"

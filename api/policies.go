@@ -96,8 +96,8 @@ func (s *server) listPolicies(c *call) error {
 //	@Description	With its status, as the hosts have reported it. The ETag is the revision, for If-Match.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name	path		string	true	"The policy"	default(infer-cap)
-//	@Param			wait	query		string	false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	default(10s)
+//	@Param			name	path		string	true	"The policy"	example(infer-cap)
+//	@Param			wait	query		string	false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	example(10s)
 //	@Success		200		{object}	wire.Policy
 //	@Header			200		{string}	ETag	"The revision"
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
@@ -126,10 +126,10 @@ func (s *server) getPolicy(c *call) error {
 //	@Description	with its plan, unless it sets allow_partial. An unchanged policy makes no revision.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name		path		string		true	"The policy"	default(train)
+//	@Param			name		path		string		true	"The policy"	example(train)
 //	@Param			policy		body		wire.Policy	true	"The policy"
 //	@Param			dry_run		query		bool		false	"Store nothing, and answer 200 with the plan"
-//	@Param			wait		query		string		false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	default(10s)
+//	@Param			wait		query		string		false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	example(10s)
 //	@Param			If-Match	header		string		false	"Write only if the policy is at this revision"
 //	@x-example		{"device_selector": "model=bnxt-p7", "qp_selector": "tenant=train", "rate": "5Gbps"}
 //	@Success		200,201		{object}	wire.Policy
@@ -160,10 +160,10 @@ func named(request wire.Policy, name string) (wire.Policy, error) {
 //	@Description	The body is a JSON merge patch: fields that it leaves out stay, and null resets one. It is refused as a PUT is.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name		path		string		true	"The policy"	default(infer-cap)
+//	@Param			name		path		string		true	"The policy"	example(infer-cap)
 //	@Param			patch		body		wire.Policy	true	"The fields to change"
 //	@Param			dry_run		query		bool		false	"Store nothing, and answer with the plan"
-//	@Param			wait		query		string		false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	default(10s)
+//	@Param			wait		query		string		false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	example(10s)
 //	@Param			If-Match	header		string		false	"Write only if the policy is at this revision"
 //	@x-example		{"rate": "1500Mbps"}
 //	@Success		200			{object}	wire.Policy
@@ -222,9 +222,9 @@ func mergePatch(spec policy.Spec, patch []byte) (wire.Policy, error) {
 //	@Description	Its QPs go to the next policy that matches, or have their limits lifted. Its revisions stay, for rollback.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name		path		string	true	"The policy"	default(backup-trickle)
+//	@Param			name		path		string	true	"The policy"	example(backup-trickle)
 //	@Param			dry_run		query		bool	false	"Delete nothing, and answer 200 with the plan"
-//	@Param			wait		query		string	false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	default(10s)
+//	@Param			wait		query		string	false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	example(10s)
 //	@Param			If-Match	header		string	false	"Delete only if the policy is at this revision"
 //	@Success		204
 //	@Success		200			{object}	wire.Applied	"A dry run"
@@ -251,16 +251,13 @@ func (s *server) deletePolicy(c *call) error {
 //	@Security		BearerAuth
 //	@Param			set		body		wire.Apply	true	"The policies"
 //	@Param			dry_run	query		bool		false	"Store nothing, and answer with the plan"
-//	@Param			wait	query		string		false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	default(10s)
+//	@Param			wait	query		string		false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	example(10s)
 //	@x-example		{"owner": "git", "prune": true, "policies": [{"name": "video", "qp_selector": "tenant=video", "rate": "2Gbps", "max_burst_bytes": 65536}]}
 //	@Success		200		{object}	wire.Applied
 //	@Failure		400,401,403,409,413,422,429,503	{object}	wire.Problem
 //	@Router			/v1/apply [post]
 func (s *server) apply(c *call) error {
 	w := c.policyWrite()
-	if w.match != "" {
-		c.Refuse("If-Match", "a set of policies has no revision: leave the header out")
-	}
 	if err := c.Err(); err != nil {
 		return err
 	}
@@ -284,10 +281,10 @@ func (s *server) apply(c *call) error {
 //	@Description	lifetime again.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name		path		string			true	"The policy"	default(backup-trickle)
+//	@Param			name		path		string			true	"The policy"	example(backup-trickle)
 //	@Param			revision	body		wire.Rollback	true	"The revision"
 //	@Param			dry_run		query		bool			false	"Store nothing, and answer with the plan"
-//	@Param			wait		query		string			false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	default(10s)
+//	@Param			wait		query		string			false	"Hold the answer until the hosts have reported, for at most this long (up to 5m)"	example(10s)
 //	@Param			If-Match	header		string			false	"Write only if the policy is at this revision"
 //	@x-example		{"revision": 1}
 //	@Success		200			{object}	wire.Policy

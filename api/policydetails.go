@@ -25,19 +25,23 @@ func (c *call) policy() (*policy.Policy, error) {
 // listGroups says why a policy's QPs are as they are.
 //
 //	@Summary		Group a policy's QPs by status and reason
-//	@Description	One group for each status, reason and device model, as the hosts last reported them, with trouble first. There is one page.
+//	@Description	One group for each status, reason and device model, as the hosts last reported them, with trouble first.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name	path		string	true	"The policy"	default(storage-cap)
+//	@Param			name	path		string	true	"The policy"	example(storage-cap)
+//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
+//	@Param			cursor	query		string	false	"The previous page's next"
 //	@Success		200		{object}	wire.List[wire.Group]
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name}/groups [get]
 func (s *server) listGroups(c *call) error {
+	page := c.Page("groups")
+	position := c.positionAfter(page)
 	p, err := c.policy()
 	if err != nil {
 		return err
 	}
-	return ok(c, wire.List[wire.Group]{Items: plan.Present(c.snapshot, p)}, nil)
+	return ok(c, pageAt(page, plan.Present(c.snapshot, p), position), nil)
 }
 
 // listGrants shows how a budget is divided.
@@ -46,7 +50,7 @@ func (s *server) listGroups(c *call) error {
 //	@Description	What each host is granted, has in force and uses. A policy with scope qp has none.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name	path		string	true	"The budget"	default(analytics-budget)
+//	@Param			name	path		string	true	"The budget"	example(analytics-budget)
 //	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor	query		string	false	"The previous page's next"
 //	@Success		200		{object}	wire.List[wire.HostGrant]
@@ -67,7 +71,7 @@ func (s *server) listGrants(c *call) error {
 //	@Description	Newest first, also after the policy is deleted.
 //	@Tags			policies
 //	@Security		BearerAuth
-//	@Param			name	path		string	true	"The policy"	default(infer-cap)
+//	@Param			name	path		string	true	"The policy"	example(infer-cap)
 //	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor	query		string	false	"The previous page's next"
 //	@Success		200		{object}	wire.List[wire.Revision]

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -37,7 +36,7 @@ func (c *call) filter() (filter control.Filter) {
 //	@Description	By host, device and number, each with its limit and its measured rates.
 //	@Tags			qps
 //	@Security		BearerAuth
-//	@Param			policy			query		string	false	"Only those whose shaper has this policy or budget"	default(infer-cap)
+//	@Param			policy			query		string	false	"Only those whose shaper has this policy or budget"	example(infer-cap)
 //	@Param			status			query		string	false	"Only those whose shaper has this status"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged)
 //	@Param			device_selector	query		string	false	"Only those on such devices"
 //	@Param			qp_selector		query		string	false	"Only such QPs"
@@ -58,8 +57,8 @@ func (s *server) listQPs(c *call) error {
 //	@Description	By number, each with its limit and its measured rates.
 //	@Tags			qps
 //	@Security		BearerAuth
-//	@Param			host		path		string	true	"The host"		default(gpu-1)
-//	@Param			device		path		string	true	"The device"	default(bnxt_re0)
+//	@Param			host		path		string	true	"The host"		example(gpu-1)
+//	@Param			device		path		string	true	"The device"	example(bnxt_re0)
 //	@Param			policy		query		string	false	"Only those whose shaper has this policy or budget"
 //	@Param			status		query		string	false	"Only those whose shaper has this status"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged)
 //	@Param			qp_selector	query		string	false	"Only such QPs"
@@ -100,9 +99,9 @@ func (s *server) pageQPs(c *call, filter control.Filter) error {
 //	@Description	In its shaper, policy and requested_kbps are what should hold; applied_policy, applied_kbps and allocated are what does.
 //	@Tags			qps
 //	@Security		BearerAuth
-//	@Param			host	path		string	true	"The host"			default(gpu-1)
-//	@Param			device	path		string	true	"The device"		default(bnxt_re0)
-//	@Param			qpn		path		int		true	"The QP's number"	default(14)
+//	@Param			host	path		string	true	"The host"			example(gpu-1)
+//	@Param			device	path		string	true	"The device"		example(bnxt_re0)
+//	@Param			qpn		path		int		true	"The QP's number"	example(14)
 //	@Success		200		{object}	wire.QP
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device}/qps/{qpn} [get]
@@ -121,9 +120,9 @@ func (s *server) getQP(c *call) error {
 //	@Description	Each matching policy and why it won or lost, and what holds the QP back: its own shaper, its peer's, or nothing.
 //	@Tags			qps
 //	@Security		BearerAuth
-//	@Param			host	path		string	true	"The host"			default(gpu-1)
-//	@Param			device	path		string	true	"The device"		default(bnxt_re0)
-//	@Param			qpn		path		int		true	"The QP's number"	default(14)
+//	@Param			host	path		string	true	"The host"			example(gpu-1)
+//	@Param			device	path		string	true	"The device"		example(bnxt_re0)
+//	@Param			qpn		path		int		true	"The QP's number"	example(14)
 //	@Success		200		{object}	wire.Explanation
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device}/qps/{qpn}/explain [get]
@@ -143,7 +142,7 @@ func (s *server) explain(c *call) error {
 //	@Description	its device's or host's. It may also be type, host, device, driver or model.
 //	@Tags			qps
 //	@Security		BearerAuth
-//	@Param			by				query		string	true	"The label"	default(tenant)
+//	@Param			by				query		string	true	"The label"	example(tenant)
 //	@Param			policy			query		string	false	"Only QPs whose shaper has this policy or budget"
 //	@Param			status			query		string	false	"Only QPs whose shaper has this status"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged)
 //	@Param			device_selector	query		string	false	"Only QPs on such devices"
@@ -159,14 +158,10 @@ func (s *server) usage(c *call) error {
 	if rdma.CheckLabelKey(by) != nil {
 		c.Refuse("by", "%.80q is not a label's key: name the one to sum by, such as by=tenant", by)
 	}
-	// The order moves with the traffic, so the cursor is a position.
-	skip, err := strconv.Atoi(cmp.Or(page.After, "0"))
-	if err != nil || skip < 0 {
-		c.BadCursor()
-	}
+	position := c.positionAfter(page)
 	if err := c.Err(); err != nil {
 		return err
 	}
 	sums, err := s.service.Usage(c.ctx, c.snapshot, filter, by)
-	return ok(c, httpx.Paged(page, sums[min(skip, len(sums)):], func(wire.Usage) string { return strconv.Itoa(skip + page.Limit) }), err)
+	return ok(c, pageAt(page, sums, position), err)
 }

@@ -29,10 +29,8 @@ type server struct {
 // New returns the control plane's routes. adminToken is accepted beside the stored tokens.
 func New(service *control.Service, db *store.Store, adminToken string, log *slog.Logger) *chi.Mux {
 	s := &server{service: service, store: db, log: log, admin: sha256.Sum256([]byte(adminToken)), failures: newFailureLimiter(), metrics: newMetrics()}
-	r := chi.NewRouter()
+	r := httpx.NewRouter()
 	r.Use(s.observe)
-	r.NotFound(httpx.NoRoute.ServeHTTP)
-	r.MethodNotAllowed(httpx.NoMethod.ServeHTTP)
 	r.Handle("GET /healthz", httpx.Handler(health))
 	r.Handle("GET /readyz", httpx.Handler(s.ready))
 	r.Mount("/swagger", httpx.SwaggerUI(openapi.Control))

@@ -25,7 +25,7 @@ const maxReasonBytes = 123
 //	@Description	It needs an admin's token, or an agent's whose hosts pattern names this host. A plain request, as from this page, gets 400.
 //	@Tags			operations
 //	@Security		BearerAuth
-//	@Param			host	path	string	true	"The host"	default(gpu-1)
+//	@Param			host	path	string	true	"The host"	example(gpu-1)
 //	@Success		101
 //	@Failure		400,401,403,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/stream [get]
@@ -37,8 +37,11 @@ func (s *server) stream(c *call) error {
 	if !c.caller.MayConnectAs(host) {
 		return wire.Forbidden.Errorf("token %q is for the hosts %q, and not for %q: ask an admin for one that is", c.caller.Name, c.caller.Hosts, host)
 	}
-	if !strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket") || !strings.Contains(c.r.Header.Get("Sec-WebSocket-Protocol"), wire.StreamProtocol) {
-		return wire.InvalidRequest.Errorf("this is a WebSocket with the subprotocol %s: connect with qpacer sim or qpacer agent, through a proxy that passes Upgrade", wire.StreamProtocol)
+	has := func(header, word string) bool {
+		return strings.Contains(strings.ToLower(strings.Join(c.r.Header.Values(header), ",")), word)
+	}
+	if !has("Connection", "upgrade") || !has("Upgrade", "websocket") || !has("Sec-WebSocket-Protocol", wire.StreamProtocol) {
+		return wire.InvalidRequest.Errorf("this is a WebSocket with the subprotocol %s: connect with qpacer sim or qpacer agent, through a proxy that passes Upgrade and Connection", wire.StreamProtocol)
 	}
 	c.snapshot = nil // a stream lasts for months, and would keep it alive
 	link := &socket{sent: s.metrics.pushes.Inc}

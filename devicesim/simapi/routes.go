@@ -17,9 +17,7 @@ import (
 
 // Handler serves the simulator's routes, its health checks and its Swagger UI.
 func (s *Simulator) Handler() http.Handler {
-	r := chi.NewRouter()
-	r.NotFound(httpx.NoRoute.ServeHTTP)
-	r.MethodNotAllowed(httpx.NoMethod.ServeHTTP)
+	r := httpx.NewRouter()
 	r.Method(http.MethodGet, "/", http.RedirectHandler("/swagger/index.html", http.StatusFound))
 	r.Method(http.MethodGet, "/healthz", httpx.Handler(health))
 	r.Method(http.MethodGet, "/readyz", httpx.Handler(health))

@@ -57,16 +57,6 @@ func write[T any](w http.ResponseWriter, status int, contentType string, body T)
 	_ = json.NewEncoder(w).Encode(body) // only the client's going away can fail it
 }
 
-// NoRoute answers a path that does not exist.
-var NoRoute = Handler(func(_ http.ResponseWriter, r *http.Request) error {
-	return wire.NotFound.Errorf("there is no route %.200q: /swagger/index.html lists them", r.URL.Path)
-})
-
-// NoMethod answers a method that a path does not take.
-var NoMethod = Handler(func(_ http.ResponseWriter, r *http.Request) error {
-	return wire.MethodNotAllowed.Errorf("%.200q does not take %.20s: /swagger/index.html lists its methods", r.URL.Path, r.Method)
-})
-
 // BearerToken returns the request's token.
 func BearerToken(r *http.Request) (string, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
