@@ -1,11 +1,15 @@
 package strictjson
 
 import (
+	"encoding/json"
+	"fmt"
 	"iter"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
-	"time"
+
+	kjson "sigs.k8s.io/json"
 )
 
 // fields yields the JSON fields of the struct that t is, points to or lists.
@@ -35,26 +39,51 @@ func fieldNamed(t reflect.Type, name string) (reflect.Type, bool) {
 	return nil, false
 }
 
-// jsonPath drops the names of embedded Go structs, which the decoder puts in its paths.
-func jsonPath(root reflect.Type, path string) string {
-	var names []string
-	for name := range strings.SplitSeq(path, ".") {
-		if child, known := fieldNamed(root, name); known {
-			root, names = child, append(names, name)
+// culprit finds an innermost value that cannot be read, and its path. The decoder's own errors have
+// no index or key, and for a time no path at all.
+func culprit(whole part) (string, part) {
+	for whole.Kind() == reflect.Pointer {
+		whole.Type = whole.Elem()
+	}
+	for step, part := range parts(whole.data, whole.Type) {
+		if kjson.UnmarshalCaseSensitivePreserveInts(part.data, reflect.New(part.Type).Interface()) != nil {
+			rest, inner := culprit(part)
+			return step + rest, inner
 		}
 	}
-	return strings.Join(names, ".")
+	return "", whole
 }
 
-// timeFields lists the fields that hold a time, as the decoder does not say which one it failed on.
-func timeFields(t reflect.Type) (names []string) {
-	for name, field := range fields(t) {
-		if field.Type == reflect.TypeFor[time.Time]() || field.Type == reflect.TypeFor[*time.Time]() {
-			names = append(names, name)
+// part is a JSON value, and the type that it should be read as.
+type part struct {
+	reflect.Type
+	data json.RawMessage
+}
+
+// parts yields the items or members of a value, each with its step in a path. One of the wrong shape has none.
+func parts(data []byte, t reflect.Type) iter.Seq2[string, part] {
+	return func(yield func(string, part) bool) {
+		var items []json.RawMessage
+		var members map[string]json.RawMessage
+		if t.Kind() == reflect.Slice {
+			_ = json.Unmarshal(data, &items)
 		} else {
-			names = append(names, timeFields(field.Type)...)
+			_ = json.Unmarshal(data, &members)
+		}
+		for i, item := range items {
+			if !yield(fmt.Sprintf("[%d]", i), part{t.Elem(), item}) {
+				return
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(members)) {
+			step := "." + name
+			member, known := fieldNamed(t, name)
+			if t.Kind() == reflect.Map {
+				step, member, known = fmt.Sprintf("[%.80q]", name), t.Elem(), true
+			}
+			if known && !yield(step, part{member, members[name]}) {
+				return
+			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

@@ -40,11 +40,15 @@ func explain(data []byte, err error, root reflect.Type) error {
 		line := 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n"))
 		return fmt.Errorf("line %d is not valid JSON (%w): check its quotes, commas and braces", line, err)
 	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: give %s, not this %.40s", jsonPath(root, mismatch.Field), describe(mismatch.Type), mismatch.Value)
-	}
-	if _, ok := errors.AsType[*time.ParseError](err); ok || strings.HasPrefix(err.Error(), "Time.UnmarshalJSON") {
-		return fmt.Errorf(`%s: give a time as RFC 3339 has it, such as "2030-01-31T18:00:00Z"`, strings.Join(timeFields(root), " or "))
+	path, bad := culprit(part{root, data})
+	path = strings.TrimPrefix(path, ".")
+	switch _, mismatched := errors.AsType[*json.UnmarshalTypeError](err); {
+	case path == "": // a later field of the same name hides it
+		return errors.New("a field is given twice: keep one")
+	case bad.Type == reflect.TypeFor[time.Time]():
+		return fmt.Errorf(`%s: give a time as RFC 3339 has it, such as "2030-01-31T18:00:00Z"`, path)
+	case mismatched:
+		return fmt.Errorf("%s: give %s, not %.40s", path, describe(bad.Type), bytes.Join(bytes.Fields(bad.data), []byte(" ")))
 	}
 	return err
 }
@@ -88,8 +92,6 @@ func describe(t reflect.Type) string {
 		return fmt.Sprintf("a whole number from 0 to %d", ^uint64(0)>>(64-t.Bits()))
 	case kind == reflect.Slice:
 		return "a list"
-	case kind == reflect.Pointer:
-		return describe(t.Elem())
 	}
 	return "an object"
 }
