@@ -62,6 +62,9 @@ func policyFiles(folder string) (files []string, err error) {
 	paths, err := folderEntries(folder)
 	for _, path := range paths {
 		if isFolder(path) {
+			if _, err := os.Readlink(path); err == nil {
+				return nil, fmt.Errorf("%s: a link to a folder may loop: remove it, and name that folder with -f", path)
+			}
 			below, err := policyFiles(path)
 			if err != nil {
 				return nil, err

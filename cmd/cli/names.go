@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"math"
 	"strconv"
 	"strings"
@@ -49,12 +50,26 @@ func parseQP(args ...string) (host, device string, qpn uint32, err error) {
 	return "", "", 0, misuse("%.80q is not a QP: write HOST/DEVICE/QPN, such as gpu-1/bnxt_re0/2", path)
 }
 
+// selectorFlag narrows when it is repeated, and refuses to be empty: either slip would otherwise widen a cap.
+type selectorFlag string
+
+func (s *selectorFlag) String() string { return string(*s) }
+func (s *selectorFlag) Type() string   { return "selector" }
+
+func (s *selectorFlag) Set(text string) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("give a selector, or leave the flag out")
+	}
+	*s = selectorFlag(strings.TrimPrefix(string(*s)+","+text, ","))
+	return nil
+}
+
 func addDevicesFlag(cmd *cobra.Command, selector *string) {
-	cmd.Flags().StringVar(selector, "devices", "", "a `SELECTOR` of devices, such as driver=bnxt_re,rack=r1 (also --device-selector)")
+	cmd.Flags().Var((*selectorFlag)(selector), "devices", "a `SELECTOR` of devices, such as driver=bnxt_re,rack=r1 (also --device-selector)")
 }
 
 func addQPsFlag(cmd *cobra.Command, selector *string) {
-	cmd.Flags().StringVar(selector, "qps", "", "a `SELECTOR` of QPs, such as tenant=train,type=RC (also --qp-selector)")
+	cmd.Flags().Var((*selectorFlag)(selector), "qps", "a `SELECTOR` of QPs, such as tenant=train,type=RC (also --qp-selector)")
 }
 
 func (r *remote) addFilterFlags(cmd *cobra.Command, filter *client.Filter) {

@@ -82,7 +82,7 @@ func verdict(status *wire.PolicyStatus) string {
 	case status.State == policy.StateConverging:
 		return fmt.Sprintf("not confirmed yet by %d of %s", hosts.Waiting, plan.Count(hosts.Waiting+hosts.Acknowledged+hosts.Disconnected, "host"))
 	case hosts.Disconnected > 0:
-		return fmt.Sprintf("NOT confirmed by %s, cut off and holding what they last got; %d confirmed", plan.Count(hosts.Disconnected, "host"), hosts.Acknowledged)
+		return fmt.Sprintf("NOT confirmed by %d of %s: a host that is cut off keeps the limits that it had", hosts.Disconnected, plan.Count(hosts.Disconnected+hosts.Acknowledged, "host"))
 	case status.State == policy.StateIdle && qps.Overridden > 0:
 		return fmt.Sprintf("it limits nothing, as other policies win its %s", plan.Count(qps.Overridden, "QP"))
 	case status.State == policy.StateIdle:

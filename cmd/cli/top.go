@@ -154,11 +154,11 @@ func (now reading) write(w *terminal.Writer, rows int) {
 	}
 	sums := fit(now.Usage, rows)
 	w.Table(usageTable(now.By, sums, bar))
-	writeLeftOut(w, len(now.Usage)-len(sums))
+	writeLeftOut(w, len(sums) < len(now.Usage))
 	if len(budgets) > 0 {
 		w.Printf("\n")
 		w.Table(budgetTable(budgets))
-		writeLeftOut(w, len(now.Budgets)-len(budgets))
+		writeLeftOut(w, len(budgets) < len(now.Budgets))
 	}
 }
 
@@ -170,8 +170,8 @@ func fit[T any](items []T, rows int) []T {
 	return items[:max(rows-1, 0)]
 }
 
-func writeLeftOut(w *terminal.Writer, rows int) {
-	if rows > 0 {
+func writeLeftOut(w *terminal.Writer, some bool) {
+	if some {
 		w.Printf("%s\n", terminal.Dim.Of("... more with --once"))
 	}
 }
@@ -186,12 +186,11 @@ func usageTable(by string, sums []wire.Usage, bar int) *terminal.Table {
 	for _, sum := range sums {
 		var limit string
 		var use terminal.Text
-		if sum.LimitedQPs > 0 {
-			limit = sum.LimitKbps.Rounded()
-		}
 		// Traffic and limit compare only where every QP has a limit.
 		if sum.LimitedQPs == sum.QPs {
-			use = percent(sum.TxKbps, sum.LimitKbps)
+			limit, use = sum.LimitKbps.Rounded(), percent(sum.TxKbps, sum.LimitKbps)
+		} else if sum.LimitedQPs > 0 {
+			limit = sum.LimitKbps.Rounded() + "+"
 		}
 		row := []any{cmp.Or(sum.Value, "(none)"), sum.TxKbps.Rounded(), limit, use, fmt.Sprintf("%d/%d", sum.LimitedQPs, sum.QPs), sum.RxKbps.Rounded()}
 		if bar > 0 {

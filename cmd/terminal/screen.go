@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"context"
 	"os"
+	"regexp"
 	"strings"
 
+	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 )
 
 const (
-	// A frame is drawn with wrapping off, so that the terminal cuts long lines at its edge.
-	wrapOff, wrapOn         = "\x1b[?7l", "\x1b[?7h"
 	enterScreen, exitScreen = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 	home                    = "\x1b[H"
 	clearLine, clearBelow   = "\r\x1b[K", "\x1b[J"
@@ -21,9 +21,7 @@ const (
 
 // Status redraws the present line of a terminal. With an empty format, it clears it.
 func (w *Writer) Status(format string, args ...any) {
-	w.write(clearLine + wrapOff)
-	w.Printf(format, args...)
-	w.write(wrapOn)
+	w.write(clearLine + w.render(func(line *Writer) { line.Printf(format, args...) })[0])
 }
 
 // FullScreen takes over the terminal until leave is called. The context ends when the user presses q or Ctrl-C.
@@ -52,13 +50,40 @@ func (w *Writer) FullScreen(ctx context.Context, keyboard *os.File) (_ context.C
 
 // Frame replaces the screen with as much as fits of what draw writes.
 func (w *Writer) Frame(draw func(*Writer)) {
-	var frame strings.Builder
-	draw(&Writer{out: &frame, tty: w.tty, colour: w.colour})
 	_, rows := w.Size()
-	lines := strings.Split(strings.TrimSuffix(frame.String(), "\n"), "\n")
+	lines := w.render(draw)
 	text := clearLine + strings.Join(lines[:min(len(lines), rows)], "\n"+clearLine)
 	if len(lines) < rows {
 		text += "\r\n" + clearBelow
 	}
-	w.write(home + wrapOff + text + wrapOn)
+	w.write(home + text)
+}
+
+// render returns the lines that draw writes, each cut to the terminal's width.
+func (w *Writer) render(draw func(*Writer)) []string {
+	var text strings.Builder
+	draw(&Writer{out: &text, tty: w.tty, colour: w.colour})
+	columns, _ := w.Size()
+	lines := strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = cut(line, columns)
+	}
+	return lines
+}
+
+// paintedRuns splits a line into text, each part with the code that paint put before it, if any.
+var paintedRuns = regexp.MustCompile(`(\x1b\[\d+m)?([^\x1b]*)`)
+
+// cut marks where it cuts, so that half a number is not taken for a whole one. It keeps every code.
+func cut(line string, columns int) string {
+	if runewidth.StringWidth(paintedRuns.ReplaceAllString(line, "$2")) <= columns {
+		return line
+	}
+	var kept strings.Builder
+	room := columns - 1
+	for _, run := range paintedRuns.FindAllStringSubmatch(line, -1) {
+		kept.WriteString(run[1] + runewidth.Truncate(run[2], max(room, 0), ""))
+		room -= runewidth.StringWidth(run[2])
+	}
+	return kept.String() + "…"
 }

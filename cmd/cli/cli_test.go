@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"qpacer/cmd/terminal"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+func allCommands(cmd *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{cmd}
+	for _, inner := range cmd.Commands() {
+		all = append(all, allCommands(inner)...)
+	}
+	return all
+}
+
+func TestEveryCommandHasExamplesThatParse(t *testing.T) {
+	for _, cmd := range allCommands(newRoot()) {
+		if strings.HasPrefix(cmd.CommandPath(), "qpacer completion") {
+			continue
+		}
+		if cmd.Example == "" {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		for _, example := range regexp.MustCompile(`[ (]qpacer ([^|>)"\n]+)`).FindAllStringSubmatch(cmd.Example, -1) {
+			if strings.HasSuffix(example[1], "--token ") {
+				continue // its value is another command
+			}
+			found, args, err := newRoot().Find(strings.Fields(example[1]))
+			if err == nil {
+				err = errors.Join(found.ParseFlags(args), found.ValidateArgs(found.Flags().Args()))
+			}
+			if err != nil {
+				t.Errorf("%s: %v", example[0], err)
+			}
+		}
+	}
+}
+
+func TestSpan(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		-time.Second: "0s", 59600 * time.Millisecond: "1m", 10 * time.Minute: "10m", 2*time.Hour - time.Second: "2h",
+		130 * time.Minute: "2h10m", 100 * time.Hour: "4d",
+	} {
+		if got := span(d); got != want {
+			t.Errorf("span(%s) = %s, want %s", d, got, want)
+		}
+	}
+}
+
+func TestTopFitsItsRowsAndKeepsBudgets(t *testing.T) {
+	budget := wire.Policy{Spec: policy.Spec{Name: "shared"}, Status: &wire.PolicyStatus{BudgetStatus: &wire.BudgetStatus{}}}
+	now := reading{By: "tenant", Usage: make([]wire.Usage, 30), Budgets: []wire.Policy{budget, budget, budget, budget}}
+	for rows := 8; rows < 50; rows++ {
+		var screen strings.Builder
+		now.write(terminal.New(&screen), rows)
+		if got, want := strings.Count(screen.String(), "\n"), min(rows, 39); got != want || !strings.Contains(screen.String(), "shared") {
+			t.Errorf("%d rows are filled with %d:\n%s", rows, got, &screen)
+		}
+	}
+}

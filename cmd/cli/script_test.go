@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"qpacer/cmd/daemon"
+	"qpacer/inventory/inventorytest"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"qpacer": func() { os.Exit(Main()) }})
+}
+
+// TestScripts gives each script a demo of its own.
+func TestScripts(t *testing.T) {
+	examples, err := filepath.Abs("../../examples")
+	if err != nil {
+		t.Fatal(err)
+	}
+	hangUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(hangUp.Close)
+	machine := inventorytest.New(t, inventorytest.BnxtRe())
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			demo, err := daemon.StartDemo(context.Background(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)})
+			if err != nil {
+				return err
+			}
+			env.Defer(demo.Stop)
+			env.Setenv("QPACER_SERVER", demo.URL)
+			env.Setenv("QPACER_TOKEN", demo.AdminToken)
+			env.Setenv("HANG_UP", hangUp.URL)
+			env.Setenv("SYSFS", machine.Sysfs)
+			env.Setenv("TOOLS", machine.Bin)
+			env.Setenv("EXAMPLES", examples)
+			env.Setenv("HOSTILE", "a\x1b[2J\x1b]0;b\a\u009b\u202e\r\n<c>")
+			env.Setenv("GORACE", "atexit_sleep_ms=0") // or each command takes a second to exit
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "eventually": eventually, "freeze": freeze, "tooloutput": toolOutput,
+		},
+	})
+}
+
+// exits CODE COMMAND... checks a command's exit code.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code, err := 0, ts.Exec(args[1], args[2:]...)
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		code, err = failed.ExitCode(), nil
+	}
+	if ts.Check(err); strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+}
+
+// eventually PATTERN COMMAND... repeats a command until its output matches, as hosts report in their own time.
+func eventually(ts *testscript.TestScript, _ bool, args []string) {
+	pattern, deadline := regexp.MustCompile("(?m)"+args[0]), time.Now().Add(time.Minute)
+	for now := range time.Tick(200 * time.Millisecond) {
+		if ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+		if now.After(deadline) {
+			ts.Fatalf("no match for %s", args[0])
+		}
+	}
+}
+
+// [!] freeze stops the background command, or lets it go on.
+func freeze(ts *testscript.TestScript, thaw bool, _ []string) {
+	process := ts.BackgroundCmds()[0].Process
+	if thaw {
+		ts.Check(process.Signal(syscall.SIGCONT))
+		return
+	}
+	ts.Check(process.Signal(syscall.SIGSTOP))
+	// A script that fails waits for the command to end, which a frozen one never would.
+	rescue := time.AfterFunc(time.Minute, func() { _ = process.Signal(syscall.SIGCONT) })
+	ts.Defer(func() { rescue.Stop() })
+}
+
+// tooloutput bnxt_re|mlx5 FILE writes what a real host's tools would print.
+func toolOutput(ts *testscript.TestScript, _ bool, args []string) {
+	device := map[string]inventorytest.Device{"bnxt_re": inventorytest.BnxtRe(), "mlx5": inventorytest.Mlx5()}[args[0]]
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), fmt.Appendln(nil, device.Devinfo()+inventorytest.QPListing(device)), 0o600))
+}
