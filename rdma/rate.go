@@ -69,9 +69,9 @@ func (r Kbps) String() string {
 
 // Rounded spells the rate to about three figures, for measurements.
 func (r Kbps) Rounded() string {
-	unit, name := r.unit()
-	value, _ := strconv.ParseFloat(strconv.FormatFloat(float64(r)/float64(unit), 'g', 3, 64), 64)
-	return strconv.FormatFloat(value, 'f', -1, 64) + name
+	// Rounding comes before the choice of unit, or 999.9Mbps would read 1000Mbps.
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(float64(r), 'g', 3, 64), 64)
+	return Kbps(rounded).String()
 }
 
 func (r Kbps) unit() (Kbps, string) {

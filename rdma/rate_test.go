@@ -43,7 +43,7 @@ func TestRateSpelling(t *testing.T) {
 		rate           Kbps
 		exact, rounded string
 	}{
-		{0, "0kbps", "0kbps"}, {999, "999kbps", "999kbps"}, {1001, "1.001Mbps", "1Mbps"},
+		{0, "0kbps", "0kbps"}, {999, "999kbps", "999kbps"}, {1001, "1.001Mbps", "1Mbps"}, {999_990, "999.99Mbps", "1Gbps"},
 		{4_998_765, "4.998765Gbps", "5Gbps"}, {123_456_000, "123.456Gbps", "123Gbps"}, {MaxRate, "1000000Tbps", "1000000Tbps"},
 	} {
 		if c.rate.String() != c.exact || c.rate.Rounded() != c.rounded {
