@@ -38,13 +38,19 @@ type system struct {
 }
 
 // withSystem runs measure on a fleet of so many hosts, with a simulator for each file.
-func withSystem(ctx context.Context, s settings, hosts int, interval time.Duration, fleets []string, measure func(*system) error) error {
+func withSystem(ctx context.Context, s settings, hosts int, interval time.Duration, fleets []string, measure func(*system) error) (err error) {
 	log.Printf("starting %d hosts", hosts)
 	dir, err := os.MkdirTemp("", "qpacer-bench-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // It is temporary.
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%w (the logs are in %s)", err, dir)
+		} else {
+			err = os.RemoveAll(dir)
+		}
+	}()
 	sys := &system{rig: rig.Rig{Binary: s.binary, Dir: dir, Token: control.NewSecret()}}
 	if sys.database, err = postgres.Start(ctx, filepath.Join(dir, "database")); err != nil {
 		return err
