@@ -48,6 +48,7 @@ func (s *Service) Run(ctx context.Context) {
 	wg.Go(func() { s.rebalanceBudgets(ctx) })
 	wg.Go(func() { s.every(ctx, renewInterval, s.renewLeases) })
 	wg.Go(func() { s.every(ctx, sweepInterval, s.store.ExpireLeases) })
+	wg.Go(func() { s.every(ctx, time.Second, s.store.EvictStalled) })
 	wg.Go(func() { s.every(ctx, sweepInterval, s.expirePolicies) })
 	wg.Wait()
 }

@@ -72,6 +72,20 @@ func (s *Store) Reconnect() {
 	s.reads.Reset()
 }
 
+// stalledAfter is how long a lock's holder may keep PostgreSQL waiting in the middle of a batch.
+const stalledAfter = 5 * time.Second
+
+// EvictStalled ends the session of a replica that fell silent in the middle of a batch while it held a
+// lock. Such a session is not idle, so none of PostgreSQL's timeouts before version 17 ends it.
+func (s *Store) EvictStalled(ctx context.Context) error {
+	// The other pool may be all waiting for that lock.
+	_, err := read(ctx, s, "evict stalled sessions", pgx.RowTo[bool], `
+		SELECT pg_terminate_backend(pid) FROM pg_stat_activity, intent, clock
+		WHERE backend_xid IN (intent.xmax, clock.xmax) AND state = 'active' AND wait_event_type = 'Client' AND query_start < now() - $1::interval`,
+		stalledAfter)
+	return err
+}
+
 // ErrUnavailable is in the chain of every error that comes from the database's being away or busy.
 var ErrUnavailable = wire.Unavailable.Errorf("the database is unavailable: try again shortly. Hosts keep their limits meanwhile. A write may or may not have been stored, so read it back")
 
