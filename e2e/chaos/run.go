@@ -1,0 +1,209 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"qpacer/client"
+	"qpacer/e2e/chaos/history"
+	"qpacer/e2e/rig"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const (
+	// convergeTimeout is several leases, so that only a system that is stuck runs out of it.
+	convergeTimeout = 4 * wire.Lease
+	lookInterval    = 200 * time.Millisecond
+)
+
+// record is what a run leaves.
+type record struct {
+	history.History
+	healed, converged time.Duration
+}
+
+// run is a cluster, and what has been seen of it so far.
+type run struct {
+	*cluster
+	began time.Time
+	// watching is held through a snapshot, which keeps them in order.
+	watching sync.Mutex
+	// mu guards the record.
+	mu sync.Mutex
+	record
+}
+
+func (r *run) now() time.Duration { return time.Since(r.began) }
+
+func (r *run) since(from time.Duration) history.Span { return history.Span{From: from, To: r.now()} }
+
+// play starts a cluster, puts it under load and faults, and lets it come to rest.
+func play(ctx context.Context, dir string, o options, faults []fault) (_ *record, err error) {
+	c, err := startCluster(ctx, o.binary, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, c.stop()) }()
+	r := &run{cluster: c, began: time.Now(), record: record{History: newHistory()}}
+	if err := r.seed(ctx); err != nil {
+		return nil, fmt.Errorf("write the first policies: %w", err)
+	}
+	if err := r.stress(ctx, o.seed, faults); err != nil {
+		return nil, err
+	}
+	if err := r.converge(ctx); err != nil {
+		return nil, fmt.Errorf("look at the healed system: %w", err)
+	}
+	return &r.record, r.readLog(ctx)
+}
+
+// seed returns once each policy has been called enforced on the whole fleet.
+func (r *run) seed(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	err := rig.Await(ctx, lookInterval, func() error {
+		size, err := r.clients[0].Fleet(ctx)
+		if err == nil && size.Devices != len(r.Devices) {
+			err = fmt.Errorf("only %d devices have been reported", size.Devices)
+		}
+		return err
+	})
+	for _, t := range tenants {
+		tries := 0
+		err = errors.Join(err, rig.Await(ctx, lookInterval, func() error {
+			read := r.request(ctx, r.clients[0], t, history.Op{Method: http.MethodGet}, longWait)
+			if read.Enforced {
+				return nil
+			}
+			if tries++; read.Outcome == history.NotFound {
+				r.request(ctx, r.clients[0], t, history.Op{Method: http.MethodPut, Sent: history.Content{Tag: fmt.Sprint("first-", tries), Kbps: t.lowest}}, 0)
+			}
+			return fmt.Errorf("not enforced: %s", read)
+		}))
+	}
+	return err
+}
+
+// stress runs the workload until the last fault has been healed.
+func (r *run) stress(ctx context.Context, seed uint64, faults []fault) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// A step in progress is not cut short, as that would leave it unknown what it did.
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	repeat := func(interval time.Duration, step func(context.Context) error) {
+		group.Go(func() (err error) {
+			for err == nil && sleep(working, interval) {
+				err = step(ctx)
+			}
+			return err
+		})
+	}
+	for i := range writers {
+		w := &writer{run: r, id: i, random: rand.New(rand.NewPCG(seed, uint64(i+2))), seen: map[string]int64{}}
+		repeat(writeInterval, w.step)
+	}
+	repeat(churnInterval, (&application{run: r, random: rand.New(rand.NewPCG(seed, 1))}).step)
+	repeat(snapshotInterval, r.watch)
+	group.Go(func() error {
+		defer stop()
+		err := r.inject(ctx, faults)
+		r.healed = r.now()
+		return errors.Join(err, ctx.Err())
+	})
+	return group.Wait()
+}
+
+// watch takes a snapshot of the devices.
+func (r *run) watch(ctx context.Context) error {
+	r.watching.Lock()
+	defer r.watching.Unlock()
+	from := r.now()
+	qps, err := r.simulator.QPs(ctx, "")
+	if err != nil {
+		return fmt.Errorf("read the devices: %w", err)
+	}
+	snapshot := history.Snapshot{Span: r.since(from), QPs: make([]history.QP, 0, len(qps))}
+	for _, qp := range qps {
+		if name, _ := qp.Labels.Lookup(tenantLabel); qp.State == rdma.RTS {
+			key := history.QPKey{Device: deviceKey(qp.Host, qp.Device), QPN: qp.QPN}
+			snapshot.QPs = append(snapshot.QPs, history.QP{QPKey: key, Policy: name, Kbps: rdma.Kbps(qp.RateKbps), UnshapedBytes: qp.UnshapedBytes})
+		}
+	}
+	r.Snapshots = append(r.Snapshots, snapshot)
+	return nil
+}
+
+// converge looks at the system, writing nothing, until it is at rest or the time is up. Then it reads each
+// policy on each replica, which puts the final state into the history.
+func (r *run) converge(ctx context.Context) error {
+	var failed error
+	patience, cancel := context.WithTimeout(ctx, convergeTimeout)
+	defer cancel()
+	// Whether it converged is for the check to say.
+	_ = rig.Await(patience, lookInterval, func() error {
+		if r.End, failed = r.look(ctx); failed != nil || r.End.Check(r.Devices).Passed() {
+			return failed
+		}
+		return errors.New("not at rest")
+	})
+	r.converged = r.now()
+	for _, replica := range r.clients {
+		for _, t := range tenants {
+			r.request(ctx, replica, t, history.Op{Method: http.MethodGet}, 0)
+		}
+	}
+	return errors.Join(failed, r.watch(ctx))
+}
+
+func (r *run) look(ctx context.Context) (end history.End, err error) {
+	if err := r.watch(ctx); err != nil {
+		return end, err
+	}
+	end.QPs = r.Snapshots[len(r.Snapshots)-1].QPs
+	for _, c := range r.clients {
+		policies, policiesErr := c.Policies(ctx, "", client.Page{})
+		findings, findingsErr := c.Findings(ctx, "", client.Page{})
+		qps, qpsErr := c.QPs(ctx, client.Filter{}, client.Page{Limit: wire.MaxPageSize})
+		end.Replicas = append(end.Replicas, history.Replica{Policies: policies.Items, QPs: qps.Items, Findings: findings.Items})
+		err = errors.Join(err, policiesErr, findingsErr, qpsErr)
+	}
+	return end, err
+}
+
+func (r *run) readLog(ctx context.Context) error {
+	records, err := client.Collect(func(page client.Page) (wire.List[wire.AuditRecord], error) { return r.clients[0].Audit(ctx, page) })
+	if err != nil {
+		return fmt.Errorf("read the audit log: %w", err)
+	}
+	for _, record := range slices.Backward(records) {
+		text, deleted := record.After, record.Action == "policy.delete"
+		if deleted {
+			text = record.Before
+		}
+		var p wire.Policy
+		if err := json.Unmarshal(text, &p); err != nil {
+			return fmt.Errorf("read audit record %d: %w", record.ID, err)
+		}
+		r.Log = append(r.Log, history.Commit{Policy: p.Name, Version: versionOf(p), Deleted: deleted})
+	}
+	return nil
+}
+
+// sleep waits, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

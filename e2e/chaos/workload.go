@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"qpacer/client"
+	"qpacer/devicesim"
+	"qpacer/e2e/chaos/history"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const (
+	writers          = 6
+	writeInterval    = 60 * time.Millisecond
+	churnInterval    = 40 * time.Millisecond
+	snapshotInterval = 40 * time.Millisecond
+
+	shortWait, longWait = 100 * time.Millisecond, time.Second
+	// patience is how long a writer gives a server on top of the wait that it asked for.
+	patience = 2 * time.Second
+	// budgetOdds keeps budgets' rates still for most of the time, which is when their sums are bound most tightly.
+	budgetOdds = 16
+	// maxChurned keeps the fleet within one page of the simulator's list, which is one atomic snapshot.
+	maxChurned = 24
+)
+
+func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
+
+// writer is a client that reads and writes policies, on either replica.
+type writer struct {
+	*run
+	id, steps int
+	random    *rand.Rand
+	// seen is the last revision that it saw of each policy, for If-Match.
+	seen map[string]int64
+}
+
+func (w *writer) step(ctx context.Context) error {
+	t := pick(w.random, caps...)
+	if w.random.IntN(budgetOdds) == 0 {
+		t = pick(w.random, budgets...)
+	}
+	op := w.request(ctx, pick(w.random, w.clients[:]...), t, w.choose(t), pick(w.random, 0, 0, shortWait, longWait))
+	if op.Got.Revision != 0 {
+		w.seen[t.name] = op.Got.Revision
+	}
+	if op.Enforced {
+		return w.watch(ctx) // at once, before a late push can make a false answer true
+	}
+	return nil
+}
+
+func (w *writer) choose(t tenant) history.Op {
+	w.steps++
+	op := history.Op{Method: pick(w.random, http.MethodGet, http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodDelete)}
+	if op.Method == http.MethodDelete && t.deleted && w.seen[t.name] != 0 {
+		op.IfRevision = w.seen[t.name]
+		return op
+	}
+	if op.Method == http.MethodGet || op.Method == http.MethodDelete {
+		return history.Op{Method: http.MethodGet}
+	}
+	op.Sent = history.Content{Tag: fmt.Sprintf("writer-%d-%d", w.id+1, w.steps), Kbps: t.drawRate(w.random)}
+	if op.Method == http.MethodPatch {
+		op.Sent.Kbps = pick(w.random, op.Sent.Kbps, 0)
+	}
+	op.IfRevision = pick(w.random, 0, w.seen[t.name])
+	return op
+}
+
+// request makes and records one request.
+func (r *run) request(ctx context.Context, c *client.Client, t tenant, op history.Op, wait time.Duration) history.Op {
+	ctx, cancel := context.WithTimeout(ctx, wait+patience)
+	defer cancel()
+	var answer wire.Policy
+	var err error
+	from, options := r.now(), client.Options{Wait: wait, IfRevision: op.IfRevision}
+	switch op.Method {
+	case http.MethodGet:
+		answer, err = c.Policy(ctx, t.name, wait)
+	case http.MethodPut:
+		answer, err = c.PutPolicy(ctx, t.policy(op.Sent), options)
+	case http.MethodPatch:
+		patch, _ := json.Marshal(struct {
+			Tag  string    `json:"description"`
+			Kbps rdma.Kbps `json:"rate_kbps,omitempty"`
+		}(op.Sent))
+		answer, err = c.PatchPolicy(ctx, t.name, patch, options)
+	case http.MethodDelete:
+		_, err = c.DeletePolicy(ctx, t.name, options)
+	}
+	op.Span, op.Policy, op.Outcome = r.since(from), t.name, outcomeOf(err)
+	if err != nil {
+		op.Error = err.Error()
+	} else if op.Method != http.MethodDelete {
+		op.Got, op.Enforced = versionOf(answer), answer.Status.State == policy.StateEnforced
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Ops = append(r.Ops, op)
+	return op
+}
+
+func outcomeOf(err error) history.Outcome {
+	problem, answered := errors.AsType[*wire.Problem](err)
+	switch {
+	case err == nil:
+		return history.OK
+	case !answered || problem.Code == wire.Unavailable:
+		return history.Unknown
+	case problem.Code == wire.NotFound:
+		return history.NotFound
+	case problem.Code == wire.PreconditionFailed:
+		return history.Stale
+	}
+	return history.Unexpected
+}
+
+func versionOf(p wire.Policy) history.Version {
+	return history.Version{Content: history.Content{Tag: p.Description, Kbps: *p.RateKbps}, Revision: p.Revision}
+}
+
+// application opens and closes QPs, and moves the budgets' demand about.
+type application struct {
+	*run
+	random *rand.Rand
+	opened []devicesim.QP
+}
+
+func (a *application) step(ctx context.Context) error {
+	if a.random.IntN(3) == 0 {
+		return a.changeDemand(ctx)
+	}
+	if i := a.random.IntN(maxChurned); i < len(a.opened) {
+		closing := a.opened[i]
+		a.opened = slices.Delete(a.opened, i, i+1)
+		return a.simulator.Destroy(ctx, closing)
+	}
+	host, c, t := a.random.IntN(hostCount), pick(a.random, cards...), pick(a.random, tenants...)
+	if !t.runsOn(host) {
+		return nil
+	}
+	qp, err := a.simulator.Create(ctx, hostName(host), c.name, t.qp(c))
+	a.opened = append(a.opened, qp)
+	return err
+}
+
+func (a *application) changeDemand(ctx context.Context) error {
+	members, err := a.simulator.QPs(ctx, tenantLabel+"="+pick(a.random, budgets...).name)
+	if err != nil {
+		return err
+	}
+	traffic := pick(a.random, nil, &devicesim.Traffic{Rate: "200Mbps"}, &devicesim.Traffic{Rate: "2Gbps"}, &devicesim.Traffic{Rate: "40Gbps"})
+	return a.simulator.SetTraffic(ctx, pick(a.random, members...), traffic)
+}
