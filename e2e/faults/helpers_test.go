@@ -1,0 +1,288 @@
+// Package faults tests the whole system, in one process, under one named fault at a time. The chaos
+// run mixes them.
+package faults
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"log/slog"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"qpacer/client"
+	"qpacer/cmd/daemon"
+	"qpacer/devicesim"
+	"qpacer/devicesim/simapi"
+	"qpacer/e2e/rig"
+	"qpacer/internal/postgres"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+const (
+	adminToken = "admin-token-for-tests"
+	// patience bounds every wait. Only a test that fails uses it up.
+	patience     = time.Minute
+	pollInterval = 100 * time.Millisecond
+	bnxt, mlx5   = "bnxt_re0", "mlx5_0"
+)
+
+// cluster listens on TCP, unlike postgrestest's, so that a proxy can stand before it.
+var cluster *postgres.Server
+
+func TestMain(m *testing.M) {
+	if err := runTests(m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func runTests(m *testing.M) error {
+	// The tests mostly wait for leases, so the number of cores is no reason to queue them.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "qpacer-faults-")
+	if err != nil {
+		return err
+	}
+	cluster, err = postgres.Start(context.Background(), dir, postgres.ListenTCP(0), postgres.Setting("fsync", "off"), postgres.Setting("max_connections", "400"))
+	if err == nil {
+		m.Run()
+		err = cluster.Stop()
+	}
+	return errors.Join(err, os.RemoveAll(dir))
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// eventually waits for a condition that no request can wait for.
+func eventually(t *testing.T, holds func() error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	check(t, rig.Await(ctx, pollInterval, holds))
+}
+
+func logOf(t *testing.T) *slog.Logger {
+	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+}
+
+func proxyTo(t *testing.T, target string) *rig.Proxy {
+	proxy, err := rig.NewProxy(target)
+	check(t, err)
+	t.Cleanup(proxy.Close)
+	return proxy
+}
+
+// database is the URL of one of the cluster's databases.
+type database struct{ url.URL }
+
+var databases atomic.Int32
+
+func newDatabase(t *testing.T) database {
+	address, err := url.Parse(cluster.URL())
+	check(t, err)
+	address.Path = fmt.Sprint("/test_", databases.Add(1))
+	db := database{*address}
+	administer(t, "CREATE DATABASE "+db.name())
+	return db
+}
+
+func (db database) name() string { return strings.TrimPrefix(db.Path, "/") }
+
+func (db database) through(address string) database {
+	db.Host = address
+	return db
+}
+
+// replaceWith gives another database this one's name, under whoever is connected.
+func (db database) replaceWith(t *testing.T, other database) {
+	administer(t, "DROP DATABASE "+db.name()+" WITH (FORCE)", "ALTER DATABASE "+other.name()+" RENAME TO "+db.name())
+}
+
+func administer(t *testing.T, statements ...string) {
+	conn, err := pgx.Connect(t.Context(), cluster.URL())
+	check(t, err)
+	defer conn.Close(t.Context())
+	for _, statement := range statements {
+		_, err := conn.Exec(t.Context(), statement)
+		check(t, err)
+	}
+}
+
+// replica is a server that keeps its address, and an admin's client of it.
+type replica struct {
+	*daemon.Server
+	*client.Client
+	t      *testing.T
+	config daemon.ServerConfig
+}
+
+func newReplica(t *testing.T, db database) *replica {
+	address, err := rig.FreeAddress()
+	check(t, err)
+	return &replica{
+		t: t, Client: client.New([]string{"http://" + address}, adminToken, nil),
+		config: daemon.ServerConfig{Endpoint: daemon.Endpoint{Listen: address}, DatabaseURL: db.String(), AdminToken: adminToken, Log: logOf(t)},
+	}
+}
+
+func (r *replica) start() (err error) {
+	if r.Server, err = daemon.StartServer(r.t.Context(), r.config); err == nil {
+		r.t.Cleanup(r.Server.Stop)
+	}
+	return err
+}
+
+func serve(t *testing.T, db database) *replica {
+	r := newReplica(t, db)
+	check(t, r.start())
+	return r
+}
+
+func (r *replica) proxy() *rig.Proxy { return proxyTo(r.t, r.config.Listen) }
+
+// limit is a policy for the tenant of the same name.
+func limit(name string, rate rdma.Kbps) wire.Policy {
+	return wire.Policy{Spec: policy.Spec{Name: name, QPSelector: "tenant=" + name, RateKbps: &rate}}
+}
+
+func (r *replica) put(p wire.Policy, wait time.Duration) wire.Policy {
+	r.t.Helper()
+	stored, err := r.PutPolicy(r.t.Context(), p, client.Options{Wait: wait})
+	check(r.t, err)
+	return stored
+}
+
+// enforce writes a policy, and needs the answer itself to say enforced.
+func (r *replica) enforce(p wire.Policy) {
+	r.t.Helper()
+	if status := r.put(p, patience).Status; status.State != policy.StateEnforced {
+		r.t.Fatalf("%s is not enforced: %+v", p.Name, status)
+	}
+}
+
+func (r *replica) awaitState(name string, want policy.State) (status *wire.PolicyStatus) {
+	r.t.Helper()
+	eventually(r.t, func() error {
+		p, err := r.Policy(r.t.Context(), name, 0)
+		if status = p.Status; err == nil && status.State != want {
+			err = fmt.Errorf("%s is not %s: %+v", name, want, status)
+		}
+		return err
+	})
+	return status
+}
+
+// awaitHosts waits until just so many are connected, and have reported their devices.
+func (r *replica) awaitHosts(connected int) {
+	r.t.Helper()
+	eventually(r.t, func() error {
+		size, err := r.Fleet(r.t.Context())
+		if err == nil && (size.HostsConnected != connected || size.Devices != 2*size.Hosts) {
+			err = fmt.Errorf("want %d hosts connected, got %+v", connected, size)
+		}
+		return err
+	})
+}
+
+func (r *replica) awaitFinding(host string, code wire.FindingCode, want bool) {
+	r.t.Helper()
+	eventually(r.t, func() error {
+		findings, err := r.Findings(r.t.Context(), host, client.Page{})
+		if err == nil && want != slices.ContainsFunc(findings.Items, func(f wire.Finding) bool { return f.Code == code }) {
+			err = fmt.Errorf("want %s raised: %t, got %+v", code, want, findings.Items)
+		}
+		return err
+	})
+}
+
+// host is a simulator of one host. Its bnxt_re and mlx5 devices each have a busy QP of tenant a and of tenant b.
+type host struct {
+	rig.Simulator
+	t    *testing.T
+	name string
+	stop func()
+}
+
+func busy(device, tenant string) simapi.QPSpec {
+	paced := map[string]rdma.QPType{bnxt: rdma.RC, mlx5: rdma.RawPacket}
+	return simapi.QPSpec{Type: paced[device], Labels: rdma.Labels{"tenant": tenant}, Traffic: &devicesim.Traffic{Rate: "20Gbps"}}
+}
+
+func simulate(t *testing.T, name string, servers ...string) *host {
+	return simulateWith(t, name, daemon.Endpoint{}, daemon.Uplink{Servers: servers, Token: adminToken})
+}
+
+func simulateWith(t *testing.T, name string, at daemon.Endpoint, uplink daemon.Uplink) *host {
+	device := func(name, model string) simapi.Device {
+		return simapi.Device{Name: name, Model: model, QPs: []simapi.QPGroup{{QPSpec: busy(name, "a")}, {QPSpec: busy(name, "b")}}}
+	}
+	fleet := simapi.Fleet{Hosts: []simapi.Host{{Name: name, Devices: []simapi.Device{device(bnxt, devicesim.BnxtP7), device(mlx5, devicesim.Mlx5CX7)}}}}
+	at.Listen, uplink.ReportInterval, uplink.Log = "127.0.0.1:0", 500*time.Millisecond, logOf(t)
+	simulator, err := daemon.StartSimulator(fleet, at, uplink)
+	check(t, err)
+	t.Cleanup(simulator.Stop)
+	return &host{rig.Simulator{URL: simulator.URL, Token: uplink.Token, HTTP: uplink.HTTPClient}, t, name, simulator.Stop}
+}
+
+func (h *host) qps(tenant string) []devicesim.QP {
+	h.t.Helper()
+	qps, err := h.QPs(h.t.Context(), "tenant="+tenant)
+	if err != nil || len(qps) == 0 {
+		h.t.Fatalf("%s has no QPs of tenant %s: %v", h.name, tenant, err)
+	}
+	return qps
+}
+
+// holds returns nil if the devices have this limit on each of a tenant's QPs.
+func (h *host) holds(tenant string, want rdma.Kbps) error {
+	for _, qp := range h.qps(tenant) {
+		if rdma.Kbps(qp.RateKbps) != want {
+			return fmt.Errorf("QP %d of %s/%s has %d kbps, want %d", qp.QPN, h.name, qp.Device, qp.RateKbps, want)
+		}
+	}
+	return nil
+}
+
+// open makes a QP on each device, which must have this limit from its first byte.
+func (h *host) open(tenant string, want rdma.Kbps) {
+	h.t.Helper()
+	for _, device := range []string{bnxt, mlx5} {
+		qp, err := h.Create(h.t.Context(), h.name, device, busy(device, tenant))
+		if err != nil || rdma.Kbps(qp.RateKbps) != want || qp.UnshapedBytes != 0 {
+			h.t.Fatalf("a new QP on %s has %d kbps, want %d, and sent %d bytes unshaped (%v)", device, qp.RateKbps, want, qp.UnshapedBytes, err)
+		}
+	}
+}
+
+// untouched returns a check that a tenant's present QPs have since had no modify, and no moment unshaped.
+func (h *host) untouched(tenant string) func() {
+	before := h.qps(tenant)
+	return func() {
+		h.t.Helper()
+		after := h.qps(tenant)
+		for _, was := range before {
+			is := after[slices.IndexFunc(after, func(qp devicesim.QP) bool { return qp.Device == was.Device && qp.QPN == was.QPN })]
+			if is.RateKbps != was.RateKbps || is.Modifies != was.Modifies || is.UnshapedBytes != was.UnshapedBytes {
+				h.t.Errorf("a QP was touched:\nbefore %+v\nafter  %+v", was, is)
+			}
+		}
+	}
+}
