@@ -122,6 +122,8 @@ func (s *Snapshot) HostGrants(p *policy.Policy) (grants []wire.HostGrant) {
 			grant.QPs, grant.InForceKbps, grant.UsedKbps = int(use.QPs), use.InForce, use.Used
 			if p.Scope == policy.ScopeDevice {
 				grant.GrantedKbps, grant.ChargedKbps = use.Allowed, use.Allowed
+			} else if use.Held == account.Grant { // confirmed, though the next rebalance has yet to book it
+				grant.ChargedKbps = account.Kbps
 			}
 		}
 		grants = append(grants, grant)
