@@ -28,7 +28,7 @@ type Traffic struct {
 	// Op is send if left out.
 	Op string `json:"op,omitempty" yaml:"op,omitempty" enums:"send,write,read" example:"write"`
 	// Rate is the payload offered, without headers.
-	Rate string `json:"rate" yaml:"rate" example:"10Gbps"`
+	Rate string `json:"rate" yaml:"rate" validate:"required" example:"10Gbps"`
 	// MessageBytes is 65536 if left out.
 	MessageBytes *uint32 `json:"message_bytes,omitempty" yaml:"message_bytes,omitempty" example:"1048576"`
 }

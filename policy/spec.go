@@ -48,16 +48,18 @@ type Spec struct {
 	// Rate is a decimal with kbps, Mbps, Gbps or Tbps, or "unlimited".
 	Rate string `json:"rate" example:"5Gbps"`
 	// RateKbps may stand in for Rate. It is 0 beside "unlimited".
-	RateKbps           *rdma.Kbps `json:"rate_kbps" swaggertype:"integer" example:"5000000"`
-	MaxBurstBytes      uint32     `json:"max_burst_bytes"`
-	TypicalPacketBytes uint16     `json:"typical_packet_bytes"`
+	RateKbps *rdma.Kbps `json:"rate_kbps" swaggertype:"integer" example:"5000000"`
+	// MaxBurstBytes and TypicalPacketBytes need a device that takes a burst. 0 is its default.
+	MaxBurstBytes      uint32 `json:"max_burst_bytes"`
+	TypicalPacketBytes uint16 `json:"typical_packet_bytes"`
 	// Scope gives the rate to each QP, or shares it among the QPs of each device or of the fleet.
 	Scope Scope `json:"scope"`
 	// Clamp moves a rate outside a device's range to the nearest that it takes.
 	Clamp bool `json:"clamp"`
 	// AllowPartial stores the policy even though some QPs cannot be limited.
-	AllowPartial bool       `json:"allow_partial"`
-	ExpiresAt    *time.Time `json:"expires_at" format:"date-time" extensions:"x-nullable"`
+	AllowPartial bool `json:"allow_partial"`
+	// ExpiresAt is when the policy ends, also on hosts that are cut off, or null for never.
+	ExpiresAt *time.Time `json:"expires_at" format:"date-time" extensions:"x-nullable"`
 }
 
 // Equal reports whether two normalised specs say the same.

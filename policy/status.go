@@ -49,7 +49,11 @@ const (
 
 // Outcome is a status with its reason.
 type Outcome struct {
+	// Status is enforced once the device has confirmed the limit, pending if it will by itself, unsupported
+	// if it cannot limit this QP, rejected if it can but not so, exempt under an unlimited policy, and
+	// unmanaged under none. A policy that lost the QP to another is overridden.
 	Status Status `json:"status" cbor:"1,keyasint"`
+	// Reason is empty where the status says it all.
 	Reason Reason `json:"reason" cbor:"2,keyasint,omitempty"`
 }
 

@@ -48,7 +48,7 @@ func (t Text) MarshalJSON() ([]byte, error) {
 // Device is what a device says of itself. Whatever it does not say is nil or "".
 type Device struct {
 	Name     string `json:"name" example:"bnxt_re0"`
-	Driver   Driver `json:"driver" swaggertype:"string" example:"bnxt_re"`
+	Driver   Driver `json:"driver" validate:"required" swaggertype:"string" example:"bnxt_re"`
 	Model    Text   `json:"model" swaggertype:"string" extensions:"x-nullable" example:"bnxt-p7"`
 	Firmware Text   `json:"firmware" swaggertype:"string" extensions:"x-nullable" example:"230.1.0"`
 	// NodeGUID identifies the card: a new one under an old name is a replacement.
@@ -73,13 +73,14 @@ type Capabilities struct {
 	LinkKbps  *Kbps `json:"link_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	LinkLayer Text  `json:"link_layer" swaggertype:"string" extensions:"x-nullable" example:"Ethernet"`
 	// IntegrityOffload is T10-PI offload, which halves an NVMe initiator's queue depth.
-	IntegrityOffload *bool      `json:"integrity_offload" extensions:"x-nullable"`
-	RateLimit        *RateLimit `json:"rate_limit" extensions:"x-nullable"`
+	IntegrityOffload *bool `json:"integrity_offload" extensions:"x-nullable"`
+	// RateLimit is null where it is unknown, which is not the same as unsupported.
+	RateLimit *RateLimit `json:"rate_limit" extensions:"x-nullable"`
 }
 
 // RateLimit is a device's packet pacing capability.
 type RateLimit struct {
-	Supported bool `json:"supported"`
+	Supported bool `json:"supported" validate:"required"`
 	MinKbps   Kbps `json:"min_kbps" swaggertype:"integer" example:"8000"`
 	MaxKbps   Kbps `json:"max_kbps" swaggertype:"integer" example:"100000000"`
 	// QPTypes are the types that it can limit: null where unknown, empty where none.

@@ -26,8 +26,9 @@ func (r Role) Includes(other Role) bool {
 
 // Identity is who a token speaks for.
 type Identity struct {
-	Name string `json:"name" example:"grafana"`
-	Role Role   `json:"role"`
+	Name string `json:"name" validate:"required" example:"grafana"`
+	// Role is viewer (reads), operator (also writes), admin (also tokens and audit) or agent (the stream only).
+	Role Role `json:"role" validate:"required"`
 	// Hosts, for an agent, names the hosts that it may connect as: patterns such as "gpu-*", separated by commas.
 	Hosts string `json:"hosts"`
 }

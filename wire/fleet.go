@@ -34,6 +34,7 @@ type Device struct {
 	Host string `json:"host" readonly:"true" example:"gpu-1"`
 	// Device has the operator's labels over the device's own, without its host's.
 	rdma.Device
+	// Source is simulated or observed where an agent reports the device, else imported or declared.
 	Source    rdma.Source `json:"source" readonly:"true"`
 	Connected bool        `json:"connected" readonly:"true"`
 	// Missing is set once the host's agent no longer finds the device.
@@ -48,7 +49,8 @@ type Device struct {
 
 // LabelChange sets labels, and with null removes them. They outlast and override what the host reports.
 type LabelChange struct {
-	Labels rdma.LabelPatch `json:"labels" swaggertype:"object"`
+	// Labels maps each key to its new value, or to null to remove it.
+	Labels rdma.LabelPatch `json:"labels" validate:"required" swaggertype:"object"`
 }
 
 // Imported is the answer to an import.

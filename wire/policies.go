@@ -12,7 +12,8 @@ import (
 type Policy struct {
 	policy.Spec
 	// TTL, in a write, sets expires_at that long from now.
-	TTL      string        `json:"ttl,omitempty" example:"2h"`
+	TTL string `json:"ttl,omitempty" example:"2h"`
+	// Revision grows with each change, and is the ETag. All policies draw on one sequence.
 	Revision int64         `json:"revision,omitempty" readonly:"true" example:"7"`
 	Status   *PolicyStatus `json:"status,omitempty" readonly:"true"`
 	// Plan, in the answer to a write, is what the write was expected to do.
@@ -23,6 +24,8 @@ type Policy struct {
 
 // PolicyStatus is what the hosts have reported of a policy.
 type PolicyStatus struct {
+	// State is the first of these that holds: converging (a host has yet to report), degraded (a host is cut
+	// off, or a limit does not hold), partial (an unsupported QP is allowed), idle (it wins no QP), enforced.
 	State policy.State      `json:"state"`
 	QPs   policy.Counts     `json:"qps"`
 	Hosts policy.HostCounts `json:"hosts"`
@@ -105,7 +108,7 @@ type BudgetPlan struct {
 
 // Apply is a set of policies to store, all or none.
 type Apply struct {
-	Policies []Policy `json:"policies"`
+	Policies []Policy `json:"policies" validate:"required"`
 	// Owner becomes the owner of each policy.
 	Owner string `json:"owner" example:"git"`
 	// Prune deletes the owner's other policies.

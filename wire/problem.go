@@ -41,12 +41,12 @@ var statusOf = map[Code]int{
 
 // Problem is an error as RFC 9457 has it.
 type Problem struct {
-	Type   string `json:"type" example:"about:blank"`
-	Title  string `json:"title" example:"Bad Request"`
-	Status int    `json:"status" example:"400"`
-	Code   Code   `json:"code"`
+	Type   string `json:"type" validate:"required" example:"about:blank"`
+	Title  string `json:"title" validate:"required" example:"Bad Request"`
+	Status int    `json:"status" validate:"required" example:"400"`
+	Code   Code   `json:"code" validate:"required"`
 	// Detail names the field at fault and the fix.
-	Detail string `json:"detail"`
+	Detail string `json:"detail" validate:"required"`
 	// Plan comes with a write that is refused as unenforceable.
 	Plan *Plan `json:"plan,omitempty"`
 }
@@ -61,7 +61,7 @@ func (p *Problem) Error() string { return p.Detail }
 
 // List is one page of a collection.
 type List[T any] struct {
-	Items []T `json:"items"`
+	Items []T `json:"items" validate:"required"`
 	// Next is the cursor of the next page. The last page has none.
 	Next string `json:"next,omitempty"`
 }

@@ -95,7 +95,7 @@ func opcodeSpelling() string {
 
 // Command is an entry of the admin queue. Each opcode reads only its own fields. Handles count from 1.
 type Command struct {
-	Opcode Opcode `json:"opcode" swaggertype:"string" example:"ALLOC_PD"`
+	Opcode Opcode `json:"opcode" validate:"required" swaggertype:"string" example:"ALLOC_PD"`
 	PD     uint32 `json:"pd,omitempty"`
 	UAR    uint32 `json:"uar,omitempty"`
 

@@ -81,7 +81,7 @@ const (
 
 // Fault is a failure to inject.
 type Fault struct {
-	Kind string `json:"kind" enums:"firmware_reset,agent_restart,set_counter,command_timeout,shaper_leak,stats_length_mismatch"`
+	Kind string `json:"kind" validate:"required" enums:"firmware_reset,agent_restart,set_counter,command_timeout,shaper_leak,stats_length_mismatch"`
 	// Port, Name and Value are set_counter's. Without a port, or with 0, the counter is the device's own.
 	Port  uint32  `json:"port,omitempty"`
 	Name  string  `json:"name,omitempty"`

@@ -9,6 +9,16 @@
 //	@accept			json
 //	@produce		json
 //
+//	@tag.name			qps
+//	@tag.description	Play the application, and see the limits that the hardware holds.
+//	@tag.name			devices
+//	@tag.description	Capabilities, raw counters and EFA's admin queue.
+//	@tag.name			faults
+//	@tag.description	Break a device, and mend it.
+//	@tag.name			nvme
+//	@tag.description	Kernel-owned QPs.
+//	@tag.name			health
+//	@tag.description	For probes.
 //	@securityDefinitions.apikey	BearerAuth
 //	@in							header
 //	@name						Authorization

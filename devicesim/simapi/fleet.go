@@ -74,7 +74,7 @@ type QPGroup struct {
 
 // QPSpec is a QP to create.
 type QPSpec struct {
-	Type rdma.QPType `json:"type" yaml:"type" swaggertype:"string" enums:"RC,UC,UD,RAW_PACKET,XRC_INI,SRD"`
+	Type rdma.QPType `json:"type" yaml:"type" validate:"required" swaggertype:"string" enums:"RC,UC,UD,RAW_PACKET,XRC_INI,SRD"`
 	// State is RTS if left out.
 	State  rdma.QPState `json:"state,omitempty" yaml:"state,omitempty" swaggertype:"string" enums:"RESET,INIT,RTR,RTS,SQD,SQE,ERR"`
 	Labels rdma.Labels  `json:"labels,omitempty" yaml:"labels,omitempty,flow" swaggertype:"object,string"`

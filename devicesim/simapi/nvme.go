@@ -14,8 +14,8 @@ import (
 // NVMeRequest asks for one NVMe over RDMA queue.
 type NVMeRequest struct {
 	// Initiator and Target are each HOST/DEVICE.
-	Initiator string `json:"initiator" example:"gpu-1/bnxt_re0"`
-	Target    string `json:"target" example:"store-1/mlx5_0"`
+	Initiator string `json:"initiator" validate:"required" example:"gpu-1/bnxt_re0"`
+	Target    string `json:"target" validate:"required" example:"store-1/mlx5_0"`
 	// Requested is the depth asked for, from 16 to 1024, and 128 if left out.
 	Requested *uint32 `json:"requested,omitempty" example:"128"`
 	// Labels go on both QPs.

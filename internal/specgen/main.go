@@ -7,6 +7,7 @@
 //   - An operation's "@x-example JSON" is the request body that Swagger UI fills in, as written.
 //   - A parameter's example(...) is filled in too.
 //   - An operation with an error response also produces application/problem+json.
+//   - Each error says what it means and has its own example, and comments use the fields' JSON names.
 //   - There is no host, so Swagger UI calls the server that it came from.
 package main
 

@@ -18,11 +18,12 @@ const (
 
 // refine makes the changes to swag's output that the package comment lists.
 func refine(doc *spec.Swagger, examples examples) error {
-	doc.Host, doc.Schemes = "", nil
+	doc.Host, doc.Schemes, doc.Info.Description = "", nil, unwrap(doc.Info.Description)
 	if contact := doc.Info.Contact; contact != nil && contact.ContactInfoProps == (spec.ContactInfoProps{}) {
 		doc.Info.Contact = nil
 	}
 	for name, schema := range doc.Definitions {
+		describeFields(schema)
 		doc.Definitions[name] = withSortedEnum(schema)
 	}
 	for path, item := range doc.Paths.Paths {
@@ -30,6 +31,8 @@ func refine(doc *spec.Swagger, examples examples) error {
 			if op == nil {
 				continue
 			}
+			op.Description = unwrap(op.Description)
+			describeErrors(op)
 			addProblemType(op, doc.Produces)
 			moveParameterExamples(op)
 			if err := moveBodyExample(op, examples); err != nil {

@@ -56,6 +56,7 @@ type Host struct {
 	Name  string 'json:"name"'
 	State State  'json:"state"'
 	Limit *Limit 'json:"limit" extensions:"x-nullable"'
+	// Floor and State are below Limit.
 	Floor *Limit 'json:"floor"'
 }
 type State string
@@ -96,6 +97,9 @@ func TestGeneratedText(t *testing.T) {
 		`"x-example"`:                                                     2,
 		`"produces":["application/json","application/problem+json"]`:      2,
 		`"enum":["down","up"]`:                                            1,
+		"`floor` and `state` are below Limit.":                            1,
+		`"It may be null."`:                                               1,
+		`"code":"invalid_request"`:                                        2,
 		`example.com`:                                                     0,
 	} {
 		if got := strings.Count(compact.String(), fragment); got != want {
