@@ -76,14 +76,12 @@ func (d *device) readBytes(precision time.Duration, visit func(*qp, rdma.QPBytes
 
 // measure ends one report interval and starts the next.
 func (d *device) measure(interval time.Duration) {
-	traffic := wire.Traffic{QPNs: make([]uint32, 0, len(d.qps)), Tx: make([]rdma.Kbps, 0, len(d.qps)), Rx: make([]rdma.Kbps, 0, len(d.qps))}
+	traffic := wire.NewTraffic(len(d.qps))
 	last := d.read
 	d.read = d.readBytes(interval/1000, func(q *qp, count rdma.QPBytes, read reading) {
 		if q.meter.started && count.Tx >= q.meter.tx && count.Rx >= q.meter.rx {
 			sent, elapsed := count.Tx-q.meter.tx, read.at().Sub(last.at())
-			traffic.QPNs = append(traffic.QPNs, q.qpn)
-			traffic.Tx = append(traffic.Tx, kbps(sent, elapsed))
-			traffic.Rx = append(traffic.Rx, kbps(count.Rx-q.meter.rx, elapsed))
+			traffic = traffic.Append(q.qpn, kbps(sent, elapsed), kbps(count.Rx-q.meter.rx, elapsed))
 			d.police(q, sent, read.after.Sub(last.before))
 			d.noteDirection(q, sent, count.Rx-q.meter.rx)
 			if q.demand != nil {
@@ -95,10 +93,7 @@ func (d *device) measure(interval time.Duration) {
 		}
 		q.meter = meter{tx: count.Tx, rx: count.Rx, started: true, peak: q.inForce().RateKbps}
 	})
-	d.sample = &wire.Sample{Counters: d.hardware.Counters(), ResetAt: d.resetAt}
-	if len(traffic.QPNs) > 0 {
-		d.sample.Traffic = wire.Encode(traffic)
-	}
+	d.sample = &wire.Sample{Traffic: traffic, Counters: d.hardware.Counters(), ResetAt: d.resetAt}
 }
 
 // police checks what a QP sent, in at most so long, against the limit that its device confirmed.

@@ -124,14 +124,14 @@ func (s *Service) addRates(ctx context.Context, qps []wire.QP) error {
 	return err
 }
 
-func (s *Service) traffic(ctx context.Context, devices []store.DeviceKey) (map[store.DeviceKey]*wire.Traffic, error) {
+func (s *Service) traffic(ctx context.Context, devices []store.DeviceKey) (map[store.DeviceKey]wire.Traffic, error) {
 	if len(devices) == 0 {
 		return nil, nil
 	}
 	blobs, err := s.store.Traffic(ctx, devices)
-	traffic := make(map[store.DeviceKey]*wire.Traffic, len(blobs))
-	for i := 0; err == nil && i < len(blobs); i++ {
-		traffic[blobs[i].DeviceKey], err = wire.Decode[wire.Traffic](blobs[i].Data)
+	traffic := make(map[store.DeviceKey]wire.Traffic, len(blobs))
+	for _, blob := range blobs {
+		traffic[blob.DeviceKey] = blob.Data
 	}
 	return traffic, err
 }
@@ -169,7 +169,7 @@ func (s *Service) Usage(ctx context.Context, snapshot *fleet.Snapshot, filter Fi
 	}), nil
 }
 
-func addUsage(sums map[string]wire.Usage, d Located, filter *Filter, by string, traffic *wire.Traffic) {
+func addUsage(sums map[string]wire.Usage, d Located, filter *Filter, by string, traffic wire.Traffic) {
 	for i := range d.Table.Groups {
 		group := &d.Table.Groups[i]
 		if !filter.keeps(group) {

@@ -141,14 +141,6 @@ func (d *watchedDevice) inspect(table *wire.QPTable, now time.Time) {
 
 // count adds a sample to the ledger, and checks the counters against what the QPs sent.
 func (d *watchedDevice) count(sample *wire.Sample, now time.Time) error {
-	sending := false
-	if sample.Traffic != nil {
-		traffic, err := wire.DecodeTraffic(sample.Traffic)
-		if err != nil {
-			return err
-		}
-		sending = slices.ContainsFunc(traffic.Tx, func(tx rdma.Kbps) bool { return tx > 0 })
-	}
 	ledger, err := decodeLedger(d.ledger)
 	if err != nil {
 		return err
@@ -157,7 +149,7 @@ func (d *watchedDevice) count(sample *wire.Sample, now time.Time) error {
 	if d.ledger = wire.Encode(ledger); len(d.ledger) > maxLedgerBytes {
 		return errors.New("it has had too many counters")
 	}
-	d.watchTransmitCounter(sample.Counters, sending, now)
+	d.watchTransmitCounter(sample.Counters, sample.Traffic.Sending(), now)
 	return nil
 }
 

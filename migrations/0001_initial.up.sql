@@ -110,7 +110,7 @@ CREATE TABLE device_counters (
 CREATE UNLOGGED TABLE device_traffic (
     host    text COLLATE "C",
     device  text COLLATE "C",
-    traffic bytea, -- CBOR: wire.Traffic
+    traffic bytea, -- wire.Traffic
     PRIMARY KEY (host, device),
     FOREIGN KEY (host, device) REFERENCES devices ON DELETE CASCADE
 ) WITH (fillfactor = 40, toast_tuple_target = 4000);

@@ -22,8 +22,8 @@ const (
 	maxWordBytes       = 64
 )
 
-// Check accepts a report that is safe to store and to show. It leaves the encoded parts to
-// DecodeQPTable and DecodeTraffic.
+// Check accepts a report that is safe to store and to show. It leaves the QP tables to
+// DecodeQPTable.
 func (r *Report) Check() error {
 	if len(r.Devices) > MaxDevicesPerHost || len(r.Gone) > MaxDevicesPerHost {
 		return fmt.Errorf("a host may have %d devices at most", MaxDevicesPerHost)
@@ -92,7 +92,7 @@ func (d *DeviceReport) check() error {
 	if d.Sample == nil {
 		return nil
 	}
-	return CheckCounters(d.Sample.Counters)
+	return errors.Join(d.Sample.Traffic.check(), CheckCounters(d.Sample.Counters))
 }
 
 // CheckCounters accepts a reading that is safe to store and to show.
@@ -177,21 +177,6 @@ func (g *QPGroup) check() error {
 		}
 	}
 	return nil
-}
-
-// DecodeTraffic reads rates that a host sent, and checks them.
-func DecodeTraffic(data []byte) (*Traffic, error) {
-	traffic, err := Decode[Traffic](data)
-	if err != nil {
-		return nil, err
-	}
-	if len(traffic.Tx) != len(traffic.QPNs) || len(traffic.Rx) != len(traffic.QPNs) || !slices.IsSorted(traffic.QPNs) {
-		return nil, errors.New("the traffic's columns are uneven or out of order")
-	}
-	if len(traffic.QPNs) > 0 && max(slices.Max(traffic.Tx), slices.Max(traffic.Rx)) > rdma.MaxQPRate {
-		return nil, errors.New("a measured rate is out of range")
-	}
-	return traffic, nil
 }
 
 // The checks below run for every group of every report, so they look at characters only.

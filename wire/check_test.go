@@ -29,7 +29,9 @@ func sampleTable() *QPTable {
 // These bytes are in users' databases. They must go on meaning the same.
 func TestStoredFormsStillOpen(t *testing.T) {
 	stored(t, "a20181aa01625243026874656e616e743d6103f5040705636a6f62066352545307a90168656e666f726365640267636c616d706564036170040105617006191f4007f5086162091923280881a2016a6f76657272696464656e036171098402030a010af502a102a364686f737461686664657669636561646371706e04", sampleTable())
-	stored(t, "a3018102028105038106", &Traffic{QPNs: []uint32{2}, Tx: []rdma.Kbps{5}, Rx: []rdma.Kbps{6}})
+	if tx, rx, _ := Traffic("\x02\x00\x00\x00\x05\x01\x00\x00\x06\x00\x00\x00").Of(2); tx != 261 || rx != 6 {
+		t.Errorf("stored traffic reads as %d and %d kbps", tx, rx)
+	}
 	stored(t, "a201a101a2016675706c696e6b02a16874785f6279746573830102f50209", &rdma.Ledger{ResetAt: 9, Ports: map[uint32]*rdma.PortLedger{
 		1: {Role: rdma.Uplink, Accounts: map[string]rdma.Account{"tx_bytes": {Raw: 1, Carried: 2, Absent: true}}},
 	}})
@@ -60,7 +62,10 @@ func TestQPNs(t *testing.T) {
 	if table.Find(4) == nil || table.Find(1) != nil || table.Find(5) != nil {
 		t.Error("Find does not keep to the runs")
 	}
-	traffic := &Traffic{QPNs: []uint32{1, 2, 4, 5, 10}, Tx: []rdma.Kbps{1, 2, 4, 8, 16}, Rx: make([]rdma.Kbps, 5)}
+	var traffic Traffic
+	for i, qpn := range []uint32{1, 2, 4, 5, 10} {
+		traffic = traffic.Append(qpn, 1<<i, 0)
+	}
 	if tx, _ := traffic.Sum(qpns); tx != 22 {
 		t.Errorf("the sum is %d, want 22", tx)
 	}
@@ -89,7 +94,7 @@ func TestBadTablesAreRefused(t *testing.T) {
 func FuzzReport(f *testing.F) {
 	f.Add(Encode(Report{Hello: &Hello{Agent: "a", Source: rdma.Simulated}, Devices: []DeviceReport{{
 		Name: "d", Description: &rdma.Device{Name: "d", Driver: rdma.EFA}, QPs: Encode(sampleTable()),
-		Sample: &Sample{Traffic: Encode(Traffic{QPNs: []uint32{2}, Tx: []rdma.Kbps{1}, Rx: []rdma.Kbps{1}})},
+		Sample: &Sample{Traffic: Traffic{}.Append(2, 1, 1)},
 	}}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		report, err := Decode[Report](data)
@@ -101,9 +106,9 @@ func FuzzReport(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			var traffic *Traffic
+			var traffic Traffic
 			if device.Sample != nil {
-				traffic, _ = DecodeTraffic(device.Sample.Traffic)
+				traffic = device.Sample.Traffic
 			}
 			for _, run := range table.Runs(func(*QPGroup) bool { return true }) {
 				if table.Find(run.First) != run.Group {

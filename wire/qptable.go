@@ -111,36 +111,3 @@ func (t *QPTable) QP(group *QPGroup, qpn uint32) rdma.QP {
 	}
 	return qp
 }
-
-// Traffic is the rates of a device's QPs over one report interval, in columns ordered by QPN.
-type Traffic struct {
-	QPNs []uint32    `cbor:"1,keyasint"`
-	Tx   []rdma.Kbps `cbor:"2,keyasint"`
-	Rx   []rdma.Kbps `cbor:"3,keyasint"`
-}
-
-// Of returns one QP's rates, and false if it was not measured.
-func (t *Traffic) Of(qpn uint32) (tx, rx rdma.Kbps, measured bool) {
-	if t == nil {
-		return 0, 0, false
-	}
-	i, measured := slices.BinarySearch(t.QPNs, qpn)
-	if !measured {
-		return 0, 0, false
-	}
-	return t.Tx[i], t.Rx[i], true
-}
-
-// Sum adds up the rates of those of the QPs that were measured.
-func (t *Traffic) Sum(qpns QPNs) (tx, rx rdma.Kbps) {
-	if t == nil {
-		return 0, 0
-	}
-	for j := 1; j < len(qpns); j += 2 {
-		i, _ := slices.BinarySearch(t.QPNs, qpns[j-1])
-		for ; i < len(t.QPNs) && t.QPNs[i]-qpns[j-1] < qpns[j]; i++ {
-			tx, rx = tx+t.Tx[i], rx+t.Rx[i]
-		}
-	}
-	return tx, rx
-}

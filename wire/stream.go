@@ -94,8 +94,7 @@ type DeviceReport struct {
 
 // Sample is one report interval's measurements.
 type Sample struct {
-	// Traffic is an encoded Traffic, which the server stores as it is.
-	Traffic  []byte        `cbor:"1,keyasint,omitempty"`
+	Traffic  Traffic       `cbor:"1,keyasint,omitempty"`
 	Counters rdma.Counters `cbor:"2,keyasint"`
 	// ResetAt changes whenever the device is known to have restarted its counters.
 	ResetAt int64 `cbor:"3,keyasint,omitempty"`

@@ -1,0 +1,76 @@
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"sort"
+
+	"qpacer/rdma"
+)
+
+// Traffic is the rates of a device's QPs over one report interval. It is a record for each, in the
+// order of their numbers: the number, tx kbps and rx kbps, each 32 bits and little-endian. Sums over a
+// million QPs read it as it is stored, with nothing to decode.
+type Traffic []byte
+
+const recordBytes = 12
+
+// NewTraffic returns an empty Traffic with room for so many QPs.
+func NewTraffic(qps int) Traffic { return make(Traffic, 0, qps*recordBytes) }
+
+// Append adds a QP whose number is above all others.
+func (t Traffic) Append(qpn uint32, tx, rx rdma.Kbps) Traffic {
+	for _, field := range [...]uint32{qpn, uint32(min(tx, rdma.MaxQPRate)), uint32(min(rx, rdma.MaxQPRate))} {
+		t = binary.LittleEndian.AppendUint32(t, field)
+	}
+	return t
+}
+
+func (t Traffic) qpn() uint32 { return binary.LittleEndian.Uint32(t) }
+
+func (t Traffic) rates() (tx, rx rdma.Kbps) {
+	return rdma.Kbps(binary.LittleEndian.Uint32(t[4:])), rdma.Kbps(binary.LittleEndian.Uint32(t[8:]))
+}
+
+// from drops the records below a number.
+func (t Traffic) from(qpn uint32) Traffic {
+	return t[recordBytes*sort.Search(len(t)/recordBytes, func(i int) bool { return t[i*recordBytes:].qpn() >= qpn }):]
+}
+
+// Of returns one QP's rates, and false if it was not measured.
+func (t Traffic) Of(qpn uint32) (tx, rx rdma.Kbps, measured bool) {
+	if t = t.from(qpn); len(t) == 0 || t.qpn() != qpn {
+		return 0, 0, false
+	}
+	tx, rx = t.rates()
+	return tx, rx, true
+}
+
+// Sum adds up the rates of those of the QPs that were measured.
+func (t Traffic) Sum(qpns QPNs) (tx, rx rdma.Kbps) {
+	for j := 1; j < len(qpns); j += 2 {
+		for t = t.from(qpns[j-1]); len(t) > 0 && t.qpn()-qpns[j-1] < qpns[j]; t = t[recordBytes:] {
+			sent, received := t.rates()
+			tx, rx = tx+sent, rx+received
+		}
+	}
+	return tx, rx
+}
+
+// Sending reports whether any QP transmitted.
+func (t Traffic) Sending() bool {
+	tx, _ := t.Sum(QPNs{0, maxQPN + 1})
+	return tx > 0
+}
+
+func (t Traffic) check() error {
+	if len(t)%recordBytes != 0 || len(t) > MaxQPsPerDevice*recordBytes {
+		return errors.New("its traffic is cut short, or has too many QPs")
+	}
+	for ; len(t) > recordBytes; t = t[recordBytes:] {
+		if t.qpn() >= t[recordBytes:].qpn() {
+			return errors.New("its traffic is out of order")
+		}
+	}
+	return nil
+}
