@@ -130,18 +130,18 @@ func (p *pool) inForce() (sum rdma.Kbps) {
 // fitRaises holds back the raises for which lowering others has not made room, as when a device does
 // not answer. A QP with no limit gets its minimum at least.
 func (p *pool) fitRaises() {
-	room := p.amount - min(p.amount, p.inForce())
+	inForce := p.inForce()
 	for _, limited := range []bool{false, true} {
 		for _, m := range p.members {
 			held, share := m.mayHold(), rdma.Kbps(m.share)
 			if limited != (held != 0) || share <= held {
 				continue
 			}
-			if share-held > room {
+			if inForce+share-held > p.amount {
 				share = max(held, m.resolution.Floor)
-				m.setShare(share, m.overcommitted || share-held > room)
+				m.setShare(share, m.overcommitted || share == m.resolution.Floor && inForce+share-held > p.amount)
 			}
-			room -= min(room, share-held)
+			inForce += share - held
 		}
 	}
 }

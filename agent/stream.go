@@ -23,6 +23,8 @@ const (
 	pongTimeout = 6 * time.Second
 	// reportPause lets a burst of QP changes go into one report.
 	reportPause = 2 * time.Millisecond
+	// queuedPushes is how far the server may get ahead of a busy host.
+	queuedPushes = 64
 )
 
 // stayConnected keeps a stream open to one server or another until ctx ends.
@@ -61,7 +63,9 @@ func (a *Agent) stream(ctx context.Context, server string) error {
 	a.config.Log.Debug("connected", "server", server)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.sendReports(ctx, conn) })
-	group.Go(func() error { return a.receivePushes(ctx, conn) })
+	pushes := make(chan []byte, queuedPushes)
+	group.Go(func() error { return readPushes(ctx, conn, pushes) })
+	group.Go(func() error { return a.applyPushes(ctx, pushes) })
 	group.Go(func() error { return ping(ctx, conn) })
 	return group.Wait()
 }
@@ -103,13 +107,28 @@ func (a *Agent) sendReports(ctx context.Context, conn *websocket.Conn) error {
 	}
 }
 
-func (a *Agent) receivePushes(ctx context.Context, conn *websocket.Conn) error {
+// readPushes goes on while one is applied, since only a read sees the answers to pings.
+func readPushes(ctx context.Context, conn *websocket.Conn, pushes chan<- []byte) error {
+	defer close(pushes)
 	for {
 		_, message, err := conn.Read(ctx)
 		if closed, ok := errors.AsType[websocket.CloseError](err); ok {
 			return fmt.Errorf("the server closed the stream: %s", closed.Reason)
 		} else if err != nil {
 			return err
+		}
+		select {
+		case pushes <- message:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (a *Agent) applyPushes(ctx context.Context, pushes <-chan []byte) error {
+	for message := range pushes {
+		if ctx.Err() != nil {
+			break
 		}
 		push, err := wire.Decode[wire.Push](message)
 		if err == nil {
@@ -119,6 +138,7 @@ func (a *Agent) receivePushes(ctx context.Context, conn *websocket.Conn) error {
 			return fmt.Errorf("the server sent what this agent cannot apply: %w", err)
 		}
 	}
+	return nil
 }
 
 // ping keeps the host's lease, and notices a server that has gone silent.

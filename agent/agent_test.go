@@ -1,0 +1,269 @@
+package agent
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// These tests script answers that the simulators never give. The whole-system tests cover the rest.
+
+// scripted is a device that answers each limit as a test says.
+type scripted struct {
+	description rdma.Device
+	qps         []rdma.QP
+	// answer may be nil. applies says whether the limit takes effect, whatever the error.
+	answer     func(qpn uint32, limit rdma.Limit) (applies bool, err error)
+	unreadable bool
+	limits     map[uint32]rdma.Limit
+	calls      int
+	// highestSum is the most that the limits have ever added up to.
+	highestSum rdma.Kbps
+}
+
+func newScripted(driver rdma.Driver, qps int) *scripted {
+	s := &scripted{limits: map[uint32]rdma.Limit{}, description: rdma.Device{Name: "d", Driver: driver, Capabilities: rdma.Capabilities{
+		RateLimit: &rdma.RateLimit{Supported: true, MinKbps: 8000, MaxKbps: 100 * rdma.Gbps, QPTypes: []rdma.QPType{rdma.RC}},
+	}}}
+	for qpn := range uint32(qps) {
+		s.qps = append(s.qps, rdma.QP{QPN: qpn, Class: rdma.Class{Type: rdma.RC}, State: rdma.RTS})
+	}
+	return s
+}
+
+func (s *scripted) Describe() rdma.Device                    { return s.description }
+func (s *scripted) QPs() []rdma.QP                           { return s.qps }
+func (s *scripted) Bytes(into []rdma.QPBytes) []rdma.QPBytes { return into }
+func (s *scripted) Counters() rdma.Counters                  { return rdma.Counters{} }
+
+func (s *scripted) SetLimit(qpn uint32, limit rdma.Limit) error {
+	s.calls++
+	applies, err := true, error(nil)
+	if s.answer != nil {
+		applies, err = s.answer(qpn, limit)
+	}
+	if applies {
+		s.limits[qpn] = limit
+	}
+	var sum rdma.Kbps
+	for _, limit := range s.limits {
+		sum += limit.Rate()
+	}
+	s.highestSum = max(s.highestSum, sum)
+	return err
+}
+
+func (s *scripted) Shaper(qpn uint32) (rdma.ShaperState, bool) {
+	rate := s.limits[qpn].RateKbps
+	return rdma.ShaperState{Allocated: rate != 0, RateKbps: rate}, s.description.Driver == rdma.BnxtRe && !s.unreadable
+}
+
+type host struct {
+	*testing.T
+	*Agent
+	hardware *scripted
+	revision int64
+}
+
+// run gives a test an agent over a device, on a clock of its own.
+func run(t *testing.T, device *scripted, test func(*host)) {
+	synctest.Test(t, func(t *testing.T) {
+		a, err := New(Config{Host: "h", Source: rdma.Simulated, Devices: func() []Device { return []Device{device} }})
+		if err != nil {
+			t.Fatal(err)
+		}
+		go a.Run(t.Context())
+		test(&host{T: t, Agent: a, hardware: device})
+	})
+}
+
+func (h *host) push(grant rdma.Kbps, specs ...policy.Spec) {
+	h.revision++
+	push := &wire.Push{Whole: true, Grants: map[string]policy.Grant{"p": {Kbps: grant, Serial: h.revision}}}
+	for _, spec := range specs {
+		spec.Name, spec.MatchAll = "p", true
+		push.Policies = append(push.Policies, wire.PushedPolicy{Spec: spec, Revision: h.revision})
+	}
+	if err := h.receive(push); err != nil {
+		h.Fatal(err)
+	}
+}
+
+// answer scripts the device from now on.
+func (h *host) answer(applies bool, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.hardware.answer = func(uint32, rdma.Limit) (bool, error) { return applies, err }
+}
+
+func (h *host) after(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (h *host) report() *wire.Report { return new(reporter).next(h.Agent) }
+
+func (h *host) expect(qpn uint32, status policy.Status, reason policy.Reason, applied rdma.Kbps) {
+	h.Helper()
+	table, err := wire.DecodeQPTable(h.report().Devices[0].QPs)
+	if err != nil {
+		h.Fatal(err)
+	}
+	if got := table.Find(qpn).Shaper; got.Status != status || got.Reason != reason || got.AppliedKbps != applied {
+		h.Fatalf("QP %d has %+v, want %s %s at %s", qpn, got, status, reason, applied)
+	}
+}
+
+func TestARefusalIsReportedAndNotResent(t *testing.T) {
+	for _, c := range []struct {
+		errno  rdma.Errno
+		rate   string
+		status policy.Status
+		reason policy.Reason
+	}{
+		{rdma.EINVAL, "9Mbps", policy.Rejected, policy.BelowMin},
+		{rdma.EINVAL, "90Gbps", policy.Rejected, policy.AboveMax},
+		{rdma.ENOSPC, "2Gbps", policy.Rejected, policy.RateTableFull},
+		{rdma.EOPNOTSUPP, "2Gbps", policy.Unsupported, policy.QPType},
+	} {
+		device := newScripted(rdma.Mlx5, 1)
+		run(t, device, func(h *host) {
+			h.push(0, policy.Spec{Rate: "1Gbps"})
+			h.answer(false, c.errno)
+			h.push(0, policy.Spec{Rate: c.rate})
+			h.after(time.Minute)
+			h.Track("d", device.qps[0])
+			if h.expect(0, c.status, c.reason, rdma.Gbps); device.calls != 2 {
+				h.Errorf("%s: the device got %d commands, want 2", c.errno, device.calls)
+			}
+		})
+	}
+}
+
+func TestASilentDeviceCostsOneCommandARetry(t *testing.T) {
+	device := newScripted(rdma.BnxtRe, 100)
+	run(t, device, func(h *host) {
+		h.answer(false, rdma.ETIMEDOUT)
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		h.after(30 * time.Second)
+		h.expect(99, policy.Pending, policy.DeviceError, 0)
+		if device.calls < 8 || device.calls > 20 {
+			h.Errorf("%d commands in 30 seconds", device.calls)
+		}
+		h.answer(true, nil)
+		h.after(4 * time.Second)
+		h.expect(99, policy.Enforced, "", rdma.Gbps)
+	})
+}
+
+func TestALimitThatCannotBeReadBackIsNotEnforced(t *testing.T) {
+	device := newScripted(rdma.BnxtRe, 1)
+	device.unreadable = true
+	run(t, device, func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		h.expect(0, policy.Pending, policy.DeviceError, 0)
+	})
+}
+
+func TestACommandThatTimedOutMayHaveTakenEffect(t *testing.T) {
+	for driver, lifted := range map[rdma.Driver]uint32{rdma.Mlx5: 0, rdma.BnxtRe: 100_000_000} {
+		device := newScripted(driver, 1)
+		run(t, device, func(h *host) {
+			h.answer(true, rdma.ETIMEDOUT)
+			h.push(0, policy.Spec{Rate: "1Gbps"})
+			h.answer(true, nil)
+			h.push(0)
+			if h.after(time.Second); device.limits[0].RateKbps != lifted {
+				h.Errorf("%s: the policy is gone, and the device holds %+v", driver, device.limits[0])
+			}
+		})
+	}
+}
+
+func TestARefusedRateDoesNotFailTheTransition(t *testing.T) {
+	device := newScripted(rdma.BnxtRe, 1)
+	device.qps[0].State = rdma.Init
+	run(t, device, func(h *host) {
+		h.push(0, policy.Spec{Rate: "90Gbps"})
+		var carriedRate []bool
+		err := h.Modify("d", 0, rdma.Modify{State: rdma.RTR}, func(m rdma.Modify) error {
+			if carriedRate = append(carriedRate, m.Limit != nil); m.Limit != nil {
+				return rdma.EINVAL
+			}
+			return nil
+		})
+		if err != nil || !slices.Equal(carriedRate, []bool{true, false}) || device.calls > 0 {
+			h.Errorf("got %v after calls with rates %v, and %d more", err, carriedRate, device.calls)
+		}
+		h.expect(0, policy.Rejected, policy.AboveMax, 0)
+	})
+}
+
+func TestAPolicyExpiresWithNoServer(t *testing.T) {
+	run(t, newScripted(rdma.Mlx5, 1), func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps", ExpiresAt: new(time.Now().Add(2*time.Hour + time.Second))})
+		h.after(2 * time.Hour)
+		h.expect(0, policy.Enforced, "", rdma.Gbps)
+		h.after(time.Second)
+		h.expect(0, policy.Unmanaged, "", 0)
+	})
+}
+
+func TestAPushThatCannotBeAppliedChangesNothing(t *testing.T) {
+	run(t, newScripted(rdma.Mlx5, 1), func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		err := h.receive(&wire.Push{Digest: "next", Whole: true, Policies: []wire.PushedPolicy{{Spec: policy.Spec{Name: "q", MatchAll: true, Rate: "1Gbps", Scope: "rack"}}}})
+		if h.expect(0, policy.Enforced, "", rdma.Gbps); err == nil || h.report().Digest == "next" {
+			h.Errorf("got %v, and the digest %q", err, h.report().Digest)
+		}
+	})
+}
+
+func TestAGrantIsConfirmedOnlyOnceTheLimitsFitIt(t *testing.T) {
+	device, budget := newScripted(rdma.BnxtRe, 4), policy.Spec{Rate: "100Gbps", Scope: policy.ScopeFleet}
+	run(t, device, func(h *host) {
+		h.push(40*rdma.Gbps, budget)
+		h.answer(false, rdma.ETIMEDOUT)
+		h.push(20*rdma.Gbps, budget)
+		if held := h.report().Budgets[0].Held; held.Kbps != 40*rdma.Gbps {
+			h.Errorf("with 40Gbps in force, it confirms %+v", held)
+		}
+		h.answer(true, nil)
+		if h.after(time.Second); h.report().Budgets[0].Held.Kbps != 20*rdma.Gbps {
+			h.Errorf("with the limits lowered, it confirms %+v", h.report().Budgets[0].Held)
+		}
+	})
+}
+
+func TestOthersAreLoweredBeforeANewQPSends(t *testing.T) {
+	for _, silent := range []bool{false, true} {
+		device := newScripted(rdma.BnxtRe, 3)
+		device.qps[2].State = rdma.Init
+		run(t, device, func(h *host) {
+			h.push(0, policy.Spec{Rate: "30Gbps", Scope: policy.ScopeDevice})
+			if silent {
+				device.answer = func(qpn uint32, _ rdma.Limit) (bool, error) {
+					if qpn == 2 {
+						return true, nil
+					}
+					return false, rdma.ETIMEDOUT
+				}
+			}
+			if err := h.Modify("d", 2, rdma.Modify{State: rdma.RTR}, func(m rdma.Modify) error { return device.SetLimit(2, *m.Limit) }); err != nil {
+				h.Fatal(err)
+			}
+			if silent { // there is no room, so it gets the minimum and says so
+				h.expect(2, policy.Rejected, policy.BudgetTooSmall, 8000)
+				return
+			}
+			if h.expect(2, policy.Enforced, "", 10*rdma.Gbps); device.highestSum > 30*rdma.Gbps {
+				h.Errorf("the limits added up to %s", device.highestSum)
+			}
+		})
+	}
+}

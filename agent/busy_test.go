@@ -1,0 +1,78 @@
+package agent_test
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"qpacer/agent"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// stalledDevice has one QP, whose limit takes until ctx ends to set.
+type stalledDevice struct {
+	ctx     context.Context
+	reached func()
+}
+
+func (stalledDevice) Describe() rdma.Device {
+	limit := &rdma.RateLimit{Supported: true, MinKbps: 1, MaxKbps: rdma.Tbps, QPTypes: []rdma.QPType{rdma.RawPacket}}
+	return rdma.Device{Name: "d", Driver: rdma.Mlx5, Capabilities: rdma.Capabilities{RateLimit: limit}}
+}
+
+func (stalledDevice) QPs() []rdma.QP {
+	return []rdma.QP{{QPN: 2, Class: rdma.Class{Type: rdma.RawPacket}, State: rdma.RTS}}
+}
+
+func (d stalledDevice) SetLimit(uint32, rdma.Limit) error      { d.reached(); <-d.ctx.Done(); return nil }
+func (stalledDevice) Shaper(uint32) (rdma.ShaperState, bool)   { return rdma.ShaperState{}, false }
+func (stalledDevice) Bytes(into []rdma.QPBytes) []rdma.QPBytes { return into }
+func (stalledDevice) Counters() rdma.Counters                  { return rdma.Counters{} }
+
+func TestTheLeaseIsKeptWhileAPushTakesLongToApply(t *testing.T) {
+	t.Parallel()
+	ctx, stop := context.WithTimeout(t.Context(), 4*wire.Lease)
+	defer stop()
+	pings, stalled := make(chan struct{}, 100), make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{
+			Subprotocols: []string{wire.StreamProtocol}, OnPingReceived: func(context.Context, []byte) bool { pings <- struct{}{}; return true },
+		})
+		if err != nil {
+			return
+		}
+		defer conn.CloseNow()
+		push := wire.Push{Digest: "a", Whole: true, Policies: []wire.PushedPolicy{{Spec: policy.Spec{Name: "p", MatchAll: true, Rate: "1Gbps"}}}}
+		for err = conn.Write(ctx, websocket.MessageBinary, wire.Encode(push)); err == nil; {
+			_, _, err = conn.Read(ctx)
+		}
+	}))
+	defer server.Close()
+	device := stalledDevice{ctx, sync.OnceFunc(func() { close(stalled) })}
+	host, err := agent.New(agent.Config{
+		Host: "h", Source: rdma.Simulated, Servers: []string{server.URL}, Token: "t", Log: slog.New(slog.DiscardHandler),
+		Devices: func() []agent.Device { return []agent.Device{device} },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	running.Go(func() { host.Run(ctx) })
+	// A second ping is sent only if the first one's answer was read.
+	for _, event := range []chan struct{}{stalled, pings, pings} {
+		select {
+		case <-event:
+		case <-ctx.Done():
+			t.Error("the agent fell silent")
+		}
+	}
+	stop()
+	running.Wait()
+}

@@ -1,0 +1,93 @@
+package fleet
+
+import (
+	"slices"
+	"testing"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store"
+)
+
+func apply(t *testing.T, s *Snapshot, changes store.Changes) *Snapshot {
+	t.Helper()
+	next, err := s.Apply(&changes, DecodeTable)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return next
+}
+
+// twoHosts has the connected hosts a and b, each with one device.
+func twoHosts(t *testing.T) *Snapshot {
+	var changes store.Changes
+	for _, name := range []string{"b", "a"} {
+		changes.Hosts = append(changes.Hosts, store.Host{Name: name, Connection: "c"})
+		changes.Devices = append(changes.Devices, store.Device{DeviceKey: store.DeviceKey{Host: name, Name: "d"}, Source: rdma.Simulated, Description: rdma.Device{Name: "d"}})
+	}
+	return apply(t, &Snapshot{}, changes)
+}
+
+func put(t *testing.T, s *Snapshot, name, selector, rate string, revision int64) *Snapshot {
+	t.Helper()
+	p, err := policy.Compile(policy.Spec{Name: name, DeviceSelector: selector, MatchAll: true, Rate: rate}, revision)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.WithPolicies([]*policy.Policy{p}, nil)
+}
+
+func edit(t *testing.T, s *Snapshot, name string, change func(*store.Host)) *Snapshot {
+	row := s.Host(name).Host
+	change(&row)
+	return apply(t, s, store.Changes{Hosts: []store.Host{row}})
+}
+
+func acknowledge(t *testing.T, s *Snapshot, name, held string) *Snapshot {
+	return edit(t, s, name, func(row *store.Host) { row.Digest, row.Held = &s.Host(name).DesiredDigest, held })
+}
+
+func expectHosts(t *testing.T, s *Snapshot, want policy.HostCounts) {
+	t.Helper()
+	if got := s.Status(s.Policy("p").Policy).Hosts; got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestAHostThatAPolicyNoLongerSelectsCountsUntilItConfirms(t *testing.T) {
+	s := put(t, twoHosts(t), "p", "", "1Gbps", 1)
+	expectHosts(t, s, policy.HostCounts{Waiting: 2})
+	s = acknowledge(t, acknowledge(t, s, "a", "p"), "b", "p")
+	expectHosts(t, s, policy.HostCounts{Acknowledged: 2})
+
+	narrowed := put(t, s, "p", "host=a", "1Gbps", 2)
+	if got := narrowed.Deselected(s, []string{"p"}); !slices.Equal(got, []string{"b"}) {
+		t.Errorf("deselected %v", got)
+	}
+	s = acknowledge(t, narrowed, "a", "p")
+	expectHosts(t, s, policy.HostCounts{Acknowledged: 1, Waiting: 1})
+	expectHosts(t, edit(t, s, "b", func(row *store.Host) { row.Connection = "" }), policy.HostCounts{Acknowledged: 1, Disconnected: 1})
+	expectHosts(t, acknowledge(t, s, "b", ""), policy.HostCounts{Acknowledged: 1})
+}
+
+func TestAnAcknowledgementVouchesForOneSetOnly(t *testing.T) {
+	s := acknowledge(t, put(t, twoHosts(t), "p", "host=a", "1Gbps", 1), "a", "p")
+	for what, next := range map[string]*Snapshot{
+		"the same content at a later revision":         put(t, s, "p", "host=a", "1Gbps", 3),
+		"other content at a revision handed out again": put(t, s, "p", "host=a", "2Gbps", 1),
+		"another policy, which may take its QPs":       put(t, s, "q", "", "1Gbps", 2),
+		"a change and its undoing":                     edit(t, s, "a", func(row *store.Host) { row.Generation++ }),
+		"a new stream that has not reported":           edit(t, s, "a", func(row *store.Host) { row.Digest = nil }),
+	} {
+		if state := next.Status(next.Policy("p").Policy).State; state != policy.StateConverging {
+			t.Errorf("after %s, the policy is %s", what, state)
+		}
+	}
+}
+
+func TestAChangeToOneHostIsNewsToNoOther(t *testing.T) {
+	s := put(t, twoHosts(t), "all", "", "1Gbps", 1)
+	if news := put(t, s, "p", "host=b", "1Gbps", 2).News(s); len(news) != 1 || !news["b"] {
+		t.Errorf("got %v", news)
+	}
+}
