@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,6 +35,8 @@ func TestScripts(t *testing.T) {
 	}
 	hangUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	t.Cleanup(hangUp.Close)
+	secure := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"hosts": 77}`) }))
+	t.Cleanup(secure.Close)
 	machine := inventorytest.New(t, inventorytest.BnxtRe())
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
@@ -46,12 +49,13 @@ func TestScripts(t *testing.T) {
 			env.Setenv("QPACER_SERVER", demo.URL)
 			env.Setenv("QPACER_TOKEN", demo.AdminToken)
 			env.Setenv("HANG_UP", hangUp.URL)
+			env.Setenv("SECURE", secure.URL)
 			env.Setenv("SYSFS", machine.Sysfs)
 			env.Setenv("TOOLS", machine.Bin)
 			env.Setenv("EXAMPLES", examples)
 			env.Setenv("HOSTILE", "a\x1b[2J\x1b]0;b\a\u009b\u202e\r\n<c>")
 			env.Setenv("GORACE", "atexit_sleep_ms=0") // or each command takes a second to exit
-			return nil
+			return os.WriteFile(filepath.Join(env.WorkDir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "eventually": eventually, "freeze": freeze, "tooloutput": toolOutput,
