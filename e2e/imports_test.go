@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// layers says what each folder may import of the module, besides its own packages. All may import
+// rdma, all but rdma and policy may import internal, and policy's types go wherever wire's do.
+var layers = map[string]struct{ imports, why string }{
+	"rdma":       {"", "it is the vocabulary that all others share"},
+	"policy":     {"", "one pure resolver serves both the agents and the plans"},
+	"wire":       {"policy", "both ends of the API and the stream build on it"},
+	"client":     {"wire", "a client must not pull in the server"},
+	"web":        {"client wire", "the dashboard is a client of the API, and has no way round its roles"},
+	"agent":      {"wire", "it must fit into a real process, so it knows no simulator and no server"},
+	"store":      {"wire migrations", "it holds the SQL and makes no decisions"},
+	"control":    {"store wire", "the server's work knows neither HTTP nor devices"},
+	"api":        {"control store inventory wire openapi", "the server learns of devices only from their agents"},
+	"inventory":  {"", "it reads real hosts, and holds no opinion on policies"},
+	"devicesim":  {"", "the simulators judge the resolver, so they share no validation with it"},
+	"migrations": {"", "it only embeds files"},
+	"openapi":    {"", "it only embeds files"},
+	"internal":   {"wire", "plumbing that all may use must not bring a layer with it"},
+
+	"devicesim/simapi": {"devicesim agent wire openapi", "a simulated host reaches the server only by its agent's stream"},
+}
+
+// pure are the only imports from outside the module that rdma and policy may have. None does I/O for them.
+var pure = strings.Fields(`bytes cmp container/heap encoding/json errors fmt iter maps math math/big math/bits reflect regexp slices sort strconv
+	strings time unicode unicode/utf8 k8s.io/apimachinery/pkg/labels k8s.io/apimachinery/pkg/selection k8s.io/apimachinery/pkg/api/validate/content`)
+
+var impureCalls = strings.Fields(`time.Now time.Since time.Until time.Sleep time.After time.AfterFunc time.Tick time.NewTimer time.NewTicker
+	fmt.Print fmt.Printf fmt.Println`)
+
+func layerOf(dir string) string {
+	if strings.HasPrefix(dir, "devicesim/simapi") {
+		return "devicesim/simapi"
+	}
+	top, _, _ := strings.Cut(dir, "/")
+	return top
+}
+
+func mayImport(from, to string) bool {
+	allowed := strings.Fields(layers[from].imports)
+	return to == from || to == "rdma" || to == "internal" && from != "rdma" && from != "policy" ||
+		slices.Contains(allowed, to) || to == "policy" && slices.Contains(allowed, "wire")
+}
+
+func TestTheImportGraph(t *testing.T) {
+	t.Parallel()
+	module, checked := os.DirFS(".."), 0
+	err := fs.WalkDir(module, ".", func(name string, _ fs.DirEntry, err error) error {
+		layer := layerOf(path.Dir(name))
+		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || layer == "cmd" || layer == "e2e" {
+			return err
+		}
+		if _, known := layers[layer]; !known {
+			t.Errorf("%s: give %s a rule in this test", name, layer)
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), "../"+name, nil, parser.SkipObjectResolution)
+		if err == nil {
+			checkImports(t, name, layer, file)
+			checked++
+		}
+		return err
+	})
+	if err != nil || checked == 0 {
+		t.Fatalf("checked %d files: %v", checked, err)
+	}
+}
+
+func checkImports(t *testing.T, name, layer string, file *ast.File) {
+	isPure := layer == "rdma" || layer == "policy"
+	for _, spec := range file.Imports {
+		imported, _ := strconv.Unquote(spec.Path.Value)
+		switch dir, ours := strings.CutPrefix(imported, "qpacer/"); {
+		case ours && !mayImport(layer, layerOf(dir)):
+			t.Errorf("%s imports %s, but %s", name, imported, layers[layer].why)
+		case !ours && isPure && !slices.Contains(pure, imported):
+			t.Errorf("%s imports %s, but %s does no I/O", name, imported, layer)
+		case strings.Contains(imported, "jackc/pgx") && layer != "store" && layer != "internal":
+			t.Errorf("%s imports %s, but all SQL belongs in store", name, imported)
+		}
+	}
+	for node := range ast.Preorder(file) {
+		if selector, ok := node.(*ast.SelectorExpr); ok && isPure {
+			if pkg, ok := selector.X.(*ast.Ident); ok && slices.Contains(impureCalls, pkg.Name+"."+selector.Sel.Name) {
+				t.Errorf("%s uses %s.%s, but %s has no clock and does no I/O", name, pkg.Name, selector.Sel.Name, layer)
+			}
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+// greeting is a valid first report, of one device.
+func greeting(groups ...wire.QPGroup) *wire.Report {
+	return &wire.Report{
+		Hello: &wire.Hello{Agent: "test", Source: rdma.Simulated, Attempt: 1}, Held: &[]string{},
+		Devices: []wire.DeviceReport{{Name: "d", QPs: wire.Encode(wire.QPTable{Groups: groups}), Description: &rdma.Device{
+			Name: "d", Driver: rdma.BnxtRe,
+			Capabilities: rdma.Capabilities{RateLimit: &rdma.RateLimit{Supported: true, MinKbps: 1, MaxKbps: rdma.Tbps, QPTypes: []rdma.QPType{rdma.RC}}},
+		}}},
+	}
+}
+
+// connect opens a host's stream, sends one message and keeps the lease. The channel says why the stream ended.
+func (s *system) connect(host string, message []byte) <-chan error {
+	s.t.Helper()
+	ctx := s.t.Context()
+	conn, _, err := websocket.Dial(ctx, s.url+wire.StreamPath(host), &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.
+		HTTPHeader: http.Header{"Authorization": {"Bearer " + s.token}}, Subprotocols: []string{wire.StreamProtocol},
+	})
+	s.must(err)
+	s.t.Cleanup(func() { conn.CloseNow() })
+	s.must(conn.Write(ctx, websocket.MessageBinary, message))
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil {
+			_, _, err = conn.Read(ctx)
+		}
+		ended <- err
+	}()
+	go func() {
+		for range time.Tick(wire.PingInterval) {
+			if conn.Ping(ctx) != nil {
+				return
+			}
+		}
+	}()
+	return ended
+}
+
+// connectSilentHost adds a host that stays connected and never acknowledges a policy.
+func (s *system) connectSilentHost(host string) <-chan error {
+	s.t.Helper()
+	ended := s.connect(host, wire.Encode(greeting()))
+	s.as(adminToken).await("/v1/hosts/"+host+"/devices/d", "connected: true")
+	return ended
+}
+
+func (s *system) awaitEnd(ended <-chan error) error {
+	s.t.Helper()
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(patience):
+		s.t.Fatal("the stream is still open")
+		return nil
+	}
+}
+
+func TestABadReportCostsOnlyItsHost(t *testing.T) {
+	s := start(t, mixedFleet)
+	with := func(change func(*wire.Report)) []byte {
+		report := greeting()
+		change(report)
+		return wire.Encode(report)
+	}
+	group := func(status policy.Status, qpns ...uint32) wire.QPGroup {
+		g := wire.QPGroup{Class: rdma.Class{Type: rdma.RC}, State: rdma.RTS, QPNs: qpns}
+		g.Shaper.Status = status
+		return g
+	}
+	for host, message := range map[string][]byte{
+		"not-cbor":     []byte("\xff\x00{}"),
+		"no-hello":     with(func(r *wire.Report) { r.Hello = nil }),
+		"nul-label":    with(func(r *wire.Report) { r.Hello.Labels = rdma.Labels{"a": "\x00"} }),
+		"nul-firmware": with(func(r *wire.Report) { r.Devices[0].Description.Firmware = "\x00" }),
+		"undescribed":  with(func(r *wire.Report) { r.Devices[0].Description = nil }),
+		"many-devices": with(func(r *wire.Report) { r.Devices = make([]wire.DeviceReport, wire.MaxDevicesPerHost+1) }),
+		"counter-name": with(func(r *wire.Report) {
+			r.Devices[0].Sample = &wire.Sample{Counters: rdma.Counters{Device: map[string]uint64{"a\"}\n": 1}}}
+		}),
+		"uneven-traffic": with(func(r *wire.Report) {
+			r.Devices[0].Sample = &wire.Sample{Traffic: wire.Traffic{2}}
+		}),
+		"many-qps":    wire.Encode(greeting(group(policy.Unmanaged, 0, wire.MaxQPsPerDevice+1))),
+		"qp-twice":    wire.Encode(greeting(group(policy.Unmanaged, 2, 2, 3, 1))),
+		"false-claim": wire.Encode(greeting(group(policy.Enforced, 2, 1))),
+	} {
+		if err := s.awaitEnd(s.connect(host, message)); !strings.Contains(err.Error(), "bad report") {
+			t.Errorf("%s: the stream ended with %v", host, err)
+		}
+	}
+	s.await("/v1/fleet", "hosts_connected: 4").has("devices: 4, qps: 10")
+	s.put("a", capTenantA).has("status: {state: enforced, qps.enforced: 4}")
+}
+
+func TestARequestThatIsNoHandshakeGetsAProblem(t *testing.T) {
+	s := start(t, "")
+	s.send("GET /v1/hosts/h/stream", "").fails(400, "WebSocket")
+	// This is what a proxy leaves when it passes Upgrade but not Connection.
+	s.send("GET /v1/hosts/h/stream", "", "Upgrade: websocket", "Sec-WebSocket-Protocol: "+wire.StreamProtocol).fails(400, "proxy")
+}
