@@ -107,6 +107,9 @@ func whyNot(reason policy.Reason, p *policy.Policy, limit *rdma.RateLimit) strin
 	case policy.KernelOwned:
 		return "the kernel owns the QP, and no process can modify it; leave it out with qp_selector"
 	case policy.CapabilitiesUnknown:
+		if limit.QPTypes != nil {
+			return "whether the device can set a burst is unknown, as ibv_devinfo does not say; declare its rate_limit.burst, or drop the burst"
+		}
 		return "what the device can pace is unknown; import the output of ibv_devinfo -v, or declare its rate_limit"
 	case policy.ObserveOnly:
 		return "the device is only observed, as nothing on its host can set a rate; leave it out with device_selector"
