@@ -3,6 +3,7 @@ package rig
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -171,7 +172,7 @@ func (p *Proxy) pump(alive context.Context, from, to *net.TCPConn, count *atomic
 		switch {
 		case err != nil:
 			_ = from.CloseRead() // what the other direction still holds is delivered before the close
-		case c.err == io.EOF:
+		case errors.Is(c.err, io.EOF):
 			_ = to.CloseWrite()
 		case c.err != nil:
 			_ = to.Close()
