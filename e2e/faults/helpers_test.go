@@ -4,6 +4,11 @@ package faults
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"flag"
 	"fmt"
@@ -48,8 +53,8 @@ func TestMain(m *testing.M) {
 }
 
 func runTests(m *testing.M) error {
-	// The tests mostly wait for leases, so the number of cores is no reason to queue them.
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	// The tests mostly wait for leases, so more of them can run than there are cores.
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "qpacer-faults-")
@@ -58,10 +63,34 @@ func runTests(m *testing.M) error {
 	}
 	cluster, err = postgres.Start(context.Background(), dir, postgres.ListenTCP(0), postgres.Setting("fsync", "off"), postgres.Setting("max_connections", "400"))
 	if err == nil {
-		m.Run()
-		err = cluster.Stop()
+		if err = cheapenPassword(); err == nil {
+			m.Run()
+		}
+		err = errors.Join(err, cluster.Stop())
 	}
 	return errors.Join(err, os.RemoveAll(dir))
+}
+
+// cheapenPassword stores the cluster's random password with one round of hashing. Under the race
+// detector, SCRAM's usual 4096 for each connection take more time than all else.
+func cheapenPassword() error {
+	address, err := url.Parse(cluster.URL())
+	if err != nil {
+		return err
+	}
+	password, _ := address.User.Password()
+	salt := []byte(rand.Text())
+	salted, err := pbkdf2.Key(sha256.New, password, salt, 1, sha256.Size)
+	if err != nil {
+		return err
+	}
+	key := func(name string) []byte {
+		mac := hmac.New(sha256.New, salted)
+		mac.Write([]byte(name))
+		return mac.Sum(nil)
+	}
+	stored, encode := sha256.Sum256(key("Client Key")), base64.StdEncoding.EncodeToString
+	return administer(fmt.Sprintf("ALTER ROLE CURRENT_USER PASSWORD 'SCRAM-SHA-256$1:%s$%s:%s'", encode(salt), encode(stored[:]), encode(key("Server Key"))))
 }
 
 func check(t *testing.T, err error) {
@@ -100,7 +129,7 @@ func newDatabase(t *testing.T) database {
 	check(t, err)
 	address.Path = fmt.Sprint("/test_", databases.Add(1))
 	db := database{*address}
-	administer(t, "CREATE DATABASE "+db.name())
+	check(t, administer("CREATE DATABASE "+db.name()))
 	return db
 }
 
@@ -113,17 +142,20 @@ func (db database) through(address string) database {
 
 // replaceWith gives another database this one's name, under whoever is connected.
 func (db database) replaceWith(t *testing.T, other database) {
-	administer(t, "DROP DATABASE "+db.name()+" WITH (FORCE)", "ALTER DATABASE "+other.name()+" RENAME TO "+db.name())
+	check(t, administer("DROP DATABASE "+db.name()+" WITH (FORCE)"))
+	check(t, administer("ALTER DATABASE "+other.name()+" RENAME TO "+db.name()))
 }
 
-func administer(t *testing.T, statements ...string) {
-	conn, err := pgx.Connect(t.Context(), cluster.URL())
-	check(t, err)
-	defer conn.Close(t.Context())
-	for _, statement := range statements {
-		_, err := conn.Exec(t.Context(), statement)
-		check(t, err)
+func administer(statement string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, cluster.URL())
+	if err != nil {
+		return err
 	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, statement)
+	return err
 }
 
 // replica is a server that keeps its address, and an admin's client of it.
