@@ -109,7 +109,7 @@ func (v *visit) measureCap(p *wire.Policy) ([]series, error) {
 		return plot, err
 	}
 	all, err := v.sumUsage(client.Filter{Policy: p.Name})
-	loose := series{"loose", "Sent outside the limit", all.TxKbps - min(all.TxKbps, enforced.TxKbps)}
+	loose := series{"loose", "Outside limit", all.TxKbps - min(all.TxKbps, enforced.TxKbps)}
 	if p.Status.QPs.Enforced == 0 {
 		return []series{loose}, err
 	}

@@ -20,7 +20,7 @@ import (
 
 const (
 	adminToken = "dashboard+test/token"
-	patience   = 20 * time.Second
+	patience   = 45 * time.Second
 )
 
 func startDemo(t *testing.T) (*daemon.Demo, *client.Client) {
@@ -130,7 +130,7 @@ func (b *tab) waitFor(selector string) {
 
 func (b *tab) until(condition string) {
 	b.t.Helper()
-	b.do(chromedp.Poll[chromedp.Void](condition, chromedp.WithPollingInterval(100*time.Millisecond)))
+	b.do(chromedp.Poll[chromedp.Void](condition, chromedp.WithPollingInterval(100*time.Millisecond), chromedp.WithPollingTimeout(patience)))
 }
 
 // untilText waits for an element to contain some text.

@@ -5,7 +5,7 @@ import { patchChildren } from "./patch.js";
 // A page rests twenty times as long as its last refresh took, so a large fleet or a busy server is asked less often.
 const restFactor = 20;
 const shortestRest = 2000;
-const longestRest = 15000;
+const longestRest = 10000;
 
 const main = document.getElementById("main");
 const outage = document.getElementById("outage");

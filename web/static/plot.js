@@ -32,7 +32,6 @@ function create(box) {
     fill: kind === "sent" ? () => colourOf(kind).replace(/rgb\((.*)\)/, "rgba($1, 0.1)") : undefined,
     dash: dashes[kind].map((length) => length * devicePixelRatio),
     width: kind === "sent" ? 2 : 1.5,
-    paths: kind === "limit" ? uPlot.paths.stepped({ align: 1 }) : undefined,
     points: { show: () => samples.length === 1, fill: () => colourOf(kind) },
   });
   const plot = new uPlot({
