@@ -11,8 +11,8 @@ import (
 	"qpacer/internal/testtool/browser"
 )
 
+// It is not parallel, so that Chromium meets its deadline on a busy machine.
 func TestTheDemo(t *testing.T) {
-	t.Parallel()
 	s := &system{t: t, token: adminToken, log: &logBuffer{}}
 	demo, err := daemon.StartDemo(t.Context(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", AdminToken: adminToken, Log: s.log.logger()})
 	s.must(err)
