@@ -96,9 +96,10 @@ type Blob struct {
 // origin changes with a restart of PostgreSQL and with a restore.
 const origin = `concat(extract(epoch FROM pg_postmaster_start_time()), '/', pg_relation_filepath('clock'))`
 
+// Without the LIMIT, tables that have not been analysed look large enough to compile this on every poll.
 const positionQuery = `
 	SELECT concat(id), id IS NOT NULL, revision, version, tick, purged, now()
-	FROM intent CROSS JOIN clock LEFT JOIN incarnation ON origin = ` + origin
+	FROM intent CROSS JOIN clock LEFT JOIN incarnation ON origin = ` + origin + ` LIMIT 1`
 
 // beginIncarnation ends every lease, once, for the first replica that gets here. The stored ones may
 // be from the past, and would vouch for limits that their hosts have since replaced.

@@ -80,8 +80,9 @@ const stalledAfter = 5 * time.Second
 func (s *Store) EvictStalled(ctx context.Context) error {
 	// The other pool may be all waiting for that lock.
 	_, err := read(ctx, s, "evict stalled sessions", pgx.RowTo[bool], `
-		SELECT pg_terminate_backend(pid) FROM pg_stat_activity, intent, clock
-		WHERE backend_xid IN (intent.xmax, clock.xmax) AND state = 'active' AND wait_event_type = 'Client' AND query_start < now() - $1::interval`,
+		SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE backend_xid IN ((SELECT xmax FROM intent), (SELECT xmax FROM clock))
+			AND state = 'active' AND wait_event_type = 'Client' AND query_start < now() - $1::interval`,
 		stalledAfter)
 	return err
 }
