@@ -4,11 +4,6 @@ package faults
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/pbkdf2"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"flag"
 	"fmt"
@@ -63,34 +58,10 @@ func runTests(m *testing.M) error {
 	}
 	cluster, err = postgres.Start(context.Background(), dir, postgres.ListenTCP(0), postgres.Setting("fsync", "off"), postgres.Setting("max_connections", "400"))
 	if err == nil {
-		if err = cheapenPassword(); err == nil {
-			m.Run()
-		}
-		err = errors.Join(err, cluster.Stop())
+		m.Run()
+		err = cluster.Stop()
 	}
 	return errors.Join(err, os.RemoveAll(dir))
-}
-
-// cheapenPassword stores the cluster's random password with one round of hashing. Under the race
-// detector, SCRAM's usual 4096 for each connection take more time than all else.
-func cheapenPassword() error {
-	address, err := url.Parse(cluster.URL())
-	if err != nil {
-		return err
-	}
-	password, _ := address.User.Password()
-	salt := []byte(rand.Text())
-	salted, err := pbkdf2.Key(sha256.New, password, salt, 1, sha256.Size)
-	if err != nil {
-		return err
-	}
-	key := func(name string) []byte {
-		mac := hmac.New(sha256.New, salted)
-		mac.Write([]byte(name))
-		return mac.Sum(nil)
-	}
-	stored, encode := sha256.Sum256(key("Client Key")), base64.StdEncoding.EncodeToString
-	return administer(fmt.Sprintf("ALTER ROLE CURRENT_USER PASSWORD 'SCRAM-SHA-256$1:%s$%s:%s'", encode(salt), encode(stored[:]), encode(key("Server Key"))))
 }
 
 func check(t *testing.T, err error) {
