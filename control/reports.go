@@ -111,7 +111,8 @@ func (r *reportReader) readDevice(news *wire.DeviceReport, o *store.Observation,
 		o.Traffic = append(o.Traffic, store.Blob{DeviceKey: key, Data: sample.Traffic})
 	}
 	if d.changed {
-		o.Devices, d.changed = append(o.Devices, d.Device), false
+		d.ObservedAt, d.changed = now, false
+		o.Devices = append(o.Devices, d.Device)
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ type session struct {
 	end    context.CancelCauseFunc
 }
 
-// Serve runs a host's stream, and returns why it ended.
+// Serve runs a host's stream, and returns why it ended. The caller must then close the link.
 func (s *Service) Serve(ctx context.Context, caller Caller, host string, link Link) error {
 	ctx, stop := s.WhileAvailable(ctx)
 	defer stop()
@@ -69,6 +69,7 @@ func (s *Service) serve(ctx context.Context, ss *session) error {
 	if report.Hello == nil || report.Held == nil {
 		return fmt.Errorf("%w: the first has no hello", ErrBadReport)
 	}
+	later := newInbox(ss.link)
 	err = s.recorder.record(ctx, &store.Observation{Lease: ss.Lease, Hello: report.Hello})
 	if !errors.Is(err, errFenced) {
 		defer s.release(ctx, ss)
@@ -95,23 +96,12 @@ func (s *Service) serve(ctx context.Context, ss *session) error {
 	told := &pusher{digest: report.Digest}
 	pushing.Go(func() { ss.end(s.push(ctx, ss, told)) })
 	for err == nil {
-		if report, err = receive(ctx, ss.link); err == nil {
+		if report, err = later.take(ctx); err == nil {
 			err = s.record(ctx, reader, report)
 		}
 	}
 	ss.end(err)
 	return err
-}
-
-func receive(ctx context.Context, link Link) (*wire.Report, error) {
-	report, err := link.Receive(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := report.Check(); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBadReport, err)
-	}
-	return report, nil
 }
 
 func (s *Service) record(ctx context.Context, reader *reportReader, report *wire.Report) error {

@@ -105,7 +105,7 @@ func fieldsOf(capabilities rdma.Capabilities) (fields map[string]json.RawMessage
 }
 
 func (d *watchedDevice) vanish(now time.Time) {
-	d.Findings, d.Missing, d.described = nil, true, false
+	d.Findings, d.Missing, d.described, d.ObservedAt = nil, true, false, now
 	d.note(wire.DeviceMissing, now, "the host's agent no longer finds this device. Delete it if it was removed on purpose.")
 }
 

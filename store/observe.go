@@ -178,12 +178,13 @@ func queueDevices(batch *pgx.Batch, o *Observation) {
 	if devices := o.Devices; len(devices) > 0 {
 		batch.Queue(`
 			INSERT INTO devices (host, name, source, description, missing, findings, observed_at, tick)
-			SELECT d.*, now(), tick FROM unnest($1::text[], $2::text[], $3::text[], $4::jsonb[], $5::boolean[], $6::jsonb[]) d, clock
+			SELECT d.*, tick FROM unnest($1::text[], $2::text[], $3::text[], $4::jsonb[], $5::boolean[], $6::jsonb[], $7::timestamptz[]) d, clock
 			ON CONFLICT (host, name) DO UPDATE SET source = excluded.source, description = excluded.description,
-				missing = excluded.missing, findings = excluded.findings, observed_at = now(), tick = excluded.tick`,
+				missing = excluded.missing, findings = excluded.findings, observed_at = excluded.observed_at, tick = excluded.tick`,
 			column(devices, func(d Device) string { return d.Host }), column(devices, func(d Device) string { return d.Name }),
 			column(devices, func(d Device) string { return string(d.Source) }), column(devices, func(d Device) []byte { return jsonOf(d.Description) }),
-			column(devices, func(d Device) bool { return d.Missing }), column(devices, func(d Device) []byte { return jsonOf(d.Findings) }))
+			column(devices, func(d Device) bool { return d.Missing }), column(devices, func(d Device) []byte { return jsonOf(d.Findings) }),
+			column(devices, func(d Device) time.Time { return d.ObservedAt }))
 	}
 	queueBlobs(batch, o.QPs, `
 		INSERT INTO device_qps SELECT b.*, tick FROM unnest($1::text[], $2::text[], $3::bytea[]) b, clock

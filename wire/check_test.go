@@ -120,3 +120,19 @@ func FuzzReport(f *testing.F) {
 		}
 	})
 }
+
+func TestMergeKeepsTheLatestOfEachPart(t *testing.T) {
+	described, sampled, held := &rdma.Device{Name: "a"}, &Sample{ResetAt: 1}, &[]string{"p"}
+	got := Report{Digest: "1", Held: held, Budgets: []BudgetUse{{}}, Gone: []string{"back"}, Devices: []DeviceReport{
+		{Name: "a", Description: described, QPs: []byte("old")}, {Name: "leaves", QPs: []byte("x")},
+	}}
+	err := got.Merge(&Report{Digest: "2", Gone: []string{"leaves"}, Devices: []DeviceReport{
+		{Name: "a", QPs: []byte("new"), Sample: sampled}, {Name: "back", QPs: []byte("y")},
+	}})
+	want := Report{Digest: "2", Held: held, Gone: []string{"leaves"}, Devices: []DeviceReport{
+		{Name: "a", Description: described, QPs: []byte("new"), Sample: sampled}, {Name: "back", QPs: []byte("y")},
+	}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+}

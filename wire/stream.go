@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"cmp"
+	"errors"
+	"slices"
 	"time"
 
 	"qpacer/policy"
@@ -71,6 +74,34 @@ type Report struct {
 	Devices []DeviceReport `cbor:"5,keyasint,omitempty"`
 	// Gone names devices that the host no longer has.
 	Gone []string `cbor:"6,keyasint,omitempty"`
+}
+
+// Merge folds a later report in, so that storing the result is as good as storing both.
+func (r *Report) Merge(later *Report) error {
+	r.Digest, r.Budgets, r.Held = later.Digest, later.Budgets, cmp.Or(later.Held, r.Held)
+	r.Devices = slices.DeleteFunc(r.Devices, func(d DeviceReport) bool { return slices.Contains(later.Gone, d.Name) })
+	for _, news := range later.Devices {
+		r.Gone = slices.DeleteFunc(r.Gone, func(name string) bool { return name == news.Name })
+		i := slices.IndexFunc(r.Devices, func(d DeviceReport) bool { return d.Name == news.Name })
+		if i < 0 {
+			r.Devices = append(r.Devices, news)
+			continue
+		}
+		d := &r.Devices[i]
+		d.Description, d.Sample = cmp.Or(news.Description, d.Description), cmp.Or(news.Sample, d.Sample)
+		if news.QPs != nil {
+			d.QPs = news.QPs
+		}
+	}
+	r.Gone = append(r.Gone, later.Gone...)
+	size := 0
+	for _, d := range r.Devices {
+		size += len(d.QPs)
+	}
+	if size > MaxMessageBytes || len(r.Devices)+len(r.Gone) > 2*MaxDevicesPerHost {
+		return errors.New("the host's devices and QPs are more than one message may hold")
+	}
+	return nil
 }
 
 // Hello introduces an agent.

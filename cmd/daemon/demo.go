@@ -82,8 +82,15 @@ func StartDemo(ctx context.Context, config DemoConfig) (_ *Demo, err error) {
 		return nil, err
 	}
 	d.started.push(d.Simulator.Stop)
+	measured := time.After(demoReportInterval * 11 / 10)
 	if err := d.seed(ctx, fleet); err != nil {
 		return nil, fmt.Errorf("start the demo's fleet: %w", err)
+	}
+	// Each host measures its traffic within an interval, so the first look at the demo shows some.
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-measured:
 	}
 	close(warmedUp)
 	d.started.run(d.shiftLoad)

@@ -84,8 +84,12 @@ func Describe(outcome policy.Outcome, p *policy.Policy, device rdma.Device, tens
 		return string(tense) + "exempt from other limits"
 	}
 	how := "limited to " + p.Rate + " each"
-	if p.IsBudget() {
-		how = fmt.Sprintf("limited to a share of %s per %s", p.Rate, p.Scope)
+	switch p.Scope {
+	case policy.ScopeDevice:
+		how = "limited to a share of " + p.Rate + " on each device"
+	case policy.ScopeFleet:
+		how = "limited to a share of " + p.Rate + " across the fleet"
+	case policy.ScopeQP:
 	}
 	if tense == CouldBe {
 		how += ", for " + rdma.Join(p.Prospect(&policy.Target{Device: device}).Types) + " QPs"
