@@ -10,21 +10,17 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"qpacer/internal/strictyaml"
 	"qpacer/policy"
 	"qpacer/wire"
 )
 
-const (
-	// MaxBytes bounds one file.
-	MaxBytes = 16 << 20
-	// maxKeys bounds the keys that are read, with "<<" spelt out, so that a small file cannot grow huge.
-	maxKeys = 64 * wire.MaxPolicies
-	// maxMergeDepth also stops an anchor that merges itself.
-	maxMergeDepth = 16
-)
+// MaxBytes bounds one file.
+const MaxBytes = 16 << 20
+
+// format has room for 64 keys and their values in each policy.
+var format = strictyaml.Format{MaxNodes: 2 * 64 * wire.MaxPolicies, Signed: true}
 
 // Set is the policies of some files. The zero Set is empty.
 type Set struct {
@@ -47,18 +43,14 @@ func (s *Set) read(file string, data []byte) error {
 	if len(data) > MaxBytes {
 		return fmt.Errorf("it is over %d MiB: split it", MaxBytes>>20)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return err
-	}
-	nodes, err := documents(text)
+	nodes, err := format.Documents(data)
 	if err != nil {
 		return err
 	}
 	if s.places == nil {
 		s.places = map[string]string{}
 	}
-	r, had := &reader{Set: s, file: file, bangs: loneBangs(text)}, len(s.Policies)
+	r, had := &reader{Set: s, file: file}, len(s.Policies)
 	for _, node := range nodes {
 		if err := r.document(node); err != nil {
 			return err
@@ -73,104 +65,92 @@ func (s *Set) read(file string, data []byte) error {
 // reader reads one file.
 type reader struct {
 	*Set
-	file  string
-	bangs map[position]bool
-	keys  int
-}
-
-type entry struct {
-	key   string
-	line  int
-	value *yaml.Node
-}
-
-func (e entry) errorf(format string, args ...any) error {
-	return fmt.Errorf("line %d: %s: %w", e.line, e.key, fmt.Errorf(format, args...))
+	file string
 }
 
 func (r *reader) document(node *yaml.Node) error {
-	switch node = resolve(node); {
-	case isNull(node):
-		return nil
-	case node.Kind == yaml.SequenceNode:
-		return r.list(node, "")
+	if node.Kind == yaml.SequenceNode {
+		return r.list(node.Content, "")
 	}
-	entries, err := r.entries(node, 0)
+	entries, err := strictyaml.Named("a policy", node).Entries()
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(entries, func(e entry) bool { return e.key == "items" || e.key == "policies" }) {
+	if slices.ContainsFunc(entries, func(e strictyaml.Entry) bool { return e.Key == "items" || e.Key == "policies" }) {
 		return r.envelope(entries)
 	}
-	return r.policy(node, "")
+	return r.policy(strictyaml.Named("a policy", node), "")
 }
 
 // envelope reads a page of the API's list, or the request or answer of an apply.
-func (r *reader) envelope(entries []entry) error {
-	var list *yaml.Node
-	var shared wire.Policy
+func (r *reader) envelope(entries []strictyaml.Entry) (err error) {
+	var list []*yaml.Node
+	var owner string
+	var listed bool
 	for _, e := range entries {
-		switch e.key {
+		switch e.Key {
 		case "items", "policies":
-			if list != nil {
-				return e.errorf("give only one of items and policies")
-			} else if list = e.value; list.Kind != yaml.SequenceNode {
-				return e.errorf("%w", mistake(list, "a list of policies"))
+			if listed {
+				return e.Errorf("give only one of items and policies")
 			}
+			listed = true
+			list, err = e.Items()
 		case "owner":
-			if err := r.set(&shared, e.key, e.value); err != nil {
-				return e.errorf("%w", err)
-			}
+			err = format.Decode(e, &owner)
 		case "prune":
-			if e.value.Value != "false" {
-				return e.errorf("a file cannot ask for it: remove the key, and pass --prune --owner NAME")
+			if e.Value.Value != "false" {
+				return e.Errorf("a file cannot ask for it: remove the key, and pass --prune --owner NAME")
 			}
 		case "next":
-			return e.errorf(`this is only one page of the policies: write them all with "qpacer get policies -o yaml"`)
+			return e.Errorf(`this is only one page of the policies: write them all with "qpacer get policies -o yaml"`)
 		case "deleted", "plan":
 		default:
-			return fmt.Errorf("line %d: unknown key %.80q: only owner may stand beside a list of policies", e.line, e.key)
+			return fmt.Errorf("line %d: unknown key %.80q: only owner may stand beside a list of policies", e.Line, e.Key)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return r.list(list, shared.Owner)
+	return r.list(list, owner)
 }
 
-func (r *reader) list(node *yaml.Node, owner string) error {
-	for _, item := range node.Content {
-		if err := r.policy(resolve(item), owner); err != nil {
+func (r *reader) list(items []*yaml.Node, owner string) error {
+	for _, item := range items {
+		if err := r.policy(strictyaml.Named("a policy", item), owner); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *reader) policy(node *yaml.Node, owner string) error {
-	entries, err := r.entries(node, 0)
+func (r *reader) policy(item strictyaml.Entry, owner string) error {
+	entries, err := item.Entries()
 	if err != nil {
 		return err
 	}
 	var p wire.Policy
+	if err := format.Decode(item, &p); err != nil {
+		return err
+	}
 	for _, e := range entries {
-		if _, known := fields[e.key]; !known {
-			return fmt.Errorf("line %d: unknown key %.80q: a policy's keys are %s", e.line, e.key, strings.Join(writable, ", "))
-		}
-		if err := r.set(&p, e.key, e.value); err != nil {
-			return e.errorf("%w", err)
+		if strictyaml.IsNull(e.Value) && strings.HasSuffix(e.Key, "_selector") {
+			// More often a template's unset variable than a wish to select everything.
+			return e.Errorf(`it has no value: give a selector, or "" to select all`)
 		}
 	}
 	if p.Owner == "" {
 		p.Owner = owner
 	}
 	if err := r.check(p, owner); err != nil {
-		line := node.Line
+		line := item.Line
 		for _, e := range entries {
-			if strings.HasPrefix(err.Error(), e.key+":") || strings.HasPrefix(err.Error(), e.key+",") {
-				line = e.line
+			if strings.HasPrefix(err.Error(), e.Key+":") || strings.HasPrefix(err.Error(), e.Key+",") {
+				line = e.Line
 			}
 		}
 		return fmt.Errorf("line %d: %w", line, err)
 	}
-	r.Policies, r.places[p.Name] = append(r.Policies, p), fmt.Sprintf("%s, line %d", r.file, node.Line)
+	r.Policies, r.places[p.Name] = append(r.Policies, p), fmt.Sprintf("%s, line %d", r.file, item.Line)
 	return nil
 }
 
@@ -191,49 +171,4 @@ func (r *reader) check(p wire.Policy, owner string) error {
 	}
 	_, err := policy.Compile(p.Spec, 0)
 	return err
-}
-
-// entries lists a mapping's keys, and after them those that "<<" adds.
-func (r *reader) entries(node *yaml.Node, depth int) (entries []entry, err error) {
-	if node.Kind != yaml.MappingNode {
-		return nil, fmt.Errorf("line %d: %w", node.Line, mistake(node, `a policy's keys and values, each as "key: value"`))
-	}
-	if r.keys += 1 + len(node.Content)/2; r.keys > maxKeys || depth > maxMergeDepth {
-		return nil, fmt.Errorf("line %d: with its aliases spelt out, the file has over %d keys or merges over %d deep: spell the policies out", node.Line, maxKeys, maxMergeDepth)
-	}
-	var merged []*yaml.Node
-	seen := map[string]bool{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := resolve(pair[0]), resolve(pair[1])
-		switch {
-		case seen[key.Value]:
-			return nil, fmt.Errorf(`line %d: the key %.80q is given twice: keep one, or put "---" between two policies`, pair[0].Line, key.Value)
-		case key.ShortTag() != "!!merge":
-			entries = append(entries, entry{key.Value, pair[0].Line, value})
-		case value.Kind == yaml.SequenceNode:
-			merged = value.Content
-		default:
-			merged = []*yaml.Node{value}
-		}
-		seen[key.Value] = true
-	}
-	for _, other := range merged {
-		inherited, err := r.entries(resolve(other), depth+1)
-		if err != nil {
-			return nil, err
-		}
-		for _, e := range inherited {
-			if !seen[e.key] {
-				entries, seen[e.key] = append(entries, e), true
-			}
-		}
-	}
-	return entries, nil
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -123,10 +124,10 @@ func (d Device) card() (*devicesim.Card, error) {
 	}
 	card.Device = rdma.Device{
 		Name: d.Name, Driver: card.Driver, Labels: d.Labels,
-		Firmware: d.Firmware, VendorID: d.VendorID, VendorPartID: d.VendorPartID,
+		Firmware: trimmed(d.Firmware), VendorID: d.VendorID, VendorPartID: d.VendorPartID,
 		Capabilities: rdma.Capabilities{
 			MaxQP: d.MaxQP, MaxQPWR: d.MaxQPWR, MaxPD: d.MaxPD, MaxCQ: d.MaxCQ, MaxAH: d.MaxAH, MaxMR: d.MaxMR,
-			MaxMRSize: d.MaxMRSize, LinkKbps: d.LinkKbps, LinkLayer: d.LinkLayer, IntegrityOffload: d.IntegrityOffload,
+			MaxMRSize: d.MaxMRSize, LinkKbps: d.LinkKbps, LinkLayer: trimmed(d.LinkLayer), IntegrityOffload: d.IntegrityOffload,
 		},
 	}.Over(card.Device)
 	card.Representors = d.Representors
@@ -140,6 +141,8 @@ func (d Device) card() (*devicesim.Card, error) {
 	}
 	return &card, card.Check()
 }
+
+func trimmed(text rdma.Text) rdma.Text { return rdma.Text(strings.Trim(string(text), " ")) }
 
 func (r *RateLimit) applyTo(pacing *rdma.RateLimit) (err error) {
 	override(&pacing.Supported, r.Supported)

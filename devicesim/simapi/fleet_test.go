@@ -55,6 +55,28 @@ func TestFleetFileBuildsWhatItSays(t *testing.T) {
 	}
 }
 
+func TestSpacesAroundADevicesTextAreDropped(t *testing.T) {
+	b := newBench(t, parse(t, `hosts: [{name: a, devices: [{name: d, model: efa, link_layer: " Ethernet ", firmware: " 1.2 b "}]}]`))
+	if d := call[wire.List[simapi.DeviceView]](b, "GET /sim/v1/devices", "").Items[0]; d.Capabilities.LinkLayer != "Ethernet" || d.Firmware != "1.2 b" {
+		t.Errorf("link_layer is %q and firmware %q", d.Capabilities.LinkLayer, d.Firmware)
+	}
+}
+
+func BenchmarkParseLargeFleet(b *testing.B) {
+	qps := strings.Repeat("    - {type: RC, labels: {tenant: train}, traffic: {op: write, rate: 10Gbps}}\n", 1000)
+	var file []byte
+	for i := range 200 {
+		file = fmt.Appendf(file, "- name: h%d\n  devices:\n  - name: d\n    model: bnxt-p7\n    qps:\n%s", i, qps)
+	}
+	file = append([]byte("hosts:\n"), file...)
+	b.SetBytes(int64(len(file)))
+	for b.Loop() {
+		if _, err := simapi.ParseFleet(file); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 func TestFleetFileReadsAlikeHoweverItIsSaved(t *testing.T) {
 	want := parse(t, smallFleet)
 	written, err := want.YAML()
@@ -63,6 +85,7 @@ func TestFleetFileReadsAlikeHoweverItIsSaved(t *testing.T) {
 	}
 	for name, file := range map[string]string{
 		"JSON":             smallFleetJSON,
+		"escaped JSON":     "\t" + strings.Replace(smallFleetJSON, "r1", `\u0072\u0031`, 1),
 		"CRLF and a BOM":   "\uFEFF" + strings.ReplaceAll(smallFleet, "\n", "\r\n"),
 		"empty documents":  "---\n# nothing\n---\n" + smallFleet + "---\n",
 		"written by YAML":  string(written),
@@ -91,8 +114,10 @@ func TestBadFleetFilesNameTheLineAndTheFix(t *testing.T) {
 		{edit("count: 2", "count: 2\n    count: 3"), `line 4: the key "count" is given twice`},
 		{edit("count: 2", "count: 1.5"), `line 3: count: give a whole number.*not "1.5"`},
 		{edit("count: 2", "count: 010"), "line 3: count: .*leading zero"},
+		{edit("representors: 2", "representors: -1"), "line 12: representors: .*no sign"},
+		{edit("rack: r1", "rack: ! r1"), "line 4: labels: YAML takes a leading !"},
 		{edit("count: 2", "count: 0"), `line 3: hosts\[0\].count: use 1 to 20000`},
-		{edit("512", "4294967296"), `line 8: max_qp_wr: give a whole number below 2\^32`},
+		{edit("512", "4294967296"), `line 8: max_qp_wr: give a whole number from 0 to 4294967295`},
 		{edit("name: gpu", "name: "+strings.Repeat("g", 62)), `line 2: hosts\[0\].name: with its number`},
 		{edit("rack: r1", "host: r1"), `line 4: hosts\[0\].labels: the key "host" is reserved`},
 		{edit("rack: r1", "rack: [r1]"), "line 4: labels: give one word"},
