@@ -59,7 +59,8 @@ func newApply() *cobra.Command {
 and wait for the hosts to confirm. A file holds one policy, a list, or several YAML documents, in
 YAML or JSON. A folder stands for the .yaml, .yml and .json files in it and below it.
 
-Exit 3 means refused, or stored but degraded or not yet confirmed.`,
+Exit 3 means refused, or stored but degraded or not yet confirmed. An unchanged policy whose only
+fault is rejected QPs that its allow_partial accepts gets a warning instead.`,
 		Example: `  qpacer apply -f train.yaml --dry-run
   qpacer apply -f policies/ --prune --owner git
   qpacer get policies -o yaml | qpacer apply -f -`,

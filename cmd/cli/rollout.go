@@ -43,7 +43,7 @@ func newRollout(cmd *cobra.Command) *rollout {
 	return r
 }
 
-// carryOut makes the write, and fails unless the limits hold.
+// carryOut makes the write, and fails unless the limits hold as far as their authors asked.
 func (r *rollout) carryOut(write policyWrite) error {
 	answer, err := r.store(write)
 	if answer.Plan != nil {
@@ -54,7 +54,10 @@ func (r *rollout) carryOut(write policyWrite) error {
 	}
 	var unconfirmed []string
 	for _, p := range answer.Policies {
-		if state := p.Status.State; state == policy.StateConverging || state == policy.StateDegraded {
+		switch state := p.Status.State; {
+		case r.degradedAsAllowed(p):
+			r.stderr.Printf("Warning: policy %s is unchanged and still degraded, which its allow_partial accepts: %s.\n", p.Name, verdict(p.Status))
+		case state == policy.StateConverging || state == policy.StateDegraded:
 			unconfirmed = append(unconfirmed, fmt.Sprintf("%s is %s", p.Name, state))
 		}
 	}
@@ -62,6 +65,21 @@ func (r *rollout) carryOut(write policyWrite) error {
 		return &exit{exitNotEnforced, fmt.Errorf(`stored, but not enforced: %s. "qpacer get policy NAME" follows it`, strings.Join(unconfirmed, ", "))}
 	}
 	return nil
+}
+
+// degradedAsAllowed reports whether the write left a policy unchanged that is degraded only by the
+// rejected QPs that its allow_partial accepts.
+func (r *rollout) degradedAsAllowed(p wire.Policy) bool {
+	before, status := r.before[p.Name], p.Status
+	if before == nil || before.Revision != p.Revision || !p.AllowPartial || status.QPs.Rejected == 0 || !allReported(status) {
+		return false
+	}
+	if status.QPs.Pending == 0 {
+		return true
+	}
+	// Only the groups tell a QP that waits on a device's error from one that waits to be connected.
+	groups, err := r.api.Groups(r.ctx, p.Name)
+	return err == nil && !slices.ContainsFunc(groups, func(g wire.Group) bool { return g.Reason == policy.DeviceError })
 }
 
 // store returns the server's last answer, which has a plan also where the write is refused.
