@@ -60,7 +60,7 @@ and wait for the hosts to confirm. A file holds one policy, a list, or several Y
 YAML or JSON. A folder stands for the .yaml, .yml and .json files in it and below it.
 
 Exit 3 means refused, or stored but degraded or not yet confirmed. An unchanged policy whose only
-fault is rejected QPs that its allow_partial accepts gets a warning instead.`,
+fault is a rate out of range, which its allow_partial accepts, gets a warning instead.`,
 		Example: `  qpacer apply -f train.yaml --dry-run
   qpacer apply -f policies/ --prune --owner git
   qpacer get policies -o yaml | qpacer apply -f -`,

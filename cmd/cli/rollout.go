@@ -67,19 +67,17 @@ func (r *rollout) carryOut(write policyWrite) error {
 	return nil
 }
 
-// degradedAsAllowed reports whether the write left a policy unchanged that is degraded only by the
-// rejected QPs that its allow_partial accepts.
+// degradedAsAllowed reports whether the write left a policy unchanged that is degraded only by a
+// rate out of some devices' range, which its author saw in the plan and accepted with allow_partial.
 func (r *rollout) degradedAsAllowed(p wire.Policy) bool {
 	before, status := r.before[p.Name], p.Status
 	if before == nil || before.Revision != p.Revision || !p.AllowPartial || status.QPs.Rejected == 0 || !allReported(status) {
 		return false
 	}
-	if status.QPs.Pending == 0 {
-		return true
-	}
-	// Only the groups tell a QP that waits on a device's error from one that waits to be connected.
 	groups, err := r.api.Groups(r.ctx, p.Name)
-	return err == nil && !slices.ContainsFunc(groups, func(g wire.Group) bool { return g.Reason == policy.DeviceError })
+	return err == nil && !slices.ContainsFunc(groups, func(g wire.Group) bool {
+		return g.Reason == policy.DeviceError || g.Status == policy.Rejected && g.Reason != policy.BelowMin && g.Reason != policy.AboveMax
+	})
 }
 
 // store returns the server's last answer, which has a plan also where the write is refused.
