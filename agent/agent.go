@@ -105,13 +105,13 @@ func (a *Agent) discover(found []Device) (changed bool) {
 	for _, hardware := range found {
 		description := hardware.Describe()
 		d := a.device(description.Name)
-		if d == nil || description.Replaces(d.description) || a.config.Source == rdma.Observed {
+		if d == nil || description.Replaces(*d.description) || a.config.Source == rdma.Observed {
 			d, changed = newDevice(hardware, description), true
 			if a.config.Source == rdma.Simulated {
 				d.resetAt = time.Now().UnixNano() // it has just been powered on, unless a checkpoint says otherwise
 			}
-		} else if !reflect.DeepEqual(description, d.description) {
-			d.description, changed = description, true
+		} else if !reflect.DeepEqual(&description, d.description) {
+			d.description, changed = &description, true
 		}
 		devices = append(devices, d)
 	}

@@ -100,7 +100,7 @@ func (a *Agent) receive(push *wire.Push) error {
 func (a *Agent) resolve() {
 	resolver := policy.NewResolver(a.intent.live(time.Now()))
 	for _, d := range a.devices {
-		target := a.intent.overrides.Target(a.config.Host, a.config.Labels, a.config.Source, d.description)
+		target := a.intent.overrides.Target(a.config.Host, a.config.Labels, a.config.Source, *d.description)
 		d.resolveWith(resolver.For(&target))
 	}
 	if !a.intent.expiry.IsZero() {

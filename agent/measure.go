@@ -93,7 +93,7 @@ func (d *device) measure(interval time.Duration) {
 		}
 		q.meter = meter{tx: count.Tx, rx: count.Rx, started: true, peak: q.inForce().RateKbps}
 	})
-	d.sample = &wire.Sample{Traffic: traffic, Counters: d.hardware.Counters(), ResetAt: d.resetAt}
+	d.sample = &wire.Sample{Traffic: traffic, Counters: wire.Encode(d.hardware.Counters()), ResetAt: d.resetAt}
 }
 
 // police checks what a QP sent, in at most so long, against the limit that its device confirmed.

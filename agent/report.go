@@ -20,7 +20,7 @@ type reporter struct {
 
 type toldDevice struct {
 	device      *device
-	description rdma.Device
+	description *rdma.Device
 	revision    uint64
 	tableHash   uint64
 }
@@ -70,21 +70,22 @@ func (r *reporter) news(d *device) wire.DeviceReport {
 	if told.device == d && told.revision == d.revision {
 		return news
 	}
-	if !reflect.DeepEqual(&told.description, &d.description) {
-		told.description, news.Description = d.description, new(d.description)
+	if told.description != d.description && !reflect.DeepEqual(told.description, d.description) {
+		news.Description = d.description
 	}
 	table := wire.Encode(d.qpTable())
 	if hash := maphash.Bytes(hashSeed, table); told.device == nil || hash != told.tableHash {
 		told.tableHash, news.QPs = hash, table
 	}
-	told.device, told.revision = d, d.revision
+	told.device, told.description, told.revision = d, d.description, d.revision
 	return news
 }
 
 // qpTable folds the device's QPs into groups.
 func (d *device) qpTable() *wire.QPTable {
-	table := &wire.QPTable{}
-	groups := map[condition]int{}
+	table := &wire.QPTable{Groups: make([]wire.QPGroup, 0, d.groups)}
+	groups := make(map[condition]int, d.groups)
+	defer func() { d.groups = len(groups) }()
 	var last *qp
 	var at int
 	for _, q := range d.qps {

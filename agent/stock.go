@@ -15,8 +15,9 @@ import (
 
 // device is what the agent knows of one device and its QPs.
 type device struct {
-	hardware    Device
-	description rdma.Device
+	hardware Device
+	// description is replaced, and never changed.
+	description *rdma.Device
 	traits      policy.Traits
 	resolver    *policy.DeviceResolver
 	qps         []*qp // by QPN
@@ -35,6 +36,8 @@ type device struct {
 
 	// revision changes with anything that a QPTable shows.
 	revision uint64
+	// groups is how many the last QPTable had.
+	groups int
 	// sample is the latest that no server has been sent.
 	sample  *wire.Sample
 	read    reading
@@ -45,7 +48,7 @@ type device struct {
 
 func newDevice(hardware Device, description rdma.Device) *device {
 	d := &device{
-		hardware: hardware, description: description, traits: policy.TraitsOf(description.Driver), revision: 1,
+		hardware: hardware, description: &description, traits: policy.TraitsOf(description.Driver), revision: 1,
 		retries: backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: 3 * time.Second},
 	}
 	if d.traits.RateTable {

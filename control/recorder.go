@@ -10,7 +10,7 @@ import (
 
 const (
 	maxBatchHosts = 250
-	maxBatchBytes = 16 << 20
+	maxBatchBytes = 2 << 20
 	// batchPause lets reports gather between transactions, while no request waits for one.
 	batchPause = 25 * time.Millisecond
 )

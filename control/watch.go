@@ -67,12 +67,15 @@ func (d *watchedDevice) describe(description rdma.Device, source rdma.Source, no
 	if description.Replaces(old) {
 		d.ledger = nil
 	}
-	if change := capabilityChange(old, description); change != "" && d.Source != "" {
-		d.note(wire.CapabilitiesChanged, now, "")
-		d.note(wire.CapabilitiesChanged, now, change+". Check the policies that select it.")
+	differs := !sameJSON(old, description)
+	if differs && d.Source != "" {
+		if change := capabilityChange(old, description); change != "" {
+			d.note(wire.CapabilitiesChanged, now, "") // so that it dates from this change
+			d.note(wire.CapabilitiesChanged, now, change+". Check the policies that select it.")
+		}
 	}
 	d.note(wire.DeviceMissing, now, "")
-	d.changed = d.changed || d.Missing || d.Source != source || !sameJSON(old, description)
+	d.changed = d.changed || d.Missing || d.Source != source || differs
 	d.Description, d.Source, d.Missing, d.described = description, source, false, true
 }
 
@@ -141,15 +144,22 @@ func (d *watchedDevice) inspect(table *wire.QPTable, now time.Time) {
 
 // count adds a sample to the ledger, and checks the counters against what the QPs sent.
 func (d *watchedDevice) count(sample *wire.Sample, now time.Time) error {
+	counters, err := wire.Decode[rdma.Counters](sample.Counters)
+	if err == nil {
+		err = wire.CheckCounters(*counters)
+	}
+	if err != nil {
+		return err
+	}
 	ledger, err := decodeLedger(d.ledger)
 	if err != nil {
 		return err
 	}
-	ledger.Record(d.Description.Driver, sample.Counters, sample.ResetAt)
+	ledger.Record(d.Description.Driver, *counters, sample.ResetAt)
 	if d.ledger = wire.Encode(ledger); len(d.ledger) > maxLedgerBytes {
 		return errors.New("it has had too many counters")
 	}
-	d.watchTransmitCounter(sample.Counters, sample.Traffic.Sending(), now)
+	d.watchTransmitCounter(*counters, sample.Traffic.Sending(), now)
 	return nil
 }
 

@@ -91,7 +91,7 @@ func TestABadReportCostsOnlyItsHost(t *testing.T) {
 		"undescribed":  with(func(r *wire.Report) { r.Devices[0].Description = nil }),
 		"many-devices": with(func(r *wire.Report) { r.Devices = make([]wire.DeviceReport, wire.MaxDevicesPerHost+1) }),
 		"counter-name": with(func(r *wire.Report) {
-			r.Devices[0].Sample = &wire.Sample{Counters: rdma.Counters{Device: map[string]uint64{"a\"}\n": 1}}}
+			r.Devices[0].Sample = &wire.Sample{Counters: wire.Encode(rdma.Counters{Device: map[string]uint64{"a\"}\n": 1}})}
 		}),
 		"uneven-traffic": with(func(r *wire.Report) {
 			r.Devices[0].Sample = &wire.Sample{Traffic: wire.Traffic{2}}

@@ -135,7 +135,7 @@ func queueClaims(batch *pgx.Batch, claims []*Observation, note func(pgx.Rows) er
 	hosts, agents := column(claims, hostOf), column(claims, func(o *Observation) string { return o.Hello.Agent })
 	batch.Queue(`
 		INSERT INTO hosts AS h (name, connection, agent, attempt, own_labels, last_seen, tick)
-		SELECT claim.*, now(), tick FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::jsonb[]) claim, clock
+		SELECT claim.*, now(), (SELECT tick FROM clock) FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::jsonb[]) claim
 		ON CONFLICT (name) DO UPDATE SET
 			connection = excluded.connection, agent = excluded.agent, attempt = excluded.attempt, own_labels = excluded.own_labels,
 			last_seen = now(), digest = NULL, tick = excluded.tick,
@@ -178,7 +178,8 @@ func queueDevices(batch *pgx.Batch, o *Observation) {
 	if devices := o.Devices; len(devices) > 0 {
 		batch.Queue(`
 			INSERT INTO devices (host, name, source, description, missing, findings, observed_at, tick)
-			SELECT d.*, tick FROM unnest($1::text[], $2::text[], $3::text[], $4::jsonb[], $5::boolean[], $6::jsonb[], $7::timestamptz[]) d, clock
+			SELECT d.*, (SELECT tick FROM clock)
+			FROM unnest($1::text[], $2::text[], $3::text[], $4::jsonb[], $5::boolean[], $6::jsonb[], $7::timestamptz[]) d
 			ON CONFLICT (host, name) DO UPDATE SET source = excluded.source, description = excluded.description,
 				missing = excluded.missing, findings = excluded.findings, observed_at = excluded.observed_at, tick = excluded.tick`,
 			column(devices, func(d Device) string { return d.Host }), column(devices, func(d Device) string { return d.Name }),
@@ -187,7 +188,7 @@ func queueDevices(batch *pgx.Batch, o *Observation) {
 			column(devices, func(d Device) time.Time { return d.ObservedAt }))
 	}
 	queueBlobs(batch, o.QPs, `
-		INSERT INTO device_qps SELECT b.*, tick FROM unnest($1::text[], $2::text[], $3::bytea[]) b, clock
+		INSERT INTO device_qps SELECT b.*, (SELECT tick FROM clock) FROM unnest($1::text[], $2::text[], $3::bytea[]) b
 		ON CONFLICT (host, device) DO UPDATE SET qps = excluded.qps, tick = excluded.tick`)
 	queueBlobs(batch, o.Counters, `
 		INSERT INTO device_counters SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])

@@ -22,8 +22,8 @@ const (
 	maxWordBytes       = 64
 )
 
-// Check accepts a report that is safe to store and to show. It leaves the QP tables to
-// DecodeQPTable.
+// Check accepts a report that is safe to store and to show. It leaves the encoded parts to
+// DecodeQPTable and CheckCounters.
 func (r *Report) Check() error {
 	if len(r.Devices) > MaxDevicesPerHost || len(r.Gone) > MaxDevicesPerHost {
 		return fmt.Errorf("a host may have %d devices at most", MaxDevicesPerHost)
@@ -92,7 +92,7 @@ func (d *DeviceReport) check() error {
 	if d.Sample == nil {
 		return nil
 	}
-	return errors.Join(d.Sample.Traffic.check(), CheckCounters(d.Sample.Counters))
+	return d.Sample.Traffic.check()
 }
 
 // CheckCounters accepts a reading that is safe to store and to show.

@@ -96,7 +96,9 @@ func (r *Report) Merge(later *Report) error {
 	r.Gone = append(r.Gone, later.Gone...)
 	size := 0
 	for _, d := range r.Devices {
-		size += len(d.QPs)
+		if size += len(d.QPs); d.Sample != nil {
+			size += len(d.Sample.Counters) + len(d.Sample.Traffic)
+		}
 	}
 	if size > MaxMessageBytes || len(r.Devices)+len(r.Gone) > 2*MaxDevicesPerHost {
 		return errors.New("the host's devices and QPs are more than one message may hold")
@@ -125,8 +127,9 @@ type DeviceReport struct {
 
 // Sample is one report interval's measurements.
 type Sample struct {
-	Traffic  Traffic       `cbor:"1,keyasint,omitempty"`
-	Counters rdma.Counters `cbor:"2,keyasint"`
+	Traffic Traffic `cbor:"1,keyasint,omitempty"`
+	// Counters is an encoded rdma.Counters, which is a quarter of the size while it waits its turn.
+	Counters []byte `cbor:"2,keyasint"`
 	// ResetAt changes whenever the device is known to have restarted its counters.
 	ResetAt int64 `cbor:"3,keyasint,omitempty"`
 }

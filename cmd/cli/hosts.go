@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -17,7 +18,11 @@ import (
 	"qpacer/inventory"
 )
 
-const minReportInterval = 10 * time.Millisecond
+const (
+	minReportInterval = 10 * time.Millisecond
+	// A simulator's heap is nearly all QPs that live on, so letting it double buys little.
+	simulatorGCPercent = 65
+)
 
 // uplinkFlags are those of the commands that run agents.
 type uplinkFlags struct {
@@ -66,6 +71,9 @@ rates at the interval.`,
 			uplink, err := flags.uplink()
 			if err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(simulatorGCPercent)
 			}
 			fleet, err := readFleet(fleetFile)
 			if err != nil {
