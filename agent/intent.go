@@ -134,7 +134,7 @@ func (a *Agent) reconcileOnce() {
 		}
 		for _, d := range a.devices {
 			d.converge(d.qps, false)
-			d.markDemand()
+			d.markDemand(a.config.ReportInterval)
 		}
 	}
 	a.account(pools)

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
@@ -38,7 +37,11 @@ func (m *meter) limitChanged(to rdma.Limit) {
 }
 
 // reading is when byte counts were read: at some moment between the two.
-type reading struct{ before, after time.Time }
+type reading struct {
+	before, after time.Time
+	// vague is set where they are too far apart to judge a QP's demand by.
+	vague bool
+}
 
 func (r reading) at() time.Time { return r.before.Add(r.after.Sub(r.before) / 2) }
 
@@ -48,16 +51,17 @@ func kbps(bytes uint64, over time.Duration) rdma.Kbps {
 
 var byteBuffers = sync.Pool{New: func() any { return new([]rdma.QPBytes) }}
 
-// readBytes calls visit with each QP's counts. A read that took longer than precision, as when the
-// process was paused, is made again: its time is too vague to divide by.
-func (d *device) readBytes(precision time.Duration, visit func(*qp, rdma.QPBytes, reading)) reading {
+// readBytes calls visit with each QP's counts. A read that took a thousandth of the report
+// interval, as when the process was paused, is made again.
+func (d *device) readBytes(interval time.Duration, visit func(*qp, rdma.QPBytes, reading)) reading {
 	counts := byteBuffers.Get().(*[]rdma.QPBytes)
 	defer byteBuffers.Put(counts)
 	var read reading
 	for range 3 {
 		read.before = time.Now()
 		*counts = d.hardware.Bytes((*counts)[:0])
-		if read.after = time.Now(); read.after.Sub(read.before) <= precision+time.Duration(len(*counts))*100*time.Nanosecond {
+		read.after = time.Now()
+		if read.vague = read.after.Sub(read.before) > interval/1000+time.Duration(len(*counts))*time.Microsecond; !read.vague {
 			break
 		}
 	}
@@ -78,7 +82,7 @@ func (d *device) readBytes(precision time.Duration, visit func(*qp, rdma.QPBytes
 func (d *device) measure(interval time.Duration) {
 	traffic := wire.NewTraffic(len(d.qps))
 	last := d.read
-	d.read = d.readBytes(interval/1000, func(q *qp, count rdma.QPBytes, read reading) {
+	d.read = d.readBytes(interval, func(q *qp, count rdma.QPBytes, read reading) {
 		if q.meter.started && count.Tx >= q.meter.tx && count.Rx >= q.meter.rx {
 			sent, elapsed := count.Tx-q.meter.tx, read.at().Sub(last.at())
 			traffic = traffic.Append(q.qpn, kbps(sent, elapsed), kbps(count.Rx-q.meter.rx, elapsed))
@@ -86,10 +90,8 @@ func (d *device) measure(interval time.Duration) {
 			d.noteDirection(q, sent, count.Rx-q.meter.rx)
 			if q.demand != nil {
 				q.demand.sent = kbps(sent, elapsed)
+				q.demand.endInterval(count.Tx, read, q.inForce().Rate(), interval)
 			}
-		}
-		if q.demand != nil {
-			q.demand.judge(count.Tx, read.at(), q.inForce().Rate(), q.meter.started, interval)
 		}
 		q.meter = meter{tx: count.Tx, rx: count.Rx, started: true, peak: q.inForce().RateKbps}
 	})
@@ -118,50 +120,4 @@ func (d *device) noteDirection(q *qp, sent, received uint64) {
 		q.receives = !q.receives
 		d.revision++
 	}
-}
-
-// demand is how much of its budget a QP wants.
-type demand struct {
-	want rdma.Kbps
-	// sent is the QP's rate in the last interval.
-	sent rdma.Kbps
-	// The mark is the QP's byte count when its present limit began, or the interval did if that is later.
-	// Traffic under an earlier limit would hide whether this one holds the QP back.
-	markBytes uint64
-	markAt    time.Time
-	// lowest is the tightest limit of the interval, or 0 if it is not known.
-	lowest rdma.Kbps
-	// joining is set while the QP is about to make the transition that lets it send.
-	joining bool
-}
-
-func newDemand() *demand { return &demand{want: policy.Hungry} }
-
-func (m *demand) limitChanged(to rdma.Kbps) {
-	m.markAt, m.lowest = time.Time{}, min(m.lowest, to)
-}
-
-// judge works out the want at the end of an interval.
-func (m *demand) judge(txBytes uint64, now time.Time, limit rdma.Kbps, wholeInterval bool, interval time.Duration) {
-	switch since := now.Sub(m.markAt); {
-	case limit == 0:
-	case !m.markAt.IsZero() && since >= interval/4 && txBytes >= m.markBytes:
-		m.want = policy.Demand(m.want, kbps(txBytes-m.markBytes, since), limit)
-	case wholeInterval && m.lowest != 0:
-		m.want = policy.Demand(m.want, m.sent, m.lowest)
-	}
-	m.markBytes, m.markAt, m.lowest = txBytes, now, limit
-}
-
-// markDemand starts a new measurement for the budgets' QPs whose limits have changed.
-func (d *device) markDemand() {
-	if !d.unmarked {
-		return
-	}
-	d.unmarked = false
-	d.readBytes(100*time.Microsecond, func(q *qp, count rdma.QPBytes, read reading) {
-		if q.demand != nil && q.demand.markAt.IsZero() {
-			q.demand.markBytes, q.demand.markAt = count.Tx, read.at()
-		}
-	})
 }

@@ -11,6 +11,7 @@ func (a *Agent) runTimers(ctx context.Context) {
 	interval := a.config.ReportInterval
 	// Hosts that start together must not report together.
 	nextSample := time.Now().Add(interval/4 + rand.N(interval*3/4+1))
+	var midway time.Time
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -25,8 +26,12 @@ func (a *Agent) runTimers(ctx context.Context) {
 			if nextSample = nextSample.Add(interval); nextSample.Sub(now) < interval/2 {
 				nextSample = now.Add(interval)
 			}
+			midway = nextSample.Add(-interval / 2)
+		} else if !midway.IsZero() && !now.Before(midway) {
+			a.judgeDemand()
+			midway = time.Time{}
 		}
-		timer.Reset(time.Until(earliest(nextSample, a.catchUp())))
+		timer.Reset(time.Until(earliest(earliest(nextSample, midway), a.catchUp())))
 	}
 }
 

@@ -94,42 +94,53 @@ func (a Account) settle(bidder Bidder) Account {
 	return a
 }
 
-// targets returns each bidder's fair part. They add up to no more than is available.
-func targets(available rdma.Kbps, bidders []Bidder) []rdma.Kbps {
+// target is a host's fair part of a budget.
+type target struct {
+	kbps rdma.Kbps
+	// unmet is how much of it goes to QPs that want more. They feel all of any error in the grant.
+	unmet rdma.Kbps
+}
+
+// tolerates reports whether a grant is near enough to be left alone.
+func (t target) tolerates(granted rdma.Kbps) bool {
+	return max(granted, t.kbps)-min(granted, t.kbps) <= cmp.Or(t.unmet, t.kbps)/toleranceDivisor
+}
+
+// targets add up to no more than is available.
+func targets(available rdma.Kbps, bidders []Bidder) []target {
 	var claims []Claim
 	for _, bidder := range bidders {
 		claims = append(claims, bidder.Claims...)
 	}
-	targets := make([]rdma.Kbps, len(bidders))
+	targets := make([]target, len(bidders))
 	floors := Floors(claims)
 	if floors > available {
 		for i, bidder := range bidders {
-			targets[i] = portion(available, Floors(bidder.Claims), floors)
+			targets[i].kbps = portion(available, Floors(bidder.Claims), floors)
 		}
 		return targets
 	}
 	hosts := rdma.Kbps(max(len(bidders), 1))
 	reserve := min(min(available/reserveDivisor, available-floors)/hosts, maxReserve)
 	shares := Shares(available-reserve*hosts, claims)
+	var unmet, spare rdma.Kbps
 	for i, bidder := range bidders {
 		for j, claim := range bidder.Claims {
-			targets[i] += shares[j] * rdma.Kbps(claim.QPs)
+			kbps := shares[j] * rdma.Kbps(claim.QPs)
+			if targets[i].kbps += kbps; shares[j] < claim.Want {
+				targets[i].unmet += kbps
+			}
 		}
-		shares = shares[len(bidder.Claims):]
-	}
-	// The reserves are spread by share among hosts that have QPs, which keeps equal QPs equal.
-	var used, spare rdma.Kbps
-	for _, target := range targets {
-		used += target
-		if target > 0 {
-			spare += reserve
+		if shares = shares[len(bidder.Claims):]; targets[i].unmet > 0 {
+			unmet, spare = unmet+targets[i].unmet, spare+reserve
 		}
 	}
-	for i, target := range targets {
-		if target == 0 {
-			targets[i] = reserve
+	// QPs that want more will use their hosts' reserves, so those are pooled to keep equal QPs equal.
+	for i := range targets {
+		if t := &targets[i]; t.unmet == 0 {
+			t.kbps += reserve
 		} else {
-			targets[i] += portion(spare, target, used)
+			t.kbps += portion(spare, t.unmet, unmet)
 		}
 	}
 	return targets
@@ -144,29 +155,29 @@ func portion(amount, part, whole rdma.Kbps) rdma.Kbps {
 
 // adjust returns the grants to aim for: the targets of the hosts that are far from theirs, and of
 // as few others as it takes to pay for that.
-func adjust(available rdma.Kbps, bidders []Bidder, targets []rdma.Kbps, accounts Accounts) []rdma.Kbps {
+func adjust(available rdma.Kbps, bidders []Bidder, targets []target, accounts Accounts) []rdma.Kbps {
 	grants := make([]rdma.Kbps, len(bidders))
 	var sum rdma.Kbps
 	var above []int
 	for i, bidder := range bidders {
-		granted, target := accounts[bidder.Host].Kbps, targets[i]
-		starved := granted < target && granted < Floors(bidder.Claims)
+		granted, fair := accounts[bidder.Host].Kbps, targets[i].kbps
+		starved := granted < fair && granted < Floors(bidder.Claims)
 		grants[i] = granted
-		if starved || max(granted, target)-min(granted, target) > target/toleranceDivisor {
-			grants[i] = target
+		if starved || !targets[i].tolerates(granted) {
+			grants[i] = fair
 		}
-		if grants[i] > target {
+		if grants[i] > fair {
 			above = append(above, i)
 		}
 		sum += grants[i]
 	}
-	slices.SortStableFunc(above, func(a, b int) int { return cmp.Compare(grants[b]-targets[b], grants[a]-targets[a]) })
+	slices.SortStableFunc(above, func(a, b int) int { return cmp.Compare(grants[b]-targets[b].kbps, grants[a]-targets[a].kbps) })
 	for _, i := range above {
 		if sum <= available {
 			break
 		}
-		sum -= grants[i] - targets[i]
-		grants[i] = targets[i]
+		sum -= grants[i] - targets[i].kbps
+		grants[i] = targets[i].kbps
 	}
 	return grants
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"qpacer/rdma"
@@ -140,6 +141,24 @@ func TestANewQPGetsItsShareButNoiseMovesNoGrant(t *testing.T) {
 	m.settle()
 	if !maps.Equal(settled, m.accounts) {
 		t.Error("a change within the tolerance moved grants")
+	}
+}
+
+func TestBusyQPsGetEqualSharesWhateverIsBesideThem(t *testing.T) {
+	m := newModel(100*rdma.Gbps, 3)
+	busy := Claim{Floor: 8000, Want: Hungry, Ceiling: Hungry, QPs: 1}
+	for step := range rdma.Kbps(20) {
+		m.hosts[0].Claims = []Claim{busy, {Floor: 8000, Want: 900*rdma.Mbps + step*rdma.Mbps, Ceiling: Hungry, QPs: 100}}
+		m.hosts[1].Claims = []Claim{busy, {Floor: 8000, Want: 8000, Ceiling: Hungry, QPs: 100}}
+		m.hosts[2].Claims = []Claim{busy}
+		m.settle()
+		var shares []rdma.Kbps
+		for _, h := range m.hosts {
+			shares = append(shares, Shares(h.inForce.Kbps, h.Claims)[0])
+		}
+		if slices.Min(shares)*100 < slices.Max(shares)*97 {
+			t.Fatalf("step %d: the busy QPs get %v", step, shares)
+		}
 	}
 }
 

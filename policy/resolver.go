@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -80,6 +81,8 @@ type DeviceResolver struct {
 	pacing   pacing
 	qpKeys   map[string]bool
 	classes  map[rdma.Class]*Resolution
+	// index is built once there are enough classes to pay for it.
+	index *index
 }
 
 // maxRemembered bounds a long-lived resolver's memory when selected labels never repeat.
@@ -104,7 +107,7 @@ func (d *DeviceResolver) Resolve(class rdma.Class) *Resolution {
 
 func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
 	var caps, budgets []Verdict
-	for _, p := range d.policies {
+	for p := range d.candidates(class.Labels) {
 		switch {
 		case !p.qps.Matches(&class):
 		case p.IsBudget():
@@ -114,6 +117,26 @@ func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
 		}
 	}
 	return newResolution(caps, budgets, d.pacing)
+}
+
+// classesWorthAnIndex is about how many resolutions cost as much as building one.
+const classesWorthAnIndex = 8
+
+// candidates yields, by precedence, policies that include all those that match.
+func (d *DeviceResolver) candidates(labels rdma.LabelSet) iter.Seq[*Policy] {
+	if d.index == nil && len(d.classes) < classesWorthAnIndex {
+		return slices.Values(d.policies)
+	}
+	if d.index == nil {
+		d.index = newIndex(d.policies)
+	}
+	return func(yield func(*Policy) bool) {
+		for _, at := range d.index.candidates(labels) {
+			if !yield(d.policies[at]) {
+				return
+			}
+		}
+	}
 }
 
 // visible drops the labels that no selector looks at, such as a label of its own on every QP.

@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"testing"
 
@@ -45,6 +47,43 @@ func TestSelectorsSeeLabelsAndReservedKeys(t *testing.T) {
 			if got := resolve(t, bnxt(), trainRC, spec).Matches("p"); got != want {
 				t.Errorf("%q %q: matches = %v", spec.DeviceSelector, spec.QPSelector, got)
 			}
+		}
+	}
+}
+
+func TestTheResolversShortCutsChangeNoAnswer(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 5))
+	word := func(words ...string) string { return words[random.IntN(len(words))] }
+	var policies []*Policy
+	for i := range 60 {
+		term := func() string {
+			return word("a", "b", "c") + word("=1", "==2", "!=1", " in (1,2,2)", " notin (3)", "", "=", ">1")
+		}
+		p, err := Compile(Spec{Name: fmt.Sprint("p", i), Rate: word("1Gbps", "2Gbps"), QPSelector: word(term(), term()+","+term(), "type=RC,"+term())}, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		policies = append(policies, p)
+	}
+	remembering := NewResolver(policies).For(bnxt())
+	for range 500 {
+		labels := rdma.Labels{}
+		for range random.IntN(4) {
+			labels[word("a", "b", "c", "d")] = word("", "1", "2", "3")
+		}
+		class := rdma.Class{Type: rdma.QPType(word("RC", "UD")), Labels: labels.Set()}
+		var want []string
+		for _, p := range remembering.Policies() {
+			if p.qps.Matches(&class) {
+				want = append(want, p.Name)
+			}
+		}
+		var got []string
+		for _, verdict := range remembering.Resolve(class).Caps {
+			got = append(got, verdict.Policy.Name)
+		}
+		if !reflect.DeepEqual(got, want) {
+			t.Fatalf("%+v matches %v, want %v", class, got, want)
 		}
 	}
 }

@@ -25,7 +25,9 @@ func (r *Resolution) Claim(has Holding, want rdma.Kbps) Claim {
 	if own := has.Application.Rate(); own != 0 {
 		ceiling = max(min(ceiling, own), r.Floor)
 	}
-	return Claim{Floor: r.Floor, Want: min(max(want, r.Floor), ceiling), Ceiling: ceiling}
+	// mlx5's minimum is 1 kbps. A QP that wakes needs more than that to be seen filling its share.
+	idle := min(r.Budget.Policy.Kbps/1_000_000, rdma.Mbps)
+	return Claim{Floor: r.Floor, Want: min(max(want, idle, r.Floor), ceiling), Ceiling: ceiling}
 }
 
 // Fold returns the claims in a fixed order, with equal ones made one.
@@ -56,20 +58,13 @@ func total(claims []Claim, share func(*Claim) rdma.Kbps) rdma.Kbps {
 	return sum
 }
 
-// idlePercent of a budget is spread over all QPs whatever they want, so that one that wakes has
-// enough of a share to be seen filling it.
-const idlePercent = 1
-
 // Shares divides a budget max-min fairly, and returns what each QP of each claim gets. Once every
 // want is met, the rest is spread evenly. The shares add up to no more than the budget, unless the
 // floors do.
 func Shares(budget rdma.Kbps, claims []Claim) []rdma.Kbps {
-	qps := total(claims, func(*Claim) rdma.Kbps { return 1 })
-	idle := budget * idlePercent / 100 / max(qps, 1)
-	want := func(c *Claim) rdma.Kbps { return min(max(c.Want, idle), c.Ceiling) }
-	share := func(c *Claim, level rdma.Kbps) rdma.Kbps { return min(max(level, c.Floor), want(c)) }
-	if total(claims, want) <= budget {
-		share = func(c *Claim, extra rdma.Kbps) rdma.Kbps { return min(want(c)+extra, c.Ceiling) }
+	share := func(c *Claim, level rdma.Kbps) rdma.Kbps { return min(max(level, c.Floor), c.Want) }
+	if total(claims, func(c *Claim) rdma.Kbps { return c.Want }) <= budget {
+		share = func(c *Claim, extra rdma.Kbps) rdma.Kbps { return min(c.Want+extra, c.Ceiling) }
 	}
 	level := rdma.Kbps(sort.Search(int(rdma.MaxQPRate), func(level int) bool {
 		return total(claims, func(c *Claim) rdma.Kbps { return share(c, rdma.Kbps(level)+1) }) > budget

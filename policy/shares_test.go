@@ -24,11 +24,10 @@ func randomClaims(random *rand.Rand, scale rdma.Kbps) []Claim {
 
 // naiveShares pours the budget in, one kbps at a time for all the QPs that have least and want more.
 func naiveShares(budget rdma.Kbps, claims []Claim) []rdma.Kbps {
-	var qps rdma.Kbps
 	shares := make([]rdma.Kbps, len(claims))
 	left := int(budget)
 	for i, claim := range claims {
-		shares[i], qps = claim.Floor, qps+rdma.Kbps(claim.QPs)
+		shares[i] = claim.Floor
 		left -= int(claim.Floor) * int(claim.QPs)
 	}
 	pour := func(gets func(i int) bool) bool {
@@ -50,7 +49,7 @@ func naiveShares(budget rdma.Kbps, claims []Claim) []rdma.Kbps {
 		return true
 	}
 	for {
-		lowest, unmet := Hungry, func(i int) bool { return shares[i] < min(max(claims[i].Want, budget/100/qps), claims[i].Ceiling) }
+		lowest, unmet := Hungry, func(i int) bool { return shares[i] < claims[i].Want }
 		for i := range claims {
 			if unmet(i) {
 				lowest = min(lowest, shares[i])

@@ -1,0 +1,54 @@
+package policy
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/selection"
+
+	"qpacer/rdma"
+)
+
+// index finds the policies that may match a class, without trying them all. Most have a term such as
+// tenant=a, and only QPs with that label need look at them.
+type index struct {
+	// byLabel and others hold positions in the list of policies.
+	byLabel map[[2]string][]int
+	others  []int
+}
+
+func newIndex(policies []*Policy) *index {
+	ix := &index{byLabel: map[[2]string][]int{}}
+	for at, p := range policies {
+		key, values := p.qps.required()
+		for _, value := range values {
+			ix.byLabel[[2]string{key, value}] = append(ix.byLabel[[2]string{key, value}], at)
+		}
+		if values == nil {
+			ix.others = append(ix.others, at)
+		}
+	}
+	return ix
+}
+
+// candidates returns positions in ascending order.
+func (ix *index) candidates(labels rdma.LabelSet) []int {
+	found := slices.Clip(ix.others)
+	for key, value := range labels.All {
+		found = append(found, ix.byLabel[[2]string{key, value}]...)
+	}
+	if len(found) > len(ix.others) {
+		slices.Sort(found)
+	}
+	return slices.Compact(found)
+}
+
+// required returns a label that a QP must have, with one of these values, to be selected. They are nil if there is none.
+func (s QPSelector) required() (key string, values []string) {
+	for i := range s.selector {
+		term := &s.selector[i]
+		if op := term.Operator(); term.Key() != rdma.KeyType && (op == selection.Equals || op == selection.DoubleEquals || op == selection.In) {
+			return term.Key(), term.ValuesUnsorted()
+		}
+	}
+	return "", nil
+}
