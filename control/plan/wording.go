@@ -77,10 +77,10 @@ func Describe(outcome policy.Outcome, p *policy.Policy, device rdma.Device, tens
 	default:
 		return whyNot(outcome.Reason, p, limit)
 	}
-	switch {
-	case outcome.Status == policy.Overridden:
+	if outcome.Status == policy.Overridden {
 		return "another policy takes precedence"
-	case outcome.Status == policy.Exempt:
+	}
+	if outcome.Status == policy.Exempt {
 		return string(tense) + "exempt from other limits"
 	}
 	how := "limited to " + p.Rate + " each"
