@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -21,13 +22,15 @@ type scripted struct {
 	answer     func(qpn uint32, limit rdma.Limit) (applies bool, err error)
 	unreadable bool
 	limits     map[uint32]rdma.Limit
-	calls      int
+	// believed is what mlx5's driver takes to be in force, and so ignores. It outlasts a reset.
+	believed map[uint32]rdma.Limit
+	calls    int
 	// highestSum is the most that the limits have ever added up to.
 	highestSum rdma.Kbps
 }
 
 func newScripted(driver rdma.Driver, qps int) *scripted {
-	s := &scripted{limits: map[uint32]rdma.Limit{}, description: rdma.Device{Name: "d", Driver: driver, Capabilities: rdma.Capabilities{
+	s := &scripted{limits: map[uint32]rdma.Limit{}, believed: map[uint32]rdma.Limit{}, description: rdma.Device{Name: "d", Driver: driver, Capabilities: rdma.Capabilities{
 		RateLimit: &rdma.RateLimit{Supported: true, MinKbps: 8000, MaxKbps: 100 * rdma.Gbps, QPTypes: []rdma.QPType{rdma.RC}},
 	}}}
 	for qpn := range uint32(qps) {
@@ -47,8 +50,8 @@ func (s *scripted) SetLimit(qpn uint32, limit rdma.Limit) error {
 	if s.answer != nil {
 		applies, err = s.answer(qpn, limit)
 	}
-	if applies {
-		s.limits[qpn] = limit
+	if applies && (s.description.Driver != rdma.Mlx5 || s.believed[qpn] != limit) {
+		s.limits[qpn], s.believed[qpn] = limit, limit
 	}
 	var sum rdma.Kbps
 	for _, limit := range s.limits {
@@ -86,7 +89,7 @@ func (h *host) push(grant rdma.Kbps, specs ...policy.Spec) {
 	h.revision++
 	push := &wire.Push{Whole: true, Grants: map[string]policy.Grant{"p": {Kbps: grant, Serial: h.revision}}}
 	for _, spec := range specs {
-		spec.Name, spec.MatchAll = "p", true
+		spec.Name, spec.MatchAll = cmp.Or(spec.Name, "p"), true
 		push.Policies = append(push.Policies, wire.PushedPolicy{Spec: spec, Revision: h.revision})
 	}
 	if err := h.receive(push); err != nil {

@@ -68,7 +68,7 @@ func (d *device) set(q *qp, goal policy.Setting) {
 		goal = policy.Setting{Limit: rdma.Limit{RateKbps: uint32(d.description.Capabilities.RateLimit.MaxKbps)}, Lifted: true}
 	}
 	// mlx5's driver still has the limit that a reset took from the hardware, and would ignore it.
-	if q.Lost && !d.traits.Shapers && goal.Limit == q.Limit {
+	if q.Lost && !d.traits.Shapers && (goal.Limit == q.Limit || q.Unsure) {
 		if !d.note(q, policy.Setting{}, d.hardware.SetLimit(q.qpn, rdma.Limit{})) {
 			return
 		}
@@ -79,19 +79,23 @@ func (d *device) set(q *qp, goal policy.Setting) {
 // note records a device's answer to a limit, and reports whether the limit is in force.
 func (d *device) note(q *qp, sent policy.Setting, answer error) bool {
 	failure := d.classify(q, sent.Limit, answer)
-	if failure == noFailure {
+	switch failure {
+	case noFailure:
 		d.hold(q, sent)
 		d.retries.Reset()
 		return true
-	}
-	if failure == noShaper {
+	case unanswered:
+		q.doubt(sent.Limit)
+		if !d.failing() {
+			d.retryAt = time.Now().Add(d.retries.NextBackOff())
+		}
+	case noShaper:
 		d.hold(q, policy.Setting{})
 		d.shareUnused = d.shareUnused || q.demand != nil
-	}
-	q.Failed, q.Failure = sent.Limit, failure
-	d.contended = d.contended || failure == noShaper || failure == noTableEntry
-	if failure == unanswered && !d.failing() {
-		d.retryAt = time.Now().Add(d.retries.NextBackOff())
+		fallthrough
+	default:
+		q.Failed, q.Failure = sent.Limit, failure
+		d.contended = d.contended || failure == noShaper || failure == noTableEntry
 	}
 	d.revision++
 	return false

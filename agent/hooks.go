@@ -79,7 +79,7 @@ func (a *Agent) Reset(deviceName string, reset func()) {
 		return
 	}
 	for _, q := range d.qps {
-		q.Lost, q.Failure, q.Strikes = q.Limit.RateKbps != 0, noFailure, 0
+		q.Lost, q.Failure, q.Strikes = q.Limit.RateKbps != 0 || q.Unsure, noFailure, 0
 		q.meter.limitChanged(rdma.Limit{})
 	}
 	d.resetAt, d.retryAt = time.Now().UnixNano(), time.Time{}
@@ -142,6 +142,10 @@ func (d *device) start(q *qp, verb func(rdma.Modify) error) error {
 // pass makes an application's call unchanged, and records what it did to the QP's limit.
 func (d *device) pass(q *qp, call rdma.Modify, verb func(rdma.Modify) error) error {
 	if err := verb(call); err != nil {
+		if call.Limit != nil && q.managed() && d.classify(q, *call.Limit, err) == unanswered {
+			q.doubt(*call.Limit)
+			d.revision++
+		}
 		return err
 	}
 	from, to := q.state, call.State
@@ -154,7 +158,7 @@ func (d *device) pass(q *qp, call rdma.Modify, verb func(rdma.Modify) error) err
 	// mlx5 stores a rate in any other state, and applies it at RTR to RTS.
 	applied := call.Limit != nil && (d.traits.Shapers || from == rdma.RTS && to == rdma.RTS) ||
 		d.traits.RateTable && from == rdma.RTR && to == rdma.RTS
-	ignored := q.Lost && !d.traits.Shapers && q.Application == q.Limit
+	ignored := q.Lost && !d.traits.Shapers && (q.Application == q.Limit || q.Unsure && q.managed())
 	if applied && !ignored {
 		d.note(q, policy.Setting{Limit: q.Application}, nil)
 	}

@@ -41,9 +41,13 @@ type condition struct {
 // record is what the QP's device has answered so far. mlx5 cannot be asked again, so it is checkpointed.
 type record struct {
 	policy.Holding
-	// Failed is the limit that the device last did not take, and Failure says how.
-	Failed  rdma.Limit
-	Failure failure
+	// Failed is the limit that the device last refused, and Failure says how.
+	Failed rdma.Limit
+	// Unsure is set from a command that went unanswered, and so may have taken effect, until the device
+	// confirms one. UnsureKbps is the highest rate of those commands.
+	UnsureKbps uint32
+	Unsure     bool
+	Failure    failure
 	// Lost is set once a reset has taken Limit from the hardware.
 	Lost bool
 	// Strikes counts the intervals in a row in which the QP sent more than Limit, up to maxStrikes.
@@ -55,7 +59,7 @@ type failure uint8
 
 const (
 	noFailure failure = iota
-	// unanswered is any error but a refusal. The limit may or may not be in force, and is sent again.
+	// unanswered is any error but a refusal. It is recorded as Unsure, and the limit is sent again.
 	unanswered
 	noShaper
 	noTableEntry
@@ -83,20 +87,22 @@ func (r *record) inForce() rdma.Limit {
 
 // mayHold is the highest limit that the hardware may have.
 func (r *record) mayHold() rdma.Kbps {
-	if r.Failure == unanswered {
-		return max(r.inForce().Rate(), r.Failed.Rate())
-	}
-	return r.inForce().Rate()
+	return max(r.inForce().Rate(), rdma.Kbps(r.UnsureKbps))
+}
+
+// doubt records that a limit was sent, and may or may not be in force.
+func (r *record) doubt(sent rdma.Limit) {
+	r.Unsure, r.UnsureKbps = true, max(r.UnsureKbps, sent.RateKbps)
 }
 
 // holds reports whether the hardware is known to have this limit.
 func (r *record) holds(limit rdma.Limit) bool {
-	return r.inForce() == limit && r.Failure != unanswered
+	return r.inForce() == limit && !r.Unsure
 }
 
 // refuses reports whether the device has refused this limit, and nothing has changed since.
 func (r *record) refuses(limit rdma.Limit) bool {
-	return r.Failure == noShaper && limit != (rdma.Limit{}) || r.Failure > unanswered && r.Failed == limit
+	return r.Failure == noShaper && limit != (rdma.Limit{}) || r.Failure != noFailure && r.Failed == limit
 }
 
 // goal is the setting that the QP should have.

@@ -110,7 +110,7 @@ func (d *device) resolveWith(resolver *policy.DeviceResolver) {
 		}
 		last = q
 		// An operator who rewrites a policy expects it to be tried again.
-		if q.Failure > unanswered && old != nil && (differ(old.Cap, q.resolution.Cap) || differ(old.Budget, q.resolution.Budget)) {
+		if q.Failure != noFailure && old != nil && (differ(old.Cap, q.resolution.Cap) || differ(old.Budget, q.resolution.Budget)) {
 			q.Failure = noFailure
 		}
 		if q.resolution.Budget == nil {
@@ -137,11 +137,11 @@ func (d *device) hold(q *qp, setting policy.Setting) {
 		d.unmarked = true
 	}
 	q.meter.limitChanged(setting.Limit)
-	q.Setting, q.Lost = setting, false
+	q.Setting, q.Lost, q.Unsure, q.UnsureKbps = setting, false, false, 0
 	if setting.Limit.RateKbps == 0 {
 		q.Strikes = 0
 	}
-	if q.Failure == unanswered || q.Failure == noShaper {
+	if q.Failure == noShaper {
 		q.Failure = noFailure
 	}
 	d.revision++
