@@ -104,6 +104,13 @@ func (h *host) answer(applies bool, err error) {
 	h.hardware.answer = func(uint32, rdma.Limit) (bool, error) { return applies, err }
 }
 
+// enter moves a QP to a state, as the hardware does by itself.
+func (h *host) enter(qpn uint32, state rdma.QPState) {
+	listed := h.hardware.qps[qpn]
+	listed.State = state
+	h.Track("d", listed)
+}
+
 func (h *host) after(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()

@@ -25,10 +25,7 @@ func (d *device) converge(qps []*qp, holdRaises bool) {
 		}
 		switch {
 		case q.holds(goal.Limit):
-			if !q.Lost && q.Setting != goal {
-				q.Setting = goal // the same limit now serves another policy
-				d.revision++
-			}
+			d.reassign(q, goal)
 		case !d.traits.Settable(q.state) || q.refuses(goal.Limit):
 		case holdRaises && q.demand != nil && goal.Limit.Rate() > q.mayHold():
 		case d.table != nil:
@@ -40,11 +37,21 @@ func (d *device) converge(qps []*qp, holdRaises bool) {
 	for _, q := range moves.Arrange(d.table, func(q *qp) { d.set(q, q.goal(d.traits)) }) {
 		q.tableFull, d.contended = true, true
 		d.revision++
-		if fallback := q.resolution.Fallback(q.Holding, d.traits, d.table); q.holds(fallback.Limit) {
-			q.Setting = fallback
+		fallback := q.resolution.Fallback(q.Holding, d.traits, d.table)
+		if q.holds(fallback.Limit) {
+			d.reassign(q, fallback)
 		} else if d.fits(q, fallback.Limit) && !q.refuses(fallback.Limit) {
 			d.set(q, fallback)
 		}
+	}
+}
+
+// reassign records that the limit in force now serves another policy. A lost limit is left on record,
+// as mlx5's driver still has it.
+func (d *device) reassign(q *qp, to policy.Setting) {
+	if !q.Lost && q.Setting != to {
+		q.Setting = to
+		d.revision++
 	}
 }
 

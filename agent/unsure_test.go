@@ -79,3 +79,19 @@ func TestAnApplicationsRaiseThatTimedOutIsPutBack(t *testing.T) {
 		})
 	}
 }
+
+func TestAFullTableDoesNotHideWhatAResetTook(t *testing.T) {
+	device := newScripted(rdma.Mlx5, 2)
+	device.description.Capabilities.RateLimit.Slots = new(uint32(2))
+	device.qps[1].Labels = "n=1"
+	run(t, device, func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		h.enter(1, rdma.SQE)
+		h.resetFirmware()
+		h.push(0, policy.Spec{Rate: "1Gbps", QPSelector: "!n"}, policy.Spec{Name: "other", Rate: "2Gbps", QPSelector: "n=1"})
+		h.enter(1, rdma.RTS)
+		h.expect(1, policy.Rejected, policy.RateTableFull, 0)
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		h.expectEnforced(1, rdma.Gbps)
+	})
+}
