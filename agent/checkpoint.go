@@ -2,6 +2,7 @@ package agent
 
 import (
 	"qpacer/policy"
+	"qpacer/rdma"
 	"qpacer/wire"
 )
 
@@ -15,8 +16,9 @@ type checkpoint struct {
 }
 
 type savedDevice struct {
-	ResetAt int64
-	QPs     map[uint32]record
+	Description rdma.Device
+	ResetAt     int64
+	QPs         map[uint32]record
 }
 
 // Checkpoint returns what the host's next agent needs, to go on without lifting or resending a limit.
@@ -29,7 +31,7 @@ func (a *Agent) Checkpoint() []byte {
 		for _, q := range d.qps {
 			qps[q.qpn] = q.record
 		}
-		saved.Devices[d.description.Name] = savedDevice{ResetAt: d.resetAt, QPs: qps}
+		saved.Devices[d.description.Name] = savedDevice{Description: *d.description, ResetAt: d.resetAt, QPs: qps}
 	}
 	return wire.Encode(saved)
 }
@@ -41,7 +43,10 @@ func (a *Agent) restore(data []byte) error {
 	}
 	a.id, a.attempts, a.budgets = saved.ID, saved.Attempts, saved.Budgets
 	for _, d := range a.devices {
-		was := saved.Devices[d.description.Name]
+		was, known := saved.Devices[d.description.Name]
+		if !known || d.description.Replaces(was.Description) {
+			continue
+		}
 		d.resetAt, d.contended = was.ResetAt, true
 		for _, q := range d.qps {
 			record, known := was.QPs[q.qpn]

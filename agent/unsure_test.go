@@ -95,3 +95,16 @@ func TestAFullTableDoesNotHideWhatAResetTook(t *testing.T) {
 		h.expectEnforced(1, rdma.Gbps)
 	})
 }
+
+func TestACheckpointDoesNotVouchForAnotherCard(t *testing.T) {
+	old, replacement := newScripted(rdma.Mlx5, 1), newScripted(rdma.Mlx5, 1)
+	old.description.NodeGUID, replacement.description.NodeGUID = "0200:00ff:fe00:0001", "0200:00ff:fe00:0002"
+	run(t, old, func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		next, err := New(Config{Host: "h", Source: rdma.Simulated, Checkpoint: h.Checkpoint(), Devices: func() []Device { return []Device{replacement} }})
+		if err != nil {
+			h.Fatal(err)
+		}
+		(&host{T: h.T, Agent: next, hardware: replacement}).expectEnforced(0, rdma.Gbps)
+	})
+}
