@@ -277,3 +277,18 @@ func TestOthersAreLoweredBeforeANewQPSends(t *testing.T) {
 		})
 	}
 }
+
+func TestAShaperFreedDuringAPauseGoesToTheQPThatWaits(t *testing.T) {
+	device := newScripted(rdma.BnxtRe, 2)
+	device.answer = func(uint32, rdma.Limit) (bool, error) { return len(device.limits) == 0, nil } // it has one shaper
+	run(t, device, func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		h.expect(1, policy.Rejected, policy.NoShaper, 0)
+		h.enter(1, rdma.SQD)
+		if err := h.Destroy("d", 0, func() error { delete(device.limits, 0); return nil }); err != nil {
+			h.Fatal(err)
+		}
+		h.enter(1, rdma.RTS)
+		h.expectEnforced(1, rdma.Gbps)
+	})
+}

@@ -150,7 +150,10 @@ func (d *device) forgetRefusals() {
 		case q.Failure == noTableEntry:
 			q.Failure = noFailure
 		case q.Failure != noShaper:
-		case free > 0 && d.traits.Settable(q.state) && q.managed():
+		case !d.traits.Settable(q.state):
+			q.Failure = noFailure // it tries when it resumes, as no later release may come
+			d.revision++
+		case free > 0 && q.managed():
 			q.Failure = noFailure
 			free--
 		default:
