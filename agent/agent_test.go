@@ -292,3 +292,16 @@ func TestAShaperFreedDuringAPauseGoesToTheQPThatWaits(t *testing.T) {
 		h.expectEnforced(1, rdma.Gbps)
 	})
 }
+
+func TestAPausedQPWithALiftedLimitTakesOnlyItsShare(t *testing.T) {
+	run(t, newScripted(rdma.BnxtRe, 2), func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		h.push(0)
+		h.enter(0, rdma.SQD)
+		h.push(0, policy.Spec{Rate: "10Gbps", Scope: policy.ScopeDevice})
+		h.expect(0, policy.Pending, policy.QPState, 100*rdma.Gbps)
+		h.expectEnforced(1, 5*rdma.Gbps)
+		h.enter(0, rdma.RTS)
+		h.expectEnforced(0, 5*rdma.Gbps)
+	})
+}

@@ -99,7 +99,7 @@ func (p *pool) add(d *device, qps []*qp) {
 	index := map[policy.Claim]int{}
 	for i, q := range qps {
 		claim := q.resolution.Claim(q.Holding, wants[i])
-		if held := q.inForce().Rate(); held != 0 && !d.traits.Settable(q.state) {
+		if held := q.mayHold(); held != 0 && !d.traits.Settable(q.state) {
 			claim = policy.Claim{Floor: held, Want: held, Ceiling: held} // a paused QP's limit cannot change
 		}
 		at, known := index[claim]

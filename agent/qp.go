@@ -85,8 +85,11 @@ func (r *record) inForce() rdma.Limit {
 	return r.Limit
 }
 
-// mayHold is the highest limit that the hardware may have.
+// mayHold is the highest limit that the hardware may have, or 0 for none. A lifted one counts as none.
 func (r *record) mayHold() rdma.Kbps {
+	if r.Lifted {
+		return rdma.Kbps(r.UnsureKbps)
+	}
 	return max(r.inForce().Rate(), rdma.Kbps(r.UnsureKbps))
 }
 
