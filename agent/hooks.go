@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -148,16 +149,15 @@ func (d *device) pass(q *qp, call rdma.Modify, verb func(rdma.Modify) error) err
 		}
 		return err
 	}
-	from, to := q.state, call.State
-	if to == "" {
-		to = from
-	}
+	to := cmp.Or(call.State, q.state)
 	if call.Limit != nil {
-		q.Application = *call.Limit
+		q.Application, q.Stored = *call.Limit, d.traits.RateTable
 	}
-	// mlx5 stores a rate in any other state, and applies it at RTR to RTS.
-	applied := call.Limit != nil && (d.traits.Shapers || from == rdma.RTS && to == rdma.RTS) ||
-		d.traits.RateTable && from == rdma.RTR && to == rdma.RTS
+	applied := call.Limit != nil && d.traits.Shapers
+	if to == rdma.RTS && (q.state == rdma.RTR || q.state == rdma.RTS) {
+		// Only these calls apply mlx5's stored rate, whether or not they carry one.
+		applied = applied || call.Limit != nil || q.Stored
+	}
 	ignored := q.Lost && !d.traits.Shapers && (q.Application == q.Limit || q.Unsure && q.managed())
 	if applied && !ignored {
 		d.note(q, policy.Setting{Limit: q.Application}, nil)

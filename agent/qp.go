@@ -50,6 +50,8 @@ type record struct {
 	Failure    failure
 	// Lost is set once a reset has taken Limit from the hardware.
 	Lost bool
+	// Stored is set while mlx5's driver has Application, but has not applied it.
+	Stored bool
 	// Strikes counts the intervals in a row in which the QP sent more than Limit, up to maxStrikes.
 	Strikes uint8
 }

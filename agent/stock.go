@@ -137,7 +137,8 @@ func (d *device) hold(q *qp, setting policy.Setting) {
 		d.unmarked = true
 	}
 	q.meter.limitChanged(setting.Limit)
-	q.Setting, q.Lost, q.Unsure, q.UnsureKbps = setting, false, false, 0
+	q.Setting, q.Lost, q.Stored = setting, false, false
+	q.Unsure, q.UnsureKbps = false, 0
 	if setting.Limit.RateKbps == 0 {
 		q.Strikes = 0
 	}

@@ -200,3 +200,13 @@ func TestAPolicyThatSelectsNothingAppliesToWhatComesLater(t *testing.T) {
 	s.remove("cap")
 	s.do("POST /v1/policies/cap/rollback"+wait, `{"revision": 1}`).has("status.state: degraded")
 }
+
+func TestARateThatMlx5StoredDuringAPauseIsPutBack(t *testing.T) {
+	s := start(t, oneDevice("model: mlx5-cx6dx, qps: []"))
+	s.put("p", `{"match_all": true, "rate": "1Gbps"}`)
+	s.do("POST "+sim+dev+"/qps", `{"type": "RAW_PACKET", "state": "SQE"}`).has("qpn: 2, rate_kbps: 1000000")
+	s.modify(dev+"/qps/2", `{"rate_kbps": 50000000}`)
+	s.modify(dev+"/qps/2", `{"state": "RTS"}`)
+	s.modify(dev+"/qps/2", `{"state": "RTS"}`) // this one applies the stored rate
+	s.get(sim + dev + "/qps/2").has("rate_kbps: 1000000")
+}
