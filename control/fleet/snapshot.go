@@ -204,8 +204,12 @@ func SlotsUsed(driver rdma.Driver, table *wire.QPTable) int {
 	return qps
 }
 
-// News returns the hosts whose digest or grants differ from an earlier snapshot's.
+// News returns the hosts whose digest or grants differ from an earlier snapshot's. A database's first
+// policy is news to all, as they have been told nothing until then.
 func (s *Snapshot) News(before *Snapshot) map[string]bool {
+	if before.Position.Revision == 0 && s.Position.Revision > 0 {
+		before = &Snapshot{}
+	}
 	news := map[string]bool{}
 	for i, h := range s.Hosts {
 		if i < len(before.Hosts) && before.Hosts[i] == h {
