@@ -130,3 +130,31 @@ func TestSharesOnMlx5HaveAtMost16Levels(t *testing.T) {
 		return s.get("/v1/policies/b").match("status: {state: enforced, used_kbps: 76000000..}")
 	})
 }
+
+func TestAHostThatCannotFitItsGrantDegradesTheBudget(t *testing.T) {
+	t.Parallel()
+	t.Run("a paused QP holds more than the lowered budget", func(t *testing.T) {
+		s := start(t, oneDevice("model: bnxt-p7, qps: [{count: 2, type: RC, "+flooding+"}]"))
+		s.put("b", `{"match_all": true, "rate": "40Gbps", "scope": "fleet"}`)
+		s.modify(dev+"/qps/2", `{"state": "SQD"}`)
+		s.do("PATCH /v1/policies/b"+wait, `{"rate": "8Gbps"}`).has("status: {state: degraded, overcommit_kbps: 1..}")
+		s.modify(dev+"/qps/2", `{"state": "RTS"}`)
+		s.await("/v1/policies/b", "status: {state: enforced, overcommit_kbps: 0}")
+	})
+	t.Run("a silent device holds what another host needs", func(t *testing.T) {
+		s := start(t, twoBusyHosts)
+		s.do("POST /sim/v1/hosts/h-1/devices/d/qps", `{"type": "RC", "labels": {"n": "a"}, "traffic": {"rate": "80Gbps"}}`)
+		s.await("/v1/fleet", "qps: 5")
+		s.put("b", `{"qp_selector": "n=a", "rate": "100Mbps", "scope": "fleet"}`).has("status.state: enforced")
+		s.fault("/v1/hosts/h-1/devices/d", "command_timeout")
+		s.do("POST /sim/v1/hosts/h-2/devices/d/qps", `{"type": "RC", "labels": {"n": "a"}}`)
+		s.await("/v1/policies/b", "status: {state: degraded, qps: {pending: 1, rejected: 1}}")
+	})
+}
+
+func TestALoweredDeviceBudgetShowsWhatACutOffHostStillHolds(t *testing.T) {
+	s := start(t, twoBusyHosts)
+	s.put("b", `{"match_all": true, "rate": "12Gbps", "scope": "device"}`)
+	s.powerOff()
+	s.do("PATCH /v1/policies/b", `{"rate": "4Gbps"}`).has("status: {state: degraded, budget_kbps: 8000000, granted_kbps: 24000000, overcommit_kbps: 16000000}")
+}
