@@ -48,12 +48,12 @@ func (s *Service) rebalance(ctx context.Context) error {
 
 // rebalanced returns the next accounts of each fleet budget whose accounts should change.
 func rebalanced(snapshot *fleet.Snapshot, serial int64) map[string]policy.Accounts {
-	changed := map[string]policy.Accounts{}
+	changed, rebalancer := map[string]policy.Accounts{}, snapshot.Rebalancer(serial)
 	for _, p := range snapshot.Policies {
 		if p.Scope != policy.ScopeFleet {
 			continue
 		}
-		if accounts := snapshot.Rebalance(p.Policy, false, serial); !maps.Equal(accounts, snapshot.Accounts[p.Name]) {
+		if accounts := rebalancer.Next(p.Policy, false); !maps.Equal(accounts, snapshot.Accounts[p.Name]) {
 			changed[p.Name] = accounts
 		}
 	}

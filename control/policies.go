@@ -252,8 +252,18 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, dryRun bool) (*Ou
 		return nil, refusal
 	}
 	outcome.Plan.Accepted, outcome.after = refusal == nil || c.force, after
+	rebalancer := after.Rebalancer(tx.Version)
 	for _, p := range changed {
-		c.store(before, after, tx, p)
+		old, action := before.Policy(p.Name), "policy.create"
+		if old != nil {
+			action = "policy.update"
+		}
+		tx.PutPolicy(p)
+		c.audit(tx, action, old, after.Policy(p.Name))
+		if p.Scope == policy.ScopeFleet {
+			// The first grants go out with the policy, so that no QP is dropped to its minimum for want of one.
+			tx.SetAccounts(p.Name, rebalancer.Next(p, old == nil || !sameMembers(old.Policy, p)))
+		}
 	}
 	for _, name := range c.delete {
 		tx.DeletePolicy(name)
@@ -263,18 +273,9 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, dryRun bool) (*Ou
 	return outcome, nil
 }
 
-func (c change) store(before, after *fleet.Snapshot, tx *store.Tx, p *policy.Policy) {
-	old, action := before.Policy(p.Name), "policy.create"
-	if old != nil {
-		action = "policy.update"
-	}
-	tx.PutPolicy(p)
-	c.audit(tx, action, old, after.Policy(p.Name))
-	if p.Scope == policy.ScopeFleet {
-		// The first grants go out with the policy, so that no QP is dropped to its minimum for want of one.
-		afresh := old == nil || old.Scope != p.Scope || old.QPSelector != p.QPSelector || old.DeviceSelector != p.DeviceSelector || old.Priority != p.Priority
-		tx.SetAccounts(p.Name, after.Rebalance(p, afresh, tx.Version))
-	}
+// sameMembers reports whether the demand reported under one revision of a budget holds for another.
+func sameMembers(a, b *policy.Policy) bool {
+	return a.Scope == b.Scope && a.QPSelector == b.QPSelector && a.DeviceSelector == b.DeviceSelector && a.Priority == b.Priority
 }
 
 func (c change) audit(tx *store.Tx, action string, before, after *fleet.Policy) {

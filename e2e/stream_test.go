@@ -90,6 +90,7 @@ func TestABadReportCostsOnlyItsHost(t *testing.T) {
 		"nul-firmware": with(func(r *wire.Report) { r.Devices[0].Description.Firmware = "\x00" }),
 		"undescribed":  with(func(r *wire.Report) { r.Devices[0].Description = nil }),
 		"many-devices": with(func(r *wire.Report) { r.Devices = make([]wire.DeviceReport, wire.MaxDevicesPerHost+1) }),
+		"budget-order": with(func(r *wire.Report) { r.Budgets = []wire.BudgetUse{{Policy: "b"}, {Policy: "a"}} }),
 		"counter-name": with(func(r *wire.Report) {
 			r.Devices[0].Sample = &wire.Sample{Counters: wire.Encode(rdma.Counters{Device: map[string]uint64{"a\"}\n": 1}})}
 		}),

@@ -65,6 +65,9 @@ func checkBudgets(uses []BudgetUse) error {
 	if len(uses) > MaxPolicies {
 		return errors.New("there are more budgets than there can be policies")
 	}
+	if !slices.IsSortedFunc(uses, func(a, b BudgetUse) int { return strings.Compare(a.Policy, b.Policy) }) {
+		return errors.New("the budgets are not in the order of their names")
+	}
 	for _, use := range uses {
 		qps := uint64(0)
 		for _, claim := range use.Claims {

@@ -69,7 +69,7 @@ type Report struct {
 	Digest string `cbor:"2,keyasint,omitempty"`
 	// Held names the policies of that set, in order, if they have changed.
 	Held *[]string `cbor:"3,keyasint,omitempty"`
-	// Budgets is always whole.
+	// Budgets is always whole, and in the order of their names.
 	Budgets []BudgetUse    `cbor:"4,keyasint,omitempty"`
 	Devices []DeviceReport `cbor:"5,keyasint,omitempty"`
 	// Gone names devices that the host no longer has.

@@ -5,37 +5,59 @@ import (
 	"qpacer/rdma"
 )
 
-// Rebalance returns a fleet budget's next accounts. A host is judged by the demand that it reported,
-// unless afresh is set or it has reported none: then all its QPs are taken to be busy.
-func (s *Snapshot) Rebalance(p *policy.Policy, afresh bool, serial int64) policy.Accounts {
-	resolver := s.lazyResolver()
-	var bidders []policy.Bidder
-	for _, h := range s.Hosts {
-		desired := h.Desires(p.Name)
-		bidder := policy.Bidder{Host: h.Name, Listening: desired && h.Connected(), Released: !desired && h.Current()}
-		use := h.Use(p.Name)
-		if use != nil {
-			bidder.Held, bidder.Claims = use.Held, use.Claims
-		}
-		if bidder.Listening && (afresh || use == nil || use.Held.Serial == 0 && len(use.Claims) == 0) {
-			bidder.Claims = h.busyClaims(p, resolver())
-		}
-		bidders = append(bidders, bidder)
-	}
-	return policy.Rebalance(p.Kbps, s.Accounts[p.Name], bidders, serial)
+// Rebalancer works out the next accounts of a snapshot's fleet budgets. It resolves a host's QPs once
+// for them all, and is not safe for concurrent use.
+type Rebalancer struct {
+	snapshot *Snapshot
+	serial   int64
+	resolver func() *policy.Resolver
+	// busy holds what each host's QPs would claim if all were busy, by budget.
+	busy map[*Host]map[string][]policy.Claim
 }
 
-func (h *Host) busyClaims(budget *policy.Policy, resolver *policy.Resolver) (claims []policy.Claim) {
+// Rebalancer returns one that gives changed grants this serial.
+func (s *Snapshot) Rebalancer(serial int64) *Rebalancer {
+	return &Rebalancer{snapshot: s, serial: serial, resolver: s.lazyResolver(), busy: map[*Host]map[string][]policy.Claim{}}
+}
+
+// Next returns a fleet budget's next accounts. A host is judged by the demand that it reported,
+// unless afresh is set or it has reported none: then all its QPs are taken to be busy.
+func (r *Rebalancer) Next(p *policy.Policy, afresh bool) policy.Accounts {
+	bidders := make([]policy.Bidder, len(r.snapshot.Hosts))
+	for i, h := range r.snapshot.Hosts {
+		desired := h.Desires(p.Name)
+		bidder := policy.Bidder{Host: h.Name, Listening: desired && h.Connected(), Released: !desired && h.Current()}
+		if use := h.Use(p.Name); use != nil {
+			bidder.Held, bidder.Claims = use.Held, use.Claims
+		}
+		reported := bidder.Held.Serial != 0 || len(bidder.Claims) > 0
+		if bidder.Listening && (afresh || !reported) {
+			bidder.Claims = policy.Fold(r.busyClaims(h)[p.Name])
+		}
+		bidders[i] = bidder
+	}
+	return policy.Rebalance(p.Kbps, r.snapshot.Accounts[p.Name], bidders, r.serial)
+}
+
+func (r *Rebalancer) busyClaims(h *Host) map[string][]policy.Claim {
+	if claims, known := r.busy[h]; known {
+		return claims
+	}
+	claims := map[string][]policy.Claim{}
 	for _, d := range h.Devices {
-		traits, resolved := policy.TraitsOf(d.Description.Driver), resolver.For(&d.Target)
+		traits, resolver := policy.TraitsOf(d.Description.Driver), r.resolver().For(&d.Target)
 		for i := range d.Table.Groups {
 			group := &d.Table.Groups[i]
-			if r := resolved.Resolve(group.Class); r.Budget != nil && r.Budget.Policy.Name == budget.Name && traits.Active(group.State) {
-				claim := r.Claim(policy.Holding{Application: rdma.Limit{RateKbps: uint32(group.Shaper.ApplicationKbps)}}, policy.Hungry)
-				claim.QPs = uint32(group.QPNs.Len())
-				claims = append(claims, claim)
+			resolution := resolver.Resolve(group.Class)
+			if resolution.Budget == nil || !traits.Active(group.State) {
+				continue
 			}
+			claim := resolution.Claim(policy.Holding{Application: rdma.Limit{RateKbps: uint32(group.Shaper.ApplicationKbps)}}, policy.Hungry)
+			claim.QPs = uint32(group.QPNs.Len())
+			budget := resolution.Budget.Policy.Name
+			claims[budget] = append(claims[budget], claim)
 		}
 	}
-	return policy.Fold(claims)
+	r.busy[h] = claims
+	return claims
 }

@@ -40,8 +40,9 @@ type Host struct {
 	// Labels are those in force.
 	Labels    rdma.Labels
 	Overrides wire.Overrides
-	Devices   []*Device // by name
-	Uses      []wire.BudgetUse
+	Devices   []*Device        // by name
+	Uses      []wire.BudgetUse // by policy
+	held      []string         // the names in Held, in order
 	// Desired are the policies that select one of the agent's devices, by name. DesiredDigest names
 	// them together with the overrides.
 	Desired       []*Policy
@@ -177,10 +178,8 @@ func statusBit(status policy.Status) uint8 { return 1 << slices.Index(policy.QPS
 
 // Use returns what the host last reported of a budget, or nil.
 func (h *Host) Use(budget string) *wire.BudgetUse {
-	for i := range h.Uses {
-		if h.Uses[i].Policy == budget {
-			return &h.Uses[i]
-		}
+	if i, found := find(h.Uses, budget, func(use wire.BudgetUse) string { return use.Policy }); found {
+		return &h.Uses[i]
 	}
 	return nil
 }

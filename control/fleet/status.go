@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"qpacer/policy"
@@ -14,7 +13,8 @@ func (h *Host) Involves(name string) bool {
 	if desired := h.Desires(name); desired || h.Current() || !h.HasAgent() {
 		return desired
 	}
-	return slices.Contains(strings.Split(h.Held, ","), name)
+	_, held := slices.BinarySearch(h.held, name)
+	return held
 }
 
 // Status sums up what the hosts have reported of a policy.

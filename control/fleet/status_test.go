@@ -9,7 +9,7 @@ import (
 	"qpacer/store"
 )
 
-func apply(t *testing.T, s *Snapshot, changes store.Changes) *Snapshot {
+func apply(t testing.TB, s *Snapshot, changes store.Changes) *Snapshot {
 	t.Helper()
 	next, err := s.Apply(&changes, DecodeTable)
 	if err != nil {
@@ -19,7 +19,7 @@ func apply(t *testing.T, s *Snapshot, changes store.Changes) *Snapshot {
 }
 
 // twoHosts has the connected hosts a and b, each with one device.
-func twoHosts(t *testing.T) *Snapshot {
+func twoHosts(t testing.TB) *Snapshot {
 	var changes store.Changes
 	for _, name := range []string{"b", "a"} {
 		changes.Hosts = append(changes.Hosts, store.Host{Name: name, Connection: "c"})

@@ -83,9 +83,10 @@ func (s *Snapshot) WithPolicies(written []*policy.Policy, deleted []string) *Sna
 		return s
 	}
 	var added, removed []*Policy
+	deleted = slices.Clone(deleted)
 	for _, p := range written {
 		added = append(added, &Policy{p, hashOf(wire.PushedPolicy{Spec: p.Spec, Revision: p.Revision})})
-		deleted = append(slices.Clip(deleted), p.Name)
+		deleted = append(deleted, p.Name)
 	}
 	for _, name := range deleted {
 		if old := s.Policy(name); old != nil {
@@ -221,6 +222,9 @@ func (s *Snapshot) setHosts(changes *store.Changes, decode TableDecoder) error {
 func (h *draft) setRow(row store.Host) error {
 	// The generation moves with every change to the operator's labels.
 	h.reselect = h.reselect || row.Generation != h.Generation || !maps.Equal(row.OwnLabels, h.OwnLabels)
+	if row.Held != h.Held {
+		h.held = strings.Split(row.Held, ",")
+	}
 	h.Host.Host, h.Uses = row, nil
 	if row.Budgets == nil {
 		return nil

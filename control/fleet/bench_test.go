@@ -1,0 +1,30 @@
+package fleet
+
+import (
+	"fmt"
+	"testing"
+
+	"qpacer/policy"
+)
+
+// BenchmarkManyBudgets stores fleet budgets and gives them their first grants. The time for each must not grow with their number.
+func BenchmarkManyBudgets(b *testing.B) {
+	for _, n := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			before, budgets := twoHosts(b), make([]*policy.Policy, n)
+			for i := range budgets {
+				var err error
+				if budgets[i], err = policy.Compile(policy.Spec{Name: fmt.Sprint("p", i), QPSelector: fmt.Sprint("tenant=t", i), Rate: "1Gbps", Scope: policy.ScopeFleet}, 1); err != nil {
+					b.Fatal(err)
+				}
+			}
+			for b.Loop() {
+				rebalancer := before.WithPolicies(budgets, nil).Rebalancer(1)
+				for _, budget := range budgets {
+					rebalancer.Next(budget, true)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/budget")
+		})
+	}
+}
