@@ -149,7 +149,8 @@ func (d *declaration) put(row store.Device, qps, ledger []byte) {
 	if old != nil && old.Source == row.Source && sameJSON(old.Description, row.Description) && sameJSON(old.Patch, row.Patch) && qps == nil && ledger == nil {
 		return
 	}
-	if old != nil && row.Description.Replaces(old.Description) {
+	// A new device starts empty too: a replica that has yet to see its namesake's deletion still has that one's QPs.
+	if old == nil || row.Description.Replaces(old.Description) {
 		if qps == nil {
 			qps = wire.Encode(wire.QPTable{})
 		}
