@@ -1,15 +1,20 @@
 package control
 
 import (
+	"context"
+	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"qpacer/control/fleet"
 	"qpacer/internal/postgres/postgrestest"
 	"qpacer/rdma"
 	"qpacer/store"
+	"qpacer/wire"
 )
 
 func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }
@@ -56,4 +61,33 @@ func TestADeviceMadeAgainBetweenTwoPollsHasNoOldQPs(t *testing.T) {
 	_, _, err = s.Declare(ctx, Write{}, "h", device)
 	check(t, err)
 	expectQPs(0)
+}
+
+// oneReport is a link that sends a report, and then fails.
+type oneReport struct{ report *wire.Report }
+
+func (l *oneReport) Receive(context.Context) (*wire.Report, error) {
+	report := l.report
+	if report == nil {
+		return nil, io.EOF
+	}
+	l.report = nil
+	return report, nil
+}
+
+func (*oneReport) Send(context.Context, *wire.Push) error { return nil }
+func (*oneReport) LastHeard() time.Time                   { return time.Now() }
+
+func TestAReportThatIsNotStoredLeavesNothingInMemory(t *testing.T) {
+	s := replica(t)
+	good := wire.DeviceReport{Name: "a", Description: &rdma.Device{Name: "a", Driver: rdma.Mlx5}, QPs: wire.Encode(wire.QPTable{})}
+	report := &wire.Report{Hello: &wire.Hello{Agent: "x", Source: rdma.Simulated}, Held: &[]string{}, Devices: []wire.DeviceReport{good, {Name: "b"}}}
+	if err := s.Serve(t.Context(), Caller{}, "h", &oneReport{report}); !errors.Is(err, ErrBadReport) {
+		t.Fatalf("the stream ended with %v", err)
+	}
+	s.mirror.tables.mu.Lock()
+	defer s.mirror.tables.mu.Unlock()
+	if n := len(s.mirror.tables.tables); n > 0 {
+		t.Errorf("%d tables are kept", n)
+	}
 }

@@ -50,6 +50,13 @@ func (s *Service) newReportReader(ctx context.Context, lease store.Lease, source
 	return r, nil
 }
 
+// close takes back the tables that the mirror has not read, which it never will if they were not stored.
+func (r *reportReader) close() {
+	for _, d := range r.devices {
+		r.tables.drop(d.DeviceKey)
+	}
+}
+
 func (r *reportReader) read(report *wire.Report, now time.Time) (*store.Observation, error) {
 	o := &store.Observation{Lease: r.lease}
 	for i := range report.Devices {

@@ -83,6 +83,7 @@ func (s *Service) serve(ctx context.Context, ss *session) error {
 	if err != nil {
 		return err
 	}
+	defer reader.close()
 	if err := s.record(ctx, reader, report); err != nil {
 		return err
 	}

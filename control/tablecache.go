@@ -30,6 +30,12 @@ func (c *tableCache) offer(blob store.Blob, table *wire.QPTable) {
 	c.tables[blob.DeviceKey] = cachedTable{blob.Data, table}
 }
 
+func (c *tableCache) drop(key store.DeviceKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.tables, key)
+}
+
 func (c *tableCache) decode(blob store.Blob) (*wire.QPTable, error) {
 	c.mu.Lock()
 	cached := c.tables[blob.DeviceKey]
