@@ -26,8 +26,9 @@ const (
 	connectTimeout = 2 * time.Second
 	// queryTimeout ends the wait on a database that has gone silent.
 	queryTimeout = 30 * time.Second
-	// The server's own loops never need more: one each to follow, observe, keep leases and write intent.
-	controlConnections = 4
+	// The server's own loops never need more: one each to follow, observe, renew leases, expire them and
+	// write intent. With fewer, a write could hold the lock that the others wait for, and have none to read on.
+	controlConnections = 5
 	readConnections    = 6
 )
 

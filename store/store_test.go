@@ -222,3 +222,23 @@ func TestACrashOrARestoreIsNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteCanReadWhileEveryLoopWaitsForItsLock(t *testing.T) {
+	s, ctx := migrated(t), t.Context()
+	claim(t, s, "c", "a", 1)
+	exec(t, s, `UPDATE hosts SET last_seen = now() - interval '1 hour'`)
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	check(t, s.Write(ctx, "test", LockFleet, func(*Tx) error {
+		loops.Go(func() { _, _ = s.Observe(ctx, nil) })
+		loops.Go(func() { _, _ = s.Renew(ctx, nil) })
+		loops.Go(func() { _ = s.ExpireLeases(ctx) })
+		for blocked := 0; blocked < 3; {
+			pids, err := read(ctx, s, "list waiters", pgx.RowTo[int], `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
+			check(t, err)
+			blocked = len(pids)
+		}
+		_, _, err := s.Position(ctx)
+		return err
+	}))
+}
