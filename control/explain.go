@@ -26,9 +26,9 @@ func (s *Service) Explain(ctx context.Context, snapshot *fleet.Snapshot, key QPK
 	explanation := &wire.Explanation{QP: qp, Policies: candidates(snapshot, d, d.Table.Find(key.QPN))}
 	if qp.Peer != nil && qp.Peer.Host != "" {
 		peer, err := s.QP(ctx, snapshot, QPKey{store.DeviceKey{Host: qp.Peer.Host, Name: qp.Peer.Device}, qp.Peer.QPN})
-		if problem, _ := errors.AsType[*wire.Problem](err); err == nil {
+		if err == nil {
 			explanation.Peer = &peer
-		} else if problem == nil || problem.Code != wire.NotFound {
+		} else if problem, ok := errors.AsType[*wire.Problem](err); !ok || problem.Code != wire.NotFound {
 			return nil, err
 		}
 	}

@@ -57,7 +57,7 @@ func (s *Service) Run(ctx context.Context) {
 // once the leases are given up. Other requests are served until Run's context ends.
 func (s *Service) Drain() {
 	s.drain()
-	s.sessions.close()
+	s.sessions.open.close()
 }
 
 var errDraining = wire.Unavailable.Errorf("this server is shutting down: try again, or try another")

@@ -156,18 +156,12 @@ func (d *watchedDevice) count(sample *wire.Sample, now time.Time) error {
 		return err
 	}
 	ledger.Record(d.Description.Driver, *counters, sample.ResetAt)
-	if d.ledger = wire.Encode(ledger); len(d.ledger) > maxLedgerBytes {
+	d.ledger = wire.Encode(ledger)
+	if len(d.ledger) > maxLedgerBytes {
 		return errors.New("it has had too many counters")
 	}
 	d.watchTransmitCounter(*counters, sample.Traffic.Sending(), now)
 	return nil
-}
-
-func decodeLedger(data []byte) (*rdma.Ledger, error) {
-	if data == nil {
-		return &rdma.Ledger{}, nil
-	}
-	return wire.Decode[rdma.Ledger](data)
 }
 
 func (d *watchedDevice) watchTransmitCounter(counters rdma.Counters, sending bool, now time.Time) {
@@ -186,7 +180,8 @@ func (d *watchedDevice) watchTransmitCounter(counters rdma.Counters, sending boo
 		}
 		return
 	}
-	if d.stillFor++; d.stillFor >= stuckSamples && now.Sub(d.movedAt) > stuckAfter {
+	d.stillFor++
+	if d.stillFor >= stuckSamples && now.Sub(d.movedAt) > stuckAfter {
 		d.note(wire.CountersStuck, now, "tx_bytes stands still although QPs are sending. On bnxt_re, the driver may announce another length for the statistics block than firmware expects: update it.")
 	}
 }

@@ -110,6 +110,16 @@ func (s *Snapshot) Resolver() *policy.Resolver {
 	return policy.NewResolver(policies)
 }
 
+func (s *Snapshot) lazyResolver() func() *policy.Resolver {
+	var resolver *policy.Resolver
+	return func() *policy.Resolver {
+		if resolver == nil {
+			resolver = s.Resolver()
+		}
+		return resolver
+	}
+}
+
 // Expired returns the policies that have run out.
 func (s *Snapshot) Expired(now time.Time) (expired []*Policy) {
 	for _, p := range s.Policies {
@@ -171,6 +181,12 @@ func (h *Host) HasAgent() bool {
 	return h.Connected() || slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() })
 }
 
+// Mentions reports whether some QP of the host may match the named policy.
+func (h *Host) Mentions(name string) bool {
+	_, counted := h.Tally[name]
+	return counted || h.hasAgentlessQPs()
+}
+
 // Has reports whether some QP of the host has this status.
 func (h *Host) Has(status policy.Status) bool { return h.statuses&statusBit(status) != 0 }
 
@@ -201,50 +217,4 @@ func SlotsUsed(driver rdma.Driver, table *wire.QPTable) int {
 		return len(rates)
 	}
 	return qps
-}
-
-// News returns the hosts whose digest or grants differ from an earlier snapshot's. A database's first
-// policy is news to all, as they have been told nothing until then.
-func (s *Snapshot) News(before *Snapshot) map[string]bool {
-	if before.Position.Revision == 0 && s.Position.Revision > 0 {
-		before = &Snapshot{}
-	}
-	news := map[string]bool{}
-	for i, h := range s.Hosts {
-		if i < len(before.Hosts) && before.Hosts[i] == h {
-			continue
-		}
-		if old := before.Host(h.Name); old == nil || old.DesiredDigest != h.DesiredDigest {
-			news[h.Name] = true
-		}
-	}
-	if s.Position.Version == before.Position.Version {
-		return news
-	}
-	for budget, accounts := range s.Accounts {
-		for host, account := range accounts {
-			if account.Grant != before.Accounts[budget][host].Grant {
-				news[host] = true
-			}
-		}
-	}
-	return news
-}
-
-// Deselected returns the hosts that one of these policies selected in an earlier snapshot of the same
-// hosts, and no longer does.
-func (s *Snapshot) Deselected(before *Snapshot, policies []string) (hosts []string) {
-	for i, h := range s.Hosts {
-		old := before.Hosts[i]
-		if old != h && slices.ContainsFunc(policies, func(name string) bool { return old.Desires(name) && !h.Desires(name) }) {
-			hosts = append(hosts, h.Name)
-		}
-	}
-	return hosts
-}
-
-// Mentions reports whether some QP of the host may match the named policy.
-func (h *Host) Mentions(name string) bool {
-	_, counted := h.Tally[name]
-	return counted || h.hasAgentlessQPs()
 }

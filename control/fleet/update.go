@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"qpacer/policy"
-	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/wire"
 )
@@ -74,74 +73,6 @@ func (s *Snapshot) setTokens(tokens []store.Token) {
 	s.Tokens, s.bySecret = tokens, make(map[[sha256.Size]byte]*store.Token, len(tokens))
 	for i := range tokens {
 		s.bySecret[[sha256.Size]byte(tokens[i].SHA256)] = &tokens[i]
-	}
-}
-
-// WithPolicies returns the snapshot as it would be after some policies were written and others deleted.
-func (s *Snapshot) WithPolicies(written []*policy.Policy, deleted []string) *Snapshot {
-	if len(written)+len(deleted) == 0 {
-		return s
-	}
-	var added, removed []*Policy
-	deleted = slices.Clone(deleted)
-	for _, p := range written {
-		added = append(added, &Policy{p, hashOf(wire.PushedPolicy{Spec: p.Spec, Revision: p.Revision})})
-		deleted = append(deleted, p.Name)
-	}
-	for _, name := range deleted {
-		if old := s.Policy(name); old != nil {
-			removed = append(removed, old)
-		}
-	}
-	slices.SortFunc(added, byName)
-	slices.SortFunc(removed, byName)
-	next := *s
-	next.Policies, next.Hosts = replace(s.Policies, removed, added), slices.Clone(s.Hosts)
-	resolver := next.lazyResolver()
-	for i, h := range next.Hosts {
-		arriving := h.selecting(added)
-		leaving := slices.ContainsFunc(removed, func(p *Policy) bool { return h.Desires(p.Name) })
-		if len(arriving) == 0 && !leaving && !h.hasAgentlessQPs() {
-			continue
-		}
-		revised := *h
-		revised.Desired = replace(h.Desired, removed, arriving)
-		revised.setDigest()
-		if h.hasAgentlessQPs() {
-			revised.Devices = slices.Clone(h.Devices)
-			revised.count(resolver)
-		}
-		next.Hosts[i] = &revised
-	}
-	return &next
-}
-
-func byName(a, b *Policy) int { return strings.Compare(a.Name, b.Name) }
-
-// replace merges lists that are sorted by name.
-func replace(policies, removed, added []*Policy) []*Policy {
-	merged := make([]*Policy, 0, len(policies)+len(added))
-	for _, p := range policies {
-		for ; len(added) > 0 && added[0].Name <= p.Name; added = added[1:] {
-			merged = append(merged, added[0])
-		}
-		for len(removed) > 0 && removed[0].Name < p.Name {
-			removed = removed[1:]
-		}
-		if len(removed) == 0 || removed[0] != p {
-			merged = append(merged, p)
-		}
-	}
-	return append(merged, added...)
-}
-
-func (s *Snapshot) lazyResolver() func() *policy.Resolver {
-	var resolver *policy.Resolver
-	return func() *policy.Resolver {
-		if resolver == nil {
-			resolver = s.Resolver()
-		}
-		return resolver
 	}
 }
 
@@ -251,79 +182,4 @@ func (d drafts) purge(hosts []*Host, remaining []store.DeviceKey) []*Host {
 		}
 	}
 	return hosts
-}
-
-// derive works out the host's labels and policies anew.
-func (h *Host) derive(policies []*Policy) {
-	h.Labels, h.Overrides = h.Patch.Over(h.OwnLabels), wire.Overrides{Host: h.Patch, Devices: map[string]rdma.LabelPatch{}}
-	for _, d := range h.Devices {
-		if len(d.Patch) > 0 {
-			h.Overrides.Devices[d.Name] = d.Patch
-		}
-	}
-	for i, d := range h.Devices {
-		h.Devices[i] = new(*d)
-		h.Devices[i].Target = h.Overrides.Target(h.Name, h.OwnLabels, d.Source, d.Description)
-	}
-	h.Desired = h.selecting(policies)
-	h.setDigest()
-}
-
-// selecting returns those of the policies that select one of the agent's devices.
-func (h *Host) selecting(policies []*Policy) (selecting []*Policy) {
-	for _, p := range policies {
-		if slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() && p.Selects(&d.Target) }) {
-			selecting = append(selecting, p)
-		}
-	}
-	return selecting
-}
-
-func (h *Host) hasAgentlessQPs() bool {
-	return slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.QPs > 0 && !d.Source.HasAgent() })
-}
-
-// count adds up the host's QPs. h.Devices must be the host's own copy.
-func (h *Host) count(resolver func() *policy.Resolver) {
-	h.Tally, h.QPs, h.statuses = make(map[string]policy.Counts, len(h.Tally)), 0, 0
-	for i, d := range h.Devices {
-		if !d.Source.HasAgent() {
-			d = new(*d)
-			d.Table = unenforced(d.Table, resolver().For(&d.Target))
-		}
-		qps := 0
-		for j := range d.Table.Groups {
-			group := &d.Table.Groups[j]
-			n := group.QPNs.Len()
-			qps += n
-			h.statuses |= statusBit(group.Shaper.Status)
-			if d.Source.HasAgent() {
-				h.tally(group, n)
-			}
-		}
-		if d.QPs != qps {
-			d = new(*d)
-			d.QPs = qps
-		}
-		h.Devices[i] = d
-		h.QPs += qps
-	}
-}
-
-func (h *Host) tally(group *wire.QPGroup, qps int) {
-	for standing := range group.Standings {
-		counts := h.Tally[standing.Policy]
-		counts.Count(standing.Outcome, qps)
-		h.Tally[standing.Policy] = counts
-	}
-}
-
-// unenforced gives the QPs of a device that has no agent their shapers.
-func unenforced(table *wire.QPTable, resolver *policy.DeviceResolver) *wire.QPTable {
-	resolved := &wire.QPTable{Groups: slices.Clone(table.Groups), Peers: table.Peers}
-	for i := range resolved.Groups {
-		group := &resolved.Groups[i]
-		group.Shaper, group.Others = resolver.Resolve(group.Class).Report(policy.Result{})
-	}
-	return resolved
 }

@@ -53,7 +53,8 @@ func (g *grouper) add(p *policy.Policy, d *fleet.Device, outcome policy.Outcome,
 	into.QPs += qps
 	if into.last != d {
 		into.last = d
-		if into.Devices++; len(into.Examples) < maxExamples {
+		into.Devices++
+		if len(into.Examples) < maxExamples {
 			into.Examples = append(into.Examples, d.Host+"/"+d.Name)
 		}
 	}

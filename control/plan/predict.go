@@ -138,7 +138,8 @@ func rationTable(forecasts []forecast, table *policy.RateTable, traits policy.Tr
 		if m.entry.RateKbps == 0 && traits.Active(m.group.State) {
 			m.entry = m.has.Application // a reset took it from the hardware, but not from the driver's table
 		}
-		if table.Make(policy.Move{To: m.entry, QPs: m.qps}); m.goal.Limit != m.has.Limit {
+		table.Make(policy.Move{To: m.entry, QPs: m.qps})
+		if m.goal.Limit != m.has.Limit {
 			m.will, waiting = m.has.Setting, append(waiting, m)
 		}
 	}

@@ -1,0 +1,110 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/control/plan"
+	"qpacer/policy"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// Outcome is what a write of policies did, or in a dry run would do.
+type Outcome struct {
+	// Policies are those in the request, as stored.
+	Policies []*policy.Policy
+	Deleted  []string
+	Created  bool
+	Plan     *wire.Plan
+	after    *fleet.Snapshot
+}
+
+// change is a decided write of policies.
+type change struct {
+	put    []*policy.Policy
+	delete []string
+	// action names it in the audit log, if not plainly create, update or delete.
+	action string
+	// force stores it even if its plan refuses it.
+	force bool
+}
+
+func (s *Service) writePolicies(ctx context.Context, w Write, decide func(*fleet.Snapshot, time.Time) (change, error)) (outcome *Outcome, err error) {
+	err = s.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
+		c, err := decide(before, tx.Now)
+		if err == nil {
+			outcome, err = c.carryOut(before, tx, w.DryRun)
+		}
+		return err
+	})
+	return outcome, err
+}
+
+func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, dryRun bool) (*Outcome, error) {
+	outcome := &Outcome{Deleted: append([]string{}, c.delete...)}
+	var names []string
+	var changed []*policy.Policy
+	for _, p := range c.put {
+		if old := before.Policy(p.Name); old != nil && old.Equal(p.Spec) {
+			p = old.Policy
+		} else {
+			p = p.At(tx.Revision)
+			changed, outcome.Created = append(changed, p), old == nil
+		}
+		names, outcome.Policies = append(names, p.Name), append(outcome.Policies, p)
+	}
+	after := before.WithPolicies(changed, c.delete)
+	if len(after.Policies) > max(wire.MaxPolicies, len(before.Policies)) {
+		return nil, wire.InvalidRequest.Errorf("there can be %d policies at most: delete some, or widen their selectors", wire.MaxPolicies)
+	}
+	planned, refusal := plan.ForPolicies(before, after, names, c.delete)
+	// A dry run is told of the refusal by its plan.
+	if refusal != nil && !dryRun && !c.force {
+		return nil, refusal
+	}
+	planned.Accepted = refusal == nil || c.force
+	outcome.Plan, outcome.after = planned, after
+	rebalancer := after.Rebalancer(tx.Version)
+	for _, p := range changed {
+		old, action := before.Policy(p.Name), "policy.create"
+		if old != nil {
+			action = "policy.update"
+		}
+		tx.PutPolicy(p)
+		c.audit(tx, action, old, after.Policy(p.Name))
+		if p.Scope == policy.ScopeFleet {
+			// The first grants go out with the policy, so that no QP is dropped to its minimum for want of one.
+			tx.SetAccounts(p.Name, rebalancer.Next(p, old == nil || !sameMembers(old.Policy, p)))
+		}
+	}
+	for _, name := range c.delete {
+		tx.DeletePolicy(name)
+		c.audit(tx, "policy.delete", before.Policy(name), nil)
+	}
+	tx.Touch(after.Deselected(before, slices.Concat(names, c.delete))...)
+	return outcome, nil
+}
+
+// sameMembers reports whether the demand reported under one revision of a budget holds for another.
+func sameMembers(a, b *policy.Policy) bool {
+	return a.Scope == b.Scope && a.QPSelector == b.QPSelector && a.DeviceSelector == b.DeviceSelector && a.Priority == b.Priority
+}
+
+func (c change) audit(tx *store.Tx, action string, before, after *fleet.Policy) {
+	var name string
+	content := func(p *fleet.Policy) *wire.Policy {
+		if p == nil {
+			return nil
+		}
+		name = p.Name
+		return &wire.Policy{Spec: p.Spec, Revision: p.Revision}
+	}
+	was, is := content(before), content(after)
+	if c.action != "" {
+		action = c.action
+	}
+	store.Audit(tx, action, "policies/"+name, was, is)
+}

@@ -1,0 +1,62 @@
+package control
+
+import (
+	"iter"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// Filter picks QPs. The zero Filter picks them all.
+type Filter struct {
+	Devices policy.DeviceSelector
+	QPs     policy.QPSelector
+	// Only, if set, is the one device to look at.
+	Only *store.DeviceKey
+	// Policy is the shaper's policy or budget.
+	Policy string
+	Status policy.Status
+}
+
+// devices yields those that may have such QPs, in order, from a key on.
+func (f *Filter) devices(snapshot *fleet.Snapshot, from store.DeviceKey) iter.Seq[Located] {
+	return func(yield func(Located) bool) {
+		hosts := snapshot.HostsFrom(from.Host)
+		if f.Only != nil {
+			hosts = []*fleet.Host{snapshot.Host(f.Only.Host)}
+		}
+		for _, h := range hosts {
+			if f.Status != "" && !h.Has(f.Status) || f.Policy != "" && !h.Mentions(f.Policy) {
+				continue
+			}
+			for _, d := range h.Devices {
+				wanted := (h.Name != from.Host || d.Name >= from.Name) && (f.Only == nil || d.DeviceKey == *f.Only)
+				if wanted && f.Devices.Matches(&d.Target) && !yield(Located{h, d}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (f *Filter) keeps(group *wire.QPGroup) bool {
+	shaper := &group.Shaper
+	return (f.Status == "" || shaper.Status == f.Status) &&
+		(f.Policy == "" || shaper.Policy == f.Policy || shaper.Budget == f.Policy) && f.QPs.Matches(&group.Class)
+}
+
+// Devices returns up to limit of those that a selector picks, in order, after a key.
+func Devices(snapshot *fleet.Snapshot, selector policy.DeviceSelector, after store.DeviceKey, limit int) (devices []Located) {
+	for d := range (&Filter{Devices: selector}).devices(snapshot, after) {
+		if d.DeviceKey == after {
+			continue
+		}
+		devices = append(devices, d)
+		if len(devices) == limit {
+			break
+		}
+	}
+	return devices
+}

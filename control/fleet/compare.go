@@ -1,0 +1,43 @@
+package fleet
+
+import "slices"
+
+// News returns the hosts whose digest or grants differ from an earlier snapshot's. A database's first
+// policy is news to all, as they have been told nothing until then.
+func (s *Snapshot) News(before *Snapshot) map[string]bool {
+	if before.Position.Revision == 0 && s.Position.Revision > 0 {
+		before = &Snapshot{}
+	}
+	news := map[string]bool{}
+	for i, h := range s.Hosts {
+		if i < len(before.Hosts) && before.Hosts[i] == h {
+			continue
+		}
+		if old := before.Host(h.Name); old == nil || old.DesiredDigest != h.DesiredDigest {
+			news[h.Name] = true
+		}
+	}
+	if s.Position.Version == before.Position.Version {
+		return news
+	}
+	for budget, accounts := range s.Accounts {
+		for host, account := range accounts {
+			if account.Grant != before.Accounts[budget][host].Grant {
+				news[host] = true
+			}
+		}
+	}
+	return news
+}
+
+// Deselected returns the hosts that one of these policies selected in an earlier snapshot of the same
+// hosts, and no longer does.
+func (s *Snapshot) Deselected(before *Snapshot, policies []string) (hosts []string) {
+	for i, h := range s.Hosts {
+		old := before.Hosts[i]
+		if old != h && slices.ContainsFunc(policies, func(name string) bool { return old.Desires(name) && !h.Desires(name) }) {
+			hosts = append(hosts, h.Name)
+		}
+	}
+	return hosts
+}

@@ -1,0 +1,67 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// WithPolicies returns the snapshot as it would be after some policies were written and others deleted.
+func (s *Snapshot) WithPolicies(written []*policy.Policy, deleted []string) *Snapshot {
+	if len(written)+len(deleted) == 0 {
+		return s
+	}
+	var added, removed []*Policy
+	deleted = slices.Clone(deleted)
+	for _, p := range written {
+		added = append(added, &Policy{p, hashOf(wire.PushedPolicy{Spec: p.Spec, Revision: p.Revision})})
+		deleted = append(deleted, p.Name)
+	}
+	for _, name := range deleted {
+		if old := s.Policy(name); old != nil {
+			removed = append(removed, old)
+		}
+	}
+	slices.SortFunc(added, byName)
+	slices.SortFunc(removed, byName)
+	next := *s
+	next.Policies, next.Hosts = replace(s.Policies, removed, added), slices.Clone(s.Hosts)
+	resolver := next.lazyResolver()
+	for i, h := range next.Hosts {
+		arriving := h.selecting(added)
+		leaving := slices.ContainsFunc(removed, func(p *Policy) bool { return h.Desires(p.Name) })
+		if len(arriving) == 0 && !leaving && !h.hasAgentlessQPs() {
+			continue
+		}
+		revised := *h
+		revised.Desired = replace(h.Desired, removed, arriving)
+		revised.setDigest()
+		if h.hasAgentlessQPs() {
+			revised.Devices = slices.Clone(h.Devices)
+			revised.count(resolver)
+		}
+		next.Hosts[i] = &revised
+	}
+	return &next
+}
+
+func byName(a, b *Policy) int { return strings.Compare(a.Name, b.Name) }
+
+// replace merges lists that are sorted by name.
+func replace(policies, removed, added []*Policy) []*Policy {
+	merged := make([]*Policy, 0, len(policies)+len(added))
+	for _, p := range policies {
+		for ; len(added) > 0 && added[0].Name <= p.Name; added = added[1:] {
+			merged = append(merged, added[0])
+		}
+		for len(removed) > 0 && removed[0].Name < p.Name {
+			removed = removed[1:]
+		}
+		if len(removed) == 0 || removed[0] != p {
+			merged = append(merged, p)
+		}
+	}
+	return append(merged, added...)
+}

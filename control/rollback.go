@@ -1,0 +1,52 @@
+package control
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// Rollback stores an earlier revision's content as a new revision. It is never refused as unenforceable.
+func (s *Service) Rollback(ctx context.Context, w Write, name string, match IfMatch, request wire.Rollback) (*Outcome, error) {
+	return s.writePolicies(ctx, w, func(before *fleet.Snapshot, now time.Time) (change, error) {
+		present := before.Policy(name)
+		if err := match.check(name, present); err != nil {
+			return change{}, err
+		}
+		revision, err := s.revision(ctx, name, present, request.Revision)
+		if err != nil {
+			return change{}, err
+		}
+		// A policy that has run out meanwhile gets the life that it had then, or it would be gone at once.
+		if expiry := revision.ExpiresAt; expiry != nil && !expiry.After(now) {
+			revision.ExpiresAt = new(now.Add(expiry.Sub(revision.CreatedAt)).Truncate(time.Millisecond))
+		}
+		p, err := policy.Compile(revision.Spec, 0)
+		return change{put: []*policy.Policy{p}, action: "policy.rollback", force: true}, err
+	})
+}
+
+func (s *Service) revision(ctx context.Context, name string, present *fleet.Policy, number *int64) (wire.Revision, error) {
+	below := int64(math.MaxInt64)
+	if number != nil {
+		below = min(*number, below-1) + 1
+	} else if present != nil {
+		below = present.Revision
+	}
+	found, err := s.store.Revisions(ctx, name, below, 1)
+	switch {
+	case err != nil:
+		return wire.Revision{}, err
+	case len(found) > 0 && (number == nil || found[0].Revision == *number):
+		return found[0], nil
+	case number != nil:
+		return wire.Revision{}, wire.NotFound.Errorf("revision: policy %q has no revision %d: /v1/policies/%s/revisions lists them", name, *number, name)
+	case present != nil:
+		return wire.Revision{}, wire.NotFound.Errorf("policy %q has no earlier revision: delete it to undo it", name)
+	}
+	return wire.Revision{}, NoPolicy(name)
+}
