@@ -112,7 +112,8 @@ func (a *Agent) resolve() {
 func (a *Agent) reconcile() {
 	// A pass can free a table entry that an earlier QP needed, or find that a QP cannot use its share.
 	for range 4 {
-		if a.reconcileOnce(); !slices.ContainsFunc(a.devices, (*device).unsettled) {
+		a.reconcileOnce()
+		if !slices.ContainsFunc(a.devices, (*device).unsettled) {
 			break
 		}
 	}

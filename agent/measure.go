@@ -61,7 +61,8 @@ func (d *device) readBytes(interval time.Duration, visit func(*qp, rdma.QPBytes,
 		read.before = time.Now()
 		*counts = d.hardware.Bytes((*counts)[:0])
 		read.after = time.Now()
-		if read.vague = read.after.Sub(read.before) > interval/1000+time.Duration(len(*counts))*time.Microsecond; !read.vague {
+		read.vague = read.after.Sub(read.before) > interval/1000+time.Duration(len(*counts))*time.Microsecond
+		if !read.vague {
 			break
 		}
 	}

@@ -23,7 +23,8 @@ func (a *Agent) runTimers(ctx context.Context) {
 		}
 		if now := time.Now(); !now.Before(nextSample) {
 			a.sample()
-			if nextSample = nextSample.Add(interval); nextSample.Sub(now) < interval/2 {
+			nextSample = nextSample.Add(interval)
+			if nextSample.Sub(now) < interval/2 {
 				nextSample = now.Add(interval)
 			}
 			midway = nextSample.Add(-interval / 2)

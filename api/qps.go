@@ -18,7 +18,8 @@ func (c *call) filter() (filter control.Filter) {
 	var err error
 	filter.QPs, err = policy.ParseQPSelector(c.String("qp_selector"))
 	c.Check(err)
-	if filter.Policy = c.String("policy"); filter.Policy != "" {
+	filter.Policy = c.String("policy")
+	if filter.Policy != "" {
 		if err := rdma.CheckName(filter.Policy); err != nil {
 			c.Refuse("policy", "%v", err)
 		}

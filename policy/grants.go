@@ -127,11 +127,13 @@ func targets(available rdma.Kbps, bidders []Bidder) []target {
 	for i, bidder := range bidders {
 		for j, claim := range bidder.Claims {
 			kbps := shares[j] * rdma.Kbps(claim.QPs)
-			if targets[i].kbps += kbps; shares[j] < claim.Want {
+			targets[i].kbps += kbps
+			if shares[j] < claim.Want {
 				targets[i].unmet += kbps
 			}
 		}
-		if shares = shares[len(bidder.Claims):]; targets[i].unmet > 0 {
+		shares = shares[len(bidder.Claims):]
+		if targets[i].unmet > 0 {
 			unmet, spare = unmet+targets[i].unmet, spare+reserve
 		}
 	}

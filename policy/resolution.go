@@ -81,28 +81,37 @@ type Result struct {
 	Overcommitted bool
 }
 
+// The policy with the highest of these claims gives the QP its own status.
+const (
+	claimLost = iota
+	claimWins
+	claimCarried
+	claimRefused
+)
+
 // Report says how each matching policy fares. The QP's own status, in a Shaper that lacks only what
 // is applied, is that of a winner that cannot be enforced, or else that of the winner that binds.
 func (r *Resolution) Report(result Result) (shaper Shaper, others []Standing) {
 	carried, _ := r.Carried(result.Share)
 	shaper.Status = Unmanaged
-	rank := 0
+	rank := claimLost
 	note := func(v *Verdict, wins bool) {
 		standing := Standing{Policy: v.Policy.Name, Outcome: Outcome{Status: Overridden}}
 		if wins {
 			standing.Outcome = v.given(result, v.Policy == carried)
 		}
-		claim := 1
+		claim := claimWins
 		switch {
 		case !wins:
-			claim = 0
+			claim = claimLost
 		case standing.Status.Refused() && (v.Status.Refused() || v.Policy == carried):
-			claim = 3
+			claim = claimRefused
 		case v.Policy == carried:
-			claim = 2
+			claim = claimCarried
 		}
 		if claim > rank {
-			rank, standing, shaper.Standing = claim, shaper.Standing, standing
+			rank = claim
+			standing, shaper.Standing = shaper.Standing, standing // the one displaced goes among the others
 			shaper.RequestedKbps = v.Policy.Kbps
 			if v == r.Budget {
 				shaper.RequestedKbps = result.Share

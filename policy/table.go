@@ -34,7 +34,8 @@ func (t *RateTable) Make(move Move) (freed bool) {
 		t.users[move.To] += move.QPs
 	}
 	if move.From != (rdma.Limit{}) {
-		if t.users[move.From] -= move.QPs; t.users[move.From] <= 0 {
+		t.users[move.From] -= move.QPs
+		if t.users[move.From] <= 0 {
 			delete(t.users, move.From)
 			return true
 		}

@@ -146,7 +146,8 @@ func DecodeQPTable(data []byte) (*QPTable, error) {
 		if uint64(run.First) < next {
 			return nil, fmt.Errorf("QP %d is listed twice", run.First)
 		}
-		if next = uint64(run.First) + uint64(run.Count); run.Count == 0 || next > maxQPN+1 {
+		next = uint64(run.First) + uint64(run.Count)
+		if run.Count == 0 || next > maxQPN+1 {
 			return nil, fmt.Errorf("QP %d is out of range", run.First)
 		}
 	}

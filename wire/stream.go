@@ -96,7 +96,8 @@ func (r *Report) Merge(later *Report) error {
 	r.Gone = append(r.Gone, later.Gone...)
 	size := 0
 	for _, d := range r.Devices {
-		if size += len(d.QPs); d.Sample != nil {
+		size += len(d.QPs)
+		if d.Sample != nil {
 			size += len(d.Sample.Counters) + len(d.Sample.Traffic)
 		}
 	}
