@@ -22,10 +22,13 @@ type Resolver struct {
 	policies []*Policy       // by precedence
 	qpKeys   map[string]bool // the labels that some qp_selector looks at
 	devices  map[deviceKind]*DeviceResolver
+	// selectors are the distinct device selectors, and selectorOf has each policy's place among them.
+	selectors  []DeviceSelector
+	selectorOf []int
 }
 
 type deviceKind struct {
-	selected string // a bit for each policy
+	selected string // a bit for each selector
 	pacing   pacing
 }
 
@@ -33,7 +36,15 @@ type deviceKind struct {
 func NewResolver(policies []*Policy) *Resolver {
 	r := &Resolver{policies: slices.Clone(policies), qpKeys: map[string]bool{}, devices: map[deviceKind]*DeviceResolver{}}
 	slices.SortFunc(r.policies, ByPrecedence)
-	for _, p := range policies {
+	r.selectorOf = make([]int, len(policies))
+	places := map[string]int{}
+	for at, p := range r.policies {
+		place, known := places[p.DeviceSelector]
+		if !known {
+			place = len(r.selectors)
+			places[p.DeviceSelector], r.selectors = place, append(r.selectors, p.devices)
+		}
+		r.selectorOf[at] = place
 		for i := range p.qps.selector {
 			r.qpKeys[p.qps.selector[i].Key()] = true
 		}
@@ -55,9 +66,9 @@ func (r *Resolver) Supposing(device *Target) *DeviceResolver {
 }
 
 func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
-	selected := make([]byte, (len(r.policies)+7)/8)
-	for i, p := range r.policies {
-		if p.Selects(device) {
+	selected := make([]byte, (len(r.selectors)+7)/8)
+	for i, selector := range r.selectors {
+		if selector.Matches(device) {
 			selected[i/8] |= 1 << (i % 8)
 		}
 	}
@@ -66,9 +77,10 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 		return known
 	}
 	d := &DeviceResolver{pacing: pacing, qpKeys: r.qpKeys, classes: map[rdma.Class]*Resolution{}}
-	for i, p := range r.policies {
-		if selected[i/8]&(1<<(i%8)) != 0 {
+	for at, p := range r.policies {
+		if i := r.selectorOf[at]; selected[i/8]&(1<<(i%8)) != 0 {
 			d.policies = append(d.policies, p)
+			d.hasBudgets = d.hasBudgets || p.IsBudget()
 		}
 	}
 	r.devices[kind] = d
@@ -77,10 +89,11 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 
 // DeviceResolver resolves the QPs of one kind of device.
 type DeviceResolver struct {
-	policies []*Policy
-	pacing   pacing
-	qpKeys   map[string]bool
-	classes  map[rdma.Class]*Resolution
+	policies   []*Policy
+	hasBudgets bool
+	pacing     pacing
+	qpKeys     map[string]bool
+	classes    map[rdma.Class]*Resolution
 	// index is built once there are enough classes to pay for it.
 	index *index
 }
@@ -90,6 +103,9 @@ const maxRemembered = 1 << 14
 
 // Policies returns those that select the device, by precedence.
 func (d *DeviceResolver) Policies() []*Policy { return d.policies }
+
+// HasBudgets reports whether a budget selects the device.
+func (d *DeviceResolver) HasBudgets() bool { return d.hasBudgets }
 
 // Resolve returns the policies that match a class of QPs, and their verdicts.
 func (d *DeviceResolver) Resolve(class rdma.Class) *Resolution {

@@ -33,7 +33,7 @@ type claim struct {
 // sharePools shares each budget among the QPs in the plan as if all were busy.
 func (p *planner) sharePools() []wire.BudgetPlan {
 	for _, d := range p.devices {
-		if slices.ContainsFunc(d.resolver.Policies(), (*policy.Policy).IsBudget) && d.Source.HasAgent() {
+		if d.resolver.HasBudgets() && d.Source.HasAgent() {
 			p.gatherClaims(d)
 		}
 	}

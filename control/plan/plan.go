@@ -85,9 +85,10 @@ type planner struct {
 	// concerned are the policies in the request, and changed those of them that differ.
 	concerned, changed map[string]bool
 	// subjects are the policies that the plan reports on.
-	subjects map[string]*subject
-	devices  []*device
-	pools    map[poolKey]*pool
+	subjects   map[string]*subject
+	devices    []*device
+	pools      map[poolKey]*pool
+	judgements map[*policy.DeviceResolver][]judgement
 
 	groups  grouper
 	changes wire.Changes
@@ -112,7 +113,7 @@ type subject struct {
 func newPlanner(before, after *fleet.Snapshot) *planner {
 	return &planner{
 		before: before, resolver: after.Resolver(), concerned: map[string]bool{}, changed: map[string]bool{},
-		subjects: map[string]*subject{}, pools: map[poolKey]*pool{},
+		subjects: map[string]*subject{}, pools: map[poolKey]*pool{}, judgements: map[*policy.DeviceResolver][]judgement{},
 	}
 }
 
@@ -141,13 +142,10 @@ func (p *planner) plan() *wire.Plan {
 
 // noteProspects judges the device itself under each subject that selects it.
 func (p *planner) noteProspects(d *device) {
-	for _, selecting := range d.resolver.Policies() {
-		s := p.subjects[selecting.Name]
-		if s == nil {
-			continue
-		}
+	for _, judged := range p.judge(d) {
+		s, outcome := judged.subject, judged.outcome
+		idle := s.matchedOn != d.Device
 		s.selected++
-		outcome, idle := prospect(s.Policy, d.Device), s.matchedOn != d.Device
 		if !d.Source.HasAgent() {
 			if idle {
 				p.groups.add(s.Policy, d.Device, outcome, 0)
@@ -164,6 +162,27 @@ func (p *planner) noteProspects(d *device) {
 			s.idleUnable = append(s.idleUnable, d.Device)
 		}
 	}
+}
+
+// judgement is what one kind of device could do for a subject.
+type judgement struct {
+	subject *subject
+	outcome policy.Outcome
+}
+
+// judge remembers its answers, as like devices share a resolver.
+func (p *planner) judge(d *device) []judgement {
+	judgements, known := p.judgements[d.resolver]
+	if known {
+		return judgements
+	}
+	for _, selecting := range d.resolver.Policies() {
+		if s := p.subjects[selecting.Name]; s != nil {
+			judgements = append(judgements, judgement{s, prospect(s.Policy, d.Device)})
+		}
+	}
+	p.judgements[d.resolver] = judgements
+	return judgements
 }
 
 func prospect(p *policy.Policy, d *fleet.Device) policy.Outcome {

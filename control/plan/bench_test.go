@@ -1,0 +1,42 @@
+package plan
+
+import (
+	"fmt"
+	"testing"
+
+	"qpacer/control/fleet"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store"
+)
+
+// BenchmarkALargeApply plans 2,000 policies on 8,000 devices. A write does that under a lock, which it loses after 10 s.
+func BenchmarkALargeApply(b *testing.B) {
+	pacing := &rdma.RateLimit{Supported: true, MinKbps: 8000, MaxKbps: 100 * rdma.Gbps, QPTypes: []rdma.QPType{rdma.RC}}
+	var rows store.Changes
+	for i := range 1000 {
+		host := fmt.Sprint("h", i)
+		rows.Hosts = append(rows.Hosts, store.Host{Name: host, Connection: "c"})
+		for j := range 8 {
+			device := rdma.Device{Name: fmt.Sprint("d", j), Driver: rdma.BnxtRe, Capabilities: rdma.Capabilities{RateLimit: pacing}}
+			rows.Devices = append(rows.Devices, store.Device{DeviceKey: store.DeviceKey{Host: host, Name: device.Name}, Source: rdma.Simulated, Description: device})
+		}
+	}
+	before, err := new(fleet.Snapshot).Apply(&rows, fleet.DecodeTable)
+	if err != nil {
+		b.Fatal(err)
+	}
+	policies, names := make([]*policy.Policy, 2000), make([]string, 2000)
+	for i := range policies {
+		names[i] = fmt.Sprint("p", i)
+		spec := policy.Spec{Name: names[i], DeviceSelector: "driver=bnxt_re", QPSelector: fmt.Sprint("tenant=t", i), Rate: "1Gbps"}
+		if policies[i], err = policy.Compile(spec, 1); err != nil {
+			b.Fatal(err)
+		}
+	}
+	for b.Loop() {
+		if _, refusal := ForPolicies(before, before.WithPolicies(policies, nil), names, nil); refusal != nil {
+			b.Fatal(refusal)
+		}
+	}
+}
