@@ -20,6 +20,8 @@ type Outcome struct {
 	Created  bool
 	Plan     *wire.Plan
 	after    *fleet.Snapshot
+	// deselected are the hosts that lost one of the policies. They may hold it without ever having said so.
+	deselected []string
 }
 
 // change is a decided write of policies.
@@ -84,7 +86,8 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, dryRun bool) (*Ou
 		tx.DeletePolicy(name)
 		c.audit(tx, "policy.delete", before.Policy(name), nil)
 	}
-	tx.Touch(after.Deselected(before, slices.Concat(names, c.delete))...)
+	outcome.deselected = after.Deselected(before, slices.Concat(names, c.delete))
+	tx.Touch(outcome.deselected...)
 	return outcome, nil
 }
 

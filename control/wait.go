@@ -47,9 +47,9 @@ func (w *Waiter) Close() {
 	}
 }
 
-// until returns the first snapshot, from this one on, in which no report on these policies is awaited;
-// or the last, if the time runs out. Time alone can end the wait for a host that has been lost.
-func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names []string) *fleet.Snapshot {
+// until returns the first snapshot, from this one on, in which no report on these policies or from these
+// hosts is awaited; or the last, if the time runs out. Time alone can end the wait for a lost host.
+func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hosts []string) *fleet.Snapshot {
 	if w.wait == 0 {
 		return snapshot
 	}
@@ -70,7 +70,10 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names []st
 		for len(names) > 0 && !snapshot.Awaits(names[0], cutoff) {
 			names = names[1:]
 		}
-		if len(names) == 0 {
+		for len(hosts) > 0 && !snapshot.Host(hosts[0]).Behind() {
+			hosts = hosts[1:]
+		}
+		if len(names)+len(hosts) == 0 {
 			return snapshot
 		}
 		select {
@@ -87,7 +90,7 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names []st
 // Policy returns a policy with its status.
 func (w *Waiter) Policy(ctx context.Context, snapshot *fleet.Snapshot, name string) (wire.Policy, error) {
 	if snapshot.Policy(name) != nil {
-		snapshot = w.until(ctx, snapshot, []string{name})
+		snapshot = w.until(ctx, snapshot, []string{name}, nil)
 	}
 	p := snapshot.Policy(name)
 	if p == nil {
@@ -113,7 +116,7 @@ func (w *Waiter) Answer(ctx context.Context, outcome *Outcome, dryRun bool) wire
 	}
 	snapshot, err := w.service.mirror.fresh(ctx)
 	if err == nil {
-		snapshot = w.until(ctx, snapshot, names)
+		snapshot = w.until(ctx, snapshot, names, outcome.deselected)
 	} else {
 		snapshot = outcome.after
 	}

@@ -115,3 +115,14 @@ func TestARequestThatIsNoHandshakeGetsAProblem(t *testing.T) {
 	// This is what a proxy leaves when it passes Upgrade but not Connection.
 	s.send("GET /v1/hosts/h/stream", "", "Upgrade: websocket", "Sec-WebSocket-Protocol: "+wire.StreamProtocol).fails(400, "proxy")
 }
+
+func TestADeleteWaitsForAHostThatNeverConfirmedThePolicy(t *testing.T) {
+	s := start(t, "")
+	s.connectSilentHost("h")
+	s.do("PUT /v1/policies/p", `{"match_all": true, "rate": "1Gbps"}`).has("status.state: converging")
+	started := time.Now()
+	s.do("DELETE /v1/policies/p?wait=300ms", "")
+	if took := time.Since(started); took < 300*time.Millisecond {
+		t.Errorf("it was answered after %s, although the host may hold the policy", took)
+	}
+}

@@ -162,6 +162,9 @@ func (h *Host) Connected() bool { return h.Connection != "" }
 // Current reports whether what is stored of the host is the result of its present policies and labels.
 func (h *Host) Current() bool { return h.Digest != nil && *h.Digest == h.DesiredDigest }
 
+// Behind reports whether the host, which may be nil, is connected and not yet current.
+func (h *Host) Behind() bool { return h != nil && h.Connected() && !h.Current() }
+
 // Stale reports whether what is stored of the device may no longer be so, although it has an agent.
 func (h *Host) Stale(d *Device) bool {
 	return d.Source.HasAgent() && (!h.Connected() || h.Digest == nil)
