@@ -25,9 +25,9 @@ const (
 
 // Traffic is what a QP's application offers, at a steady rate.
 type Traffic struct {
-	// Op is send if left out.
+	// Op is send if left out. UD and RAW_PACKET QPs have no other way to transmit, so there write means send.
 	Op string `json:"op,omitempty" yaml:"op,omitempty" enums:"send,write,read" example:"write"`
-	// Rate is the payload offered, without headers.
+	// Rate is the payload offered, without headers. With "0Gbps" the QP is idle.
 	Rate string `json:"rate" yaml:"rate" validate:"required" example:"10Gbps"`
 	// MessageBytes is 65536 if left out.
 	MessageBytes *uint32 `json:"message_bytes,omitempty" yaml:"message_bytes,omitempty" example:"1048576"`
@@ -72,25 +72,31 @@ func operations(t rdma.QPType) []string {
 
 func reliable(t rdma.QPType) bool { return t == rdma.RC || t == rdma.XRCIni || t == rdma.SRD }
 
-// newPattern packetises traffic for a QP. No traffic gives no pattern.
+// newPattern packetises traffic for a QP. No traffic, or a rate of zero, gives no pattern.
 func newPattern(traffic *Traffic, qp *hw.Attributes) (*pattern, error) {
 	if traffic == nil {
 		return nil, nil
 	}
 	op := cmp.Or(strings.ToLower(traffic.Op), OpSend)
-	if known := operations(qp.Type); !slices.Contains(known, op) {
+	known := operations(qp.Type)
+	if op == OpWrite && !slices.Contains(known, op) {
+		op = OpSend
+	}
+	if !slices.Contains(known, op) {
 		return nil, fmt.Errorf("traffic.op: %s QPs cannot %.40q: use %s", qp.Type, traffic.Op, strings.Join(known, " or "))
 	}
 	if traffic.Rate == "" {
 		return nil, errors.New(`traffic.rate: give the payload offered, such as "10Gbps"`)
 	}
-	rate, err := rdma.ParseRate(traffic.Rate)
-	if err != nil {
-		return nil, fmt.Errorf("traffic.rate: %w", err)
-	}
 	size := *cmp.Or(traffic.MessageBytes, u32(defaultMessageBytes))
 	if size == 0 || size > maxMessageBytes {
 		return nil, fmt.Errorf("traffic.message_bytes: use 1 to %d", uint32(maxMessageBytes))
+	}
+	rate, err := rdma.ParseRate(traffic.Rate)
+	if errors.Is(err, rdma.ErrZeroRate) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("traffic.rate: %w", err)
 	}
 	p := &pattern{
 		Traffic: Traffic{Op: op, Rate: rate.String(), MessageBytes: &size},

@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/big"
@@ -33,6 +34,9 @@ var (
 	ratePrefix  = map[string]Kbps{"k": 1, "m": Mbps, "g": Gbps, "t": Tbps}
 )
 
+// ErrZeroRate is in ParseRate's error for a rate that is well spelt, but zero.
+var ErrZeroRate = errors.New("zero, which devices read as no limit")
+
 // ParseRate reads a rate such as "2.5Gbps", "100 Mbit/s" or "10gb/s". It refuses zero, bytes, a
 // missing unit and anything that it would have to round.
 func ParseRate(text string) (Kbps, error) {
@@ -47,7 +51,7 @@ func ParseRate(text string) (Kbps, error) {
 	rate.Mul(rate, new(big.Rat).SetUint64(uint64(ratePrefix[strings.ToLower(parts[2])])))
 	switch {
 	case rate.Sign() == 0:
-		return 0, fmt.Errorf(`%q is zero, which devices read as no limit: give a rate of at least "1kbps"`, text)
+		return 0, fmt.Errorf(`%q is %w: give a rate of at least "1kbps"`, text, ErrZeroRate)
 	case !rate.IsInt():
 		return 0, fmt.Errorf("%q has a fraction of a kbps: round it to whole kbps", text)
 	case !rate.Num().IsUint64() || Kbps(rate.Num().Uint64()) > MaxRate:

@@ -132,7 +132,7 @@ func TestBadFleetFilesNameTheLineAndTheFix(t *testing.T) {
 		{edit("max_qp_wr: 512", "stats_block_bytes: 168"), "line 8: .*expects 160 or 176"},
 		{edit("max_qp_wr: 512", "max_qp: 2"), `line 11: .*qps\[0\].count: .*raise max_qp`},
 		{edit("type: RC", "type: SRD"), "line 11: .*type: bnxt_re has no SRD QPs"},
-		{edit("type: RC", "type: UD"), `line 11: .*traffic.op: UD QPs cannot "write": use send`},
+		{withQPs("[{type: UD, traffic: {op: read, rate: 1Gbps}}]"), `line 6: .*traffic.op: UD QPs cannot "read": use send`},
 		{edit("type: RC", "type: RC, vf: 0"), "line 11: .*vf: the device has 0 virtual functions"},
 		{edit("type: RC", "type: RC, max_send_wr: 513"), "line 11: .*max_send_wr: .*at most 512"},
 		{edit("10Gbps", "10GB/s"), "line 11: .*traffic.rate: .*reads as bytes"},
