@@ -58,7 +58,7 @@ func (d *Device) SetCounter(port uint32, name string, value uint64) error {
 	}
 	current, present := counters[name]
 	if !present {
-		return fmt.Errorf("name: %s has no counter %.80q on port %d: choose one that its counters list (port 0 is the device itself)", d, name, port)
+		return d.missingCounter(reading, port, name)
 	}
 	if largest := d.largestCount(name); value > largest {
 		return fmt.Errorf("value: %s has 32 bits: use at most %d", name, largest)
@@ -68,4 +68,17 @@ func (d *Device) SetCounter(port uint32, name string, value uint64) error {
 	}
 	d.offsets[counterID{port, name}] = value - current
 	return nil
+}
+
+// missingCounter says where else the counter is, since drivers and modes differ in that.
+func (d *Device) missingCounter(reading rdma.Counters, port uint32, name string) error {
+	if _, present := reading.Device[name]; present {
+		return fmt.Errorf("port: %s is a counter of %s itself, and not of port %d: leave port out", name, d, port)
+	}
+	for _, other := range reading.Ports {
+		if _, present := other.Counters[name]; present {
+			return fmt.Errorf("port: %s has %s on port %d: give that port", d, name, other.Port)
+		}
+	}
+	return fmt.Errorf("name: %s has no counter %.80q: choose one that its counters route lists", d, name)
 }

@@ -52,6 +52,25 @@ func TestPatchChangesOnlyWhatItNames(t *testing.T) {
 	}
 }
 
+func TestWriteMeansSendWhereThereIsNoOtherWay(t *testing.T) {
+	b := newBench(t, simapi.DemoFleet())
+	for qpType, want := range map[string]string{"UD": "send", "RAW_PACKET": "send", "UC": "write"} {
+		body := fmt.Sprintf(`{"type": %q, "traffic": {"op": "write", "rate": "1Gbps"}}`, qpType)
+		if got := call[devicesim.QP](b, "POST store-1/mlx5_0/qps", body).Traffic.Op; got != want {
+			t.Errorf("a %s QP does %s, want %s", qpType, got, want)
+		}
+	}
+}
+
+func TestAQPThatOffersZeroIsIdle(t *testing.T) {
+	b := newBench(t, simapi.DemoFleet())
+	b.must("PATCH gpu-1/bnxt_re0/qps/2", `{"traffic": {"op": "write", "rate": "0Gbps"}}`)
+	b.pass(time.Second)
+	if got := b.qp("gpu-1/bnxt_re0/qps/2"); got.Traffic != nil || got.TxBytes != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestPagesCoverEveryQPOnce(t *testing.T) {
 	b := newBench(t, simapi.DemoFleet())
 	for _, list := range []string{"/sim/v1/qps?", "/sim/v1/qps?label=tenant=train&", "gpu-2/bnxt_re0/qps?", "/sim/v1/devices?"} {
@@ -223,6 +242,8 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{"POST " + cloud + "/faults", `{"kind": "stats_length_mismatch"}`, 400, "^kind: .*bnxt_re"},
 		{"POST " + gpu + "/faults", `{"kind": "set_counter", "port": 1, "name": "tx_bytes"}`, 400, "^value:"},
 		{"POST " + gpu + "/faults", `{"kind": "set_counter", "port": 2, "name": "tx_bytes", "value": 1}`, 400, "^port:"},
+		{"POST " + gpu + "/faults", `{"kind": "set_counter", "name": "tx_bytes", "value": 1}`, 400, "^port: .*on port 1"},
+		{"POST cloud-1/efa_0/faults", `{"kind": "set_counter", "port": 1, "name": "cmds_err", "value": 1}`, 400, "^port: .*leave port out"},
 		{"POST " + gpu + "/faults", `{"kind": "set_counter", "port": 1, "name": "nothing", "value": 1}`, 400, "^name:"},
 		{nvme, `{"initiator": "gpu-1", "target": "gpu-2/bnxt_re0"}`, 400, "^initiator:"},
 		{nvme, `{"initiator": "gpu-1/bnxt_re0", "target": "gpu-2/x"}`, 404, "^target:"},
