@@ -4,15 +4,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"strings"
 	"time"
 
 	"qpacer/control"
+	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
 	"qpacer/policy"
+	"qpacer/rdma"
 	"qpacer/wire"
 )
 
@@ -136,13 +135,11 @@ func (d *Demo) shiftLoad(ctx context.Context) {
 		case <-ticker.C:
 		}
 		for i, load := range loads {
-			for _, qpn := range []int{18, 19} {
-				path := fmt.Sprintf("/sim/v1/hosts/gpu-%d/devices/bnxt_re0/qps/%d", (i+shift)%len(loads)+1, qpn)
-				body := fmt.Sprintf(`{"traffic": {"op": "write", "rate": %q, "message_bytes": 262144}}`, load)
-				request := httptest.NewRequestWithContext(ctx, http.MethodPatch, path, strings.NewReader(body))
-				request.Header.Set("Authorization", "Bearer "+d.AdminToken)
-				// The answer does not matter: whoever is trying the demo may have destroyed the QP.
-				d.Simulator.routes.ServeHTTP(httptest.NewRecorder(), request)
+			host := fmt.Sprintf("gpu-%d", (i+shift)%len(loads)+1)
+			traffic := &devicesim.Traffic{Op: devicesim.OpWrite, Rate: load, MessageBytes: new(uint32(256 << 10))}
+			for _, qpn := range []uint32{18, 19} {
+				// Whoever is trying the demo may have destroyed the QP.
+				_ = d.Simulator.hosts.SetTraffic(rdma.Peer{Host: host, Device: "bnxt_re0", QPN: qpn}, traffic)
 			}
 		}
 	}

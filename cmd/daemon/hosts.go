@@ -25,7 +25,7 @@ type Uplink struct {
 // Simulator is a running simulated fleet.
 type Simulator struct {
 	URL     string
-	routes  http.Handler
+	hosts   *simapi.Simulator
 	started stack
 }
 
@@ -42,9 +42,9 @@ func StartSimulator(fleet simapi.Fleet, at Endpoint, uplink Uplink) (*Simulator,
 		socket.shutdown()
 		return nil, err
 	}
-	s := &Simulator{URL: socket.url(), routes: hosts.Handler()}
+	s := &Simulator{URL: socket.url(), hosts: hosts}
 	s.started.run(hosts.Run)
-	socket.serve(s.routes, uplink.Log)
+	socket.serve(hosts.Handler(), uplink.Log)
 	s.started.push(socket.shutdown)
 	uplink.Log.Info("simulating", "url", s.URL)
 	return s, nil

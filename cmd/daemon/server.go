@@ -140,7 +140,10 @@ func keepRunning(ctx context.Context, private *postgres.Server, log *slog.Logger
 		case <-ctx.Done():
 			return
 		case <-time.After(time.Second):
-			log.Error("the private PostgreSQL has stopped: starting it again", "error", private.Restart(ctx))
+		}
+		log.Error("the private PostgreSQL has stopped: starting it again")
+		if err := private.Restart(ctx); err != nil {
+			log.Error("start the private PostgreSQL", "error", err)
 		}
 	}
 }

@@ -107,6 +107,15 @@ func (s *Simulator) Run(ctx context.Context) {
 	}
 }
 
+// SetTraffic changes what a QP's application offers, as its PATCH route does.
+func (s *Simulator) SetTraffic(qp rdma.Peer, traffic *devicesim.Traffic) error {
+	at, err := s.endpoint(qp)
+	if err != nil {
+		return err
+	}
+	return at.Device.SetTraffic(at.QPN, traffic)
+}
+
 // device fails with a problem that says what is missing.
 func (s *Simulator) device(hostName, name string) (*devicesim.Device, error) {
 	h := s.hosts[hostName]
