@@ -136,7 +136,7 @@ pruning leaves it alone. "qpacer delete policy NAME" undoes it.`,
 func newRollback() *cobra.Command {
 	var revision int64
 	cmd := &cobra.Command{
-		Use:   "rollback NAME",
+		Use:   "rollback NAME [--revision N]",
 		Short: "Return a policy to an earlier revision, also after a delete",
 		Long: `Store an earlier revision's content as a new revision: by default the one before the present, or the
 last of a deleted policy. "qpacer get revisions NAME" lists them. A rollback is never refused.`,
@@ -162,6 +162,6 @@ last of a deleted policy. "qpacer get revisions NAME" lists them. A rollback is 
 			return wire.Applied{Policies: []wire.Policy{p}, Deleted: []string{}, Plan: plan}, err
 		})
 	})
-	cmd.Flags().Int64Var(&revision, "revision", 0, "the `NUMBER` of the revision to return to")
+	cmd.Flags().Int64Var(&revision, "revision", 0, "the `NUMBER` of the revision to return to (also --to-revision)")
 	return cmd
 }

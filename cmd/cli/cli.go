@@ -38,7 +38,11 @@ func misuse(format string, args ...any) error { return &exit{exitMisuse, fmt.Err
 
 // Main runs the command in os.Args, and returns its exit code.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // asking for it would undo nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
@@ -125,6 +129,12 @@ Exit codes: 0 done, 1 error, 2 misuse, 3 refused or not enforced.`,
 	root.AddCommand(newVersion())
 	root.SetVersionTemplate("qpacer {{.Version}}\n")
 	root.SetGlobalNormalizationFunc(normalizeFlag)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown && !cmd.HasSubCommands() {
+			return fmt.Errorf("%w: write it as: %s", err, cmd.UseLine())
+		}
+		return err
+	})
 	root.InitDefaultCompletionCmd()
 	refuseUnknownCommands(root)
 	return root
@@ -142,6 +152,11 @@ func refuseUnknownCommands(cmd *cobra.Command) {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return nil
+		}
+		if kind, name, isPath := strings.Cut(args[0], "/"); isPath {
+			if inner, _, err := cmd.Find([]string{kind}); err == nil && inner != cmd {
+				return misuse("write it with a space: %s %s %s", cmd.CommandPath(), kind, name)
+			}
 		}
 		if like := cmd.SuggestionsFor(args[0]); len(like) > 0 {
 			return misuse("unknown command %q for %q: did you mean %s?", args[0], cmd.CommandPath(), strings.Join(like, " or "))
@@ -176,10 +191,12 @@ func arguments(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// normalizeFlag lets the API's names for the selectors stand for the short ones.
+// flagAliases are the API's and kubectl's names for flags.
+var flagAliases = map[string]string{"device-selector": "devices", "qp-selector": "qps", "to-revision": "revision"}
+
 func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	name = strings.ReplaceAll(name, "_", "-")
-	return pflag.NormalizedName(cmp.Or(map[string]string{"device-selector": "devices", "qp-selector": "qps"}[name], name))
+	return pflag.NormalizedName(cmp.Or(flagAliases[name], name))
 }
 
 // clientSettings are the only flags that client commands take from the environment. The others say what

@@ -40,7 +40,7 @@ QPACER_ADMIN_TOKEN sets the token; otherwise one is generated.`,
 			config.AdminToken = adminToken()
 			demo, err := daemon.StartDemo(cmd.Context(), config)
 			if err != nil {
-				return err
+				return unlessStopped(cmd.Context(), err)
 			}
 			defer demo.Stop()
 			fmt.Fprintf(cmd.OutOrStdout(), demoWelcome, demo.URL, demo.Simulator.URL, demo.AdminToken)

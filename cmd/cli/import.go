@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -102,6 +103,10 @@ func sortImportArguments(host string, paths, args []string) (string, []string, e
 // importFiles lists the files, each with its host.
 func importFiles(host string, paths []string) (files []importedFile, err error) {
 	for _, path := range paths {
+		// In "import FILE HOST" the file would otherwise be stored under its own name before HOST fails.
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && len(files) > 0 && host == "" && !hasExtension(path, outputExtensions) {
+			return nil, misuse("there is no file %s: if that is the host, put it first", path)
+		}
 		found := []string{path}
 		if isFolder(path) {
 			if host != "" {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -58,6 +59,14 @@ func addDataDirFlag(flags *pflag.FlagSet, dir *string) {
 // adminToken has no flag, which would show it in the process list.
 func adminToken() string { return strings.TrimSpace(os.Getenv("QPACER_ADMIN_TOKEN")) }
 
+// unlessStopped drops the error of a start that a signal cut short, so that it exits as a later one would.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
 func newServe() *cobra.Command {
 	var config daemon.ServerConfig
 	var logs logging
@@ -82,7 +91,7 @@ first start, and "qpacer token show" prints it.`,
 			}
 			server, err := daemon.StartServer(cmd.Context(), config)
 			if err != nil {
-				return err
+				return unlessStopped(cmd.Context(), err)
 			}
 			<-cmd.Context().Done()
 			config.Log.Info("shutting down")

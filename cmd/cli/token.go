@@ -39,7 +39,7 @@ func (r *remote) listTokens([]string) error { return fetchList(r, "tokens", 0, r
 func newTokenCreate(r *remote) *cobra.Command {
 	var role, hosts string
 	cmd := &cobra.Command{
-		Use:   "create NAME",
+		Use:   "create NAME [--role ROLE]",
 		Short: "Create a token, and print its secret once",
 		Example: `  qpacer token create ci --role operator > ci.token
   qpacer token create gpus --role agent --hosts 'gpu-*'`,
