@@ -105,7 +105,7 @@ func (s *Server) serverArgs() []string {
 	return args
 }
 
-// failure explains the exit of p with what it wrote to the log.
+// failure explains the exit of p with what it wrote to the log, on one line as the terminal shows errors.
 func (s *Server) failure(what string, p *process) error {
 	const maxQuoted = 4096
 	var output []byte
@@ -113,5 +113,5 @@ func (s *Server) failure(what string, p *process) error {
 		defer log.Close()
 		output, _ = io.ReadAll(io.NewSectionReader(log, p.logStart, maxQuoted))
 	}
-	return fmt.Errorf("%s; %s says:\n%s", what, s.dir.logPath(), strings.TrimSpace(string(output)))
+	return fmt.Errorf("%s; %s says: %s", what, s.dir.logPath(), strings.Join(strings.Fields(string(output)), " "))
 }
