@@ -301,6 +301,9 @@ func TestAPausedQPWithALiftedLimitTakesOnlyItsShare(t *testing.T) {
 		h.push(0, policy.Spec{Rate: "10Gbps", Scope: policy.ScopeDevice})
 		h.expect(0, policy.Pending, policy.QPState, 100*rdma.Gbps)
 		h.expectEnforced(1, 5*rdma.Gbps)
+		if over := h.report().Budgets[0].Overcommit; over != 95*rdma.Gbps {
+			h.Errorf("the overcommit is %s", over)
+		}
 		h.enter(0, rdma.RTS)
 		h.expectEnforced(0, 5*rdma.Gbps)
 	})

@@ -161,17 +161,17 @@ func (a *Agent) account(pools []*pool) {
 			if p.policy != budget {
 				continue
 			}
-			inForce := p.inForce()
+			var inForce, minimums rdma.Kbps
+			for _, m := range p.members {
+				use.Used += m.demand.sent
+				inForce += max(m.mayHold(), m.inForce().Rate()) // a lifted limit holds nobody else back, but is reported
+				minimums += m.resolution.Floor
+			}
 			use.QPs += uint32(len(p.members))
 			use.Allowed += p.amount
 			use.InForce += inForce
 			use.Overcommit += inForce - min(inForce, p.amount)
-			var minimums rdma.Kbps
-			for _, m := range p.members {
-				use.Used += m.demand.sent
-				minimums += m.resolution.Floor
-			}
-			fits = inForce <= max(p.amount, minimums)
+			fits = p.inForce() <= max(p.amount, minimums)
 			if budget.Scope == policy.ScopeFleet {
 				use.Claims = policy.Fold(p.claims)
 			}
