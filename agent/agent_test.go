@@ -171,6 +171,21 @@ func TestASilentDeviceCostsOneCommandARetry(t *testing.T) {
 	})
 }
 
+func TestOneFailingQPHoldsUpNoOther(t *testing.T) {
+	device := newScripted(rdma.BnxtRe, 2)
+	device.answer = func(qpn uint32, _ rdma.Limit) (bool, error) {
+		if qpn == 0 {
+			return false, rdma.EIO
+		}
+		return true, nil
+	}
+	run(t, device, func(h *host) {
+		h.push(0, policy.Spec{Rate: "1Gbps"})
+		h.expect(0, policy.Pending, policy.DeviceError, 0)
+		h.expect(1, policy.Enforced, "", rdma.Gbps)
+	})
+}
+
 func TestALimitThatCannotBeReadBackIsNotEnforced(t *testing.T) {
 	device := newScripted(rdma.BnxtRe, 1)
 	device.unreadable = true

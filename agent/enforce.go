@@ -59,10 +59,10 @@ func (d *device) fits(q *qp, limit rdma.Limit) bool {
 	return d.table == nil || d.table.Admits(policy.Move{From: q.Limit, To: limit, QPs: 1})
 }
 
-// set makes the rate-only call. After one goes unanswered, the device gets no more until it is time
-// to retry, so that a dead device costs one timeout and not one per QP.
+// set makes the rate-only call. After an error the QP gets no more until it is time to retry, and
+// after a timeout no QP of the device does, so that a dead device costs one timeout and not one per QP.
 func (d *device) set(q *qp, goal policy.Setting) {
-	if d.failing() {
+	if d.failing() && (d.silent || q.Unsure) {
 		return
 	}
 	if d.traits.Shapers && goal.Limit.RateKbps == 0 {
@@ -93,6 +93,7 @@ func (d *device) note(q *qp, sent policy.Setting, answer error) bool {
 		return true
 	case unanswered:
 		q.doubt(sent.Limit)
+		d.silent = errors.Is(answer, rdma.ETIMEDOUT) || errors.Is(answer, rdma.ETIME) || errors.Is(answer, rdma.ENODEV)
 		if !d.failing() {
 			d.retryAt = time.Now().Add(d.retries.NextBackOff())
 		}

@@ -32,6 +32,8 @@ type device struct {
 	shareUnused bool
 	// retryAt, unless zero, is when to send commands again after one went unanswered.
 	retryAt time.Time
+	// silent is set if the last such command timed out.
+	silent  bool
 	retries backoff.ExponentialBackOff
 
 	// revision changes with anything that a QPTable shows.

@@ -13,8 +13,11 @@ import (
 	"qpacer/wire"
 )
 
-// atLimitPercent of its limit is the rate from which a shaper is taken to hold a QP back.
-const atLimitPercent = 95
+// A shaper is taken to hold a QP back that sends between these parts of its limit.
+const (
+	atLimitPercent   = 95
+	overLimitPercent = 105
+)
 
 // Explain says why a QP has the limit that it has, and what holds it back.
 func (s *Service) Explain(ctx context.Context, snapshot *fleet.Snapshot, key QPKey) (*wire.Explanation, error) {
@@ -102,6 +105,8 @@ func bottleneck(qp, peer *wire.QP) (wire.Bottleneck, string) {
 		return wire.Nothing, "The QP's traffic has not been measured."
 	case qp.Shaper.Reason == policy.NotShaping:
 		return wire.Nothing, fmt.Sprintf("Nothing holds it back: it sends %s although its device confirmed a limit of %s.", qp.TxKbps.Rounded(), qp.Shaper.AppliedKbps)
+	case atLimit(qp) && *qp.TxKbps*100 > qp.Shaper.AppliedKbps*overLimitPercent:
+		return wire.OwnShaper, fmt.Sprintf("Its own shaper should hold it back, with %s. It sent %s when last measured, which may be from before that limit.", limitOf(qp), qp.TxKbps.Rounded())
 	case atLimit(qp):
 		return wire.OwnShaper, fmt.Sprintf("Its own shaper holds it back: it sends %s under %s.", qp.TxKbps.Rounded(), limitOf(qp))
 	case peer != nil && atLimit(peer) && *qp.RxKbps > *qp.TxKbps:

@@ -69,7 +69,7 @@ func Describe(outcome policy.Outcome, p *policy.Policy, device rdma.Device, tens
 	case policy.ApplicationLower:
 		return fmt.Sprintf("%sheld below %s by the application's own lower limit", tense, p.Rate)
 	case policy.LiftedToMax:
-		return fmt.Sprintf("%sraised to %s, as the device cannot remove a shaper", tense, limit.MaxKbps)
+		return fmt.Sprintf("%sleft at the maximum of %s, as the device cannot remove a shaper", tense, limit.MaxKbps)
 	case policy.QPState:
 		return fmt.Sprintf("waiting to reach %s, when the limit is set", policy.TraitsOf(device.Driver).FirstState)
 	case policy.DeviceError:
