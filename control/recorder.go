@@ -13,6 +13,10 @@ const (
 	maxBatchBytes = 2 << 20
 	// batchPause lets reports gather between transactions, while no request waits for one.
 	batchPause = 25 * time.Millisecond
+	// A batch of crowdHosts is part of a wave. Pausing then costs a request that waits less than the many
+	// small transactions would.
+	crowdHosts = 8
+	crowdPause = 15 * time.Millisecond
 )
 
 // errFenced means that the stream does not hold its host's lease.
@@ -64,13 +68,19 @@ func (r *recorder) run(ctx context.Context) {
 		var batch []*recording
 		batch, carried = r.gather(carried)
 		r.commit(batch)
-		if r.mirror.waiters.Load() > 0 {
+		awaited := r.mirror.waiters.Load() > 0
+		if awaited {
 			r.mirror.nudge()
-		} else if carried == nil && len(r.queue) < maxBatchHosts/2 {
+		}
+		switch {
+		case carried != nil || len(r.queue) >= maxBatchHosts/2:
+		case !awaited:
 			select {
 			case <-time.After(batchPause):
 			case <-r.hurried:
 			}
+		case len(batch) >= crowdHosts:
+			pause(ctx, crowdPause)
 		}
 	}
 }

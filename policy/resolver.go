@@ -12,8 +12,13 @@ import (
 // ByPrecedence orders policies from winner to loser: the highest priority, then the lowest rate,
 // then the first name.
 func ByPrecedence(a, b *Policy) int {
-	// An exemption's 0 wraps round to the highest rate.
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Kbps-1, b.Kbps-1), strings.Compare(a.Name, b.Name))
+	switch {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case a.Kbps != b.Kbps:
+		return cmp.Compare(a.Kbps-1, b.Kbps-1) // an exemption's 0 wraps round to the highest rate
+	}
+	return strings.Compare(a.Name, b.Name)
 }
 
 // Resolver resolves QPs against one set of policies. It remembers its answers, so that like devices
