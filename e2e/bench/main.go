@@ -32,7 +32,7 @@ func main() {
 	flag.StringVar(&s.peer, "peer", "", `a shell command to compare with, which prints a line "median: SECONDS s"`)
 	flag.IntVar(&s.hosts, "hosts", 1000, "hosts in the full fleet, a multiple of 100")
 	flag.IntVar(&s.rounds, "rounds", 5, "how many times to take each measurement, for its median")
-	flag.DurationVar(&s.steady, "steady", time.Minute, "how long to watch the steady state")
+	flag.DurationVar(&s.steady, "steady", 3*time.Minute, "how long to watch the steady state; autovacuum takes a minute to make its first pass")
 	parts := flag.String("parts", "fleet,labels,budgets", "which parts to run")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
