@@ -128,10 +128,3 @@ func (a *Agent) device(name string) *device {
 	}
 	return nil
 }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"qpacer/internal/loop"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -104,7 +105,7 @@ func (a *Agent) resolve() {
 		d.resolveWith(resolver.For(&target))
 	}
 	if !a.intent.expiry.IsZero() {
-		signal(a.rescheduled)
+		loop.Wake(a.rescheduled)
 	}
 }
 
@@ -143,8 +144,8 @@ func (a *Agent) reconcileOnce() {
 
 // notify tells the stream and the timers that there may be work for them.
 func (a *Agent) notify() {
-	signal(a.changed)
+	loop.Wake(a.changed)
 	if slices.ContainsFunc(a.devices, (*device).failing) {
-		signal(a.rescheduled)
+		loop.Wake(a.rescheduled)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 	"golang.org/x/sync/errgroup"
 
+	"qpacer/internal/loop"
 	"qpacer/wire"
 )
 
@@ -46,7 +47,7 @@ func (a *Agent) stayConnected(ctx context.Context) {
 			complaints[server] = err.Error()
 			a.config.Log.Warn("no stream: keeping the present limits, and trying again", "server", server, "error", err)
 		}
-		if !pause(ctx, retries.NextBackOff()) {
+		if !loop.Pause(ctx, retries.NextBackOff()) {
 			return
 		}
 	}
@@ -97,7 +98,7 @@ func (a *Agent) sendReports(ctx context.Context, conn *websocket.Conn) error {
 				return fmt.Errorf("send a report: %w", err)
 			}
 			// A host with very many QPs spends at most a fifth of its time describing them.
-			pause(ctx, min(max(4*cost, reportPause), reportPause+time.Duration(len(message))*time.Microsecond))
+			loop.Pause(ctx, min(max(4*cost, reportPause), reportPause+time.Duration(len(message))*time.Microsecond))
 		}
 		select {
 		case <-ctx.Done():
@@ -143,7 +144,7 @@ func (a *Agent) applyPushes(ctx context.Context, pushes <-chan []byte) error {
 
 // ping keeps the host's lease, and notices a server that has gone silent.
 func ping(ctx context.Context, conn *websocket.Conn) error {
-	for pause(ctx, wire.PingInterval) {
+	for loop.Pause(ctx, wire.PingInterval) {
 		waiting, cancel := context.WithTimeout(ctx, pongTimeout)
 		err := conn.Ping(waiting)
 		cancel()
@@ -152,14 +153,4 @@ func ping(ctx context.Context, conn *websocket.Conn) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// pause waits, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

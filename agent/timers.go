@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"qpacer/internal/loop"
 )
 
 // runTimers measures at each report interval, expires policies, and retries devices that did not answer.
@@ -50,7 +52,7 @@ func (a *Agent) sample() {
 	if changed || len(a.intent.budgets) > 0 {
 		a.reconcile()
 	}
-	signal(a.changed)
+	loop.Wake(a.changed)
 }
 
 // catchUp does what has come due, and returns when the next thing will, or zero.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/loop"
 	"qpacer/policy"
 	"qpacer/store"
 )
@@ -25,7 +26,7 @@ func (s *Service) rebalanceBudgets(ctx context.Context) {
 			next = nil
 		}
 		// Over a large fleet this takes a while, and gets a fifth of a core at most.
-		if !pause(ctx, min(max(4*time.Since(started), rebalancePause), time.Second)) {
+		if !loop.Pause(ctx, min(max(4*time.Since(started), rebalancePause), time.Second)) {
 			return
 		}
 		if next != nil {

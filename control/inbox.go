@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"qpacer/internal/loop"
 	"qpacer/wire"
 )
 
@@ -31,7 +32,7 @@ func newInbox(link Link) *inbox {
 func (in *inbox) put(report *wire.Report, err error) (more bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	defer signal(in.arrived)
+	defer loop.Wake(in.arrived)
 	switch {
 	case err != nil:
 		in.err = err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/loop"
 	"qpacer/store"
 )
 
@@ -78,7 +79,7 @@ func (m *mirror) beginEpoch(v *view) {
 func (m *mirror) latest() *view { return m.current.Load() }
 
 // nudge asks for a poll now.
-func (m *mirror) nudge() { signal(m.nudged) }
+func (m *mirror) nudge() { loop.Wake(m.nudged) }
 
 // fresh returns the result of a poll that begins after the call. While the database is away it fails at once.
 func (m *mirror) fresh(ctx context.Context) (*fleet.Snapshot, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"qpacer/internal/loop"
 	"qpacer/store"
 )
 
@@ -80,7 +81,7 @@ func (r *recorder) run(ctx context.Context) {
 			case <-r.hurried:
 			}
 		case len(batch) >= crowdHosts:
-			pause(ctx, crowdPause)
+			loop.Pause(ctx, crowdPause)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/loop"
 	"qpacer/store"
 	"qpacer/wire"
 )
@@ -86,7 +87,7 @@ const sweepInterval = 250 * time.Millisecond
 
 // every repeats a chore while the database is there.
 func (s *Service) every(ctx context.Context, interval time.Duration, chore func(context.Context) error) {
-	for pause(ctx, interval) {
+	for loop.Pause(ctx, interval) {
 		s.attempt(ctx, chore)
 	}
 }
@@ -99,23 +100,6 @@ func (s *Service) attempt(ctx context.Context, chore func(context.Context) error
 	defer cancel()
 	if err := chore(ctx); err != nil && ctx.Err() == nil {
 		s.log.Warn("background work failed, and will be tried again", "error", err)
-	}
-}
-
-// pause waits, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/loop"
 )
 
 // sessions are the streams that hold a lease, or did until a moment ago.
@@ -48,7 +49,7 @@ func (r *sessions) wake(before, after *fleet.Snapshot) {
 	defer r.mu.Unlock()
 	for ss := range r.live {
 		if news[ss.Host] || ss.caller.revoked(after) {
-			signal(ss.woken)
+			loop.Wake(ss.woken)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/loop"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -35,7 +36,7 @@ func (s *Service) Waiter(wait time.Duration) (*Waiter, error) {
 		return nil, wire.RateLimited.Errorf("wait: %d requests are waiting already: try again, or poll without wait", MaxWaiters)
 	}
 	if wait > 0 {
-		signal(s.recorder.hurried)
+		loop.Wake(s.recorder.hurried)
 	}
 	return w, nil
 }

@@ -13,6 +13,7 @@ import (
 	"qpacer/api"
 	"qpacer/control"
 	"qpacer/internal/httpx"
+	"qpacer/internal/loop"
 	"qpacer/internal/postgres"
 	"qpacer/store"
 	"qpacer/web"
@@ -136,10 +137,8 @@ func keepRunning(ctx context.Context, private *postgres.Server, log *slog.Logger
 			return
 		case <-private.Exited():
 		}
-		select {
-		case <-ctx.Done():
+		if !loop.Pause(ctx, time.Second) {
 			return
-		case <-time.After(time.Second):
 		}
 		log.Error("the private PostgreSQL has stopped: starting it again")
 		if err := private.Restart(ctx); err != nil {

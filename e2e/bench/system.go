@@ -17,6 +17,7 @@ import (
 	"qpacer/client"
 	"qpacer/control"
 	"qpacer/e2e/rig"
+	"qpacer/internal/loop"
 	"qpacer/internal/postgres"
 	"qpacer/policy"
 	"qpacer/wire"
@@ -146,10 +147,6 @@ func (sys *system) cores() func() (server, database float64) {
 
 // idle lets time pass, which here is the thing measured.
 func idle(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+	loop.Pause(ctx, d)
+	return ctx.Err()
 }

@@ -12,6 +12,7 @@ import (
 
 	"qpacer/e2e/chaos/history"
 	"qpacer/e2e/rig"
+	"qpacer/internal/loop"
 	"qpacer/wire"
 )
 
@@ -98,21 +99,21 @@ func schedule(count int, seed uint64) (faults []fault) {
 func (r *run) inject(ctx context.Context, faults []fault) error {
 	group, ctx := errgroup.WithContext(ctx)
 	began, turns := r.now(), map[string]*sync.Mutex{}
-	sleep(ctx, calm)
+	loop.Pause(ctx, calm)
 	for i, f := range faults {
 		target := fmt.Sprintf("%s %d", f.part.name, f.target+1)
 		if turns[target] == nil {
 			turns[target] = &sync.Mutex{}
 		}
 		turn := turns[target]
-		if !sleep(ctx, began+f.at-r.now()) {
+		if !loop.Pause(ctx, began+f.at-r.now()) {
 			break
 		}
 		group.Go(func() error {
 			turn.Lock()
 			defer turn.Unlock()
 			from := r.now()
-			if err := f.inject(ctx, r, f.target, func() { sleep(ctx, f.lasts) }); err != nil {
+			if err := f.inject(ctx, r, f.target, func() { loop.Pause(ctx, f.lasts) }); err != nil {
 				return fmt.Errorf("%s (%s): %w", f.name, target, err)
 			}
 			log.Printf("fault %d of %d, %s: %s (%s)", i+1, len(faults), r.since(from), f.name, target)

@@ -16,6 +16,7 @@ import (
 	"qpacer/client"
 	"qpacer/e2e/chaos/history"
 	"qpacer/e2e/rig"
+	"qpacer/internal/loop"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
@@ -102,7 +103,7 @@ func (r *run) stress(ctx context.Context, seed uint64, faults []fault) error {
 	defer stop()
 	repeat := func(interval time.Duration, step func(context.Context) error) {
 		group.Go(func() (err error) {
-			for err == nil && sleep(working, interval) {
+			for err == nil && loop.Pause(working, interval) {
 				err = step(ctx)
 			}
 			return err
@@ -197,13 +198,4 @@ func (r *run) readLog(ctx context.Context) error {
 		r.Log = append(r.Log, history.Commit{Policy: p.Name, Version: versionOf(p), Deleted: deleted})
 	}
 	return nil
-}
-
-// sleep waits, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
