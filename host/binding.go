@@ -112,7 +112,7 @@ func (d *Device) borrow(verbs kernel.Verbs, p *process, descriptor kernel.Descri
 
 // bind finds the handles of as many of a process's QPs as it can. The caller holds p.busy.
 func (d *Device) bind(p *process) error {
-	verbs, descriptors, err := d.descriptors(p.PID)
+	verbs, descriptors, err := d.descriptors(p)
 	if err != nil {
 		return err
 	}

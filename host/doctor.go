@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"qpacer/agent/core"
 	"qpacer/host/kernel"
@@ -34,7 +33,8 @@ func Examine(ctx context.Context, config Config) Checkup {
 	config.Enforce = true
 	h := New(config)
 	devices := h.Scan(ctx)
-	checkup := Checkup{Checks: append(h.checkSight(), h.checkReach()...)}
+	guard, notes := h.checkGuard(devices)
+	checkup := Checkup{Checks: slices.Concat(h.checkSight(), h.checkReach(), guard), Notes: notes}
 	if _, err := deviceDirs(h.config.Sysfs); err != nil {
 		checkup.Checks = append(checkup.Checks, missing("%v", err))
 	}
@@ -113,13 +113,15 @@ func checkQPs(qps []core.QP, pacing *rdma.RateLimit) []Check {
 	return checks
 }
 
-// versions names the kernel and rdma-core, whose release is part of its library's name: libibverbs.so.1.14.44.0.
+// versions names the kernel and rdma-core.
 func (h *Host) versions() string {
 	versions := "Linux " + h.procFile("sys/kernel/osrelease")
 	for _, dir := range []string{"usr/lib64", "usr/lib/*-linux-gnu", "usr/lib"} {
 		libraries, _ := filepath.Glob(filepath.Join(h.config.Owners.Root, "/", dir, "libibverbs.so.1.*.*.*")) // the pattern is valid
-		if len(libraries) > 0 {
-			return fmt.Sprintf("rdma-core %s and %s", strings.Split(filepath.Base(libraries[0]), ".")[4], versions)
+		for _, library := range libraries {
+			if release, found := rdmaCoreRelease(library); found {
+				return fmt.Sprintf("rdma-core %d and %s", release, versions)
+			}
 		}
 	}
 	return versions

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,6 +40,8 @@ type process struct {
 	readAt time.Time
 	// unreachable is "" if its files could be borrowed then.
 	unreachable core.Unreachable
+	// evadesGuard reads its list of mappings at the first call, as that can be long. It needs no lock.
+	evadesGuard func() bool
 	// files has the handles of each file that has been borrowed.
 	files map[kernel.Descriptor]*file
 	// busy is held while its QPs are matched or modified.
@@ -91,15 +94,19 @@ func (d *Device) readProcess(thread int) *process {
 	if found.UnknownPod != "" {
 		d.host.problems.report("cannot name the pods that own QPs", errors.New("the kubelet's log folders do not have them: see --pod-logs"))
 	}
-	unreachable := d.tryBorrowing(found.PID)
+	d.mu.Lock()
+	p := d.processes[found.Process]
+	d.mu.Unlock()
+	if p == nil {
+		p = &process{Process: found.Process, files: map[kernel.Descriptor]*file{}}
+		p.evadesGuard = sync.OnceValue(func() bool { return d.host.evadesGuard(found.PID) })
+	}
+	unreachable := d.tryBorrowing(p)
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	p := d.processes[found.Process]
-	if p == nil {
-		p = &process{Process: found.Process, files: map[kernel.Descriptor]*file{}}
-		d.processes[found.Process] = p
-	}
+	p = cmp.Or(d.processes[found.Process], p) // another goroutine may have met it meanwhile
+	d.processes[found.Process] = p
 	p.readAt, p.unreachable = time.Now(), unreachable
 	if p.labels == "" || !found.Exited { // one that has exited has left its cgroups
 		p.name, p.labels = rdma.Owner{PID: uint32(found.PID), Comm: inventory.Printable(found.Comm)}, found.Labels.Set()
@@ -119,11 +126,11 @@ func (d *Device) refresh(p *process) {
 }
 
 // tryBorrowing finds out ahead of any policy whether a process's QPs can be reached, so that plans can say so.
-func (d *Device) tryBorrowing(pid int) core.Unreachable {
+func (d *Device) tryBorrowing(p *process) core.Unreachable {
 	if !d.paces() {
 		return ""
 	}
-	verbs, descriptors, err := d.descriptors(pid)
+	verbs, descriptors, err := d.descriptors(p)
 	if err == nil {
 		err = borrowError(verbs.Borrow(descriptors[0], func(kernel.Context) error { return nil }))
 	}
@@ -132,16 +139,19 @@ func (d *Device) tryBorrowing(pid int) core.Unreachable {
 }
 
 // descriptors returns at least one of a process's files of this device, or a core.Unreachable.
-func (d *Device) descriptors(pid int) (kernel.Verbs, []kernel.Descriptor, error) {
+func (d *Device) descriptors(p *process) (kernel.Verbs, []kernel.Descriptor, error) {
 	verbs, err := d.verbs()
 	if err != nil {
 		return verbs, nil, core.Unreachable(fmt.Sprintf("the device has no uverbs file (%v): load ib_uverbs", err))
 	}
-	descriptors, err := verbs.Descriptors(pid)
-	if err == nil && len(descriptors) == 0 {
-		err = noHolder
+	descriptors, err := verbs.Descriptors(p.PID)
+	switch {
+	case err != nil:
+		return verbs, nil, borrowError(err)
+	case len(descriptors) == 0:
+		return verbs, nil, noHolder
 	}
-	return verbs, descriptors, borrowError(err)
+	return verbs, descriptors, d.host.teardownRisk(p.evadesGuard)
 }
 
 // borrowError says what an error in getting at a file means for the QPs behind it.
@@ -177,6 +187,9 @@ func (d *Device) adoptOrphans(changed bool) {
 	}
 	var handles []handle
 	for _, descriptor := range d.strayFiles(verbs) {
+		if d.host.teardownRisk(func() bool { return d.host.evadesGuard(descriptor.PID) }) != nil {
+			continue
+		}
 		_ = verbs.Borrow(descriptor, func(c kernel.Context) error { // one that cannot be borrowed adopts nothing
 			numbers, err := c.Handles(0)
 			for _, number := range numbers {

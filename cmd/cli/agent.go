@@ -20,6 +20,7 @@ const stateDirDefault = "/var/lib/qpacer-agent"
 func addMachineFlags(flags *pflag.FlagSet, machine *host.Config) {
 	flags.StringVar(&machine.Sysfs, "sysfs", host.SysfsDefault, "the `DIR` where sysfs is mounted")
 	flags.StringVar(&machine.Debugfs, "debugfs", "", "the `DIR` where debugfs is mounted (default: kernel/debug under --sysfs)")
+	flags.BoolVar(&machine.Unguarded, "unguarded", false, "set hardware limits without the teardown guard, though a job's ibv_destroy_qp may then fail")
 }
 
 func newAgent() *cobra.Command {
@@ -33,9 +34,9 @@ func newAgent() *cobra.Command {
 Without --enforce it changes nothing, and a policy reports its QPs as unsupported, observe_only.
 
 With --enforce it sets the rates of running jobs' QPs, where the device can pace them, and on any device
-those of jobs that "qpacer run" started. That takes root, or CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH:
-"qpacer doctor" says what is missing. Limits stay when the agent stops, and it enforces its saved
-policies when it starts, with or without a server.`,
+those of jobs that "qpacer run" started. That takes root, or CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH,
+CAP_BPF and CAP_PERFMON: "qpacer doctor" says what is missing. Limits stay when the agent stops, and it
+enforces its saved policies when it starts, with or without a server.`,
 		Example: `  QPACER_TOKEN=... qpacer agent --server https://qpacer.example.com --labels rack=r1,tier=gpu
   sudo qpacer agent --enforce --server https://qpacer.example.com --token-file agent.token --tenant-from slurm_job`,
 		Args: cobra.NoArgs,

@@ -50,13 +50,14 @@ func driverHas(t *testing.T, kbps uint32, qps ...wire.QP) {
 	})
 }
 
-func driverQueries(t *testing.T) int {
+// driverCount reads one of the module's counters.
+func driverCount(t *testing.T, counter string) int {
 	t.Helper()
-	text, err := os.ReadFile(pacing + "queries")
+	text, err := os.ReadFile(pacing + counter)
 	check(t, err)
-	queries, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	count, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	check(t, err)
-	return queries
+	return count
 }
 
 // tuneDriver changes one of the module's settings until the test ends.

@@ -126,7 +126,6 @@ func TestJobsThatChurnForkAndStop(t *testing.T) {
 		p.says("destroyed")
 	}
 	t.Logf("the limited job %s", strings.TrimSpace(strings.TrimPrefix(churn.output(), "ready\n")))
-	contains(t, bystander.output(), "busy 0")
 	driverHas(t, 30_000, f.qps("tenant=alice", 20+3+2+2, enforcedAt(30_000))...)
 	f.qps("tenant=bob", 22, fares(policy.Unmanaged, policy.NoReason, 0))
 

@@ -59,10 +59,10 @@ func TestTheCostOfAThousandQPs(t *testing.T) {
 	agent := f.enforcer("--report-interval", "1h")
 	qps := f.qps("tenant=alice", count)
 	for change, kbps := range []uint32{1_000_000, 2_000_000} {
-		queries, began := driverQueries(t), time.Now()
+		queries, began := driverCount(t, "queries"), time.Now()
 		f.limit("tenant=alice", fmt.Sprint(kbps, "kbps"))
 		driverHas(t, kbps, qps...)
-		t.Logf("change %d took %s, and %.1f queries for each QP", change+1, time.Since(began).Round(time.Millisecond), float64(driverQueries(t)-queries)/count)
+		t.Logf("change %d took %s, and %.1f queries for each QP", change+1, time.Since(began).Round(time.Millisecond), float64(driverCount(t, "queries")-queries)/count)
 		f.state("cap", "enforced")
 		if _, modifies := driverRates(t); modifies != count*(change+1) {
 			t.Errorf("%d modifies after %d changes", modifies, change+1)
@@ -76,9 +76,9 @@ func TestTheCostOfAThousandQPs(t *testing.T) {
 		check(t, err)
 		return stat.CPUTime()
 	}
-	began, queries, cpu := time.Now(), driverQueries(t), busy()
+	began, queries, cpu := time.Now(), driverCount(t, "queries"), busy()
 	time.Sleep(3 * time.Second)
-	queries, seconds := driverQueries(t)-queries, time.Since(began).Seconds()
+	queries, seconds := driverCount(t, "queries")-queries, time.Since(began).Seconds()
 	t.Logf("at rest: %.0f queries a second, and %.1f%% of an emulated processor", float64(queries)/seconds, 100*(busy()-cpu)/seconds)
 	// Five polls a second look at 25 QPs each. One listing would add a thousand.
 	if float64(queries) > 125*(seconds+0.5) {

@@ -25,6 +25,8 @@ const (
 	Borrow      Call = "borrow"
 	Query       Call = "query by handle"
 	Modify      Call = "modify"
+	Guard       Call = "load the guard"
+	Hold        Call = "hold a QP"
 	SkipFirst   Call = "skip"
 )
 
@@ -214,7 +216,44 @@ func (c calls) Borrow(d kernel.Descriptor, device uint64) (kernel.File, error) {
 	}
 }
 
+func (c calls) Guard() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.begin(Guard)
+}
+
 type loan struct{ *File }
+
+func (l loan) Hold(handle uint32) (release func(), err error) {
+	l.m.mu.Lock()
+	defer l.m.mu.Unlock()
+	if l.m.calls[Guard] == 0 || l.m.failures[Guard] != nil {
+		return nil, kernel.ErrGuardIdle
+	}
+	if err := l.m.begin(Hold); err != nil {
+		return nil, err
+	}
+	held := hold{l.File, handle}
+	l.m.holds[held] = true
+	return func() {
+		l.m.mu.Lock()
+		defer l.m.mu.Unlock()
+		delete(l.m.holds, held)
+	}, nil
+}
+
+type hold struct {
+	file   *File
+	handle uint32
+}
+
+// use finds the QP that a command is about. Where the guard is loaded, the agent must hold it.
+func (l loan) use(handle uint32) *QP {
+	if l.m.calls[Guard] > 0 && !l.m.holds[hold{l.File, handle}] {
+		l.m.t.Errorf("a call on handle %d, which is not held, could fail its owner's destroy", handle)
+	}
+	return l.find(handle)
+}
 
 func (l loan) Close() error {
 	l.m.mu.Lock()
@@ -252,7 +291,7 @@ func (l loan) query(command, response []byte) error {
 	if err := l.m.begin(Query); err != nil {
 		return err
 	}
-	qp := l.find(native.Uint32(command[8:]))
+	qp := l.use(native.Uint32(command[8:]))
 	if qp == nil {
 		return syscall.ENOENT
 	}
@@ -270,7 +309,7 @@ func (l loan) modify(command, driverData []byte) error {
 	if mask := native.Uint32(command[68:]); mask != 1<<25 {
 		l.m.t.Errorf("a modify has the mask %#x, not the rate alone", mask)
 	}
-	qp := l.find(native.Uint32(command[64:]))
+	qp := l.use(native.Uint32(command[64:]))
 	if qp == nil {
 		return syscall.ENOENT
 	}

@@ -38,6 +38,7 @@ type Machine struct {
 	hooks     map[Call]func()
 	failures  map[Call]error
 	borrowed  int
+	holds     map[hold]bool
 }
 
 // New makes a machine with the given devices, on which the agent has every right.
@@ -47,6 +48,7 @@ func New(t testing.TB, devices ...inventorytest.Device) *Machine {
 	m := &Machine{
 		Root: root, Sysfs: filepath.Join(root, "sys"), Bin: filepath.Join(root, "bin"), t: t,
 		processes: map[int]*Process{}, calls: map[Call]int{}, hooks: map[Call]func(){}, failures: map[Call]error{},
+		holds: map[hold]bool{},
 	}
 	m.Write(m.ProcPath("sys/kernel/osrelease"), "7.0.0")
 	m.Write(m.ProcPath("self/status"), "CapEff:\t000001ffffffffff")
@@ -56,8 +58,8 @@ func New(t testing.TB, devices ...inventorytest.Device) *Machine {
 	t.Cleanup(func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if m.borrowed != 0 {
-			t.Errorf("%d borrowed files were not given back", m.borrowed)
+		if m.borrowed != 0 || len(m.holds) != 0 {
+			t.Errorf("%d borrowed files and %d held QPs were not given back", m.borrowed, len(m.holds))
 		}
 	})
 	return m

@@ -18,4 +18,5 @@ func System() Calls { return system{} }
 func (system) Netlink(netlink.Message) ([]netlink.Message, error) { return nil, errNotLinux }
 func (system) Descriptors(int, uint64) ([]Descriptor, error)      { return nil, errNotLinux }
 func (system) SameFile(_, _ Descriptor) bool                      { return false }
+func (system) Guard() error                                       { return errNotLinux }
 func (system) Borrow(Descriptor, uint64) (File, error)            { return nil, errNotLinux }

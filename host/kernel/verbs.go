@@ -22,9 +22,16 @@ const (
 	attrHandles   = 2
 	objectQP      = 4
 
-	commandQueryQP  = 25
-	commandModifyQP = 1<<31 | 26 // the extended command, as only that carries a rate
-	maskRateLimit   = 1 << 25
+	methodDestroyQP = 1
+
+	commandMask      = 0xff
+	commandDestroyQP = 27
+	commandQueryQP   = 25
+	commandModifyQP  = 1<<31 | 26 // the extended command, as only that carries a rate
+	maskRateLimit    = 1 << 25
+
+	// Where a command has its QP's handle.
+	handleAt, modifyHandleAt = 8, 64
 
 	driverMlx5 = 1
 )
@@ -37,6 +44,8 @@ type Verbs struct {
 	calls    Calls
 	number   uint64
 	driverID uint32
+	// Unguarded leaves out the hold on a QP during each call.
+	Unguarded bool
 }
 
 // Descriptors lists those that a process has of this device.
@@ -65,17 +74,28 @@ func (v Verbs) Borrow(d Descriptor, use func(Context) error) error {
 		return err
 	}
 	defer file.Close()
-	return use(Context{file, v.driverID})
+	return use(Context{file, v.driverID, v.Unguarded})
 }
 
 // Context is an open uverbs file, which knows its QPs by handles. A handle stays the same for a QP's
 // life, and is given to the next new object as soon as the QP is destroyed.
-//
-// While Query or SetLimit runs, the kernel answers EBUSY to the owner's destroying that one QP. So
-// prefer netlink, for which a destroy waits.
 type Context struct {
-	file     File
-	driverID uint32
+	file      File
+	driverID  uint32
+	unguarded bool
+}
+
+// call sends a command about one QP. While that runs, the kernel would answer EBUSY to the owner's
+// destroying the QP, so the QP is held.
+func (c Context) call(handle uint32, attributes ...Attribute) error {
+	if !c.unguarded {
+		release, err := c.file.Hold(handle)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return c.file.Ioctl(c.driverID, methodInvokeWrite, attributes...)
 }
 
 // Handles lists the handles of the newest MaxHandles QPs, newest first. It touches no QP. It takes one
@@ -103,8 +123,8 @@ func (c Context) Handles(expected int) ([]uint32, error) {
 func (c Context) Query(handle uint32) (Reading, error) {
 	// struct ib_uverbs_query_qp, and its response.
 	command, response := make([]byte, 16), make([]byte, 128)
-	binary.NativeEndian.PutUint32(command[8:], handle)
-	err := c.file.Ioctl(c.driverID, methodInvokeWrite, constant(attrCommand, commandQueryQP),
+	binary.NativeEndian.PutUint32(command[handleAt:], handle)
+	err := c.call(handle, constant(attrCommand, commandQueryQP),
 		Attribute{ID: attrCommandIn, Data: command}, Attribute{ID: attrCommandOut, Data: response, Output: true})
 	return Reading{
 		ReceivePSN: binary.NativeEndian.Uint32(response[88:]) % PSNs,
@@ -119,7 +139,7 @@ func (c Context) Query(handle uint32) (Reading, error) {
 func (c Context) SetLimit(handle uint32, limit rdma.Limit) error {
 	// struct ib_uverbs_ex_modify_qp, and its response.
 	command, response := make([]byte, 120), make([]byte, 8)
-	binary.NativeEndian.PutUint32(command[64:], handle)
+	binary.NativeEndian.PutUint32(command[modifyHandleAt:], handle)
 	binary.NativeEndian.PutUint32(command[68:], maskRateLimit)
 	binary.NativeEndian.PutUint32(command[112:], limit.RateKbps)
 	attributes := []Attribute{
@@ -134,7 +154,7 @@ func (c Context) SetLimit(handle uint32, limit rdma.Limit) error {
 		binary.NativeEndian.PutUint16(burst[8:], limit.TypicalPacketBytes)
 		attributes = append(attributes, Attribute{ID: attrDriverIn, Data: burst})
 	}
-	return c.file.Ioctl(c.driverID, methodInvokeWrite, attributes...)
+	return c.call(handle, attributes...)
 }
 
 func constant(id uint16, value uint64) Attribute {

@@ -6,14 +6,16 @@
 //   queries   how often the driver was asked about a QP, which on a card is a firmware command
 //   refuse    an errno to refuse every rate with, or 0
 //   delay_us  how long a query or a rate takes, as firmware would
+//   stall     while this is 1, a rate does not return
+//   stalled   how many are waiting for that
 #include <linux/debugfs.h>
 #include <linux/delay.h>
 #include <linux/module.h>
 #include <rdma/ib_verbs.h>
 
 static DEFINE_XARRAY(rates); // by QPN: calls << 32 | kbps
-static atomic_t queries;
-static u32 refuse, delay_us;
+static atomic_t queries, stalled;
+static u32 refuse, delay_us, stall;
 static struct ib_device_ops driver;
 
 static void firmware(void)
@@ -35,6 +37,10 @@ static int modify(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, struct ib
 	if (attr->rate_limit && (attr->rate_limit < 8000 || attr->rate_limit > 100000000))
 		return -EINVAL;
 	firmware();
+	atomic_inc(&stalled);
+	while (READ_ONCE(stall))
+		msleep(10);
+	atomic_dec(&stalled);
 	if (refuse)
 		return -(int)refuse;
 	err = rest ? driver.modify_qp(qp, attr, rest, udata) : 0;
@@ -90,6 +96,8 @@ static int __init start(void)
 	debugfs_create_atomic_t("queries", 0444, dir, &queries);
 	debugfs_create_u32("refuse", 0644, dir, &refuse);
 	debugfs_create_u32("delay_us", 0644, dir, &delay_us);
+	debugfs_create_u32("stall", 0644, dir, &stall);
+	debugfs_create_atomic_t("stalled", 0444, dir, &stalled);
 	return ib_register_client(&client);
 }
 module_init(start);

@@ -1,25 +1,29 @@
 // Makes RC QPs that send nothing, in ways that perftest does not.
 //
 //   make_qps DEVICE hold N     N QPs. On SIGUSR1 it makes one more, and on SIGUSR2 swaps its first for a new one
+//   make_qps DEVICE older N    as hold, but it destroys a QP by the command that rdma-core 22 to 29 send
 //   make_qps DEVICE twins N    N QPs that look alike
 //   make_qps DEVICE daemon N   N QPs, made by a thread that exits, in a process that then forks and exits
 //   make_qps DEVICE churn N    N QPs, of which it keeps replacing one at random until SIGUSR1
 //
-// It prints "ready" when it has them, and "made QPN" for each later one.
+// It prints "ready" when it has them, and "made QPN" for each later one. It exits 1 if any verb fails.
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 static struct ibv_pd *pd;
 static struct ibv_cq *cq;
 static union ibv_gid gid;
 static struct ibv_qp **qps;
-static int count, twins, destroyed, busy;
+static int count, twins, older, destroyed;
 
 static void require(int ok, const char *what)
 {
@@ -53,14 +57,28 @@ static struct ibv_qp *make(void)
 	return qp;
 }
 
-// The kernel answers EBUSY while another call, such as the agent's, is using the QP.
+static int destroy_by_command(struct ibv_qp *qp)
+{
+	struct ib_uverbs_destroy_qp command = { .qp_handle = qp->handle };
+	struct ib_uverbs_destroy_qp_resp response;
+	const struct ib_uverbs_attr attributes[] = {
+		{ .attr_id = UVERBS_ATTR_WRITE_CMD, .len = 8, .data = IB_USER_VERBS_CMD_DESTROY_QP },
+		{ .attr_id = UVERBS_ATTR_CORE_IN, .len = sizeof(command), .data = (uintptr_t)&command },
+		{ .attr_id = UVERBS_ATTR_CORE_OUT, .len = sizeof(response), .data = (uintptr_t)&response },
+	};
+	union {
+		struct ib_uverbs_ioctl_hdr header;
+		char bytes[sizeof(struct ib_uverbs_ioctl_hdr) + sizeof(attributes)];
+	} call = { .header = { .length = sizeof(call), .method_id = UVERBS_METHOD_INVOKE_WRITE, .num_attrs = 3, .driver_id = RDMA_DRIVER_RXE } };
+
+	memcpy(call.header.attrs, attributes, sizeof(attributes));
+	return ioctl(qp->context->cmd_fd, RDMA_VERBS_IOCTL, &call) ? errno : 0;
+}
+
 static void destroy(struct ibv_qp *qp)
 {
-	int error = ibv_destroy_qp(qp);
-
-	for (busy += error == EBUSY; error == EBUSY; error = ibv_destroy_qp(qp))
-		usleep(1000);
-	require(error == 0, "destroy");
+	errno = older ? destroy_by_command(qp) : ibv_destroy_qp(qp);
+	require(errno == 0, "destroy");
 	destroyed++;
 }
 
@@ -97,6 +115,7 @@ int main(int argc, char **argv)
 	cq = ibv_create_cq(context, 16, NULL, NULL, 0);
 	count = (int)strtol(argv[3], NULL, 10);
 	twins = strcmp(argv[2], "twins") == 0;
+	older = strcmp(argv[2], "older") == 0;
 	qps = calloc(count, sizeof(struct ibv_qp *));
 	require(pd && cq && qps, "allocate");
 
@@ -118,7 +137,7 @@ int main(int argc, char **argv)
 			destroy(qps[i]);
 			qps[i] = make();
 		}
-		printf("destroyed %d, busy %d\n", destroyed, busy);
+		printf("destroyed %d\n", destroyed);
 	}
 	while (sigwait(&signals, &number) == 0) {
 		if (number == SIGUSR2)
