@@ -3,6 +3,7 @@ package vm
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"qpacer/policy"
+	"qpacer/wire"
 )
 
 // collide makes a job with one QP replace it while the driver is in the middle of the agent's call on it.
@@ -73,9 +75,13 @@ func TestADestroyWaitsForTheAgentsCall(t *testing.T) {
 		}
 		endCall(t)
 		job.says("made")
-		driverHas(t, 30_000, f.qps("tenant=alice", 1, enforcedAt(30_000))...)
+		driverHas(t, 30_000, f.qps("tenant=alice", 1, enforcedAt(30_000), func(qp wire.QP) error {
+			if !strings.HasSuffix(job.output(), fmt.Sprintln("made", qp.QPN)) {
+				return errors.New("it is not the new one")
+			}
+			return nil
+		})...)
 		job.kill()
-		f.qps("tenant=alice", 0)
 	}
 }
 
