@@ -72,6 +72,12 @@ func SwaggerUI(spec []byte) http.Handler {
 	mux.Handle("GET /swagger/index.html", swaggerFile("text/html; charset=utf-8", []byte(swaggerPage)))
 	mux.Handle("GET /swagger/start.js", swaggerFile("text/javascript; charset=utf-8", []byte(swaggerScript)))
 	mux.Handle("GET /swagger/doc.json", swaggerFile("application/json", spec))
+	mux.HandleFunc("GET /swagger/swagger-ui-bundle.js", func(w http.ResponseWriter, r *http.Request) {
+		// It is kept compressed, which takes 1.3 MB off the program.
+		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
+		w.Header().Set("Content-Encoding", "gzip")
+		http.ServeFileFS(w, r, files, "swagger-ui-bundle.js.gz")
+	})
 	mux.Handle("GET /swagger/", http.StripPrefix("/swagger", http.FileServerFS(files)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", swaggerPolicy)
