@@ -9,38 +9,44 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
+	"qpacer/host/kernel"
 	"qpacer/policy"
 	"qpacer/wire"
 )
 
 // collide makes a job with one QP replace it while the driver is in the middle of the agent's call on it.
-// It returns once the destroy has been in the kernel for a while. The call lasts until endCall.
-func (f *fleet) collide(mode string) (job *process) {
-	t := f.t
+// The call lasts until endCall.
+func collide(t *testing.T, mode string) (job *process) {
 	t.Helper()
 	tuneDriver(t, "stall", 1)
 	job = makeQPs(t, alice, mode, 1)
 	awaitStalled(t, 1)
-	ticks := func() uint {
-		proc, _ := procfs.NewProc(job.Process.Pid)
-		stat, _ := proc.Stat() // zero once it has exited
-		return stat.STime
-	}
-	before := ticks()
-	job.signal(syscall.SIGUSR2)
-	eventually(t, func() error {
-		select {
-		case <-job.exited:
-			t.Fatalf("the job has failed: %s", job.output())
-		default:
+	job.beginDestroy()
+	return job
+}
+
+// beginDestroy returns once make_qps has been in the kernel for a while, trying to replace its first QP.
+func (p *process) beginDestroy() {
+	p.t.Helper()
+	before := p.stat().STime
+	p.signal(syscall.SIGUSR2)
+	eventually(p.t, func() error {
+		if output := p.output(); output != "ready\n" {
+			p.t.Fatalf("the job has not waited: %s", output)
 		}
-		if ticks() < before+10 {
+		if p.stat().STime < before+10 {
 			return errors.New("the job has not begun its destroy")
 		}
 		return nil
 	})
-	return job
+}
+
+func (p *process) stat() procfs.ProcStat {
+	proc, _ := procfs.NewProc(p.Process.Pid)
+	stat, _ := proc.Stat() // zero once it has exited
+	return stat
 }
 
 func endCall(t *testing.T) {
@@ -65,7 +71,7 @@ func TestADestroyWaitsForTheAgentsCall(t *testing.T) {
 	bystander := makeQPs(t, bob, "hold", 1) // its QP has the same handle, in another file
 	f.limit("tenant=alice", "30Mbps")
 	for _, mode := range []string{"hold", "older"} {
-		job := f.collide(mode)
+		job := collide(t, mode)
 		if mode == "hold" {
 			bystander.signal(syscall.SIGUSR2)
 			bystander.says("made")
@@ -89,16 +95,44 @@ func TestAWaitingDestroyOutlastsAKilledAgentAndCanBeKilled(t *testing.T) {
 	f := newFleet(t)
 	agent := f.enforcer()
 	f.limit("tenant=alice", "30Mbps")
-	killed := f.collide("hold")
+	killed := collide(t, "hold")
 	if killed.kill(); killed.ProcessState.SystemTime() > 5*time.Second {
 		t.Error("the killed job went on waiting until the hold ran out")
 	}
 	endCall(t)
 
-	job := f.collide("hold")
+	job := collide(t, "hold")
 	agent.signal(syscall.SIGKILL)
 	endCall(t)
 	job.says("made")
+}
+
+// This process stands in for the agent, to try its side of the guard at each step of a destroy.
+func TestNoHoldIsGrantedOnceADestroyHasBegun(t *testing.T) {
+	const handle = 2 // after the job's protection domain and completion queue
+	job, calls := makeQPs(t, alice, "hold", 1), kernel.System()
+	check(t, calls.Guard())
+	var device unix.Stat_t
+	check(t, unix.Stat("/dev/infiniband/uverbs1", &device))
+	descriptors, err := calls.Descriptors(job.Process.Pid, device.Rdev)
+	check(t, err)
+	file, err := calls.Borrow(descriptors[0], device.Rdev)
+	check(t, err)
+	defer file.Close()
+
+	release, err := file.Hold(handle)
+	check(t, err)
+	job.beginDestroy()
+	job.signal(syscall.SIGSTOP) // so that it goes no further than the destroy
+	release()
+	if _, err := file.Hold(handle); !errors.Is(err, syscall.EBUSY) {
+		t.Errorf("a hold on a QP that is being destroyed: got %v, want EBUSY", err)
+	}
+	job.signal(syscall.SIGCONT)
+	job.says("made")
+	release, err = file.Hold(handle)
+	check(t, err)
+	release()
 }
 
 func TestWithoutTheRightsForTheGuard(t *testing.T) {
