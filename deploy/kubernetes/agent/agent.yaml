@@ -47,8 +47,8 @@ spec:
           resources:
             requests: {cpu: 50m, memory: 64Mi}
           securityContext:
-            # The agent uses CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH. But Kubernetes has no narrower way, short of a
-            # device plugin, to let ibv_devinfo open /dev/infiniband.
+            # The agent uses CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH, CAP_BPF and CAP_PERFMON. But Kubernetes has no narrower
+            # way, short of a device plugin, to let ibv_devinfo open /dev/infiniband.
             privileged: true
             readOnlyRootFilesystem: true
           volumeMounts:
