@@ -31,9 +31,11 @@ bench: $(OUT)/bench
 # What the agent's tests run.
 app: $(OUT)/app $(OUT)/libqpacer.so
 
+# All the project's C. The virtual machine's kernel module is formatted, and its own build checks the rest.
+PROGRAMS := $(SOURCES) $(wildcard test/*.c ../e2e/vm/testdata/*.c)
 lint:
-	clang-format --dry-run --Werror $(SOURCES) $(HEADERS) $(wildcard test/*.c)
-	clang-tidy --quiet $(SOURCES) $(wildcard test/*.c) -- $(LANGUAGE)
+	clang-format --dry-run --Werror $(PROGRAMS) $(HEADERS) ../e2e/vm/machine/pacing.c
+	clang-tidy --quiet $(PROGRAMS) -- $(LANGUAGE)
 
 $(OUT)/%.o: %.c $(HEADERS) | $(OUT)
 	$(COMPILE) -fvisibility=hidden $(if $(filter symbols.c,$<),,$(CHECKED)) -c -o $@ $<

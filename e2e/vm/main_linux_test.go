@@ -103,7 +103,7 @@ func buildPrograms(dir string) error {
 	for _, source := range sources {
 		program := filepath.Join(dir, strings.TrimSuffix(filepath.Base(source), ".c"))
 		// With --as-needed, a program that only uses dlopen is not linked to libibverbs.
-		err = errors.Join(err, show("cc", "-O2", "-Wall", "-Werror", "-pthread", "-o", program, source, "-Wl,--as-needed", "-libverbs", "-ldl"))
+		err = errors.Join(err, show("cc", "-O2", "-D_GNU_SOURCE", "-Wall", "-Werror", "-pthread", "-o", program, source, "-Wl,--as-needed", "-libverbs", "-ldl"))
 	}
 	return err
 }

@@ -69,7 +69,7 @@ static int rates_show(struct seq_file *file, void *unused)
 	void *entry;
 
 	xa_for_each(&rates, qpn, entry)
-		seq_printf(file, "%lu %u %lu\n", qpn, (u32)xa_to_value(entry), xa_to_value(entry) >> 32);
+	    seq_printf(file, "%lu %u %lu\n", qpn, (u32)xa_to_value(entry), xa_to_value(entry) >> 32);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(rates);
@@ -85,7 +85,7 @@ static int wrap(struct ib_device *device)
 	return 0;
 }
 
-static struct ib_client client = { .name = "pacing", .add = wrap };
+static struct ib_client client = {.name = "pacing", .add = wrap};
 
 // There is no exit function, so the module cannot be unloaded from under the device.
 static int __init start(void)

@@ -35,20 +35,22 @@ static void require(int ok, const char *what)
 
 static struct ibv_qp *make(void)
 {
-	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_RC };
+	struct ibv_qp_init_attr init = {
+	    .send_cq = cq, .recv_cq = cq, .cap = {.max_send_wr = 1, .max_recv_wr = 1}, .qp_type = IBV_QPT_RC};
 	struct ibv_qp *qp = ibv_create_qp(pd, &init);
 
 	require(qp != NULL, "create");
 	struct ibv_qp_attr attr = {
-		.port_num = 1,
-		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = twins ? 7 : qp->qp_num,
-		.ah_attr = { .is_global = 1, .port_num = 1, .grh = { .dgid = gid, .sgid_index = 1, .hop_limit = 1 } },
+	    .port_num = 1,
+	    .path_mtu = IBV_MTU_1024,
+	    .dest_qp_num = twins ? 7 : qp->qp_num,
+	    .ah_attr = {.is_global = 1, .port_num = 1, .grh = {.dgid = gid, .sgid_index = 1, .hop_limit = 1}},
 	};
 	const int masks[] = {
-		IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-		IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
+	    IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+	    IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+	        IBV_QP_MIN_RNR_TIMER,
+	    IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
 	};
 	for (int i = 0; i < 3; i++) {
 		attr.qp_state = IBV_QPS_INIT + i;
@@ -59,17 +61,21 @@ static struct ibv_qp *make(void)
 
 static int destroy_by_command(struct ibv_qp *qp)
 {
-	struct ib_uverbs_destroy_qp command = { .qp_handle = qp->handle };
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it does not follow the thread that makes the QPs
+	struct ib_uverbs_destroy_qp command = {.qp_handle = qp->handle};
 	struct ib_uverbs_destroy_qp_resp response;
 	const struct ib_uverbs_attr attributes[] = {
-		{ .attr_id = UVERBS_ATTR_WRITE_CMD, .len = 8, .data = IB_USER_VERBS_CMD_DESTROY_QP },
-		{ .attr_id = UVERBS_ATTR_CORE_IN, .len = sizeof(command), .data = (uintptr_t)&command },
-		{ .attr_id = UVERBS_ATTR_CORE_OUT, .len = sizeof(response), .data = (uintptr_t)&response },
+	    {.attr_id = UVERBS_ATTR_WRITE_CMD, .len = 8, .data = IB_USER_VERBS_CMD_DESTROY_QP},
+	    {.attr_id = UVERBS_ATTR_CORE_IN, .len = sizeof(command), .data = (uintptr_t)&command},
+	    {.attr_id = UVERBS_ATTR_CORE_OUT, .len = sizeof(response), .data = (uintptr_t)&response},
 	};
 	union {
 		struct ib_uverbs_ioctl_hdr header;
 		char bytes[sizeof(struct ib_uverbs_ioctl_hdr) + sizeof(attributes)];
-	} call = { .header = { .length = sizeof(call), .method_id = UVERBS_METHOD_INVOKE_WRITE, .num_attrs = 3, .driver_id = RDMA_DRIVER_RXE } };
+	} call = {.header = {.length = sizeof(call),
+	                     .method_id = UVERBS_METHOD_INVOKE_WRITE,
+	                     .num_attrs = 3,
+	                     .driver_id = RDMA_DRIVER_RXE}};
 
 	memcpy(call.header.attrs, attributes, sizeof(attributes));
 	return ioctl(qp->context->cmd_fd, RDMA_VERBS_IOCTL, &call) ? errno : 0;
@@ -117,7 +123,7 @@ int main(int argc, char **argv)
 	twins = strcmp(argv[2], "twins") == 0;
 	older = strcmp(argv[2], "older") == 0;
 	qps = calloc(count, sizeof(struct ibv_qp *));
-	require(pd && cq && qps, "allocate");
+	require(count > 0 && pd && cq && qps, "allocate");
 
 	if (strcmp(argv[2], "daemon") == 0) {
 		pthread_t thread;
@@ -131,7 +137,7 @@ int main(int argc, char **argv)
 	puts("ready");
 
 	if (strcmp(argv[2], "churn") == 0) {
-		while (sigtimedwait(&signals, NULL, &(struct timespec){ .tv_nsec = 20000000 }) < 0) {
+		while (sigtimedwait(&signals, NULL, &(struct timespec){.tv_nsec = 20000000}) < 0) {
 			long i = random() % count;
 
 			destroy(qps[i]);

@@ -7,7 +7,6 @@
 //
 // It prints "SECONDS RC_BYTES UC_BYTES" as RC messages complete: the time on CLOCK_MONOTONIC, and the bytes so far as
 // a limit counts them. At SIGTERM it fails the RC QP, and prints "flushed N" once all its work has completed.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <signal.h>
