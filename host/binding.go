@@ -19,28 +19,25 @@ type handle struct {
 	number uint32
 }
 
-// file is what is known of a process's uverbs file.
-type file struct {
-	// handles is its last list of them, newest first.
-	handles []uint32
-	bound   map[uint32]*binding
-}
-
-// binding ties QPs to their handles. It lasts while they all live, so a QP is queried by handle only once.
+// binding ties QPs to their handles. It lasts until their owner modifies or destroys one of them.
 //
 // It is nearly always of one QP. Several are twins: they look alike in every way, so which has which
 // handle is not known, and they all get the lowest of their limits.
 type binding struct {
 	qps     []*qp
 	handles []handle
+	// stamps are the handles' own from when they were queried, and lastVerb is when the owner had last begun one on any.
+	stamps   []kernel.Stamp
+	lastVerb time.Time
 	// readings are the QPs' own from when it was made. Twins may be told apart once those have changed.
 	readings []kernel.Reading
 	madeAt   time.Time
 	// sending is the rate that its handles are being given now, or 0.
 	sending atomic.Uint32
-	// served has the twins that have asked for their limit since it was last set for them all.
+	// served has the twins that have asked for their limit since it was last set for them all. It is nil until then.
 	served map[*qp]bool
-	files  map[kernel.Descriptor]*file
+	// bound is its process's.
+	bound map[handle]*binding
 }
 
 // errOutdated says that a binding no longer holds, and that nothing was changed.
@@ -57,8 +54,8 @@ func (b *binding) dissolve() {
 		}
 	}
 	for _, h := range b.handles {
-		if f := b.files[h.Descriptor]; f != nil && f.bound[h.number] == b {
-			delete(f.bound, h.number)
+		if b.bound[h] == b {
+			delete(b.bound, h)
 		}
 	}
 }
@@ -76,38 +73,48 @@ func (b *binding) maySplit() bool {
 	return false
 }
 
-// borrow lends one of a process's files to use, after dissolving the bindings that its handles have outdated.
-func (d *Device) borrow(verbs kernel.Verbs, p *process, descriptor kernel.Descriptor, use func(kernel.Context, *file) error) error {
-	lent := false
-	err := verbs.Borrow(descriptor, func(c kernel.Context) error {
-		lent = true
-		if !d.host.config.Owners.Runs(p.Process) { // another process has its PID now
-			return noHolder
-		}
-		d.mu.Lock()
-		f := p.files[descriptor]
-		if f == nil {
-			f = &file{bound: map[uint32]*binding{}}
-			p.files[descriptor] = f
-		}
-		expected := len(f.handles)
-		d.mu.Unlock()
-		handles, err := c.Handles(expected)
-		if err != nil {
-			return core.Unreachable(fmt.Sprintf("the kernel does not list its process's QP handles: %v", err))
-		}
-		d.mu.Lock()
-		for _, number := range outdated(f.handles, handles) {
-			f.bound[number].dissolve()
-		}
-		f.handles = handles
-		d.mu.Unlock()
-		return use(c, f)
-	})
-	if !lent {
-		return borrowError(err)
+// borrow lends a file to use, and says what an error in getting at it means.
+func borrow(verbs kernel.Verbs, descriptor kernel.Descriptor, use func(kernel.Context) error) (err error) {
+	if refusal := verbs.Borrow(descriptor, func(c kernel.Context) error { err = use(c); return nil }); refusal != nil {
+		return borrowError(refusal)
 	}
 	return err
+}
+
+// recheck dissolves those of a process's bindings that it has outdated. That costs no firmware command.
+func (d *Device) recheck(verbs kernel.Verbs, p *process) {
+	type claim struct {
+		*binding
+		at int
+	}
+	claims := map[kernel.Descriptor][]claim{}
+	d.mu.Lock()
+	for h, b := range p.bound {
+		if h != b.handles[0] {
+			continue
+		}
+		for i, h := range b.handles {
+			claims[h.Descriptor] = append(claims[h.Descriptor], claim{b, i})
+		}
+	}
+	d.mu.Unlock()
+	for descriptor, outdated := range claims {
+		err := borrow(verbs, descriptor, func(c kernel.Context) error {
+			outdated = slices.DeleteFunc(outdated, func(held claim) bool {
+				stamp, err := c.Stamp(held.handles[held.at].number)
+				return err == nil && stamp == held.stamps[held.at]
+			})
+			return nil
+		})
+		if err != nil { // a process that is letting go of the device changes its QPs no more
+			if _, _, err := d.descriptors(p); errors.Is(err, noHolder) {
+				continue
+			}
+		}
+		for _, claim := range outdated {
+			_ = d.outdate(claim.binding)
+		}
+	}
 }
 
 // bind finds the handles of as many of a process's QPs as it can. The caller holds p.busy.
@@ -117,6 +124,7 @@ func (d *Device) bind(p *process) error {
 		return err
 	}
 	descriptors = verbs.Distinct(nil, descriptors)
+	d.recheck(verbs, p)
 	d.mu.Lock()
 	for _, q := range d.qps {
 		if b := q.binding; q.process == p && b != nil && (b.maySplit() || !slices.Contains(descriptors, b.handles[0].Descriptor)) {
@@ -128,12 +136,19 @@ func (d *Device) bind(p *process) error {
 
 	var handles []handle
 	for _, descriptor := range descriptors {
-		err := d.borrow(verbs, p, descriptor, func(_ kernel.Context, f *file) error {
+		err := borrow(verbs, descriptor, func(c kernel.Context) error {
+			if !d.host.config.Owners.Runs(p.Process) { // another process has its PID now
+				return noHolder
+			}
+			numbers, err := c.Handles()
+			if err != nil {
+				return core.Unreachable(fmt.Sprintf("the kernel does not list its process's QP handles: %v", err))
+			}
 			d.mu.Lock()
 			defer d.mu.Unlock()
-			for _, number := range f.handles {
-				if f.bound[number] == nil {
-					handles = append(handles, handle{descriptor, number})
+			for _, number := range numbers {
+				if h := (handle{descriptor, number}); p.bound[h] == nil {
+					handles = append(handles, h)
 				}
 			}
 			return nil
@@ -158,10 +173,10 @@ func (d *Device) bind(p *process) error {
 		if slices.ContainsFunc(b.qps, func(q *qp) bool { return d.qps[q.QPN] != q || q.process != p }) {
 			continue
 		}
-		b.madeAt, b.files = time.Now(), p.files
+		b.madeAt, b.bound = time.Now(), p.bound
 		for i, q := range b.qps {
 			q.binding, q.unmatchedAt, b.readings = b, time.Time{}, append(b.readings, q.last)
-			p.files[b.handles[i].Descriptor].bound[b.handles[i].number] = b
+			p.bound[b.handles[i]] = b
 		}
 	}
 	return err
@@ -187,7 +202,7 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 	if err := read(func(s *span) *kernel.QP { return &s.before }); err != nil {
 		return nil, err
 	}
-	readings, err := query(verbs, handles)
+	readings, lastVerbs, err := query(verbs, handles)
 	if err != nil {
 		return nil, err
 	}
@@ -202,8 +217,11 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 			continue
 		}
 		b := &binding{}
-		for i := range p.qps {
-			b.qps, b.handles = append(b.qps, qps[p.qps[i]]), append(b.handles, handles[p.handles[i]])
+		for i, h := range p.handles {
+			b.qps, b.handles, b.stamps = append(b.qps, qps[p.qps[i]]), append(b.handles, handles[h]), append(b.stamps, lastVerbs[h].Stamp)
+			if began := lastVerbs[h].Began; began.After(b.lastVerb) {
+				b.lastVerb = began
+			}
 		}
 		bindings = append(bindings, b)
 	}
@@ -211,37 +229,47 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 }
 
 // query reads each handle's QP. One that is being destroyed, or is of a kind that cannot be read, gets a zero reading.
-func query(verbs kernel.Verbs, handles []handle) ([]kernel.Reading, error) {
-	readings := make([]kernel.Reading, len(handles))
+func query(verbs kernel.Verbs, handles []handle) ([]kernel.Reading, []kernel.Verb, error) {
+	readings, lastVerbs := make([]kernel.Reading, len(handles)), make([]kernel.Verb, len(handles))
 	for i, h := range handles {
-		var queryErr error
-		err := verbs.Borrow(h.Descriptor, func(c kernel.Context) error {
-			var reading kernel.Reading
-			if reading, queryErr = c.Query(h.number); queryErr == nil {
-				readings[i] = reading
+		err := borrow(verbs, h.Descriptor, func(c kernel.Context) error {
+			reading, last, err := c.Query(h.number)
+			if err == nil {
+				readings[i], lastVerbs[i] = reading, last
+			} else if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ETIMEDOUT) {
+				return errno(err)
 			}
 			return nil
 		})
 		if err != nil {
-			return nil, borrowError(err)
-		}
-		if errors.Is(queryErr, syscall.EIO) || errors.Is(queryErr, syscall.ETIMEDOUT) {
-			return nil, errno(queryErr)
+			return nil, nil, err
 		}
 	}
-	return readings, nil
+	return readings, lastVerbs, nil
 }
 
-// matchAgain gives the QPs that could not be matched another try now and then, as traffic tells QPs apart.
+// matchAgain forgets the bindings that owners have outdated. As traffic tells QPs apart, it gives another try now and
+// then to those that could not be matched, and to twins that share a limit which is not their own.
 func (d *Device) matchAgain() {
-	due := map[*process]bool{}
+	bound, due := map[*process]bool{}, map[*process]bool{}
 	d.mu.Lock()
 	for _, q := range d.qps {
+		if q.binding != nil {
+			bound[q.process] = true
+			if q.held != nil && (q.wanted == nil || *q.wanted != *q.held) && !due[q.process] && q.binding.maySplit() {
+				due[q.process] = true
+			}
+		}
 		if !q.unmatchedAt.IsZero() && time.Since(q.unmatchedAt) >= time.Second && q.process != nil && (d.last.changed || q.pace > 0 || time.Since(q.unmatchedAt) >= time.Minute) {
 			q.unmatchedAt, due[q.process] = time.Now(), true
 		}
 	}
 	d.mu.Unlock()
+	for p := range bound {
+		if verbs, err := d.verbs(); err == nil {
+			d.recheck(verbs, p)
+		}
+	}
 	for p := range due {
 		if p.busy.TryLock() {
 			_ = d.bind(p) // those that stay unmatched say so

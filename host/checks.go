@@ -52,11 +52,7 @@ func (h *Host) Preflight(ctx context.Context) error {
 	}
 	h.problems.report("cannot tell who owns each QP", sight)
 	h.problems.report("cannot set limits in hardware", reach)
-	guard, risks := h.checkGuard(devices)
-	h.problems.report("cannot set limits in hardware safely, and sets none", failures(guard))
-	for _, risk := range risks {
-		h.config.Log.Warn(risk)
-	}
+	h.problems.report("cannot set limits in hardware safely, and sets none", failures(h.checkGuard(devices)))
 	for _, d := range devices {
 		if d.paces() && rules.TraitsOf(d.Describe().Driver).ReadsBack {
 			d.problems.report(noReadBack, d.shapers.check())

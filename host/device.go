@@ -81,7 +81,6 @@ func (d *Device) verbs() (kernel.Verbs, error) {
 		return *known, nil
 	}
 	found, err := d.link.Verbs()
-	found.Unguarded = d.host.config.Unguarded
 	if err == nil {
 		d.mu.Lock()
 		d.uverbs = &found

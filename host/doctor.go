@@ -33,8 +33,7 @@ func Examine(ctx context.Context, config Config) Checkup {
 	config.Enforce = true
 	h := New(config)
 	devices := h.Scan(ctx)
-	guard, notes := h.checkGuard(devices)
-	checkup := Checkup{Checks: slices.Concat(h.checkSight(), h.checkReach(), guard), Notes: notes}
+	checkup := Checkup{Checks: slices.Concat(h.checkSight(), h.checkReach(), h.checkGuard(devices))}
 	if _, err := deviceDirs(h.config.Sysfs); err != nil {
 		checkup.Checks = append(checkup.Checks, missing("%v", err))
 	}

@@ -15,48 +15,42 @@ import (
 	"qpacer/host/kernel"
 )
 
-// The causes for which a call on a QP could make its owner's destroy fail, so that none is made.
+// The causes for which a call on a QP could collide with its owner's, so that none is made.
 const (
-	noGuard     core.Unreachable = "the teardown guard is not loaded, and without it the agent could make its job's ibv_destroy_qp fail: run qpacer doctor"
-	evadesGuard core.Unreachable = "its job's libibverbs is 32-bit or older than rdma-core 22, so the teardown guard cannot see its ibv_destroy_qp"
+	noGuard  core.Unreachable = "the guard is not loaded, and without it the agent's calls could make its job's fail: run qpacer doctor"
+	oldVerbs core.Unreachable = "its job's libibverbs is 32-bit or older than rdma-core 22, so the guard cannot see its calls"
 )
 
-// checkGuard loads the guard, if there is a device that needs it.
-func (h *Host) checkGuard(devices []*Device) (checks []Check, notes []string) {
-	if !slices.ContainsFunc(devices, (*Device).paces) {
-		return nil, nil
+// checkGuard loads the guard, if there is a device that needs it. It works only in the host's PID namespace.
+func (h *Host) checkGuard(devices []*Device) []Check {
+	if !slices.ContainsFunc(devices, (*Device).paces) || failures(h.checkSight()) != nil {
+		return nil
 	}
-	if h.config.Unguarded {
-		return nil, []string{"the teardown guard is off, so a job's ibv_destroy_qp fails with EBUSY if it meets the agent's call on that QP"}
-	}
-	check := passed("the teardown guard runs")
 	switch err := h.config.Calls.Guard(); {
 	case errors.Is(err, syscall.EPERM):
-		check = missing("the teardown guard takes CAP_BPF and CAP_PERFMON, and bpf in the system call filter: run as root, or grant that")
+		return []Check{missing("the guard takes CAP_BPF and CAP_PERFMON, and bpf in the system call filter: run as root, or grant that")}
 	case errors.Is(err, kernel.ErrGuardIdle):
-		check = missing("the teardown guard does not run, as %v: boot with lsm= set to the list in /sys/kernel/security/lsm, and bpf", err)
+		return []Check{missing("the guard does not run, as %v: boot with lsm= set to the list in /sys/kernel/security/lsm, and bpf", err)}
 	case err != nil:
-		check = missing("the teardown guard takes Linux 5.18 (6.4 on Arm) with CONFIG_BPF_LSM and CONFIG_DEBUG_INFO_BTF: %v", err)
+		return []Check{missing("the guard takes Linux 6.2 (6.4 on Arm) with CONFIG_BPF_LSM and CONFIG_DEBUG_INFO_BTF: %v", err)}
 	}
-	return []Check{check}, nil
+	return []Check{passed("the guard keeps the agent's calls out of jobs' way")}
 }
 
-// teardownRisk returns a core.Unreachable if the agent must leave a process's QPs alone.
-func (h *Host) teardownRisk(evades func() bool) error {
+// guards returns a core.Unreachable if the agent must leave a process's QPs alone.
+func (h *Host) guards(hasOldVerbs func() bool) error {
 	switch {
-	case h.config.Unguarded:
-		return nil
 	case h.config.Calls.Guard() != nil:
 		return noGuard
-	case evades():
-		return evadesGuard
+	case hasOldVerbs():
+		return oldVerbs
 	}
 	return nil
 }
 
-// evadesGuard reports whether a process's verbs go by write or by a 32-bit ioctl. Linux has no hook
+// hasOldVerbs reports whether a process may send verbs by write or by a 32-bit ioctl. Linux has no hook
 // there at which a program may wait.
-func (h *Host) evadesGuard(pid int) bool {
+func (h *Host) hasOldVerbs(pid int) bool {
 	const firstWithIoctls, addressDigits32 = 22, 8
 	maps, err := os.Open(filepath.Join(h.config.Owners.Proc(), strconv.Itoa(pid), "maps"))
 	if err != nil {
@@ -64,8 +58,8 @@ func (h *Host) evadesGuard(pid int) bool {
 	}
 	defer maps.Close()
 	for lines := bufio.NewScanner(maps); lines.Scan(); {
-		if release, found := rdmaCoreRelease(lines.Text()); found {
-			return release < firstWithIoctls || strings.IndexByte(lines.Text(), '-') <= addressDigits32
+		if release, found := rdmaCoreRelease(lines.Text()); found && (release < firstWithIoctls || strings.IndexByte(lines.Text(), '-') <= addressDigits32) {
+			return true
 		}
 	}
 	return false

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"qpacer/agent/core"
 	"qpacer/host"
@@ -29,7 +30,7 @@ func TestWithoutTheGuardNoQPIsTouched(t *testing.T) {
 	for advice, failure := range map[string]error{
 		"CAP_BPF and CAP_PERFMON": fmt.Errorf("map create: %w", syscall.EPERM),
 		"boot with lsm=":          kernel.ErrGuardIdle,
-		"takes Linux 5.18":        syscall.EINVAL,
+		"takes Linux 6.2":         syscall.EINVAL,
 	} {
 		j := newJob(t, inventorytest.BnxtRe())
 		j.Fail(hosttest.Guard, failure)
@@ -39,7 +40,7 @@ func TestWithoutTheGuardNoQPIsTouched(t *testing.T) {
 		if checkup := host.Examine(t.Context(), j.config); checkup.OK() || !strings.Contains(fmt.Sprint(checkup.Checks), advice) {
 			t.Errorf("the doctor says %v, want %q", checkup.Checks, advice)
 		}
-		j.leftAlone(qp, "teardown guard is not loaded")
+		j.leftAlone(qp, "guard is not loaded")
 
 		// Nor are files searched for the QPs of a process that has gone.
 		j.Start(101, "daemon", 0, "/").Hold(j.file)
@@ -49,21 +50,6 @@ func TestWithoutTheGuardNoQPIsTouched(t *testing.T) {
 		list(t, j.device)
 		same(t, j.Count(hosttest.Query), 0)
 	}
-}
-
-func TestAnOperatorMayGoWithoutTheGuard(t *testing.T) {
-	j := newJob(t, inventorytest.BnxtRe())
-	j.Fail(hosttest.Guard, kernel.ErrGuardIdle)
-	j.config.Unguarded = true
-	qp, h := j.file.Create(rc(7)), host.New(j.config)
-	same(t, h.Preflight(t.Context()), nil)
-	j.loggedOnce(t, "EBUSY")
-	j.device = h.Scan(t.Context())[0]
-	same(t, j.device.SetLimit(t.Context(), j.key(qp), rdma.Limit{RateKbps: 10_000}), nil)
-	if checkup := host.Examine(t.Context(), j.config); !checkup.OK() || !strings.Contains(fmt.Sprint(checkup.Notes), "EBUSY") {
-		t.Errorf("the doctor says %+v", checkup)
-	}
-	same(t, j.Count(hosttest.Guard), 0)
 }
 
 func TestTheGuardIsLoadedOnlyWhereLimitsAreSet(t *testing.T) {
@@ -89,7 +75,8 @@ func TestAJobThatTheGuardCannotSeeIsLeftAlone(t *testing.T) {
 		"f7d10000-f7d30000 r-xp 00000000 08:01 12 /usr/lib/i386-linux-gnu/libibverbs.so.1.14.44.0":            true,
 	} {
 		j := newJob(t, inventorytest.BnxtRe())
-		j.Write(j.ProcPath("100/maps"), "00400000-00452000 r-xp 00000000 08:01 7 /usr/bin/trainer\n"+mapping)
+		j.Write(j.ProcPath("100/maps"), "00400000-00452000 r-xp 00000000 08:01 7 /usr/bin/trainer\n"+
+			"7f2a00000000-7f2a00020000 r-xp 00000000 08:01 9 /usr/lib64/libibverbs.so.1.14.44.0\n"+mapping)
 		if qp := j.file.Create(rc(7)); evades {
 			j.leftAlone(qp, "older than rdma-core 22")
 		} else {
@@ -100,11 +87,76 @@ func TestAJobThatTheGuardCannotSeeIsLeftAlone(t *testing.T) {
 
 func TestAQPWhoseDestroyHasBegunGetsNoCall(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	key := j.key(j.file.Create(rc(7)))
-	same(t, j.device.SetLimit(t.Context(), key, rdma.Limit{RateKbps: 10_000}), nil)
-	j.Fail(hosttest.Hold, syscall.EBUSY)
-	if err := j.device.SetLimit(t.Context(), key, rdma.Limit{RateKbps: 20_000}); err == nil {
+	qp := j.file.Create(rc(7))
+	j.set(qp, 10_000)
+	j.Before(hosttest.Hold, qp.BeginDestroy)
+	if j.try(j.key(qp), 20_000) == nil {
 		t.Error("the limit is said to be set")
 	}
 	same(t, j.Count(hosttest.Query)+j.Count(hosttest.Modify), 2)
+}
+
+func TestAnOwnersModifyIsGivenTimeToEnd(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	qp := j.file.Create(rc(7))
+	j.set(qp, 9000)
+	var began time.Time
+	j.Before(hosttest.Hold, func() {
+		began = time.Now()
+		qp.Enter(rdma.RTS)
+	})
+	j.set(qp, 10_000)
+	if waited := time.Since(began); waited < 100*time.Millisecond {
+		t.Errorf("modified after %s", waited)
+	}
+}
+
+func TestAQPThatLeavesRTSAtTheLastMomentGetsNoLimit(t *testing.T) {
+	j := newJob(t, inventorytest.Mlx5())
+	qp := j.file.Create(raw)
+	j.set(qp, 9000)
+	j.Before(hosttest.Hold, func() { qp.Enter(rdma.Reset) })
+	same(t, j.try(j.key(qp), 10_000), core.ErrGone)
+	same(t, j.Count(hosttest.Modify), 1)
+}
+
+func TestAResetBetweenTwoListingsCastsDoubtOnTheReadBack(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	qp, other := j.file.Create(rc(7)), j.file.Create(rc(8))
+	doubts := func() []bool { return []bool{j.listed(qp).ReadBack.Doubtful, j.listed(other).ReadBack.Doubtful} }
+	j.set(qp, 9000)
+	j.set(other, 9000)
+	same(t, doubts(), []bool{false, false})
+	qp.Reconnect()
+	same(t, doubts(), []bool{true, false})
+	j.set(qp, 9000)
+	same(t, doubts(), []bool{false, false})
+
+	// An agent that has just started does not know what has happened.
+	j.device = host.New(j.config).Scan(t.Context())[0]
+	same(t, doubts(), []bool{true, true})
+}
+
+func TestAnOwnLimitSetSinceTheListingIsNotReplacedUnseen(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	qp := j.file.Create(rc(7))
+	j.set(qp, 50_000)
+	j.Before(hosttest.Hold, func() { qp.SetOwnLimit(10_000) })
+	same(t, j.try(j.key(qp), 40_000), core.ErrGone) // which has the agent list again
+	same(t, j.listed(qp).ReadBack.RateKbps, 10_000)
+}
+
+func TestADescriptorThatNowNamesAnotherFile(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	old := j.file.Create(rc(7))
+	j.set(old, 9000)
+	j.Start(101, "worker", 0, "/").Hold(j.file)
+	j.process.CloseAll()
+	fresh := j.process.Open(j.card).Create(rc(8))
+	if j.try(j.key(old), 20_000) == nil && old.Limit().RateKbps != 20_000 {
+		t.Errorf("the limit is said to be set, and it has %+v", old.Limit())
+	}
+	same(t, rates(fresh), []uint32{0})
+	j.set(fresh, 30_000)
+	same(t, rates(fresh), []uint32{30_000})
 }

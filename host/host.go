@@ -30,8 +30,6 @@ const (
 type Config struct {
 	// Enforce allows borrowing files and setting limits.
 	Enforce bool
-	// Unguarded sets them without the teardown guard, for a kernel that cannot run it.
-	Unguarded bool
 	// Sysfs is where sysfs is mounted.
 	Sysfs string
 	// Debugfs is where debugfs is mounted: by default, kernel/debug under Sysfs.

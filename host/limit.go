@@ -11,13 +11,14 @@ import (
 	"qpacer/agent"
 	"qpacer/agent/core"
 	"qpacer/host/kernel"
+	"qpacer/internal/loop"
 	"qpacer/rdma"
 	"qpacer/rules"
 )
 
-// settleRTR is how long a QP must have been in RTR before it is modified there. Most owners go on to RTS
-// at once, and bnxt_re has no lock to keep their call and the agent's apart.
-const settleRTR = 300 * time.Millisecond
+// settleVerb is how long the agent leaves a QP alone after its owner has begun a modify. The guard does not see that
+// end, and the next often follows at once.
+const settleVerb = 100 * time.Millisecond
 
 // Reach has nothing to prepare: each call borrows its owner's file, and gives it back.
 func (d *Device) Reach(rdma.Owner) agent.Setter { return setter{d} }
@@ -64,7 +65,7 @@ func (d *Device) SetLimit(ctx context.Context, key core.Key, limit rdma.Limit) e
 		q.wanted = before
 		d.mu.Unlock()
 	}
-	return d.explain(ctx, p, q, err)
+	return d.explain(p, q, err)
 }
 
 // checkLimit makes the checks that the call goes round: those of the provider, and that of the range,
@@ -113,7 +114,7 @@ func (d *Device) apply(ctx context.Context, p *process, q *qp) (err error) {
 		}
 		if b == nil {
 			err = unmatched
-		} else if err = d.modify(ctx, p, q, b); !errors.Is(err, errOutdated) {
+		} else if err = d.modify(ctx, q, b); !errors.Is(err, errOutdated) {
 			return err
 		}
 	}
@@ -174,12 +175,12 @@ func noLimit(device rdma.Device) rdma.Limit {
 }
 
 // explain keeps the cause of an unreachable QP for the listings to come. A QP that has just gone has none.
-func (d *Device) explain(ctx context.Context, p *process, q *qp, err error) error {
+func (d *Device) explain(p *process, q *qp, err error) error {
 	cause, unreachable := errors.AsType[core.Unreachable](err)
 	if !unreachable {
 		return err
 	}
-	if stateErr := d.ready(ctx, q); stateErr != nil {
+	if stateErr := d.ready(q); stateErr != nil {
 		return stateErr
 	}
 	d.mu.Lock()
@@ -192,8 +193,8 @@ func (d *Device) explain(ctx context.Context, p *process, q *qp, err error) erro
 	return cause
 }
 
-// modify sets the limit of a binding's QPs, and checks that they are the ones that got it.
-func (d *Device) modify(ctx context.Context, p *process, q *qp, b *binding) error {
+// modify sets the limit of a binding's QPs.
+func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 	d.mu.Lock()
 	limit := b.lowest()
 	// One call for each twin serves them all, until one of them asks for that same limit again.
@@ -212,39 +213,65 @@ func (d *Device) modify(ctx context.Context, p *process, q *qp, b *binding) erro
 	if err != nil {
 		return err
 	}
+	if wait := settleVerb - time.Since(b.lastVerb); wait > 0 && !loop.Pause(ctx, wait) {
+		return ctx.Err()
+	}
 	for _, member := range b.qps {
-		if err := d.ready(ctx, member); errors.Is(err, core.ErrGone) && member != q {
+		if err := d.ready(member); errors.Is(err, core.ErrGone) && member != q {
 			return d.outdate(b)
 		} else if err != nil {
 			return err
 		}
 	}
 
+	if d.hasNewOwnLimit(q) {
+		return core.ErrGone // as it was listed
+	}
+
 	b.sending.Store(limit.RateKbps)
 	defer b.sending.Store(0)
-	var hit []handle
-	for _, h := range b.handles {
-		err = d.borrow(verbs, p, h.Descriptor, func(c kernel.Context, f *file) error {
-			d.mu.Lock()
-			holds := f.bound[h.number] == b
-			d.mu.Unlock()
-			if !holds {
-				return errOutdated
-			}
-			return errno(c.SetLimit(h.number, limit))
-		})
-		if err != nil {
-			break
+	for i, h := range b.handles {
+		err := borrow(verbs, h.Descriptor, func(c kernel.Context) error { return errno(c.SetLimit(h.number, b.stamps[i], limit)) })
+		if errors.Is(err, errOutdated) || errors.Is(err, kernel.ErrChanged) || errors.Is(err, rdma.ENOENT) {
+			err = d.outdate(b)
 		}
-		hit = append(hit, h)
+		if err != nil && i > 0 {
+			return d.leaveHalfSet(b, limit, err)
+		} else if err != nil {
+			return err
+		}
 	}
-	if errors.Is(err, errOutdated) || errors.Is(err, rdma.ENOENT) {
-		err = d.outdate(b)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	b.served = map[*qp]bool{q: true}
+	for _, member := range b.qps {
+		member.held, member.astray = &limit, false
 	}
-	if len(hit) == 0 {
-		return err
+	return nil
+}
+
+// leaveHalfSet records that some twins have got a limit, and it is not known which, so that mend sees to them all.
+func (d *Device) leaveHalfSet(b *binding, limit rdma.Limit, failure error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, twin := range b.qps {
+		if twin.held = nil; twin.wanted == nil {
+			twin.held = &limit
+		}
 	}
-	return d.confirm(verbs, p, q, b, hit, limit, err)
+	if errors.Is(failure, errOutdated) {
+		return failure
+	}
+	// A refusal would say that nothing has changed.
+	return fmt.Errorf("the limit may have been set: %s", failure.Error())
+}
+
+// hasNewOwnLimit reports whether a QP shows a limit that the agent has neither set nor seen, and so must not replace yet.
+func (d *Device) hasNewOwnLimit(q *qp) bool {
+	shown, err := d.shapers.read(q.number)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return err == nil && shown.Allocated && shown.RateKbps != q.shownKbps && (q.held == nil || shown.RateKbps != q.held.RateKbps)
 }
 
 // raisesTwin reports whether one of q's twins shows a lower limit that q does not share, and so is its application's.
@@ -259,35 +286,6 @@ func (d *Device) raisesTwin(q *qp, b *binding, limit rdma.Limit) bool {
 	})
 }
 
-// confirm checks that a binding's QPs are alive after some of its handles were hit with a limit. A QP keeps
-// its handle for life, so the limit has then gone where it was meant to. failed is why not all were hit.
-func (d *Device) confirm(verbs kernel.Verbs, p *process, q *qp, b *binding, hit []handle, limit rdma.Limit, failed error) error {
-	for _, member := range b.qps {
-		_, err := d.reread(member)
-		if errors.Is(err, core.ErrGone) {
-			failed = d.outdate(b)
-			d.problems.report("cannot lift a limit that may have landed on a new QP", d.undo(verbs, p, hit, limit))
-			break
-		} else if err != nil {
-			failed = err
-		}
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	var held *rdma.Limit
-	if failed == nil {
-		held, b.served = &limit, map[*qp]bool{q: true}
-	}
-	for _, member := range b.qps {
-		member.held, member.astray = held, member.astray && held == nil
-	}
-	if failed == nil || errors.Is(failed, errOutdated) {
-		return failed
-	}
-	// A refusal would say that nothing has changed.
-	return fmt.Errorf("the limit may have been set: %s", failed.Error())
-}
-
 func (d *Device) outdate(b *binding) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -298,71 +296,17 @@ func (d *Device) outdate(b *binding) error {
 
 // ready reads a QP again, and fails with core.ErrGone unless a rate would take effect on it now. Outside
 // those states mlx5 stores a rate, which could fail its owner's next transition.
-func (d *Device) ready(ctx context.Context, q *qp) error {
+func (d *Device) ready(q *qp) error {
 	reading, err := d.reread(q)
-	d.mu.Lock()
-	wait := settleRTR
-	if q.State == rdma.RTR {
-		wait -= time.Since(q.since)
-	}
-	d.mu.Unlock()
-	traits := rules.TraitsOf(d.Describe().Driver)
-	if err == nil && reading.State == rdma.RTR && traits.Settable(rdma.RTR) && wait > 0 {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
-		}
-		reading, err = d.reread(q)
-	}
-	if err == nil && !traits.Settable(reading.State) {
+	if err == nil && !rules.TraitsOf(d.Describe().Driver).Settable(reading.State) {
 		err = core.ErrGone // as it was listed, that is: the next listing says what it has become
 	}
 	return err
 }
 
-// undo lifts a limit from the handles that it was sent to, as a new QP may have taken one over just before.
-func (d *Device) undo(verbs kernel.Verbs, p *process, hit []handle, limit rdma.Limit) error {
-	device := d.Describe()
-	none := noLimit(device)
-	// Lifting to the maximum would cost the new QP a shaper, so first see that one has been hit.
-	if none.RateKbps != 0 && !d.strayLimit(p, limit) {
-		return nil
-	}
-	var problem error
-	for _, h := range hit {
-		err := d.borrow(verbs, p, h.Descriptor, func(c kernel.Context, _ *file) error { return errno(c.SetLimit(h.number, none)) })
-		// After any of these there is no such QP, or it is one that would not have taken the limit either.
-		if !slices.ContainsFunc([]error{errOutdated, noHolder, rdma.ENOENT, rdma.EINVAL, rdma.EOPNOTSUPP}, func(e error) bool { return errors.Is(err, e) }) {
-			problem = errors.Join(problem, err)
-		}
-	}
-	return problem
-}
-
-// strayLimit reports whether one of a process's QPs that nobody asked a limit for has this one, or may have.
-func (d *Device) strayLimit(p *process, limit rdma.Limit) bool {
-	if d.list() != nil {
-		return true
-	}
-	var unasked []uint32
-	d.mu.Lock()
-	for _, q := range d.qps {
-		if q.process == p && q.wanted == nil {
-			unasked = append(unasked, q.QPN)
-		}
-	}
-	d.mu.Unlock()
-	return slices.ContainsFunc(unasked, func(qpn uint32) bool {
-		state, err := d.shapers.read(qpn)
-		return err != nil || state.Allocated && state.RateKbps == limit.RateKbps
-	})
-}
-
 var errnos = map[syscall.Errno]rdma.Errno{
 	syscall.EINVAL: rdma.EINVAL, syscall.EIO: rdma.EIO, syscall.ENODEV: rdma.ENODEV, syscall.ENOENT: rdma.ENOENT, syscall.ENOMEM: rdma.ENOMEM,
 	syscall.ENOSPC: rdma.ENOSPC, syscall.EOPNOTSUPP: rdma.EOPNOTSUPP, syscall.ETIME: rdma.ETIME, syscall.ETIMEDOUT: rdma.ETIMEDOUT,
-	syscall.EBUSY: rdma.ENOENT, // the QP is being destroyed
 }
 
 // errno names a verb's failure as the agent knows it.

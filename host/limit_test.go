@@ -5,7 +5,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"qpacer/agent/core"
 	"qpacer/host"
@@ -156,29 +155,16 @@ func TestNVIDIAsAnswers(t *testing.T) {
 	same(t, a.Limit(), rdma.Limit{})
 }
 
-func TestAQPInRTRIsGivenTimeToMoveOn(t *testing.T) {
-	j := newJob(t, inventorytest.BnxtRe())
-	like := rc(7)
-	like.State = rdma.RTR
-	qp := j.file.Create(like)
-	began := time.Now()
-	j.set(qp, 9000)
-	if waited := time.Since(began); waited < 300*time.Millisecond {
-		t.Errorf("modified after %s", waited)
-	}
-}
-
 func TestAReusedNumberOrHandleGetsNoLimit(t *testing.T) {
 	for name, c := range map[string]struct {
 		card     inventorytest.Device
 		old, new kernel.QP
 		at       hosttest.Call
-		want     uint32
 	}{
-		"before the call":                 {inventorytest.BnxtRe(), rc(7), rc(8), hosttest.ReadQP, 0},
-		"as the file is borrowed":         {inventorytest.BnxtRe(), rc(7), rc(8), hosttest.Borrow, 0},
-		"at the last moment, on Broadcom": {inventorytest.BnxtRe(), rc(7), rc(8), hosttest.Modify, maxKbps},
-		"at the last moment, on NVIDIA":   {inventorytest.Mlx5(), raw, kernel.QP{QPN: 90, Type: rdma.RawPacket, Reading: kernel.Reading{State: rdma.Init}}, hosttest.Modify, 0},
+		"before the call":                 {inventorytest.BnxtRe(), rc(7), rc(8), hosttest.ReadQP},
+		"as the file is borrowed":         {inventorytest.BnxtRe(), rc(7), rc(8), hosttest.Borrow},
+		"at the last moment, on Broadcom": {inventorytest.BnxtRe(), rc(7), rc(8), hosttest.Hold},
+		"at the last moment, on NVIDIA":   {inventorytest.Mlx5(), raw, kernel.QP{QPN: 90, Type: rdma.RawPacket, Reading: kernel.Reading{State: rdma.Init}}, hosttest.Hold},
 	} {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t, c.card)
@@ -191,25 +177,25 @@ func TestAReusedNumberOrHandleGetsNoLimit(t *testing.T) {
 				successor = j.file.Create(c.new)
 			})
 			same(t, j.try(key, 10_000), core.ErrGone)
-			same(t, rates(successor, bystander), []uint32{c.want, 0})
+			same(t, rates(successor, bystander), []uint32{0, 0})
 			same(t, j.log.String(), "")
 		})
 	}
 }
 
-func TestAQPThatComesAfterTheCallCostsNoShaper(t *testing.T) {
-	j := newJob(t, inventorytest.BnxtRe())
-	old := j.file.Create(rc(7))
-	key := j.key(old)
+func TestAQPThatComesAfterTheCallKeepsItsOwnLimit(t *testing.T) {
+	j := newJob(t, inventorytest.Mlx5())
+	old := j.file.Create(raw)
+	j.set(old, 8000)
 	var successor *hosttest.QP
-	j.Before(hosttest.Modify, func() {
-		j.Before(hosttest.ReadQP, func() {
-			old.Destroy()
-			successor = j.file.Create(rc(8))
-		})
+	j.Before(hosttest.Release, func() {
+		old.Destroy()
+		successor = j.file.Create(kernel.QP{QPN: 90, Type: rdma.RawPacket})
+		successor.SetOwnLimit(5000)
 	})
-	same(t, j.try(key, 9000), core.ErrGone)
-	same(t, rates(successor), []uint32{0})
+	j.set(old, 9000)
+	list(t, j.device)
+	same(t, rates(successor), []uint32{5000})
 }
 
 // Netlink shows the same QP as before, and another has its handle.
@@ -262,7 +248,7 @@ func TestATwinThatGoesLeavesTheOtherItsLimit(t *testing.T) {
 	j.set(b, 9000)
 	key := j.key(b)
 	var successor *hosttest.QP
-	j.Before(hosttest.Modify, func() {
+	j.Before(hosttest.Hold, func() {
 		a.Destroy()
 		successor = j.file.Create(kernel.QP{QPN: 90, Type: rdma.RawPacket, Reading: kernel.Reading{State: rdma.Init}})
 	})

@@ -22,9 +22,8 @@ import (
 
 // qp is what is known of one QP, from its first listing to its last.
 type qp struct {
-	// QP is its last listing, and since is when it was first seen in that state.
+	// QP is its last listing.
 	kernel.QP
-	since time.Time
 	// number and birth never change, so they can be read without the lock.
 	number uint32
 	birth  uint64
@@ -38,6 +37,8 @@ type qp struct {
 	// wanted is the limit that was last asked for, and held is the one that was set. They differ only for
 	// twins. Either is nil if there is none, or it is not known.
 	wanted, held *rdma.Limit
+	// shownKbps is the rate in its last read-back.
+	shownKbps uint32
 	// astray is set while mend cannot give it its limit.
 	astray bool
 }
@@ -162,14 +163,21 @@ func (d *Device) readBack(qpn uint32) (core.ReadBack, error) {
 	state, err := d.shapers.read(qpn)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch q := d.qps[qpn]; {
-	case q == nil:
+	q := d.qps[qpn]
+	if q == nil {
+		return core.ReadBack{ShaperState: state, Readable: err == nil}, err
+	}
+	q.shownKbps = state.RateKbps
+	switch {
 	case q.wanted == nil && (q.held != nil && state.RateKbps == q.held.RateKbps || q.binding != nil && state.RateKbps == q.binding.sending.Load()):
 		state = rdma.ShaperState{}
 	case q.wanted != nil && q.held != nil && state.RateKbps == q.held.RateKbps:
 		state.RateKbps = q.wanted.RateKbps
 	}
-	return core.ReadBack{ShaperState: state, Readable: err == nil}, err
+	// The driver goes on showing a limit that a RESET has freed, so it counts only while the owner is known to have
+	// left the QP alone since the agent set it.
+	watched := q.binding != nil && q.binding.served != nil
+	return core.ReadBack{ShaperState: state, Readable: err == nil, Doubtful: d.host.config.Enforce && state.Allocated && !watched}, err
 }
 
 // list brings d.qps up to date.
@@ -230,9 +238,7 @@ func (d *Device) record(reading kernel.QP, p *process, at time.Time) (changed bo
 			d.newest, d.newestAt = reading, at
 		}
 	}
-	if changed = q.State != reading.State; changed {
-		q.since = at
-	}
+	changed = q.State != reading.State
 	q.QP, q.process = reading, p
 	d.count(q, reading.Reading, at)
 	return changed

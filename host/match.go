@@ -96,17 +96,3 @@ func between(first, psn, last uint32) bool { return advance(first, psn) <= advan
 
 // advance is how far a sequence number has moved, if it has not gone all the way round.
 func advance(from, to uint32) uint32 { return (to - from) % kernel.PSNs }
-
-// outdated compares two lists of a file's handles, newest first, and returns those of the earlier list
-// that no longer stand for the same QP. A handle that was used again shows by having moved forward.
-func outdated(earlier, now []uint32) (handles []uint32) {
-	kept := len(now) - 1
-	for _, handle := range slices.Backward(earlier) {
-		if kept >= 0 && now[kept] == handle {
-			kept--
-		} else {
-			handles = append(handles, handle)
-		}
-	}
-	return handles
-}

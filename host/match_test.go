@@ -87,19 +87,3 @@ func TestMatchNeverPairsWrongly(t *testing.T) {
 		t.Errorf("%d paired and %d not: want most paired, and some kept apart by strangers", paired, unpaired)
 	}
 }
-
-func TestOutdated(t *testing.T) {
-	for _, c := range []struct{ now, want []uint32 }{
-		{[]uint32{3, 2, 1}, nil},
-		{[]uint32{4, 3, 2, 1}, nil},
-		{[]uint32{3, 1}, []uint32{2}},
-		{[]uint32{2, 3, 1}, []uint32{2}},
-		{[]uint32{1, 3, 2}, []uint32{1}},
-		{[]uint32{3, 2, 4}, []uint32{1, 2, 3}},
-		{nil, []uint32{1, 2, 3}},
-	} {
-		if got := outdated([]uint32{3, 2, 1}, c.now); !slices.Equal(got, c.want) {
-			t.Errorf("%v: got %v, want %v", c.now, got, c.want)
-		}
-	}
-}

@@ -40,10 +40,9 @@ type process struct {
 	readAt time.Time
 	// unreachable is "" if its files could be borrowed then.
 	unreachable core.Unreachable
-	// evadesGuard reads its list of mappings at the first call, as that can be long. It needs no lock.
-	evadesGuard func() bool
-	// files has the handles of each file that has been borrowed.
-	files map[kernel.Descriptor]*file
+	// hasOldVerbs reads its list of mappings at the first call, as that can be long. It needs no lock.
+	hasOldVerbs func() bool
+	bound       map[handle]*binding
 	// busy is held while its QPs are matched or modified.
 	busy sync.Mutex
 }
@@ -98,8 +97,8 @@ func (d *Device) readProcess(thread int) *process {
 	p := d.processes[found.Process]
 	d.mu.Unlock()
 	if p == nil {
-		p = &process{Process: found.Process, files: map[kernel.Descriptor]*file{}}
-		p.evadesGuard = sync.OnceValue(func() bool { return d.host.evadesGuard(found.PID) })
+		p = &process{Process: found.Process, bound: map[handle]*binding{}}
+		p.hasOldVerbs = sync.OnceValue(func() bool { return d.host.hasOldVerbs(found.PID) })
 	}
 	unreachable := d.tryBorrowing(p)
 
@@ -132,7 +131,7 @@ func (d *Device) tryBorrowing(p *process) core.Unreachable {
 	}
 	verbs, descriptors, err := d.descriptors(p)
 	if err == nil {
-		err = borrowError(verbs.Borrow(descriptors[0], func(kernel.Context) error { return nil }))
+		err = borrow(verbs, descriptors[0], func(kernel.Context) error { return nil })
 	}
 	cause, _ := errors.AsType[core.Unreachable](err)
 	return cause
@@ -151,7 +150,7 @@ func (d *Device) descriptors(p *process) (kernel.Verbs, []kernel.Descriptor, err
 	case len(descriptors) == 0:
 		return verbs, nil, noHolder
 	}
-	return verbs, descriptors, d.host.teardownRisk(p.evadesGuard)
+	return verbs, descriptors, d.host.guards(p.hasOldVerbs)
 }
 
 // borrowError says what an error in getting at a file means for the QPs behind it.
@@ -187,11 +186,11 @@ func (d *Device) adoptOrphans(changed bool) {
 	}
 	var handles []handle
 	for _, descriptor := range d.strayFiles(verbs) {
-		if d.host.teardownRisk(func() bool { return d.host.evadesGuard(descriptor.PID) }) != nil {
+		if d.host.guards(func() bool { return d.host.hasOldVerbs(descriptor.PID) }) != nil {
 			continue
 		}
 		_ = verbs.Borrow(descriptor, func(c kernel.Context) error { // one that cannot be borrowed adopts nothing
-			numbers, err := c.Handles(0)
+			numbers, err := c.Handles()
 			for _, number := range numbers {
 				handles = append(handles, handle{descriptor, number})
 			}

@@ -1,6 +1,7 @@
 package host_test
 
 import (
+	"slices"
 	"syscall"
 	"testing"
 
@@ -8,7 +9,6 @@ import (
 	"qpacer/host/hosttest"
 	"qpacer/host/kernel"
 	"qpacer/inventory/inventorytest"
-	"qpacer/rdma"
 )
 
 func TestALiftThatWaitedForATwinIsMadeWhenTheTwinGoes(t *testing.T) {
@@ -22,27 +22,51 @@ func TestALiftThatWaitedForATwinIsMadeWhenTheTwinGoes(t *testing.T) {
 	same(t, rates(a), []uint32{maxKbps})
 }
 
-func TestALimitThatANewTwinsDeathUndidIsSetAgain(t *testing.T) {
+func TestALimitThatADeadTwinLeftIsPutRight(t *testing.T) {
 	for _, failure := range []error{nil, syscall.EIO} {
 		j := newJob(t, inventorytest.Mlx5())
-		a, first := j.file.Create(raw), j.file.Create(raw)
-		j.set(a, 9000)
-		first.Destroy()
-		b := j.file.Create(kernel.QP{QPN: 90, Type: rdma.RawPacket})
-		key := j.key(b)
-		// Both get b's limit. It is lifted from both when b turns out to have died.
-		j.Before(hosttest.Modify, func() { j.Before(hosttest.ReadQP, b.Destroy) })
-		same(t, j.try(key, 8000), core.ErrGone)
-		same(t, rates(a), []uint32{0})
+		limited, free, dying := j.file.Create(raw), j.file.Create(raw), j.file.Create(raw)
+		j.set(limited, 9000)
+		key := j.key(dying)
+		// The newest handle comes first, so it goes with two of three calls made.
+		j.Before(hosttest.Release, func() { j.Before(hosttest.Release, limited.Destroy) })
+		same(t, j.try(key, 8000), nil)
+		same(t, rates(free, dying), []uint32{8000, 8000})
+		dying.Destroy()
 
 		j.Fail(hosttest.Modify, failure)
-		if found := j.listed(a); a.Limit().RateKbps != 9000 && found.Unreachable == "" {
-			t.Errorf("with %v: it has %+v, and nothing says so", failure, a.Limit())
+		if found := j.listed(free); free.Limit().RateKbps != 0 && found.Unreachable == "" {
+			t.Errorf("with %v: it has %+v, and nothing says so", failure, free.Limit())
 		}
 		j.Fail(hosttest.Modify, nil)
-		same(t, j.listed(a).Unreachable, "")
-		same(t, rates(a), []uint32{9000})
+		same(t, j.listed(free).Unreachable, "")
+		same(t, rates(free), []uint32{0})
 	}
+}
+
+func TestATwinThatAsksAndGoesInMidCallLeavesNoLimit(t *testing.T) {
+	j := newJob(t, inventorytest.Mlx5())
+	asking, free := j.file.Create(raw), j.file.Create(raw)
+	key := j.key(asking)
+	j.Before(hosttest.Modify, func() { j.Before(hosttest.Release, asking.Destroy) })
+	same(t, j.try(key, 9000), core.ErrGone)
+	same(t, rates(free), []uint32{9000})
+	list(t, j.device)
+	same(t, rates(free), []uint32{0})
+}
+
+func TestTwinsGetTheirOwnLimitsOnceTrafficTellsThemApart(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	twins := []*hosttest.QP{j.file.Create(rc(7)), j.file.Create(rc(7)), j.file.Create(rc(7))}
+	j.set(twins[0], 8000)
+	j.set(twins[1], 50_000)
+	for i, qp := range twins {
+		qp.Change(func(qp *kernel.QP) { qp.SendPSN = uint32(100 * (i + 1)) })
+	}
+	eventually(t, func() bool {
+		list(t, j.device)
+		return slices.Equal(rates(twins...), []uint32{8000, 50_000, maxKbps})
+	})
 }
 
 func TestALimitSharedWithATwinIsNotTakenForItsOwn(t *testing.T) {

@@ -115,11 +115,6 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 	thread_unlist(q);
 	index_rekey(q->entry, q->entry); // once the QP is freed, another thread's new QP may have its address
 	int error = destroy(qp);
-	// The kernel refuses while an agent with no teardown guard is reading or setting the QP's hardware limit.
-	for (int tries = 0; error == EBUSY && tries < 50; tries++) {
-		usleep(1000);
-		error = destroy(qp);
-	}
 	if (!error) {
 		agent_remove(q);
 		free_qp(q);

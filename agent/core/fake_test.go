@@ -28,6 +28,8 @@ type fakeQP struct {
 	believed rdma.Limit
 	paced    rdma.Limit
 	bytes    rdma.QPBytes
+	// doubtful is set from a RESET that the agent did not hear of until the next limit.
+	doubtful bool
 }
 
 func newFake(driver rdma.Driver, slots *uint32) *fake {
@@ -67,10 +69,11 @@ func (f *fake) readBack(qpn uint32) core.ReadBack {
 	if q == nil || f.description.Driver != rdma.BnxtRe || f.unreadable {
 		return core.ReadBack{}
 	}
-	return core.ReadBack{Readable: true, ShaperState: rdma.ShaperState{Allocated: q.believed.RateKbps != 0, RateKbps: q.believed.RateKbps}}
+	return core.ReadBack{Readable: true, Doubtful: q.doubtful, ShaperState: rdma.ShaperState{Allocated: q.believed.RateKbps != 0, RateKbps: q.believed.RateKbps}}
 }
 
 func (f *fake) set(q *fakeQP, limit rdma.Limit) {
+	q.doubtful = false
 	shaped := 0
 	for _, other := range f.qps {
 		if other != q && other.limit.RateKbps != 0 {

@@ -22,6 +22,8 @@ func (q *QP) Key() Key { return Key{q.QPN, q.Birth} }
 type ReadBack struct {
 	rdma.ShaperState
 	Readable bool
+	// Doubtful is set where the QP may have been through a RESET unseen, which frees a shaper and leaves it on show.
+	Doubtful bool
 }
 
 func (r ReadBack) rateKbps() uint32 {
@@ -178,6 +180,9 @@ func (d *device) observe(q *qp, found *QP) *qp {
 	}
 	update(d, &q.readable, found.ReadBack.Readable)
 	d.compare(q, found.ReadBack)
+	if found.ReadBack.Doubtful && !found.Pacer { // the pacer tells of its application's verbs
+		d.renew(q)
+	}
 	return q
 }
 

@@ -171,9 +171,16 @@ func (d *device) renewUnseenLimits() {
 		return
 	}
 	for _, q := range d.qps {
-		if q.resolution.OwnLimitUnknown && q.certainty == confirmed && q.call == noCall && q.settable() && q.managed() {
-			q.doubt(0)
-			d.touch(q)
+		if q.resolution.OwnLimitUnknown {
+			d.renew(q)
 		}
+	}
+}
+
+// renew has a policy's limit set again. If the QP is out of reach, that ends its being reported as enforced.
+func (d *device) renew(q *qp) {
+	if q.certainty == confirmed && q.call == noCall && q.traits().Settable(q.state) && q.managed() {
+		q.doubt(0)
+		d.touch(q)
 	}
 }

@@ -206,6 +206,9 @@ func (s *scenario) do(command string, a arguments) {
 	case "enter":
 		s.device.enter(s.qp(a), rdma.QPState(a.words[1]))
 		s.tell(s.qp(a), a)
+	case "reconnect":
+		q := s.qp(a)
+		q.limit, q.doubtful = rdma.Limit{}, true
 	case "verb":
 		s.verb(a)
 	case "list":

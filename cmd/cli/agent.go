@@ -20,7 +20,6 @@ const stateDirDefault = "/var/lib/qpacer-agent"
 func addMachineFlags(flags *pflag.FlagSet, machine *host.Config) {
 	flags.StringVar(&machine.Sysfs, "sysfs", host.SysfsDefault, "the `DIR` where sysfs is mounted")
 	flags.StringVar(&machine.Debugfs, "debugfs", "", "the `DIR` where debugfs is mounted (default: kernel/debug under --sysfs)")
-	flags.BoolVar(&machine.Unguarded, "unguarded", false, "set hardware limits without the teardown guard, though a job's ibv_destroy_qp may then fail")
 }
 
 func newAgent() *cobra.Command {

@@ -66,7 +66,7 @@ func compareEstimate(t *testing.T, f *fleet) error {
 
 func TestWhatIsMissingIsNamed(t *testing.T) {
 	makeQPs(t, bob, "hold", 2)
-	contains(t, run(t, "qpacer", "doctor"), "rxe0 (rxe)", "the device limits no QP", "in hardware: RC QPs, from 8Mbps to 100Gbps", "could limit 2", "the teardown guard runs")
+	contains(t, run(t, "qpacer", "doctor"), "rxe0 (rxe)", "the device limits no QP", "in hardware: RC QPs, from 8Mbps to 100Gbps", "could limit 2", "ok       the guard")
 
 	for want, p := range map[string]*process{
 		"cannot be reached: 2": start(t, alice, "qpacer", "doctor"),

@@ -27,6 +27,7 @@ const (
 	Modify      Call = "modify"
 	Guard       Call = "load the guard"
 	Hold        Call = "hold a QP"
+	Release     Call = "go on after a release"
 	SkipFirst   Call = "skip"
 )
 
@@ -239,6 +240,7 @@ func (l loan) Hold(handle uint32) (release func(), err error) {
 		l.m.mu.Lock()
 		defer l.m.mu.Unlock()
 		delete(l.m.holds, held)
+		_ = l.m.begin(Release)
 	}, nil
 }
 
@@ -247,10 +249,18 @@ type hold struct {
 	handle uint32
 }
 
-// use finds the QP that a command is about. Where the guard is loaded, the agent must hold it.
+func (l loan) LastVerb(handle uint32) (kernel.Verb, error) {
+	l.m.mu.Lock()
+	defer l.m.mu.Unlock()
+	verb := l.verbs[handle]
+	verb.Stamp.File = uint64(l.pd)
+	return verb, nil
+}
+
+// use finds the QP that a command is about, which the agent must hold.
 func (l loan) use(handle uint32) *QP {
-	if l.m.calls[Guard] > 0 && !l.m.holds[hold{l.File, handle}] {
-		l.m.t.Errorf("a call on handle %d, which is not held, could fail its owner's destroy", handle)
+	if !l.m.holds[hold{l.File, handle}] {
+		l.m.t.Errorf("a call on handle %d, which is not held, could collide with its owner's", handle)
 	}
 	return l.find(handle)
 }
@@ -312,6 +322,9 @@ func (l loan) modify(command, driverData []byte) error {
 	qp := l.use(native.Uint32(command[64:]))
 	if qp == nil {
 		return syscall.ENOENT
+	}
+	if qp.State != rdma.RTS && (qp.State != rdma.RTR || !l.card.isBroadcom()) {
+		l.m.t.Errorf("a modify has reached a QP in %s", qp.State)
 	}
 	limit := rdma.Limit{RateKbps: native.Uint32(command[112:])}
 	if driverData != nil {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"qpacer/host/kernel"
 	"qpacer/inventory/inventorytest"
@@ -38,6 +39,8 @@ type File struct {
 	pd    uint32
 	maker *Process
 	qps   []*QP // oldest first
+	// verbs are what the guard has seen, by handle.
+	verbs map[uint32]kernel.Verb
 }
 
 // QP is a queue pair in the model.
@@ -48,8 +51,6 @@ type QP struct {
 	file   *File
 	handle uint32
 	limit  rdma.Limit
-	// stored is a rate that mlx5 keeps for the QP's way to RTS.
-	stored rdma.Limit
 }
 
 func (m *Machine) setCards(devices []inventorytest.Device) {
@@ -70,7 +71,7 @@ func (m *Machine) setCards(devices []inventorytest.Device) {
 			if listed.Peer != nil {
 				qp.Peer = listed.Peer.QPN
 			}
-			file := &File{m: m, card: card}
+			file := &File{m: m, card: card, verbs: map[uint32]kernel.Verb{}}
 			if listed.Kernel {
 				qp.Module = listed.Comm
 			} else {
@@ -129,7 +130,7 @@ func (p *Process) Open(device string) *File {
 func (p *Process) open(card *Card) *File {
 	p.m.mu.Lock()
 	p.m.lastID++
-	f := &File{m: p.m, card: card, pd: p.m.lastID, maker: p}
+	f := &File{m: p.m, card: card, pd: p.m.lastID, maker: p, verbs: map[uint32]kernel.Verb{}}
 	p.m.mu.Unlock()
 	p.Hold(f)
 	return f
@@ -140,6 +141,13 @@ func (p *Process) Hold(f *File) {
 	p.m.mu.Lock()
 	defer p.m.mu.Unlock()
 	p.files[3+len(p.files)] = f
+}
+
+// CloseAll closes the process's descriptors, of files that another process holds too.
+func (p *Process) CloseAll() {
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	clear(p.files)
 }
 
 // Exit ends the process, and with it the QPs of the files that no other holds.
@@ -185,6 +193,7 @@ func (f *File) Create(like kernel.QP) *QP {
 		qp.handle++
 	}
 	f.card.qps[qp.QPN], f.qps = qp, append(f.qps, qp)
+	qp.note(kernel.Verb{})
 	qp.publish()
 	return qp
 }
@@ -198,7 +207,17 @@ func (f *File) find(handle uint32) *QP {
 	return nil
 }
 
-// Change alters the QP as its owner or its traffic would.
+// note records an owner's verb as the guard would. Unless it says when it began, that was long ago.
+func (q *QP) note(verb kernel.Verb) {
+	if q.m.holds[hold{q.file, q.handle}] {
+		q.m.t.Errorf("the owner of QP %d would have waited, as the agent holds it", q.QPN)
+	}
+	q.m.lastID++
+	verb.Stamp.At = uint64(q.m.lastID)
+	q.file.verbs[q.handle] = verb
+}
+
+// Change alters the QP as its traffic or its hardware would.
 func (q *QP) Change(change func(*kernel.QP)) {
 	q.m.mu.Lock()
 	defer q.m.mu.Unlock()
@@ -206,23 +225,47 @@ func (q *QP) Change(change func(*kernel.QP)) {
 	q.publish()
 }
 
-// SetOwnLimit gives the QP a rate as its application would.
-func (q *QP) SetOwnLimit(kbps uint32) {
-	q.Change(func(*kernel.QP) { q.limit = rdma.Limit{RateKbps: kbps} })
+// Enter is the owner's modify to a state, made just now.
+func (q *QP) Enter(state rdma.QPState) {
+	q.Change(func(*kernel.QP) {
+		q.note(kernel.Verb{Began: time.Now()})
+		q.State = state
+	})
 }
 
-// Limit returns the limit that the QP has, or will have on reaching RTS.
+// Reconnect takes the QP through RESET and back to its peer. bnxt_re goes on showing the limit that this frees.
+func (q *QP) Reconnect() {
+	q.m.mu.Lock()
+	defer q.m.mu.Unlock()
+	q.note(kernel.Verb{})
+	q.limit = rdma.Limit{}
+}
+
+// SetOwnLimit gives the QP a rate as its application would.
+func (q *QP) SetOwnLimit(kbps uint32) {
+	q.Change(func(*kernel.QP) {
+		q.note(kernel.Verb{})
+		q.limit = rdma.Limit{RateKbps: kbps}
+	})
+}
+
+// BeginDestroy is a destroy that has passed the guard, and has yet to reach the QP.
+func (q *QP) BeginDestroy() {
+	q.m.mu.Lock()
+	defer q.m.mu.Unlock()
+	q.note(kernel.Verb{Began: time.Now(), Destroy: true})
+}
+
+// Limit returns the limit that the QP has.
 func (q *QP) Limit() rdma.Limit {
 	q.m.mu.Lock()
 	defer q.m.mu.Unlock()
-	if q.State != rdma.RTS && q.stored.RateKbps != 0 {
-		return q.stored
-	}
 	return q.limit
 }
 
 // Destroy frees the QP's number and handle.
 func (q *QP) Destroy() {
+	q.BeginDestroy()
 	q.m.mu.Lock()
 	defer q.m.mu.Unlock()
 	q.destroy()
@@ -265,8 +308,6 @@ func (q *QP) setLimit(limit rdma.Limit) error {
 	case card.isBroadcom() && q.limit.RateKbps == 0 && shapers >= card.slots: // a success, with no shaper
 	case card.isBroadcom():
 		q.limit = limit
-	case q.State != rdma.RTS:
-		q.stored = limit
 	case limit.RateKbps != 0 && !inRange:
 		return syscall.EINVAL
 	case limit.RateKbps != 0 && !entries[limit] && len(entries) >= card.slots:

@@ -4,11 +4,7 @@
 // [Calls] is the seam to the system calls. Above it all is portable, and tests put a model there.
 package kernel
 
-import (
-	"errors"
-
-	"github.com/mdlayher/netlink"
-)
+import "github.com/mdlayher/netlink"
 
 // Calls are the system calls that qpacer makes. They fail with a syscall.Errno, which may be wrapped.
 type Calls interface {
@@ -20,12 +16,9 @@ type Calls interface {
 	SameFile(a, b Descriptor) bool
 	// Borrow duplicates a descriptor into this process. It fails with EBADF unless it is of that device.
 	Borrow(d Descriptor, device uint64) (File, error)
-	// Guard makes File.Hold work for the rest of this process's life. It may be called again.
+	// Guard loads the guard, which a File's Hold and LastVerb need, unless that has been tried.
 	Guard() error
 }
-
-// ErrGuardIdle says that the kernel does not run the guard's program.
-var ErrGuardIdle = errors.New("the kernel's bpf security module is off")
 
 // Descriptor is a file descriptor of another process.
 type Descriptor struct{ PID, FD int }
@@ -34,8 +27,9 @@ type Descriptor struct{ PID, FD int }
 type File interface {
 	// Ioctl makes one RDMA_VERBS_IOCTL on the device object.
 	Ioctl(driverID uint32, method uint16, attributes ...Attribute) error
-	// Hold makes the owner's destroy of a QP wait until the release. It fails with EBUSY if one has begun.
+	// Hold makes the owner's modify or destroy of a QP wait until the release. It waits for any other hold on that QP.
 	Hold(handle uint32) (release func(), err error)
+	LastVerb(handle uint32) (Verb, error)
 	Close() error
 }
 

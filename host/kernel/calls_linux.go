@@ -102,13 +102,17 @@ func (*system) Borrow(d Descriptor, device uint64) (File, error) {
 		unix.Close(fd)
 		return nil, unix.EBADF
 	}
-	return borrowed(fd), nil
+	return &borrowed{fd: fd}, nil
 }
 
 // borrowed is no os.File, which might change flags that the owner shares, such as O_NONBLOCK.
-type borrowed int
+type borrowed struct {
+	fd int
+	// identity is 0 until the guard has been asked for it.
+	identity uint64
+}
 
-func (b borrowed) Close() error { return unix.Close(int(b)) }
+func (b *borrowed) Close() error { return unix.Close(b.fd) }
 
 // The layout of an ioctl, from rdma/rdma_user_ioctl_cmds.h.
 const (
@@ -119,7 +123,7 @@ const (
 	inlineBytes        = 8
 )
 
-func (b borrowed) Ioctl(driverID uint32, method uint16, attributes ...Attribute) error {
+func (b *borrowed) Ioctl(driverID uint32, method uint16, attributes ...Attribute) error {
 	var pinned runtime.Pinner
 	defer pinned.Unpin()
 	native := binary.NativeEndian
@@ -140,7 +144,7 @@ func (b borrowed) Ioctl(driverID uint32, method uint16, attributes ...Attribute)
 		pinned.Pin(&a.Data[0])
 		native.PutUint64(slot[8:], uint64(uintptr(unsafe.Pointer(&a.Data[0]))))
 	}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(b), verbsIoctl, uintptr(unsafe.Pointer(&call[0]))); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(b.fd), verbsIoctl, uintptr(unsafe.Pointer(&call[0]))); errno != 0 {
 		return errno
 	}
 	return nil

@@ -1,82 +1,133 @@
 package kernel
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 )
 
+// guard is the loaded program of guardprogram_linux.go, with its tables. The kernel removes it when this process ends.
+type guard struct {
+	link                link.Link
+	files, holds, verbs *ebpf.Map
+	// questions numbers the calls to identify.
+	questions atomic.Uint64
+}
+
+// These have the layouts that the program gives them.
+type (
+	qpKey    struct{ File, Handle uint64 }
+	seenVerb struct{ At, Command uint64 }
+)
+
+var theGuard = sync.OnceValues(loadGuard)
+
 func (*system) Guard() error {
-	_, err := guard()
+	_, err := theGuard()
 	return err
 }
 
-// guard keeps the program's link for as long as this process lives. The kernel removes it then.
-var guard = sync.OnceValues(func() (link.Link, error) {
-	attached, err := attachGuard()
-	if err != nil {
-		return nil, err
+func loadGuard() (*guard, error) {
+	g := &guard{}
+	for table, spec := range map[**ebpf.Map]*ebpf.MapSpec{
+		&g.files: {Name: "qpacer_files", Type: ebpf.Hash, KeySize: 8, ValueSize: 8, MaxEntries: 4096},
+		&g.holds: {Name: "qpacer_holds", Type: ebpf.Hash, KeySize: 16, ValueSize: 1, MaxEntries: 4096},
+		// Nothing deletes from this one. An entry that makes room costs its QP one more match.
+		&g.verbs: {Name: "qpacer_verbs", Type: ebpf.LRUHash, KeySize: 16, ValueSize: 16, MaxEntries: 1 << 16},
+	} {
+		var err error
+		if *table, err = ebpf.NewMap(spec); err != nil {
+			return nil, err
+		}
 	}
-	return attached, tryGuard()
-})
-
-func attachGuard() (link.Link, error) {
-	holds, err := ebpf.NewMap(&ebpf.MapSpec{Name: "qpacer_holds", Type: ebpf.Hash, KeySize: keyBytes, ValueSize: 8, MaxEntries: 4096})
-	if err != nil {
-		return nil, err
+	if skipsBusyPrograms() {
+		return nil, errors.New("this kernel skips a program while another thread waits in it")
 	}
-	defer holds.Close() // the program keeps its maps, and the link its program
-	// A destroy's entry may never be deleted, so the oldest make room.
-	destroys, err := ebpf.NewMap(&ebpf.MapSpec{Name: "qpacer_destroys", Type: ebpf.LRUHash, KeySize: keyBytes, ValueSize: 8, MaxEntries: 1 << 16})
-	if err != nil {
-		return nil, err
-	}
-	defer destroys.Close()
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
 		Name: "qpacer_guard", Type: ebpf.LSM, AttachType: ebpf.AttachLSMMac, AttachTo: "file_ioctl", Flags: unix.BPF_F_SLEEPABLE,
-		Instructions: guardProgram(os.Getpid(), table(holds.FD()), table(destroys.FD())),
+		Instructions: g.program(os.Getpid()),
 		License:      "Dual MIT/GPL", // Linux runs no other kind at this hook
 	})
 	if err != nil {
 		return nil, err
 	}
-	defer program.Close()
-	return link.AttachLSM(link.LSMOptions{Program: program})
+	defer program.Close() // the link keeps it
+	if g.link, err = link.AttachLSM(link.LSMOptions{Program: program}); err != nil {
+		return nil, err
+	}
+	// A kernel that was booted without the bpf module attaches the program, and never runs it.
+	_, err = g.identify(g.files.FD())
+	return g, err
 }
 
-// tryGuard is needed as a kernel that was booted without the bpf module attaches the program, and never runs it.
-func tryGuard() error {
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return err
+// skipsBusyPrograms reports whether the kernel lacks commit 271de525e1d7 of Linux 6.2, which added this
+// function. Distributions have taken it into older ones.
+func skipsBusyPrograms() bool {
+	const linux6_2 = 6<<16 | 2<<8
+	if version, _ := features.LinuxVersionCode(); version >= linux6_2 {
+		return false
 	}
-	defer null.Close()
-	release, err := borrowed(null.Fd()).Hold(0)
-	if err == nil {
-		release()
-	}
-	return err
+	var function *btf.Func
+	types, err := btf.LoadKernelSpec()
+	return err != nil || types.TypeByName("__bpf_prog_enter_sleepable_recur", &function) != nil
 }
 
-func (b borrowed) Hold(handle uint32) (release func(), err error) {
-	ask := func(request uintptr) unix.Errno {
-		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(b), request, uintptr(handle))
-		return errno
+// identify returns the number by which the program knows an open file.
+func (g *guard) identify(fd int) (file uint64, err error) {
+	question := g.questions.Add(1)
+	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), identifyIoctl, uintptr(question)) // no driver knows it
+	if err = g.files.LookupAndDelete(question, &file); errors.Is(err, ebpf.ErrKeyNotExist) {
+		err = ErrGuardIdle
 	}
-	for {
-		switch errno := ask(holdIoctl); errno {
-		case granted:
-			return func() { _ = ask(releaseIoctl) }, nil
-		case unix.EAGAIN: // another goroutine holds it, through a process that shares the file
+	return file, err
+}
+
+func (b *borrowed) key(handle uint32) (*guard, qpKey, error) {
+	g, err := theGuard()
+	if err == nil && b.identity == 0 {
+		b.identity, err = g.identify(b.fd)
+	}
+	return g, qpKey{b.identity, uint64(handle)}, err
+}
+
+// barrier makes every processor see a hold before this one reads the owner's last verb.
+var barrier atomic.Uint32
+
+func (b *borrowed) Hold(handle uint32) (release func(), err error) {
+	g, key, err := b.key(handle)
+	for err == nil {
+		if err = g.holds.Update(key, true, ebpf.UpdateNoExist); err == nil {
+			barrier.Add(1)
+			return func() { _ = g.holds.Delete(key) }, nil // it is there
+		} else if errors.Is(err, ebpf.ErrKeyExist) { // another goroutine has it, through a process that shares the file
 			time.Sleep(time.Millisecond)
-		case unix.ENOTTY:
-			return nil, ErrGuardIdle
-		default:
-			return nil, errno
+			err = nil
 		}
 	}
+	return nil, fmt.Errorf("hold a QP: %w", err)
+}
+
+func (b *borrowed) LastVerb(handle uint32) (Verb, error) {
+	var seen seenVerb
+	g, key, err := b.key(handle)
+	if err == nil {
+		err = g.verbs.Lookup(key, &seen)
+	}
+	verb := Verb{Stamp: Stamp{File: key.File, At: seen.At}, Destroy: seen.Command == commandDestroyQP}
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
+		return verb, nil
+	}
+	var now unix.Timespec
+	err = errors.Join(err, unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
+	verb.Began = time.Now().Add(time.Duration(int64(seen.At) - now.Nano()))
+	return verb, err
 }

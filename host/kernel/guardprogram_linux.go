@@ -4,111 +4,96 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
 )
 
-// The guard is a BPF program that Linux runs ahead of every ioctl. It keeps a QP's destroy and the agent's call
-// on that QP apart, with two tables that go from a file and a handle to a deadline:
+// Linux runs the guard's program ahead of every ioctl. It fails none, and does this:
 //
-//	the agent holds:      enter it in holds, and if it is in destroys, take it out again and answer EBUSY
-//	the agent releases:   take it out of holds
-//	the owner destroys:   enter it in destroys, and wait while it is in holds
-//	the owner modifies:   take it out of destroys, as the handle is a new QP's, or the destroy has failed
+//	if the caller is the agent:
+//		if the request is identifyIoctl: files[argument] = file
+//	else if it modifies or destroys a QP:
+//		verbs[file, handle] = now, command
+//		wait while holds[file, handle] is there, for GuardPatience at most
 //
-// Each side writes before it reads, so at least one sees the other. The program fails no call but the agent's.
+// The agent enters a hold and then reads verbs. Each side writes before it reads, so at least one sees the other.
 
-const (
-	// The agent's two requests, which no driver sees: _IO(0x1b, 0xf0) and the next. The handle is the argument.
-	holdIoctl    = 0x1bf0
-	releaseIoctl = 0x1bf1
-	// granted is their answer. With 0, Linux would pass them on to the driver.
-	granted = unix.EALREADY
-
-	// guardPatience ends the hold of an agent that was killed, and the entry of a destroy that failed.
-	guardPatience = 10 * time.Second
-)
+// identifyIoctl is _IO(0x1b, 0xf0), which the verbs leave free.
+const identifyIoctl = 0x1bf0
 
 // What the program keeps on its stack, by offset from the top.
 const (
-	keyBytes      = 16
-	keySlot       = -keyBytes
-	fileSlot      = keySlot
-	handleSlot    = keySlot + 8
-	argumentSlot  = -24
-	deadlineSlot  = -32
-	headerSlot    = -40 // the first 8 bytes of it
-	attributeSlot = -56
+	fileSlot, handleSlot = -16, -8  // a qpKey
+	atSlot, commandSlot  = -32, -24 // a seenVerb
+	argumentSlot         = -40
+	headerSlot           = -48 // its length, object, method and number of attributes
+	attributeSlot        = -64
 )
 
 // The registers that outlast a call.
 const (
 	argument = asm.R6
-	request  = asm.R7 // the ioctl's number, and then its object and method
+	request  = asm.R7
 	subject  = asm.R8 // the first attribute: a handle, or the address of a command
 	command  = asm.R9
 )
 
-// The labels of its parts.
+// The labels.
 const (
-	onAgent   = "agent"
-	onHold    = "hold"
-	onDestroy = "destroy"
-	onModify  = "modify"
-	parsed    = "parsed"
-	pass      = "pass"
-	poll      = "poll"
+	fromAgent   = "from agent"
+	parsed      = "parsed"
+	readDestroy = "read destroy"
+	onVerb      = "on verb"
+	pass        = "pass"
+	poll        = "poll"
+	endWait     = "end wait"
 )
 
 type code = asm.Instructions
 
-func guardProgram(agent int, holds, destroys table) code {
+func (g *guard) program(agent int) code {
+	verbsRequest := uint32(verbsIoctl)
 	return slices.Concat(
-		function("qpacer_guard", code{
+		function("qpacer_guard", code{ // R1 points to the hook's parameters
 			asm.LoadMem(asm.R2, asm.R1, 0, asm.DWord),
 			asm.StoreMem(asm.RFP, fileSlot, asm.R2, asm.DWord),
 			asm.LoadMem(request, asm.R1, 8, asm.DWord),
 			asm.LoadMem(argument, asm.R1, 16, asm.DWord),
+			asm.StoreMem(asm.RFP, argumentSlot, argument, asm.DWord),
 			asm.FnGetCurrentPidTgid.Call(),
 			asm.RSh.Imm(asm.R0, 32),
-			asm.JEq.Imm(asm.R0, int32(agent), onAgent),
-			asm.JNE.Imm32(request, verbsIoctl-1<<32, pass),
+			asm.JEq.Imm(asm.R0, int32(agent), fromAgent),
+			asm.JNE.Imm32(request, int32(verbsRequest), pass),
 		}),
 		findVerb(),
-		at(onDestroy, destroys.enter(unix.BPF_ANY), waitForRelease(), answer(0)),
-		at(onModify, destroys.remove(), answer(0)),
+		at(onVerb, code{
+			asm.FnKtimeGetNs.Call(),
+			asm.StoreMem(asm.RFP, atSlot, asm.R0, asm.DWord),
+			asm.StoreMem(asm.RFP, commandSlot, command, asm.DWord),
+		}),
+		put(g.verbs, fileSlot, atSlot),
+		code{asm.Xchg.Mem(asm.RFP, asm.R0, asm.DWord, headerSlot)}, // an exchange is a full barrier
+		waitForRelease(),
+		code{asm.Ja.Label(pass)},
 
-		at(onAgent, code{
-			asm.StoreMem(asm.RFP, handleSlot, argument, asm.DWord),
-			asm.JEq.Imm32(request, holdIoctl, onHold),
-			asm.JNE.Imm32(request, releaseIoctl, pass),
-		}, holds.remove(), answer(granted)),
-		at(onHold, holds.enter(unix.BPF_NOEXIST), code{asm.JNE.Imm(asm.R0, 0, "taken")},
-			destroys.unlessCurrent(asm.RFP, "held"), holds.remove(), answer(unix.EBUSY)),
-		at("held", answer(granted)),
-		at("taken", answer(unix.EAGAIN)),
+		at(fromAgent, code{asm.JNE.Imm32(request, identifyIoctl, pass)}),
+		put(g.files, argumentSlot, fileSlot),
 
-		at(pass, answer(0)),
-		pollHold(holds),
+		at(pass, code{asm.Mov.Imm(asm.R0, 0), asm.Return()}),
+		pollHold(g.holds),
 	)
 }
 
-// findVerb reads a verbs ioctl. If that destroys or modifies a QP, it fills in the handle and goes to that part.
+// findVerb reads a verbs ioctl, and goes on with its command and handle if it modifies or destroys a QP.
 func findVerb() code {
 	const (
-		destroyQP      = methodDestroyQP<<16 | objectQP // an object and a method, side by side
-		invokeWrite    = methodInvokeWrite << 16
-		mostAttributes = 5 // of either
+		destroyQP      = objectQP<<16 | methodDestroyQP
+		invokeWrite    = methodInvokeWrite // of object 0, the device
+		mostAttributes = 5                 // of either
 	)
-	steps := slices.Concat(copyIn(headerSlot, 8, argument, 0), code{
-		asm.LoadMem(request, asm.RFP, headerSlot+4, asm.Half),
-		asm.LSh.Imm(request, 16),
-		asm.LoadMem(asm.R0, asm.RFP, headerSlot+2, asm.Half),
-		asm.Or.Reg(request, asm.R0),
-		asm.Mov.Imm(subject, 0),
-		asm.Mov.Imm(command, 0),
-	})
+	steps := append(copyIn(headerSlot, 8, argument, 0), asm.Mov.Imm(subject, 0), asm.Mov.Imm(command, 0))
 	for i := range int32(mostAttributes) { // they may come in any order
 		steps = slices.Concat(steps,
 			code{asm.LoadMem(asm.R0, asm.RFP, headerSlot+6, asm.Half), asm.JLE.Imm(asm.R0, i, parsed)},
@@ -117,17 +102,26 @@ func findVerb() code {
 	}
 	return slices.Concat(steps,
 		at(parsed, code{
+			asm.LoadMem(asm.R1, asm.RFP, headerSlot+2, asm.Half),
+			asm.LSh.Imm(asm.R1, 16),
+			asm.LoadMem(asm.R0, asm.RFP, headerSlot+4, asm.Half),
+			asm.Or.Reg(asm.R1, asm.R0),
+			asm.Mov.Reg(asm.R2, command),
+			asm.And.Imm(asm.R2, commandMask),
+
+			asm.Mov.Imm(command, commandDestroyQP),
 			asm.StoreMem(asm.RFP, handleSlot, subject, asm.DWord),
-			asm.JEq.Imm(request, destroyQP, onDestroy),
-			asm.JNE.Imm(request, invokeWrite, pass),
-			asm.Mov.Imm(asm.R0, 0),
+			asm.JEq.Imm(asm.R1, destroyQP, onVerb),
+			asm.JNE.Imm(asm.R1, invokeWrite, pass),
+
+			asm.Mov.Imm(asm.R0, 0), // a command has only 4 bytes of the slot's 8
 			asm.StoreMem(asm.RFP, handleSlot, asm.R0, asm.DWord),
-			asm.And.Imm(command, commandMask),
-			asm.JEq.Imm(command, commandDestroyQP, "read destroy"),
-			asm.JNE.Imm(command, commandModifyQP&commandMask, pass),
+			asm.JEq.Imm(asm.R2, commandDestroyQP, readDestroy),
+			asm.Mov.Imm(command, commandModifyQP&commandMask),
+			asm.JNE.Reg(asm.R2, command, pass),
 		}),
-		copyIn(handleSlot, 4, subject, modifyHandleAt), code{asm.Ja.Label(onModify)},
-		at("read destroy", copyIn(handleSlot, 4, subject, handleAt)), code{asm.Ja.Label(onDestroy)},
+		copyIn(handleSlot, 4, subject, modifyHandleAt), code{asm.Ja.Label(onVerb)},
+		at(readDestroy, copyIn(handleSlot, 4, subject, handleAt)),
 	)
 }
 
@@ -138,76 +132,60 @@ func takeAttribute(into asm.Register, id int32) code {
 	return code{asm.LoadMem(asm.R0, asm.RFP, attributeSlot, asm.Half), skip, asm.LoadMem(into, asm.RFP, attributeSlot+8, asm.DWord)}
 }
 
-// waitForRelease polls, as a BPF program has nothing to sleep on. One loop's most turns may take only a second.
+// waitForRelease polls, as a BPF program has nothing to sleep on. A fast processor could make the most
+// turns that a loop may have in one second, so there is a loop for each second.
 func waitForRelease() code {
-	return append(code{asm.StoreMem(asm.RFP, argumentSlot, argument, asm.DWord)}, slices.Repeat(code{
-		asm.Mov.Imm(asm.R1, 1<<23),
+	const mostTurns = 1 << 23
+	return slices.Repeat(code{
+		asm.Mov.Imm(asm.R1, mostTurns),
 		asm.Instruction{OpCode: asm.LoadImmOp(asm.DWord), Dst: asm.R2, Src: asm.PseudoFunc, Constant: -1}.WithReference(poll),
 		asm.Mov.Reg(asm.R3, asm.RFP),
 		asm.Mov.Imm(asm.R4, 0),
 		asm.FnLoop.Call(),
-	}, int(guardPatience/time.Second))...)
+	}, int(GuardPatience/time.Second))
 }
 
 // pollHold is a turn of that loop, which gets the program's stack and returns 1 to end. It reads a byte of the
-// thread's own memory in the one way that gives up the processor, which the agent may need, and fails once the
-// thread is killed.
-func pollHold(holds table) code {
-	const stack = asm.R7
+// thread's own memory, in the one way that gives up the processor, which the agent may need, and that fails
+// once the thread is killed.
+func pollHold(holds *ebpf.Map) code {
+	const stack = asm.R6 // a function has registers of its own
 	return slices.Concat(
-		function(poll, code{asm.Mov.Reg(stack, asm.R2)}),
-		holds.unlessCurrent(stack, "over"),
-		code{asm.FnGetCurrentTaskBtf.Call(), asm.Mov.Reg(asm.R4, asm.R0)},
+		function(poll, code{asm.Mov.Reg(stack, asm.R2), asm.LoadMapPtr(asm.R1, holds.FD())}),
+		address(asm.R2, stack, fileSlot),
+		code{
+			asm.FnMapLookupElem.Call(),
+			asm.JEq.Imm(asm.R0, 0, endWait),
+
+			asm.FnKtimeGetNs.Call(),
+			asm.LoadMem(asm.R1, stack, atSlot, asm.DWord),
+			asm.Sub.Reg(asm.R0, asm.R1),
+			asm.LoadImm(asm.R1, int64(GuardPatience), asm.DWord),
+			asm.JGE.Reg(asm.R0, asm.R1, endWait),
+
+			asm.FnGetCurrentTaskBtf.Call(),
+			asm.Mov.Reg(asm.R4, asm.R0),
+		},
 		address(asm.R1, asm.RFP, -8),
 		code{
 			asm.Mov.Imm(asm.R2, 1),
 			asm.LoadMem(asm.R3, stack, argumentSlot, asm.DWord),
 			asm.Mov.Imm(asm.R5, 0),
 			asm.FnCopyFromUserTask.Call(),
-			asm.JNE.Imm(asm.R0, 0, "over"),
+			asm.JNE.Imm(asm.R0, 0, endWait),
 			asm.Return(),
 		},
-		at("over", code{asm.Mov.Imm(asm.R0, 1), asm.Return()}),
+		at(endWait, code{asm.Mov.Imm(asm.R0, 1), asm.Return()}),
 	)
 }
 
-// table is a BPF map, by its descriptor. Its methods act on the key that is on the stack.
-type table int
-
-func (t table) call(helper asm.BuiltinFunc, stack asm.Register) code {
-	return slices.Concat(code{asm.LoadMapPtr(asm.R1, int(t))}, address(asm.R2, stack, keySlot), code{helper.Call()})
+// put stores the key and the value that begin at two slots.
+func put(table *ebpf.Map, key, value int32) code {
+	return slices.Concat(address(asm.R2, asm.RFP, key), address(asm.R3, asm.RFP, value),
+		code{asm.LoadMapPtr(asm.R1, table.FD()), asm.Mov.Imm(asm.R4, unix.BPF_ANY), asm.FnMapUpdateElem.Call()})
 }
 
-func (t table) remove() code { return t.call(asm.FnMapDeleteElem, asm.RFP) }
-
-// enter leaves its error in R0.
-func (t table) enter(flags int32) code {
-	return slices.Concat(
-		code{
-			asm.FnKtimeGetNs.Call(),
-			asm.LoadImm(asm.R1, int64(guardPatience), asm.DWord),
-			asm.Add.Reg(asm.R0, asm.R1),
-			asm.StoreMem(asm.RFP, deadlineSlot, asm.R0, asm.DWord),
-			asm.Mov.Imm(asm.R4, flags),
-		},
-		address(asm.R3, asm.RFP, deadlineSlot),
-		t.call(asm.FnMapUpdateElem, asm.RFP),
-		// An exchange is a full barrier, so every processor sees the entry before this one reads the other table.
-		code{asm.Mov.Imm(asm.R1, 0), asm.Xchg.Mem(asm.RFP, asm.R1, asm.DWord, deadlineSlot)},
-	)
-}
-
-// unlessCurrent goes to a label unless the key is there, and its deadline has not come.
-func (t table) unlessCurrent(stack asm.Register, label string) code {
-	const deadline = asm.R9
-	return append(t.call(asm.FnMapLookupElem, stack),
-		asm.JEq.Imm(asm.R0, 0, label),
-		asm.LoadMem(deadline, asm.R0, 0, asm.DWord),
-		asm.FnKtimeGetNs.Call(),
-		asm.JGE.Reg(asm.R0, deadline, label))
-}
-
-// copyIn reads the caller's memory into a slot. What cannot be read, Linux refuses by itself.
+// copyIn reads the caller's memory into a slot. A call that cannot be read is left for Linux to refuse.
 func copyIn(slot, bytes int32, base asm.Register, offset int32) code {
 	return slices.Concat(address(asm.R1, asm.RFP, slot), address(asm.R3, base, offset),
 		code{asm.Mov.Imm(asm.R2, bytes), asm.FnCopyFromUser.Call(), asm.JNE.Imm(asm.R0, 0, pass)})
@@ -217,16 +195,13 @@ func address(into, base asm.Register, offset int32) code {
 	return code{asm.Mov.Reg(into, base), asm.Add.Imm(into, offset)}
 }
 
-func answer(errno unix.Errno) code { return code{asm.Mov.Imm(asm.R0, -int32(errno)), asm.Return()} }
-
-func at(label string, parts ...code) code {
-	joined := slices.Concat(parts...)
-	joined[0] = joined[0].WithSymbol(label)
-	return joined
+func at(label string, steps code) code {
+	steps[0] = steps[0].WithSymbol(label)
+	return steps
 }
 
-// function names one. Where a program has a callback, Linux needs each function's name and result, and not its parameters.
-func function(name string, body code) code {
-	body[0] = btf.WithFuncMetadata(body[0], &btf.Func{Name: name, Type: &btf.FuncProto{Return: &btf.Int{Name: "int", Size: 4}}})
-	return at(name, body)
+// function begins one. Where a program has a callback, Linux needs each function's name and result.
+func function(name string, steps code) code {
+	steps[0] = btf.WithFuncMetadata(steps[0], &btf.Func{Name: name, Type: &btf.FuncProto{Return: &btf.Int{Name: "int", Size: 4}}})
+	return at(name, steps)
 }

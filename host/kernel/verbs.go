@@ -44,8 +44,6 @@ type Verbs struct {
 	calls    Calls
 	number   uint64
 	driverID uint32
-	// Unguarded leaves out the hold on a QP during each call.
-	Unguarded bool
 }
 
 // Descriptors lists those that a process has of this device.
@@ -74,34 +72,19 @@ func (v Verbs) Borrow(d Descriptor, use func(Context) error) error {
 		return err
 	}
 	defer file.Close()
-	return use(Context{file, v.driverID, v.Unguarded})
+	return use(Context{file, v.driverID})
 }
 
 // Context is an open uverbs file, which knows its QPs by handles. A handle stays the same for a QP's
 // life, and is given to the next new object as soon as the QP is destroyed.
 type Context struct {
-	file      File
-	driverID  uint32
-	unguarded bool
+	file     File
+	driverID uint32
 }
 
-// call sends a command about one QP. While that runs, the kernel would answer EBUSY to the owner's
-// destroying the QP, so the QP is held.
-func (c Context) call(handle uint32, attributes ...Attribute) error {
-	if !c.unguarded {
-		release, err := c.file.Hold(handle)
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
-	return c.file.Ioctl(c.driverID, methodInvokeWrite, attributes...)
-}
-
-// Handles lists the handles of the newest MaxHandles QPs, newest first. It touches no QP. It takes one
-// call if there are about as many as expected.
-func (c Context) Handles(expected int) ([]uint32, error) {
-	for room := min(expected+64, MaxHandles); ; room = min(room*8, MaxHandles) {
+// Handles lists the handles of the newest MaxHandles QPs, newest first. It touches no QP.
+func (c Context) Handles() ([]uint32, error) {
+	for room := 256; ; room = min(room*8, MaxHandles) {
 		total, list := make([]byte, 4), make([]byte, 4*room)
 		err := c.file.Ioctl(c.driverID, methodHandles, constant(attrObject, objectQP),
 			Attribute{ID: attrTotal, Data: total, Output: true}, Attribute{ID: attrHandles, Data: list, Output: true})
@@ -119,24 +102,24 @@ func (c Context) Handles(expected int) ([]uint32, error) {
 	}
 }
 
-// Query reads a QP. The answer has neither its number nor its type.
-func (c Context) Query(handle uint32) (Reading, error) {
+// Query reads a QP, and says what its owner last did to it. The answer has neither its number nor its type.
+func (c Context) Query(handle uint32) (Reading, Verb, error) {
 	// struct ib_uverbs_query_qp, and its response.
 	command, response := make([]byte, 16), make([]byte, 128)
 	binary.NativeEndian.PutUint32(command[handleAt:], handle)
-	err := c.call(handle, constant(attrCommand, commandQueryQP),
+	last, err := c.call(handle, func(Verb) bool { return true }, constant(attrCommand, commandQueryQP),
 		Attribute{ID: attrCommandIn, Data: command}, Attribute{ID: attrCommandOut, Data: response, Output: true})
 	return Reading{
 		ReceivePSN: binary.NativeEndian.Uint32(response[88:]) % PSNs,
 		SendPSN:    binary.NativeEndian.Uint32(response[92:]) % PSNs,
 		Peer:       binary.NativeEndian.Uint32(response[96:]),
 		State:      stateOf(response[108]),
-	}, err
+	}, last, err
 }
 
-// SetLimit makes the rate-only modify. A burst or a packet size goes in mlx5's own form, which is
-// the only one that there is.
-func (c Context) SetLimit(handle uint32, limit rdma.Limit) error {
+// SetLimit makes the rate-only modify, if the handle still has a stamp. A burst or a packet size goes in
+// mlx5's own form, which is the only one that there is.
+func (c Context) SetLimit(handle uint32, stamp Stamp, limit rdma.Limit) error {
 	// struct ib_uverbs_ex_modify_qp, and its response.
 	command, response := make([]byte, 120), make([]byte, 8)
 	binary.NativeEndian.PutUint32(command[modifyHandleAt:], handle)
@@ -154,7 +137,8 @@ func (c Context) SetLimit(handle uint32, limit rdma.Limit) error {
 		binary.NativeEndian.PutUint16(burst[8:], limit.TypicalPacketBytes)
 		attributes = append(attributes, Attribute{ID: attrDriverIn, Data: burst})
 	}
-	return c.call(handle, attributes...)
+	_, err := c.call(handle, func(last Verb) bool { return last.Stamp == stamp }, attributes...)
+	return err
 }
 
 func constant(id uint16, value uint64) Attribute {

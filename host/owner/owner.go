@@ -97,7 +97,7 @@ func (r Reader) PIDs() ([]int, error) {
 	return pids, err
 }
 
-// Runs reports whether a PID still belongs to this process. It comes before each modify, so it reads only the start.
+// Runs reports whether a PID still belongs to this process. It reads only the start.
 func (r Reader) Runs(p Process) bool {
 	const startField = 19 // counting from the one after the name, which may hold anything
 	stat, _ := os.ReadFile(filepath.Join(r.Proc(), strconv.Itoa(p.PID), "stat"))

@@ -217,13 +217,12 @@ TEST(a_qp_that_cannot_be_destroyed_keeps_its_work)
 	start_agent();
 	struct ibv_qp *qp = ready(new_qp(IBV_QPT_RC, 8));
 	struct log *log = back_up(qp);
-	null_of(qp)->busy_for = 1000;
+	null_of(qp)->busy_for = 1;
 	EQUAL(ibv_destroy_qp(qp), EBUSY);
 	EQUAL(post_write(qp, BUILDERS, 4, 64), 0);
 	EQUAL(log->count, 1);
 	set_limit(qp, 0);
 	AWAIT(log->count == 5);
-	null_of(qp)->busy_for = 3; // as while the agent has it
 	EQUAL(ibv_destroy_qp(qp), 0);
 	free(log);
 }

@@ -2,6 +2,7 @@
 //
 //   make_qps DEVICE hold N     N QPs. On SIGUSR1 it makes one more, and on SIGUSR2 swaps its first for a new one
 //   make_qps DEVICE older N    as hold, but it destroys a QP by the command that rdma-core 22 to 29 send
+//   make_qps DEVICE reset N    as hold, but on SIGUSR2 it takes its first through RESET and connects it again
 //   make_qps DEVICE twins N    N QPs that look alike
 //   make_qps DEVICE daemon N   N QPs, made by a thread that exits, in a process that then forks and exits
 //   make_qps DEVICE churn N    N QPs, of which it keeps replacing one at random until SIGUSR1
@@ -33,13 +34,8 @@ static void require(int ok, const char *what)
 	}
 }
 
-static struct ibv_qp *make(void)
+static struct ibv_qp *connect_qp(struct ibv_qp *qp)
 {
-	struct ibv_qp_init_attr init = {
-	    .send_cq = cq, .recv_cq = cq, .cap = {.max_send_wr = 1, .max_recv_wr = 1}, .qp_type = IBV_QPT_RC};
-	struct ibv_qp *qp = ibv_create_qp(pd, &init);
-
-	require(qp != NULL, "create");
 	struct ibv_qp_attr attr = {
 	    .port_num = 1,
 	    .path_mtu = IBV_MTU_1024,
@@ -57,6 +53,22 @@ static struct ibv_qp *make(void)
 		require(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[i]) == 0, "modify");
 	}
 	return qp;
+}
+
+static struct ibv_qp *make(void)
+{
+	struct ibv_qp_init_attr init = {
+	    .send_cq = cq, .recv_cq = cq, .cap = {.max_send_wr = 1, .max_recv_wr = 1}, .qp_type = IBV_QPT_RC};
+	struct ibv_qp *qp = ibv_create_qp(pd, &init);
+
+	require(qp != NULL, "create");
+	return connect_qp(qp);
+}
+
+static struct ibv_qp *reconnect(struct ibv_qp *qp)
+{
+	require(ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE) == 0, "reset");
+	return connect_qp(qp);
 }
 
 static int destroy_by_command(struct ibv_qp *qp)
@@ -146,6 +158,10 @@ int main(int argc, char **argv)
 		printf("destroyed %d\n", destroyed);
 	}
 	while (sigwait(&signals, &number) == 0) {
+		if (number == SIGUSR2 && strcmp(argv[2], "reset") == 0) {
+			printf("made %u\n", reconnect(qps[0])->qp_num);
+			continue;
+		}
 		if (number == SIGUSR2)
 			destroy(qps[0]);
 		struct ibv_qp *qp = make();

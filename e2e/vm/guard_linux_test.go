@@ -16,19 +16,19 @@ import (
 	"qpacer/wire"
 )
 
-// collide makes a job with one QP replace it while the driver is in the middle of the agent's call on it.
+// collide makes a job with one QP replace or reset it while the driver is in the middle of the agent's call on it.
 // The call lasts until endCall.
 func collide(t *testing.T, mode string) (job *process) {
 	t.Helper()
 	tuneDriver(t, "stall", 1)
 	job = makeQPs(t, alice, mode, 1)
 	awaitStalled(t, 1)
-	job.beginDestroy()
+	job.beginVerb()
 	return job
 }
 
-// beginDestroy returns once make_qps has been in the kernel for a while, trying to replace its first QP.
-func (p *process) beginDestroy() {
+// beginVerb returns once make_qps has been in the kernel for a while, with the first verb that SIGUSR2 asks of it.
+func (p *process) beginVerb() {
 	p.t.Helper()
 	before := p.stat().STime
 	p.signal(syscall.SIGUSR2)
@@ -37,7 +37,7 @@ func (p *process) beginDestroy() {
 			p.t.Fatalf("the job has not waited: %s", output)
 		}
 		if p.stat().STime < before+10 {
-			return errors.New("the job has not begun its destroy")
+			return errors.New("the job has not begun its verb")
 		}
 		return nil
 	})
@@ -65,12 +65,12 @@ func awaitStalled(t *testing.T, want int) {
 	})
 }
 
-func TestADestroyWaitsForTheAgentsCall(t *testing.T) {
+func TestAnOwnersVerbWaitsForTheAgentsCall(t *testing.T) {
 	f := newFleet(t)
 	f.unit("qpacer-agent-enforce.service")
 	bystander := makeQPs(t, bob, "hold", 1) // its QP has the same handle, in another file
 	f.limit("tenant=alice", "30Mbps")
-	for _, mode := range []string{"hold", "older"} {
+	for _, mode := range []string{"hold", "older", "reset"} {
 		job := collide(t, mode)
 		if mode == "hold" {
 			bystander.signal(syscall.SIGUSR2)
@@ -107,46 +107,51 @@ func TestAWaitingDestroyOutlastsAKilledAgentAndCanBeKilled(t *testing.T) {
 	job.says("made")
 }
 
-// This process stands in for the agent, to try its side of the guard at each step of a destroy.
-func TestNoHoldIsGrantedOnceADestroyHasBegun(t *testing.T) {
+// This process stands in for the agent, to see each step of an owner's verb.
+func TestTheGuardNotesAnOwnersVerb(t *testing.T) {
 	const handle = 2 // after the job's protection domain and completion queue
-	job, calls := makeQPs(t, alice, "hold", 1), kernel.System()
+	calls := kernel.System()
 	check(t, calls.Guard())
 	var device unix.Stat_t
 	check(t, unix.Stat("/dev/infiniband/uverbs1", &device))
-	descriptors, err := calls.Descriptors(job.Process.Pid, device.Rdev)
-	check(t, err)
-	file, err := calls.Borrow(descriptors[0], device.Rdev)
-	check(t, err)
-	defer file.Close()
+	files := map[uint64]bool{}
+	for mode, destroys := range map[string]bool{"hold": true, "older": true, "reset": false} {
+		job := makeQPs(t, alice, mode, 1)
+		descriptors, err := calls.Descriptors(job.Process.Pid, device.Rdev)
+		check(t, err)
+		file, err := calls.Borrow(descriptors[0], device.Rdev)
+		check(t, err)
+		t.Cleanup(func() { check(t, file.Close()) })
+		last := func() kernel.Verb {
+			verb, err := file.LastVerb(handle)
+			check(t, err)
+			return verb
+		}
 
-	release, err := file.Hold(handle)
-	check(t, err)
-	job.beginDestroy()
-	job.signal(syscall.SIGSTOP) // so that it goes no further than the destroy
-	release()
-	if _, err := file.Hold(handle); !errors.Is(err, syscall.EBUSY) {
-		t.Errorf("a hold on a QP that is being destroyed: got %v, want EBUSY", err)
+		release, err := file.Hold(handle)
+		check(t, err)
+		connected, asked := last(), time.Now()
+		job.beginVerb()
+		waiting := last()
+		if waiting.Destroy != destroys || waiting.Stamp == connected.Stamp || !connected.Began.Before(asked) || waiting.Began.Before(asked) {
+			t.Errorf("%s: got %+v, and at %s %+v", mode, connected, asked, waiting)
+		}
+		release()
+		job.says("made")
+		if done := last(); done.Destroy || done.Stamp == waiting.Stamp || done.Stamp != last().Stamp || files[done.Stamp.File] {
+			t.Errorf("%s: got %+v after %+v, beside the files %v", mode, done, waiting, files)
+		}
+		files[waiting.Stamp.File] = true
 	}
-	job.signal(syscall.SIGCONT)
-	job.says("made")
-	release, err = file.Hold(handle)
-	check(t, err)
-	release()
 }
 
 func TestWithoutTheRightsForTheGuard(t *testing.T) {
 	f := newFleet(t)
-	lacking := []string{"setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin", "qpacer", "agent", "--enforce", "--state-dir", t.TempDir(), "--host", f.host}
-	agent := start(t, root, lacking...)
+	agent := start(t, root, "setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin", "qpacer", "agent", "--enforce", "--state-dir", t.TempDir(), "--host", f.host)
 	f.awaitAgent()
 	contains(t, agent.output(), "CAP_BPF and CAP_PERFMON")
 	f.limit("tenant=alice", "30Mbps")
 	makeQPs(t, alice, "hold", 1)
 	f.qps("tenant=alice", 1, fares(policy.Unsupported, policy.Unreachable, 0))
 	driverHas(t, 0)
-
-	agent.kill()
-	start(t, root, append(lacking, "--unguarded")...).says("EBUSY")
-	driverHas(t, 30_000, f.qps("tenant=alice", 1, enforcedAt(30_000))...)
 }
