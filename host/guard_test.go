@@ -3,6 +3,8 @@ package host_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -159,4 +161,54 @@ func TestADescriptorThatNowNamesAnotherFile(t *testing.T) {
 	same(t, rates(fresh), []uint32{0})
 	j.set(fresh, 30_000)
 	same(t, rates(fresh), []uint32{30_000})
+}
+
+// The owner acts at any step of the agent's at which the guard would let it.
+func TestNoRateLandsOnAnotherQP(t *testing.T) {
+	steps := []hosttest.Call{hosttest.ListQPs, hosttest.ReadQP, hosttest.Descriptors, hosttest.Borrow, hosttest.Hold, hosttest.Release}
+	random, j := rand.New(rand.NewPCG(1, 2)), newJob(t, inventorytest.BnxtRe())
+	qps, peer := make([]*hosttest.QP, 4), uint32(0)
+	create := func(i int) {
+		peer++
+		qps[i] = j.file.Create(rc(peer))
+	}
+	for i := range qps {
+		create(i)
+	}
+	// The rates that each QP may have: none, and those that were asked for it.
+	asked, set := map[*hosttest.QP][]uint32{}, 0
+	for round := range uint32(400) {
+		target, kbps := qps[random.IntN(len(qps))], 10_000+round
+		key, reconnected := j.key(target), false
+		var act func()
+		step, after := steps[random.IntN(len(steps))], random.IntN(4)
+		act = func() {
+			if after--; after >= 0 {
+				j.Before(step, act)
+			} else if i := random.IntN(len(qps)); random.IntN(3) > 0 {
+				qps[i].Destroy()
+				create(i)
+			} else {
+				qps[i].Reconnect()
+				reconnected = qps[i] == target
+			}
+		}
+		j.Before(step, act)
+		asked[target] = append(asked[target], kbps)
+		err := j.try(key, kbps)
+		j.Before(step, nil)
+		if has := target.Limit().RateKbps; err == nil && has != kbps && (!reconnected || !j.listed(target).ReadBack.Doubtful) {
+			t.Fatalf("round %d: %d is said to be set, and the QP has %d", round, kbps, has)
+		} else if err == nil {
+			set++
+		}
+		for _, qp := range qps {
+			if has := qp.Limit().RateKbps; has != 0 && !slices.Contains(asked[qp], has) {
+				t.Fatalf("round %d, at %q: QP %d has %d, which was another's", round, step, qp.QPN, has)
+			}
+		}
+	}
+	if set < 300 || set == 400 {
+		t.Errorf("%d of 400 limits were set: want most, and some lost to the owner", set)
+	}
 }

@@ -73,7 +73,6 @@ static struct ibv_qp *reconnect(struct ibv_qp *qp)
 
 static int destroy_by_command(struct ibv_qp *qp)
 {
-	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it does not follow the thread that makes the QPs
 	struct ib_uverbs_destroy_qp command = {.qp_handle = qp->handle};
 	struct ib_uverbs_destroy_qp_resp response;
 	const struct ib_uverbs_attr attributes[] = {
@@ -146,6 +145,7 @@ int main(int argc, char **argv)
 	} else {
 		make_all(NULL);
 	}
+	require(qps[0] != NULL, "make");
 	puts("ready");
 
 	if (strcmp(argv[2], "churn") == 0) {
