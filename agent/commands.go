@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -63,7 +64,7 @@ func perform(ctx context.Context, device Device, setter Setter, command *core.Co
 	if answer.Err == nil {
 		answer.Err = setter.Set(ctx, command.Key, command.Order)
 	}
-	if answer.Err == nil && command.ReadBack {
+	if command.ReadBack && (answer.Err == nil || errors.Is(answer.Err, core.ErrNewReadBack)) {
 		answer.ReadBack = device.ReadBack(command.Key)
 	}
 	return answer

@@ -79,6 +79,35 @@ func TestAManagedBroadcomHost(t *testing.T) {
 	hasRate(t, late, 100_000_000)
 }
 
+func TestAnApplicationsLimitOutlastsACallThatItCrosses(t *testing.T) {
+	s, machine, path := manage(t, inventorytest.BnxtRe())
+	qp := machine.Start(100, "trainer", 0, "/").Open("bnxt_re0").Create(connectedTo(7))
+	s.await(path(qp), "state: RTS")
+	s.put("p", `{"qp_selector": "comm=trainer", "rate": "2Gbps"}`)
+	// The first has the agent match the QP again, and the second comes as it does.
+	machine.Before(hosttest.Release, func() { qp.SetOwnLimit(100_000) })
+	qp.SetOwnLimit(500_000)
+	s.await(path(qp), "shaper: {status: enforced, applied_kbps: 100000, application_kbps: 100000}")
+	hasRate(t, qp, 100_000)
+}
+
+func TestALimitIsSetAgainAfterAResetThatNoListingSaw(t *testing.T) {
+	s, machine, path := manage(t, inventorytest.BnxtRe())
+	qp := machine.Start(100, "trainer", 0, "/").Open("bnxt_re0").Create(connectedTo(7))
+	s.await(path(qp), "state: RTS")
+	s.put("p", `{"qp_selector": "comm=trainer", "rate": "2Gbps"}`)
+	sent := make(chan struct{})
+	machine.Before(hosttest.Modify, func() { machine.Before(hosttest.Release, func() { close(sent) }) })
+	qp.Reconnect()
+	select {
+	case <-sent:
+	case <-time.After(time.Minute):
+		t.Fatal("no limit was sent")
+	}
+	hasRate(t, qp, 2_000_000)
+	s.await(path(qp), "shaper: {status: enforced, applied_kbps: 2000000}")
+}
+
 func TestAManagedNVIDIAHost(t *testing.T) {
 	s, machine, path := manage(t, inventorytest.Mlx5())
 	qp := machine.Start(100, "video", 0, "/").Open("rocep94s0").Create(kernel.QP{Type: rdma.RawPacket})

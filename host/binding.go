@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"qpacer/agent/core"
 	"qpacer/host/kernel"
-	"qpacer/rdma"
 )
 
 // handle names a QP within one of a process's files.
@@ -60,19 +58,6 @@ func (b *binding) dissolve() {
 	}
 }
 
-// maySplit reports whether these are twins that another matching could tell apart. The caller holds Device.mu.
-func (b *binding) maySplit() bool {
-	if len(b.qps) == 1 || time.Since(b.madeAt) < time.Second {
-		return false
-	}
-	for i, q := range b.qps {
-		if q.last != b.readings[i] {
-			return true
-		}
-	}
-	return false
-}
-
 // borrow lends a file to use, and says what an error in getting at it means.
 func borrow(verbs kernel.Verbs, descriptor kernel.Descriptor, use func(kernel.Context) error) (err error) {
 	if refusal := verbs.Borrow(descriptor, func(c kernel.Context) error { err = use(c); return nil }); refusal != nil {
@@ -101,14 +86,16 @@ func (d *Device) recheck(verbs kernel.Verbs, p *process) {
 	for descriptor, outdated := range claims {
 		err := borrow(verbs, descriptor, func(c kernel.Context) error {
 			outdated = slices.DeleteFunc(outdated, func(held claim) bool {
-				stamp, err := c.Stamp(held.handles[held.at].number)
-				return err == nil && stamp == held.stamps[held.at]
+				last, err := c.LastVerb(held.handles[held.at].number)
+				return err == nil && last.Stamp == held.stamps[held.at]
 			})
 			return nil
 		})
-		if err != nil { // a process that is letting go of the device changes its QPs no more
+		if err != nil {
+			// Its QPs are on their way out, unless adoptOrphans finds that another process has them.
 			if _, _, err := d.descriptors(p); errors.Is(err, noHolder) {
-				continue
+				d.cannotReach(p, noHolder)
+				return
 			}
 		}
 		for _, claim := range outdated {
@@ -182,86 +169,25 @@ func (d *Device) bind(p *process) error {
 	return err
 }
 
-// pair queries the handles between two readings of the QPs, and matches them.
-func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*binding, error) {
-	if len(handles) == 0 {
-		return nil, nil
-	}
-	spans := make([]span, len(qps))
-	read := func(into func(*span) *kernel.QP) error {
-		for i, q := range qps {
-			reading, err := d.reread(q)
-			if err == nil {
-				*into(&spans[i]) = reading
-			} else if !errors.Is(err, core.ErrGone) {
-				return err
-			}
-		}
-		return nil
-	}
-	if err := read(func(s *span) *kernel.QP { return &s.before }); err != nil {
-		return nil, err
-	}
-	readings, lastVerbs, err := query(verbs, handles)
-	if err != nil {
-		return nil, err
-	}
-	if err := read(func(s *span) *kernel.QP { return &s.after }); err != nil {
-		return nil, err
-	}
-
-	var bindings []*binding
-	for _, p := range match(spans, readings) {
-		// Before RTR all QPs look alike, and none takes a limit.
-		if !receiving(spans[p.qps[0]].before.State) {
-			continue
-		}
-		b := &binding{}
-		for i, h := range p.handles {
-			b.qps, b.handles, b.stamps = append(b.qps, qps[p.qps[i]]), append(b.handles, handles[h]), append(b.stamps, lastVerbs[h].Stamp)
-			if began := lastVerbs[h].Began; began.After(b.lastVerb) {
-				b.lastVerb = began
-			}
-		}
-		bindings = append(bindings, b)
-	}
-	return bindings, nil
-}
-
-// query reads each handle's QP. One that is being destroyed, or is of a kind that cannot be read, gets a zero reading.
-func query(verbs kernel.Verbs, handles []handle) ([]kernel.Reading, []kernel.Verb, error) {
-	readings, lastVerbs := make([]kernel.Reading, len(handles)), make([]kernel.Verb, len(handles))
-	for i, h := range handles {
-		err := borrow(verbs, h.Descriptor, func(c kernel.Context) error {
-			reading, last, err := c.Query(h.number)
-			if err == nil {
-				readings[i], lastVerbs[i] = reading, last
-			} else if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ETIMEDOUT) {
-				return errno(err)
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, nil, err
-		}
-	}
-	return readings, lastVerbs, nil
-}
-
 // matchAgain forgets the bindings that owners have outdated. As traffic tells QPs apart, it gives another try now and
 // then to those that could not be matched, and to twins that share a limit which is not their own.
 func (d *Device) matchAgain() {
-	bound, due := map[*process]bool{}, map[*process]bool{}
+	bound, due, sharing := map[*process]bool{}, map[*process]bool{}, map[*binding]*process{}
 	d.mu.Lock()
 	for _, q := range d.qps {
 		if q.binding != nil {
 			bound[q.process] = true
-			if q.held != nil && (q.wanted == nil || *q.wanted != *q.held) && !due[q.process] && q.binding.maySplit() {
-				due[q.process] = true
+			if q.held != nil && (q.wanted == nil || *q.wanted != *q.held) {
+				sharing[q.binding] = q.process
 			}
 		}
 		if !q.unmatchedAt.IsZero() && time.Since(q.unmatchedAt) >= time.Second && q.process != nil && (d.last.changed || q.pace > 0 || time.Since(q.unmatchedAt) >= time.Minute) {
 			q.unmatchedAt, due[q.process] = time.Now(), true
+		}
+	}
+	for b, p := range sharing {
+		if b.maySplit() {
+			due[p] = true
 		}
 	}
 	d.mu.Unlock()
@@ -276,14 +202,4 @@ func (d *Device) matchAgain() {
 			p.busy.Unlock()
 		}
 	}
-}
-
-// lowest returns the limit that all of a binding's QPs can have. The caller holds Device.mu.
-func (b *binding) lowest() (limit rdma.Limit) {
-	for _, q := range b.qps {
-		if w := q.wanted; w != nil && w.RateKbps != 0 && (limit.RateKbps == 0 || w.RateKbps < limit.RateKbps) {
-			limit = *w
-		}
-	}
-	return limit
 }

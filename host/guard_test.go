@@ -144,7 +144,7 @@ func TestAnOwnLimitSetSinceTheListingIsNotReplacedUnseen(t *testing.T) {
 	qp := j.file.Create(rc(7))
 	j.set(qp, 50_000)
 	j.Before(hosttest.Hold, func() { qp.SetOwnLimit(10_000) })
-	same(t, j.try(j.key(qp), 40_000), core.ErrGone) // which has the agent list again
+	same(t, j.device.SetLimit(t.Context(), j.key(qp), rdma.Limit{RateKbps: 40_000}), core.ErrNewReadBack)
 	same(t, j.listed(qp).ReadBack.RateKbps, 10_000)
 }
 
@@ -211,4 +211,45 @@ func TestNoRateLandsOnAnotherQP(t *testing.T) {
 	if set < 300 || set == 400 {
 		t.Errorf("%d of 400 limits were set: want most, and some lost to the owner", set)
 	}
+}
+
+func TestAQPThatIsBeingDestroyedIsNotTakenForItsLookAlike(t *testing.T) {
+	for _, maker := range []int{100, 101} {
+		j := newJob(t, inventorytest.Mlx5())
+		dying := j.file.Create(raw)
+		key := j.key(dying)
+		j.Start(101, "worker", 0, "/").Hold(j.file)
+		other := j.file.Create(kernel.QP{Type: rdma.RawPacket, Thread: maker})
+		dying.BeginDestroy()
+		if err := j.try(key, 9000); err == nil || other.Limit().RateKbps != 0 {
+			t.Errorf("got %v, and process %d's other QP has %+v", err, maker, other.Limit())
+		}
+	}
+}
+
+// The guard's last note on its handle is still the destroy.
+func TestASpareQPOnADestroyedOnesHandleHoldsUpNoLimit(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	qp, gone := j.file.Create(rc(7)), j.file.Create(rc(8))
+	key := j.key(qp)
+	gone.Destroy()
+	j.file.Create(kernel.QP{Type: rdma.RC, Reading: kernel.Reading{State: rdma.Reset}})
+	same(t, j.try(key, 9000), nil)
+}
+
+func TestAnHeirWithQPsOfItsOwn(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	inherited := j.file.Create(rc(7))
+	j.set(inherited, 9000)
+	child := j.Start(101, "worker", 0, "/")
+	child.Hold(j.file)
+	child.Open(j.card).Create(rc(8))
+	list(t, j.device)
+	j.process.Exit()
+	inherited.Reconnect()
+	list(t, j.device)
+	if found := j.listed(inherited); found.PID != 101 || !found.ReadBack.Doubtful || found.Unreachable != "" {
+		t.Errorf("got %+v", found)
+	}
+	j.set(inherited, 9000)
 }

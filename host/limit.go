@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"syscall"
 	"time"
@@ -31,8 +30,8 @@ func (s setter) Set(ctx context.Context, key core.Key, order *core.Order) error 
 
 func (setter) Close() {}
 
-// SetLimit makes the rate-only call on a QP. It fails with an rdma.Errno, core.ErrGone or a core.Unreachable,
-// or with another error after which it is not known what limit the QP has.
+// SetLimit makes the rate-only call on a QP. It fails with an rdma.Errno, core.ErrGone, core.ErrNewReadBack
+// or a core.Unreachable, or with another error after which it is not known what limit the QP has.
 func (d *Device) SetLimit(ctx context.Context, key core.Key, limit rdma.Limit) error {
 	d.mu.Lock()
 	q := d.qps[key.QPN]
@@ -62,7 +61,9 @@ func (d *Device) SetLimit(ctx context.Context, key core.Key, limit rdma.Limit) e
 	err := d.apply(ctx, p, q)
 	if err != nil {
 		d.mu.Lock()
-		q.wanted = before
+		if q.wanted = before; errors.Is(err, core.ErrNewReadBack) {
+			q.wanted = nil
+		}
 		d.mu.Unlock()
 	}
 	return d.explain(p, q, err)
@@ -97,10 +98,12 @@ func (d *Device) apply(ctx context.Context, p *process, q *qp) (err error) {
 		}
 		d.mu.Lock()
 		b, gone := q.binding, d.qps[q.QPN] != q
-		stale := b == nil || b.maySplit() && b.lowest() != *q.wanted
+		stale, tried := b == nil || b.maySplit() && b.lowest() != *q.wanted, b == nil && time.Since(q.triedAt) < time.Second
 		d.mu.Unlock()
 		if gone {
 			return core.ErrGone
+		} else if tried {
+			return unmatched
 		}
 		if stale {
 			if err = d.bind(p); errors.Is(err, errOutdated) {
@@ -118,52 +121,14 @@ func (d *Device) apply(ctx context.Context, p *process, q *qp) (err error) {
 			return err
 		}
 	}
-	return err
-}
-
-// mend gives QPs the limits that they were last said to have, where a twin has kept them from that: by
-// sharing its own, or by going in the middle of a call.
-func (d *Device) mend(ctx context.Context) {
-	none := noLimit(d.Describe())
-	amiss := map[*process][]*qp{}
 	d.mu.Lock()
-	for _, q := range d.qps {
-		if q.process != nil && q.isAmiss() {
-			amiss[q.process] = append(amiss[q.process], q)
+	defer d.mu.Unlock()
+	for _, other := range d.qps {
+		if errors.Is(err, unmatched) && other.process == p && other.binding == nil && receiving(other.State) {
+			other.triedAt = time.Now()
 		}
 	}
-	d.mu.Unlock()
-	for p, qps := range amiss {
-		if !p.busy.TryLock() { // a call is under way, and the next listing sees what it leaves
-			continue
-		}
-		for _, q := range qps {
-			d.mu.Lock()
-			due := q.isAmiss()
-			if due && q.wanted == nil {
-				q.wanted = &none
-			}
-			d.mu.Unlock()
-			if due {
-				err := d.apply(ctx, p, q)
-				d.mu.Lock()
-				q.astray = err != nil && !errors.Is(err, core.ErrGone)
-				d.mu.Unlock()
-			}
-		}
-		p.busy.Unlock()
-	}
-}
-
-// isAmiss reports whether a QP may lack the limit that it should have now. The caller holds Device.mu.
-func (q *qp) isAmiss() bool {
-	switch {
-	case q.binding != nil && len(q.binding.qps) > 1:
-		return q.wanted != nil && (q.held == nil || *q.held != q.binding.lowest())
-	case q.wanted == nil:
-		return q.held != nil
-	}
-	return q.held == nil || *q.held != *q.wanted
+	return err
 }
 
 // noLimit is what lifts a limit on a device.
@@ -183,13 +148,13 @@ func (d *Device) explain(p *process, q *qp, err error) error {
 	if stateErr := d.ready(q); stateErr != nil {
 		return stateErr
 	}
+	if cause != unmatched {
+		d.cannotReach(p, cause)
+		return cause
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if cause == unmatched {
-		q.unmatchedAt = time.Now()
-	} else {
-		p.readAt, p.unreachable, d.searchedAt = time.Now(), cause, time.Time{}
-	}
+	q.unmatchedAt = time.Now()
 	return cause
 }
 
@@ -206,7 +171,7 @@ func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 	if served {
 		return nil
 	}
-	if d.raisesTwin(q, b, limit) {
+	if d.disturbsTwin(q, b, limit) {
 		return unmatched
 	}
 	verbs, err := d.verbs()
@@ -223,9 +188,9 @@ func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 			return err
 		}
 	}
-
-	if d.hasNewOwnLimit(q) {
-		return core.ErrGone // as it was listed
+	// One that comes later changes the stamp.
+	if d.showsNewLimit(q) {
+		return core.ErrNewReadBack
 	}
 
 	b.sending.Store(limit.RateKbps)
@@ -245,45 +210,22 @@ func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 	defer d.mu.Unlock()
 	b.served = map[*qp]bool{q: true}
 	for _, member := range b.qps {
-		member.held, member.astray = &limit, false
+		member.held, member.toldKbps, member.astray = &limit, 0, false
 	}
 	return nil
 }
 
-// leaveHalfSet records that some twins have got a limit, and it is not known which, so that mend sees to them all.
-func (d *Device) leaveHalfSet(b *binding, limit rdma.Limit, failure error) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, twin := range b.qps {
-		if twin.held = nil; twin.wanted == nil {
-			twin.held = &limit
-		}
-	}
-	if errors.Is(failure, errOutdated) {
-		return failure
-	}
-	// A refusal would say that nothing has changed.
-	return fmt.Errorf("the limit may have been set: %s", failure.Error())
-}
-
-// hasNewOwnLimit reports whether a QP shows a limit that the agent has neither set nor seen, and so must not replace yet.
-func (d *Device) hasNewOwnLimit(q *qp) bool {
+// showsNewLimit reports, once for each, that a QP shows a limit which the agent has not set.
+func (d *Device) showsNewLimit(q *qp) bool {
 	shown, err := d.shapers.read(q.number)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return err == nil && shown.Allocated && shown.RateKbps != q.shownKbps && (q.held == nil || shown.RateKbps != q.held.RateKbps)
-}
-
-// raisesTwin reports whether one of q's twins shows a lower limit that q does not share, and so is its application's.
-func (d *Device) raisesTwin(q *qp, b *binding, limit rdma.Limit) bool {
-	if len(b.qps) == 1 || !rules.TraitsOf(d.Describe().Driver).ReadsBack {
+	if err != nil || !shown.Allocated || shown.RateKbps == q.toldKbps || q.held != nil && shown.RateKbps == q.held.RateKbps {
 		return false
 	}
-	shared, _ := d.shapers.read(q.number) // with no read-back, the policy has leave to overwrite
-	return slices.ContainsFunc(b.qps, func(twin *qp) bool {
-		shown, _ := d.shapers.read(twin.number)
-		return shown.Allocated && shown != shared && shown.RateKbps < limit.RateKbps
-	})
+	// Whatever the agent had set is gone.
+	q.toldKbps, q.held = shown.RateKbps, nil
+	return true
 }
 
 func (d *Device) outdate(b *binding) error {

@@ -57,7 +57,11 @@ func (j *job) key(qp *hosttest.QP) core.Key {
 	return found.Key()
 }
 
+// try asks again if it is told of a new read-back, as the core would if its order stood.
 func (j *job) try(key core.Key, kbps uint32) error {
+	if err := j.device.SetLimit(j.t.Context(), key, rdma.Limit{RateKbps: kbps}); !errors.Is(err, core.ErrNewReadBack) {
+		return err
+	}
 	return j.device.SetLimit(j.t.Context(), key, rdma.Limit{RateKbps: kbps})
 }
 

@@ -34,11 +34,13 @@ type qp struct {
 	// binding is nil until its handle is known. unmatchedAt is when that last could not be found out, or zero.
 	binding     *binding
 	unmatchedAt time.Time
+	// triedAt is when that last failed along with another QP's, so that it need not be tried again at once.
+	triedAt time.Time
 	// wanted is the limit that was last asked for, and held is the one that was set. They differ only for
 	// twins. Either is nil if there is none, or it is not known.
 	wanted, held *rdma.Limit
-	// shownKbps is the rate in its last read-back.
-	shownKbps uint32
+	// toldKbps is the rate that it showed when SetLimit last answered core.ErrNewReadBack.
+	toldKbps uint32
 	// astray is set while mend cannot give it its limit.
 	astray bool
 }
@@ -167,7 +169,6 @@ func (d *Device) readBack(qpn uint32) (core.ReadBack, error) {
 	if q == nil {
 		return core.ReadBack{ShaperState: state, Readable: err == nil}, err
 	}
-	q.shownKbps = state.RateKbps
 	switch {
 	case q.wanted == nil && (q.held != nil && state.RateKbps == q.held.RateKbps || q.binding != nil && state.RateKbps == q.binding.sending.Load()):
 		state = rdma.ShaperState{}
@@ -189,11 +190,11 @@ func (d *Device) list() error {
 	if err != nil {
 		return err
 	}
-	owners := d.findOwners(found)
+	owners, traits := d.findOwners(found), rules.TraitsOf(d.Describe().Driver)
 
 	d.mu.Lock()
 	for _, reading := range found {
-		now.changed = d.record(reading, owners[reading.QPN], now.began) || now.changed
+		now.changed = d.record(reading, traits, owners[reading.QPN], now.began) || now.changed
 	}
 	present := map[owner.Process]*process{}
 	for qpn, q := range d.qps {
@@ -223,7 +224,7 @@ func (d *Device) list() error {
 }
 
 // record takes in a reading, and reports whether its QP is new or in a new state. The caller holds d.listing and d.mu.
-func (d *Device) record(reading kernel.QP, p *process, at time.Time) (changed bool) {
+func (d *Device) record(reading kernel.QP, traits *rules.Traits, p *process, at time.Time) (changed bool) {
 	q := d.qps[reading.QPN]
 	if q != nil && (!sameQP(q.QP, reading) || q.process != p || reading.State.Precedes(q.State)) {
 		q.binding.dissolve()
@@ -239,6 +240,9 @@ func (d *Device) record(reading kernel.QP, p *process, at time.Time) (changed bo
 		}
 	}
 	changed = q.State != reading.State
+	if traits.Releases(reading.State) {
+		q.wanted, q.held = nil, nil
+	}
 	q.QP, q.process = reading, p
 	d.count(q, reading.Reading, at)
 	return changed
@@ -262,7 +266,7 @@ func (d *Device) Find(qpn uint32) (core.QP, error) {
 		}
 		p := d.findOwners(map[uint32]kernel.QP{qpn: reading})[qpn]
 		d.mu.Lock()
-		d.unreported = d.record(reading, p, at) || d.unreported
+		d.unreported = d.record(reading, rules.TraitsOf(described.Driver), p, at) || d.unreported
 		found := core.QP{QP: d.qps[qpn].describe(described.Driver, paces), Birth: d.qps[qpn].birth}
 		d.mu.Unlock()
 		if !rules.TraitsOf(described.Driver).ReadsBack {

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"os"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -166,71 +163,11 @@ func borrowError(err error) error {
 	return err
 }
 
-// adoptOrphans finds who holds the QPs of a process that has forked and exited, as a daemon does.
-func (d *Device) adoptOrphans(changed bool) {
-	var orphans []*qp
-	d.mu.Lock()
-	for _, q := range d.qps {
-		if q.Module == "" && (q.process == nil || q.process.unreachable == noHolder) {
-			orphans = append(orphans, q)
-		}
-	}
-	due := changed || time.Since(d.searchedAt) >= rereadOwner
-	d.mu.Unlock()
-	if len(orphans) == 0 || !due || !d.paces() {
-		return
-	}
-	verbs, err := d.verbs()
-	if err != nil {
-		return
-	}
-	var handles []handle
-	for _, descriptor := range d.strayFiles(verbs) {
-		if d.host.guards(func() bool { return d.host.hasOldVerbs(descriptor.PID) }) != nil {
-			continue
-		}
-		_ = verbs.Borrow(descriptor, func(c kernel.Context) error { // one that cannot be borrowed adopts nothing
-			numbers, err := c.Handles()
-			for _, number := range numbers {
-				handles = append(handles, handle{descriptor, number})
-			}
-			return err
-		})
-	}
-	pairs, _ := d.pair(verbs, orphans, handles) // the next search tries again
-	for _, pair := range pairs {
-		pid := pair.handles[0].PID
-		if slices.ContainsFunc(pair.handles, func(h handle) bool { return h.PID != pid }) {
-			continue
-		}
-		if p := d.readProcess(pid); p != nil {
-			d.mu.Lock()
-			for _, q := range pair.qps {
-				q.binding.dissolve()
-				q.process = p
-			}
-			d.mu.Unlock()
-		}
-	}
+// cannotReach records why a process's QPs are unreachable. If that is news, the next listing looks for another holder.
+func (d *Device) cannotReach(p *process, cause core.Unreachable) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.searchedAt = time.Now()
-}
-
-// strayFiles finds the device's open files that no known owner of a QP has.
-func (d *Device) strayFiles(verbs kernel.Verbs) []kernel.Descriptor {
-	d.mu.Lock()
-	owners := slices.Collect(maps.Keys(d.processes))
-	d.mu.Unlock()
-	var owned, others []kernel.Descriptor
-	pids, _ := d.host.config.Owners.PIDs()
-	for _, pid := range pids {
-		descriptors, _ := verbs.Descriptors(pid) // processes come and go
-		if slices.ContainsFunc(owners, func(p owner.Process) bool { return p.PID == pid }) {
-			owned = append(owned, descriptors...)
-		} else if pid != os.Getpid() { // the agent may have one on loan
-			others = append(others, descriptors...)
-		}
+	if p.unreachable != cause {
+		p.readAt, p.unreachable, d.searchedAt, d.unreported = time.Now(), cause, time.Time{}, true
 	}
-	return verbs.Distinct(owned, others)
 }

@@ -9,6 +9,7 @@ import (
 	"qpacer/host/hosttest"
 	"qpacer/host/kernel"
 	"qpacer/inventory/inventorytest"
+	"qpacer/rdma"
 )
 
 func TestALiftThatWaitedForATwinIsMadeWhenTheTwinGoes(t *testing.T) {
@@ -82,4 +83,44 @@ func TestALimitSharedWithATwinIsNotTakenForItsOwn(t *testing.T) {
 	a.Destroy()
 	list(t, j.device)
 	same(t, rates(b), []uint32{maxKbps})
+}
+
+func TestAnApplicationsOwnLimitIsNotSharedWithATwin(t *testing.T) {
+	j := newJob(t, inventorytest.BnxtRe())
+	modest, plain := j.file.Create(rc(7)), j.file.Create(rc(7))
+	modest.SetOwnLimit(10_000)
+	unreachable(t, j.try(j.key(modest), 10_000), "nothing that tells it from another")
+	same(t, rates(modest, plain), []uint32{10_000, 0})
+}
+
+func TestTwinsThatCanTakeNoLimitCostNoQuery(t *testing.T) {
+	for _, card := range []inventorytest.Device{inventorytest.BnxtRe(), inventorytest.Mlx5()} {
+		j := newJob(t, card)
+		like := kernel.QP{Type: card.PacedTypes[0]}
+		twins := []*hosttest.QP{j.file.Create(like), j.file.Create(like)}
+		j.set(twins[0], 9000)
+		for _, qp := range twins {
+			qp.Enter(rdma.Err)
+		}
+		queries := j.Count(hosttest.Query)
+		same(t, j.listed(twins[1]).Unreachable, "")
+		same(t, j.Count(hosttest.Query), queries)
+	}
+}
+
+func TestLookAlikesThatCannotBeMatchedAreTriedTogether(t *testing.T) {
+	const count = 40
+	j := newJob(t, inventorytest.Mlx5())
+	for range count {
+		j.file.Create(raw)
+	}
+	j.file.Create(kernel.QP{Type: rdma.UD})
+	for _, found := range list(t, j.device) {
+		if found.Type == rdma.RawPacket {
+			unreachable(t, j.try(found.Key(), 9000), "nothing that tells it from another")
+		}
+	}
+	if queries := j.Count(hosttest.Query); queries > 10*count {
+		t.Errorf("%d queries for %d QPs", queries, count)
+	}
 }

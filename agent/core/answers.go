@@ -12,8 +12,8 @@ import (
 
 // Answer is what came of a call. The zero Answer is that it was not made.
 type Answer struct {
-	// Err is nil, an rdma.Errno, ErrGone or Unreachable. EINVAL, ENOSPC and EOPNOTSUPP are refusals,
-	// and the last two kinds say that nothing was sent. After any other error the limit may have been set.
+	// Err is nil, an rdma.Errno, ErrGone, ErrNewReadBack or Unreachable. EINVAL, ENOSPC and EOPNOTSUPP are refusals,
+	// and the last three kinds say that nothing was sent. After any other error the limit may have been set.
 	Err error
 	// ReadBack is from just after the call, where the order asked for it.
 	ReadBack ReadBack
@@ -22,6 +22,10 @@ type Answer struct {
 
 // ErrGone is the answer for a QP that no longer exists, even if another has its number.
 var ErrGone = errors.New("the QP is gone")
+
+// ErrNewReadBack is the answer, once, for a QP that shows a limit which the back end has not set. The
+// order may have been decided without it.
+var ErrNewReadBack = errors.New("the QP shows another limit")
 
 // Unreachable is the answer for a QP that the agent cannot get at. It is the cause, in words for the operator.
 type Unreachable string
@@ -112,7 +116,7 @@ func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
 
 // retract takes back the doubt that a command cast, as it changed nothing.
 func (c *Command) retract() {
-	c.qp.readBack, c.qp.highest, c.qp.certainty = c.readBack, c.highest, c.certainty
+	c.qp.readBack, c.qp.highest, c.qp.certainty, c.qp.renewing = c.readBack, c.highest, c.certainty, c.renewing
 	if !c.qp.isUnsure() {
 		c.qp.unanswered = unique.Handle[string]{}
 	}
@@ -130,6 +134,9 @@ func (d *device) fail(now uptime.Instant, command *Command) {
 		who := *q.identity
 		who.Unreachable = string(cause)
 		d.identify(q, who)
+	case errors.Is(err, ErrNewReadBack):
+		command.retract()
+		d.compare(q, command.Answer.ReadBack)
 	case errors.Is(err, ErrGone): // it counts as failing until a listing agrees
 		d.misled = true
 		d.backOff(now, false)

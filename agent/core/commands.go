@@ -39,9 +39,10 @@ type Command struct {
 	Answer Answer
 
 	qp *qp
-	// readBack, highest and certainty are the QP's from before the command.
+	// readBack, highest, certainty and renewing are the QP's from before the command.
 	readBack, highest uint32
 	certainty         certainty
+	renewing          bool
 	// slots is the kind of slot that is kept for it until the answer.
 	slots rules.SlotKind
 }
@@ -159,7 +160,7 @@ func (d *device) orderFor(q *qp, goal rules.Setting) Order {
 
 // issue records a command before it is made, so that what is saved or shared meanwhile allows for its effect.
 func (d *device) issue(q *qp, order *Order, by call) Command {
-	command := Command{Key: q.key(), Order: order, qp: q, readBack: q.readBack, highest: q.highest, certainty: q.certainty}
+	command := Command{Key: q.key(), Order: order, qp: q, readBack: q.readBack, highest: q.highest, certainty: q.certainty, renewing: q.renewing}
 	if slots := q.traits().Slots; slots == rules.TableEntries || q.needsShaper(order.Setting) {
 		command.slots = slots
 	}

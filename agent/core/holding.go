@@ -51,6 +51,8 @@ type holding struct {
 	deferred bool
 	// bounded is set while the only cause of doubt is limits that were sent for the QP's tenant, so that it cannot have none.
 	bounded bool
+	// renewing is set while the only cause of doubt is what the owner may have done, so that a new read-back is the owner's.
+	renewing bool
 	// strikes counts the intervals in a row in which the QP got past its limit: strikes <= maxStrikes.
 	strikes uint8
 }
@@ -80,7 +82,7 @@ func (h *holding) isUnsure() bool { return h.certainty == unsure || h.certainty 
 
 // confirm records that the hardware has a setting.
 func (h *holding) confirm(setting rules.Setting) {
-	h.Setting, h.certainty, h.deferred, h.bounded = setting, confirmed, false, false
+	h.Setting, h.certainty, h.deferred, h.bounded, h.renewing = setting, confirmed, false, false, false
 	h.highest, h.unanswered = 0, unique.Handle[string]{}
 	if setting.Limit.RateKbps == 0 {
 		h.strikes = 0
@@ -92,7 +94,7 @@ func (h *holding) confirm(setting rules.Setting) {
 
 // doubt records that a rate may have reached the hardware.
 func (h *holding) doubt(rateKbps uint32) {
-	h.highest, h.bounded = max(h.highest, rateKbps), false
+	h.highest, h.bounded, h.renewing = max(h.highest, rateKbps), false, false
 	if h.isWiped() {
 		h.certainty = wipedUnsure
 	} else {

@@ -206,7 +206,7 @@ func (d *device) compare(q *qp, shown ReadBack) {
 	ours := q.readBack == unknownReadBack
 	update(d, &q.readBack, rate)
 	switch {
-	case ours || q.isUnsure() || !q.traits().Active(q.state):
+	case ours || q.isUnsure() && !q.renewing || !q.traits().Active(q.state):
 		return
 	case rate == 0:
 		d.change(q, q.wipe)

@@ -181,6 +181,7 @@ func (d *device) renewUnseenLimits() {
 func (d *device) renew(q *qp) {
 	if q.certainty == confirmed && q.call == noCall && q.traits().Settable(q.state) && q.managed() {
 		q.doubt(0)
+		q.renewing = true
 		d.touch(q)
 	}
 }

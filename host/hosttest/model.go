@@ -193,7 +193,9 @@ func (f *File) Create(like kernel.QP) *QP {
 		qp.handle++
 	}
 	f.card.qps[qp.QPN], f.qps = qp, append(f.qps, qp)
-	qp.note(kernel.Verb{})
+	if qp.State != rdma.Reset {
+		qp.note(kernel.Verb{})
+	}
 	qp.publish()
 	return qp
 }

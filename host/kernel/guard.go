@@ -31,11 +31,8 @@ type Verb struct {
 // that of the same QP, and its owner has left that as it was.
 type Stamp struct{ File, At uint64 }
 
-// Stamp returns a handle's. It touches no QP.
-func (c Context) Stamp(handle uint32) (Stamp, error) {
-	last, err := c.file.LastVerb(handle)
-	return last.Stamp, err
-}
+// LastVerb touches no QP.
+func (c Context) LastVerb(handle uint32) (Verb, error) { return c.file.LastVerb(handle) }
 
 // call sends a command about a QP while it holds that, if the owner's last verb allows.
 func (c Context) call(handle uint32, allows func(Verb) bool, attributes ...Attribute) (Verb, error) {
