@@ -19,6 +19,7 @@ func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Writ
 	if w.Tenant != "" && len(request.Policies) > wire.MaxPoliciesPerTenant {
 		return nil, errTenantQuota(w.Tenant)
 	}
+	request.Policies = slices.Clone(request.Policies)
 	for i := range request.Policies {
 		p := &request.Policies[i]
 		if p.Name = policy.Qualify(w.Tenant, p.Name); w.Tenant != "" && policy.TenantOf(p.Name) != w.Tenant {
