@@ -79,23 +79,26 @@ func TestAManagedBroadcomHost(t *testing.T) {
 	hasRate(t, late, 100_000_000)
 }
 
-func TestAnApplicationsLimitOutlastsACallThatItCrosses(t *testing.T) {
-	s, machine, path := manage(t, inventorytest.BnxtRe())
+// cappedQP is manage with one Broadcom QP, under a cap of 2Gbps.
+func cappedQP(t *testing.T) (_ *system, _ *hosttest.Machine, _ *hosttest.QP, path string) {
+	s, machine, pathOf := manage(t, inventorytest.BnxtRe())
 	qp := machine.Start(100, "trainer", 0, "/").Open("bnxt_re0").Create(connectedTo(7))
-	s.await(path(qp), "state: RTS")
+	s.await(pathOf(qp), "state: RTS")
 	s.put("p", `{"qp_selector": "comm=trainer", "rate": "2Gbps"}`)
+	return s, machine, qp, pathOf(qp)
+}
+
+func TestAnApplicationsLimitOutlastsACallThatItCrosses(t *testing.T) {
+	s, machine, qp, path := cappedQP(t)
 	// The first has the agent match the QP again, and the second comes as it does.
 	machine.Before(hosttest.Release, func() { qp.SetOwnLimit(100_000) })
 	qp.SetOwnLimit(500_000)
-	s.await(path(qp), "shaper: {status: enforced, applied_kbps: 100000, application_kbps: 100000}")
+	s.await(path, "shaper: {status: enforced, applied_kbps: 100000, application_kbps: 100000}")
 	hasRate(t, qp, 100_000)
 }
 
 func TestALimitIsSetAgainAfterAResetThatNoListingSaw(t *testing.T) {
-	s, machine, path := manage(t, inventorytest.BnxtRe())
-	qp := machine.Start(100, "trainer", 0, "/").Open("bnxt_re0").Create(connectedTo(7))
-	s.await(path(qp), "state: RTS")
-	s.put("p", `{"qp_selector": "comm=trainer", "rate": "2Gbps"}`)
+	s, machine, qp, path := cappedQP(t)
 	sent := make(chan struct{})
 	machine.Before(hosttest.Modify, func() { machine.Before(hosttest.Release, func() { close(sent) }) })
 	qp.Reconnect()
@@ -105,7 +108,7 @@ func TestALimitIsSetAgainAfterAResetThatNoListingSaw(t *testing.T) {
 		t.Fatal("no limit was sent")
 	}
 	hasRate(t, qp, 2_000_000)
-	s.await(path(qp), "shaper: {status: enforced, applied_kbps: 2000000}")
+	s.await(path, "shaper: {status: enforced, applied_kbps: 2000000}")
 }
 
 func TestAManagedNVIDIAHost(t *testing.T) {

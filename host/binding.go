@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -25,7 +26,7 @@ type binding struct {
 	qps     []*qp
 	handles []handle
 	// stamps are the handles' own from when they were queried, and lastVerb is when the owner had last begun one on any.
-	stamps   []kernel.Stamp
+	stamps   map[handle]kernel.Stamp
 	lastVerb time.Time
 	// readings are the QPs' own from when it was made. Twins may be told apart once those have changed.
 	readings []kernel.Reading
@@ -68,26 +69,20 @@ func borrow(verbs kernel.Verbs, descriptor kernel.Descriptor, use func(kernel.Co
 
 // recheck dissolves those of a process's bindings that it has outdated. That costs no firmware command.
 func (d *Device) recheck(verbs kernel.Verbs, p *process) {
-	type claim struct {
-		*binding
-		at int
-	}
-	claims := map[kernel.Descriptor][]claim{}
+	files := map[kernel.Descriptor]map[handle]*binding{}
 	d.mu.Lock()
 	for h, b := range p.bound {
-		if h != b.handles[0] {
-			continue
+		if files[h.Descriptor] == nil {
+			files[h.Descriptor] = map[handle]*binding{}
 		}
-		for i, h := range b.handles {
-			claims[h.Descriptor] = append(claims[h.Descriptor], claim{b, i})
-		}
+		files[h.Descriptor][h] = b
 	}
 	d.mu.Unlock()
-	for descriptor, outdated := range claims {
+	for descriptor, outdated := range files {
 		err := borrow(verbs, descriptor, func(c kernel.Context) error {
-			outdated = slices.DeleteFunc(outdated, func(held claim) bool {
-				last, err := c.LastVerb(held.handles[held.at].number)
-				return err == nil && last.Stamp == held.stamps[held.at]
+			maps.DeleteFunc(outdated, func(h handle, b *binding) bool {
+				last, err := c.LastVerb(h.number)
+				return err == nil && last.Stamp == b.stamps[h]
 			})
 			return nil
 		})
@@ -98,8 +93,8 @@ func (d *Device) recheck(verbs kernel.Verbs, p *process) {
 				return
 			}
 		}
-		for _, claim := range outdated {
-			_ = d.outdate(claim.binding)
+		for _, b := range outdated {
+			_ = d.outdate(b)
 		}
 	}
 }

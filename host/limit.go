@@ -121,14 +121,21 @@ func (d *Device) apply(ctx context.Context, p *process, q *qp) (err error) {
 			return err
 		}
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, other := range d.qps {
-		if errors.Is(err, unmatched) && other.process == p && other.binding == nil && receiving(other.State) {
-			other.triedAt = time.Now()
-		}
+	if errors.Is(err, unmatched) {
+		d.markTried(p)
 	}
 	return err
+}
+
+// markTried records that a process's QPs which are still unbound have had their tries too.
+func (d *Device) markTried(p *process) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, q := range d.qps {
+		if q.process == p && q.binding == nil && receiving(q.State) {
+			q.triedAt = time.Now()
+		}
+	}
 }
 
 // noLimit is what lifts a limit on a device.
@@ -188,7 +195,7 @@ func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 			return err
 		}
 	}
-	// One that comes later changes the stamp.
+	// An own limit that is set after this look changes the stamp.
 	if d.showsNewLimit(q) {
 		return core.ErrNewReadBack
 	}
@@ -196,7 +203,7 @@ func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 	b.sending.Store(limit.RateKbps)
 	defer b.sending.Store(0)
 	for i, h := range b.handles {
-		err := borrow(verbs, h.Descriptor, func(c kernel.Context) error { return errno(c.SetLimit(h.number, b.stamps[i], limit)) })
+		err := borrow(verbs, h.Descriptor, func(c kernel.Context) error { return errno(c.SetLimit(h.number, b.stamps[h], limit)) })
 		if errors.Is(err, errOutdated) || errors.Is(err, kernel.ErrChanged) || errors.Is(err, rdma.ENOENT) {
 			err = d.outdate(b)
 		}
@@ -217,6 +224,9 @@ func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 
 // showsNewLimit reports, once for each, that a QP shows a limit which the agent has not set.
 func (d *Device) showsNewLimit(q *qp) bool {
+	if !rules.TraitsOf(d.Describe().Driver).ReadsBack {
+		return false
+	}
 	shown, err := d.shapers.read(q.number)
 	d.mu.Lock()
 	defer d.mu.Unlock()

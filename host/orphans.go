@@ -8,6 +8,9 @@ import (
 	"qpacer/host/kernel"
 )
 
+// isOrphan reports whether no process is known to hold a QP. The caller holds Device.mu.
+func (q *qp) isOrphan() bool { return q.process == nil || q.process.unreachable == noHolder }
+
 // adoptOrphans finds who holds the QPs of a process that has forked and exited, as a daemon does.
 func (d *Device) adoptOrphans(changed bool) {
 	var orphans []*qp
@@ -16,7 +19,7 @@ func (d *Device) adoptOrphans(changed bool) {
 	for _, q := range d.qps {
 		switch {
 		case q.Module != "":
-		case q.process == nil || q.process.unreachable == noHolder:
+		case q.isOrphan():
 			orphans = append(orphans, q)
 		default:
 			owned[q.process.PID] = append(owned[q.process.PID], q)
@@ -51,7 +54,7 @@ func (d *Device) adoptOrphans(changed bool) {
 		}
 		d.mu.Lock()
 		for _, q := range pair.qps {
-			if heirs[pid] != nil && (q.process == nil || q.process.unreachable == noHolder) {
+			if heirs[pid] != nil && q.isOrphan() {
 				q.process = heirs[pid]
 			}
 		}

@@ -52,9 +52,10 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 		if !receiving(spans[p.qps[0]].before.State) {
 			continue
 		}
-		b := &binding{}
+		b := &binding{stamps: map[handle]kernel.Stamp{}}
 		for i, h := range p.handles {
-			b.qps, b.handles, b.stamps = append(b.qps, qps[p.qps[i]]), append(b.handles, handles[h]), append(b.stamps, lastVerbs[h].Stamp)
+			b.qps, b.handles = append(b.qps, qps[p.qps[i]]), append(b.handles, handles[h])
+			b.stamps[handles[h]] = lastVerbs[h].Stamp
 			if began := lastVerbs[h].Began; began.After(b.lastVerb) {
 				b.lastVerb = began
 			}

@@ -72,10 +72,10 @@ func (d *Device) leaveHalfSet(b *binding, limit rdma.Limit, failure error) error
 func (d *Device) mend(ctx context.Context) {
 	device := d.Describe()
 	none, traits := noLimit(device), rules.TraitsOf(device.Driver)
-	amiss, shares := map[*process][]*qp{}, shares{}
+	amiss, lowest := map[*process][]*qp{}, shares{}
 	d.mu.Lock()
 	for _, q := range d.qps {
-		if q.process != nil && traits.Settable(q.State) && q.isAmiss(shares) {
+		if q.process != nil && traits.Settable(q.State) && q.isAmiss(lowest) {
 			amiss[q.process] = append(amiss[q.process], q)
 		} else {
 			q.astray = false
@@ -88,7 +88,7 @@ func (d *Device) mend(ctx context.Context) {
 		}
 		for _, q := range qps {
 			d.mu.Lock()
-			due, told := q.isAmiss(nil), q.toldKbps
+			due, told := q.isAmiss(shares{}), q.toldKbps
 			if due && q.wanted == nil {
 				q.wanted = &none
 			}
@@ -108,24 +108,23 @@ func (d *Device) mend(ctx context.Context) {
 	}
 }
 
-// shares keeps each binding's lowest limit, which takes a look at all its twins. It may be nil.
+// shares keeps each binding's lowest limit, which takes a look at all its twins.
 type shares map[*binding]rdma.Limit
 
 func (s shares) of(b *binding) rdma.Limit {
 	limit, known := s[b]
 	if !known {
-		if limit = b.lowest(); s != nil {
-			s[b] = limit
-		}
+		limit = b.lowest()
+		s[b] = limit
 	}
 	return limit
 }
 
 // isAmiss reports whether a QP may lack the limit that it should have now. The caller holds Device.mu.
-func (q *qp) isAmiss(shares shares) bool {
+func (q *qp) isAmiss(lowest shares) bool {
 	switch {
 	case q.binding != nil && len(q.binding.qps) > 1:
-		return q.wanted != nil && (q.held == nil || *q.held != shares.of(q.binding))
+		return q.wanted != nil && (q.held == nil || *q.held != lowest.of(q.binding))
 	case q.wanted == nil:
 		return q.held != nil
 	}

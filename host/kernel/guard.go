@@ -9,8 +9,8 @@ import (
 // mixes up two modifies. The guard is a BPF program that notes each modify and destroy of an owner's, and
 // makes it wait while the agent holds that QP.
 
-// GuardPatience is the longest that an owner waits, and how long a destroy is taken to be under way.
-const GuardPatience = 10 * time.Second
+// guardPatience is the longest that an owner waits, and how long a destroy is taken to be under way.
+const guardPatience = 10 * time.Second
 
 var (
 	// ErrGuardIdle says that the kernel does not run the guard's program.
@@ -44,7 +44,7 @@ func (c Context) call(handle uint32, allows func(Verb) bool, attributes ...Attri
 	switch last, err := c.file.LastVerb(handle); {
 	case err != nil:
 		return last, err
-	case last.Destroy && time.Since(last.Began) < GuardPatience, !allows(last):
+	case last.Destroy && time.Since(last.Began) < guardPatience, !allows(last):
 		return last, ErrChanged
 	default:
 		return last, c.file.Ioctl(c.driverID, methodInvokeWrite, attributes...)

@@ -104,16 +104,20 @@ var barrier atomic.Uint32
 
 func (b *borrowed) Hold(handle uint32) (release func(), err error) {
 	g, key, err := b.key(handle)
-	for err == nil {
-		if err = g.holds.Update(key, true, ebpf.UpdateNoExist); err == nil {
+	if err != nil {
+		return nil, fmt.Errorf("hold a QP: %w", err)
+	}
+	for {
+		switch err := g.holds.Update(key, true, ebpf.UpdateNoExist); {
+		case errors.Is(err, ebpf.ErrKeyExist): // another goroutine has it, through a process that shares the file
+			time.Sleep(time.Millisecond)
+		case err != nil:
+			return nil, fmt.Errorf("hold a QP: %w", err)
+		default:
 			barrier.Add(1)
 			return func() { _ = g.holds.Delete(key) }, nil // it is there
-		} else if errors.Is(err, ebpf.ErrKeyExist) { // another goroutine has it, through a process that shares the file
-			time.Sleep(time.Millisecond)
-			err = nil
 		}
 	}
-	return nil, fmt.Errorf("hold a QP: %w", err)
 }
 
 func (b *borrowed) LastVerb(handle uint32) (Verb, error) {

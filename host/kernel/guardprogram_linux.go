@@ -16,7 +16,7 @@ import (
 //		if the request is identifyIoctl: files[argument] = file
 //	else if it modifies or destroys a QP:
 //		verbs[file, handle] = now, command
-//		wait while holds[file, handle] is there, for GuardPatience at most
+//		wait while holds[file, handle] is there, for guardPatience at most
 //
 // The agent enters a hold and then reads verbs. Each side writes before it reads, so at least one sees the other.
 
@@ -142,7 +142,7 @@ func waitForRelease() code {
 		asm.Mov.Reg(asm.R3, asm.RFP),
 		asm.Mov.Imm(asm.R4, 0),
 		asm.FnLoop.Call(),
-	}, int(GuardPatience/time.Second))
+	}, int(guardPatience/time.Second))
 }
 
 // pollHold is a turn of that loop, which gets the program's stack and returns 1 to end. It reads a byte of the
@@ -160,7 +160,7 @@ func pollHold(holds *ebpf.Map) code {
 			asm.FnKtimeGetNs.Call(),
 			asm.LoadMem(asm.R1, stack, atSlot, asm.DWord),
 			asm.Sub.Reg(asm.R0, asm.R1),
-			asm.LoadImm(asm.R1, int64(GuardPatience), asm.DWord),
+			asm.LoadImm(asm.R1, int64(guardPatience), asm.DWord),
 			asm.JGE.Reg(asm.R0, asm.R1, endWait),
 
 			asm.FnGetCurrentTaskBtf.Call(),

@@ -117,7 +117,7 @@ func (c Context) Query(handle uint32) (Reading, Verb, error) {
 	}, last, err
 }
 
-// SetLimit makes the rate-only modify, if the handle still has a stamp. A burst or a packet size goes in
+// SetLimit makes the rate-only modify, if the handle still has this stamp. A burst or a packet size goes in
 // mlx5's own form, which is the only one that there is.
 func (c Context) SetLimit(handle uint32, stamp Stamp, limit rdma.Limit) error {
 	// struct ib_uverbs_ex_modify_qp, and its response.
