@@ -107,8 +107,8 @@ func TestEveryListPagesWithNoGapsOrRepeats(t *testing.T) {
 	fleet := "hosts:"
 	for _, name := range names {
 		fleet += fmt.Sprintf(`
-  - {name: %s, devices: [{name: d, model: bnxt-p7, rate_limit: {slots: 11}, qps: [{count: 5, type: RC}, {type: RC, labels: {x: y}}, {count: 5, type: RC}]},
-      {name: d-1, model: efa}, {name: D, model: efa, qps: [{type: SRD}]}]}`, name)
+  - {name: %s, devices: [{name: d, model: bnxt-p7, rate_limit: {slots: 11}, qps: [{count: 5, type: RC}, {type: RC, labels: {x: y}}, {count: 5, type: RC}, {type: RC, state: INIT}]},
+      {name: d-1, model: efa}, {name: D, model: mlx5-cx6dx, qps: [{type: RAW_PACKET}]}]}`, name)
 	}
 	t.Parallel()
 	s := newSystem(t)
@@ -120,10 +120,11 @@ func TestEveryListPagesWithNoGapsOrRepeats(t *testing.T) {
 		s.do("POST /v1/tokens", `{"name": "`+name+`", "role": "viewer"}`)
 	}
 	s.put("budget", `{"device_selector": "driver=bnxt_re", "rate": "77Gbps", "scope": "fleet", "per": "host"}`)
-	// Devices that take no command go on holding a deleted policy's limit.
-	s.put("gone", `{"device_selector": "driver=bnxt_re", "rate": "1Gbps"}`)
+	// Devices that take no command go on holding a deleted policy's limit. They are not the budget's,
+	// whose grants and groups would then change between two readings.
+	s.put("gone", `{"device_selector": "driver=mlx5", "rate": "1Gbps"}`)
 	for _, name := range names {
-		s.fault("/v1/hosts/"+name+"/devices/d", "command_timeout")
+		s.fault("/v1/hosts/"+name+"/devices/D", "command_timeout")
 	}
 	s.remove("gone")
 
@@ -133,7 +134,7 @@ func TestEveryListPagesWithNoGapsOrRepeats(t *testing.T) {
 	}{
 		"/v1/hosts":                     {key: "name", items: 7},
 		"/v1/devices":                   {key: "host name", items: 21},
-		"/v1/qps":                       {key: "host device qpn", items: 84},
+		"/v1/qps":                       {key: "host device qpn", items: 91},
 		"/v1/policies":                  {key: "name", items: 8},
 		"/v1/tokens":                    {key: "name", items: 7},
 		"/v1/audit":                     {key: "id", items: 24},
@@ -141,15 +142,15 @@ func TestEveryListPagesWithNoGapsOrRepeats(t *testing.T) {
 		"/v1/usage":                     {"/v1/usage?by=host", "value", 7},
 		"/v1/policies/{name}/revisions": {"/v1/policies/a/revisions", "revision", 8},
 		"/v1/policies/{name}/grants":    {"/v1/policies/budget/grants", "host", 7},
-		"/v1/policies/{name}/groups":    {"/v1/policies/budget/groups", "status", 1},
+		"/v1/policies/{name}/groups":    {"/v1/policies/budget/groups", "status", 2},
 		"/v1/policies/{name}/pools":     {"/v1/policies/budget/pools", "pool", 7},
 		"/v1/policies/{name}/holders":   {"/v1/policies/gone/holders", "host", 7},
 		"/v1/events":                    {"/v1/events?kind=policy.update", "time", 7},
 		"/sim/v1/devices":               {key: "host name", items: 21},
-		"/sim/v1/qps":                   {key: "host device qpn", items: 84},
+		"/sim/v1/qps":                   {key: "host device qpn", items: 91},
 
-		"/v1/hosts/{host}/devices/{device}/qps":     {"/v1/hosts/a/devices/d/qps", "qpn", 11},
-		"/sim/v1/hosts/{host}/devices/{device}/qps": {"/sim/v1/hosts/a/devices/d/qps", "qpn", 11},
+		"/v1/hosts/{host}/devices/{device}/qps":     {"/v1/hosts/a/devices/d/qps", "qpn", 12},
+		"/sim/v1/hosts/{host}/devices/{device}/qps": {"/sim/v1/hosts/a/devices/d/qps", "qpn", 12},
 	}
 	for _, spec := range []*specification{controlSpec(), simulatorSpec()} {
 		for route, operation := range spec.operations {
