@@ -1,6 +1,6 @@
 FUZZTIME ?= 5s
 
-.PHONY: help build pacer demo test test-pacer test-vm lint generate fuzz chaos bench bench-pacer postgres
+.PHONY: help build pacer demo test test-pacer test-vm lint lint-scripts generate fuzz chaos bench bench-pacer postgres
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
@@ -38,6 +38,11 @@ lint: ## Run golangci-lint, clang-format and clang-tidy, installing them if need
 	scripts/golangci-lint run ./...
 	@scripts/ensure-c-tools clang-format clang-tidy
 	$(MAKE) -s -C pacer lint
+
+lint-scripts: ## Check the shell scripts with shfmt and shellcheck, and the dashboard's JavaScript and CSS with biome
+	shfmt -d .
+	shellcheck $$(shfmt -f .)
+	biome check --error-on-warnings
 
 generate: ## Regenerate the API specifications
 	go generate ./...

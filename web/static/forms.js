@@ -30,7 +30,10 @@ document.getElementById("policy-form")?.addEventListener("input", () => {
 });
 
 // A policy has a lifetime or an expiry, so typing one takes the other away.
-for (const [typed, other] of [["ttl", "expires_at"], ["expires_at", "ttl"]]) {
+for (const [typed, other] of [
+  ["ttl", "expires_at"],
+  ["expires_at", "ttl"],
+]) {
   document.getElementById(typed)?.addEventListener("input", () => {
     document.getElementById(other).value = "";
   });

@@ -19,7 +19,11 @@ function colourOf(...kinds) {
 const faint = (colour, alpha) => colour.replace(/rgb\((.*)\)/, `rgba($1, ${alpha})`);
 
 function spell(kbps) {
-  const [size, unit] = [[1e9, "Tbps"], [1e6, "Gbps"], [1e3, "Mbps"]].find(([size]) => kbps >= size) ?? [1, "kbps"];
+  const [size, unit] = [
+    [1e9, "Tbps"],
+    [1e6, "Gbps"],
+    [1e3, "Mbps"],
+  ].find(([size]) => kbps >= size) ?? [1, "kbps"];
   return kbps ? `${Number((kbps / size).toPrecision(3))} ${unit}` : "0";
 }
 
@@ -34,7 +38,8 @@ function clock(time, tick) {
 // Each step is drawn flat from its start to its end, so that a lone one shows and a gap has sharp edges.
 function columns() {
   const rows = [];
-  const add = (time, { tx_kbps: sent = null, limit_kbps: limit = null, estimated }) => rows.push([time, estimated ? null : sent, estimated ? sent : null, limit]);
+  const add = (time, { tx_kbps: sent = null, limit_kbps: limit = null, estimated }) =>
+    rows.push([time, estimated ? null : sent, estimated ? sent : null, limit]);
   let reached = plotted.from;
   for (const point of plotted.points) {
     const start = secondsOf(point.time);
@@ -52,7 +57,10 @@ function columns() {
 }
 
 function drawMarks(plot) {
-  const { ctx, bbox: { top, height } } = plot;
+  const {
+    ctx,
+    bbox: { top, height },
+  } = plot;
   const x = (time) => plot.valToPos(time, "x", true);
   const grey = getComputedStyle(plot.root).color;
   ctx.save();
@@ -82,7 +90,11 @@ function describe(plot) {
   const [time, sent, estimate, limit] = plot.data.map((column) => column[idx] ?? null);
   const rate = sent !== null ? spell(sent) : estimate !== null ? `about ${spell(estimate)}` : "not measured";
   const rates = time === null ? "" : `${clock(time, plotted.step)} UTC: ${rate}${limit === null ? "" : `, limit ${spell(limit)}`}`;
-  plot.over.title = near.slice(0, 5).map((event) => `${event.policy}: ${event.detail}`).join("\n") || rates;
+  plot.over.title =
+    near
+      .slice(0, 5)
+      .map((event) => `${event.policy}: ${event.detail}`)
+      .join("\n") || rates;
 }
 
 function zoom(plot) {
@@ -97,24 +109,45 @@ function create(box) {
   const axis = { stroke: () => style.color, font: `11px ${style.fontFamily}`, ticks: { show: false } };
   const line = (dash) => ({ dash: dash.map((length) => length * devicePixelRatio), points: { show: false } });
   const sent = { stroke: () => colourOf("sent", "loose"), fill: () => faint(colourOf("sent", "loose"), 0.1), width: 2 };
-  const plot = new uPlot({
-    width: box.clientWidth,
-    height: box.clientHeight,
-    padding: [10, 26, 0, 0],
-    legend: { show: false },
-    cursor: { y: false, points: { show: false }, drag: { setScale: false } },
-    tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
-    scales: {
-      x: { range: () => [plotted.from, plotted.to] },
-      y: { range: (_plot, _min, max) => [0, (max || 1000) * 1.2] },
+  const plot = new uPlot(
+    {
+      width: box.clientWidth,
+      height: box.clientHeight,
+      padding: [10, 26, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, points: { show: false }, drag: { setScale: false } },
+      tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
+      scales: {
+        x: { range: () => [plotted.from, plotted.to] },
+        y: { range: (_plot, _min, max) => [0, (max || 1000) * 1.2] },
+      },
+      axes: [
+        {
+          ...axis,
+          size: 28,
+          space: 90,
+          grid: { show: false },
+          values: (_plot, times, _axis, _space, tick) => times.map((time) => clock(time, tick)),
+        },
+        {
+          ...axis,
+          size: 74,
+          space: 36,
+          grid: { stroke: () => style.borderTopColor, width: 1 },
+          values: (_plot, rates) => rates.map(spell),
+        },
+      ],
+      series: [
+        {},
+        { ...line([]), ...sent },
+        { ...line([2, 3]), ...sent },
+        { ...line([7, 5]), stroke: () => colourOf("granted", "limit"), width: 1.5 },
+      ],
+      hooks: { draw: [drawMarks], setCursor: [describe], setSelect: [zoom] },
     },
-    axes: [
-      { ...axis, size: 28, space: 90, grid: { show: false }, values: (_plot, times, _axis, _space, tick) => times.map((time) => clock(time, tick)) },
-      { ...axis, size: 74, space: 36, grid: { stroke: () => style.borderTopColor, width: 1 }, values: (_plot, rates) => rates.map(spell) },
-    ],
-    series: [{}, { ...line([]), ...sent }, { ...line([2, 3]), ...sent }, { ...line([7, 5]), stroke: () => colourOf("granted", "limit"), width: 1.5 }],
-    hooks: { draw: [drawMarks], setCursor: [describe], setSelect: [zoom] },
-  }, [[], [], [], []], box);
+    [[], [], [], []],
+    box,
+  );
   new ResizeObserver(() => plot.setSize({ width: box.clientWidth, height: box.clientHeight })).observe(box);
   return plot;
 }
