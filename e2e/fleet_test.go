@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestTheFleetAsItsHostsDescribeIt(t *testing.T) {
@@ -112,7 +113,7 @@ func TestEveryListPagesWithNoGapsOrRepeats(t *testing.T) {
 	}
 	t.Parallel()
 	s := newSystem(t)
-	s.interval = patience // the lists need no measurements
+	s.interval = time.Hour // a measurement would move a host in the list of usage
 	s.simulate(fleet)
 	for i, name := range names {
 		s.put(name, fmt.Sprintf(`{"qp_selector": "n=%d", "rate": "1Gbps"}`, i))

@@ -181,6 +181,9 @@ func (s *system) run(name string, test func(*system)) {
 	})
 }
 
+// transport is not the default one, whose connections every httptest server closes when it stops.
+var transport = new(http.Transport)
+
 // send makes a request such as "GET /v1/fleet", with headers such as "If-Match: 7".
 func (s *system) send(line, body string, headers ...string) *answer {
 	s.t.Helper()
@@ -201,7 +204,7 @@ func (s *system) send(line, body string, headers ...string) *answer {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
 	}
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := transport.RoundTrip(request)
 	s.must(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

@@ -85,7 +85,7 @@ func TestWaitersAreLimited(t *testing.T) {
 		request.Header.Set("Authorization", "Bearer "+s.token)
 		waiters.Go(func() {
 			for ctx.Err() == nil { // the test's own request may take this one's place for a moment
-				if response, err := http.DefaultTransport.RoundTrip(request); err == nil {
+				if response, err := transport.RoundTrip(request); err == nil {
 					response.Body.Close()
 				}
 			}

@@ -128,8 +128,9 @@ func TestAPlansWarnings(t *testing.T) {
 	s.plan("under", `{"qp_selector": "n=writer", "rate": "2Gbps"}`).has("qps.overridden: 1, warnings: [~wins no QP]")
 	s.plan("typo", `{"qp_selector": "n=writre", "rate": "2Gbps"}`).has("accepted: true, warnings: [~matches no QP]")
 
-	s.await(dev+"/qps/3", "rx_kbps: 1..")
-	s.plan("r", `{"qp_selector": "n=reader", "rate": "1Gbps"}`).has("warnings: [~limit the responder]")
+	s.eventually(func() error { // once the QP has been measured
+		return s.plan("r", `{"qp_selector": "n=reader", "rate": "1Gbps"}`).match("warnings: [~limit the responder]")
+	})
 
 	s.put("f", `{"qp_selector": "n=fast", "rate": "1Gbps"}`).has("warnings: [~cannot be fully lifted]")
 	s.do("DELETE /v1/policies/f?dry_run=true", "").has("deleted: [f], plan.warnings: [~cannot be fully lifted]")

@@ -13,8 +13,10 @@ import (
 )
 
 // twoHosts returns a server with a host that is near, and one that is behind a link.
-func twoHosts(t *testing.T) (server *replica, near, far *host, link *rig.Proxy) {
-	server = serve(t, newDatabase(t))
+func twoHosts(t *testing.T, lease time.Duration) (server *replica, near, far *host, link *rig.Proxy) {
+	server = newReplica(t, newDatabase(t))
+	server.config.Timing.Lease = lease
+	check(t, server.start())
 	link = server.proxy()
 	near, far = simulate(t, "near", server.URL), simulate(t, "far", link.URL())
 	server.awaitHosts(2)
@@ -23,7 +25,7 @@ func twoHosts(t *testing.T) (server *replica, near, far *host, link *rig.Proxy) 
 
 func TestASilentPartitionIsReportedAndLiftsNothing(t *testing.T) {
 	t.Parallel()
-	server, near, far, link := twoHosts(t)
+	server, near, far, link := twoHosts(t, brisk.Lease)
 	server.enforce(limit("a", rdma.Gbps))
 	untouched := far.untouched("a")
 
@@ -57,7 +59,7 @@ func TestASilentPartitionIsReportedAndLiftsNothing(t *testing.T) {
 
 func TestAPolicyExpiresOnAHostThatIsCutOff(t *testing.T) {
 	t.Parallel()
-	server, _, far, link := twoHosts(t)
+	server, _, far, link := twoHosts(t, brisk.Lease)
 	server.enforce(limit("a", rdma.Gbps))
 	defer far.untouched("a")()
 	brief := limit("b", rdma.Gbps)
@@ -80,7 +82,7 @@ func TestAPolicyExpiresOnAHostThatIsCutOff(t *testing.T) {
 
 func TestAnAgentsRestartWhileCutOffLiftsAndResendsNothing(t *testing.T) {
 	t.Parallel()
-	server, _, far, link := twoHosts(t)
+	server, _, far, link := twoHosts(t, brisk.Lease)
 	server.enforce(limit("a", rdma.Gbps))
 	untouched := far.untouched("a")
 
@@ -100,7 +102,7 @@ func TestAnAgentsRestartWhileCutOffLiftsAndResendsNothing(t *testing.T) {
 
 func TestASlowHostHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	server, near, far, link := twoHosts(t)
+	server, near, far, link := twoHosts(t, time.Hour)
 	link.Silence()
 	for _, rate := range []rdma.Kbps{rdma.Gbps, 2 * rdma.Gbps} {
 		onlyNear := limit("b", rate)
@@ -120,7 +122,7 @@ func TestASlowHostHoldsUpNoOther(t *testing.T) {
 
 func TestACommandTimeoutHoldsUpNoOtherDevice(t *testing.T) {
 	t.Parallel()
-	server, near, far, _ := twoHosts(t)
+	server, near, far, _ := twoHosts(t, brisk.Lease)
 	server.enforce(limit("a", rdma.Gbps))
 	check(t, far.Inject(t.Context(), "far", bnxt, "command_timeout"))
 
@@ -147,7 +149,7 @@ func (h *host) inForce(tenant string) (sum rdma.Kbps) {
 
 func TestAHostThatIsCutOffStaysChargedForItsGrant(t *testing.T) {
 	t.Parallel()
-	server, near, far, link := twoHosts(t)
+	server, near, far, link := twoHosts(t, brisk.Lease)
 	budget := limit("a", 20*rdma.Gbps)
 	budget.Scope = policy.ScopeFleet
 	server.enforce(budget)
