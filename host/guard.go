@@ -57,12 +57,15 @@ func (h *Host) hasOldVerbs(pid int) bool {
 		return false // then its files cannot be borrowed either
 	}
 	defer maps.Close()
+	is32Bit := false
 	for lines := bufio.NewScanner(maps); lines.Scan(); {
-		if release, found := rdmaCoreRelease(lines.Text()); found && (release < firstWithIoctls || strings.IndexByte(lines.Text(), '-') <= addressDigits32) {
+		if release, found := rdmaCoreRelease(lines.Text()); found && release < firstWithIoctls {
 			return true
 		}
+		// The last mapping is the highest, and a 64-bit process has its stack above 4 GiB.
+		is32Bit = strings.IndexByte(lines.Text(), '-') <= addressDigits32
 	}
-	return false
+	return is32Bit
 }
 
 var verbsLibrary = regexp.MustCompile(`/libibverbs[^/]*\.so\.1\.\d+\.(\d+)`)

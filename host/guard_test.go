@@ -68,17 +68,24 @@ func TestTheGuardIsLoadedOnlyWhereLimitsAreSet(t *testing.T) {
 }
 
 func TestAJobThatTheGuardCannotSeeIsLeftAlone(t *testing.T) {
-	for mapping, evades := range map[string]bool{
-		"7f2a10000000-7f2a10020000 r-xp 00000000 08:01 12 /usr/lib/x86_64-linux-gnu/libibverbs.so.1.14.44.0":  false,
-		"7f2a10000000-7f2a10020000 r-xp 00000000 08:01 12 /usr/lib64/libibverbs.so.1.5.22.4 (deleted)":        false,
-		"7f2a10000000-7f2a10020000 r-xp 00000000 08:01 12 /opt/dpdk/testpmd":                                  false,
-		"7f2a10000000-7f2a10020000 r-xp 00000000 08:01 12 /usr/lib/x86_64-linux-gnu/libibverbs.so.1.1.17.1":   true,
-		"7f2a10000000-7f2a10020000 r-xp 00000000 08:01 12 /site-packages/a.libs/libibverbs-0a1b2c3d.so.1.0.0": true,
-		"f7d10000-f7d30000 r-xp 00000000 08:01 12 /usr/lib/i386-linux-gnu/libibverbs.so.1.14.44.0":            true,
+	const (
+		program = "00400000-00452000 r-xp 00000000 08:01 7 /usr/bin/trainer\n"
+		// A process may have more than one libibverbs.
+		wide   = program + "7f2a00000000-7f2a00020000 r-xp 00000000 08:01 9 /usr/lib64/libibverbs.so.1.14.44.0\n7f2a10000000-7f2a10020000 r-xp 00000000 08:01 12 "
+		narrow = program + "f7d10000-f7d30000 r-xp 00000000 08:01 12 "
+	)
+	for mappings, evades := range map[string]bool{
+		wide + "/usr/lib/x86_64-linux-gnu/libibverbs.so.1.14.44.0":  false,
+		wide + "/usr/lib64/libibverbs.so.1.5.22.4 (deleted)":        false,
+		wide + "/usr/lib/x86_64-linux-gnu/libibverbs.so.1.1.17.1":   true,
+		wide + "/site-packages/a.libs/libibverbs-0a1b2c3d.so.1.0.0": true,
+		narrow + "/usr/lib/i386-linux-gnu/libibverbs.so.1.14.44.0":  true,
+		// These two are linked statically.
+		program + "7ffd10000000-7ffd10021000 rw-p 00000000 00:00 0 [stack]": false,
+		program + "ffd10000-ffd31000 rw-p 00000000 00:00 0 [stack]":         true,
 	} {
 		j := newJob(t, inventorytest.BnxtRe())
-		j.Write(j.ProcPath("100/maps"), "00400000-00452000 r-xp 00000000 08:01 7 /usr/bin/trainer\n"+
-			"7f2a00000000-7f2a00020000 r-xp 00000000 08:01 9 /usr/lib64/libibverbs.so.1.14.44.0\n"+mapping)
+		j.Write(j.ProcPath("100/maps"), mappings)
 		if qp := j.file.Create(rc(7)); evades {
 			j.leftAlone(qp, "older than rdma-core 22")
 		} else {
