@@ -14,7 +14,7 @@ import (
 
 // carryOut makes a batch's calls in order, and hands the answers to the core.
 func (a *Agent) carryOut(device Device, batch *core.Batch) {
-	a.save()
+	a.saveLimits()
 	ctx, cancel := context.WithCancel(a.ctx)
 	defer cancel()
 	var made atomic.Int64

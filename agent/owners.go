@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"time"
 
 	"qpacer/agent/core"
@@ -39,6 +40,10 @@ type Turn struct {
 	verb   rdma.Modify
 }
 
+// turnSave is the longest that an owner waits for the record of its QP's limit. One that gave up on its
+// turn would start the QP with no limit.
+const turnSave = 300 * time.Millisecond
+
 // Ask waits, for so long at most, until an owner may make a modify verb on a QP. Call Done afterwards.
 func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.Duration) *Turn {
 	t, granted := &Turn{agent: a, qp: qp, verb: verb}, make(chan struct{})
@@ -53,7 +58,9 @@ func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.
 	select {
 	case <-granted:
 		if t.Order = t.turn.Order; t.Order != nil {
-			a.save()
+			saved, done := context.WithTimeout(a.ctx, turnSave)
+			go func() { a.saveLimits(); done() }()
+			<-saved.Done()
 		}
 	case <-a.ctx.Done():
 	}

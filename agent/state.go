@@ -20,12 +20,18 @@ const (
 	outdatedFile = "qps.outdated.cbor"
 )
 
-// stateDir says how much of the core's state is on disk.
+// stateDir says how much of the core's state is on disk. The totals are written apart, so that no limit
+// waits for them to be flushed.
 type stateDir struct {
+	limits, totals                 writer
+	intentAt, holdingsAt, totalsAt uint64
+}
+
+// writer is one queue of writes.
+type writer struct {
 	// mu lets one write serve all who were waiting for it.
-	mu                       sync.Mutex
-	intent, holdings, totals uint64
-	complaint                string
+	mu        sync.Mutex
+	complaint string
 	// overdue counts the writes that nobody waits for any longer.
 	overdue atomic.Int32
 }
@@ -73,60 +79,76 @@ func (a *Agent) restore() error {
 	return nil
 }
 
-// save returns once all that the core knew at the call is on disk. Commands and reports wait for it, so
-// that a successor knows of every limit that may be in force and every grant that was confirmed. If the
-// disk fails or hangs they go ahead, as a limit matters more than its record.
+// save returns once all that the core knew at the call is on disk. Reports wait for it, so that a
+// successor knows of every grant that was confirmed, and its totals never fall.
 func (a *Agent) save() {
-	if a.config.StateDir == "" || a.state.overdue.Load() > 0 {
+	a.saveLimits()
+	a.await(&a.state.totals, a.writeTotals)
+}
+
+// saveLimits leaves out the totals. Commands wait for it, so that a successor knows of every limit that may be in force.
+func (a *Agent) saveLimits() { a.await(&a.state.limits, a.writeLimits) }
+
+// await makes a write in its turn. If the disk fails or hangs the caller goes ahead, as a limit matters more than its record.
+func (a *Agent) await(w *writer, write func() error) {
+	if a.config.StateDir == "" || w.overdue.Load() > 0 {
 		return
 	}
 	written := make(chan struct{})
-	go func() { a.write(); close(written) }()
+	go func() {
+		defer close(written)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if err := write(); err == nil {
+			w.complaint = ""
+		} else if w.complaint != err.Error() {
+			w.complaint = err.Error()
+			a.log().Error("cannot save the agent's state: after a restart it will have older policies until a server sends them", "error", err)
+		}
+	}()
 	select {
 	case <-written:
 	case <-time.After(a.config.CallTimeout):
 		a.log().Error("the state directory's disk does not answer: going on without saving")
-		a.state.overdue.Add(1)
-		go func() { <-written; a.state.overdue.Add(-1); a.save() }()
+		w.overdue.Add(1)
+		go func() { <-written; w.overdue.Add(-1); a.await(w, write) }()
 	}
 }
 
-func (a *Agent) write() {
+func (a *Agent) writeLimits() error {
 	s := &a.state
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var intent, holdings, totals []byte
+	var intent, holdings []byte
 	a.mu.Lock()
 	now := a.config.Uptime()
 	intentAt, holdingsAt := a.host.Revisions()
-	if intentAt != s.intent {
+	if intentAt != s.intentAt {
 		intent = a.host.SaveIntent(now)
 	}
-	if holdingsAt != s.holdings {
+	if holdingsAt != s.holdingsAt {
 		holdings = a.host.SaveHoldings(now)
-	}
-	totalsAt := a.host.TotalsRevision()
-	if totalsAt != s.totals {
-		totals = a.host.SaveTotals(now)
 	}
 	a.mu.Unlock()
 	err := errors.Join(replaceFile(a.statePath(intentFile), intent, true), replaceFile(a.statePath(holdingsFile), holdings, false))
-	if s.intent, s.holdings, s.totals = intentAt, holdingsAt, totalsAt; err != nil {
+	if s.intentAt, s.holdingsAt = intentAt, holdingsAt; err != nil {
 		_ = os.Rename(a.statePath(holdingsFile), a.statePath(outdatedFile))
-		s.intent, s.holdings = 0, 0
+		s.intentAt, s.holdingsAt = 0, 0
 	}
-	if failed := replaceFile(a.statePath(totalsFile), totals, true); failed != nil {
+	return err
+}
+
+func (a *Agent) writeTotals() error {
+	var totals []byte
+	a.mu.Lock()
+	if at := a.host.TotalsRevision(); at != a.state.totalsAt {
+		a.state.totalsAt, totals = at, a.host.SaveTotals(a.config.Uptime())
+	}
+	a.mu.Unlock()
+	err := replaceFile(a.statePath(totalsFile), totals, true)
+	if err != nil {
 		_ = os.Remove(a.statePath(totalsFile)) // a successor must not count on from less than was reported
-		s.totals, err = 0, errors.Join(err, failed)
+		a.state.totalsAt = 0
 	}
-	if err == nil {
-		s.complaint = ""
-		return
-	}
-	if s.complaint != err.Error() {
-		s.complaint = err.Error()
-		a.log().Error("cannot save the agent's state: after a restart it will have older policies until a server sends them", "error", err)
-	}
+	return err
 }
 
 // replaceFile leaves the old content or the new, however the process ends. With durable it does so

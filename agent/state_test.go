@@ -76,14 +76,53 @@ func TestAFailedSaveKeepsTheStateAndDoubtsIt(t *testing.T) {
 	}
 }
 
+// hang makes writes of a state file block, as opening a pipe for writing does until it has a reader.
+func hang(t *testing.T, config agent.Config, file string) {
+	must(t, syscall.Mkfifo(filepath.Join(config.StateDir, file+".new"), 0o600))
+}
+
+// returns fails if a call is still waiting after longer than any busy machine takes.
+func returns(t *testing.T, call func()) {
+	t.Helper()
+	returned := make(chan struct{})
+	go func() { call(); close(returned) }()
+	select {
+	case <-returned:
+	case <-time.After(time.Minute):
+		t.Fatal("it waits for the disk")
+	}
+}
+
 func TestADiskThatHangsHoldsUpNoLimit(t *testing.T) {
 	config, calls := cappedHost(t)
 	config.CallTimeout = 500 * time.Millisecond
-	// Opening a pipe for writing blocks until it has a reader.
-	pipe := filepath.Join(config.StateDir, "qps.cbor.new")
-	must(t, syscall.Mkfifo(pipe, 0o600))
+	hang(t, config, "qps.cbor")
 	a := started(t, config)
 	if a.Stop(); calls.Load() != 1 {
 		t.Errorf("it made %d calls", calls.Load())
+	}
+}
+
+func TestNoLimitWaitsForTheTotalsToBeFlushed(t *testing.T) {
+	config, calls := cappedHost(t)
+	config.CallTimeout = time.Hour
+	hang(t, config, "totals.cbor")
+	var err error
+	returns(t, func() { _, err = agent.New(config) }) // which sets the saved limits
+	if err != nil || calls.Load() != 1 {
+		t.Errorf("it made %d calls (%v)", calls.Load(), err)
+	}
+}
+
+func TestASlowDiskDoesNotCostAQPTheLimitThatItIsBornWith(t *testing.T) {
+	config, _ := cappedHost(t)
+	config.CallTimeout = time.Hour
+	a := started(t, config)
+	hang(t, config, "qps.cbor")
+	a.Seen("d", core.QP{QP: rdma.QP{QPN: 3, Class: rdma.Class{Type: rdma.RawPacket}, State: rdma.RTR}})
+	var turn *agent.Turn
+	returns(t, func() { turn = a.Ask("d", core.Key{QPN: 3}, rdma.Modify{State: rdma.RTS}, time.Second) })
+	if turn.Order == nil || turn.Order.Limit.Rate() != rdma.Gbps {
+		t.Errorf("its order is %+v", turn.Order)
 	}
 }
