@@ -66,9 +66,14 @@ func TestADoubleClickMakesOneChangeAndSaysSo(t *testing.T) {
 		// The first click is carried out, and the second makes the browser give up on its answer.
 		front.onNextPost(func(_ http.ResponseWriter, r *http.Request) {
 			front.ServeHTTP(httptest.NewRecorder(), r.WithContext(context.WithValue(t.Context(), http.ServerContextKey, nil)))
+			front.cues <- struct{}{}
 			<-r.Context().Done()
 		})
-		eval[bool](b, fmt.Sprintf("for (const delay of [0, 400]) setTimeout(() => document.querySelector(%q).click(), delay); true", confirm))
+		eval[bool](b, fmt.Sprintf(`{
+			const click = () => document.querySelector(%q).click();
+			fetch("/cue").then(click);
+			setTimeout(click);
+		} true`, confirm))
 		b.waitFor("#state, [role=alert]:not([hidden])")
 		b.untilText("#state", state)
 	}

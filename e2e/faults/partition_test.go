@@ -13,10 +13,8 @@ import (
 )
 
 // twoHosts returns a server with a host that is near, and one that is behind a link.
-func twoHosts(t *testing.T, lease time.Duration) (server *replica, near, far *host, link *rig.Proxy) {
-	server = newReplica(t, newDatabase(t))
-	server.config.Timing.Lease = lease
-	check(t, server.start())
+func twoHosts(t *testing.T, serve func(*testing.T, database) *replica) (server *replica, near, far *host, link *rig.Proxy) {
+	server = serve(t, newDatabase(t))
 	link = server.proxy()
 	near, far = simulate(t, "near", server.URL), simulate(t, "far", link.URL())
 	server.awaitHosts(2)
@@ -25,7 +23,7 @@ func twoHosts(t *testing.T, lease time.Duration) (server *replica, near, far *ho
 
 func TestASilentPartitionIsReportedAndLiftsNothing(t *testing.T) {
 	t.Parallel()
-	server, near, far, link := twoHosts(t, brisk.Lease)
+	server, near, far, link := twoHosts(t, serve)
 	server.enforce(limit("a", rdma.Gbps))
 	untouched := far.untouched("a")
 
@@ -59,7 +57,7 @@ func TestASilentPartitionIsReportedAndLiftsNothing(t *testing.T) {
 
 func TestAPolicyExpiresOnAHostThatIsCutOff(t *testing.T) {
 	t.Parallel()
-	server, _, far, link := twoHosts(t, brisk.Lease)
+	server, _, far, link := twoHosts(t, serve)
 	server.enforce(limit("a", rdma.Gbps))
 	defer far.untouched("a")()
 	brief := limit("b", rdma.Gbps)
@@ -82,7 +80,7 @@ func TestAPolicyExpiresOnAHostThatIsCutOff(t *testing.T) {
 
 func TestAnAgentsRestartWhileCutOffLiftsAndResendsNothing(t *testing.T) {
 	t.Parallel()
-	server, _, far, link := twoHosts(t, brisk.Lease)
+	server, _, far, link := twoHosts(t, serve)
 	server.enforce(limit("a", rdma.Gbps))
 	untouched := far.untouched("a")
 
@@ -102,7 +100,7 @@ func TestAnAgentsRestartWhileCutOffLiftsAndResendsNothing(t *testing.T) {
 
 func TestASlowHostHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	server, near, far, link := twoHosts(t, time.Hour)
+	server, near, far, link := twoHosts(t, serveWithLongLeases)
 	link.Silence()
 	for _, rate := range []rdma.Kbps{rdma.Gbps, 2 * rdma.Gbps} {
 		onlyNear := limit("b", rate)
@@ -122,7 +120,7 @@ func TestASlowHostHoldsUpNoOther(t *testing.T) {
 
 func TestACommandTimeoutHoldsUpNoOtherDevice(t *testing.T) {
 	t.Parallel()
-	server, near, far, _ := twoHosts(t, brisk.Lease)
+	server, near, far, _ := twoHosts(t, serve)
 	server.enforce(limit("a", rdma.Gbps))
 	check(t, far.Inject(t.Context(), "far", bnxt, "command_timeout"))
 
@@ -149,7 +147,7 @@ func (h *host) inForce(tenant string) (sum rdma.Kbps) {
 
 func TestAHostThatIsCutOffStaysChargedForItsGrant(t *testing.T) {
 	t.Parallel()
-	server, near, far, link := twoHosts(t, brisk.Lease)
+	server, near, far, link := twoHosts(t, serve)
 	budget := limit("a", 20*rdma.Gbps)
 	budget.Scope = policy.ScopeFleet
 	server.enforce(budget)

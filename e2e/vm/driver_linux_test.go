@@ -34,20 +34,23 @@ func driverRates(t *testing.T) (kbps map[uint32]uint32, modifies int) {
 // driverHas waits until these QPs have a rate, and no other QP has ever been given one.
 func driverHas(t *testing.T, kbps uint32, qps ...wire.QP) {
 	t.Helper()
+	eventually(t, func() error { return driverAgrees(t, kbps, qps) })
+}
+
+func driverAgrees(t *testing.T, kbps uint32, qps []wire.QP) error {
+	t.Helper()
 	want := map[uint32]uint32{}
 	for _, qp := range qps {
 		want[qp.QPN] = kbps
 	}
-	eventually(t, func() error {
-		switch got, _ := driverRates(t); {
-		case maps.Equal(got, want):
-			return nil
-		case len(want) > 100: // printing them at each try would slow the agent
-			return fmt.Errorf("the driver has rates for %d QPs, want %d at %d kbps", len(got), len(want), kbps)
-		default:
-			return fmt.Errorf("the driver has %v, want %v", got, want)
-		}
-	})
+	switch got, _ := driverRates(t); {
+	case maps.Equal(got, want):
+		return nil
+	case len(want) > 100: // printing them at each try would slow the agent
+		return fmt.Errorf("the driver has rates for %d QPs, want %d at %d kbps", len(got), len(want), kbps)
+	default:
+		return fmt.Errorf("the driver has %v, want %v", got, want)
+	}
 }
 
 // driverCount reads one of the module's counters.

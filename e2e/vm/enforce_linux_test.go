@@ -126,7 +126,8 @@ func TestJobsThatChurnForkAndStop(t *testing.T) {
 		p.says("destroyed")
 	}
 	t.Logf("the limited job %s", strings.TrimSpace(strings.TrimPrefix(churn.output(), "ready\n")))
-	driverHas(t, 30_000, f.qps("tenant=alice", 20+3+2+2, enforcedAt(30_000))...)
+	// The server may still have a listing from before the churn ended, so it is asked again at each try.
+	eventually(t, func() error { return driverAgrees(t, 30_000, f.qps("tenant=alice", 20+3+2+2, enforcedAt(30_000))) })
 	f.qps("tenant=bob", 22, fares(policy.Unmanaged, policy.NoReason, 0))
 
 	// A file that the agent had kept would keep these alive.
