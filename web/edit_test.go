@@ -203,19 +203,21 @@ func TestOfOverlappingCreatesAndRestoresOneWins(t *testing.T) {
 
 func TestOneConfirmationSentAtOnceSeveralTimesSucceedsEachTime(t *testing.T) {
 	u := signedIn(t, demo.URL, adminToken)
-	removeAfter(t, "twice")
+	name := fmt.Sprint("twice-", time.Now().UnixNano()) // a name's revisions outlast its policy, and so a run of this test
+	page := "/ui/policies/" + name
+	removeAfter(t, name)
 	confirm := func(path string, form url.Values, rate string) {
 		t.Helper()
 		if won := u.together([]string{path, path, path}, []url.Values{form, form, form}); len(won) != 3 {
 			t.Fatalf("%s: only the posts %v were told of success", path, won)
 		}
-		wantRate(t, "twice", rate)
+		wantRate(t, name, rate)
 	}
-	confirm(formPath, u.plan(url.Values{"name": {"twice"}, "qp_selector": {"tenant=nobody"}, "rate": {"1Gbps"}, "ttl": {"1h"}}), "1Gbps")
-	restore, remove := fmt.Sprint("/ui/policies/twice/rollback?to=", wantRate(t, "twice", "1Gbps").Revision), "/ui/policies/twice/delete"
+	confirm(formPath, u.plan(url.Values{"name": {name}, "qp_selector": {"tenant=nobody"}, "rate": {"1Gbps"}, "ttl": {"1h"}}), "1Gbps")
+	restore, remove := fmt.Sprint(page+"/rollback?to=", wantRate(t, name, "1Gbps").Revision), page+"/delete"
 	confirm(remove, u.get(remove).form(), "")
 	confirm(restore, u.get(restore).form(), "1Gbps")
-	if rows := u.get("/ui/policies/twice").all(`<tr data-key="(\d+)"`); len(rows) != 2 {
+	if rows := u.get(page).all(`<tr data-key="(\d+)"`); len(rows) != 2 {
 		t.Errorf("the revisions are %v", rows)
 	}
 }
