@@ -104,7 +104,7 @@ func TestALimitIsSetAgainAfterAResetThatNoListingSaw(t *testing.T) {
 	qp.Reconnect()
 	select {
 	case <-sent:
-	case <-time.After(time.Minute):
+	case <-time.After(patience):
 		t.Fatal("no limit was sent")
 	}
 	hasRate(t, qp, 2_000_000)

@@ -128,7 +128,8 @@ func TestAPlansWarnings(t *testing.T) {
 	s.plan("under", `{"qp_selector": "n=writer", "rate": "2Gbps"}`).has("qps.overridden: 1, warnings: [~wins no QP]")
 	s.plan("typo", `{"qp_selector": "n=writre", "rate": "2Gbps"}`).has("accepted: true, warnings: [~matches no QP]")
 
-	s.eventually(func() error { // once the QP has been measured
+	s.await(dev+"/qps/3", "rx_kbps: 1..")
+	s.eventually(func() error { // a rate shows before the rest of its report is stored
 		return s.plan("r", `{"qp_selector": "n=reader", "rate": "1Gbps"}`).match("warnings: [~limit the responder]")
 	})
 
