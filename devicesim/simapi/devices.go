@@ -75,6 +75,7 @@ func (s *Simulator) submitAdmin(w http.ResponseWriter, r *http.Request, device *
 const (
 	firmwareReset = "firmware_reset"
 	agentRestart  = "agent_restart"
+	partition     = "partition"
 	setCounter    = "set_counter"
 	ownerStop     = "owner_stop"
 	ownerKill     = "owner_kill"
@@ -83,7 +84,7 @@ const (
 
 // Fault is a failure to inject.
 type Fault struct {
-	Kind string `json:"kind" validate:"required" enums:"firmware_reset,agent_restart,set_counter,owner_stop,owner_kill,owner_restart,command_timeout,shaper_leak,stats_length_mismatch"`
+	Kind string `json:"kind" validate:"required" enums:"firmware_reset,agent_restart,partition,set_counter,owner_stop,owner_kill,owner_restart,command_timeout,shaper_leak,stats_length_mismatch"`
 	// Port, Name and Value are set_counter's. Without a port, or with 0, the counter is the device's own.
 	Port  uint32  `json:"port,omitempty"`
 	Name  string  `json:"name,omitempty"`
@@ -95,7 +96,8 @@ type Fault struct {
 
 // @Summary Inject a fault
 // @Description firmware_reset (shapers and counters are lost, QPs kept), agent_restart (of the device's host), set_counter,
-// @Description owner_kill and owner_restart (a successor reuses the QP numbers) happen once. owner_stop (calls on its QPs hang), command_timeout, shaper_leak (confirmed, but not shaping) and stats_length_mismatch (bnxt_re's
+// @Description owner_kill and owner_restart (a successor reuses the QP numbers) happen once. partition (the device's host cannot reach the servers),
+// @Description owner_stop (calls on its QPs hang), command_timeout, shaper_leak (confirmed, but not shaping) and stats_length_mismatch (bnxt_re's
 // @Description statistics block freezes) last until they are cleared.
 // @Tags faults
 // @Security BearerAuth
@@ -120,13 +122,17 @@ func (s *Simulator) injectFault(w http.ResponseWriter, r *http.Request, device *
 	if !strings.HasPrefix(fault.Kind, "owner_") && fault.Comm != "" || fault.Kind != ownerRestart && fault.Labels != "" {
 		return wire.InvalidRequest.Fieldf("kind", "only the owner faults take comm, and only owner_restart labels: leave them out")
 	}
-	if fault.Kind == agentRestart {
-		err = s.hostOf(device).restartAgent()
-	} else if err = s.breakDevice(device, fault); err != nil {
-		err = invalid(err)
-	}
-	if err != nil {
-		return err
+	switch fault.Kind {
+	case agentRestart:
+		if err := s.hostOf(device).restartAgent(); err != nil {
+			return err
+		}
+	case partition:
+		s.hostOf(device).uplink.cutOff()
+	default:
+		if err := s.breakDevice(device, fault); err != nil {
+			return invalid(err)
+		}
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
@@ -150,11 +156,11 @@ func (s *Simulator) breakDevice(device *devicesim.Device, fault Fault) error {
 		return device.Inject(lasting)
 	}
 	return field.Errorf("kind", "%.40q is not a fault: use one of %s, %s", fault.Kind,
-		rdma.Join([]string{firmwareReset, agentRestart, setCounter, ownerStop, ownerKill, ownerRestart}), rdma.Join(devicesim.Faults))
+		rdma.Join([]string{firmwareReset, agentRestart, partition, setCounter, ownerStop, ownerKill, ownerRestart}), rdma.Join(devicesim.Faults))
 }
 
 // @Summary Clear a device's faults
-// @Description Ends owner_stop, command_timeout, shaper_leak and stats_length_mismatch.
+// @Description Ends owner_stop, command_timeout, shaper_leak and stats_length_mismatch, and a partition of the device's host.
 // @Tags faults
 // @Security BearerAuth
 // @Param host path string true "The host" default(gpu-1)
@@ -164,8 +170,9 @@ func (s *Simulator) breakDevice(device *devicesim.Device, fault Fault) error {
 // @Failure 401 {object} wire.Problem "The token is missing or wrong"
 // @Failure 404 {object} wire.Problem "There is no such host or device"
 // @Router /sim/v1/hosts/{host}/devices/{device}/faults [delete]
-func clearFaults(w http.ResponseWriter, _ *http.Request, device *devicesim.Device) error {
+func (s *Simulator) clearFaults(w http.ResponseWriter, _ *http.Request, device *devicesim.Device) error {
 	device.ClearFaults()
+	s.hostOf(device).uplink.restore()
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }

@@ -21,6 +21,7 @@ const patience = 10 * time.Second
 // as the pacer does in a real process. They return once the agent has followed up.
 type host struct {
 	devices map[string]*devicesim.Device
+	uplink  uplink
 	// qpLocks put the verbs on one QP in order, as its own thread would. A QP has the one at its number.
 	qpLocks [16]sync.Mutex
 

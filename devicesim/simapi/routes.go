@@ -39,7 +39,7 @@ func (s *Simulator) Handler() http.Handler {
 		"GET " + device + "/counters":          s.onDevice(getCounters),
 		"POST " + device + "/admin":            s.onDevice(s.submitAdmin),
 		"POST " + device + "/faults":           s.onDevice(s.injectFault),
-		"DELETE " + device + "/faults":         s.onDevice(clearFaults),
+		"DELETE " + device + "/faults":         s.onDevice(s.clearFaults),
 	} {
 		r.Handle(pattern, s.authenticated(handler))
 	}

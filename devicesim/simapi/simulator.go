@@ -103,7 +103,7 @@ func (c Config) agent(planned *hostLayout, h *host, neighbours *agent.Neighbours
 	}
 	config := agent.Config{
 		Host: planned.name, Labels: planned.labels, Source: rdma.Simulated, Devices: func(context.Context) []agent.Device { return devices },
-		Servers: c.Servers, Token: c.Token, HTTPClient: c.HTTPClient, ReportInterval: c.ReportInterval, CallTimeout: c.CallTimeout, Log: c.Log,
+		Servers: c.Servers, Token: c.Token, HTTPClient: h.uplink.client(c.HTTPClient), ReportInterval: c.ReportInterval, CallTimeout: c.CallTimeout, Log: c.Log,
 		Neighbours: neighbours,
 	}
 	if c.StateDir != "" {
