@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
+	"qpacer/e2e/rig"
+	"qpacer/history"
 	"qpacer/internal/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
@@ -29,10 +32,26 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }
 
-const (
-	fixture    = "testdata/00fbed9"
-	adminToken = "qp_kept-in-the-directory"
-)
+const adminToken = "qp_kept-in-the-directory"
+
+// release is one whose stored data is kept in testdata.
+type release struct {
+	name string
+	// lastRevision is that of its database's last policy write.
+	lastRevision int64
+}
+
+var releases = []release{{"00fbed9", 13}, {"c2dfc93", 15}}
+
+func forEachRelease(t *testing.T, test func(*testing.T, release)) {
+	t.Parallel()
+	for _, r := range releases {
+		t.Run(r.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, r)
+		})
+	}
+}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -41,14 +60,26 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func read(t *testing.T, name string) []byte {
-	data, err := os.ReadFile(filepath.Join(fixture, name))
+func (r release) read(t *testing.T, name string) []byte {
+	data, err := os.ReadFile(filepath.Join("testdata", r.name, name))
 	check(t, err)
 	return data
 }
 
+// database returns the URL of a new database that holds what the release left.
+func (r release) database(t *testing.T) string {
+	url := postgrestest.URL(t)
+	conn, err := pgx.Connect(t.Context(), url)
+	check(t, err)
+	_, err = conn.Exec(t.Context(), string(r.read(t, "database.sql")))
+	check(t, errors.Join(err, conn.Close(t.Context())))
+	return url
+}
+
 func serve(t *testing.T, config daemon.ServerConfig) *daemon.Server {
-	config.Listen, config.Log = "127.0.0.1:0", logOf(t)
+	config.Listen = "127.0.0.1:0"
+	config.Log = logOf(t)
+	config.Timing.Retention = history.RetentionMax // the fixtures age
 	server, err := daemon.StartServer(t.Context(), config)
 	check(t, err)
 	t.Cleanup(server.Stop)
@@ -59,44 +90,47 @@ func logOf(t *testing.T) *slog.Logger {
 	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func TestAReleasedDatabaseOpensWhole(t *testing.T) {
-	t.Parallel()
-	ctx, url := t.Context(), postgrestest.URL(t)
-	conn, err := pgx.Connect(ctx, url)
-	check(t, err)
-	_, err = conn.Exec(ctx, string(read(t, "database.sql")))
-	check(t, errors.Join(err, conn.Close(ctx)))
-	server := serve(t, daemon.ServerConfig{DatabaseURL: url, AdminToken: adminToken})
-	expectRecordedAnswers(t, server)
+func TestAReleasedDatabaseOpensWhole(t *testing.T) { forEachRelease(t, testDatabase) }
+
+func testDatabase(t *testing.T, r release) {
+	ctx := t.Context()
+	server := serve(t, daemon.ServerConfig{DatabaseURL: r.database(t), AdminToken: adminToken})
+	r.expectRecordedAnswers(t, server)
 
 	// The old tokens work, the hosts return to the old policies, and the revisions go on from the last.
 	var secrets map[string]string
-	check(t, json.Unmarshal(read(t, "tokens.json"), &secrets))
+	check(t, json.Unmarshal(r.read(t, "tokens.json"), &secrets))
 	simulator, err := daemon.StartSimulator(simapi.DemoFleet(), daemon.Endpoint{Listen: "127.0.0.1:0"},
 		daemon.Uplink{Servers: []string{server.URL}, Token: secrets["root"], ReportInterval: 200 * time.Millisecond, Log: logOf(t)})
 	check(t, err)
 	t.Cleanup(simulator.Stop)
 	operator := client.New([]string{server.URL}, secrets["ci"], nil)
 	back, err := operator.Rollback(ctx, "batch", wire.Rollback{}, client.Options{Wait: time.Minute})
-	if err != nil || back.Revision != 14 || back.Rate != "20Gbps" {
-		t.Errorf("rolled back to %+v (%v), want revision 14 with 20Gbps", back, err)
+	if err != nil || back.Revision != r.lastRevision+1 || back.Rate != "20Gbps" {
+		t.Errorf("rolled back to %+v (%v), want revision %d with 20Gbps", back, err, r.lastRevision+1)
 	}
 	for _, name := range []string{"batch", "video", "infer", "analytics"} {
-		for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		eventually(t, func() error {
 			p, err := operator.Policy(ctx, name, time.Second)
-			check(t, err)
-			if p.Status.State == policy.StateEnforced {
-				break
-			} else if time.Now().After(deadline) {
-				t.Fatalf("%s is not enforced: %+v", name, p.Status)
+			if err == nil && p.Status.State != policy.StateEnforced {
+				return fmt.Errorf("%s is not enforced: %+v", name, p.Status)
 			}
-		}
+			return err
+		})
 	}
 }
 
+func eventually(t *testing.T, holds func() error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	check(t, rig.Await(ctx, 50*time.Millisecond, holds))
+}
+
+func TestAReleasedDataDirectoryOpensWhole(t *testing.T) { forEachRelease(t, testDataDirectory) }
+
 // A cluster is 40 MB and fits one version of PostgreSQL, so the directory is made here, step by step as the release made it.
-func TestAReleasedDataDirectoryOpensWhole(t *testing.T) {
-	t.Parallel()
+func testDataDirectory(t *testing.T, r release) {
 	dir, err := os.MkdirTemp("", "qpacer-upgrade-") // unlike t.TempDir's, another user can enter it
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
@@ -116,17 +150,17 @@ func TestAReleasedDataDirectoryOpensWhole(t *testing.T) {
 	}
 	run(nil, "initdb", "--username", "qpacer", "--encoding", "UTF8", "--locale", "C", "--auth-local", "trust", "--auth-host", "scram-sha-256", "--no-sync")
 	run([]byte("CREATE DATABASE qpacer"), "postgres", "--single", "-F", "postgres")
-	run(read(t, "database.sql"), "postgres", "--single", "-F", "-j", "-c", "exit_on_error=on", "qpacer")
+	run(r.read(t, "database.sql"), "postgres", "--single", "-F", "-j", "-c", "exit_on_error=on", "qpacer")
 	for name, text := range map[string]string{"admin-token": adminToken + "\n", "postgres.lock": "", "postgres.busy": "", "postgres.log": ""} {
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	check(t, os.Chmod(dir, 0o700))
-	expectRecordedAnswers(t, serve(t, daemon.ServerConfig{DataDir: dir}))
+	r.expectRecordedAnswers(t, serve(t, daemon.ServerConfig{DataDir: dir}))
 }
 
 // expectRecordedAnswers asks what the release was asked, and needs all that it said.
-func expectRecordedAnswers(t *testing.T, server *daemon.Server) {
-	lines := bytes.Split(bytes.TrimSpace(read(t, "answers.jsonl")), []byte("\n"))
+func (r release) expectRecordedAnswers(t *testing.T, server *daemon.Server) {
+	lines := bytes.Split(bytes.TrimSpace(r.read(t, "answers.jsonl")), []byte("\n"))
 	for _, line := range lines {
 		recorded := decode(t, bytes.NewReader(line))
 		path := recorded["path"].(string)
@@ -135,7 +169,14 @@ func expectRecordedAnswers(t *testing.T, server *daemon.Server) {
 		request.Header.Set("Authorization", "Bearer "+adminToken)
 		response, err := http.DefaultClient.Do(request)
 		check(t, err)
-		if err := lacks(decode(t, response.Body), recorded["answer"], ""); err != nil {
+		answer := decode(t, response.Body)
+		if strings.HasPrefix(path, "/v1/events") {
+			// The server that was just started may have added some.
+			events, _ := answer["items"].([]any)
+			had := len(recorded["answer"].(map[string]any)["items"].([]any))
+			answer["items"] = events[max(len(events)-had, 0):]
+		}
+		if err := lacks(answer, recorded["answer"], ""); err != nil {
 			t.Errorf("%s answered %d:\n%.1500v", path, response.StatusCode, err)
 		}
 		check(t, response.Body.Close())
@@ -149,8 +190,12 @@ func decode(t *testing.T, text io.Reader) (object map[string]any) {
 	return object
 }
 
-// judged are the fields that are not stored but worked out on each read, by rules that may change.
-var judged = []string{"detail", "hosts.disconnected", "tx_kbps", "rx_kbps", "used_kbps", "overcommit_kbps"}
+// judged are the fields that are not stored but worked out on each read, by rules that may change. Some follow
+// from the time, or from the fixture's having been restored.
+var judged = []string{
+	"detail", "tx_kbps", "rx_kbps", "used_kbps", "overcommit_kbps", "from", "to", "step_seconds",
+	"status.state", "hosts.disconnected", "hosts.maintenance", "frozen_by_hosts",
+}
 
 // lacks says what a recorded value has and the present one does not. Objects may have gained fields.
 func lacks(present, recorded any, path string) error {
