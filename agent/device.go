@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"time"
 
 	"qpacer/agent/core"
 	"qpacer/rdma"
@@ -33,4 +34,11 @@ type Setter interface {
 	// limit is none. It must leave alone another QP that has the number now. core.Answer says what errors mean.
 	Set(ctx context.Context, qp core.Key, order *core.Order) error
 	Close()
+}
+
+// Sharer is a Device on which QPs can be under the pacer.
+type Sharer interface {
+	// Share puts such a QP into one of its process's shapers for life, which is 0 for good. The zero Sharing takes it
+	// out. It works in any state of the QP and its owner, and fails only with core.ErrGone.
+	Share(qp core.Key, sharing rdma.Sharing, life time.Duration) error
 }

@@ -97,6 +97,18 @@ type Shaper struct {
 	Budget  string   `json:"budget,omitempty" cbor:"8,keyasint,omitempty"`
 	// ApplicationKbps is the limit that the QP's owner set itself.
 	ApplicationKbps rdma.Kbps `json:"application_kbps,omitempty" cbor:"9,keyasint,omitempty" swaggertype:"integer"`
+	// SharedBy is how many QPs spend from this QP's shaper, and SharedKbps is that shaper's rate. Both are left out
+	// where the QP has it to itself. AppliedKbps is otherwise the lower of SharedKbps and the QP's own cap.
+	SharedBy   uint32    `json:"shared_by,omitempty" cbor:"40,keyasint,omitempty"`
+	SharedKbps rdma.Kbps `json:"shared_kbps,omitempty" cbor:"41,keyasint,omitempty" swaggertype:"integer"`
+}
+
+// PartKbps is what the QP adds to a sum of limits, in which a shared shaper counts once.
+func (s *Shaper) PartKbps() rdma.Kbps {
+	if s.SharedBy < 2 {
+		return s.AppliedKbps
+	}
+	return min(s.AppliedKbps, s.SharedKbps/rdma.Kbps(s.SharedBy))
 }
 
 // Counts are the QPs that a policy matches, by how it fares on them.
