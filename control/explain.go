@@ -24,18 +24,16 @@ func (q *Queries) Explain(ctx context.Context, snapshot *fleet.Snapshot, tenant 
 	}
 	d, _ := FindDevice(snapshot, key.DeviceKey)
 	explanation := &wire.Explanation{QP: qp.QP, Policies: candidates(snapshot, tenant, d, d.Table.Find(key.QPN))}
-	var livePeer *endpoint
+	var peer *endpoint
 	if qp.Peer != nil && qp.Peer.Host != "" {
-		peer, err := q.endpoint(ctx, snapshot, tenant, peerKey(qp.Peer))
+		peer, err = q.endpoint(ctx, snapshot, tenant, peerKey(qp.Peer))
 		if err == nil {
-			if explanation.Peer = &peer.QP; !peer.Stale {
-				livePeer = peer
-			}
+			explanation.Peer = &peer.QP
 		} else if problem, ok := errors.AsType[*wire.Problem](err); !ok || problem.Code != wire.NotFound {
 			return nil, err
 		}
 	}
-	found := findBottleneck(qp, livePeer)
+	found := findBottleneck(qp, peer)
 	explanation.HeldBackBy, explanation.Message = found.kind, found.message
 	if tenant != "" && found.kind == wire.Nothing {
 		explanation.Message += " A tenant is not shown whether a peer or a link that others use holds it back."
@@ -52,6 +50,7 @@ func (q *Queries) Explain(ctx context.Context, snapshot *fleet.Snapshot, tenant 
 func candidates(snapshot *fleet.Snapshot, tenant string, d Located, group *stream.QPGroup) []wire.Candidate {
 	resolution := d.Resolving(snapshot.Resolver().For(&d.Target))(group)
 	reported := slices.Collect(group.Standings)
+	origin := originOf(&group.Shaper, &d.Description)
 	list, draws := []wire.Candidate{}, resolution.Route(&d.Target).Draws
 	for _, kind := range [][]rules.Verdict{resolution.Caps, resolution.TenantCaps, resolution.Budgets} {
 		for _, verdict := range kind {
@@ -63,11 +62,11 @@ func candidates(snapshot *fleet.Snapshot, tenant string, d Located, group *strea
 			case !c.Won:
 				c.Why = "lost: " + whyLost(p, kind[0].Policy, resolution, &group.Shaper)
 			case at < 0 || d.Source.HasAgent() && !d.Host.Current():
-				c.Status, c.Why = policy.Pending, verdictOn(p, kind, &policy.Shaper{})+"; the host has yet to confirm it"
+				c.Status, c.Why = policy.Pending, verdictOn(p, kind, &policy.Shaper{}, noLimit)+"; the host has yet to confirm it"
 			default:
 				c.Outcome = reported[at].Outcome
-				c.Binds = p.IsBudget() && p.Name == group.Shaper.Budget
-				c.Why = verdictOn(p, kind, &group.Shaper) + "; " + plan.Describe(c.Outcome, group.Shaper.Mechanism, p, d.Description, plan.Is)
+				c.Binds = origin == fromBudget && p.Name == group.Shaper.Budget
+				c.Why = verdictOn(p, kind, &group.Shaper, origin) + "; " + plan.Describe(c.Outcome, group.Shaper.Mechanism, p, d.Description, plan.Is)
 			}
 			if p.IsBudget() && (tenant == "" || p.Tenant == tenant) { // an operator's sums up other tenants' traffic too
 				c.Budget = snapshot.Status(p).BudgetStatus
@@ -83,7 +82,7 @@ func candidates(snapshot *fleet.Snapshot, tenant string, d Located, group *strea
 }
 
 // verdictOn says what part a policy that has not lost plays, by the QP's shaper if that is known.
-func verdictOn(p *rules.Policy, ranked []rules.Verdict, shaper *policy.Shaper) string {
+func verdictOn(p *rules.Policy, ranked []rules.Verdict, shaper *policy.Shaper, origin limitOrigin) string {
 	switch {
 	case !p.IsBudget() && p.Tenant != "":
 		return "applies, as a tenant's cap does where it is the lowest"
@@ -91,9 +90,13 @@ func verdictOn(p *rules.Policy, ranked []rules.Verdict, shaper *policy.Shaper) s
 		return fmt.Sprintf("won, %s, but the tenant's own %q is lower", whyWon(ranked), shaper.AppliedPolicy)
 	case !p.IsBudget():
 		return "won, " + whyWon(ranked)
-	case !slices.Contains(shaper.Budgets, p.Name):
+	case !slices.Contains(shaper.Budgets, p.Name) || origin == noLimit || origin == fromLifting:
 		return "applies, as every budget that matches does"
-	case shaper.AppliedPolicy != "" && !slices.Contains(shaper.Budgets, shaper.AppliedPolicy):
+	case origin == fromApplication:
+		return "holds too, but has room for all that the application's own limit allows"
+	case origin == fromDevice:
+		return "holds too, but has room for all that the device's maximum allows"
+	case origin == fromCap:
 		return fmt.Sprintf("holds too, but the cap %q is lower", shaper.AppliedPolicy)
 	case shaper.Budget != p.Name:
 		return fmt.Sprintf("holds too, but %q gives the QP less", shaper.Budget)

@@ -77,12 +77,15 @@ func (q *Queries) endpoint(ctx context.Context, snapshot *fleet.Snapshot, tenant
 	qp := d.showQP(group, key.QPN)
 	hidePeer(snapshot, tenant, &qp)
 	addRates(&qp, traffic[0])
-	return newEndpoint(qp, group.Reads, d.Description.Capabilities.LinkKbps, trafficOf(d, tenant, traffic[0])), err
+	return newEndpoint(qp, group.Reads, d, trafficOf(d, tenant, traffic[0])), err
 }
 
 func addRates(qp *wire.QP, device stream.Traffic) {
 	if tx, rx, measured := device.Of(qp.QPN); measured {
 		qp.TxKbps, qp.RxKbps = &tx, &rx
+		if out := device.ReadsOf(qp.QPN).Out; out != tx {
+			qp.LinkTxKbps = &out
+		}
 	} else {
 		qp.Estimated = false
 	}

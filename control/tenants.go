@@ -146,16 +146,9 @@ func hidePeer(snapshot *fleet.Snapshot, tenant string, qp *wire.QP) {
 }
 
 // trafficOf keeps of a device's rates those of a tenant's QPs, so that the load on a link tells nothing of others.
-func trafficOf(d Located, tenant string, traffic stream.Traffic) (own stream.Traffic) {
+func trafficOf(d Located, tenant string, traffic stream.Traffic) stream.Traffic {
 	if tenant == "" {
 		return traffic
 	}
-	for _, run := range d.Table.Runs((&Filter{Tenant: tenant}).keeps) {
-		for qpn := run.First; qpn < run.First+run.Count; qpn++ {
-			if tx, rx, measured := traffic.Of(qpn); measured {
-				own = own.Append(qpn, tx, rx)
-			}
-		}
-	}
-	return own
+	return traffic.Only(d.Table.Runs((&Filter{Tenant: tenant}).keeps))
 }

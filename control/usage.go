@@ -84,13 +84,20 @@ func addUsage(sums map[string]*usageSum, d Located, filter *Filter, by string, t
 		if sums[value] == nil {
 			sums[value] = &usageSum{Usage: wire.Usage{Value: value}}
 		}
-		sums[value].add(d, group, traffic)
+		sums[value].add(d, group, traffic, filter.Policy != "")
 	}
 }
 
-func (s *usageSum) add(d Located, group *stream.QPGroup, traffic stream.Traffic) {
+// add counts a READ's data at one end only, unless the sum is of what a policy's limits count.
+func (s *usageSum) add(d Located, group *stream.QPGroup, traffic stream.Traffic, asLimited bool) {
 	usage := wire.Usage{QPs: group.QPNs.Len()}
 	tx, rx, measured := traffic.Sum(group.QPNs)
+	switch reads := traffic.SumReads(group.QPNs, tx); {
+	case !asLimited:
+		tx = reads.Usage
+	case group.Shaper.Mechanism == policy.Hardware:
+		tx = reads.Out
+	}
 	s.tx, s.rx, usage.MeasuredQPs, usage.Estimated = s.tx+tx, s.rx+rx, measured, measured > 0 && group.Estimated
 	if d.Host.Stale(d.Device) {
 		usage.StaleQPs = usage.QPs

@@ -36,6 +36,8 @@ type Device struct {
 	stopped map[string]chan struct{}
 	// paced holds the limits that the pacers in its QPs' processes have been given.
 	paced map[*qp]rdma.Limit
+	// reads holds the counts of the few QPs that have any.
+	reads map[*qp]*pacedReads
 	// load is the bytes a second that QPs asked of the link at the last sharing.
 	load               [directions]float64
 	timingOut, leaking bool
@@ -168,7 +170,7 @@ func (d *Device) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 		q.advance(s.now)
 		into = append(into, rdma.QPBytes{
 			QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Rx: q.rx.Whole(), Reads: q.pace > 0 && q.traffic.responseBytes > 0, ReadsKnown: true,
-			Bypassed: d.leaking && q.pace > 0 && q.inSoftware(),
+			Bypassed: d.leaking && q.pace > 0 && q.inSoftware(), Read: q.readBytes(),
 		})
 	}
 	return into

@@ -55,10 +55,7 @@ func (q *qp) run(seconds float64) {
 	}
 	messages, traffic, own := q.pace*seconds, q.traffic, q.totals()
 	q.sent(messages * traffic.request.bytes)
-	if q.inSoftware() {
-		q.sent(messages * traffic.responseBytes)
-	}
-	q.rx += hw.Count(messages * traffic.responseBytes)
+	q.fetch(messages * traffic.responseBytes)
 	traffic.request.count(&own.Tx, messages)
 	traffic.reply.count(&own.Rx, messages)
 	if q.peer != nil {
@@ -77,9 +74,7 @@ func (q *qp) answer(traffic *pattern, messages float64) {
 		return
 	}
 	q.rx += hw.Count(messages * traffic.request.bytes)
-	if !q.inSoftware() {
-		q.sent(messages * traffic.responseBytes)
-	}
+	q.serve(messages * traffic.responseBytes)
 	traffic.request.count(&own.Rx, messages)
 	traffic.reply.count(&own.Tx, messages)
 }

@@ -175,10 +175,11 @@ func (d *Device) DestroyQP(qpn uint32) error {
 }
 
 func (d *Device) forget(s *segment, q *qp) {
-	d.ended = append(d.ended, rdma.QPBytes{QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole()})
+	d.ended = append(d.ended, rdma.QPBytes{QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Read: q.readBytes()})
 	s.disconnect(q)
 	d.qps.remove(q)
 	delete(d.paced, q)
+	delete(d.reads, q)
 	s.qps--
 }
 

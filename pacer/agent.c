@@ -135,7 +135,7 @@ bool agent_add(struct qp *q, bool unseen)
 		    .slot = slot, .birth = births, .qpn = q->verbs->qp_num, .state = IBV_QPS_RESET, .unseen = unseen};
 		memcpy(q->report.device, q->verbs->context->device->name, sizeof(q->report.device));
 		slots[slot].birth = births;
-		slots[slot].bytes = slots[slot].packets = slots[slot].waiting = 0;
+		slots[slot].bytes = slots[slot].fetched = slots[slot].packets = slots[slot].waiting = 0;
 		q->slot = unseen ? &q->private_slot : &slots[slot];
 		qps[slot] = q;
 		tell(slot);

@@ -262,7 +262,7 @@ static int play_batch(struct qp *q, struct ibv_qp_ex *qp, struct cost cost)
 		play(q, qp, work);
 	}
 	int error = q->provider.wr_complete(qp);
-	after_post(q, error ? (struct cost){0, 0} : cost);
+	after_post(q, error ? (struct cost){0} : cost);
 	qp->wr_id = id;
 	qp->wr_flags = flags;
 	return error;

@@ -24,6 +24,7 @@ enum {
 struct cost {
 	uint64_t bytes;
 	uint64_t packets; // the sequence numbers that it uses up, which for a READ are its response's packets
+	uint64_t fetched; // the part of bytes that comes in: a READ's response
 };
 
 static inline uint64_t payload_of(const struct ibv_send_wr *wr)
@@ -40,10 +41,10 @@ ALWAYS_INLINE struct cost cost_of(const struct ibv_send_wr *wr, uint64_t payload
 {
 	if (wr->opcode == IBV_WR_TSO) {
 		uint64_t segments = payload && wr->tso.mss ? (payload - 1) / wr->tso.mss + 1 : 1;
-		return (struct cost){payload + segments * wr->tso.hdr_sz, segments};
+		return (struct cost){payload + segments * wr->tso.hdr_sz, segments, 0};
 	}
 	if (type == IBV_QPT_RAW_PACKET) // the application supplies the Ethernet header
-		return (struct cost){payload, 1};
+		return (struct cost){payload, 1, 0};
 
 	uint64_t packets = payload && type != IBV_QPT_UD ? ((payload - 1) >> mtu_shift) + 1 : 1;
 	uint64_t headers = ROCE_HEADERS + (type == IBV_QPT_UD ? DETH : 0) + (type == IBV_QPT_XRC_SEND ? XRCETH : 0);
@@ -51,24 +52,26 @@ ALWAYS_INLINE struct cost cost_of(const struct ibv_send_wr *wr, uint64_t payload
 	switch ((int)wr->opcode) {
 	case IBV_WR_SEND_WITH_IMM:
 	case IBV_WR_SEND_WITH_INV:
-		return (struct cost){bytes + IMMEDIATE, packets};
+		return (struct cost){bytes + IMMEDIATE, packets, 0};
 	case IBV_WR_RDMA_WRITE:
 	case WR_ATOMIC_WRITE:
-		return (struct cost){bytes + RETH, packets};
+		return (struct cost){bytes + RETH, packets, 0};
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
-		return (struct cost){bytes + RETH + IMMEDIATE, packets};
-	case IBV_WR_RDMA_READ: // the request, and the response with an AETH in its first and last packets
-		return (struct cost){headers + RETH + bytes + (packets > 1 ? 2 * AETH : AETH), packets};
+		return (struct cost){bytes + RETH + IMMEDIATE, packets, 0};
+	case IBV_WR_RDMA_READ: { // the request, and the response with an AETH in its first and last packets
+		uint64_t response = bytes + (packets > 1 ? 2 * AETH : AETH);
+		return (struct cost){headers + RETH + response, packets, response};
+	}
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
-		return (struct cost){headers + ATOMIC_ETH, 1};
+		return (struct cost){headers + ATOMIC_ETH, 1, 0};
 	case WR_FLUSH:
-		return (struct cost){headers + FETH + RETH, 1};
+		return (struct cost){headers + FETH + RETH, 1, 0};
 	case IBV_WR_LOCAL_INV:
 	case IBV_WR_BIND_MW:
-		return (struct cost){0, 0};
+		return (struct cost){0, 0, 0};
 	default:
-		return (struct cost){bytes, packets};
+		return (struct cost){bytes, packets, 0};
 	}
 }
 
@@ -83,4 +86,5 @@ static inline void add_cost(struct total *total, struct cost cost)
 	total->before_last = total->cost.bytes;
 	total->cost.bytes += cost.bytes;
 	total->cost.packets += cost.packets;
+	total->cost.fetched += cost.fetched;
 }

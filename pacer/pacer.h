@@ -228,10 +228,13 @@ static inline void after_post(struct qp *q, struct cost accepted)
 	if (!q->failed) {
 		q->sent.packets += accepted.packets;
 		q->sent.bytes += accepted.bytes;
+		q->sent.fetched += accepted.fetched;
 		q->bucket.tokens -= (double)(int64_t)accepted.bytes;
 	}
 	atomic_store_explicit(&q->slot->packets, q->sent.packets, memory_order_relaxed);
 	atomic_store_explicit(&q->slot->bytes, q->sent.bytes, memory_order_relaxed);
+	if (accepted.fetched)
+		atomic_store_explicit(&q->slot->fetched, q->sent.fetched, memory_order_relaxed);
 }
 
 // builder.c

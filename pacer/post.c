@@ -76,7 +76,7 @@ static bool release_one(struct qp *q)
 	struct work *work = ring_at(q, 0);
 	before_post(q, work->cost);
 	int error = abs(work->needs_builder ? post_built(q, work) : post_copy(q, work)); // providers differ on the sign
-	after_post(q, error ? (struct cost){0, 0} : work->cost);
+	after_post(q, error ? (struct cost){0} : work->cost);
 	if (error == ENOMEM || error == ENOSPC || error == EAGAIN)
 		return false;
 	if (error)

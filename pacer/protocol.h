@@ -30,6 +30,8 @@ struct slot {
 	_Atomic uint64_t limit;   // burst in bytes << 32 | kbps. 0 is no limit
 	_Atomic uint64_t expiry;  // nanoseconds on CLOCK_MONOTONIC. 0 is never
 	_Atomic uint64_t edition; // birth << 32 | a count of changes. A QP ignores what was meant for an earlier one
+
+	_Atomic uint64_t fetched; // the part of bytes that READs bring in. The library writes it
 };
 
 // A hello is PROTOCOL as a uint32_t, followed by the labels as "a=1,b=2".

@@ -149,6 +149,25 @@ type QPBytes struct {
 	Bypassed bool
 	// Waiting is set while the pacer holds work back. It sends whole messages, so Tx may stand still for long meanwhile.
 	Waiting bool
+	// Read is there once the QP has had a READ that the pacer counts, or would count but cannot see.
+	Read *ReadBytes
+}
+
+// ReadBytes are two counts that are otherwise the same as Tx. READs set them apart, because the pacer charges
+// their data to the reader, while it is the responder that transmits it.
+type ReadBytes struct {
+	// Out is what has left by the QP's link.
+	Out uint64
+	// Usage has each byte at one end only: READ data is the reader's if its pacer counts it, and otherwise the responder's.
+	Usage uint64
+}
+
+// Usage is the count to add up over QPs.
+func (b *QPBytes) Usage() uint64 {
+	if b.Read != nil {
+		return b.Read.Usage
+	}
+	return b.Tx
 }
 
 // Errno is a verb's failure, by its name in errno.h.

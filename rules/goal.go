@@ -61,7 +61,10 @@ func (r *Resolution) Fallback(has Holding, table *RateTable) Setting {
 func (s Setting) ofTenant() bool { return policy.TenantOf(s.Policy) != "" }
 
 func (h Holding) cappedBy(p *Policy, limit rdma.Limit) Setting {
-	if own := h.Application; own.RateKbps != 0 && own.RateKbps < limit.RateKbps {
+	own := h.Application
+	// No share is above the application's limit, so one that equals it is not the budget's doing.
+	asLowAsShare := p.IsBudget() && own.RateKbps == limit.RateKbps
+	if own.RateKbps != 0 && (own.RateKbps < limit.RateKbps || asLowAsShare) {
 		return Setting{Limit: own}
 	}
 	return Setting{Limit: limit, Policy: p.Name}

@@ -12,6 +12,8 @@ import (
 // Traffic is the rates of a device's QPs over one report interval. It is a record for each, in the
 // order of their numbers: the number, tx kbps and rx kbps, each 32 bits and little-endian. Sums over a
 // million QPs read it as it is stored, with nothing to decode.
+//
+// The few QPs that have ReadRates have a second record with those. They come last, as readsFlag is added to their numbers.
 type Traffic []byte
 
 // TrafficRecordBytes is the size of one QP's record.
@@ -26,6 +28,43 @@ func (t Traffic) Append(qpn uint32, tx, rx rdma.Kbps) Traffic {
 		t = binary.LittleEndian.AppendUint32(t, field)
 	}
 	return t
+}
+
+// ReadRates are the rates of a QP's rdma.ReadBytes. For a QP that has none, both are its tx.
+type ReadRates struct{ Out, Usage rdma.Kbps }
+
+// readsFlag is above every QP's number.
+const readsFlag = 1 << 31
+
+// AppendReads adds a QP's ReadRates. They follow all that Append adds, and are in order too.
+func (t Traffic) AppendReads(qpn uint32, rates ReadRates) Traffic {
+	return t.Append(qpn|readsFlag, rates.Out, rates.Usage)
+}
+
+// ReadsOf returns one QP's ReadRates.
+func (t Traffic) ReadsOf(qpn uint32) ReadRates {
+	if out, usage, found := t.Of(qpn | readsFlag); found {
+		return ReadRates{out, usage}
+	}
+	tx, _, _ := t.Of(qpn)
+	return ReadRates{tx, tx}
+}
+
+// SumReads adds up the ReadRates of some QPs, given the sum of their tx.
+func (t Traffic) SumReads(qpns QPNs, sumOfTx rdma.Kbps) ReadRates {
+	sum := ReadRates{sumOfTx, sumOfTx}
+	if len(t) == 0 || t[len(t)-TrafficRecordBytes:].qpn() < readsFlag {
+		return sum
+	}
+	reads := t.from(readsFlag)
+	for qpn := range qpns.All {
+		if out, usage, found := reads.Of(qpn | readsFlag); found {
+			tx, _, _ := t.Of(qpn)
+			sum.Out = sum.Out - tx + out
+			sum.Usage = sum.Usage - tx + usage
+		}
+	}
+	return sum
 }
 
 func (t Traffic) qpn() uint32 { return binary.LittleEndian.Uint32(t) }
@@ -69,11 +108,29 @@ func (t Traffic) Sum(qpns QPNs) (tx, rx rdma.Kbps, measured int) {
 	return tx, rx, measured
 }
 
-// Rates yields each QP's tx and rx.
-func (t Traffic) Rates(yield func(tx, rx rdma.Kbps) bool) {
-	for len(t) > 0 && yield(t.rates()) {
-		t = t[TrafficRecordBytes:]
+// OnLink yields what each QP sends out over its link, and what it receives.
+func (t Traffic) OnLink(yield func(out, in rdma.Kbps) bool) {
+	reads := t.from(readsFlag)
+	for ; len(t) > 0 && t.qpn() < readsFlag; t = t[TrafficRecordBytes:] {
+		out, in := t.rates()
+		if leaves, _, found := reads.Of(t.qpn() | readsFlag); found {
+			out = leaves
+		}
+		if !yield(out, in) {
+			return
+		}
 	}
+}
+
+// Only returns the records of some QPs, which must be in order.
+func (t Traffic) Only(runs []Run) (kept Traffic) {
+	for _, flag := range [...]uint32{0, readsFlag} {
+		for _, run := range runs {
+			first, beyond := t.from(run.First|flag), t.from((run.First+run.Count)|flag)
+			kept = append(kept, first[:len(first)-len(beyond)]...)
+		}
+	}
+	return kept
 }
 
 // Sending reports whether any QP transmitted.
@@ -83,7 +140,7 @@ func (t Traffic) Sending() bool {
 }
 
 func (t Traffic) check() error {
-	if len(t)%TrafficRecordBytes != 0 || len(t) > MaxQPsPerDevice*TrafficRecordBytes {
+	if len(t)%TrafficRecordBytes != 0 || len(t) > 2*MaxQPsPerDevice*TrafficRecordBytes {
 		return errors.New("its traffic is cut short, or has too many QPs")
 	}
 	for ; len(t) > TrafficRecordBytes; t = t[TrafficRecordBytes:] {

@@ -81,6 +81,8 @@ type QP struct {
 	// TxKbps and RxKbps include headers, and are null until measured and while the QP is stale.
 	TxKbps *rdma.Kbps `json:"tx_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	RxKbps *rdma.Kbps `json:"rx_kbps" swaggertype:"integer" extensions:"x-nullable"`
+	// LinkTxKbps is what leaves by the QP's link, where that is not tx_kbps: the pacer counts a READ's data for the reader.
+	LinkTxKbps *rdma.Kbps `json:"link_tx_kbps,omitempty" swaggertype:"integer"`
 	// Estimated is set where those rates come from counts of packets, as on a real host.
 	Estimated bool `json:"estimated"`
 	// Stale is set while the QP's host is cut off.
@@ -167,7 +169,7 @@ type Candidate struct {
 	Won     bool   `json:"won"`
 	// Why says why it won or lost.
 	Why string `json:"why"`
-	// Binds is set on the budget that gives the QP least.
+	// Binds is set on the budget whose share is the QP's limit. None has it where a cap, the application or the device allows less.
 	Binds bool `json:"binds,omitempty"`
 	// Pool and Share are the QP's values of a budget's per and share_by labels.
 	Pool  string `json:"pool,omitempty"`

@@ -111,12 +111,18 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 	}
 	h.countSample(d, read)
 	sample.Traffic = stream.NewTraffic(len(read.Counts))
+	var readRates stream.Traffic
+	elapsed := read.middle() - d.measured.middle()
 	d.each(read, func(q *qp, count *rdma.QPBytes) {
 		flow := q.flow.with(estimated, count.Estimated) | metered
+		rates, setApart := d.endReadInterval(q, count, elapsed)
 		// Counts that fall, or change their source, start afresh.
 		if flow == q.flow && count.Tx >= q.meter.tx && count.Rx >= q.meter.rx {
-			sent, received, elapsed := count.Tx-q.meter.tx, count.Rx-q.meter.rx, read.middle()-d.measured.middle()
+			sent, received := count.Tx-q.meter.tx, count.Rx-q.meter.rx
 			sample.Traffic = sample.Traffic.Append(q.qpn, kbps(sent, elapsed), kbps(received, elapsed))
+			if setApart {
+				readRates = readRates.AppendReads(q.qpn, rates)
+			}
 			d.police(q, count, read.After-d.measured.Before)
 			// The margin keeps it from changing often.
 			flow = flow.with(receives, received/2 > sent || flow.has(receives) && received > sent)
@@ -126,13 +132,15 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 			}
 		}
 		d.mark(q, count, read.Moment)
-		update(d, &q.flow, flow.with(readsKnown, count.ReadsKnown).with(reads, count.Reads))
+		fetches := rates.Usage > rates.Out
+		update(d, &q.flow, flow.with(readsKnown, count.ReadsKnown).with(reads, count.Reads || fetches))
 		peak := q.inForce().RateKbps
 		if d.limited > read.Before || q.isUnsure() {
 			peak = q.meter.peak // the counts may be from before its present limit
 		}
 		q.meter = meter{tx: count.Tx, rx: count.Rx, peak: peak}
 	})
+	sample.Traffic = append(sample.Traffic, readRates...)
 	if d.reset != nil {
 		sample.SinceReset = max(now.Since(*d.reset), 1)
 	}

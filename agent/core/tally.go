@@ -71,6 +71,8 @@ type counting struct {
 	// recount is set while some tally is frozen, so that a reading parts the bytes before a change from those after.
 	recount  bool
 	departed map[Key]*departed
+	// readMeters are those of the QPs that have one.
+	readMeters map[*qp]*readMeter
 	// unstamped are the times that the next Decide fills in.
 	unstamped []*time.Duration
 	// limits has the sum of each line's limits, in the longest part of this round in which it had any.
@@ -100,6 +102,7 @@ func (d *device) arrive(q *qp) {
 
 // depart keeps the tally of a QP that is going.
 func (d *device) depart(q *qp) {
+	delete(d.readMeters, q)
 	if d.countedAt == 0 || d.departed[q.key()] != nil {
 		return
 	}
@@ -213,11 +216,11 @@ func (h *Host) count(d *device, read Reading) {
 	entering := entries{totals: &h.totals, limits: map[*line]*rdma.Kbps{}}
 	for _, end := range read.Ended {
 		if gone := d.departed[end.Key]; gone != nil {
-			entering.enter(&gone.tally, end.Tx, end.Estimated, d.countedAt, min(cmp.Or(gone.until, now), now))
+			entering.enter(&gone.tally, end.Tx, 0, end.Estimated, d.countedAt, min(cmp.Or(gone.until, now), now))
 			delete(d.departed, end.Key)
 		} else if q := d.qp(end.Key); q != nil {
 			d.file(q)
-			entering.enter(&q.tally, end.Tx, end.Estimated, d.countedAt, now)
+			entering.enter(&q.tally, end.Tx, 0, end.Estimated, d.countedAt, now)
 			// After the last estimate, a count under this key is of another QP. After the pacer's last, it may be this one's estimate.
 			if end.Estimated {
 				q.tally = tally{at: now}
@@ -236,7 +239,7 @@ func (h *Host) count(d *device, read Reading) {
 		// A count may be of another QP, whose number this one has been given since.
 		if count.Birth == 0 || count.Birth == q.birth {
 			d.file(q)
-			entering.enter(&q.tally, count.Tx, count.Estimated, d.countedAt, now)
+			entering.enter(&q.tally, count.Usage(), d.takeExcess(q, count), count.Estimated, d.countedAt, now)
 		}
 	})
 	for line, limit := range entering.limits {

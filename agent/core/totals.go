@@ -118,19 +118,22 @@ func (e *entries) linesOf(who unique.Handle[payers]) []*line {
 }
 
 // enter counts a QP's bytes up to a time. since stands in for when it was last counted, if that is not known.
-func (e *entries) enter(t *tally, tx uint64, estimate bool, since, until time.Duration) {
+// Its limit has counted excess bytes more than its usage has grown, and its policies go by that.
+func (e *entries) enter(t *tally, tx uint64, excess int64, estimate bool, since, until time.Duration) {
 	from := min(cmp.Or(t.at, since), until)
 	sent, measured := t.take(tx, estimate)
 	if t.at = until; !measured {
 		return
 	}
 	// A pacer's count is its process's word.
-	sent = min(sent, uint64(min(float64(rdma.MaxQPRate.BytesPerSecond())*(until-from+time.Minute).Seconds(), 1<<62)))
-	limit, governed := rdma.Kbps(t.limit), sent
-	held := kbps(sent, until-from).Fills(limit)
+	most := uint64(min(float64(rdma.MaxQPRate.BytesPerSecond())*(until-from+time.Minute).Seconds(), 1<<62))
+	sent = min(sent, most)
+	governed := min(uint64(max(int64(sent)+excess, 0)), most)
+	limit := rdma.Kbps(t.limit)
+	held := kbps(governed, until-from).Fills(limit)
 	if t.flags&frozen != 0 && limit != 0 {
 		// The reading came a moment after the limit was raised or lifted.
-		governed = min(sent, uint64(float64(limit.BytesPerSecond())*(until-from).Seconds()))
+		governed = min(governed, uint64(float64(limit.BytesPerSecond())*(until-from).Seconds()))
 	}
 	holder := t.payers.Value().holder
 	for i, l := range e.linesOf(t.payers) {

@@ -31,7 +31,7 @@ func (b backEnd) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes {
 
 func (b backEnd) Ended() (ended []core.Ended) {
 	for _, last := range b.TakeEnded() {
-		ended = append(ended, core.Ended{Key: core.Key{QPN: last.QPN, Birth: last.Birth}, Tx: last.Tx})
+		ended = append(ended, core.Ended{Key: core.Key{QPN: last.QPN, Birth: last.Birth}, Tx: last.Usage()})
 	}
 	return ended
 }

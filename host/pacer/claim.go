@@ -149,6 +149,18 @@ func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 	estimate.Rx, estimate.Waiting = c.received, s.waiting.Load() != 0
 	if estimate.Bypassed = c.audit.read(now); !estimate.Bypassed || !estimate.Estimated {
 		estimate.Tx, estimate.Estimated = now.bytes, false
+		addReads(estimate, s.fetched.Load())
 	}
 	return true
+}
+
+// addReads takes in the part of the library's count that is READ data. The sequence numbers show none of it as received.
+func addReads(count *rdma.QPBytes, fetched uint64) {
+	fetched = min(fetched, count.Tx) // it was read later
+	if fetched == 0 {
+		return
+	}
+	count.Rx += fetched
+	count.ReadsKnown = true
+	count.Read = &rdma.ReadBytes{Out: count.Tx - fetched, Usage: count.Tx}
 }

@@ -24,7 +24,7 @@ const (
 type slot struct {
 	birth, bytes, packets, waiting atomic.Uint64
 	limit, expiry, edition         atomic.Uint64
-	_                              uint64
+	fetched                        atomic.Uint64
 }
 
 type ownLimit struct {
