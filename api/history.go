@@ -11,7 +11,7 @@ import (
 	"qpacer/control"
 	"qpacer/history"
 	"qpacer/internal/httpx"
-	"qpacer/policy"
+	"qpacer/internal/timespec"
 	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/wire"
@@ -24,11 +24,7 @@ func (c *call) timeRange() (from, to time.Time) {
 		if text == "" {
 			return t
 		}
-		// A + that was not percent-encoded arrives as a space.
-		t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "+", 1))
-		if err != nil {
-			t, err = policy.ParseTime(text)
-		}
+		t, err := timespec.ParseInstant(text)
 		if err != nil {
 			c.Refuse(name, "%v", err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/internal/field"
+	"qpacer/internal/timespec"
 	"qpacer/rules"
 	"qpacer/wire"
 )
@@ -101,9 +102,9 @@ func (in *Intent) expirePolicies(ctx context.Context) error {
 func compile(request wire.Policy, now time.Time) (*rules.Policy, error) {
 	spec := request.Spec
 	if request.TTL != "" {
-		ttl, err := time.ParseDuration(request.TTL)
+		ttl, err := timespec.ParseDuration(request.TTL)
 		if err != nil || ttl < time.Millisecond || ttl > MaxTTL {
-			return nil, field.Errorf("ttl", `%.40q is not a duration from 1ms to ten years: write it as "90s", "30m" or "48h"`, request.TTL)
+			return nil, field.Errorf("ttl", `%.40q is not a duration from 1ms to ten years: write it as "90s", "30m", "2h" or "7d"`, request.TTL)
 		}
 		if spec.ExpiresAt != nil {
 			return nil, field.Pairf("ttl", "expires_at", "give only one of them")

@@ -101,6 +101,7 @@ func (r Range) Series(value string, total Sum) wire.Series {
 		Value: value, TxBytes: whole(total.Bytes()), GapBytes: whole(total.GapBytes), LimitKbps: rate(total.AllowedBits, total.Capped),
 		LimitedSeconds: min(total.Held, r.length()).Seconds(), Estimated: total.Estimated || total.GapBytes > 0,
 	}
+	series.TxKbps = rate(8*total.TxBytes, total.Measured)
 	if total.Measured > 0 {
 		// What lasted less than a step has no mean over one.
 		series.PeakKbps = rate(8*max(total.PeakBytes, total.TxBytes*float64(TenSeconds.Width())/float64(total.Measured)), TenSeconds.Width())
@@ -120,6 +121,7 @@ func (r Range) Blank() []wire.Point {
 // Fill sets the one of Blank's points that begins at a multiple of the step.
 func (r Range) Fill(points []wire.Point, start Millis, sum Sum) {
 	p := &points[(start-r.From.Floor(r.Step))/r.Step]
+	p.TxBytes = whole(sum.Bytes())
 	p.TxKbps, p.LimitKbps = rate(8*sum.TxBytes, sum.Measured), rate(sum.AllowedBits, sum.Capped)
 	p.LimitedSeconds, p.Estimated, p.Gap = min(sum.Held, r.Step).Seconds(), sum.Estimated, sum.GapBytes > 0
 }

@@ -39,6 +39,8 @@ type Series struct {
 	TxBytes uint64 `json:"tx_bytes"`
 	// GapBytes is the part of tx_bytes that was sent in a gap, as while a host was cut off. Its amount is known and its time is not.
 	GapBytes uint64 `json:"gap_bytes"`
+	// TxKbps is the mean over the part of the range that was measured, or null if none was.
+	TxKbps *rdma.Kbps `json:"tx_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	// PeakKbps is the highest mean over 10 s. It is null if all of the range is a gap.
 	PeakKbps *rdma.Kbps `json:"peak_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	// LimitKbps is the mean sum of the QPs' limits while they had any, or null if they never had.
@@ -50,10 +52,20 @@ type Series struct {
 	Points    []Point `json:"points,omitempty"`
 }
 
+// AsPoint is the whole series as one step, which begins at a time.
+func (s Series) AsPoint(start time.Time) Point {
+	return Point{
+		Time: start, TxBytes: s.TxBytes, TxKbps: s.TxKbps, LimitKbps: s.LimitKbps, LimitedSeconds: s.LimitedSeconds,
+		Estimated: s.Estimated, Gap: s.GapBytes > 0,
+	}
+}
+
 // Point is one step of a Series.
 type Point struct {
 	// Time is when the step begins.
 	Time time.Time `json:"time" format:"date-time"`
+	// TxBytes is all that was sent in the step, with its part of what was sent in a gap.
+	TxBytes uint64 `json:"tx_bytes,omitempty"`
 	// TxKbps is the mean over the part of the step that was measured, or null if none was.
 	TxKbps *rdma.Kbps `json:"tx_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	// LimitKbps is the mean sum of the QPs' limits while they had any, or null.

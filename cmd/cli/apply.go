@@ -3,11 +3,11 @@ package cli
 import (
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"qpacer/client"
+	"qpacer/internal/timespec"
 	"qpacer/policy"
 	"qpacer/rules"
 	"qpacer/wire"
@@ -26,8 +26,8 @@ func (l *lifetime) String() string { return string(*l) }
 
 func (l *lifetime) Set(text string) error {
 	*l = lifetime(strings.ToLower(text))
-	if d, err := time.ParseDuration(string(*l)); *l != never && (err != nil || d <= 0) {
-		return errors.New("write it as 90s, 30m or 48h, or as never")
+	if d, err := timespec.ParseDuration(text); *l != never && (err != nil || d == 0) {
+		return errors.New("write it as 90s, 30m, 2h or 7d, or as never")
 	}
 	return nil
 }

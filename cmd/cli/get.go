@@ -25,6 +25,7 @@ func newGet() *cobra.Command {
   qpacer get devices -o json`,
 	}
 	r := newRemote(cmd)
+	r.offerCSV(cmd)
 	cmd.AddCommand(
 		newGetPolicies(r), newGetRevisions(r), newGetPools(r), newGetGrants(r), newGetHolders(r), newGetHosts(r), newGetDevices(r), newGetQPs(r), newGetCounters(r),
 		newGetFindings(r), newGetUsage(r), newGetEvents(r), newGetAudit(r), newGetQueueDepth(r), newGetFleet(r), &cobra.Command{

@@ -10,6 +10,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/terminal"
+	"qpacer/internal/timespec"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
@@ -29,27 +30,35 @@ LIMITED the time for which any of them sent at its limit. A time with no zone is
 		Example: `  qpacer report
   qpacer report --from 22:00 --to 06:00
   qpacer report --by policy --from 30d
+  qpacer report --from 2030-01 --to 2030-01 --step 1d -o csv
   qpacer report --policy noisy --from 12h
   qpacer report --tenant train --step 1m -o json`,
 		Args: arguments(0, 0),
 	}
 	r := newRemote(cmd)
+	r.offerCSV(cmd)
 	cmd.RunE = r.run(func([]string) (err error) {
 		if query.By = strings.ToLower(query.By); query.By != wire.ByTenant && query.By != wire.ByPolicy {
 			return misuse("--by: use tenant or policy")
 		}
-		if query.Step < 0 {
-			return misuse("--step: give a time such as 10s or 5m")
-		}
-		if query.Period, err = flags.period(time.Now()); err != nil {
+		if query.Period, err = reportPeriod(flags, time.Now()); err != nil {
 			return err
 		}
-		if query.TotalsOnly = query.Step == 0 && r.format == asTable; tenant != "" {
+		if tenant != "" {
 			query.Tenant = &tenant
 		}
-		report, err := r.history(query)
+		query.TotalsOnly = query.Step == 0 && (r.format == asTable || r.format == asCSV)
+		fetch := r.history
+		if isDaily(query.Step) {
+			fetch = r.dailyHistory
+		}
+		report, err := fetch(query)
 		if err != nil {
 			return err
+		}
+		if r.format == asCSV {
+			r.stdout.CSV(reportSheet(query, report))
+			return nil
 		}
 		return show(r, report, func() { r.writeReport(query, report) })
 	})
@@ -58,8 +67,20 @@ LIMITED the time for which any of them sent at its limit. A time with no zone is
 	flags.add(cmd, " (default an hour before the end)")
 	cmd.Flags().StringVar(&tenant, "tenant", "", "only what this `TENANT`'s QPs sent")
 	cmd.Flags().StringVar(&query.Policy, "policy", "", "only what QPs sent under this `POLICY`")
-	cmd.Flags().DurationVar(&query.Step, "step", 0, "also list the rates, one for each `STEP` such as 10s or 5m")
+	durationFlag(cmd.Flags(), &query.Step, "step", 0, "also list the rates, one for each `STEP` such as 10s, 5m, or 1d for local days")
 	return cmd
+}
+
+// reportPeriod takes a day or a month that is given only as the end for the whole range.
+func reportPeriod(flags periodFlags, now time.Time) (client.Period, error) {
+	if flags.from == "" && timespec.IsWholeDays(flags.to, now) {
+		flags.from = flags.to
+	}
+	period, err := flags.period(now)
+	if err == nil && !period.To.IsZero() && period.From.Equal(period.To) {
+		return period, misuse("the range from %s to the same time is empty: give a later --to", localTime(period.From))
+	}
+	return period, err
 }
 
 // history gets every page, of the range that the first one had.
@@ -95,26 +116,34 @@ func (r *remote) writeReport(query client.HistoryQuery, report wire.History) {
 	}
 	if r.stdout.Table(table); query.Step != 0 {
 		r.stdout.Printf("\n")
-		r.stdout.Table(pointTable(query.By, report.Items))
+		r.stdout.Table(pointTable(query, report.Items))
 	}
 }
 
-func pointTable(by string, items []wire.Series) *terminal.Table {
-	table := terminal.NewTable(strings.ToUpper(by), "TIME", "TX", "LIMIT", "LIMITED", "NOTE")
+func pointTable(query client.HistoryQuery, items []wire.Series) *terminal.Table {
+	table := terminal.NewTable(strings.ToUpper(query.By), "TIME", "TX", "LIMIT", "LIMITED", "SENT", "NOTE")
 	for _, s := range items {
-		// The time before its first usage is no gap in it.
 		first := slices.IndexFunc(s.Points, func(p wire.Point) bool { return p.TxKbps != nil || p.Gap })
-		for _, p := range s.Points[max(first, 0):] {
-			note := ""
-			if p.Gap || p.TxKbps == nil {
-				note = "gap"
-			} else if p.Estimated {
-				note = "estimated"
+		for i, p := range s.Points {
+			// The time before its first usage is no gap in it. Only days are few enough to list all the same.
+			if i >= first {
+				table.Row(s.Value, localTime(p.Time), measured(p.TxKbps), measured(p.LimitKbps), seconds(p.LimitedSeconds), rdma.SpellBytes(p.TxBytes), pointNote(p))
+			} else if isDaily(query.Step) {
+				table.Row(s.Value, localTime(p.Time), "", "", "", "", "")
 			}
-			table.Row(s.Value, localTime(p.Time), measured(p.TxKbps), measured(p.LimitKbps), seconds(p.LimitedSeconds), note)
 		}
 	}
 	return table
+}
+
+func pointNote(p wire.Point) string {
+	switch {
+	case p.Gap || p.TxKbps == nil:
+		return "gap"
+	case p.Estimated:
+		return "estimated"
+	}
+	return ""
 }
 
 func seconds(n float64) string {

@@ -30,7 +30,7 @@ type uplinkFlags struct {
 func (f *uplinkFlags) addFlags(flags *pflag.FlagSet) {
 	f.connection.addFlags(flags)
 	f.logging.addFlags(flags, "info", "json")
-	flags.DurationVar(&f.interval, "report-interval", agent.DefaultReportInterval, "how often to report counters and measured rates")
+	durationFlag(flags, &f.interval, "report-interval", agent.DefaultReportInterval, "how often to report counters and measured rates")
 }
 
 func (f *uplinkFlags) uplink() (uplink daemon.Uplink, err error) {

@@ -25,14 +25,15 @@ const (
 	asTable format = "table"
 	asJSON  format = "json"
 	asYAML  format = "yaml"
+	asCSV   format = "csv"
 )
 
 func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(name string) error {
-	if *f = format(strings.ToLower(name)); !slices.Contains([]format{asTable, asJSON, asYAML}, *f) {
-		return errors.New("use table, json or yaml")
+	if *f = format(strings.ToLower(name)); !slices.Contains([]format{asTable, asJSON, asYAML, asCSV}, *f) {
+		return errors.New("use table, json, yaml or csv")
 	}
 	return nil
 }
@@ -41,6 +42,8 @@ func (f *format) Set(name string) error {
 type remote struct {
 	connection
 	format format
+	// offersCSV is set by commands that write one table, and change nothing.
+	offersCSV bool
 
 	ctx            context.Context
 	api            *client.Client
@@ -65,9 +68,20 @@ func (r *remote) connect(cmd *cobra.Command) error {
 	return cmp.Or(badServer, badToken, badCA)
 }
 
+var errNoCSV = misuse("only reports and lists come as csv: use table, json or yaml")
+
+// offerCSV lets the command, and those below it, take -o csv.
+func (r *remote) offerCSV(cmd *cobra.Command) {
+	r.offersCSV = true
+	cmd.PersistentFlags().Lookup("output").Usage = "table, json, yaml or csv"
+}
+
 // run makes a command's RunE.
 func (r *remote) run(do func(args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		if r.format == asCSV && !r.offersCSV {
+			return errNoCSV
+		}
 		if err := r.connect(cmd); err != nil {
 			return err
 		}
@@ -134,6 +148,8 @@ func show[T any](r *remote, value T, table func()) error {
 		return r.stdout.JSON(value)
 	case asYAML:
 		return r.stdout.YAML(value)
+	case asCSV:
+		return errNoCSV
 	}
 	table()
 	return nil
@@ -141,8 +157,12 @@ func show[T any](r *remote, value T, table func()) error {
 
 // showList writes items in the API's form of a list, or as a table.
 func showList[T any](r *remote, noun string, items []T, table func([]T) *terminal.Table) error {
-	if r.format == asYAML {
+	switch r.format {
+	case asYAML:
 		return terminal.YAMLItems(r.stdout, items)
+	case asCSV:
+		r.stdout.CSV(table(items))
+		return nil
 	}
 	return show(r, wire.List[T]{Items: append([]T{}, items...)}, func() {
 		if len(items) == 0 {

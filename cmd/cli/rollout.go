@@ -44,7 +44,7 @@ type policyWrite func(client.Options) (wire.Applied, error)
 func newRollout(cmd *cobra.Command) *rollout {
 	r := &rollout{remote: newRemote(cmd)}
 	addDryRunFlag(cmd, &r.dryRun)
-	cmd.PersistentFlags().DurationVar(&r.wait, "wait", waitDefault, "how long to wait for the hosts to confirm, at most "+span(control.MaxWait))
+	durationFlag(cmd.PersistentFlags(), &r.wait, "wait", waitDefault, "how long to wait for the hosts to confirm, at most "+span(control.MaxWait))
 	return r
 }
 

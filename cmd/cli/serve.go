@@ -16,6 +16,7 @@ import (
 	"qpacer/control"
 	"qpacer/history"
 	"qpacer/internal/postgres"
+	"qpacer/internal/timespec"
 )
 
 // logging is the flags of the commands that keep a log.
@@ -90,7 +91,7 @@ first start, and "qpacer token show" prints it.`,
 			}
 			if strings.EqualFold(retention, "off") {
 				config.Timing.Retention = control.RecordNothing
-			} else if config.Timing.Retention, err = parseAge(retention); err != nil || config.Timing.Retention < history.ShortestRetention || config.Timing.Retention > history.RetentionMax {
+			} else if config.Timing.Retention, err = timespec.ParseDuration(retention); err != nil || config.Timing.Retention < history.ShortestRetention || config.Timing.Retention > history.RetentionMax {
 				return misuse("--history-retention: give from 1d to 3660d, such as 30d or 720h, or off")
 			}
 			config.AdminToken = adminToken()

@@ -86,7 +86,7 @@ elsewhere it prints once.`,
 	})
 	query.addFlags(r, cmd)
 	cmd.Flags().BoolVar(&once, "once", false, "print once, also on a terminal")
-	cmd.Flags().DurationVar(&interval, "interval", topIntervalDefault, "how often to redraw")
+	durationFlag(cmd.Flags(), &interval, "interval", topIntervalDefault, "how often to redraw")
 	return cmd
 }
 

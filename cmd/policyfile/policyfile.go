@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"qpacer/internal/field"
 	"qpacer/internal/strictyaml"
+	"qpacer/internal/timespec"
 	"qpacer/rules"
 	"qpacer/wire"
 )
@@ -142,7 +142,7 @@ func (r *reader) policy(item strictyaml.Entry, owner string) error {
 }
 
 func (r *reader) check(p wire.Policy, owner string) error {
-	ttl, _ := time.ParseDuration(p.TTL)
+	ttl, _ := timespec.ParseDuration(p.TTL)
 	switch {
 	case len(r.Policies) == wire.MaxPolicies:
 		return fmt.Errorf("there can be %d policies at most", wire.MaxPolicies)
@@ -151,7 +151,7 @@ func (r *reader) check(p wire.Policy, owner string) error {
 	case owner != "" && p.Owner != owner:
 		return field.Errorf("owner", "%.80q is not the list's owner, %.80q: leave it out", p.Owner, owner)
 	case p.TTL != "" && ttl <= 0:
-		return field.Errorf("ttl", `%.40q is not a duration: write it as "90s", "30m" or "48h"`, p.TTL)
+		return field.Errorf("ttl", `%.40q is not a duration: write it as "90s", "30m", "2h" or "7d"`, p.TTL)
 	case p.TTL != "" && p.ExpiresAt != nil:
 		return field.Pairf("ttl", "expires_at", "give only one of them")
 	}

@@ -9,6 +9,8 @@ import (
 
 const columnGap = 2
 
+var emptyCell = Dim.Of("-")
+
 // Table is rows to align. The zero Table has no heading.
 type Table struct {
 	// Indent stands before each row.
@@ -31,7 +33,7 @@ func (t *Table) Row(cells ...any) {
 	for i, cell := range cells {
 		text, _ := cell.(Text)
 		if row[i] = text.Style.Of(Escape(fmt.Sprint(cell))); row[i].Value == "" {
-			row[i] = Dim.Of("-")
+			row[i] = emptyCell
 		}
 	}
 	t.rows = append(t.rows, row)

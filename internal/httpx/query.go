@@ -12,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"qpacer/internal/timespec"
 	"qpacer/wire"
 )
 
@@ -111,8 +112,8 @@ func (q *Query) Duration(name string, longest time.Duration) time.Duration {
 	if text == "" {
 		return 0
 	}
-	value, err := time.ParseDuration(text)
-	if err != nil || value < 0 || value > longest {
+	value, err := timespec.ParseDuration(text)
+	if err != nil || value > longest {
 		q.Refuse(name, "%.40q is out of range: give a duration with its unit, such as 30s, of at most %s", text, longest)
 	}
 	return value
