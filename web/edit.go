@@ -20,14 +20,14 @@ type formView struct {
 	Problem *wire.Problem
 }
 
-// field is one of the form's inputs.
-type field struct {
+// input is one of the form's fields.
+type input struct {
 	Name, Label, Hint, Value string
 	Invalid                  bool
 }
 
-func (f formView) Field(name, hint string) field {
-	return field{Name: name, Label: label(name), Hint: hint, Value: f.Form.Get(name), Invalid: f.Problem != nil && f.Problem.Field == name}
+func (f formView) Field(name, hint string) input {
+	return input{Name: name, Label: label(name), Hint: hint, Value: f.Form.Get(name), Invalid: f.Problem != nil && f.Problem.Field == name}
 }
 
 func policyPath(name string) string { return "/ui/policies/" + url.PathEscape(name) }

@@ -3,68 +3,12 @@ package web
 import (
 	"cmp"
 	"encoding/json"
-	"html/template"
-	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
 	"qpacer/client"
 	"qpacer/wire"
 )
-
-const day = 24 * time.Hour
-
-// ranges are those that a page offers, each up to the present.
-var ranges = []struct {
-	key, label string
-	length     time.Duration
-}{
-	{"15m", "15 min", 15 * time.Minute}, {"1h", "1 h", time.Hour}, {"6h", "6 h", 6 * time.Hour},
-	{"24h", "24 h", day}, {"7d", "7 d", 7 * day}, {"30d", "30 d", 30 * day}, {"90d", "90 d", 90 * day},
-}
-
-// timeRange is the time that a page shows: one of ranges, or from and to as a drag on a plot gives them.
-type timeRange struct {
-	client.Period
-	Choices []rangeChoice
-	// Params carry it to another page.
-	Params url.Values
-}
-
-type rangeChoice struct {
-	Label, Link string
-	Current     bool
-}
-
-// Fixed reports whether the range has an end of its own, and not the present.
-func (r timeRange) Fixed() bool { return !r.To.IsZero() }
-
-// Query is the range as an address's query.
-func (r timeRange) Query() template.URL { return template.URL(r.Params.Encode()) }
-
-func (v *visit) timeRange(fallback string) (r timeRange) {
-	from, badFrom := time.Parse(time.RFC3339, v.query("from"))
-	to, badTo := time.Parse(time.RFC3339, v.query("to"))
-	if badFrom == nil && badTo == nil && from.Before(to) {
-		r.From, r.To, r.Params = from, to, url.Values{"from": {v.query("from")}, "to": {v.query("to")}}
-	}
-	for _, key := range []string{v.query("range"), fallback} {
-		for _, offer := range ranges {
-			if offer.key == key && r.Params == nil {
-				r.From, r.Params = time.Now().Add(-offer.length), url.Values{"range": {key}}
-			}
-		}
-	}
-	for _, offer := range ranges {
-		query := v.r.URL.Query()
-		query.Del("from")
-		query.Del("to")
-		query.Set("range", offer.key)
-		r.Choices = append(r.Choices, rangeChoice{offer.label, v.r.URL.EscapedPath() + "?" + query.Encode(), r.Params.Get("range") == offer.key})
-	}
-	return r
-}
 
 // pastView is one tenant's or one policy's history.
 type pastView struct {
@@ -188,7 +132,7 @@ func listTenants(v *visit) (err error) {
 	if len(view.Tenants.Items) > 0 {
 		view.Scale = view.Tenants.Items[0].TxBytes
 	}
-	return render(v, tenantsPage, http.StatusOK, view)
+	return render(v, tenantsPage, statusOf(view.Range.Error), view)
 }
 
 type tenantView struct {
@@ -211,7 +155,7 @@ func showTenant(v *visit) (err error) {
 	if err := view.Past.mark(v, policies...); err != nil {
 		return err
 	}
-	return render(v, tenantPage, http.StatusOK, view)
+	return render(v, tenantPage, statusOf(view.Past.Range.Error), view)
 }
 
 func tenantName(value string) string { return cmp.Or(value, wire.NoTenant) }
@@ -232,5 +176,5 @@ func listEvents(v *visit) (err error) {
 	if view.Error, err = badFilter(err); err != nil {
 		return err
 	}
-	return render(v, eventsPage, statusOf(view.Error), view)
+	return render(v, eventsPage, statusOf(cmp.Or(view.Error, view.Range.Error)), view)
 }

@@ -93,7 +93,7 @@ func showPolicy(v *visit) (err error) {
 	if err := view.addPast(v); err != nil {
 		return err
 	}
-	return render(v, policyPage, http.StatusOK, view)
+	return render(v, policyPage, statusOf(view.Past.Range.Error), view)
 }
 
 // findPolicy returns nil for one that does not exist.

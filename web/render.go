@@ -44,7 +44,7 @@ var (
 )
 
 func parse(name string) *template.Template {
-	return template.Must(template.New(name).Funcs(formats).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/history.html", "templates/"+name+".html"))
+	return template.Must(template.New(name).Funcs(formats).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/range.html", "templates/history.html", "templates/"+name+".html"))
 }
 
 // frame is what a page's template gets.

@@ -15,6 +15,7 @@ var labels = map[string]string{
 	"match_all": "Match all", "priority": "Priority", "owner": "Owner", "max_burst_bytes": "Burst", "typical_packet_bytes": "Packet size",
 	"per": "A pool for each", "share_by": "Share by", "shares": "Shares",
 	"replace": "Replace", "by": "Group by", "policy": "Policy", "status": "Status", "severity": "Severity", "code": "Kind", "revision": "Revision",
+	"from": "From", "to": "To", "range": "Range", "host": "Host",
 }
 
 func label(field string) string { return cmp.Or(labels[field], field) }

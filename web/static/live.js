@@ -1,5 +1,6 @@
 // Refreshes a live page, and says so when it cannot.
 
+import { spellTime } from "./clock.js";
 import { patchChildren } from "./patch.js";
 
 // A page rests twenty times as long as its last refresh took, so a large fleet or a busy server is asked less often.
@@ -25,7 +26,7 @@ function showLive() {
 }
 
 function showOutdated(why) {
-  const text = `${why} What you see is from ${new Date(updatedAt).toLocaleTimeString()}.`;
+  const text = `${why} What you see is from ${spellTime(updatedAt / 1000)}.`;
   const message = outage.querySelector("span");
   // Screen readers announce every write to an alert.
   if (message.textContent !== text) message.textContent = text;

@@ -1,9 +1,10 @@
 // Plots the history that the page carries in #plot-data, with its events marked. The history trails the
 // present by a report or two, so the rates that the page has shown since continue it.
 
+import { spellTicks, spellTime } from "./clock.js";
+
 // No line is drawn across a longer silence of the page than this, in seconds.
 const longestSilence = 30;
-const secondsInDay = 86400;
 
 let plotted;
 let live = [];
@@ -25,14 +26,6 @@ function spell(kbps) {
     [1e3, "Mbps"],
   ].find(([size]) => kbps >= size) ?? [1, "kbps"];
   return kbps ? `${Number((kbps / size).toPrecision(3))} ${unit}` : "0";
-}
-
-// Times are in UTC, as they are in the lists beside the plot.
-function clock(time, tick) {
-  const long = plotted.to - plotted.from > 2 * secondsInDay;
-  const day = long ? { month: "short", day: "numeric" } : {};
-  const hour = tick < secondsInDay ? { hour: "2-digit", minute: "2-digit", second: tick < 60 ? "2-digit" : undefined } : {};
-  return new Date(time * 1000).toLocaleString("en", { ...day, ...hour, hourCycle: "h23", timeZone: "UTC" });
 }
 
 // Each step is drawn flat from its start to its end, so that a lone one shows and a gap has sharp edges.
@@ -89,7 +82,7 @@ function describe(plot) {
   const near = plotted.events.filter((event) => Math.abs(plot.valToPos(secondsOf(event.time), "x") - left) < 6);
   const [time, sent, estimate, limit] = plot.data.map((column) => column[idx] ?? null);
   const rate = sent !== null ? spell(sent) : estimate !== null ? `about ${spell(estimate)}` : "not measured";
-  const rates = time === null ? "" : `${clock(time, plotted.step)} UTC: ${rate}${limit === null ? "" : `, limit ${spell(limit)}`}`;
+  const rates = time === null ? "" : `${spellTime(time, plotted.step)}: ${rate}${limit === null ? "" : `, limit ${spell(limit)}`}`;
   plot.over.title =
     near
       .slice(0, 5)
@@ -100,8 +93,8 @@ function describe(plot) {
 function zoom(plot) {
   const { left, width } = plot.select;
   if (width < 8) return;
-  const [from, to] = [left, left + width].map((position) => new Date(Math.round(plot.posToVal(position, "x")) * 1000).toISOString());
-  location.search = new URLSearchParams({ from, to });
+  const timeAt = (position) => new Date(Math.round(plot.posToVal(position, "x")) * 1000).toISOString().replace(".000", "");
+  location.search = new URLSearchParams({ from: timeAt(left), to: timeAt(left + width) });
 }
 
 function create(box) {
@@ -124,10 +117,10 @@ function create(box) {
       axes: [
         {
           ...axis,
-          size: 28,
+          size: 40,
           space: 90,
           grid: { show: false },
-          values: (_plot, times, _axis, _space, tick) => times.map((time) => clock(time, tick)),
+          values: (_plot, times, _axis, _space, tick) => spellTicks(times, tick),
         },
         {
           ...axis,
