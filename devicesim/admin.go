@@ -42,7 +42,7 @@ func (d *Device) Admin(cmd efa.Command, labels rdma.LabelSet) (efa.Completion, e
 
 func (d *Device) adminCreateQP(s *segment, queue *efa.Driver, cmd efa.Command, labels rdma.LabelSet) efa.Completion {
 	cmd.SendQueueDepth = cmp.Or(cmd.SendQueueDepth, min(defaultMaxSendWR, *d.info.Capabilities.MaxQPWR))
-	q := d.newQP(&Template{attributes: hw.Attributes{
+	q := d.newQP(&Template{attributes: &hw.Attributes{
 		Class: rdma.Class{Type: cmd.QPType, Labels: labels}, MTU: defaultMTU, MaxSendWR: cmd.SendQueueDepth,
 	}})
 	done := queue.Submit(cmd, &q.QP)

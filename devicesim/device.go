@@ -38,6 +38,8 @@ type Device struct {
 	paced map[*qp]rdma.Limit
 	// reads holds the counts of the few QPs that have any.
 	reads map[*qp]*pacedReads
+	// jobs holds the QPs whose traffic steps.
+	jobs map[jobKey]*job
 	// load is the bytes a second that QPs asked of the link at the last sharing.
 	load               [directions]float64
 	timingOut, leaking bool
@@ -169,8 +171,8 @@ func (d *Device) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 	for _, q := range d.qps.all {
 		q.advance(s.now)
 		into = append(into, rdma.QPBytes{
-			QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Rx: q.rx.Whole(), Reads: q.pace > 0 && q.traffic.responseBytes > 0, ReadsKnown: true,
-			Bypassed: d.leaking && q.pace > 0 && q.inSoftware(), Read: q.readBytes(),
+			QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Rx: q.rx.Whole(), Reads: q.active() && q.traffic.responseBytes > 0, ReadsKnown: true,
+			Bypassed: d.leaking && q.active() && q.inSoftware(), Read: q.readBytes(),
 		})
 	}
 	return into

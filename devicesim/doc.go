@@ -2,8 +2,8 @@
 //
 // A Fabric holds devices, each a Card run by one of the drivers in the packages bnxt, mlx5 and efa.
 // The drivers decide what a verb answers and which limit the hardware holds. This package moves the
-// traffic: every QP sends at a steady pace from one change to the next, so its bytes follow from the
-// clock, and nothing runs between calls.
+// traffic: every QP sends at a steady pace from one change, step or rest to the next, so its bytes
+// follow from the clock, and nothing runs between calls.
 //
 // Every method is safe for concurrent use, and none calls out while it holds a lock.
 package devicesim

@@ -27,6 +27,8 @@ type qp struct {
 	tx, rx, unshaped hw.Count
 	// tokens is the bytes that it may send above its rate: 0 <= tokens <= Shaper.MaxBurstBytes.
 	tokens float64
+	// step is nil unless its traffic steps, or once did.
+	step *stepper
 }
 
 // cnpsPerSecond is how often a congested flow is notified: DCQCN's usual once in 50 µs.
@@ -53,16 +55,27 @@ func (q *qp) run(seconds float64) {
 	if q.pace == 0 {
 		return
 	}
-	messages, traffic, own := q.pace*seconds, q.traffic, q.totals()
+	messages := q.pace * seconds
+	if q.inJob() {
+		messages = min(messages, q.step.left)
+		q.step.left -= messages
+	}
+	q.send(messages)
+	if q.congested {
+		packets := messages * max(q.traffic.request.packets, q.traffic.reply.packets)
+		q.notify(hw.Count(min(seconds*cnpsPerSecond, packets)))
+	}
+}
+
+// send counts messages at both ends.
+func (q *qp) send(messages float64) {
+	traffic, own := q.traffic, q.totals()
 	q.sent(messages * traffic.request.bytes)
 	q.fetch(messages * traffic.responseBytes)
 	traffic.request.count(&own.Tx, messages)
 	traffic.reply.count(&own.Rx, messages)
 	if q.peer != nil {
 		q.peer.answer(traffic, messages)
-	}
-	if q.congested {
-		q.notify(hw.Count(min(seconds*cnpsPerSecond, messages*max(traffic.request.packets, traffic.reply.packets))))
 	}
 }
 
@@ -99,6 +112,9 @@ func (q *qp) sent(bytes float64) {
 		q.unshaped += hw.Count(bytes)
 	}
 }
+
+// active reports whether the QP is sending, or will be when its step comes round.
+func (q *qp) active() bool { return q.pace > 0 || q.inJob() && q.State == rdma.RTS }
 
 func (q *qp) totals() *hw.Totals { return &q.device.meter.Functions[q.Function] }
 
@@ -156,7 +172,14 @@ func (q *qp) soloPace() float64 {
 	if traffic == nil || q.State != rdma.RTS || len(q.device.stopped) > 0 && q.device.stopped[q.Comm] != nil || peer != nil && reliable(q.Type) && !peer.receives() {
 		return 0
 	}
-	pace := min(traffic.offered, q.allowance()/traffic.request.bytes, q.pacerPace())
+	offered := traffic.offered
+	if q.inJob() {
+		offered = min(offered, q.step.allowed)
+	}
+	if offered == 0 {
+		return 0
+	}
+	pace := min(offered, q.allowance()/traffic.request.bytes, q.pacerPace())
 	if peer != nil && traffic.responseBytes > 0 {
 		pace = min(pace, peer.allowance()/traffic.responseBytes)
 	}

@@ -1,8 +1,10 @@
 package devicesim
 
 import (
+	"cmp"
 	"hash/crc32"
 
+	"qpacer/devicesim/hw"
 	"qpacer/internal/field"
 	"qpacer/rdma"
 )
@@ -60,30 +62,33 @@ type Remains struct {
 	template Template
 }
 
-// Kill ends a process, and the kernel destroys its QPs.
-func (d *Device) Kill(comm string) ([]Remains, error) {
+// Kill ends a process, and the kernel destroys its QPs. Labels that are not "" are for those of its successor.
+func (d *Device) Kill(comm string, labels rdma.LabelSet) ([]Remains, error) {
 	s := d.lock()
 	defer s.mu.Unlock()
 	qps, err := d.ownedBy(comm)
 	d.catchUp(s)
 	d.resume(comm)
 	var remains []Remains
+	successors := map[*hw.Attributes]*hw.Attributes{} // QPs that stepped together go on doing so
 	for _, q := range qps {
-		if d.driver.Destroy(&q.QP) == nil {
-			remains = append(remains, Remains{q.describe(), Template{*q.Attributes, q.traffic}})
-			d.forget(s, q)
+		if d.driver.Destroy(&q.QP) != nil {
+			continue
 		}
+		if successors[q.Attributes] == nil {
+			successor := *q.Attributes
+			successor.PID++
+			successor.Labels = cmp.Or(labels, successor.Labels)
+			successors[q.Attributes] = &successor
+		}
+		remains = append(remains, Remains{q.describe(), Template{successors[q.Attributes], q.traffic}})
+		d.forget(s, q)
 	}
 	s.share()
 	return remains, err
 }
 
-// Recreate makes a QP in RESET like a dead process's, for its successor, with the same number if that
-// is still free. Labels that are not "" replace the old ones.
-func (d *Device) Recreate(old Remains, labels rdma.LabelSet) (rdma.QP, error) {
-	old.template.attributes.PID++
-	if labels != "" {
-		old.template.attributes.Labels = labels
-	}
+// Recreate makes a QP in RESET like a dead process's, for its successor, with the same number if that is still free.
+func (d *Device) Recreate(old Remains) (rdma.QP, error) {
 	return d.create(&old.template, old.QPN)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"qpacer/devicesim/hw"
 	"qpacer/internal/field"
@@ -21,9 +22,11 @@ const (
 const (
 	defaultMessageBytes = 65536
 	maxMessageBytes     = 1 << 31
+	maxStepBytes        = 1 << 50
+	maxPause            = 365 * 24 * time.Hour
 )
 
-// Traffic is what a QP's application offers, at a steady rate.
+// Traffic is what a QP's application offers: a steady rate, or with step_bytes steps and rests.
 type Traffic struct {
 	// Op is send if left out. UD and RAW_PACKET QPs have no other way to transmit, so there write means send.
 	Op string `json:"op,omitempty" yaml:"op,omitempty" enums:"send,write,read" example:"write"`
@@ -31,6 +34,12 @@ type Traffic struct {
 	Rate string `json:"rate" yaml:"rate" validate:"required" example:"10Gbps"`
 	// MessageBytes is 65536 if left out.
 	MessageBytes *uint32 `json:"message_bytes,omitempty" yaml:"message_bytes,omitempty" example:"1048576"`
+	// StepBytes is the payload of one step, which is sent as fast as rate and the limits allow. What cannot be sent yet waits.
+	StepBytes *uint64 `json:"step_bytes,omitempty" yaml:"step_bytes,omitempty" swaggertype:"number" example:"16777216"`
+	// Pause is the rest after each step. The QPs of one entry rest only when all have finished.
+	Pause string `json:"pause,omitempty" yaml:"pause,omitempty" example:"800ms"`
+	// InTurn makes the QPs of one entry send their steps one after another.
+	InTurn bool `json:"in_turn,omitempty" yaml:"in_turn,omitempty"`
 }
 
 // Header sizes in bytes.
@@ -57,6 +66,7 @@ type pattern struct {
 	request, reply leg
 	// responseBytes is what a message costs the peer's limit: the reply, unless that is an ACK.
 	responseBytes float64
+	plan          stepPlan
 }
 
 func operations(t rdma.QPType) []string {
@@ -92,18 +102,48 @@ func newPattern(traffic *Traffic, qp *hw.Attributes) (*pattern, error) {
 	if size == 0 || size > maxMessageBytes {
 		return nil, field.Errorf("traffic.message_bytes", "use 1 to %d", uint32(maxMessageBytes))
 	}
+	pause, err := traffic.checkSteps()
+	if err != nil {
+		return nil, err
+	}
 	rate, err := rdma.ParseRate(traffic.Rate)
 	if errors.Is(err, rdma.ErrZeroRate) {
 		return nil, nil
 	} else if err != nil {
 		return nil, field.In("traffic.rate", err)
 	}
-	p := &pattern{
-		Traffic: Traffic{Op: op, Rate: rate.String(), MessageBytes: &size},
-		offered: float64(rate.BytesPerSecond()) / float64(size),
+	p := &pattern{Traffic: Traffic{Op: op, Rate: rate.String(), MessageBytes: &size, InTurn: traffic.InTurn}}
+	if traffic.StepBytes != nil {
+		step := *traffic.StepBytes
+		size = uint32(min(uint64(size), step))
+		p.StepBytes = &step
+		p.plan = stepPlan{messages: float64(step) / float64(size), pause: pause, inTurn: traffic.InTurn}
 	}
+	if pause > 0 {
+		p.Pause = pause.String()
+	}
+	p.offered = float64(rate.BytesPerSecond()) / float64(size)
 	p.packetise(qp, uint64(size))
 	return p, nil
+}
+
+// checkSteps checks the keys that make traffic step, and returns its pause.
+func (t *Traffic) checkSteps() (time.Duration, error) {
+	switch {
+	case t.StepBytes == nil && t.Pause != "":
+		return 0, field.Errorf("traffic.pause", "only steps have one: give step_bytes too, or leave it out")
+	case t.StepBytes == nil && t.InTurn:
+		return 0, field.Errorf("traffic.in_turn", "only steps are sent in turn: give step_bytes too, or leave it out")
+	case t.StepBytes != nil && (*t.StepBytes == 0 || *t.StepBytes > maxStepBytes):
+		return 0, field.Errorf("traffic.step_bytes", "use 1 to %d, or leave it out for a steady rate", uint64(maxStepBytes))
+	case t.Pause == "":
+		return 0, nil
+	}
+	pause, err := time.ParseDuration(t.Pause)
+	if err != nil || pause < 0 || pause > maxPause {
+		return 0, field.Errorf("traffic.pause", `%.40q is not a time from 0s to a year: give one such as "800ms"`, t.Pause)
+	}
+	return pause, nil
 }
 
 func (p *pattern) packetise(qp *hw.Attributes, size uint64) {

@@ -16,9 +16,10 @@ const (
 	defaultMaxSendWR = 128
 )
 
-// Template is a kind of QP that a card can create. All QPs made from it share its memory.
+// Template is a kind of QP that a card can create. All QPs made from it share its memory,
+// and those of one device step together.
 type Template struct {
-	attributes hw.Attributes
+	attributes *hw.Attributes
 	traffic    *pattern
 }
 
@@ -44,7 +45,7 @@ func (c *Card) Template(attributes hw.Attributes, traffic *Traffic) (*Template, 
 	if err != nil {
 		return nil, err
 	}
-	return &Template{attributes: attributes, traffic: packetised}, nil
+	return &Template{attributes: &attributes, traffic: packetised}, nil
 }
 
 // ShareWith makes the template use another's memory where their traffic is the same.
@@ -69,9 +70,13 @@ type QP struct {
 	// UnshapedBytes is the part of tx_bytes that was sent while rate_kbps was 0.
 	UnshapedBytes uint64 `json:"unshaped_bytes" swaggertype:"number"`
 	// Modifies counts the commands that carried a rate, refused ones too.
-	Modifies  uint32 `json:"modifies"`
-	MTU       uint32 `json:"mtu" example:"4096"`
-	MaxSendWR uint32 `json:"max_send_wr" example:"128"`
+	Modifies uint32 `json:"modifies"`
+	// Steps counts those that it has finished.
+	Steps uint64 `json:"steps" swaggertype:"number"`
+	// StepSeconds is how long they took in all, each from the end of its entry's rest to this QP's last byte.
+	StepSeconds float64 `json:"step_seconds,omitempty"`
+	MTU         uint32  `json:"mtu" example:"4096"`
+	MaxSendWR   uint32  `json:"max_send_wr" example:"128"`
 	// VF is the virtual function that holds the QP, if one does.
 	VF      *int     `json:"vf,omitempty"`
 	Traffic *Traffic `json:"traffic,omitempty"`
@@ -96,6 +101,10 @@ func (q *qp) view(now time.Duration) QP {
 	}
 	if q.Function > 0 {
 		view.VF = new(q.Function - 1)
+	}
+	if q.step != nil {
+		view.Steps = q.step.steps
+		view.StepSeconds = q.step.total.Seconds()
 	}
 	if q.traffic != nil {
 		view.Traffic = new(q.traffic.Traffic)
@@ -138,14 +147,21 @@ func (d *Device) create(template *Template, wish uint32) (rdma.QP, error) {
 
 // Populate makes like QPs and takes them to a state, as applications did before any agent ran.
 func (d *Device) Populate(template *Template, state rdma.QPState, count int) error {
-	path := Path(state)
-	for range count {
+	// All exist before any sends, so that QPs that step together begin with the same step.
+	qpns := make([]uint32, count)
+	for i := range qpns {
 		created, err := d.CreateQP(template)
-		for i := 0; i < len(path) && err == nil; i++ {
-			err = d.Move(created.QPN, path[i])
-		}
 		if err != nil {
 			return err
+		}
+		qpns[i] = created.QPN
+	}
+	path := Path(state)
+	for _, qpn := range qpns {
+		for _, next := range path {
+			if err := d.Move(qpn, next); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -153,7 +169,7 @@ func (d *Device) Populate(template *Template, state rdma.QPState, count int) err
 
 func (d *Device) newQP(template *Template) *qp {
 	qpn := d.qps.nextNumber(families[d.info.Driver].lastQPN)
-	return &qp{QP: hw.QP{Attributes: &template.attributes, State: rdma.Reset, QPN: qpn}, device: d, traffic: template.traffic}
+	return &qp{QP: hw.QP{Attributes: template.attributes, State: rdma.Reset, QPN: qpn}, device: d, traffic: template.traffic}
 }
 
 func (d *Device) admit(s *segment, q *qp) {
@@ -161,6 +177,7 @@ func (d *Device) admit(s *segment, q *qp) {
 	q.since, q.birth = s.now, d.births
 	d.qps.add(q)
 	s.qps++
+	q.joinJob(s)
 }
 
 // DestroyQP destroys a QP, and leaves its peer with none. It fails with an rdma.Errno.
@@ -177,20 +194,24 @@ func (d *Device) DestroyQP(qpn uint32) error {
 func (d *Device) forget(s *segment, q *qp) {
 	d.ended = append(d.ended, rdma.QPBytes{QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Read: q.readBytes()})
 	s.disconnect(q)
+	q.leaveJob()
 	d.qps.remove(q)
 	delete(d.paced, q)
 	delete(d.reads, q)
 	s.qps--
 }
 
-// SetTraffic replaces what a QP offers. With nil it falls idle.
+// SetTraffic replaces what a QP offers. With nil it falls idle. A step that is under way is dropped.
 func (d *Device) SetTraffic(qpn uint32, traffic *Traffic) error {
 	return d.change(qpn, func(s *segment, q *qp) error {
 		packetised, err := newPattern(traffic, q.Attributes)
 		if err != nil {
 			return err
 		}
-		q.traffic, q.pace = packetised, 0
+		q.leaveJob()
+		q.traffic = packetised
+		q.pace = 0
+		q.joinJob(s)
 		s.changed()
 		return nil
 	})

@@ -11,8 +11,17 @@ const (
 	// patiencePerQP is how long changes may pile up before links are shared again, for each QP that the
 	// sharing has to visit. It keeps sharing to a small part of the time, however fast changes come.
 	patiencePerQP = 2 * time.Microsecond
-	// maxBurstEnds bounds the sharings in one call. Bursts that are still running after so many are cut short.
-	maxBurstEnds = 256
+	// longestWait is how far ahead an event is looked for. A later one is looked for again, and cannot overflow.
+	longestWait = 24 * time.Hour
+)
+
+// These bound the work of one catch-up. Each event in it costs a visit to every QP of the segment.
+const (
+	// After exactVisits, jobs may repeat their steps.
+	exactVisits = 1 << 17
+	// After mostVisits, and at least fewestEvents, bursts are cut short and jobs lose the time that is left.
+	mostVisits   = 1 << 22
+	fewestEvents = 256
 )
 
 // segment is a set of devices that peers have tied together, so that one's shapers bear on another's
@@ -29,7 +38,7 @@ type segment struct {
 	now time.Duration
 	// stale is set from a change until the links are shared again.
 	stale bool
-	// due is when the paces stop being good enough: patience runs out, or a burst ends.
+	// due is when the paces stop being good enough: patience runs out, or a burst, a step or a rest ends.
 	due time.Duration
 }
 
@@ -43,15 +52,31 @@ func (s *segment) syncTo(now time.Duration) {
 		if s.stale {
 			s.share()
 		}
-		for ends := 1; s.due <= now; ends++ {
-			s.now = s.due
-			if ends == maxBurstEnds {
-				s.emptyBuckets()
-			}
-			s.share()
-		}
+		s.followEvents(now)
 	}
 	s.now = now
+}
+
+// followEvents shares the links anew at each event up to now.
+func (s *segment) followEvents(now time.Duration) {
+	var ahead leap
+	for events := 1; s.due <= now; events++ {
+		s.now = s.due
+		visits := events * s.qps
+		if visits >= exactVisits && !ahead.allowed() {
+			ahead = leap{from: s.now, until: now}
+		}
+		if visits >= mostVisits && events >= fewestEvents {
+			s.emptyBuckets()
+			s.shareIn(ahead)
+			break
+		}
+		s.shareIn(ahead)
+	}
+	if ahead.allowed() {
+		s.now = now
+		s.share() // no job goes on repeating
+	}
 }
 
 // changed notes that paces need working out again. It follows a sync.
@@ -72,9 +97,16 @@ func (s *segment) emptyBuckets() {
 }
 
 // share gives every QP its pace from s.now on.
-func (s *segment) share() {
+func (s *segment) share() { s.shareIn(leap{}) }
+
+func (s *segment) shareIn(ahead leap) {
+	stepping := false
 	for _, device := range s.devices {
 		device.load = [directions]float64{}
+		for _, j := range device.jobs {
+			j.moveOn(s.now, ahead)
+			stepping = true
+		}
 	}
 	bursting := false
 	for _, device := range s.devices {
@@ -94,10 +126,23 @@ func (s *segment) share() {
 	if bursting {
 		s.due = s.nextBurstEnd()
 	}
+	if stepping {
+		s.due = min(s.due, s.nextJobEvent())
+	}
+}
+
+func (s *segment) nextJobEvent() time.Duration {
+	soonest := longestWait
+	for _, device := range s.devices {
+		for _, j := range device.jobs {
+			soonest = min(soonest, j.nextEvent(s.now))
+		}
+	}
+	return s.now + max(soonest, time.Nanosecond) // even the smallest step takes time
 }
 
 func (s *segment) nextBurstEnd() time.Duration {
-	seconds := (24 * time.Hour).Seconds() // a later end is looked for again, and cannot overflow
+	seconds := longestWait.Seconds()
 	for _, device := range s.devices {
 		for _, q := range device.qps.all {
 			if excess := q.txRate() - q.limit(); q.tokens >= 1 && excess > 0 {

@@ -97,7 +97,7 @@ func detail(err error) string {
 // QPs under the same numbers, and with new labels if there are any.
 func (s *Simulator) killOwner(device *devicesim.Device, comm string, restart bool, labels rdma.LabelSet) error {
 	h := s.hostOf(device)
-	remains, err := device.Kill(comm)
+	remains, err := device.Kill(comm, labels)
 	defer h.relist()
 	for _, old := range remains {
 		if old.Peer != nil {
@@ -108,7 +108,7 @@ func (s *Simulator) killOwner(device *devicesim.Device, comm string, restart boo
 			continue
 		}
 		var made rdma.QP
-		if made, err = device.Recreate(old, labels); err == nil {
+		if made, err = device.Recreate(old); err == nil {
 			at := devicesim.Endpoint{Device: device, QPN: made.QPN}
 			h.track(at)
 			err = h.walk(at, old.State, false)
