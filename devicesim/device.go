@@ -34,8 +34,8 @@ type Device struct {
 	ended []rdma.QPBytes
 	// stopped holds the processes that are, by comm.
 	stopped map[string]chan struct{}
-	// paced holds the limits that the pacers in its QPs' processes have been given.
-	paced map[*qp]rdma.Limit
+	// buckets are the shapers that the pacers in its QPs' processes share among them.
+	buckets map[bucketKey]*bucket
 	// reads holds the counts of the few QPs that have any.
 	reads map[*qp]*pacedReads
 	// jobs holds the QPs whose traffic steps.

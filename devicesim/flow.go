@@ -29,6 +29,8 @@ type qp struct {
 	tokens float64
 	// step is nil unless its traffic steps, or once did.
 	step *stepper
+	// pacer is nil until the pacer is given something for the QP.
+	pacer *paced
 }
 
 // cnpsPerSecond is how often a congested flow is notified: DCQCN's usual once in 50 µs.

@@ -21,8 +21,9 @@ func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) e
 	err := edit(s, q)
 	s.followLimit(q, limit)
 	if q.State != state {
-		if q.State == rdma.Reset || q.State == rdma.Err {
-			delete(d.paced, q)
+		if q.pacer != nil && (q.State == rdma.Reset || q.State == rdma.Err) {
+			q.pacer.own = rdma.Limit{}
+			q.leaveBucket(s.now)
 		}
 		q.halt()
 		s.changed()

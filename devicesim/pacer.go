@@ -7,6 +7,22 @@ import (
 	"qpacer/rdma"
 )
 
+// paced is what the pacer in a QP's process has been told of that QP.
+type paced struct {
+	// own is the QP's own limit, where the device cannot hold one.
+	own rdma.Limit
+	// bucket is nil while sharing is zero.
+	sharing rdma.Sharing
+	bucket  *bucket
+}
+
+func (q *qp) paced() *paced {
+	if q.pacer == nil {
+		q.pacer = &paced{}
+	}
+	return q.pacer
+}
+
 // inSoftware reports whether the QP's application runs under the pacer, on a device that cannot pace the QP itself.
 func (q *qp) inSoftware() bool {
 	if !q.Pacer {
@@ -16,20 +32,30 @@ func (q *qp) inSoftware() bool {
 	return pacing == nil || !slices.Contains(pacing.QPTypes, q.Type)
 }
 
-// heldTo is the limit that the hardware or the pacer holds.
+// heldTo is the QP's own limit, in the hardware or the pacer, at its bucket's rate if that is lower.
 func (q *qp) heldTo() rdma.Limit {
-	if q.inSoftware() {
-		return q.device.paced[q]
+	if q.pacer == nil {
+		return q.Shaper
 	}
-	return q.Shaper
+	limit := q.Shaper
+	if q.inSoftware() {
+		limit = q.pacer.own
+	}
+	if b := q.bucket(); b != nil && (limit.RateKbps == 0 || b.rateKbps < limit.RateKbps) {
+		limit.RateKbps = b.rateKbps
+	}
+	return limit
 }
 
-// pacerPace is the most messages a second that the pacer lets through. It charges a READ's data to the reader.
+// pacerBytes is what the pacer charges for a message. It charges a READ's data to the reader.
+func (p *pattern) pacerBytes() float64 { return p.request.bytes + p.responseBytes }
+
+// pacerPace is the most messages a second that the QP's own limit in the pacer lets through.
 func (q *qp) pacerPace() float64 {
-	if !q.inSoftware() || q.device.leaking || q.heldTo().RateKbps == 0 {
+	if q.pacer == nil || q.pacer.own.RateKbps == 0 || q.device.leaking {
 		return math.Inf(1)
 	}
-	return float64(q.heldTo().RateKbps) * bytesPerKbit / (q.traffic.request.bytes + q.traffic.responseBytes)
+	return float64(q.pacer.own.RateKbps) * bytesPerKbit / q.traffic.pacerBytes()
 }
 
 // SetPacerLimit gives a limit to the pacer in a QP's process. The device plays no part, so none of its faults
@@ -39,10 +65,7 @@ func (d *Device) SetPacerLimit(qpn uint32, birth uint64, limit rdma.Limit) error
 		if q.born() != birth || !q.inSoftware() {
 			return rdma.ENOENT
 		}
-		if d.paced == nil {
-			d.paced = map[*qp]rdma.Limit{}
-		}
-		d.paced[q] = limit
+		q.paced().own = limit
 		if q.traffic != nil {
 			q.pace = min(q.pace, q.pacerPace())
 		}

@@ -64,6 +64,12 @@ type QP struct {
 	RateKbps           uint32 `json:"rate_kbps" example:"5000000"`
 	MaxBurstBytes      uint32 `json:"max_burst_bytes"`
 	TypicalPacketBytes uint16 `json:"typical_packet_bytes"`
+	// ShaperID names the shaper that the QP shares with others of its process, and ShaperKbps is that one's rate,
+	// which a sum of limits counts once. rate_kbps is then the lower of it and the QP's own limit.
+	ShaperID   string `json:"shaper_id,omitempty"`
+	ShaperKbps uint32 `json:"shaper_kbps,omitempty"`
+	// WaitedSeconds is how long any work has waited for the pacer's bucket that it spends from.
+	WaitedSeconds float64 `json:"waited_seconds,omitempty"`
 	// TxBytes and RxBytes count headers, but no ACKs.
 	TxBytes uint64 `json:"tx_bytes" swaggertype:"number"`
 	RxBytes uint64 `json:"rx_bytes" swaggertype:"number"`
@@ -102,6 +108,11 @@ func (q *qp) view(now time.Duration) QP {
 	if q.Function > 0 {
 		view.VF = new(q.Function - 1)
 	}
+	if b := q.bucket(); b != nil && b.members > 1 {
+		view.ShaperID = b.id(q.device)
+		view.ShaperKbps = b.rateKbps
+	}
+	view.WaitedSeconds = q.waited(now).Seconds()
 	if q.step != nil {
 		view.Steps = q.step.steps
 		view.StepSeconds = q.step.total.Seconds()
@@ -196,7 +207,7 @@ func (d *Device) forget(s *segment, q *qp) {
 	s.disconnect(q)
 	q.leaveJob()
 	d.qps.remove(q)
-	delete(d.paced, q)
+	q.leaveBucket(s.now)
 	delete(d.reads, q)
 	s.qps--
 }

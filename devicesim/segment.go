@@ -93,6 +93,10 @@ func (s *segment) emptyBuckets() {
 			q.advance(s.now)
 			q.tokens = 0
 		}
+		for _, b := range device.buckets {
+			b.advance(s.now)
+			b.tokens = 0
+		}
 	}
 }
 
@@ -113,8 +117,11 @@ func (s *segment) shareIn(ahead leap) {
 		for _, q := range device.qps.all {
 			q.advance(s.now)
 			q.pace, q.congested = q.shapedPace(), false
-			q.addLoad()
 			bursting = bursting || q.tokens >= 1
+		}
+		device.fitBuckets(s.now)
+		for _, q := range device.qps.all {
+			q.addLoad()
 		}
 	}
 	for way := range directions {
@@ -125,6 +132,11 @@ func (s *segment) shareIn(ahead leap) {
 	s.stale, s.due = false, never
 	if bursting {
 		s.due = s.nextBurstEnd()
+	}
+	for _, device := range s.devices {
+		if wait := device.chargeBuckets(); wait != never {
+			s.due = min(s.due, s.now+wait)
+		}
 	}
 	if stepping {
 		s.due = min(s.due, s.nextJobEvent())
@@ -142,15 +154,21 @@ func (s *segment) nextJobEvent() time.Duration {
 }
 
 func (s *segment) nextBurstEnd() time.Duration {
-	seconds := longestWait.Seconds()
+	soonest := longestWait
 	for _, device := range s.devices {
 		for _, q := range device.qps.all {
 			if excess := q.txRate() - q.limit(); q.tokens >= 1 && excess > 0 {
-				seconds = min(seconds, q.tokens/excess)
+				soonest = min(soonest, timeToSpend(q.tokens, excess))
 			}
 		}
 	}
-	return s.now + time.Duration(math.Ceil(seconds*1e9))
+	return s.now + soonest
+}
+
+// timeToSpend is how long saved-up bytes last at so many bytes a second above the rate.
+func timeToSpend(tokens, excess float64) time.Duration {
+	seconds := min(tokens/excess, longestWait.Seconds())
+	return time.Duration(math.Ceil(seconds * 1e9))
 }
 
 // absorb moves another segment's devices into this one. The caller holds both locks.

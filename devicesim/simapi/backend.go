@@ -3,6 +3,7 @@ package simapi
 import (
 	"context"
 	"errors"
+	"time"
 
 	"qpacer/agent"
 	"qpacer/agent/core"
@@ -13,6 +14,8 @@ import (
 
 // backEnd is a simulated device as its host's agent meets it.
 type backEnd struct{ *devicesim.Device }
+
+var _ agent.Sharer = backEnd{}
 
 func found(listed devicesim.Listed) core.QP {
 	return core.QP{QP: listed.QP, Birth: listed.Birth, ReadBack: core.ReadBack{ShaperState: listed.Shaper, Readable: listed.Readable}}
@@ -46,6 +49,14 @@ func (b backEnd) ReadBack(qp core.Key) core.ReadBack {
 }
 
 func (b backEnd) Reach(owner rdma.Owner) agent.Setter { return setter{b.Device, b.Stopped(owner.Comm)} }
+
+// Share keeps a QP in its shaper for good, as a simulated agent never dies without a successor.
+func (b backEnd) Share(qp core.Key, sharing rdma.Sharing, _ time.Duration) error {
+	if err := b.Device.Share(qp.QPN, qp.Birth, sharing); err != nil {
+		return core.ErrGone
+	}
+	return nil
+}
 
 // setter's calls hang while their owner is stopped.
 type setter struct {
