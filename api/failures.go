@@ -11,7 +11,7 @@ import (
 
 var (
 	errDatabaseAway = wire.Unavailable.Errorf("the database is unavailable: try again shortly, and if it lasts the server's log has the cause. " +
-		"Hosts keep their limits meanwhile. A write may or may not have been stored, so read it back")
+		"Hosts keep their limits meanwhile. A write may or may not have been stored, so repeat it")
 	errDiskFull = wire.Unavailable.Errorf("the database's disk is full: free some space, and try again. Hosts keep their limits meanwhile")
 )
 

@@ -131,7 +131,7 @@ func health(w http.ResponseWriter, _ *http.Request) error {
 // ready answers while the replica can serve.
 //
 //	@Summary		Can this replica serve?
-//	@Description	It needs no token, and fails while the database is away or the replica is shutting down.
+//	@Description	It needs no token, and fails while the database is away or cannot store the hosts' reports, or the replica is shutting down.
 //	@Tags			operations
 //	@Success		200	{object}	wire.Health
 //	@Failure		503	{object}	wire.Problem

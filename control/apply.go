@@ -11,6 +11,7 @@ import (
 	"qpacer/internal/field"
 	"qpacer/policy"
 	"qpacer/rules"
+	"qpacer/store"
 	"qpacer/wire"
 )
 
@@ -30,18 +31,18 @@ func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Writ
 		return nil, wire.InvalidRequest.Wrap(err)
 	}
 	var prunedEarlier []string
-	written, err := in.writePolicies(ctx, w, func(before *fleet.Snapshot, now time.Time) (c change, err error) {
+	written, err := in.writePolicies(ctx, w, func(before *fleet.Snapshot, tx *store.Tx) (c change, err error) {
 		listed := map[string]bool{}
 		var lapsed []*rules.Policy
 		for i, item := range request.Policies {
 			if request.Owner != "" {
 				item.Owner = request.Owner
 			}
-			p, err := compile(item, now)
+			p, err := compile(item, tx.Now)
 			if err != nil {
 				return c, itemProblem(i, item, err)
 			}
-			if p.Expired(now) {
+			if p.Expired(tx.Now) {
 				lapsed = append(lapsed, p)
 				continue
 			}
@@ -61,7 +62,7 @@ func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Writ
 		}
 		// A prune that is repeated must have the written of the first, for as long as that holds.
 		if removed := slices.DeleteFunc(before.Removed(), func(name string) bool { return listed[name] || policy.TenantOf(name) != w.Tenant }); request.Prune && len(removed) > 0 {
-			prunedEarlier, err = in.store.OwnedLast(ctx, request.Owner, removed)
+			prunedEarlier, err = tx.OwnedLast(ctx, request.Owner, removed)
 		}
 		return c, err
 	})

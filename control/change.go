@@ -39,10 +39,10 @@ type change struct {
 	warnings []string
 }
 
-func (in *Intent) writePolicies(ctx context.Context, w Write, decide func(*fleet.Snapshot, time.Time) (change, error)) (written *Written, err error) {
+func (in *Intent) writePolicies(ctx context.Context, w Write, decide func(*fleet.Snapshot, *store.Tx) (change, error)) (written *Written, err error) {
 	var draft *plan.Draft
 	err = in.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
-		c, err := decide(before, tx.Now)
+		c, err := decide(before, tx)
 		if err == nil {
 			written, draft, err = c.carryOut(before, tx, w)
 		}

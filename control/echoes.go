@@ -5,18 +5,19 @@ import (
 	"errors"
 
 	"qpacer/control/fleet"
+	"qpacer/store"
 	"qpacer/wire"
 )
 
 // withoutEchoes lets a client get a policy, change one of two fields that say the same, and put it back.
 // Of rate and rate_kbps, and of ttl and expires_at, it drops the one that merely repeats the revision that
 // the request names. Comparing with the present revision instead would undo the change on a retry.
-func (in *Intent) withoutEchoes(ctx context.Context, present *fleet.Policy, request wire.Policy) (wire.Policy, error) {
+func withoutEchoes(ctx context.Context, tx *store.Tx, present *fleet.Policy, request wire.Policy) (wire.Policy, error) {
 	twoRates, twoEnds := request.Rate != "" && request.RateKbps != nil, request.TTL != "" && request.ExpiresAt != nil
 	if request.Revision <= 0 || !twoRates && !twoEnds {
 		return request, nil
 	}
-	read, err := in.findRevision(ctx, request.Name, present, &request.Revision)
+	read, err := findRevision(ctx, tx, request.Name, present, &request.Revision)
 	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.NotFound {
 		return request, nil // it was read from another policy, or another server
 	} else if err != nil {

@@ -20,8 +20,6 @@ type Hosts struct {
 	history          *History
 	rates            *rates
 	sessions         sessions
-	// marks belong to sweepLeases.
-	marks marks
 	// draining ends when the replica starts to shut down.
 	draining context.Context
 }

@@ -23,7 +23,7 @@ func (in *Intent) Import(ctx context.Context, w Write, host string, found []rdma
 		if d.host != nil && d.host.Connected() {
 			return wire.Conflict.Errorf("host %q is connected, and its agent describes it: import under another name", host)
 		}
-		ledgers, err := in.store.Ledgers(ctx, []string{host})
+		ledgers, err := tx.Ledgers(ctx, []string{host})
 		if err != nil {
 			return err
 		}

@@ -30,11 +30,11 @@ type Write struct {
 }
 
 // write calls decide with the database as it is under the lock. A dry run takes no lock, and what it
-// gathers is dropped.
+// gathers is dropped. decide may read the database only through its store.Tx.
 func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide func(*fleet.Snapshot, *store.Tx) error) error {
 	if w.DryRun {
 		view := in.mirror.latest()
-		return decide(view.Snapshot, &store.Tx{Revision: view.Position.Revision + 1, Version: view.Position.Version + 1, Now: view.now})
+		return decide(view.Snapshot, in.store.DryRun(view.Position, view.now))
 	}
 	if w.Tenant != "" {
 		leave, err := takeTurn(ctx, in.tenantsWriting)
@@ -48,12 +48,19 @@ func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide fu
 		return err
 	}
 	defer leave()
+	view, err := in.mirror.freshView(ctx)
+	if err != nil {
+		return err
+	}
 	defer in.mirror.nudge()
 	return in.store.Write(ctx, w.Actor, lock, func(tx *store.Tx) error {
-		before, err := in.mirror.Fresh(ctx)
+		missed, err := tx.Missed(ctx, view.Position)
 		if err != nil {
 			return err
 		}
-		return decide(before, tx)
+		if missed == nil {
+			return decide(view.Snapshot, tx)
+		}
+		return decide(view.stored.Apply(missed, fleet.Plain{}).Doubting(view.doubts), tx)
 	})
 }

@@ -41,49 +41,56 @@ func (hs *Hosts) renewLeases(ctx context.Context) error {
 	return nil
 }
 
-// sweepLeases ends the leases that have lapsed, whichever replica holds them.
+// sweepLeases stores the end of the leases that have lapsed, whichever replica holds them, and of those that
+// this one could not give up when their streams ended.
 func (hs *Hosts) sweepLeases(ctx context.Context) error {
-	if epoch := hs.mirror.latest().epoch; epoch != hs.marks.epoch {
-		hs.marks = marks{epoch: epoch} // a restored database counts its transactions anew
-	}
-	// A host is mostly marked as heard within a renewal. Its own replica ends a silent stream in any case.
-	holders, rivals := hs.timing.Lease-hs.timing.renewal(), hs.timing.rivalry()
-	now := time.Now()
-	mark, err := hs.store.SweepLeases(ctx, store.Cutoffs{Holders: hs.marks.at(now.Add(-holders)), Rivals: hs.marks.at(now.Add(-rivals)), Lease: hs.timing.Lease})
-	if err == nil {
-		hs.marks.add(time.Now(), mark, hs.timing.Lease)
-	}
-	return err
-}
-
-// marks ties the database's marks to this process's monotonic clock.
-type marks struct {
-	epoch context.Context
-	taken []takenMark // oldest first
-}
-
-type takenMark struct {
-	store.Mark
-	by time.Time
-}
-
-// add keeps as many as at needs to look back so far.
-func (m *marks) add(now time.Time, mark store.Mark, memory time.Duration) {
-	m.taken = append(m.taken, takenMark{mark, now})
-	for len(m.taken) > 1 && now.Sub(m.taken[1].by) > memory {
-		m.taken = m.taken[1:]
-	}
-}
-
-// at returns the last mark that had been taken by some time, or the zero Mark.
-func (m *marks) at(then time.Time) (mark store.Mark) {
-	for _, taken := range m.taken {
-		if taken.by.After(then) {
-			break
+	view := hs.mirror.latest()
+	if view.sweep != nil {
+		err := view.arrears.watch(func() error { return hs.store.SweepLeases(ctx, *view.sweep) })
+		if err != nil {
+			return err
 		}
-		mark = taken.Mark
 	}
-	return mark
+	return hs.releaseOwed(ctx, view.arrears)
+}
+
+func (hs *Hosts) releaseOwed(ctx context.Context, owed *arrears) error {
+	leases := owed.owedReleases()
+	if len(leases) == 0 {
+		return nil
+	}
+	view, err := hs.mirror.freshView(ctx)
+	if err != nil {
+		return err
+	}
+	// Most were never stored, if hosts keep trying a database that cannot write.
+	var stored []*store.Observation
+	for _, lease := range leases {
+		if h := view.stored.Host(lease.Host); h != nil && h.Connection == lease.Connection {
+			stored = append(stored, &store.Observation{Lease: lease, Release: true})
+		} else {
+			owed.released(lease)
+		}
+	}
+	for batch := range slices.Chunk(stored, maxBatchHosts) {
+		if _, err := hs.observe(ctx, batch); err != nil {
+			return err
+		}
+		for _, o := range batch {
+			owed.released(o.Lease)
+		}
+	}
+	return nil
+}
+
+// observe stores what snapshots follow, and returns the hosts for which the lease held.
+func (hs *Hosts) observe(ctx context.Context, batch []*store.Observation) (held map[string]bool, err error) {
+	defer hs.mirror.hurry()
+	err = hs.mirror.latest().arrears.watch(func() error {
+		held, err = hs.store.Observe(ctx, batch, hs.timing.Lease)
+		return err
+	})
+	return held, err
 }
 
 // NoteOutdated raises agent_outdated for a host, which may be nil, whose agent was refused for its protocol.

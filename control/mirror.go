@@ -22,20 +22,25 @@ const causeInterval = 2 * time.Second
 
 // view is a snapshot as the mirror published it.
 type view struct {
+	// Snapshot is stored with the review's doubts taken in.
 	*fleet.Snapshot
+	stored *fleet.Snapshot
+	review
 	// now is the database's time at the last poll, and since our own when it was last found.
 	now, since time.Time
 	// epoch ends when the database is lost, or turns out to have gone back in time.
 	epoch context.Context
+	// arrears are the epoch's.
+	arrears *arrears
 	// superseded is closed when there is a newer snapshot.
 	superseded chan struct{}
 }
 
 // round is one poll. All who asked before it began share its result.
 type round struct {
-	done     chan struct{}
-	snapshot *fleet.Snapshot
-	err      error
+	done chan struct{}
+	view *view
+	err  error
 }
 
 // Mirror keeps a snapshot in step with the database. It learns of other replicas' writes by polling one
@@ -59,6 +64,7 @@ type Mirror struct {
 
 	// The rest belongs to run.
 	endEpoch   context.CancelFunc
+	reviewer   *reviewer
 	emptySince time.Time
 	// loggedCause is the last reason given for the database's being away.
 	loggedCause string
@@ -67,7 +73,9 @@ type Mirror struct {
 
 func newMirror(db *store.Store, timing Timing, log *slog.Logger, published func(before, after *fleet.Snapshot)) *Mirror {
 	m := &Mirror{store: db, timing: timing, log: log, published: published, nudged: make(chan struct{}, 1), next: &round{done: make(chan struct{})}}
-	first := &view{Snapshot: &fleet.Snapshot{}, superseded: make(chan struct{})}
+	m.reviewer = &reviewer{store: db, timing: timing}
+	empty := &fleet.Snapshot{}
+	first := &view{Snapshot: empty, stored: empty, superseded: make(chan struct{})}
 	m.beginEpoch(first)
 	m.current.Store(first)
 	return m
@@ -75,6 +83,7 @@ func newMirror(db *store.Store, timing Timing, log *slog.Logger, published func(
 
 func (m *Mirror) beginEpoch(v *view) {
 	v.since = time.Now()
+	v.arrears = newArrears(m.timing.Overdue)
 	v.epoch, m.endEpoch = context.WithCancel(context.Background())
 }
 
@@ -95,6 +104,14 @@ func (m *Mirror) awaited() bool { return m.waiters.Load() > 0 }
 
 // Fresh returns the result of a poll that begins after the call. While the database is away it fails at once.
 func (m *Mirror) Fresh(ctx context.Context) (*fleet.Snapshot, error) {
+	view, err := m.freshView(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return view.Snapshot, nil
+}
+
+func (m *Mirror) freshView(ctx context.Context) (*view, error) {
 	if m.latest().epoch.Err() != nil {
 		if later := m.laterSchema.Load(); later != nil {
 			return nil, later
@@ -112,7 +129,7 @@ func (m *Mirror) Fresh(ctx context.Context) (*fleet.Snapshot, error) {
 	}
 	select {
 	case <-r.done:
-		return r.snapshot, r.err
+		return r.view, r.err
 	case <-timeout.C:
 		return nil, fmt.Errorf("%w: reading its changes has taken over %s", store.ErrUnavailable, m.timing.Fresh)
 	case <-ctx.Done():
@@ -156,7 +173,7 @@ func (m *Mirror) run(ctx context.Context) {
 		r := m.next
 		m.next = &round{done: make(chan struct{})}
 		m.mu.Unlock()
-		r.snapshot, r.err = m.poll(ctx)
+		r.view, r.err = m.poll(ctx)
 		if r.err != nil && ctx.Err() == nil {
 			r.err = m.lose(ctx, r.err)
 		}
@@ -172,18 +189,9 @@ func (m *Mirror) run(ctx context.Context) {
 	}
 }
 
-func (m *Mirror) poll(ctx context.Context) (*fleet.Snapshot, error) {
+func (m *Mirror) poll(ctx context.Context) (*view, error) {
 	old := m.latest()
 	position, now, err := m.store.Position(ctx)
-	if err == nil {
-		err = m.store.Attend(ctx)
-	}
-	if err == nil && (old.Position.Incarnation == "" || old.epoch.Err() != nil) {
-		// The leases of replicas that died while this one was not looking must not vouch in its first answer.
-		if _, err = m.store.SweepLeases(ctx, store.Cutoffs{Lease: m.timing.Lease}); err == nil {
-			position, now, err = m.store.Position(ctx)
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -194,17 +202,28 @@ func (m *Mirror) poll(ctx context.Context) (*fleet.Snapshot, error) {
 			m.log.Warn("the database was restarted or restored: reading it all again, and closing the hosts' streams")
 			m.endEpoch()
 		}
-		next.Snapshot = &fleet.Snapshot{Position: record.Position{Incarnation: position.Incarnation}}
+		next.stored = &fleet.Snapshot{Position: record.Position{Incarnation: position.Incarnation}}
 	}
-	if position != next.Position {
-		changes, err := m.store.Delta(ctx, next.Position, position)
-		if err != nil {
+	if err := m.attend(ctx, old); err != nil {
+		return nil, err
+	}
+	if old.epoch.Err() != nil {
+		m.reviewer = &reviewer{store: m.store, timing: m.timing}
+	}
+	if m.reviewer.due() {
+		if next.review, err = m.reviewer.review(ctx, now); err != nil {
 			return nil, err
 		}
-		if !changes.Position.Follows(next.Position) {
-			return nil, fmt.Errorf("%w: it was restarted or restored while it was being read", store.ErrUnavailable)
+		// A lease that was swept just before the review is in no doubt, so the snapshot must have its end.
+		if position, _, err = m.store.Position(ctx); err != nil {
+			return nil, err
 		}
-		next.Snapshot = next.Apply(changes, &m.tables)
+	}
+	if next.stored, err = m.catchUp(ctx, next.stored, position); err != nil {
+		return nil, err
+	}
+	if next.stored != old.stored || next.doubts != old.doubts {
+		next.Snapshot = next.stored.Doubting(next.doubts)
 	}
 	if old.epoch.Err() != nil {
 		m.log.Info("the database is available")
@@ -212,7 +231,40 @@ func (m *Mirror) poll(ctx context.Context) (*fleet.Snapshot, error) {
 	}
 	m.emptySince = time.Time{}
 	m.publish(old, &next)
-	return next.Snapshot, nil
+	return &next, nil
+}
+
+// attend shows the other replicas that this one lives, and whether it is in arrears.
+func (m *Mirror) attend(ctx context.Context, v *view) error {
+	if err := m.store.Attend(ctx); err != nil {
+		return err
+	}
+	var cause error
+	if v.epoch.Err() == nil {
+		cause = v.arrears.cause()
+	}
+	changed, err := m.store.ShowArrears(ctx, cause != nil)
+	if changed && cause != nil {
+		m.log.Error("the database cannot write: this server's hosts vouch for nothing until it can", "error", cause)
+	} else if changed {
+		m.log.Info("the database can write again")
+	}
+	return err
+}
+
+// catchUp brings a stored snapshot to a position, or past it.
+func (m *Mirror) catchUp(ctx context.Context, stored *fleet.Snapshot, position record.Position) (*fleet.Snapshot, error) {
+	if position == stored.Position {
+		return stored, nil
+	}
+	changes, err := m.store.Delta(ctx, stored.Position, position)
+	if err != nil {
+		return nil, err
+	}
+	if !changes.Position.Follows(stored.Position) {
+		return nil, fmt.Errorf("%w: it was restarted or restored while it was being read", store.ErrUnavailable)
+	}
+	return stored.Apply(changes, &m.tables), nil
 }
 
 func (m *Mirror) publish(old, next *view) {

@@ -10,6 +10,7 @@ import (
 	"qpacer/internal/field"
 	"qpacer/internal/timespec"
 	"qpacer/rules"
+	"qpacer/store"
 	"qpacer/wire"
 )
 
@@ -50,7 +51,7 @@ func NoPolicy(name string) error {
 
 // PutPolicy creates or replaces a policy with what edit makes of the present one, which may be nil.
 func (in *Intent) PutPolicy(ctx context.Context, w Write, name string, condition Condition, edit func(present *fleet.Policy) (wire.Policy, error)) (*Written, error) {
-	return in.writePolicies(ctx, w, func(before *fleet.Snapshot, now time.Time) (change, error) {
+	return in.writePolicies(ctx, w, func(before *fleet.Snapshot, tx *store.Tx) (change, error) {
 		present := before.Policy(name)
 		if err := condition.check(name, present); err != nil {
 			return change{}, err
@@ -59,14 +60,14 @@ func (in *Intent) PutPolicy(ctx context.Context, w Write, name string, condition
 		if err != nil {
 			return change{}, err
 		}
-		if request, err = in.withoutEchoes(ctx, present, request); err != nil {
+		if request, err = withoutEchoes(ctx, tx, present, request); err != nil {
 			return change{}, err
 		}
-		p, err := compile(request, now)
+		p, err := compile(request, tx.Now)
 		if err != nil {
 			return change{}, wire.InvalidRequest.Wrap(err)
 		}
-		if p.Expired(now) {
+		if p.Expired(tx.Now) {
 			return change{}, wire.InvalidRequest.Fieldf("expires_at", "%s has passed: give a later time, a ttl, or null", p.ExpiresAt.Format(time.RFC3339))
 		}
 		return change{put: []*rules.Policy{p}}, nil
@@ -75,7 +76,7 @@ func (in *Intent) PutPolicy(ctx context.Context, w Write, name string, condition
 
 // DeletePolicy removes a policy, which lifts its limits.
 func (in *Intent) DeletePolicy(ctx context.Context, w Write, name string, condition Condition) (*Written, error) {
-	return in.writePolicies(ctx, w, func(before *fleet.Snapshot, _ time.Time) (change, error) {
+	return in.writePolicies(ctx, w, func(before *fleet.Snapshot, _ *store.Tx) (change, error) {
 		if before.Policy(name) == nil {
 			return change{}, NoPolicy(name)
 		}
@@ -88,9 +89,9 @@ func (in *Intent) expirePolicies(ctx context.Context) error {
 	if view := in.mirror.latest(); len(view.Expired(view.now)) == 0 {
 		return nil
 	}
-	_, err := in.writePolicies(ctx, Write{Actor: SystemActor}, func(before *fleet.Snapshot, now time.Time) (change, error) {
+	_, err := in.writePolicies(ctx, Write{Actor: SystemActor}, func(before *fleet.Snapshot, tx *store.Tx) (change, error) {
 		c := change{action: "policy.expire"}
-		for _, p := range before.Expired(now) {
+		for _, p := range before.Expired(tx.Now) {
 			c.delete = append(c.delete, p.Name)
 		}
 		return c, nil

@@ -48,10 +48,7 @@ func New(db *store.Store, timing Timing, log *slog.Logger) *Replica {
 	r.Hosts = &Hosts{store: db, rates: rates, log: log, timing: r.timing, draining: r.draining, readers: newCrew(), pushers: newCrew()}
 	r.Mirror = newMirror(db, r.timing, log, r.Hosts.sessions.wake)
 	r.Hosts.mirror, r.Hosts.samples = r.Mirror, newRecorder(r.Mirror, func() bool { return false }, db.Sample)
-	r.Hosts.reports = newRecorder(r.Mirror, r.Mirror.awaited, func(ctx context.Context, batch []*store.Observation) (map[string]bool, error) {
-		defer r.Mirror.hurry()
-		return db.Observe(ctx, batch, r.timing.Lease)
-	})
+	r.Hosts.reports = newRecorder(r.Mirror, r.Mirror.awaited, r.Hosts.observe)
 	r.Intent = &Intent{store: db, rates: rates, mirror: r.Mirror, writing: make(chan struct{}, 1), tenantsWriting: make(chan struct{}, 1)}
 	r.Queries = &Queries{store: db, rates: rates}
 	r.History = newHistory(db, r.Mirror, r.Queries, r.timing)
@@ -105,13 +102,22 @@ func (r *Replica) Drain() {
 	r.Mirror.attempt(ctx, r.History.recordUsage)
 }
 
-var errDraining = wire.Unavailable.Errorf("this server is shutting down: try again, or try another")
+var (
+	errDraining  = wire.Unavailable.Errorf("this server is shutting down: try again, or try another")
+	errInArrears = wire.Unavailable.Errorf("this server cannot write to its database, and its log has the cause. It still answers reads, and hosts keep their limits")
+)
 
 // Ready returns nil if the replica can serve.
 func (r *Replica) Ready(ctx context.Context) error {
 	if r.draining.Err() != nil {
 		return errDraining
 	}
-	_, err := r.Mirror.Fresh(ctx)
-	return err
+	view, err := r.Mirror.freshView(ctx)
+	if err != nil {
+		return err
+	}
+	if view.arrears.cause() != nil {
+		return errInArrears
+	}
+	return nil
 }

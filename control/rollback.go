@@ -7,17 +7,18 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/rules"
+	"qpacer/store"
 	"qpacer/wire"
 )
 
 // Rollback stores an earlier revision's content as a new revision. It is never refused as unenforceable.
 func (in *Intent) Rollback(ctx context.Context, w Write, name string, condition Condition, request wire.Rollback) (*Written, error) {
-	return in.writePolicies(ctx, w, func(before *fleet.Snapshot, now time.Time) (change, error) {
+	return in.writePolicies(ctx, w, func(before *fleet.Snapshot, tx *store.Tx) (change, error) {
 		present := before.Policy(name)
 		if err := condition.check(name, present); err != nil {
 			return change{}, err
 		}
-		revision, err := in.findRevision(ctx, name, present, request.Revision)
+		revision, err := findRevision(ctx, tx, name, present, request.Revision)
 		if err != nil {
 			return change{}, err
 		}
@@ -25,22 +26,22 @@ func (in *Intent) Rollback(ctx context.Context, w Write, name string, condition 
 			return change{}, wire.Conflict.Errorf("revision %d of policy %q cannot be read (%s): choose another", revision.Revision, name, revision.Unreadable)
 		}
 		// A policy that has run out meanwhile gets the life that it had then, or it would be gone at once.
-		if expiry := revision.ExpiresAt; expiry != nil && !expiry.After(now) {
-			revision.ExpiresAt = new(now.Add(expiry.Sub(revision.CreatedAt)).Truncate(time.Millisecond))
+		if expiry := revision.ExpiresAt; expiry != nil && !expiry.After(tx.Now) {
+			revision.ExpiresAt = new(tx.Now.Add(expiry.Sub(revision.CreatedAt)).Truncate(time.Millisecond))
 		}
 		p, err := rules.Compile(revision.Spec, 0)
 		return change{put: []*rules.Policy{p}, action: "policy.rollback", force: true}, err
 	})
 }
 
-func (in *Intent) findRevision(ctx context.Context, name string, present *fleet.Policy, number *int64) (wire.Revision, error) {
+func findRevision(ctx context.Context, tx *store.Tx, name string, present *fleet.Policy, number *int64) (wire.Revision, error) {
 	below := int64(math.MaxInt64)
 	if number != nil {
 		below = min(*number, below-1) + 1
 	} else if present != nil {
 		below = present.Revision
 	}
-	found, err := in.store.Revisions(ctx, name, below, 1)
+	found, err := tx.Revisions(ctx, name, below, 1)
 	switch {
 	case err != nil:
 		return wire.Revision{}, err

@@ -43,6 +43,8 @@ type session struct {
 	end    context.CancelCauseFunc
 	inbox  inbox
 	held   mayHold
+	// arrears are those of the epoch in which the stream began. Its lease cannot outlast that.
+	arrears *arrears
 	// urgent is set while the host's last news was for few others, so that it passes a fleet-wide change.
 	urgent atomic.Bool
 
@@ -70,7 +72,9 @@ func (hs *Hosts) Serve(caller Caller, host string, link Link) error {
 	ss := &session{Lease: store.Lease{Host: host, Connection: rand.Text()}, caller: caller, link: link, end: end}
 	ss.reading = chore{crew: hs.readers, do: func(func()) { ss.endOn(hs.read(ctx, ss)) }}
 	ss.pushing = chore{crew: hs.pushers, do: func(yield func()) { ss.endOn(hs.push(ctx, ss, yield)) }}
-	defer context.AfterFunc(hs.mirror.latest().epoch, func() { end(store.ErrUnavailable) })()
+	view := hs.mirror.latest()
+	ss.arrears = view.arrears
+	defer context.AfterFunc(view.epoch, func() { end(store.ErrUnavailable) })()
 	defer context.AfterFunc(hs.draining, func() { end(errDraining) })()
 	closed := make(chan struct{})
 	context.AfterFunc(ctx, func() {
@@ -187,9 +191,12 @@ func (hs *Hosts) record(ctx context.Context, ss *session, report *mail) (err err
 	return hs.samples.record(ctx, samples, urgent)
 }
 
-// release gives up the lease, so that the host shows as cut off at once. If that fails, it lapses.
+// release gives up the lease, so that the host shows as cut off at once. If that fails, the replica is in arrears until it has.
 func (hs *Hosts) release(ctx context.Context, ss *session) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hs.timing.Release)
 	defer cancel()
-	_ = hs.reports.record(ctx, &store.Observation{Lease: ss.Lease, Release: true}, false)
+	err := hs.reports.record(ctx, &store.Observation{Lease: ss.Lease, Release: true}, false)
+	if err != nil && !errors.Is(err, errFenced) {
+		ss.arrears.oweRelease(ss.Lease)
+	}
 }

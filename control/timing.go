@@ -20,6 +20,7 @@ const (
 	RemigrateDefault   = 3 * time.Second
 	RejoinDefault      = 5 * time.Second
 	ReleaseDefault     = 3 * time.Second
+	OverdueDefault     = 3 * time.Second
 	UsageDefault       = 5 * time.Second
 	EventsDefault      = 500 * time.Millisecond
 	PruneDefault       = time.Minute
@@ -50,6 +51,9 @@ type Timing struct {
 	Rejoin time.Duration
 	// Release bounds the attempt to give up a lease when its stream ends.
 	Release time.Duration
+	// Overdue is how long the database may take to store hosts' reports before those hosts stop vouching. Too short,
+	// and a busy database degrades every policy; too long, and one that cannot write hides what has gone wrong.
+	Overdue time.Duration
 	// Usage is how often the hosts' totals are added to the history. Where that is slow, the pause is up to twice as long.
 	Usage time.Duration
 	// Events is how often policies' states and findings are looked at. What comes and goes in between has no event.
@@ -69,6 +73,7 @@ func (t Timing) withDefaults() Timing {
 	t.Remigrate = cmp.Or(t.Remigrate, RemigrateDefault)
 	t.Rejoin = cmp.Or(t.Rejoin, RejoinDefault)
 	t.Release = cmp.Or(t.Release, ReleaseDefault)
+	t.Overdue = cmp.Or(t.Overdue, OverdueDefault)
 	t.Usage = cmp.Or(t.Usage, UsageDefault)
 	t.Events = cmp.Or(t.Events, EventsDefault)
 	t.Retention = cmp.Or(t.Retention, history.RetentionDefault)

@@ -79,6 +79,13 @@ func (s *Store) delta(ctx context.Context, since, seen record.Position) (*record
 	c := &record.Delta{}
 	batch := &pgx.Batch{}
 	batch.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
+	queueDelta(batch, c, since, seen)
+	batch.Queue(`COMMIT`)
+	return c, s.control.SendBatch(ctx, batch).Close()
+}
+
+// queueDelta fills in a delta. Nothing that its statements read may change between them.
+func queueDelta(batch *pgx.Batch, c *record.Delta, since, seen record.Position) {
 	// Statistics lag behind the ticks, and a scan of a large fleet would be most of each poll.
 	batch.Queue(`SET LOCAL enable_seqscan = off`)
 	batch.Queue(`SET LOCAL jit = off`) // the scans that cannot be avoided now look dear enough to compile
@@ -109,6 +116,4 @@ func (s *Store) delta(ctx context.Context, since, seen record.Position) (*record
 	if seen.Purged > since.Purged {
 		collect(batch.Queue(`SELECT name, '' FROM hosts UNION ALL SELECT host, name FROM devices`), pgx.RowToStructByPos[record.DeviceKey], &c.Remaining)
 	}
-	batch.Queue(`COMMIT`)
-	return c, s.control.SendBatch(ctx, batch).Close()
 }

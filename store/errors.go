@@ -19,8 +19,9 @@ var (
 )
 
 const (
-	undefinedTable = "42P01"
-	diskFull       = "53100"
+	undefinedTable   = "42P01"
+	diskFull         = "53100"
+	lockNotAvailable = "55P03"
 )
 
 // awayClasses are the SQLSTATE classes that say nothing about the statement: connection, transaction

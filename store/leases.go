@@ -29,7 +29,7 @@ func (s *Store) queueClaims(batch *pgx.Batch, claims []*Observation, lease time.
 		hosts, column(claims, connectionOf), agents,
 		column(claims, func(o *Observation) int64 { return o.Hello.Attempt }),
 		column(claims, func(o *Observation) []byte { return jsonOf(o.Hello.Labels) }),
-		column(claims, func(o *Observation) int64 { return int64(o.Hello.Level) }), s.presence.key, lease).Query(note)
+		column(claims, func(o *Observation) int64 { return int64(o.Hello.Level) }), s.presence.key.Load(), lease).Query(note)
 	batch.Queue(`UPDATE hosts h SET `+contest+` FROM unnest($1::text[], $2::text[]) claim (name, agent) WHERE h.name = claim.name AND h.agent <> claim.agent`, hosts, agents)
 }
 
@@ -75,40 +75,4 @@ func (s *Store) Renew(ctx context.Context, leases []Heard) (map[string]bool, err
 			column(leases, func(l Heard) time.Duration { return l.Ago })).Query(noting(renewed))
 	}, nil)
 	return renewed, failed("renew leases", err)
-}
-
-// Mark is a moment in the order of the database's transactions. A replica that remembers when it took
-// one can tell how old a row is by its own monotonic clock, which nobody steps. The zero Mark is before all.
-type Mark int64
-
-// Cutoffs say what has been silent for too long.
-type Cutoffs struct {
-	// Holders and Rivals count as gone if they were last heard from before these.
-	Holders, Rivals Mark
-	// Lease judges holders by the database's clock instead, for a replica too new to have a mark for them.
-	Lease time.Duration
-}
-
-// SweepLeases ends the leases that have lapsed or whose replica has gone, and forgets rivals that have
-// given up. It returns a mark of the present.
-func (s *Store) SweepLeases(ctx context.Context, cutoffs Cutoffs) (Mark, error) {
-	lapsed := `connection IS NOT NULL AND (replica <> ALL (` + presentReplicas + `)
-		OR CASE WHEN $1::bigint = 0 THEN ` + notWithin("last_seen", "$3") + ` ELSE heard < $1 END)`
-	const settled = `rival_since IS NOT NULL AND rival_heard < $2::bigint`
-	args := []any{int64(cutoffs.Holders), int64(cutoffs.Rivals), cutoffs.Lease}
-	var now Mark
-	var some bool
-	err := probe(ctx, func(ctx context.Context) error {
-		return s.control.QueryRow(ctx, `SELECT txid_snapshot_xmax(txid_current_snapshot()), EXISTS (SELECT FROM hosts WHERE `+lapsed+` OR `+settled+`)`, args...).Scan(&now, &some)
-	})
-	if err == nil && some {
-		err = s.observing(ctx, ticking, func(batch *pgx.Batch) {
-			batch.Queue(`
-				UPDATE hosts SET tick = (SELECT tick FROM clock),
-					connection = CASE WHEN `+lapsed+` THEN NULL ELSE connection END,
-					rival_since = CASE WHEN `+settled+` THEN NULL ELSE rival_since END
-				WHERE `+lapsed+` OR `+settled, args...)
-		}, nil)
-	}
-	return now, failed("sweep leases", err)
 }

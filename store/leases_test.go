@@ -15,9 +15,12 @@ import (
 func sweep(t *testing.T, s *Store, cutoffs Cutoffs) Mark {
 	t.Helper()
 	cutoffs.Lease = stream.LeaseDefault
-	mark, err := s.SweepLeases(t.Context(), cutoffs)
+	review, err := s.ReviewLeases(t.Context(), cutoffs)
 	check(t, err)
-	return mark
+	if review.NeedsSweep {
+		check(t, s.SweepLeases(t.Context(), cutoffs))
+	}
+	return review.Mark
 }
 
 func renews(t *testing.T, s *Store, connection string) bool {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -16,22 +17,35 @@ import (
 //
 // The lock belongs to a transaction that stays open, since a pooler does not keep a session's. That
 // transaction reads and writes no table and holds no snapshot, so it holds up neither vacuum nor a restore.
+//
+// A second lock with the same key says that the replica is in arrears. Neither takes a write.
 type presence struct {
-	key int32
+	key atomic.Int32
 
-	mu      sync.Mutex
-	conn    *pgconn.PgConn
-	checked time.Time
+	mu        sync.Mutex
+	conn      *pgconn.PgConn
+	checked   time.Time
+	inArrears bool
 }
 
-func newPresence() *presence { return &presence{key: 1 + rand.Int32N(math.MaxInt32)} }
+func newPresence() *presence {
+	p := &presence{}
+	p.newKey()
+	return p
+}
+
+func (p *presence) newKey() { p.key.Store(1 + rand.Int32N(math.MaxInt32)) }
 
 const (
 	presenceClass = "1903190371" // "qpac"
+	arrearsClass  = "1903190373"
 	// presenceCheck is how soon a replica notices that its lock has gone.
 	presenceCheck = time.Second
 	// presentReplicas lists the keys of those that live.
 	presentReplicas = `ARRAY (SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = ` + presenceClass + ` AND objsubid = 2)`
+	// replicasInArrears lists the keys of this database's replicas that cannot store their hosts' news.
+	replicasInArrears = `ARRAY (SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = ` + arrearsClass + ` AND objsubid = 2
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`
 )
 
 // Attend shows the other replicas that this one lives. Call it before any lease is claimed, and then
@@ -54,11 +68,11 @@ func (s *Store) attend(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// The lock is shared, as an earlier connection of this replica's may linger until the timeout ends it.
+		// The lock is shared, so that taking it never waits.
 		p.conn, sql = conn, fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED;
 			SET LOCAL idle_in_transaction_session_timeout = '2min';
 			SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout';
-			SELECT pg_advisory_xact_lock_shared(%s, %d)`, presenceClass, p.key)
+			SELECT pg_advisory_xact_lock_shared(%s, %d)`, presenceClass, p.key.Load())
 	}
 	p.checked = time.Now()
 	err := p.conn.Exec(ctx, sql).Close()
@@ -68,10 +82,34 @@ func (s *Store) attend(ctx context.Context) error {
 	return err
 }
 
+// ShowArrears tells the other replicas whether this one has news of its hosts that it cannot store. It
+// returns whether that has changed. Call it after Attend.
+func (s *Store) ShowArrears(ctx context.Context, inArrears bool) (changed bool, err error) {
+	p := s.presence
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conn == nil || p.inArrears == inArrears {
+		return false, nil
+	}
+	// Only a rollback frees a transaction's lock.
+	sql := `ROLLBACK TO in_arrears; RELEASE in_arrears`
+	if inArrears {
+		sql = fmt.Sprintf(`SAVEPOINT in_arrears; SELECT pg_advisory_xact_lock_shared(%s, %d)`, arrearsClass, p.key.Load())
+	}
+	p.inArrears = inArrears
+	err = probe(ctx, func(ctx context.Context) error { return p.conn.Exec(ctx, sql).Close() })
+	if err != nil {
+		p.drop()
+	}
+	return true, failed("show whether this replica is in arrears", err)
+}
+
+// leave ends the replica's leases for good, as it comes back under another key.
 func (p *presence) leave() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.drop()
+	p.newKey()
 }
 
 func (p *presence) drop() {
@@ -80,5 +118,6 @@ func (p *presence) drop() {
 		defer cancel()
 		_ = p.conn.Close(ctx)
 		p.conn = nil
+		p.inArrears = false
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Revisions returns a policy's revisions below a number, newest first.
-func (s *Store) Revisions(ctx context.Context, name string, below int64, limit int) ([]wire.Revision, error) {
+func (s Reads) Revisions(ctx context.Context, name string, below int64, limit int) ([]wire.Revision, error) {
 	return read(ctx, s, "read revisions", func(row pgx.CollectableRow) (r wire.Revision, err error) {
 		var form []byte
 		if err := row.Scan(&form, &r.Revision, &r.CreatedAt, &r.Actor); err != nil {
@@ -64,14 +64,14 @@ func (s *Store) LastSeen(ctx context.Context, hosts []string) ([]HostTime, error
 }
 
 // OwnedLast returns those of these policies whose last revision had this owner.
-func (s *Store) OwnedLast(ctx context.Context, owner string, names []string) ([]string, error) {
+func (s Reads) OwnedLast(ctx context.Context, owner string, names []string) ([]string, error) {
 	return read(ctx, s, "read the owners of removed policies", pgx.RowTo[string], `
 		SELECT n FROM unnest($2::text[]) n
 		WHERE (SELECT spec ->> 'owner' FROM policy_revisions WHERE name = n ORDER BY revision DESC LIMIT 1) = $1`, owner, names)
 }
 
 // Ledgers returns the counters of these hosts' devices, in order.
-func (s *Store) Ledgers(ctx context.Context, hosts []string) ([]record.Ledger, error) {
+func (s Reads) Ledgers(ctx context.Context, hosts []string) ([]record.Ledger, error) {
 	return read(ctx, s, "read counters", pgx.RowToStructByPos[record.Ledger], `
 		SELECT host, device, (SELECT names FROM device_counter_names n WHERE n.host = c.host AND n.device = c.device), ledger
 		FROM device_counters c WHERE host = ANY ($1) ORDER BY host, device`, hosts)

@@ -23,9 +23,9 @@ const (
 	connectTimeout = 2 * time.Second
 	// queryTimeout ends the wait on a database that has gone silent.
 	queryTimeout = 30 * time.Second
-	// The server's own loops never need more: one each to follow, store reports and samples, renew leases,
-	// expire them and write intent. With fewer, a write could hold the lock that the others wait for, and have none to read on.
-	controlConnections = 6
+	// One each to follow the database, store reports, store samples, renew leases and end them.
+	controlConnections = 5
+	intentConnections  = 1
 	readConnections    = 6
 	// One records usage, and one events.
 	historyConnections = 2
@@ -33,10 +33,26 @@ const (
 
 // Store is a PostgreSQL database. It is safe for concurrent use.
 type Store struct {
-	// Three pools, so that neither heavy reads nor history can starve leases and pushes.
-	control, reads, history *pgxpool.Pool
-	presence                *presence
+	Reads
+	// Separate pools, so that neither heavy reads nor history can starve leases and pushes.
+	control, intent, reads, history *pgxpool.Pool
+	presence                        *presence
 }
+
+// Reads has the queries that may also be made in the middle of a write.
+type Reads struct {
+	// borrow returns where to run a query, and what to call once its rows have been read.
+	borrow func() (querier, func())
+}
+
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// reader is a Store, a Tx, or the Reads of either.
+type reader interface{ reading() Reads }
+
+func (r Reads) reading() Reads { return r }
 
 // Open prepares to use a database. It connects when first used.
 func Open(ctx context.Context, databaseURL string) (*Store, error) {
@@ -55,9 +71,14 @@ func Open(ctx context.Context, databaseURL string) (*Store, error) {
 		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
 	s := &Store{presence: newPresence()}
-	for pool, size := range map[**pgxpool.Pool]int32{&s.control: controlConnections, &s.reads: readConnections, &s.history: historyConnections} {
+	s.borrow = func() (querier, func()) { return s.reads, func() {} }
+	sizes := map[**pgxpool.Pool]int32{&s.control: controlConnections, &s.intent: intentConnections, &s.reads: readConnections, &s.history: historyConnections}
+	for pool, size := range sizes {
 		sized := config.Copy()
 		sized.MaxConns = size
+		if pool == &s.intent {
+			sized.BeforeConnect = neverCancel
+		}
 		if *pool, err = pgxpool.NewWithConfig(ctx, sized); err != nil {
 			return nil, err
 		}
@@ -69,14 +90,16 @@ func Open(ctx context.Context, databaseURL string) (*Store, error) {
 func (s *Store) Close() {
 	s.presence.leave()
 	s.control.Close()
+	s.intent.Close()
 	s.reads.Close()
 	s.history.Close()
 }
 
-// Reconnect drops the connections, which may all be dead once one is.
+// Reconnect drops the connections, which may all be dead once one is. The replica's leases end with them.
 func (s *Store) Reconnect() {
 	s.presence.leave()
 	s.control.Reset()
+	s.intent.Reset()
 	s.reads.Reset()
 	s.history.Reset()
 }
@@ -104,11 +127,13 @@ func (s *Store) EvictStalled(ctx context.Context) error {
 // must then see what its holder committed, where a stricter level would fail it.
 const beginWrite = `BEGIN ISOLATION LEVEL READ COMMITTED`
 
-// read runs one query on the pool for reads.
-func read[T any](ctx context.Context, s *Store, action string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+// read runs one query.
+func read[T any](ctx context.Context, from reader, action string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	rows, _ := s.reads.Query(ctx, sql, args...)
+	conn, giveBack := from.reading().borrow()
+	defer giveBack()
+	rows, _ := conn.Query(ctx, sql, args...)
 	values, err := pgx.CollectRows(rows, scan)
 	return values, failed(action, err)
 }

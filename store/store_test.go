@@ -253,7 +253,7 @@ func TestAWriteCanReadWhileEveryLoopWaitsForItsLock(t *testing.T) {
 	defer loops.Wait()
 	check(t, s.Write(ctx, "test", LockFleet, func(*Tx) error {
 		loops.Go(func() { _, _ = s.Observe(ctx, nil, stream.LeaseDefault) })
-		loops.Go(func() { _, _ = s.SweepLeases(ctx, Cutoffs{Lease: stream.LeaseDefault}) })
+		loops.Go(func() { _ = s.SweepLeases(ctx, Cutoffs{Lease: stream.LeaseDefault}) })
 		awaitBlocked(t, s, 2)
 		_, _, err := s.Position(ctx)
 		return err

@@ -192,6 +192,7 @@ const (
 	AgentOutdated       FindingCode = "agent_outdated"
 	ForeignPolicies     FindingCode = "foreign_policies"
 	UnreadableRecord    FindingCode = "unreadable_record"
+	DatabaseUnwritable  FindingCode = "database_unwritable"
 	DeviceMissing       FindingCode = "device_missing"
 	DeviceFailing       FindingCode = "device_failing"
 	DeviceReset         FindingCode = "device_reset"
@@ -201,7 +202,7 @@ const (
 
 // FindingCodes lists them all.
 var FindingCodes = []FindingCode{
-	OverLimit, DeviceFailing, HostDisconnected, DuplicateHost, AgentOutdated, ForeignPolicies, UnreadableRecord,
+	OverLimit, DeviceFailing, HostDisconnected, DuplicateHost, AgentOutdated, ForeignPolicies, UnreadableRecord, DatabaseUnwritable,
 	CountersStuck, CounterSaturated, SlotsLow, DeviceMissing, DeviceReset, ResidualLimit, CapabilitiesChanged,
 }
 
@@ -219,7 +220,7 @@ var Severities = []Severity{Critical, Warning}
 
 // Severity returns how much findings of this kind matter.
 func (c FindingCode) Severity() Severity {
-	if c == OverLimit || c == DeviceFailing || c == HostDisconnected || c == DuplicateHost || c == AgentOutdated || c == ForeignPolicies || c == UnreadableRecord {
+	if c == OverLimit || c == DeviceFailing || c == HostDisconnected || c == DuplicateHost || c == AgentOutdated || c == ForeignPolicies || c == UnreadableRecord || c == DatabaseUnwritable {
 		return Critical
 	}
 	return Warning

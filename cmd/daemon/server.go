@@ -65,7 +65,7 @@ func StartServer(ctx context.Context, config ServerConfig) (_ *Server, err error
 	}
 	s.replica = control.New(db, config.Timing, config.Log)
 	s.started.run(s.replica.Run)
-	if err := s.replica.Ready(ctx); err != nil {
+	if _, err := s.replica.Mirror.Fresh(ctx); err != nil {
 		return nil, err
 	}
 	socket.serve(config.handler(api.New(s.replica, db, s.AdminToken, config.Log), db), config.Log)

@@ -15,6 +15,10 @@ func (s *Snapshot) Doubts() (findings []wire.Finding) {
 	add := func(code wire.FindingCode, host, device string, since time.Time, detail string) {
 		findings = append(findings, wire.Finding{Code: code, Severity: code.Severity(), Since: since.UTC(), Host: host, Device: device, Detail: detail})
 	}
+	if s.doubts != nil && s.doubts.Unwritable {
+		add(wire.DatabaseUnwritable, "", "", s.doubts.Since, "a server cannot store what its hosts report, so they vouch for nothing, though they keep their limits. "+
+			"Its log has the cause, such as a full disk or a synchronous standby that is down.")
+	}
 	unreadable := slices.DeleteFunc(slices.Clone(s.Policies), func(p *Policy) bool { return p.Unreadable == "" })
 	if len(unreadable) > 0 {
 		p := unreadable[0]

@@ -136,7 +136,7 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 
 // RebalancesLike reports whether Rebalance would give what it gives for an earlier snapshot, which may be nil.
 func (s *Snapshot) RebalancesLike(earlier *Snapshot) bool {
-	return earlier != nil && s.Position.Follows(earlier.Position) && s.Position.Version == earlier.Position.Version && s.stirred == earlier.stirred
+	return earlier != nil && s.Position.Follows(earlier.Position) && s.Position.Version == earlier.Position.Version && s.stirred == earlier.stirred && s.doubts == earlier.doubts
 }
 
 // AdmitsRebalanceOf reports whether a step that was decided on an earlier snapshot may still be stored. It may if only

@@ -31,6 +31,8 @@ type Snapshot struct {
 	bySecret  map[[sha256.Size]byte]*record.Token
 	// stirred counts the changes to hosts that may move a grant.
 	stirred uint64
+	// doubts is nil in a snapshot that is as it is stored.
+	doubts *LeaseDoubts
 }
 
 // Policy is a policy with its part in hosts' digests.
@@ -70,6 +72,9 @@ type Host struct {
 	hasUnenforcedQPs bool
 	// lingering counts, for each policy, the QPs that it no longer matches and that keep its limit.
 	lingering map[string]int
+
+	// unrecorded is set while its replica cannot store what it reports.
+	unrecorded bool
 
 	unreadableBid string
 	readAt        time.Time

@@ -66,7 +66,7 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 // whose name was contested recently, perhaps by its own agent after a restart.
 func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
 	for _, h := range s.Hosts {
-		unsettled := h.Behind() || h.ContestedSince != nil && recent(*h.ContestedSince)
+		unsettled := h.Behind() || h.unrecorded || h.ContestedSince != nil && recent(*h.ContestedSince)
 		if !h.Connected() {
 			unsettled = !h.bystander && !h.Maintenance && h.LastSeen != nil && recent(*h.LastSeen)
 		}

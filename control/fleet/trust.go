@@ -13,7 +13,9 @@ import (
 )
 
 // Vouches reports whether what is stored of the host can be taken for what it holds now.
-func (h *Host) Vouches() bool { return h.Connected() && h.ContestedSince == nil && !h.damaged }
+func (h *Host) Vouches() bool {
+	return h.Connected() && h.ContestedSince == nil && !h.damaged && !h.unrecorded
+}
 
 // Unplaced reports whether the stored labels or devices of a host with an agent cannot be read. Then
 // nobody knows which policies select it, so it is sent none, and counts in the status of all.

@@ -1,0 +1,41 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"qpacer/store/record"
+)
+
+// LeaseDoubts are doubts about the stored leases, and the database's time when a replica first had them.
+type LeaseDoubts struct {
+	record.Doubts
+	Since time.Time
+}
+
+// Doubting returns the snapshot as it would be if the database had stored what is known of its leases. With nil that is itself.
+// Changes must be applied to the snapshot as it is stored, since a doubt can pass without any.
+func (s *Snapshot) Doubting(doubts *LeaseDoubts) *Snapshot {
+	if doubts == nil {
+		return s
+	}
+	sweep := &record.Delta{Position: s.Position, Now: doubts.Since}
+	for _, h := range s.Hosts {
+		if lastSeen, lapsed := doubts.Lapsed[h.Connection]; lapsed {
+			row := h.Host
+			row.Connection = ""
+			row.LastSeen = &lastSeen
+			sweep.Hosts = append(sweep.Hosts, row)
+		}
+	}
+	next := s.Apply(sweep, Plain{})
+	next.doubts = doubts
+	next.Hosts = slices.Clone(next.Hosts)
+	for i, h := range next.Hosts {
+		if doubts.Unrecorded[h.Connection] {
+			next.Hosts[i] = new(*h)
+			next.Hosts[i].unrecorded = true
+		}
+	}
+	return next
+}
