@@ -64,7 +64,7 @@ func mistakes() map[string]string {
 	return map[string]string{
 		"":                                     "holds no policy",
 		"items: []":                            "holds no policy",
-		"$ cat a.yaml\n" + least:               "no prompt",
+		"$ cat a.yaml\n" + least:               "line 1: it is a shell's prompt",
 		"hello":                                "line 1: a policy: give keys and values",
 		"- \n- {}":                             "line 1: a policy: give keys and values",
 		least + "priority: 1.5":                "line 4: priority: give a whole number from -2147483648 to 2147483647",

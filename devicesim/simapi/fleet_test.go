@@ -108,8 +108,8 @@ func TestBadFleetFilesNameTheLineAndTheFix(t *testing.T) {
 	for _, c := range [][2]string{
 		{"", "line 1: hosts: the fleet has none"},
 		{"- name: gpu", "line 1: the fleet file: give keys and values"},
-		{"$ cat fleet.yaml\n" + smallFleet, "line 2: .*check that the file is YAML"},
-		{edit("    count", "\tcount"), "line [23]: .*not tabs"},
+		{"$ cat fleet.yaml\n" + smallFleet, "line 1: it is a shell's prompt"},
+		{edit("    count", "\tcount"), "line 3: it is indented with a tab"},
 		{edit("max_qp_wr", "max_wr"), `line 8: unknown key "max_wr": the keys here are name, model, .*max_qp_wr`},
 		{edit("count: 2", "count: 2\n    count: 3"), `line 4: the key "count" is given twice`},
 		{edit("count: 2", "count: 1.5"), `line 3: count: give a whole number.*not "1.5"`},

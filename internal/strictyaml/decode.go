@@ -16,7 +16,10 @@ import (
 // wholeNumber leaves out what YAML would misread in silence: it cuts 1.5 down to 1, and takes 010 for 8.
 var wholeNumber = regexp.MustCompile(`^([-+]?(0|[1-9][0-9_]*)|0x[0-9a-fA-F]+)$`)
 
-// Decode fills what into points to: text, a whole number, a bool, a time, or a struct, map, slice or
+// decimal likewise leaves out 010, and what is not finite.
+var decimal = regexp.MustCompile(`^[-+]?((0|[1-9][0-9_]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$`)
+
+// Decode fills what into points to: text, a number, a bool, a time, or a struct, map, slice or
 // pointer of these. A key with no value is passed over, and so is one that only the server sets.
 func (e Entry) Decode(into any) error { return e.decode(reflect.ValueOf(into).Elem()) }
 
@@ -93,6 +96,10 @@ func (e Entry) decodeScalar(into reflect.Value) (err error) {
 	case into.Kind() == reflect.Bool:
 		if node.Kind != yaml.ScalarNode || node.Decode(target) != nil {
 			return e.mistake("true or false, with no quotes")
+		}
+	case into.CanFloat():
+		if !decimal.MatchString(node.Value) || node.Decode(target) != nil {
+			return e.mistake("a number such as 2 or 0.5, with no quotes, comma or leading zero")
 		}
 	case !format.isWholeNumber(node) || node.Decode(target) != nil:
 		banned := "quotes, unit or leading zero"

@@ -5,10 +5,8 @@ package strictyaml
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -40,18 +38,18 @@ func (f Format) Read(name string, data []byte, visit func(Entry) error) error {
 	if err != nil {
 		return err
 	}
+	text = unpasted(text)
 	whole := Entry{file: &file{Format: f, bangs: loneBangs(text)}}
 	for root, err := range roots(text) {
 		if err != nil {
-			return fmt.Errorf("%.200s: check that the file is YAML or JSON in UTF-8 with no prompt or code fence around it, that it uses plain spaces, not tabs or no-break spaces, and that its quotes and brackets close",
-				strings.TrimPrefix(err.Error(), "yaml: "))
+			return explainSyntax(text, err)
 		}
 		document, err := whole.inner(name, root.Line, root)
 		if err == nil && !document.IsNull() {
 			err = visit(document)
 		}
 		if err != nil {
-			return err
+			return explainValue(text, err)
 		}
 	}
 	return nil
