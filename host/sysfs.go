@@ -34,6 +34,9 @@ func deviceDirs(sysfs string) ([]deviceDir, error) {
 	}
 	var dirs []deviceDir
 	for _, entry := range entries {
+		if inventory.IsSMIName(entry.Name()) {
+			continue
+		}
 		if nameErr := rdma.CheckName(entry.Name()); nameErr != nil {
 			err = cmp.Or(err, fmt.Errorf(`rename a device with "rdma dev set": %w`, nameErr))
 			continue
@@ -109,26 +112,51 @@ func (d deviceDir) mtu() int {
 	return pathMTU(mtu)
 }
 
-// A totalCounter is one of the files in which drivers count a port's traffic, and its unit.
+// A totalCounter is the files in which a driver counts a port's traffic, to be added up, and their unit.
 type totalCounter struct {
-	path string
-	unit float64
+	paths []string
+	unit  float64
 }
+
+func counted(unit float64, paths ...string) totalCounter { return totalCounter{paths, unit} }
 
 // Each list has the best counter first.
 var (
-	sentBytes       = []totalCounter{{"hw_counters/tx_bytes", 1}, {"counters_ext/port_xmit_data_64", 4}, {"counters/port_xmit_data", 4}}
-	receivedBytes   = []totalCounter{{"hw_counters/rx_bytes", 1}, {"counters_ext/port_rcv_data_64", 4}, {"counters/port_rcv_data", 4}}
-	sentPackets     = []totalCounter{{"hw_counters/tx_pkts", 1}, {"counters/port_xmit_packets", 1}}
-	receivedPackets = []totalCounter{{"hw_counters/rx_pkts", 1}, {"counters/port_rcv_packets", 1}}
+	sentBytes = []totalCounter{
+		counted(1, "hw_counters/tx_bytes"),
+		counted(1, "hw_counters/tx_rdma_ucast_bytes", "hw_counters/tx_rdma_mcast_bytes"), // ionic
+		counted(1, "hw_counters/ip4OutOctets", "hw_counters/ip6OutOctets"),               // irdma
+		counted(4, "counters_ext/port_xmit_data_64"),
+		counted(4, "counters/port_xmit_data"),
+	}
+	receivedBytes = []totalCounter{
+		counted(1, "hw_counters/rx_bytes"),
+		counted(1, "hw_counters/rx_rdma_ucast_bytes", "hw_counters/rx_rdma_mcast_bytes"),
+		counted(1, "hw_counters/ip4InOctets", "hw_counters/ip6InOctets"),
+		counted(4, "counters_ext/port_rcv_data_64"),
+		counted(4, "counters/port_rcv_data"),
+	}
+	sentPackets     = []totalCounter{counted(1, "hw_counters/tx_pkts"), counted(1, "counters/port_xmit_packets")}
+	receivedPackets = []totalCounter{counted(1, "hw_counters/rx_pkts"), counted(1, "counters/port_rcv_packets")}
 )
+
+// read reports whether the port has any of the files.
+func (c totalCounter) read(portDir string) (sum float64, found bool) {
+	for _, path := range c.paths {
+		if value, err := readCounterFile(filepath.Join(portDir, path)); err == nil {
+			sum += float64(value) * c.unit
+			found = true
+		}
+	}
+	return sum, found
+}
 
 // total adds up the first of these counters that each port has. It is 0 if none has any.
 func (d deviceDir) total(counters []totalCounter) (sum float64) {
 	for _, dir := range d.ports() {
 		for _, counter := range counters {
-			if value, err := readCounterFile(d.path(dir, counter.path)); err == nil {
-				sum += float64(value) * counter.unit
+			if value, found := counter.read(d.path(dir)); found {
+				sum += value
 				break
 			}
 		}

@@ -33,6 +33,7 @@ func replay(t *testing.T, file string) rdma.PortCounters {
 func TestSysfsReadings(t *testing.T) {
 	for file, want := range map[string]map[string]uint64{
 		"gauge.sysfs":      {"active_qps": 80},
+		"mana-gauge.sysfs": {"current_rate": 200},
 		"stray-zero.sysfs": {"port_xmit_data": 5010},
 		"comma-name.sysfs": {"SwLinkUp,32": 7, "RxPkt": 9},
 		"saturated.sysfs":  {"port_xmit_data": 90_000_001_000},
@@ -48,4 +49,13 @@ func TestAnUnreadableWideCounterIsAbsent(t *testing.T) {
 	o.Write(o.DevicePath("mlx4_0/ports/1/counters/port_xmit_data"), "4294967295")
 	o.Write(o.DevicePath("mlx4_0/ports/1/counters_ext/port_xmit_data_64"), "N/A (no PMA)")
 	same(t, counters(t, o.scanOne(t)).Ports[0].Counters, map[string]uint64{})
+}
+
+func TestASubnetManagementDeviceIsNotObserved(t *testing.T) {
+	o := observe(t)
+	for _, name := range []string{"mlx5_0", "smi0"} {
+		o.Write(o.DevicePath(name+"/device/vendor"), "0x15b3")
+		o.Write(o.DevicePath(name+"/ports/1/link_layer"), "InfiniBand")
+	}
+	same(t, o.scanOne(t).Describe().Name, "mlx5_0")
 }

@@ -84,3 +84,29 @@ func TestAP7ThatShowsNoPacingIsToldWhatItNeeds(t *testing.T) {
 	card.MinKbps, card.MaxKbps = 0, 0
 	warns(t, read(t, card.Devinfo()), "rdma-core 62")
 }
+
+func TestASubnetManagementDeviceIsNoCard(t *testing.T) {
+	both := sample(t, "smi-device.txt")
+	card, smi, _ := strings.Cut(both, "CA 'smi0'")
+	const listed = "2: planes: node_type ca fw 40.47.1000 node_guid 0200:0000:0000:00a1 sys_image_guid 0200:0000:0000:00a1 type smi parent mlx5_0 \n"
+	for _, text := range []string{both, "CA 'smi-mlx5_0'" + smi + card, card + "CA 'planes'" + smi, card + listed} {
+		result := read(t, text)
+		same(t, result.Devices, read(t, card).Devices)
+		warns(t, result, "subnet manager")
+	}
+	for _, alone := range []string{"CA 'smi0'" + smi, listed} {
+		if _, err := inventory.Read([]byte(alone)); err == nil || !strings.Contains(err.Error(), "subnet manager") {
+			t.Errorf("%.20q alone: got %v", alone, err)
+		}
+	}
+	same(t, len(read(t, strings.Replace(card, "mlx5_0", "smith0", 1)).Devices), 1)
+}
+
+func TestAToolThatFailedIsReported(t *testing.T) {
+	result := read(t, sample(t, "ibstat-aborted.txt"))
+	same(t, len(result.Devices), 1)
+	warns(t, result, "ibstat stopped at mlx5_1")
+	for _, complaint := range []string{"Failed to open device", "Failed to query port 1 props", "Segmentation fault (core dumped)", "error: Operation not permitted"} {
+		warns(t, read(t, bnxtDevinfo+bnxtQPs+complaint+"\n"), complaint)
+	}
+}

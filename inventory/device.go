@@ -12,6 +12,9 @@ import (
 // device gathers what every part of a text says of one device.
 type device struct {
 	rdma.Device
+	// line is the first that names it.
+	line        int
+	listedAsSMI bool
 	// said holds ibv_devinfo's values by key, to notice when two descriptions disagree.
 	said             map[string]string
 	minRate, maxRate *uint32

@@ -110,6 +110,9 @@ func (r *reader) readLine(line string) error {
 	if line == "" || strings.HasPrefix(line, "libibverbs:") {
 		return nil
 	}
+	if r.noteFailure(line) {
+		return nil
+	}
 	words := strings.Fields(line)
 	if opened := openRecord(r.line, line, words); opened != nil {
 		err := r.closeOpen()
@@ -210,6 +213,7 @@ func (r *reader) device(line int, name string) (*device, error) {
 		return nil, lineError(line, "there are more than %d devices: give one host's output at a time", MaxDevices)
 	}
 	added := newDevice(strings.Clone(name))
+	added.line = line
 	r.byName[name] = added
 	if err := rdma.CheckName(name); err != nil {
 		r.warn(line, "left out a device: %v", err)
@@ -220,6 +224,7 @@ func (r *reader) device(line int, name string) (*device, error) {
 }
 
 func (r *reader) result() (Result, error) {
+	r.leaveOutSMIDevices()
 	if len(r.devices) == 0 {
 		if len(r.warnings) > 0 {
 			return Result{}, fmt.Errorf("%s; %w", r.warnings[0], ErrNoDevice)

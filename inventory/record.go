@@ -169,6 +169,7 @@ func (r *reader) readRecord(c *record) error {
 	case portCountersRecord:
 		return r.readCounters(d, c)
 	case deviceRecord:
+		d.listedAsSMI = strings.EqualFold(c.value("type"), "smi")
 		d.fillFirmware(c.value("fw"))
 		return d.fillGUID(c.line, c.value("node_guid"))
 	default:

@@ -3,6 +3,7 @@ package rdma
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -71,10 +72,16 @@ func IsSaturated(name string, raw uint64) bool {
 	return raw == math.MaxUint32 && !IsGauge(name)
 }
 
-// IsGauge reports whether a name stands for a level, which may fall, and not for a count. Only bnxt_re
-// lists such values among its counters (Linux 6.12, bnxt_re/hw_counters.c).
+// IsGauge reports whether a name stands for a level, which may fall, and not for a count. bnxt_re lists such
+// values among its counters (Linux 6.12, bnxt_re/hw_counters.c), and so does mana its congestion control's rate (mana/counters.c).
 func IsGauge(name string) bool {
-	return strings.HasPrefix(name, "active_") || strings.HasPrefix(name, "watermark_") || name == "db_fifo_register"
+	return strings.HasPrefix(name, "active_") || strings.HasPrefix(name, "watermark_") || name == "db_fifo_register" || name == "current_rate"
+}
+
+// countsTraffic reports whether a name stands for bytes or packets.
+func countsTraffic(name string) bool {
+	units := []string{"_bytes", "_data", "Octets", "_packets", "_pkts", "Pkts"}
+	return slices.ContainsFunc(units, func(unit string) bool { return strings.HasSuffix(name, unit) })
 }
 
 // CheckCounterName accepts the names that drivers give, which may have punctuation, as hfi1's "SwLinkUp,32" does.

@@ -33,8 +33,8 @@ type AccountState uint8
 const (
 	Present AccountState = iota
 	Absent
-	// Zeroed is a counter that fell to zero. Firmware sometimes answers one query with zeros, so its account
-	// keeps the value before that until the next reading tells.
+	// Zeroed is a counter that fell to zero. Firmware sometimes answers with zeros, so its account
+	// keeps the value before that until a later reading tells.
 	Zeroed
 )
 
@@ -127,7 +127,9 @@ func (a *Account) take(driver Driver, name string, raw uint64) {
 	wasZeroed := a.State == Zeroed
 	switch a.State = Present; {
 	case raw >= a.Raw || IsGauge(name):
-	case raw == 0 && !wasZeroed:
+	// Traffic may read zero for any time. To come back above its old count after a real reset, it would have
+	// to pass all of that between two readings, so taking that for no reset loses one interval at most.
+	case raw == 0 && (!wasZeroed || countsTraffic(name)):
 		a.State, raw = Zeroed, a.Raw
 	default:
 		a.Carried = saturatingAdd(a.Carried, lost(driver, name, a.Raw, raw))
