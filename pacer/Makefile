@@ -7,7 +7,8 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -Wmissing-prototypes
 COMPILE := $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -O2 -foptimize-sibling-calls -fPIC -pthread
 CHECKED := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -Werror)
 HERE := -L$(OUT) -Wl,-rpath,'$$ORIGIN',--no-as-needed
-HEADERS := $(wildcard *.h test/*.h)
+HEADERS := $(wildcard *.h test/*.h test/*/*.h)
+HARNESS := test/common.c test/harness.c
 SOURCES := $(wildcard *.c)
 
 .PHONY: library test check bench app lint
@@ -25,7 +26,8 @@ check: $(OUT)/tests $(OUT)/loader
 	$(OUT)/tests $(ARGS)
 	$(OUT)/loader
 
-bench: $(OUT)/bench
+bench: $(OUT)/cost $(OUT)/bench
+	SYSFS_PATH=$(OUT)/sys $(OUT)/cost $(ARGS)
 	$(OUT)/bench $(ARGS)
 
 # What the agent's tests run.
@@ -40,8 +42,18 @@ lint:
 $(OUT)/%.o: %.c $(HEADERS) | $(OUT)
 	$(COMPILE) -fvisibility=hidden $(if $(filter symbols.c,$<),,$(CHECKED)) -c -o $@ $<
 
-$(OUT)/libqpacer.so: $(SOURCES:%.c=$(OUT)/%.o)
-	$(COMPILE) $(CHECKED) $(LDFLAGS) -shared -Wl,-Bsymbolic,-z,nodelete,-z,now,-z,defs -o $@ $^ -Wl,--no-as-needed -ldl
+$(OUT)/libqpacer.so: $(SOURCES:%.c=$(OUT)/%.o) $(OUT)/old-libpthread.so $(OUT)/old-libdl.so
+	$(COMPILE) $(CHECKED) $(LDFLAGS) -shared -Wl,-Bsymbolic,-z,nodelete,-z,now,-z,defs,--no-as-needed -o $@ $^
+
+# glibc 2.34 moved these functions into libc under new versions, which an older glibc lacks. So the library is linked
+# against empty copies of their old homes. It then asks for those files, which every glibc has, and for no version.
+IN_libpthread.so.0 := pthread_condattr_setclock pthread_create pthread_detach pthread_setname_np pthread_setschedprio \
+	pthread_sigmask
+IN_libdl.so.2 := dladdr dlerror dlopen
+$(OUT)/old-libpthread.so: SONAME := libpthread.so.0
+$(OUT)/old-libdl.so: SONAME := libdl.so.2
+$(OUT)/old-%.so: Makefile | $(OUT)
+	printf 'void %s(void) {}\n' $(IN_$(SONAME)) | $(CC) $(CFLAGS) -w -x c -fPIC -shared -nostdlib -Wl,-soname,$(SONAME) -o $@ -
 
 # The library tells providers apart by their file names.
 $(OUT)/libnull-%.so: test/null.c test/null.map $(HEADERS) | $(OUT)
@@ -50,17 +62,34 @@ $(OUT)/libnull-%.so: test/null.c test/null.map $(HEADERS) | $(OUT)
 $(OUT)/libplugin.so: test/plugin.c $(OUT)/libnull-efa.so
 	$(COMPILE) $(CHECKED) -shared -o $@ $< $(HERE) -lnull-efa -ldl
 
-$(OUT)/tests: $(wildcard test/*_test.c) test/main.c test/harness.c $(OUT)/libqpacer.so $(OUT)/libnull-rxe.so $(OUT)/libnull-efa.so
+$(OUT)/tests: $(wildcard test/*_test.c) test/main.c $(HARNESS) $(OUT)/libqpacer.so $(OUT)/libnull-rxe.so $(OUT)/libnull-efa.so
 	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) -lqpacer -lnull-rxe -ldl
 
 $(OUT)/loader: test/loader.c $(OUT)/libqpacer.so $(OUT)/libplugin.so
 	$(COMPILE) $(CHECKED) -o $@ $< $(HERE) -lqpacer -ldl
 
-$(OUT)/bench: test/bench.c test/harness.c $(OUT)/libqpacer.so $(OUT)/libnull-rxe.so
+$(OUT)/bench: test/bench.c $(HARNESS) $(OUT)/libqpacer.so $(OUT)/libnull-rxe.so
 	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) -lqpacer -lnull-rxe -ldl
 
-$(OUT)/app: test/app.c test/harness.c $(OUT)/libnull-rxe.so
+$(OUT)/app: test/app.c $(HARNESS) $(OUT)/libnull-rxe.so
 	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) -lnull-rxe -ldl
+
+# The stand-in is hardware to the sanitizers: it is under the calls that they watch, and is not built with them.
+$(OUT)/libkernel.so: $(wildcard test/kernel/*.c) $(HEADERS) | $(OUT)/sys
+	$(COMPILE) -Werror -fvisibility=hidden -shared -o $@ $(filter %.c,$^)
+
+$(OUT)/sys: test/kernel/make-sysfs | $(OUT)
+	$< $@
+	touch $@
+
+CARDS := test/common.c test/real/cards.c $(OUT)/libkernel.so $(OUT)/libqpacer.so
+VERBS := -lkernel -libverbs -lmlx5 -lefa
+
+$(OUT)/real-tests: $(wildcard test/real/*_test.c) test/main.c $(CARDS)
+	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) -lqpacer $(VERBS)
+
+$(OUT)/cost: test/real/cost.c $(CARDS)
+	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) -lqpacer $(VERBS)
 
 $(OUT):
 	mkdir -p $@

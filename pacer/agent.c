@@ -272,7 +272,7 @@ void agent_after_fork(void)
 		qps[i] = NULL;
 		if (!q)
 			continue;
-		unlock(&q->latch);
+		unlock(q->latch);
 		unlock(&q->building);
 		q->slot = &q->private_slot;
 		discard_held(q);

@@ -10,6 +10,11 @@ enum { WITH_FLUSH = 1 << 11, WITH_ATOMIC_WRITE = 1 << 12, KNOWN_FLAGS = (1 << 13
 
 // A batch that stays open this long is not being built. Its owner may be waiting for the work that we hold.
 #define ABANDONED_BATCH (10 * MILLISECOND)
+// How long a modify waits for another thread's batch, which may be one of those.
+#define BATCH_PATIENCE SECOND
+
+// Its address tells threads apart.
+static _Thread_local char this_thread __attribute__((tls_model("initial-exec")));
 
 static struct work *batch_at(const struct qp *q, uint32_t position)
 {
@@ -18,18 +23,52 @@ static struct work *batch_at(const struct qp *q, uint32_t position)
 
 // Writing down
 
+static bool builders_have_changed(const struct qp *q, const struct ibv_qp_ex *qp)
+{
+	return memcmp((const char *)qp + FIRST_BUILDER, q->installed, sizeof(q->installed)) != 0;
+}
+
+// The provider has replaced a builder in a call that we do not see, such as mlx5dv_devx_qp_modify.
+__attribute__((cold, noinline)) static void intercept_again(struct qp *q)
+{
+	lock(q->latch);
+	intercept_builders(q);
+	memcpy(q->installed, (char *)q->verbs + FIRST_BUILDER, sizeof(q->installed));
+	unlock(q->latch);
+}
+
 static void wr_start(struct ibv_qp_ex *qp)
 {
 	struct qp *q = index_find(qp);
 	lock(&q->building);
+	atomic_store_explicit(&q->builder, &this_thread, memory_order_relaxed);
 	q->batch_size = 0;
 	q->batch_error = 0;
 	q->last = batch_at(q, q->cap.max_send_wr);
+	if (builders_have_changed(q, qp))
+		intercept_again(q);
+}
+
+static void close_batch(struct qp *q)
+{
+	atomic_store_explicit(&q->builder, NULL, memory_order_relaxed);
+	unlock(&q->building);
 }
 
 static void wr_abort(struct ibv_qp_ex *qp)
 {
-	unlock(&((struct qp *)index_find(qp))->building);
+	close_batch(index_find(qp));
+}
+
+bool pause_batches(struct qp *q)
+{
+	uint64_t deadline = clock_now() + BATCH_PATIENCE;
+	while (!try_lock(&q->building)) {
+		if (q->builder == &this_thread || clock_now() > deadline)
+			return false;
+		nap();
+	}
+	return true;
 }
 
 ALWAYS_INLINE struct work *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address)
@@ -41,11 +80,11 @@ ALWAYS_INLINE struct work *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode
 
 	bool contested = atomic_load_explicit(&q->held, memory_order_acquire); // see post_built
 	if (contested)
-		lock(&q->latch);
+		lock(q->latch);
 	work->wr.wr_id = qp->wr_id;
 	work->wr.send_flags = qp->wr_flags;
 	if (contested)
-		unlock(&q->latch);
+		unlock(q->latch);
 
 	work->wr.opcode = opcode;
 	work->wr.num_sge = 0;
@@ -161,7 +200,7 @@ static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv
 {
 	struct qp *q = index_find(qp);
 	if (count > q->cap.max_send_sge) {
-		q->batch_error = EINVAL;
+		q->batch_error = q->device->traits->too_large_error;
 		return;
 	}
 	q->last->data = GATHERED;
@@ -176,7 +215,7 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const st
 	uint32_t length = 0;
 	for (size_t i = 0; i < count; i++) {
 		if (list[i].length > q->cap.max_inline_data - length) {
-			q->batch_error = EINVAL;
+			q->batch_error = q->device->traits->too_large_error;
 			return;
 		}
 		if (list[i].length)
@@ -273,7 +312,7 @@ static int play_batch(struct qp *q, struct ibv_qp_ex *qp, struct cost cost)
 // the attempt if the application writes to them meanwhile.
 int post_built(struct qp *q, struct work *work)
 {
-	bool batch_open = !q->completing && !try_lock(&q->building);
+	bool batch_open = !q->owns_builders && !try_lock(&q->building);
 	if (batch_open) {
 		uint64_t now = clock_now();
 		if (!q->blocked_at)
@@ -297,7 +336,7 @@ int post_built(struct qp *q, struct work *work)
 	else
 		q->provider.wr_abort(qp);
 
-	if (!batch_open && !q->completing)
+	if (!batch_open && !q->owns_builders)
 		unlock(&q->building);
 	return error;
 }
@@ -316,7 +355,8 @@ __attribute__((noinline)) static int hold_batch(struct qp *q, struct ibv_qp_ex *
 	for (uint32_t i = 0; i < q->batch_size; i++) {
 		struct work *work = batch_at(q, i);
 		work->needs_builder = needs_builder(q, work);
-		if (!work->needs_builder && !can_hold(q, work->wr.opcode, work->ah)) {
+		bool can_wait = work->needs_builder || can_hold(q, work->wr.opcode, work->ah);
+		if (!can_wait || !provider_takes(q, &work->wr)) {
 			int error = release_early(q, q->held);
 			return error ? error : play_batch(q, qp, cost);
 		}
@@ -335,8 +375,8 @@ static int wr_complete(struct ibv_qp_ex *qp)
 	struct qp *q = index_find(qp);
 	int error = q->batch_error;
 	if (!error) {
-		lock(&q->latch);
-		q->completing = true;
+		lock(q->latch);
+		q->owns_builders = true;
 		struct total total = {0};
 		for (uint32_t i = 0; i < q->batch_size; i++) {
 			struct work *work = batch_at(q, i);
@@ -346,10 +386,10 @@ static int wr_complete(struct ibv_qp_ex *qp)
 			add_cost(&total, work->cost);
 		}
 		error = admit(q, &total) ? play_batch(q, qp, total.cost) : hold_batch(q, qp, total.cost);
-		q->completing = false;
-		unlock(&q->latch);
+		q->owns_builders = false;
+		unlock(q->latch);
 	}
-	unlock(&q->building);
+	close_batch(q);
 	return error;
 }
 
@@ -358,25 +398,37 @@ bool knows_builders(uint64_t send_ops_flags)
 	return !(send_ops_flags & ~(uint64_t)KNOWN_FLAGS);
 }
 
-void wrap_builders(struct qp *q, uint64_t send_ops_flags)
+void intercept_builders(struct qp *q)
 {
+	if (!q->batch)
+		return;
 	struct ibv_qp_ex *qp = (struct ibv_qp_ex *)q->verbs;
-#define WRAP(name) (q->provider.name = qp->name, qp->name = qp->name ? (name) : NULL)
-	WRAP(wr_start), WRAP(wr_complete), WRAP(wr_abort);
-	WRAP(wr_send), WRAP(wr_send_imm), WRAP(wr_send_inv), WRAP(wr_send_tso);
-	WRAP(wr_rdma_read), WRAP(wr_rdma_write), WRAP(wr_rdma_write_imm);
-	WRAP(wr_atomic_cmp_swp), WRAP(wr_atomic_fetch_add), WRAP(wr_bind_mw), WRAP(wr_local_inv);
-	WRAP(wr_set_ud_addr), WRAP(wr_set_xrc_srqn), WRAP(wr_set_sge), WRAP(wr_set_sge_list);
-	WRAP(wr_set_inline_data), WRAP(wr_set_inline_data_list);
+#define BUILDER(name) INTERCEPT(q->device, qp->name, q->provider.name, name)
+	BUILDER(wr_start);
+	BUILDER(wr_complete);
+	BUILDER(wr_abort);
+	BUILDER(wr_send);
+	BUILDER(wr_send_imm);
+	BUILDER(wr_send_inv);
+	BUILDER(wr_send_tso);
+	BUILDER(wr_rdma_read);
+	BUILDER(wr_rdma_write);
+	BUILDER(wr_rdma_write_imm);
+	BUILDER(wr_atomic_cmp_swp);
+	BUILDER(wr_atomic_fetch_add);
+	BUILDER(wr_bind_mw);
+	BUILDER(wr_local_inv);
+	BUILDER(wr_set_ud_addr);
+	BUILDER(wr_set_xrc_srqn);
+	BUILDER(wr_set_sge);
+	BUILDER(wr_set_sge_list);
+	BUILDER(wr_set_inline_data);
+	BUILDER(wr_set_inline_data_list);
 
 	// A provider that accepted one of these flags is new enough to have the field.
 	struct later_builders *later = (struct later_builders *)(&qp->wr_abort + 1);
-	if (send_ops_flags & WITH_ATOMIC_WRITE) {
-		q->later.atomic_write = later->atomic_write;
-		later->atomic_write = wr_atomic_write;
-	}
-	if (send_ops_flags & WITH_FLUSH) {
-		q->later.flush = later->flush;
-		later->flush = wr_flush;
-	}
+	if (q->send_ops_flags & WITH_ATOMIC_WRITE)
+		INTERCEPT(q->device, later->atomic_write, q->later.atomic_write, wr_atomic_write);
+	if (q->send_ops_flags & WITH_FLUSH)
+		INTERCEPT(q->device, later->flush, q->later.flush, wr_flush);
 }

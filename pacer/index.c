@@ -1,10 +1,9 @@
 // A hash table from the address of a verbs object to our record of it, which posts read without a lock.
 // An entry is reused but never unlinked or freed, so a reader is safe whatever happens to other keys.
-#include <stdlib.h>
-
 #include "pacer.h"
 
 _Atomic(struct entry *) index_chains[1 << INDEX_BITS];
+static struct pool entry_pool = {.size = sizeof(struct entry)};
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 struct entry *index_add(const void *key, void *record)
@@ -15,7 +14,7 @@ struct entry *index_add(const void *key, void *record)
 	while (e && e->key)
 		e = e->next;
 	if (!e) {
-		e = calloc(1, sizeof(*e));
+		e = pool_take(&entry_pool);
 		if (e) {
 			e->next = *chain;
 			*chain = e;

@@ -17,11 +17,17 @@ static inline bool try_lock(struct latch *latch)
 	return !atomic_exchange_explicit(&latch->closed, true, memory_order_acquire);
 }
 
+// Leaves the core to a latch's holder. Unlike nanosleep, this is no cancellation point.
+static inline void nap(void)
+{
+	syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 10000}, NULL);
+}
+
 __attribute__((cold, noinline, unused)) static void wait_for_latch(struct latch *latch)
 {
 	for (unsigned tries = 0; atomic_load_explicit(&latch->closed, memory_order_relaxed) || !try_lock(latch); tries++)
-		if (tries > 1000) // its holder may need this core. Unlike nanosleep, this is no cancellation point
-			syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 10000}, NULL);
+		if (tries > 1000)
+			nap();
 }
 
 static inline void lock(struct latch *latch)

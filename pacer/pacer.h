@@ -1,19 +1,25 @@
 // libqpacer.so holds a process's QPs to the rates that the agent gives it. docs/pacer.md is the manual.
 //
-//   symbols.c  answers dlsym and dlvsym, and finds the functions that we stand in for
-//   verbs.c    follows contexts and QPs from their making to their end
-//   index.c    finds our record of a context or a QP
-//   post.c     ibv_post_send, and the queue of work that must wait
-//   builder.c  ibv_wr_*
-//   thread.c   the one thread, which posts that work when it is due
-//   agent.c    the socket and the shared memory
+//   symbols.c   answers dlsym and dlvsym, and finds the functions that we stand in for
+//   context.c   follows contexts from their making to their end
+//   verbs.c     does the same for QPs
+//   vendors.c   the vendors' own ways to make a QP, and to reach its send queue
+//   domain.c    thread domains
+//   provider.c  how providers differ, and how our functions get in front of theirs
+//   index.c     finds our record of a context or a QP
+//   pool.c      the records' memory
+//   post.c      ibv_post_send, and the queue of work that must wait
+//   builder.c   ibv_wr_*
+//   thread.c    the one thread, which posts that work when it is due
+//   agent.c     the socket and the shared memory
 //
-// A post takes only its own QP's latches: building, if it is a batch, and then latch. The thread's mutex comes before
-// those. No other two locks are held together.
+// A post takes only its own QP's latches: building, if it is a batch, and then latch, which the QPs of a thread domain
+// share. The thread's mutex or domain.c's comes before those. The mutexes of agent.c and pool.c come last.
 #pragma once
 
 #include <pthread.h>
 #include <stddef.h>
+#include <sys/queue.h>
 #include <time.h>
 
 #include "bucket.h"
@@ -27,6 +33,7 @@
 #define HOOKS(X)              \
 	X(ibv_alloc_pd)           \
 	X(ibv_import_pd)          \
+	X(ibv_dealloc_pd)         \
 	X(ibv_close_device)       \
 	X(ibv_create_qp)          \
 	X(ibv_modify_qp)          \
@@ -45,24 +52,41 @@
 #define HOOK_NUMBER(name) HOOK_##name,
 enum hook { HOOKS(HOOK_NUMBER) HOOK_COUNT };
 
-// The vendors' functions, with their structures left opaque so that building needs none of their headers.
-struct ibv_qp *efadv_create_driver_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint32_t driver_type);
-struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *vendor,
-                                  uint32_t size);
-int efadv_query_qp_wqs(struct ibv_qp *qp, void *send_queue, void *receive_queue, uint32_t size);
-struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *vendor);
-struct ibv_qp *mlx4dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *vendor);
-struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *vendor);
-int manadv_init_obj(void *objects, uint64_t kinds);
-int mlx4dv_init_obj(void *objects, uint64_t kinds);
-int mlx5dv_init_obj(void *objects, uint64_t kinds);
+// What to do with a thread domain, under which a provider takes no locks.
+enum domain_rule {
+	// It is passed on, and the context's later QPs are left alone.
+	DOMAINS_ARE_NOT_PACED,
+	// It is passed on, since it owns a doorbell register. Its QPs share a latch, which keeps our thread off that
+	// register while the application posts. Polling must be safe beside a post.
+	DOMAINS_SHARE_A_LATCH,
+	// It owns nothing, and polling would not be safe beside our thread's posts. So the provider is not told of it.
+	DOMAINS_KEEP_LOCKS,
+};
+
+// What we know of a provider.
+struct traits {
+	const char *name; // a part of its file's name
+	enum domain_rule domains;
+	int too_large_error;      // its answer to a batch with more scatter entries or inline bytes than the QP has
+	bool flushes_late_work;   // work that is posted to a failed QP is flushed, not refused
+	bool takes_only_signaled; // and no other flag but IBV_SEND_INLINE
+	bool lacks_local_invalidate;
+};
+
+// A range of machine code.
+struct code {
+	uintptr_t start;
+	size_t size;
+};
 
 // Our record of an ibv_context.
 struct device {
 	void *real[HOOK_COUNT];
-	struct verbs_context provider; // its functions, as they were
-	bool flushes_late_work;        // work that is posted to a failed QP is known to be flushed, not refused
-	atomic_bool unlocked;          // the provider takes no locks, so our thread must not post
+	struct verbs_context provider; // those of its functions that ours have replaced
+	const struct traits *traits;
+	struct code code;       // the provider's
+	atomic_bool unlocked;   // the provider takes no locks, so our thread must not post
+	struct parent *parents; // domain.c's
 	struct entry *entry;
 };
 
@@ -85,20 +109,28 @@ struct later_builders {
 	void (*flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, size_t length, uint8_t type, uint8_t level);
 };
 
+// The function pointers of struct ibv_qp_ex that every rdma-core has, as a block.
+#define FIRST_BUILDER offsetof(struct ibv_qp_ex, wr_atomic_cmp_swp)
+#define BUILDER_COUNT ((offsetof(struct ibv_qp_ex, wr_abort) - FIRST_BUILDER) / sizeof(void *) + 1)
+
 // Our record of an ibv_qp.
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are grouped by what guards them
 struct qp {
 	// These never change. The alignment keeps two QPs' locks off one cache line.
 	_Alignas(64) struct ibv_qp *verbs;
 	struct device *device;
+	struct domain *domain; // NULL unless it shares a latch
+	struct latch *latch;   // the domain's, or else &own_latch
 	struct entry *entry;
 	uint32_t birth;
 	struct ibv_qp_cap cap;
 	uint32_t max_tso_header;
+	bool signals_all;
+	uint64_t send_ops_flags;
 	size_t bytes_offset, work_size;
 
-	// The latch guards these, and every call that posts to the provider.
-	struct latch latch;
+	// The latch guards these, and every call that posts to the provider or modifies the QP.
+	struct latch own_latch;
 	struct slot *slot; // in the shared memory, or else &private_slot
 	uint64_t edition;  // of the limit in the bucket
 	struct bucket bucket;
@@ -109,9 +141,11 @@ struct qp {
 	uint32_t head;
 	_Atomic uint32_t held; // works in the ring. held > 0 implies listed
 	uint64_t held_bytes;
-	uint64_t blocked_at; // when an open batch first kept the head of the ring from going, or 0
-	bool completing;     // the latch's holder is in ibv_wr_complete
-	bool listed;         // with the thread
+	uint64_t blocked_at;       // when an open batch first kept the head of the ring from going, or 0
+	bool owns_builders;        // the latch's holder has building too, or has waited for it
+	bool listed;               // with the thread
+	struct ibv_qp_ex provider; // its builders
+	struct later_builders later;
 
 	// Whoever holds building owns these, from ibv_wr_start to ibv_wr_complete or ibv_wr_abort.
 	struct latch building;
@@ -119,13 +153,15 @@ struct qp {
 	uint32_t batch_size;
 	struct work *last;
 	int batch_error;
-	struct ibv_qp_ex provider; // its builders, as they were
-	struct later_builders later;
+	_Atomic(const void *) builder;      // marks the thread whose batch is open, or is NULL
+	uintptr_t installed[BUILDER_COUNT]; // the QP's builders when we last looked
 
 	// While the QP is listed, the thread's mutex guards these.
 	struct qp *next;
 	uint64_t due;
 	uint64_t check_at; // when to ask the device whether the QP has failed
+
+	LIST_ENTRY(qp) in_domain; // domain.c's mutex guards it
 
 	// agent.c's mutex guards these.
 	struct report report;
@@ -160,6 +196,73 @@ static inline char *tso_header_of(const struct qp *q, struct work *work)
 
 // Fills in the functions that the context's own libraries have, and returns its provider's file name.
 const char *find_real(struct ibv_context *context, void *real[HOOK_COUNT]);
+
+// context.c
+
+// Returns the function that ours stands in for, or NULL if the context's libraries lack it.
+void *real_function(struct ibv_context *context, enum hook hook);
+#define REAL(context, name) ((__typeof__(name) *)real_function(context, HOOK_##name))
+// Puts our functions into the context, or back into it.
+void intercept_context(struct ibv_context *context, struct device *device);
+
+// verbs.c
+
+void intercept_qps(struct ibv_context *context, struct device *device);
+// Starts to follow a QP that was just made, or may be NULL, and returns it. unseen says that the application can post
+// to it without us. One that we cannot follow runs as it would without us, and the agent is not told of it.
+struct ibv_qp *follow(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *attr, bool unseen);
+struct ibv_qp *follow_plain(struct ibv_qp *qp, const struct ibv_qp_init_attr *attr);
+void forget_qp(struct qp *q);
+// The application is about to get the address of the QP's send queue.
+void lose_sight(struct ibv_qp *qp);
+// Posts the QP's held work, holds none again, and tells the agent so.
+void stop_pacing(struct qp *q);
+// The provider's ibv_modify_qp. Called with the QP's latch.
+int modify_latched(struct qp *q, struct ibv_qp_attr *attr, int mask);
+
+// domain.c
+
+void intercept_domains(struct ibv_context *context, struct device *device);
+// Gives a new QP the latch of its thread domain, if it has one.
+void join_domain(struct qp *q);
+void leave_domain(struct qp *q);
+// Stops pacing the present and future QPs of pd's thread domain, if it has one.
+void lose_domain(const struct device *device, const struct ibv_pd *pd);
+void forget_domains(struct device *device);
+void domain_after_fork(void);
+
+// provider.c
+
+const struct traits *traits_of(const char *path);
+// Says false of a request that this provider is known to refuse, though others take it.
+bool provider_takes(const struct qp *q, const struct ibv_send_wr *wr);
+struct code code_around(const void *function);
+
+// Puts our function in the place of the provider's, and saves that one. A provider may replace its functions at any
+// time, as mlx5 does when a QP changes state, so this is done again after each call in which it might have.
+typedef void (*any_function)(void) __attribute__((may_alias));
+void intercept(const struct device *device, any_function *place, any_function *saved, any_function ours);
+#define INTERCEPT(device, place, saved, ours) \
+	intercept(device, (any_function *)&(place), (any_function *)&(saved), (any_function)(__typeof__(place)){ours})
+// For a function that an older context may have no place for.
+#define INTERCEPT_EXTENDED(context, device, name, ours) \
+	if (verbs_get_ctx_op(context, name))                \
+	INTERCEPT(device, verbs_get_ctx(context)->name, (device)->provider.name, ours)
+
+// pool.c
+
+// Records of one size.
+struct pool {
+	size_t size;
+	struct spare *spares;
+	char *chunk;
+	size_t carved; // bytes of the chunk
+};
+
+// Returns a zeroed record, or NULL.
+void *pool_take(struct pool *pool);
+void pool_return(struct pool *pool, void *record);
+void pool_after_fork(void);
 
 // index.c
 
@@ -240,7 +343,10 @@ static inline void after_post(struct qp *q, struct cost accepted)
 // builder.c
 
 bool knows_builders(uint64_t send_ops_flags);
-void wrap_builders(struct qp *q, uint64_t send_ops_flags);
+// Puts our builders into the QP, or back into it. Called with the QP's latch, unless the QP is new.
+void intercept_builders(struct qp *q);
+// Takes building, so that no batch is open, and says whether it did. It does not wait for the caller's own batch.
+bool pause_batches(struct qp *q);
 // Posts one held work through the provider's builders. Called with the QP's latch.
 int post_built(struct qp *q, struct work *work);
 

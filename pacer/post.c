@@ -59,7 +59,7 @@ static int post_copy(struct qp *q, struct work *work)
 static void fail(struct qp *q, struct work *work)
 {
 	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
-	if (!q->failed && ((__typeof__(ibv_modify_qp) *)q->device->real[HOOK_ibv_modify_qp])(q->verbs, &attr, IBV_QP_STATE))
+	if (!q->failed && modify_latched(q, &attr, IBV_QP_STATE))
 		return;
 	q->failed = true;
 	q->bucket.tokens = 0;
@@ -134,7 +134,9 @@ uint32_t held_through(struct qp *q, const struct ibv_ah *ah)
 bool admit_slowly(struct qp *q, const struct total *total)
 {
 	release_due(q, clock_now());
-	return !q->held && bucket_covers(&q->bucket, total->before_last);
+	// In the other states it is for the provider to refuse the work, or to flush it.
+	bool sends = q->verbs->state == IBV_QPS_RTS || q->verbs->state == IBV_QPS_SQD;
+	return !q->held && bucket_covers(&q->bucket, sends ? total->before_last : 0);
 }
 
 static bool is_addressed(const struct qp *q)
@@ -196,7 +198,8 @@ static bool is_inline(const struct ibv_send_wr *wr)
 
 static bool can_copy(const struct qp *q, const struct ibv_send_wr *wr)
 {
-	return can_hold(q, wr->opcode, wr->wr.ud.ah) && (uint32_t)wr->num_sge <= q->cap.max_send_sge &&
+	return can_hold(q, wr->opcode, wr->wr.ud.ah) && provider_takes(q, wr) &&
+	       (uint32_t)wr->num_sge <= q->cap.max_send_sge &&
 	       (!is_inline(wr) || payload_of(wr) <= q->cap.max_inline_data) &&
 	       (wr->opcode != IBV_WR_TSO || wr->tso.hdr_sz <= q->max_tso_header);
 }
@@ -271,7 +274,7 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **ba
 	if (!q)
 		return ((struct device *)index_find(qp->context))->provider.context.ops.post_send(qp, wr, bad);
 
-	lock(&q->latch);
+	lock(q->latch);
 	int error = 0;
 	struct total total = total_of(q, wr, NULL);
 	if (admit(q, &total)) {
@@ -283,6 +286,6 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **ba
 				*bad = wr;
 		}
 	}
-	unlock(&q->latch);
+	unlock(q->latch);
 	return error;
 }

@@ -7,6 +7,7 @@
 #include <link.h>
 
 #include "pacer.h"
+#include "vendors.h"
 
 #define HOOK_ROW(name) {#name, (void *)(name)},
 static const struct {
@@ -57,28 +58,49 @@ static void *defined_in(const struct link_map *library, const char *name)
 
 // NOLINTEND(performance-no-int-to-ptr)
 
-// What dlsym(RTLD_NEXT, name) would say, for the two functions that cannot be found that way.
-static void *next_definition(_Atomic(void *) *cache, const char *name)
+// The first library after this one that defines the name, or NULL.
+static const struct link_map *next_library_with(const char *name)
 {
-	void *found = *cache;
-	if (found)
-		return found;
 	const struct link_map *library = _r_debug.r_map;
 	while (library->l_ld != _DYNAMIC)
 		library = library->l_next;
-	for (library = library->l_next; library && !found; library = library->l_next)
-		found = defined_in(library, name);
-	*cache = found;
-	return found;
+	library = library->l_next;
+	while (library && !defined_in(library, name))
+		library = library->l_next;
+	return library;
+}
+
+// What dlsym(RTLD_NEXT, name) would say, for the two functions that cannot be found that way.
+static void *next_definition(_Atomic(void *) *cache, const char *name)
+{
+	if (!*cache)
+		*cache = defined_in(next_library_with(name), name);
+	return *cache;
 }
 
 static _Atomic(void *) dlsym_cache, dlvsym_cache;
 #define next_dlsym ((__typeof__(dlsym) *)next_definition(&dlsym_cache, "dlsym"))
 #define next_dlvsym ((__typeof__(dlvsym) *)next_definition(&dlvsym_cache, "dlvsym"))
 
+// Another library that stands in for dlsym asks for glibc's by its version, or by glibc's handle, and would go round
+// ours. So it gets ours. That is safe only if ours leads straight to glibc: otherwise it might lead back to the asker.
+static void *stand_in_for_lookup(void *handle, const char *name, const char *version)
+{
+	const struct link_map *next = next_library_with(name);
+	bool next_is_glibc = defined_in(next, "dlinfo");
+	if (!next_is_glibc)
+		return NULL;
+	void *found = version ? next_dlvsym(handle, name, version) : next_dlsym(handle, name);
+	if (found != defined_in(next, name))
+		return NULL;
+	return same(name, "dlsym") ? (void *)dlsym : (void *)dlvsym;
+}
+
 // Returns our function if the lookup would find the current version of one that we stand in for.
 static void *stand_in(void *handle, const char *name, const char *version)
 {
+	if (same(name, "dlsym") || same(name, "dlvsym"))
+		return stand_in_for_lookup(handle, name, version);
 	for (int i = 0; i < HOOK_COUNT && handle != RTLD_NEXT; i++) {
 		if (!same(name, hooks[i].name))
 			continue;
@@ -104,6 +126,22 @@ EXPORT void *dlvsym(void *handle, const char *name, const char *version)
 	void *ours = stand_in(handle, name, version);
 	return ours ? ours : next_dlvsym(handle, name, version);
 }
+
+// AddressSanitizer ends a job in which any library is loaded before its own, lest that one hide its functions. We hide
+// none. It asks this function for its options as it starts, and a library of the job's may have one too.
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer's name
+const char *__asan_default_options(void);
+EXPORT const char *__asan_default_options(void)
+{
+#define OUR_OPTIONS "verify_asan_link_order=0:"
+	static char options[4096] = OUR_OPTIONS;
+	const struct link_map *next = next_library_with(__func__);
+	const char *theirs = next ? ((__typeof__(__asan_default_options) *)defined_in(next, __func__))() : NULL;
+	for (size_t i = sizeof(OUR_OPTIONS) - 1; theirs && *theirs && i < sizeof(options) - 1; i++)
+		options[i] = *theirs++;
+	return options;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 // A context's provider is linked against the libibverbs that made the context. Looking there finds that one however it
 // was loaded, even where a Python wheel has brought a second copy under another name.

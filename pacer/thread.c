@@ -80,9 +80,9 @@ int thread_release_ah(const struct ibv_ah *ah)
 	for (struct qp *q = listed; q && !error; q = q->next) {
 		if (q->verbs->context != ah->context)
 			continue;
-		lock(&q->latch);
+		lock(q->latch);
 		error = release_early(q, held_through(q, ah));
-		unlock(&q->latch);
+		unlock(q->latch);
 	}
 	pthread_mutex_unlock(&mutex);
 	return error;
@@ -96,9 +96,9 @@ static void flush_if_failed(struct qp *q)
 	struct ibv_qp_init_attr init;
 	if (!query || query(q->verbs, &attr, IBV_QP_STATE, &init))
 		return;
-	if ((attr.qp_state == IBV_QPS_ERR || attr.qp_state == IBV_QPS_SQE) && try_lock(&q->latch)) {
+	if ((attr.qp_state == IBV_QPS_ERR || attr.qp_state == IBV_QPS_SQE) && try_lock(q->latch)) {
 		flush_held(q);
-		unlock(&q->latch);
+		unlock(q->latch);
 	}
 }
 
@@ -108,7 +108,7 @@ static bool serve(struct qp **link, uint64_t now)
 	struct qp *q = *link;
 	if (q->due > now)
 		return true;
-	if (!try_lock(&q->latch)) {
+	if (!try_lock(q->latch)) {
 		q->due = now + BUSY_RETRY;
 		return true;
 	}
@@ -118,7 +118,7 @@ static bool serve(struct qp **link, uint64_t now)
 	bool stays = q->listed = q->held > 0;
 	if (!stays)
 		*link = q->next;
-	unlock(&q->latch);
+	unlock(q->latch);
 	return stays;
 }
 

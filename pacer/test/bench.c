@@ -1,14 +1,11 @@
 // Measures the library against the null provider, and fails if it misses a target.
-// An argument chooses one part: cost, threads, rate or idle.
+// An argument chooses one part: rate or idle. real/cost.c measures a post.
 #include <sys/resource.h>
 
 #include "harness.h"
 
-#define MOST_EXTRA_NS 30
-#define MOST_SLOWDOWN 1.25
 #define MOST_RATE_ERROR 0.02
 
-static const char *const api_names[] = {"ibv_post_send", "ibv_wr_*"};
 static int misses;
 
 static const char *verdict(bool met)
@@ -24,90 +21,11 @@ static double cpu_ns(clockid_t clock)
 	return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
-enum mode { WITHOUT, NO_LIMIT, HIGH_LIMIT };
-
-static struct ibv_qp *qp_for(enum mode mode)
-{
-	// The library leaves a context alone until it has a protection domain.
-	struct ibv_qp_init_attr_ex attr = qp_attributes(IBV_QPT_RC, 128);
-	struct ibv_qp *qp = ready(ibv_create_qp_ex(mode == WITHOUT ? null_open() : attr.pd->context, &attr));
-	if (mode == HIGH_LIMIT)
-		set_limit(qp, UINT32_MAX);
-	return qp;
-}
-
-struct loop {
-	struct ibv_qp *qp;
-	enum api api;
-	double ns; // of the thread's CPU time for each post, in the best round
-};
-
-static void *run_loop(void *argument)
-{
-	enum { ROUNDS = 100, POSTS = 100000 };
-	struct loop *loop = argument;
-	loop->ns = INFINITY;
-	for (int round = 0; round < ROUNDS; round++) {
-		double start = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
-		for (int i = 0; i < POSTS; i++)
-			CHECK(!post_write(loop->qp, loop->api, 0, 64));
-		double ns = (cpu_ns(CLOCK_THREAD_CPUTIME_ID) - start) / POSTS;
-		loop->ns = ns < loop->ns ? ns : loop->ns;
-	}
-	return NULL;
-}
-
-// Returns the slowest thread's figure.
-static double post_ns(enum mode mode, enum api api, long threads)
-{
-	struct loop loops[threads];
-	pthread_t running[threads];
-	for (long i = 0; i < threads; i++)
-		loops[i] = (struct loop){.qp = qp_for(mode), .api = api};
-	for (long i = 0; i < threads; i++)
-		pthread_create(&running[i], NULL, run_loop, &loops[i]);
-	double ns = 0;
-	for (long i = 0; i < threads; i++) {
-		pthread_join(running[i], NULL);
-		ns = loops[i].ns > ns ? loops[i].ns : ns;
-	}
-	return ns;
-}
-
-static void cost(void)
-{
-	printf("\nA post that need not wait, in ns of CPU time\n");
-	printf("%-14s %8s %22s %22s\n", "", "without", "no limit", "limit not reached");
-	for (enum api api = POST_SEND; api <= BUILDERS; api++) {
-		double bare = post_ns(WITHOUT, api, 1), worst = 0;
-		printf("%-14s %8.1f", api_names[api], bare);
-		for (enum mode mode = NO_LIMIT; mode <= HIGH_LIMIT; mode++) {
-			double ns = post_ns(mode, api, 1);
-			printf(" %7.1f (+%4.1f, x%4.1f)", ns, ns - bare, ns / bare);
-			worst = ns - bare > worst ? ns - bare : worst;
-		}
-		puts(verdict(worst <= MOST_EXTRA_NS));
-	}
-}
-
-// Threads may share a core's units, which slows the loop without the library too. So it is the ratio that must hold.
-static void threads(void)
-{
-	long cores = sysconf(_SC_NPROCESSORS_ONLN), count = cores < 2 ? 2 : cores > 8 ? 8 : cores;
-	printf("\nA post under a limit against one without the library, on separate QPs\n%-14s %10s %8ld threads\n", "",
-	       "1 thread", count);
-	for (enum api api = POST_SEND; api <= BUILDERS; api++) {
-		double alone = post_ns(HIGH_LIMIT, api, 1) / post_ns(WITHOUT, api, 1);
-		double together = post_ns(HIGH_LIMIT, api, count) / post_ns(WITHOUT, api, count);
-		printf("%-14s %9.1fx %15.1fx%s\n", api_names[api], alone, together, verdict(together <= alone * MOST_SLOWDOWN));
-	}
-}
-
 // Keeps a send queue of 128 full, as perftest does, and returns the kbps that reach the provider. The second that is
 // timed starts and ends as a message goes, so it is longer where a message takes longer.
 static double achieved(uint32_t kbps, uint32_t size)
 {
-	struct ibv_qp *qp = qp_for(NO_LIMIT);
+	struct ibv_qp *qp = ready(new_qp(IBV_QPT_RC, 128));
 	set_limit(qp, kbps);
 	struct slot *slot = slot_of(qp);
 	uint64_t each = cost_of(&(struct ibv_send_wr){0}, size, IBV_QPT_RC, 12).bytes;
@@ -194,7 +112,7 @@ int main(int argc, char **argv)
 	const struct {
 		const char *name;
 		void (*run)(void);
-	} parts[] = {{"cost", cost}, {"threads", threads}, {"rate", rate}, {"idle", idle}};
+	} parts[] = {{"rate", rate}, {"idle", idle}};
 	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++)
 		if (argc == 1 || !strcmp(argv[1], parts[i].name))
 			parts[i].run();

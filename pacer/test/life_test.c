@@ -88,16 +88,54 @@ TEST(a_qp_with_no_send_queue_is_reported_too)
 	EQUAL(post_write(qp, POST_SEND, 0, 64), ENOMEM);
 }
 
-TEST(providers_keep_their_locks)
+TEST(an_unknown_providers_thread_domain_is_passed_on_and_ends_pacing)
 {
 	start_agent();
 	struct ibv_context *context = default_pd()->context;
-	struct ibv_td td = {context};
-	struct ibv_parent_domain_init_attr domain = {.pd = default_pd(), .td = &td};
+	struct ibv_td *td = ibv_alloc_td(context, &(struct ibv_td_init_attr){0});
+	struct ibv_parent_domain_init_attr domain = {.pd = default_pd(), .td = td};
 	struct null_pd *parent = (struct null_pd *)ibv_alloc_parent_domain(context, &domain);
-	CHECK(parent && !parent->td && domain.td == &td);
+	CHECK(td && parent && parent->td == td);
+	CHECK(report_of(ready(new_qp(IBV_QPT_RC, 8))->qp_num).unseen);
 	free(parent);
+	free(td);
+}
 
+// As a profiler would.
+static __typeof__(post_send) *wrapped;
+static int wrapper_calls;
+
+static int wrapper(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	wrapper_calls++;
+	return wrapped(qp, wr, bad);
+}
+
+TEST(a_provider_may_put_all_its_functions_back)
+{
+	start_agent();
+	struct ibv_qp *qp = new_qp(IBV_QPT_RC, 8);
+	null_of(qp)->modified = null_put_functions_back;
+	struct log *log = back_up(ready(qp));
+	EQUAL(post_write(qp, BUILDERS, 4, 64), 0);
+	EQUAL(log->count, 1);
+	set_limit(qp, 0);
+	AWAIT(log->count == 5);
+}
+
+TEST(another_library_may_wrap_the_librarys_functions)
+{
+	start_agent();
+	struct ibv_qp *qp = new_qp(IBV_QPT_RC, 8);
+	wrapped = qp->context->ops.post_send;
+	qp->context->ops.post_send = wrapper;
+	back_up(ready(qp));
+	EQUAL(wrapper_calls, 4);
+}
+
+TEST(a_provider_that_takes_no_locks_is_left_alone)
+{
+	start_agent();
 	setenv("MLX5_SINGLE_THREADED", "1", 1); // too late for the library to take back
 	struct ibv_pd *pd = ibv_alloc_pd(null_open());
 	struct ibv_qp *qp =
@@ -185,14 +223,11 @@ TEST(err_flushes_held_work_at_once)
 TEST(a_provider_that_refuses_work_in_err_gets_it_before)
 {
 	start_agent();
-	char path[4096] = {0};
-	CHECK(readlink("/proc/self/exe", path, sizeof(path) - 32) > 0);
-	snprintf(strrchr(path, '/'), 32, "/libnull-efa.so");
-	void *efa = dlopen(path, RTLD_NOW);
+	void *efa = dlopen(beside_program("libnull-efa.so"), RTLD_NOW);
 	CHECK(efa);
 	struct ibv_pd *pd = ibv_alloc_pd(((__typeof__(null_open) *)dlsym(efa, "null_open"))());
-	struct ibv_qp *qp =
-	    ready(ibv_create_qp(pd, &(struct ibv_qp_init_attr){.qp_type = IBV_QPT_RC, .cap.max_send_wr = 8}));
+	struct ibv_qp *qp = ready(
+	    ibv_create_qp(pd, &(struct ibv_qp_init_attr){.qp_type = IBV_QPT_RC, .cap.max_send_wr = 8, .sq_sig_all = 1}));
 	Dl_info maker;
 	CHECK(dladdr(qp->context->device, &maker) && strstr(maker.dli_fname, "efa"));
 	null_of(qp)->refuses_in_err = true;

@@ -1,7 +1,7 @@
 // Runs each test whose name contains an argument, or all of them.
 #include <sys/wait.h>
 
-#include "harness.h"
+#include "common.h"
 
 static struct {
 	const char *name;

@@ -236,6 +236,22 @@ static void wr_set_inline_data(struct ibv_qp_ex *ex, void *address, size_t lengt
 	wr_set_inline_data_list(ex, 1, &(struct ibv_data_buf){address, length});
 }
 
+static void set_builders(struct null_qp *qp)
+{
+#define HAS(name) (qp->ex.name = (name))
+	HAS(wr_start), HAS(wr_complete), HAS(wr_abort), HAS(wr_send), HAS(wr_send_imm), HAS(wr_send_inv), HAS(wr_send_tso);
+	HAS(wr_rdma_read), HAS(wr_rdma_write), HAS(wr_rdma_write_imm), HAS(wr_atomic_cmp_swp), HAS(wr_atomic_fetch_add);
+	HAS(wr_bind_mw), HAS(wr_local_inv), HAS(wr_set_ud_addr), HAS(wr_set_xrc_srqn), HAS(wr_set_sge);
+	HAS(wr_set_sge_list), HAS(wr_set_inline_data), HAS(wr_set_inline_data_list);
+	qp->later = (struct later_builders){wr_atomic_write, wr_flush};
+}
+
+void null_put_functions_back(struct ibv_qp *qp)
+{
+	set_builders((struct null_qp *)qp);
+	qp->context->ops.post_send = post;
+}
+
 static struct ibv_qp *create(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
 	static _Atomic uint32_t count;
@@ -248,12 +264,7 @@ static struct ibv_qp *create(struct ibv_context *context, struct ibv_qp_init_att
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		return &qp->ex.qp_base;
 	qp->batch = malloc(qp->cap.max_send_wr * sizeof(*qp->batch));
-#define HAS(name) (qp->ex.name = (name))
-	HAS(wr_start), HAS(wr_complete), HAS(wr_abort), HAS(wr_send), HAS(wr_send_imm), HAS(wr_send_inv), HAS(wr_send_tso);
-	HAS(wr_rdma_read), HAS(wr_rdma_write), HAS(wr_rdma_write_imm), HAS(wr_atomic_cmp_swp), HAS(wr_atomic_fetch_add);
-	HAS(wr_bind_mw), HAS(wr_local_inv), HAS(wr_set_ud_addr), HAS(wr_set_xrc_srqn), HAS(wr_set_sge);
-	HAS(wr_set_sge_list), HAS(wr_set_inline_data), HAS(wr_set_inline_data_list);
-	qp->later = (struct later_builders){wr_atomic_write, wr_flush};
+	set_builders(qp);
 	return &qp->ex.qp_base;
 }
 
@@ -355,6 +366,14 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context, struct ib
 	return pd;
 }
 
+static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
+{
+	(void)attr;
+	struct ibv_td *td = malloc(sizeof(*td));
+	td->context = context;
+	return td;
+}
+
 static int poll_nothing(struct ibv_cq *cq, int count, struct ibv_wc *completions)
 {
 	return cq && count && completions ? 0 : -1;
@@ -368,6 +387,7 @@ struct ibv_context *null_open(void)
 	    .create_qp_ex = create,
 	    .modify_qp_rate_limit = modify_rate,
 	    .alloc_parent_domain = alloc_parent_domain,
+	    .alloc_td = alloc_td,
 	    .sz = sizeof(*verbs),
 	    .context = {.device = &device, .abi_compat = __VERBS_ABI_IS_EXTENDED}, // NOLINT(performance-no-int-to-ptr)
 	};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../pacer.h"
+#include "../vendors.h"
 
 enum { NULL_MAX_SGE = 4, NULL_MAX_INLINE = 64 };
 
@@ -51,3 +52,5 @@ struct null_pd {
 };
 
 struct ibv_context *null_open(void);
+// Writes the provider's own functions over whatever is in the QP and its context.
+void null_put_functions_back(struct ibv_qp *qp);

@@ -267,7 +267,7 @@ TEST(bad_work_gets_the_providers_own_error_and_costs_nothing)
 		if (mistake == 3)
 			ibv_wr_abort(ex);
 		else
-			EQUAL(ibv_wr_complete(ex), mistake == 0 ? ENOMEM : EINVAL);
+			EQUAL(ibv_wr_complete(ex), mistake == 0 ? ENOMEM : ENOSPC); // as soft-RoCE does
 	}
 	set_limit(qp, 0);
 	EQUAL(post_write(qp, BUILDERS, 2, 0), 0);
