@@ -105,7 +105,10 @@ func buildPrograms(dir string) error {
 		// With --as-needed, a program that only uses dlopen is not linked to libibverbs.
 		err = errors.Join(err, show("cc", "-O2", "-D_GNU_SOURCE", "-Wall", "-Werror", "-pthread", "-o", program, source, "-Wl,--as-needed", "-libverbs", "-ldl"))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return show("mpicc.openmpi", "-O2", "-Wall", "-Werror", "-o", filepath.Join(dir, "mpi_steps"), "testdata/mpi/mpi_steps.c")
 }
 
 func show(program string, args ...string) error {
