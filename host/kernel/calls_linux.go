@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"os"
@@ -10,11 +11,16 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"qpacer/host/foreign"
+	"qpacer/host/owner"
 )
 
 type system struct {
 	// idle holds netlink sockets for reuse. Each call has one to itself, so a slow device delays no other.
 	idle chan *netlink.Conn
+	// returning bounds the threads that close files which were borrowed by mistake.
+	returning foreign.Gate
 }
 
 // System returns the calls of the running kernel.
@@ -87,7 +93,10 @@ func (*system) SameFile(a, b Descriptor) bool {
 	return errno == 0 && order == 0
 }
 
-func (*system) Borrow(d Descriptor, device uint64) (File, error) {
+func (s *system) Borrow(d Descriptor, device uint64) (File, error) {
+	if s.returning.Full(func() string { return userOf(d.PID) }) {
+		return nil, errors.New("its user has lent files that cannot be closed")
+	}
 	process, err := unix.PidfdOpen(d.PID, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
@@ -99,10 +108,23 @@ func (*system) Borrow(d Descriptor, device uint64) (File, error) {
 	}
 	// The owner may have closed the descriptor since it was listed, and opened something else.
 	if is, _ := isDevice(fd, "", device); !is {
-		unix.Close(fd)
+		go s.giveBack(fd, userOf(d.PID))
 		return nil, unix.EBADF
 	}
 	return &borrowed{fd: fd}, nil
+}
+
+// giveBack closes a file that a user may have chosen for its blocking.
+func (s *system) giveBack(fd int, user string) {
+	leave, _ := s.returning.Enter(context.Background(), user) // fails only when the context ends
+	defer leave()
+	foreign.Close(func() error { return unix.Close(fd) })
+}
+
+// userOf returns "" for a process that has gone.
+func userOf(pid int) string {
+	found, _ := owner.Reader{}.Read(pid)
+	return found.Labels[owner.User]
 }
 
 // borrowed is no os.File, which might change flags that the owner shares, such as O_NONBLOCK.

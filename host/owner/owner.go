@@ -160,6 +160,12 @@ func (r Reader) userName(uid uint64) string {
 	return cmp.Or(rdma.LabelValue(account.Username), number)
 }
 
+// Account names whoever is answerable for a UID: its lender if it is a subordinate one, and otherwise its number.
+// It asks no name service.
+func (r Reader) Account(uid uint32) string {
+	return cmp.Or(r.lender(uint64(uid)), strconv.FormatUint(uint64(uid), 10))
+}
+
 // lender returns the name or number that /etc/subuid has for a UID, or "".
 func (r Reader) lender(uid uint64) string {
 	text, _ := os.ReadFile(filepath.Join(r.Root, "/etc/subuid")) // a host need not have one

@@ -154,6 +154,14 @@ var (
 	rcPacing = rdma.RateLimit{Supported: true, MinKbps: 1, MaxKbps: 100_000_000, QPTypes: []rdma.QPType{rdma.RC}}
 )
 
+// shortFolder is for a socket, as the path of a test's own folder is too long for one.
+func shortFolder(t *testing.T) string {
+	dir, err := os.MkdirTemp("", "qpacer-")
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	return dir
+}
+
 func newMachine(t *testing.T, pacing rdma.RateLimit) *machine {
 	t.Parallel()
 	server, err := daemon.StartServer(t.Context(), daemon.ServerConfig{
@@ -161,9 +169,7 @@ func newMachine(t *testing.T, pacing rdma.RateLimit) *machine {
 	})
 	check(t, err)
 	t.Cleanup(server.Stop)
-	dir, err := os.MkdirTemp("", "qpacer-") // a test's own folder is too long for a socket
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	dir := shortFolder(t)
 	m := &machine{
 		Client: client.New([]string{server.URL}, token, nil), t: t, url: server.URL, socket: filepath.Join(dir, "run", "agent.sock"), stateDir: t.TempDir(),
 		card: &card{

@@ -2,11 +2,9 @@ package pacer
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"slices"
 	"strconv"
 	"syscall"
@@ -19,13 +17,10 @@ import (
 	"qpacer/rules"
 )
 
-// answerTimeout ends a connection whose process does not read its answers.
-const answerTimeout = time.Second
-
 // peer is one connection, and so one process.
 type peer struct {
 	server   *Server
-	conn     *net.UnixConn
+	conn     *connection
 	pid, uid uint32
 	since    time.Time
 	misses   *rate.Limiter
@@ -49,14 +44,11 @@ type peer struct {
 }
 
 func (p *peer) serve() {
-	defer context.AfterFunc(p.ctx, func() { p.conn.Close() })()
+	defer context.AfterFunc(p.ctx, p.conn.shut)()
 	err := p.greet()
-	for message := make([]byte, reportBytes+1); err == nil; {
-		var n int
+	for err == nil {
 		var r report
-		if n, err = p.conn.Read(message); err == nil {
-			r, err = parseReport(message[:n])
-		}
+		r, err = p.conn.readReport()
 		if err == nil {
 			err = p.hear(&r)
 		}
@@ -64,7 +56,7 @@ func (p *peer) serve() {
 	if p.ctx.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
 		p.server.complain("closed a pacer's connection", "pid", p.pid, "uid", p.uid, "error", err)
 	}
-	p.conn.Close()
+	p.conn.shut()
 	p.hangUp()
 
 	s := p.server
@@ -84,12 +76,10 @@ func (p *peer) serve() {
 }
 
 func (p *peer) greet() error {
-	_ = p.conn.SetReadDeadline(time.Now().Add(helloTimeout)) // fails only if closed, and then so does reading
-	message, memory, err := readHello(p.conn)
+	message, memory, err := p.conn.readHello(p.ctx, &p.server.greeting)
 	if err != nil {
 		return err
 	}
-	_ = p.conn.SetReadDeadline(time.Time{})
 	text, err := parseHello(message)
 	var stopWatch func()
 	if err == nil {
@@ -228,10 +218,5 @@ func (p *peer) answer(r *report, kbps uint32) error {
 	if r.Question == 0 {
 		return nil
 	}
-	_ = p.conn.SetWriteDeadline(time.Now().Add(answerTimeout)) // fails only if closed, and then so does writing
-	err := binary.Write(p.conn, binary.NativeEndian, answer{r.Slot, r.Question, kbps})
-	if errors.Is(err, syscall.EPIPE) {
-		return io.EOF
-	}
-	return err
+	return p.conn.write(answer{r.Slot, r.Question, kbps})
 }

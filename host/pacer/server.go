@@ -16,6 +16,8 @@ import (
 
 	"qpacer/agent"
 	"qpacer/host"
+	"qpacer/host/foreign"
+	"qpacer/host/owner"
 	"qpacer/internal/loop"
 )
 
@@ -23,8 +25,8 @@ const (
 	// maxPeers bounds the connections, and maxPeersOfProcess those of one process. A library has one.
 	maxPeers          = 4096
 	maxPeersOfProcess = 4
-	// helloTimeout is how long a connection may stay silent at first.
-	helloTimeout = 5 * time.Second
+	// maxSockets bounds the descriptors, with those of connections that have ended and wait to be closed.
+	maxSockets = maxPeers + 1024
 	// Each report of a QP that is not there costs a call to the device. A user may make so many at once, and then so many a second.
 	missBurst, missesPerSecond = 4096, 100
 	acceptPause                = 100 * time.Millisecond
@@ -42,6 +44,9 @@ type Server struct {
 	// attached is closed once agent is set.
 	attached chan struct{}
 	agent    *agent.Agent
+	// greeting bounds the threads that open and close the files of hellos, and closing those that close connections.
+	// They are two, so that a user who has blocked the first cannot pile up connections.
+	greeting, closing foreign.Gate
 
 	// mu guards the rest, the peers and their claims, and the mapping of their memory. It is never held while waiting.
 	mu                  sync.Mutex
@@ -126,8 +131,9 @@ func (s *Server) attachedAgent() *agent.Agent {
 // Close removes the socket. The limits stay in the processes.
 func (s *Server) Close() {
 	s.stop()
-	s.listener.Close()
+	_ = s.listener.SetDeadline(time.Now()) // wakes accept. It fails only if closed already
 	s.tasks.Wait()
+	foreign.Close(s.listener.Close) // connections that were not accepted may have files queued
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, d := range s.devices {
@@ -144,28 +150,36 @@ func (s *Server) complain(message string, args ...any) {
 }
 
 func (s *Server) accept() {
+	sockets := make(chan struct{}, maxSockets)
 	for s.ctx.Err() == nil {
-		conn, err := s.listener.AcceptUnix()
+		socket, err := s.listener.AcceptUnix()
 		if err != nil {
 			s.complain("cannot accept a pacer's connection", "error", err)
 			loop.Pause(s.ctx, acceptPause)
 			continue
 		}
-		p, err := s.admit(conn)
+		sockets <- struct{}{}
+
+		pid, uid, err := identify(socket)
+		conn := &connection{socket: socket, user: owner.Reader{}.Account(uid)}
+		var p *peer
+		if err == nil {
+			p, err = s.admit(conn, pid, uid)
+		}
 		if err != nil {
 			s.complain("refused a pacer's connection", "error", err)
-			conn.Close()
-			continue
 		}
-		s.tasks.Go(p.serve)
+		s.tasks.Go(func() {
+			if p != nil {
+				p.serve()
+			}
+			conn.close(&s.closing)
+			<-sockets
+		})
 	}
 }
 
-func (s *Server) admit(conn *net.UnixConn) (*peer, error) {
-	pid, uid, err := identify(conn)
-	if err != nil {
-		return nil, err
-	}
+func (s *Server) admit(conn *connection, pid, uid uint32) (*peer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.peers[pid]) >= maxPeersOfProcess {

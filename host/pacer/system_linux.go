@@ -1,8 +1,10 @@
 package pacer
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"strings"
@@ -10,6 +12,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"qpacer/host/foreign"
 )
 
 // identify asks the kernel who is at the other end of a connection.
@@ -25,7 +29,7 @@ func identify(conn *net.UnixConn) (pid, uid uint32, err error) {
 		return 0, 0, errors.Join(failed, err)
 	}
 	if credentials.Pid == 0 {
-		return 0, 0, errors.New("its process is outside the agent's PID namespace")
+		return 0, credentials.Uid, errors.New("its process is outside the agent's PID namespace")
 	}
 	return uint32(credentials.Pid), credentials.Uid, nil
 }
@@ -50,27 +54,49 @@ func watchExit(pid uint32, exited func()) (stop func(), err error) {
 	return func() { file.Close() }, nil
 }
 
-// readHello reads the first message, and maps the memory that comes with it.
-func readHello(conn *net.UnixConn) (message []byte, memory *[slots]slot, err error) {
-	message, control := make([]byte, 4+maxLabelBytes), make([]byte, unix.CmsgSpace(4))
-	n, controlBytes, flags, _, err := conn.ReadMsgUnix(message, control)
+// peekMessage waits for a message and copies it, but leaves it queued. It opens as many of its files as control has room for.
+// The size that it returns is the message's own, which may be more than was copied.
+func peekMessage(socket *net.UnixConn, message, control []byte) (size, controlBytes, flags int, err error) {
+	raw, err := socket.SyscallConn()
 	if err != nil {
-		return nil, nil, err
+		return 0, 0, 0, err
 	}
-	var files []int
-	parts, _ := unix.ParseSocketControlMessage(control[:controlBytes]) // the kernel wrote them
-	for _, part := range parts {
-		rights, _ := unix.ParseUnixRights(&part)
-		files = append(files, rights...)
+	failed := raw.Read(func(fd uintptr) (done bool) {
+		size, controlBytes, flags, _, err = unix.Recvmsg(int(fd), message, control, unix.MSG_PEEK|unix.MSG_TRUNC|unix.MSG_CMSG_CLOEXEC)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return size, controlBytes, flags, errors.Join(failed, err)
+}
+
+// peek looks at the next message, and opens none of its files.
+func peek(socket *net.UnixConn, message []byte) (size int, hasFiles bool, err error) {
+	size, _, flags, err := peekMessage(socket, message, nil)
+	if err == nil && size == 0 {
+		err = io.EOF
 	}
-	for _, fd := range files {
-		defer unix.Close(fd)
+	return size, flags&unix.MSG_CTRUNC != 0, err
+}
+
+// peekMemory maps the one file of the next message. It calls closed once it has let go of that, which may be later or never.
+func peekMemory(socket *net.UnixConn, closed func()) (*[slots]slot, error) {
+	const descriptorBytes = 4
+	control := make([]byte, unix.CmsgLen(descriptorBytes))
+	_, controlBytes, flags, err := peekMessage(socket, make([]byte, 1), control)
+	if err != nil || controlBytes != len(control) {
+		closed()
+		return nil, errors.Join(errors.New("its shared memory cannot be opened"), err)
 	}
-	if len(files) != 1 || flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) != 0 {
-		return nil, nil, errors.New("its first message is not a hello")
+	fd := int(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):]))
+	defer func() {
+		go func() {
+			defer closed()
+			foreign.Close(func() error { return unix.Close(fd) })
+		}()
+	}()
+	if flags&unix.MSG_CTRUNC != 0 { // it has more files
+		return nil, errNoHello
 	}
-	memory, err = mapMemory(files[0])
-	return message[:n], memory, err
+	return mapMemory(fd)
 }
 
 // mapMemory maps a file only if touching it can never raise SIGBUS: it is of full size, it cannot shrink, and it
