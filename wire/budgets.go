@@ -12,6 +12,10 @@ type BudgetStatus struct {
 	GrantedKbps rdma.Kbps `json:"granted_kbps" swaggertype:"integer"`
 	// UsedKbps is what the measured QPs of connected hosts sent in their last report interval, or null if there are only others.
 	UsedKbps *rdma.Kbps `json:"used_kbps" swaggertype:"integer" extensions:"x-nullable"`
+	// StaleQPs are on hosts that are cut off, drained or unverified, so used_kbps leaves out what they send.
+	// StaleKbps is the sum of their limits, as last reported.
+	StaleQPs  int       `json:"stale_qps"`
+	StaleKbps rdma.Kbps `json:"stale_kbps" swaggertype:"integer"`
 	// OvercommitKbps is by how much the limits may exceed the pools' rates: minimums that do not fit, or a lowered
 	// budget that a host has yet to confirm. It is null while some host may have QPs with no limit, or an unknown one.
 	OvercommitKbps *rdma.Kbps `json:"overcommit_kbps" swaggertype:"integer" extensions:"x-nullable"`
@@ -34,6 +38,8 @@ type Pool struct {
 	GrantedKbps rdma.Kbps `json:"granted_kbps" swaggertype:"integer"`
 	// UsedKbps is null if none of them is measured.
 	UsedKbps *rdma.Kbps `json:"used_kbps" swaggertype:"integer" extensions:"x-nullable"`
+	// StaleQPs are on hosts that are cut off, drained or unverified, so used_kbps leaves out what they send. A drained host's are not among qps.
+	StaleQPs int `json:"stale_qps"`
 }
 
 // HostGrant is one host's part of a budget, over all its pools.
@@ -42,7 +48,8 @@ type HostGrant struct {
 	Connected   bool   `json:"connected"`
 	Maintenance bool   `json:"maintenance"`
 	QPs         int    `json:"qps"`
-	// GrantedKbps is what the host may hand out; with scope device, the rate times its pools.
+	// GrantedKbps is what the host may hand out; with scope device, the rate times its pools. A host that is away may not have
+	// heard of a lower grant, so for it this is its charge.
 	GrantedKbps rdma.Kbps `json:"granted_kbps" swaggertype:"integer"`
 	// ChargedKbps is the highest grant that the host may still hold. While it is away, that shrinks with a lowered budget, and is 0 in maintenance.
 	ChargedKbps rdma.Kbps `json:"charged_kbps" swaggertype:"integer"`
@@ -51,6 +58,9 @@ type HostGrant struct {
 	// UsedKbps is null if none of its QPs is measured, as while it is away.
 	UsedKbps *rdma.Kbps `json:"used_kbps" swaggertype:"integer" extensions:"x-nullable"`
 }
+
+// HoldsMore reports whether the host's limits add up to noticeably more than its grant.
+func (g HostGrant) HoldsMore() bool { return g.InForceKbps*100 > g.GrantedKbps*101 }
 
 // BudgetPlan is how a budget would be shared if all its QPs were busy. It counts the QPs of connected hosts.
 type BudgetPlan struct {

@@ -99,6 +99,9 @@ func budgetUse(b *wire.BudgetStatus) string {
 		used = b.UsedKbps.Rounded()
 	}
 	use := fmt.Sprintf("%s, of which %s granted and %s used%s", budgetSize(b), b.GrantedKbps.Rounded(), used, overcommit(b))
+	if b.StaleQPs > 0 {
+		use += fmt.Sprintf("; that use leaves out %s whose host is not heard from, with limits of %s", plan.Count(b.StaleQPs, "QP"), b.StaleKbps.Rounded())
+	}
 	if b.UnmeasuredQPs > 0 {
 		use += fmt.Sprintf("; split evenly among %s whose traffic cannot be seen", plan.Count(b.UnmeasuredQPs, "QP"))
 	}

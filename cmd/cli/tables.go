@@ -59,9 +59,20 @@ func poolTable(pools []wire.Pool) *terminal.Table {
 	}
 	table := terminal.NewTable(heading[first:]...)
 	for _, p := range pools {
-		table.Row([]any{p.Host + "/" + p.Device, p.Pool, p.Share, p.QPs, p.GrantedKbps.Rounded(), cmp.Or(measured(p.UsedKbps), "unknown")}[first:]...)
+		table.Row([]any{p.Host + "/" + p.Device, p.Pool, p.Share, p.QPs, p.GrantedKbps.Rounded(), budgetUsed(p.UsedKbps, p.StaleQPs)}[first:]...)
 	}
 	return table
+}
+
+// budgetUsed says so where a budget's use is not that of all its QPs.
+func budgetUsed(used *rdma.Kbps, staleQPs int) string {
+	switch {
+	case used == nil:
+		return "unknown"
+	case staleQPs > 0:
+		return fmt.Sprintf("%s+ (%d stale)", used.Rounded(), staleQPs)
+	}
+	return used.Rounded()
 }
 
 // scopeText adds to a budget's scope how it is divided.

@@ -259,13 +259,13 @@ func budgetTable(budgets []wire.Policy) *terminal.Table {
 	for _, p := range budgets {
 		b := p.Status.BudgetStatus
 		use, over := terminal.Text{}, "unknown"
-		if b.UsedKbps != nil {
+		if b.UsedKbps != nil && b.StaleQPs == 0 {
 			use = percent(*b.UsedKbps, b.BudgetKbps)
 		}
 		if b.OvercommitKbps != nil {
 			over = limit(*b.OvercommitKbps)
 		}
-		table.Row(p.Name, scopeText(&p.Spec), stateText(p.Status.State), b.BudgetKbps, b.GrantedKbps.Rounded(), cmp.Or(measured(b.UsedKbps), "unknown"), use, terminal.Red.Of(over))
+		table.Row(p.Name, scopeText(&p.Spec), stateText(p.Status.State), b.BudgetKbps, b.GrantedKbps.Rounded(), budgetUsed(b.UsedKbps, b.StaleQPs), use, terminal.Red.Of(over))
 	}
 	return table
 }

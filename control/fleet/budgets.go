@@ -84,19 +84,26 @@ func (st *stake) assess(terms *budget.Terms) {
 type traffic struct {
 	qps, measured int
 	sent          rdma.Kbps
+	// stale counts the QPs of hosts that are not heard from. Those of a drained host count nowhere else.
+	stale int
 }
 
 func (t *traffic) add(h *Host, uses ...budget.Use) {
 	for _, use := range uses {
-		t.qps += int(use.QPs)
+		if !h.Drained() {
+			t.qps += int(use.QPs)
+		}
 		if h.Listening() {
-			t.measured, t.sent = t.measured+int(use.QPs-use.Unmeasured), min(t.sent+use.Sent, rdma.MaxRate)
+			t.measured += int(use.QPs - use.Unmeasured)
+			t.sent = min(t.sent+use.Sent, rdma.MaxRate)
+		} else {
+			t.stale += int(use.QPs)
 		}
 	}
 }
 
 func (t *traffic) used() *rdma.Kbps {
-	if t.qps > 0 && t.measured == 0 {
+	if t.qps+t.stale > 0 && t.measured == 0 {
 		return nil
 	}
 	return &t.sent
@@ -127,15 +134,18 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
 	var sent traffic
 	known := true
 	for _, h := range s.Hosts {
-		if h.Drained() {
-			continue
-		}
 		stakes, bounded := s.stakes(h, terms, resolver)
 		known = known && bounded
 		for _, st := range stakes {
+			sent.add(h, st.uses...)
+			if !h.Listening() {
+				status.StaleKbps = min(status.StaleKbps+st.inForce, rdma.MaxRate)
+			}
+			if h.Drained() {
+				continue
+			}
 			sum := pools[st.place()]
 			pools[st.place()] = sums{sum.qps + st.qps, min(sum.charged+st.charged, rdma.MaxRate), min(sum.mayHold+st.mayHold, 2*rdma.MaxRate)}
-			sent.add(h, st.uses...)
 			for _, use := range st.uses {
 				if h.Listening() && h.bid.Shapes[terms.Name] == terms.Shape {
 					status.UnmeasuredQPs += int(use.Unmeasured)
@@ -150,7 +160,9 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
 			status.BudgetKbps, status.GrantedKbps = min(status.BudgetKbps+terms.Rate, rdma.MaxRate), min(status.GrantedKbps+sum.charged, rdma.MaxRate)
 		}
 	}
-	if status.UsedKbps = sent.used(); !known {
+	status.UsedKbps = sent.used()
+	status.StaleQPs = sent.stale
+	if !known {
 		status.OvercommitKbps = nil
 	}
 	return status
@@ -177,11 +189,11 @@ func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
 		traffic
 		granted rdma.Kbps
 	}
+	if p.Terms == nil {
+		return []wire.Pool{}
+	}
 	rows, resolver := map[wire.Pool]*row{}, s.lazyResolver()
 	for _, h := range s.Hosts {
-		if p.Terms == nil || h.Drained() {
-			continue
-		}
 		stakes, _ := s.stakes(h, p.Terms, resolver)
 		for _, st := range stakes {
 			for _, use := range st.uses {
@@ -194,12 +206,14 @@ func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
 			}
 		}
 	}
+	maps.DeleteFunc(rows, func(_ wire.Pool, r *row) bool { return r.qps == 0 }) // only drained hosts have QPs there
 	pools := make([]wire.Pool, 0, len(rows))
 	for _, pool := range slices.SortedFunc(maps.Keys(rows), func(a, b wire.Pool) int {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Share, b.Share))
 	}) {
 		r := rows[pool]
 		pool.QPs, pool.GrantedKbps, pool.UsedKbps = r.qps, r.granted, r.used()
+		pool.StaleQPs = r.stale
 		pools = append(pools, pool)
 	}
 	return pools
@@ -232,12 +246,15 @@ func (s *Snapshot) HostGrants(p *rules.Policy) (grants []wire.HostGrant) {
 			if p.Terms.Fleet {
 				granted, charged = 0, st.charged
 			}
-			if st.account != nil {
+			if st.account != nil && h.Listening() {
 				granted = min(st.account.Kbps, charged)
+			} else if st.account != nil {
+				granted = charged
 			}
+			grant.QPs += st.qps
 			grant.GrantedKbps, grant.ChargedKbps, grant.InForceKbps = grant.GrantedKbps+granted, grant.ChargedKbps+charged, min(grant.InForceKbps+st.inForce, rdma.MaxRate)
 		}
-		if grant.QPs = sent.qps; h.Listening() { // one that is away may have QPs by now
+		if h.Listening() { // one that is away may have QPs by now
 			grant.UsedKbps = sent.used()
 		}
 		grants = append(grants, grant)
