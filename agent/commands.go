@@ -48,7 +48,33 @@ func (a *Agent) hangs(ctx context.Context, made *atomic.Int64) bool {
 	return false
 }
 
+// perform carries out one command, with the pacer's part of it before or after the limit as core.Order says.
 func perform(ctx context.Context, device Device, setter Setter, command *core.Command) core.Answer {
+	if !command.Shares {
+		return setLimit(ctx, device, setter, command)
+	}
+	if command.Sharing.Shaper == 0 && command.Way != core.OnlySharing {
+		answer := setLimit(ctx, device, setter, command)
+		answer.Shared = share(device, command.Key, command.Order) == nil
+		return answer
+	}
+	if err := share(device, command.Key, command.Order); err != nil {
+		return core.Answer{Made: true, Err: err}
+	}
+	answer := setLimit(ctx, device, setter, command)
+	answer.Shared = true
+	return answer
+}
+
+func share(device Device, qp core.Key, order *core.Order) error {
+	sharer, hasPacer := device.(Sharer)
+	if !hasPacer {
+		return core.Unreachable("its pacer has no buckets")
+	}
+	return sharer.Share(qp, order.Sharing, order.SharingLife)
+}
+
+func setLimit(ctx context.Context, device Device, setter Setter, command *core.Command) core.Answer {
 	answer := core.Answer{Made: true}
 	switch command.Way {
 	case core.IfShaped:
@@ -59,6 +85,8 @@ func perform(ctx context.Context, device Device, setter Setter, command *core.Co
 		none := *command.Order
 		none.Limit = rdma.Limit{}
 		answer.Err = setter.Set(ctx, command.Key, &none)
+	case core.OnlySharing:
+		return answer
 	case core.Directly:
 	}
 	if answer.Err == nil {

@@ -38,6 +38,8 @@ type Turn struct {
 	device Device
 	qp     core.Key
 	verb   rdma.Modify
+	// shared is set once the pacer has taken the order's Sharing, which is no part of the verb.
+	shared bool
 }
 
 // turnSave is the longest that an owner waits for the record of its QP's limit. One that gave up on its
@@ -61,6 +63,7 @@ func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.
 			saved, done := context.WithTimeout(a.ctx, turnSave)
 			go func() { a.saveLimits(); done() }()
 			<-saved.Done()
+			t.shared = t.Order.Shares && share(t.device, qp, t.Order) == nil
 		}
 	case <-a.ctx.Done():
 	}
@@ -79,5 +82,6 @@ func (t *Turn) Done(result core.TurnResult) {
 	if answer := &result.Plain; answer.Made && answer.Err == nil && t.verb.Limit != nil {
 		answer.ReadBack = t.device.ReadBack(t.qp)
 	}
+	result.WithLimit.Shared = t.shared
 	t.agent.step(func(now uptime.Instant) { t.agent.host.Done(now, t.turn, result) })
 }

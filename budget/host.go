@@ -7,9 +7,11 @@ import (
 	"qpacer/rdma"
 )
 
-// QP is one that draws on budgets, as its host sees it.
+// QP is one that draws on budgets, as its host sees it, or several that share one shaper.
 type QP struct {
 	Route *Route
+	// Members is how many QPs share the shaper. 0 counts as 1.
+	Members uint32
 	Claim
 	// Held is the most that its limit may be now, counting calls that are under way, or 0 if it has none.
 	Held rdma.Kbps
@@ -18,6 +20,10 @@ type QP struct {
 	// Sent is its rate in the last interval, unless it is Unmeasured.
 	Sent       rdma.Kbps
 	Unmeasured bool
+	// Pauses is set while it keeps a share for its next burst, in a shaper that cannot be shared.
+	Pauses bool
+	// Fair is about what it would get if every shaper of its pools were busy. Divide sets it.
+	Fair rdma.Kbps
 	// Allotment is what Divide gave it last time, or zero. Divide replaces it.
 	Allotment
 }
@@ -54,7 +60,7 @@ type useKey struct {
 	sharer string
 }
 
-// qpCounts are a use's QPs at the last division, and at the last two ends of an interval.
+// qpCounts are a use's shapers at the last division, and at the last two ends of an interval.
 type qpCounts struct{ now, recent, earlier uint32 }
 
 // Receive takes grants from the server, unless they are older than the host's.
@@ -132,6 +138,7 @@ type lane struct {
 	uses    []*Use
 	flows   map[flowKey]*flow
 	ordered []flowKey
+	shapers uint32
 	// last is the flow of the last QP, whose neighbours mostly join it too.
 	last    *flow
 	lastKey flowKey
@@ -268,28 +275,43 @@ func (d *hostDivision) add(m *member) {
 	}
 	m.flow = l.last
 	m.flow.addQPs(1)
+	l.shapers++
+	qps := max(m.Members, 1)
 	for place, p := range l.pools {
 		p.held += m.Held
 		use := l.uses[place]
-		use.QPs, use.Held, use.Lifted, use.Sent = use.QPs+1, use.Held+m.Held, use.Lifted+m.Lifted, use.Sent+m.Sent
+		use.QPs += qps
+		use.Held += m.Held
+		use.Lifted += m.Lifted
+		use.Sent += m.Sent
 		if m.Want == Newcomer {
 			use.Grown++ // until noteGrowth knows better
 		}
 		if m.Unmeasured {
-			use.Unmeasured++
+			use.Unmeasured += qps
+		}
+		if m.Pauses {
+			use.Pausing++
 		}
 	}
 }
 
 func (d *hostDivision) noteGrowth() {
 	counts := make(map[useKey]qpCounts, len(d.uses))
+	shapers := make(map[*Use]uint32, len(d.uses))
+	for _, l := range d.lanes {
+		for _, use := range l.uses {
+			shapers[use] += l.shapers
+		}
+	}
 	for key, use := range d.uses {
 		was, known := d.host.counts[key]
 		if !known {
-			had := use.QPs - uint32(use.Grown)
+			had := shapers[use] - uint32(use.Grown)
 			was = qpCounts{recent: had, earlier: had}
 		}
-		was.now, use.Grown = use.QPs, int32(use.QPs)-int32(was.earlier)
+		was.now = shapers[use]
+		use.Grown = int32(was.now) - int32(was.earlier)
 		counts[key] = was
 		d.byPool[key.pool].grown += int(use.Grown)
 	}

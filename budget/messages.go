@@ -76,7 +76,7 @@ type Use struct {
 	Pool   Pool   `cbor:"1,keyasint"`
 	Sharer string `cbor:"2,keyasint,omitempty"`
 	QPs    uint32 `cbor:"3,keyasint,omitempty"`
-	// Grown is how many more QPs there are than an interval or two ago.
+	// Grown is how many more shapers there are than an interval or two ago.
 	Grown int32 `cbor:"4,keyasint,omitempty"`
 	// Held is the most that their limits may add up to, and Lifted the sum of the lifted limits that some still have.
 	Held   rdma.Kbps `cbor:"5,keyasint,omitempty"`
@@ -84,6 +84,8 @@ type Use struct {
 	// Sent is their rate in the last interval, but for the Unmeasured, whose traffic the host cannot see.
 	Sent       rdma.Kbps `cbor:"7,keyasint,omitempty"`
 	Unmeasured uint32    `cbor:"8,keyasint,omitempty"`
+	// Pausing is how many keep a share for their next burst, each in a shaper that it cannot share.
+	Pausing uint32 `cbor:"20,keyasint,omitempty"`
 }
 
 // Flow is some QPs with one claim on the same pools.
@@ -121,7 +123,7 @@ func (b *Bid) Check(isName func(string) bool) error {
 			return errors.New("the pools are not in order")
 		}
 		named := isName(use.Pool.Budget) && isName(use.Pool.Device) && isValue(use.Pool.Value) && isValue(use.Sharer)
-		if most := rdma.Kbps(use.QPs) * rdma.MaxQPRate; !named || use.QPs > maxBidQPs || use.Unmeasured > use.QPs || max(use.Held, use.Lifted, use.Sent) > most {
+		if most := rdma.Kbps(use.QPs) * rdma.MaxQPRate; !named || use.QPs > maxBidQPs || max(use.Unmeasured, use.Pausing) > use.QPs || max(use.Held, use.Lifted, use.Sent) > most {
 			return fmt.Errorf("budget %.80q: a name or number is out of range", use.Pool.Budget)
 		}
 	}
@@ -149,16 +151,22 @@ const sentTolerance tolerance = 0.002
 // Resembles reports whether a later bid is not worth storing in this one's place, as steady traffic is never measured quite the same twice.
 func (b *Bid) Resembles(later *Bid) bool {
 	return b.AsksAlike(later) && slices.EqualFunc(b.Uses, later.Uses, func(was, is Use) bool {
-		return max(was.Sent, is.Sent)-min(was.Sent, is.Sent) <= sentTolerance.of(was.Sent)
+		return was.Pausing == is.Pausing && max(was.Sent, is.Sent)-min(was.Sent, is.Sent) <= sentTolerance.of(was.Sent)
 	})
 }
 
 // AsksAlike reports whether two bids differ only in what was sent, which statuses show and no grant follows.
 func (b *Bid) AsksAlike(other *Bid) bool {
 	return b.Serial == other.Serial && maps.Equal(b.Shapes, other.Shapes) &&
-		slices.EqualFunc(b.Uses, other.Uses, func(a, b Use) bool { a.Sent = b.Sent; return a == b }) &&
+		slices.EqualFunc(b.Uses, other.Uses, Use.asksLike) &&
 		slices.EqualFunc(b.Flows, other.Flows, func(a, b Flow) bool { return a.Claim == b.Claim && a.QPs == b.QPs && slices.Equal(a.Uses, b.Uses) }) &&
 		slices.EqualFunc(b.Granted, other.Granted, func(a, b Grant) bool { return a.Pool == b.Pool && a.Kbps == b.Kbps })
+}
+
+func (u Use) asksLike(other Use) bool {
+	u.Sent = other.Sent
+	u.Pausing = other.Pausing
+	return u == other
 }
 
 func (u Use) compare(other Use) int {

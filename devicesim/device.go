@@ -172,7 +172,7 @@ func (d *Device) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 		q.advance(s.now)
 		into = append(into, rdma.QPBytes{
 			QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Rx: q.rx.Whole(), Reads: q.active() && q.traffic.responseBytes > 0, ReadsKnown: true,
-			Bypassed: d.leaking && q.active() && q.inSoftware(), Read: q.readBytes(),
+			Bypassed: d.leaking && q.active() && q.inSoftware(), Read: q.readBytes(), Waited: q.waited(s.now),
 		})
 	}
 	return into

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // QPType is a queue pair's transport. Real hosts also have types that are not listed here, such as GSI.
@@ -147,8 +148,8 @@ type QPBytes struct {
 	Estimated bool
 	// Bypassed is set while a QP under the pacer sends more than the pacer has counted.
 	Bypassed bool
-	// Waiting is set while the pacer holds work back. It sends whole messages, so Tx may stand still for long meanwhile.
-	Waiting bool
+	// Waited is for how long any work has waited for the pacer's bucket that the QP spends from, up to now.
+	Waited time.Duration
 	// Read is there once the QP has had a READ that the pacer counts, or would count but cannot see.
 	Read *ReadBytes
 }

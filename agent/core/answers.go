@@ -18,6 +18,8 @@ type Answer struct {
 	// ReadBack is from just after the call, where the order asked for it.
 	ReadBack ReadBack
 	Made     bool
+	// Shared is set if the pacer took the order's Sharing, whatever came of its limit.
+	Shared bool
 }
 
 // ErrGone is the answer for a QP that no longer exists, even if another has its number.
@@ -78,7 +80,7 @@ func (d *device) answered(now uptime.Instant, batch *Batch) (members bool) {
 		q := command.qp
 		again := !d.conclude(now, command) || q.skipped
 		q.skipped = false
-		if q.demand != nil {
+		if q.member != nil {
 			members = true
 		} else if again {
 			d.touch(q)
@@ -99,9 +101,16 @@ func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
 	if answer.ReadBack.Readable {
 		q.readBack = answer.ReadBack.rateKbps()
 	}
+	if crossed && command.Shares {
+		q.doubtSharing(command.Sharing.RateKbps)
+	} else if answer.Shared {
+		d.confirmSharing(q, command.Sharing)
+	}
 	switch {
+	case command.Way == OnlySharing:
+		d.concludeSharing(now, answer)
 	case crossed:
-		q.doubt(command.Limit.RateKbps)
+		q.doubt(command.result().Limit.RateKbps)
 		q.leaveUnanswered(command.Policy)
 	case !answer.Made:
 		command.retract()
@@ -112,6 +121,14 @@ func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
 		d.fail(now, command)
 	}
 	return false
+}
+
+// concludeSharing takes in the answer to a command that left the QP's own limit alone.
+func (d *device) concludeSharing(now uptime.Instant, answer Answer) {
+	if answer.Err != nil {
+		d.misled = true
+		d.backOff(now, false)
+	}
 }
 
 // retract takes back the doubt that a command cast, as it changed nothing.
@@ -150,7 +167,7 @@ func (d *device) fail(now uptime.Instant, command *Command) {
 func (d *device) accept(now uptime.Instant, q *qp, order *Order, shown ReadBack) (held bool) {
 	switch {
 	case !order.ReadBack || shown.Readable && shown.rateKbps() == order.Limit.RateKbps:
-		d.hold(q, order.Setting)
+		d.hold(q, order.result())
 		d.backoff = 0
 		return true
 	case shown.Readable && !shown.Allocated:

@@ -1,141 +1,140 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"sync"
 
 	"qpacer/budget"
 	"qpacer/internal/uptime"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
-// member is a QP that draws on budgets now.
-type member struct {
-	*qp
-	device *device
-}
+// spareClaims are too many to allocate for each sharing.
+var spareClaims = sync.Pool{New: func() any { return new([]budget.QP) }}
 
-// membership is a host's members with their claims, which are too many to allocate for each sharing.
-type membership struct {
-	members []member
-	claims  []budget.QP
-}
-
-var spareMembers = sync.Pool{New: func() any { return new(membership) }}
-
-// shareBudgets gives each QP that draws on a budget its share, and orders the limits that follow.
+// shareBudgets gives each shaper that draws on a budget its share, and orders the limits that follow.
 func (h *Host) shareBudgets(now uptime.Instant) {
-	spare := spareMembers.Get().(*membership)
-	defer spareMembers.Put(spare)
-	members, claims := spare.members[:0], spare.claims[:0]
-	if len(h.intent.budgets) > 0 {
-		members, claims = h.members(members, claims)
-		spare.members, spare.claims = members, claims
-	}
+	spare := spareClaims.Get().(*[]budget.QP)
+	defer spareClaims.Put(spare)
+	*spare = h.claims((*spare)[:0])
 	if h.intervalEnded {
 		h.intent.sharing.EndInterval()
 	}
-	h.rewritten, h.intervalEnded = false, false
-	h.bid = h.intent.sharing.Divide(h.intent.budgets, claims)
-	var waiting []member
+	h.rewritten = false
+	h.intervalEnded = false
+	h.bid = h.intent.sharing.Divide(h.intent.budgets, *spare)
+
+	claims := *spare
 	for _, d := range h.devices {
-		d.dozing = false
-	}
-	for i, m := range members {
-		allotment := claims[i].Allotment
-		if m.demand.waits = allotment.Waiting; allotment.Waiting {
-			waiting = append(waiting, m)
+		d.watched = false
+		for i, s := range d.budgeted {
+			heldBack := d.allot(s, &claims[i])
+			h.raisesWait = h.raisesWait || heldBack
 		}
-		allotment.Waiting = false
-		update(m.device, &m.allotment, allotment)
-		share := rdma.Kbps(allotment.Share)
-		m.device.dozing = m.device.dozing || share < claims[i].Ceiling && m.demand.dozes(share)
-	}
-	for _, d := range h.devices {
+		claims = claims[len(d.budgeted):]
 		d.allStale = d.allStale || len(h.intent.budgets) > 0
 		d.convergeStale()
 	}
-	// A QP waits for room only while answers are to come that could make it. Then one with no limit gets its floor.
-	answersToCome := slices.ContainsFunc(h.devices, (*device).busy)
-	for _, m := range waiting {
-		if m.demand.waits = answersToCome && !m.demand.joinBy.passed(now); !m.demand.waits {
-			m.device.converge([]*qp{m.qp})
-		}
-	}
-	h.raisesWait = len(waiting) > 0
-}
-
-// watch asks for a device's counts now and then while it has dozing QPs, unless it is measured that often anyway.
-func (h *Host) watch(now uptime.Instant, d *device) {
-	switch {
-	case !d.dozing || h.config.ReportInterval <= 2*watchInterval:
-		d.watchAt = 0
-	case d.watchAt == 0 || d.watchAt.passed(now):
-		d.unmarked, d.watchAt = true, after(now, watchInterval)
+	if h.raisesWait {
+		h.endWaits(now)
 	}
 }
 
-// members appends the QPs that draw on budgets now, and what each asks of them.
-func (h *Host) members(members []member, claims []budget.QP) ([]member, []budget.QP) {
+// claims appends what each device's shapers ask of their budgets, in the order of its list of them.
+func (h *Host) claims(claims []budget.QP) []budget.QP {
 	for _, d := range h.devices {
 		if !d.resolver.HasBudgets() {
+			d.budgeted = nil
+			d.buckets = nil
 			continue
 		}
-		routes := map[*rules.Resolution]*budget.Route{}
-		var routed *rules.Resolution
-		var route *budget.Route
-		for _, q := range d.qps {
-			if len(q.resolution.Drawn) == 0 {
-				continue
-			}
-			if sends := q.traits().Active(q.state) || q.demand != nil && q.demand.joinBy != 0; !sends || q.refusal == noShaper {
-				q.demand = nil
-				update(d, &q.allotment, q.resolution.Idle())
-				continue
-			}
-			if q.demand == nil {
-				q.demand, d.unmarked = h.firstDemand(q), true
-			}
-			if q.resolution != routed {
-				if routed, route = q.resolution, routes[q.resolution]; route == nil {
-					route = routed.Route(&d.target)
-					routes[routed] = route
-				}
-			}
-			members, claims = append(members, member{q, d}), append(claims, q.claim(route))
+		d.gatherShapers(h.rewritten)
+		for _, s := range d.budgeted {
+			claims = append(claims, s.claim())
 		}
 	}
-	return members, claims
+	return claims
 }
 
-// firstDemand is what a QP is taken to want until it has been measured.
-func (h *Host) firstDemand(q *qp) *demand {
-	drawsOn := func(v *rules.Verdict) bool { return v.Policy.Name == q.Policy }
-	switch held := q.mayHold(); {
-	case held != 0 && slices.ContainsFunc(q.resolution.Drawn, drawsOn):
-		// An earlier agent gave it its share, which is the best guess there is.
-		q.allotment.Share = uint32(held)
-		return &demand{want: held, judged: held}
-	case h.rewritten:
-		return &demand{want: budget.Hungry}
+func (s *shaper) claim() budget.QP {
+	claim := budget.QP{Route: s.route, Members: uint32(len(s.qps)), Allotment: s.allotment}
+	claim.Want = s.demand.Want()
+	for _, q := range s.qps {
+		own := q.ownClaim()
+		claim.Floor = max(claim.Floor, own.Floor)
+		claim.Ceiling = min(claim.Ceiling+own.Ceiling, rdma.MaxQPRate)
+		claim.Sent += q.member.sent
+		claim.Unmeasured = claim.Unmeasured || q.member.unmeasured
+		if q.Lifted {
+			claim.Lifted += q.inForce().Rate() - min(q.inForce().Rate(), q.mayHold())
+		}
 	}
-	return newcomer()
-}
-
-func (q *qp) claim(route *budget.Route) budget.QP {
-	held := q.mayHold()
-	claim := budget.QP{
-		Route: route, Claim: q.resolution.Claim(q.Application.Rate(), q.demand.want), Allotment: q.allotment,
-		Held: held, Sent: q.demand.sent, Unmeasured: q.demand.unmeasured,
+	if s.number != 0 {
+		claim.Held = heldIn(s.number, s.qps).sum()
+		return claim
 	}
-	if inForce := q.inForce().Rate(); inForce > held {
-		claim.Lifted = inForce - held
-	}
-	if held != 0 && !q.traits().Settable(q.state) {
-		claim.Claim = fixed(held) // a paused QP's limit cannot change
+	q := s.qps[0]
+	claim.Held = q.mayHold()
+	claim.Pauses = s.demand.Pauses()
+	if claim.Held != 0 && !q.traits().Settable(q.state) { // a paused QP's limit cannot change
+		claim.Claim = budget.Claim{Floor: claim.Held, Want: claim.Held, Ceiling: claim.Held}
 	}
 	return claim
 }
 
-func fixed(rate rdma.Kbps) budget.Claim { return budget.Claim{Floor: rate, Want: rate, Ceiling: rate} }
+// ownClaim has the bounds of the QP's own limit.
+func (q *qp) ownClaim() budget.Claim { return q.resolution.Claim(q.Application.Rate(), budget.Hungry) }
+
+// allot gives a shaper's QPs what the division gave it, and reports whether that is less than it will be once
+// others have been lowered.
+func (d *device) allot(s *shaper, claim *budget.QP) (heldBack bool) {
+	heldBack = claim.Waiting
+	s.allotment = claim.Allotment
+	s.allotment.Waiting = false
+	share := rdma.Kbps(s.allotment.Share)
+	d.watched = d.watched || share < claim.Ceiling && s.demand.Watched()
+	if s.number == 0 {
+		s.waits = heldBack
+		update(d, &s.qps[0].allotment, s.allotment)
+		update(d, &s.qps[0].place, place{})
+		return heldBack
+	}
+
+	held := heldIn(s.number, s.qps)
+	// A further QP costs a bucket's budgets nothing, so it need not wait for room.
+	s.waits = heldBack && held.sum() == 0
+	// The bucket that some QPs are leaving goes on at its whole rate, so theirs may not rise until they are out of it.
+	if most := max(held.inside, claim.Floor); held.elsewhere != 0 && share > most {
+		share = most
+		heldBack = true
+	}
+	sharing := rdma.Sharing{Shaper: s.number, RateKbps: uint32(share), DepthBytes: depthFor(claim.Fair)}
+	for _, q := range s.qps {
+		allotment := s.allotment
+		allotment.Share = uint32(min(share, q.ownClaim().Ceiling))
+		update(d, &q.allotment, allotment)
+		update(d, &q.place, place{Sharing: sharing, sharedBy: uint32(len(s.qps))})
+	}
+	return heldBack
+}
+
+// depthFor lets a bucket save up a hundredth of a second at its fair share, however much of that it has lent.
+// An occasional message then goes at once.
+func depthFor(fair rdma.Kbps) uint32 {
+	return uint32(min(fair.BytesPerSecond()/100, math.MaxUint32))
+}
+
+// endWaits lets a shaper wait for room only while answers are to come that could make it. Then one with no limit gets its floor.
+func (h *Host) endWaits(now uptime.Instant) {
+	answersToCome := slices.ContainsFunc(h.devices, (*device).busy)
+	outOfPatience := func(q *qp) bool { return q.member.joinBy.passed(now) }
+	for _, d := range h.devices {
+		for _, s := range d.budgeted {
+			if s.waits && (!answersToCome || slices.ContainsFunc(s.qps, outOfPatience)) {
+				s.waits = false
+				d.converge(s.qps)
+			}
+		}
+	}
+}

@@ -56,6 +56,11 @@ type Order struct {
 	ReadBack bool
 	// Life is how long the limit's policy has left, or 0 if it does not expire. A pacer ends the limit then by itself.
 	Life time.Duration
+	// Shares is set where the pacer is to be given Sharing too, for SharingLife. It gets a bucket before the limit is
+	// set and loses one afterwards, so that the QP is never without both.
+	Shares      bool
+	Sharing     rdma.Sharing
+	SharingLife time.Duration
 }
 
 // Way is how a limit is set.
@@ -68,6 +73,8 @@ const (
 	ThroughZero
 	// IfShaped makes the call only if the read-back shows a shaper.
 	IfShaped
+	// OnlySharing makes no call, as the order is for its Sharing alone.
+	OnlySharing
 )
 
 // commands follows those that a device has been given.
@@ -101,7 +108,7 @@ func (c *commands) takeBatches() []*Batch {
 // order adds a command to its owner's batch. After an error a QP gets no more until it is time to retry,
 // and after a timeout no QP of the device does, so that a dead device costs one timeout and not one per QP.
 func (d *device) order(q *qp, order *Order) {
-	if d.retryAt != 0 && (d.silent && q.traits().Mechanism == policy.Hardware || q.isUnsure()) {
+	if d.retryAt != 0 && (d.silent && q.traits().Mechanism == policy.Hardware || q.isUnsure() || q.sharingUnsure) {
 		return
 	}
 	batch := d.batchFor(q)
@@ -151,29 +158,35 @@ func (d *device) orderFor(q *qp, goal rules.Setting) Order {
 	traits := q.traits()
 	order := Order{Setting: goal, Mechanism: traits.Mechanism, ReadBack: traits.ReadsBack}
 	if traits.Mechanism == policy.Software {
-		if expiry := q.resolution.Expiry(goal.Policy); expiry != nil {
-			order.Life = max(expiry.Sub(d.today), 1)
-		}
+		order.Life = d.lifeUntil(q.resolution.Expiry(goal.Policy))
 	}
+	d.addSharing(q, &order)
 	return order
 }
 
 // issue records a command before it is made, so that what is saved or shared meanwhile allows for its effect.
 func (d *device) issue(q *qp, order *Order, by call) Command {
 	command := Command{Key: q.key(), Order: order, qp: q, readBack: q.readBack, highest: q.highest, certainty: q.certainty, renewing: q.renewing}
+	q.call = by
+	d.revision++
+	if order.Shares {
+		q.doubtSharing(order.Sharing.RateKbps)
+	}
+	if order.Way == OnlySharing {
+		return command
+	}
 	if slots := q.traits().Slots; slots == rules.TableEntries || q.needsShaper(order.Setting) {
 		command.slots = slots
 	}
 	d.reserve(&command, q.count())
-	q.call = by
 	if order.ReadBack {
 		q.readBack = unknownReadBack
 	}
-	bounded := (q.certainty == confirmed || q.bounded) && order.Limit.RateKbps != 0 && q.byTenant()
-	q.doubt(order.Limit.RateKbps)
+	limit := order.result().Limit
+	bounded := (q.certainty == confirmed || q.bounded) && limit.RateKbps != 0 && q.byTenant()
+	q.doubt(limit.RateKbps)
 	q.bounded = bounded
-	q.meter.limitChanged(order.Limit)
-	d.revision++
+	q.meter.limitChanged(limit)
 	return command
 }
 

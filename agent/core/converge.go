@@ -1,6 +1,9 @@
 package core
 
-import "qpacer/rules"
+import (
+	"qpacer/policy"
+	"qpacer/rules"
+)
 
 // convergeStale looks at the QPs that events have touched.
 func (d *device) convergeStale() {
@@ -33,12 +36,16 @@ func (d *device) converge(qps []*qp) {
 			alike, goal, order = q.condition, q.goal(), nil
 		}
 		switch {
-		case q.holds(goal.Limit):
+		case q.holds(goal.Limit) && !q.needsPlacing():
 			d.reassign(q, goal)
 		case q.call != noCall:
 			q.skipped = true
-		case !q.settable() || q.refuses(goal.Limit):
-		case q.demand != nil && q.demand.waits && goal.Limit.Rate() > q.mayHold():
+		case q.member.waits() && goal.Limit.Rate() > q.mayHold():
+		case q.needsPlacing() && q.traits().Mechanism == policy.Software && q.traits().Active(q.state):
+			// What the QP's own bucket needs depends on whether it is in a shared one.
+			d.order(q, d.agentsOrder(q, goal))
+		case q.holds(goal.Limit) || !q.settable() || q.refuses(goal.Limit):
+			d.placeOnly(q)
 		case q.traits().Slots == rules.TableEntries:
 			moves.Add(rules.Move{From: q.Limit, To: goal.Limit, QPs: q.count()}, q)
 		case q.needsShaper(goal) && d.shapersSpokenFor():
@@ -70,6 +77,17 @@ func (d *device) fallBack(q *qp) {
 	} else if d.fits(q, fallback) && !q.refuses(fallback.Limit) {
 		d.order(q, d.agentsOrder(q, fallback))
 		q.skipped = true // it still lacks its goal
+		return
+	}
+	d.placeOnly(q)
+}
+
+// placeOnly gives a QP its place in a bucket, if it lacks that, where its own limit is right or cannot be changed.
+func (d *device) placeOnly(q *qp) {
+	if q.needsPlacing() {
+		order := &Order{Way: OnlySharing, Mechanism: q.traits().Mechanism}
+		d.addSharing(q, order)
+		d.order(q, order)
 	}
 }
 

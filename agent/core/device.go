@@ -33,6 +33,9 @@ type device struct {
 	allStale bool
 	// sharesStale is set once a QP has joined or left a budget, or can use less or more of it.
 	sharesStale bool
+	// budgeted are the shapers that draw on budgets, as of their last sharing, and buckets those of them that are the pacer's.
+	budgeted []*shaper
+	buckets  map[bucketName]*shaper
 
 	slots
 	room
@@ -53,8 +56,8 @@ type device struct {
 	limited  time.Duration
 	// unmarked is set once a budget's QP has had its limit changed, or any QP its policies.
 	unmarked bool
-	// dozing is set while some QP might wake and need a larger share. The counts are then read at watchAt.
-	dozing  bool
+	// watched is set while some shaper might need a larger share at any moment. The counts are then read at watchAt.
+	watched bool
 	watchAt deadline
 	// reset is when the device last lost its limits, or nil.
 	reset *uptime.Instant
@@ -121,7 +124,7 @@ func update[T comparable](d *device, field *T, value T) {
 func (d *device) touch(q *qp) {
 	d.revision++
 	d.outdate(q.qpn)
-	if q.demand != nil || len(q.resolution.Drawn) > 0 && q.traits().Active(q.state) {
+	if q.member != nil || len(q.resolution.Drawn) > 0 && q.traits().Active(q.state) {
 		d.sharesStale = true
 	} else if !d.allStale && !q.stale {
 		d.stale, q.stale = append(d.stale, q), true
@@ -162,12 +165,19 @@ func (d *device) govern(q *qp, next *rules.Resolution) {
 		q.interfere(func() { d.release(q) })
 	}
 	software := next.Traits.Mechanism == policy.Software
-	rewritten := (software || q.refusal != notRefused || q.tenantRefusal != notRefused) && q.retryRewritten(last, next)
+	rewritten := (software || q.sharing.Shaper != 0 || q.refusal != notRefused || q.tenantRefusal != notRefused) && q.retryRewritten(last, next)
 	next, d.readmit = d.admitted(q, next), true
 	q.resolution = next
 	q.tally.flags |= misfiled
 	if len(next.Drawn) == 0 {
-		q.demand, q.allotment = nil, budget.Allotment{}
+		d.dismiss(q, budget.Allotment{})
+	}
+	switch newlyPaced := last == nil || !last.Class().Pacer || last.Traits != next.Traits; {
+	case !next.Class().Pacer:
+		q.placement = placement{}
+		q.place = place{}
+	case newlyPaced && q.traits().Active(q.state), rewritten && q.sharing.Shaper != 0:
+		q.doubtSharing(0)
 	}
 	// A pacer may still hold an earlier agent's limit, and it must hear of a new expiry.
 	if software && (last == nil || last.Traits != next.Traits || rewritten && q.Limit.RateKbps != 0) {
@@ -192,8 +202,8 @@ func (d *device) changed(q *qp, slot, inForce rdma.Limit) {
 	d.moveSlot(q, slot, q.slot())
 	if limit := q.inForce(); limit != inForce {
 		q.meter.limitChanged(limit)
-		if q.demand != nil {
-			q.demand.limitChanged(limit.Rate())
+		if m := q.member; m != nil && m.shaper != nil && m.shaper.number == 0 {
+			m.shaper.limitChanged(limit.Rate())
 			d.unmarked = true
 		}
 	}
@@ -240,7 +250,8 @@ func (d *device) enter(q *qp, state rdma.QPState) {
 func (d *device) drop(q *qp) {
 	d.depart(q)
 	d.enter(q, rdma.Reset)
-	q.demand, d.readmit = nil, true
+	q.member = nil
+	d.readmit = true
 	d.rosterRevision++
 }
 

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -27,6 +28,7 @@ type fakeQP struct {
 	// believed is what the driver takes to be in force. mlx5's outlasts a firmware reset, and bnxt_re's a RESET.
 	believed rdma.Limit
 	paced    rdma.Limit
+	sharing  rdma.Sharing
 	bytes    rdma.QPBytes
 	// doubtful is set from a RESET that the agent did not hear of until the next limit.
 	doubtful bool
@@ -86,15 +88,51 @@ func (f *fake) set(q *fakeQP, limit rdma.Limit) {
 	case driver != rdma.Mlx5 || q.believed != limit:
 		q.limit, q.believed = limit, limit
 	}
-	var sum rdma.Kbps
+}
+
+// bucketRate is that of the bucket which the QP spends from, or 0.
+func (f *fake) bucketRate(q *fakeQP) rdma.Kbps {
+	rate := q.sharing.Rate()
 	for _, other := range f.qps {
-		sum += other.limit.Rate()
+		if other.PID == q.PID && other.sharing.Shaper == q.sharing.Shaper {
+			rate = min(rate, other.sharing.Rate())
+		}
 	}
-	f.highestSum = max(f.highestSum, sum)
+	return rate
+}
+
+// heldTo is the lowest of the QP's limits, or 0 if it has none.
+func (f *fake) heldTo(q *fakeQP) rdma.Kbps {
+	own, shared := max(q.limit.Rate(), q.paced.Rate()), f.bucketRate(q)
+	return min(cmp.Or(own, shared), cmp.Or(shared, own))
+}
+
+// sum adds up the limits of some QPs, with each bucket once.
+func (f *fake) sum(counts func(*fakeQP) bool) (sum rdma.Kbps) {
+	inBucket := map[[2]uint32]rdma.Kbps{}
+	for _, q := range f.qps {
+		if !counts(q) {
+			continue
+		}
+		adds := f.heldTo(q)
+		if bucket := [2]uint32{q.PID, q.sharing.Shaper}; q.sharing.Shaper != 0 {
+			adds = min(adds, f.bucketRate(q)-inBucket[bucket])
+			inBucket[bucket] += adds
+		}
+		sum += adds
+	}
+	return sum
+}
+
+func (f *fake) noteSum() {
+	f.highestSum = max(f.highestSum, f.sum(func(*fakeQP) bool { return true }))
 }
 
 func (f *fake) enter(q *fakeQP, state rdma.QPState) {
 	q.State = state
+	if state == rdma.Reset || state == rdma.Err {
+		q.sharing = rdma.Sharing{}
+	}
 	if bnxt := f.description.Driver == rdma.BnxtRe; state == rdma.Reset || state == rdma.Err && !bnxt {
 		q.limit, q.paced = rdma.Limit{}, rdma.Limit{}
 		if !bnxt {
@@ -120,9 +158,16 @@ type fault struct {
 
 func (f *fake) perform(command *core.Command, fault fault) core.Answer {
 	q := f.qps[command.QPN]
-	switch {
-	case q == nil || q.birth != command.Birth:
+	if q == nil || q.birth != command.Birth {
 		return core.Answer{Made: true, Err: core.ErrGone}
+	}
+	defer f.noteSum()
+	if command.Shares {
+		q.sharing = command.Sharing
+	}
+	switch {
+	case command.Way == core.OnlySharing:
+		return core.Answer{Made: true, Shared: true}
 	case command.Way == core.IfShaped && f.readBack(q.QPN) == core.ReadBack{Readable: true}:
 	case fault.err != nil && !fault.applies:
 	case command.Mechanism == policy.Software:
@@ -134,9 +179,9 @@ func (f *fake) perform(command *core.Command, fault fault) core.Answer {
 		f.set(q, command.Limit)
 	}
 	if fault.err != nil {
-		return core.Answer{Made: true, Err: fault.err}
+		return core.Answer{Made: true, Shared: command.Shares, Err: fault.err}
 	}
-	return core.Answer{Made: true, ReadBack: f.readBack(q.QPN)}
+	return core.Answer{Made: true, Shared: command.Shares, ReadBack: f.readBack(q.QPN)}
 }
 
 // verb makes an owner's modify call, with a turn's limit first if it has one.

@@ -40,6 +40,7 @@ const (
 type holding struct {
 	// Setting is the last one that the device confirmed.
 	rules.Holding
+	placement
 	// unanswered names the last policy whose limit was sent and got no answer, since the last that did.
 	unanswered unique.Handle[string]
 	highest    uint32

@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -24,13 +23,16 @@ type interleaving struct {
 	// busy holds the QPs whose owners are in a verb.
 	busy   map[*fakeQP]bool
 	faulty bool
+	// paced is set where the first process runs under the pacer.
+	paced bool
 }
 
 func TestInAnyOrderOfEventsTheStatusEndsTrue(t *testing.T) {
-	for seed := range uint64(600) {
+	for seed := range uint64(1200) {
 		driver := []rdma.Driver{rdma.BnxtRe, rdma.Mlx5, "other"}[seed%3]
 		slots := []*uint32{nil, new(uint32(64))}[seed%2]
 		w := &interleaving{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), world: newWorld(newFake(driver, slots), rdma.Simulated), busy: map[*fakeQP]bool{}, faulty: true}
+		w.paced = seed >= 600
 		for range 60 {
 			if len(w.later) > 0 && w.IntN(2) == 0 {
 				w.advance()
@@ -107,10 +109,15 @@ func (w *interleaving) create() {
 	if w.busy[w.device.qps[qpn]] {
 		return
 	}
-	q := w.device.create(rdma.QP{
+	qp := rdma.QP{
 		QPN: qpn, State: []rdma.QPState{rdma.Init, rdma.RTS}[w.IntN(2)], Owner: rdma.Owner{PID: 1 + w.Uint32N(2)},
 		Class: rdma.Class{Type: rdma.RC, Labels: []rdma.LabelSet{"", "tenant=x"}[w.IntN(2)]},
-	})
+	}
+	if w.paced && qp.PID == 1 {
+		qp.Pacer = true
+		qp.Type = []rdma.QPType{rdma.RC, rdma.UD}[w.IntN(2)]
+	}
+	q := w.device.create(qp)
 	if w.IntN(2) == 0 {
 		w.host.Seen("d", w.device.found(q))
 	}
@@ -122,7 +129,7 @@ func (w *interleaving) verb() {
 		return
 	}
 	verb := rdma.Modify{State: map[rdma.QPState]rdma.QPState{rdma.Reset: rdma.Init, rdma.Init: rdma.RTR, rdma.RTR: rdma.RTS, rdma.RTS: rdma.Reset}[q.State]}
-	if q.State == rdma.RTS && w.IntN(2) == 0 {
+	if q.State == rdma.RTS && q.Type == rdma.RC && w.IntN(2) == 0 {
 		verb = rdma.Modify{Limit: &rdma.Limit{RateKbps: ownKbps}}
 	}
 	w.host.Seen("d", w.device.found(q))
@@ -194,9 +201,8 @@ func (w *interleaving) check(when string) {
 	if err != nil || w.revision > 0 && report.Digest == "" {
 		w.Fatalf("%s: the host acknowledges %q: %v", when, report.Digest, err)
 	}
-	inBudget := map[string]rdma.Kbps{}
 	for _, q := range w.device.sorted() {
-		shaper, has := table.Find(q.QPN).Shaper, q.limit.Rate()
+		shaper, has := table.Find(q.QPN).Shaper, w.device.heldTo(q)
 		if q.State != rdma.RTS {
 			continue
 		}
@@ -204,12 +210,12 @@ func (w *interleaving) check(when string) {
 		if shaper.Policy == "" && (!lifted || shaper.AppliedPolicy != "") || shaper.Policy != "" && (shaper.Status != policy.Enforced || has != shaper.AppliedKbps || lifted) {
 			w.Fatalf("%s: QP %d has %s, and is reported as %+v", when, q.QPN, has, shaper)
 		}
-		for _, name := range shaper.Budgets {
-			inBudget[name] += has
-		}
 	}
-	for name, sum := range inBudget {
-		if sum > cmp.Or(w.policies[name].Kbps, sum) {
+	for name, p := range w.policies {
+		sum := w.device.sum(func(q *fakeQP) bool {
+			return q.State == rdma.RTS && slices.Contains(table.Find(q.QPN).Shaper.Budgets, name)
+		})
+		if sum > p.Kbps {
 			w.Fatalf("%s: budget %s has %s in force", when, name, sum)
 		}
 	}

@@ -187,7 +187,7 @@ func (d *device) observe(q *qp, found *QP) *qp {
 }
 
 func (d *device) identify(q *qp, who identity) {
-	d.sharesStale = d.sharesStale || q.demand != nil
+	d.sharesStale = d.sharesStale || q.member != nil
 	if d.lastIdentity == nil || *d.lastIdentity != who {
 		d.lastIdentity = new(who)
 	}

@@ -126,12 +126,10 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 			d.police(q, count, read.After-d.measured.Before)
 			// The margin keeps it from changing often.
 			flow = flow.with(receives, received/2 > sent || flow.has(receives) && received > sent)
-			if q.demand != nil {
-				q.demand.sent, q.demand.backlogged = kbps(sent, elapsed), count.Waiting
-				q.demand.endInterval(count.Tx, read.Moment, q.inForce().Rate(), h.config.ReportInterval)
+			if q.member != nil {
+				q.member.sent = kbps(sent, elapsed)
 			}
 		}
-		d.mark(q, count, read.Moment)
 		fetches := rates.Usage > rates.Out
 		update(d, &q.flow, flow.with(readsKnown, count.ReadsKnown).with(reads, count.Reads || fetches))
 		peak := q.inForce().RateKbps
@@ -145,6 +143,7 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 		sample.SinceReset = max(now.Since(*d.reset), 1)
 	}
 	d.measured, d.sample = read.Moment, &sample
+	h.gaugeShapers(d, read, func(g *gauge) { g.endInterval(read.Moment, h.config.ReportInterval) })
 	d.renewUnseenLimits()
 	d.noteUnmeasured(read)
 	// Each device's reading comes here, and together they end one interval.

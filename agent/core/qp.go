@@ -27,8 +27,8 @@ type qp struct {
 	condition
 	meter meter
 	tally tally
-	// demand is there while the QP draws on a budget.
-	demand *demand
+	// member is there while the QP draws on a budget.
+	member *member
 	// twins is how many more QPs this one stands for. Only a forecast has any.
 	twins uint32
 	// pid is its identity's, which is not at hand where each QP has one of its own.
@@ -71,6 +71,7 @@ type condition struct {
 	holding
 	// allotment is what the QP gets of its budgets.
 	allotment budget.Allotment
+	place     place
 	// tableFull is set where the goal was not sent, for want of a rate-table entry.
 	tableFull bool
 	// readable is set where the driver shows the QP's shaper.
@@ -137,7 +138,7 @@ func (c *condition) outcome(d *device) policy.Outcome {
 	case managed && !c.traits().Active(c.state):
 	case c.holds(goal.Limit) && managed && c.strikes == maxStrikes:
 		return policy.Outcome{Status: policy.Rejected, Reason: policy.NotShaping}
-	case c.holds(goal.Limit):
+	case c.holds(goal.Limit) && (c.placed() || !managed):
 		return goal.Reached()
 	case c.resolution.Unreachable:
 		return policy.Outcome{Status: policy.Unsupported, Reason: policy.Unreachable}
@@ -159,6 +160,10 @@ func (c *condition) shaper(d *device) (policy.Shaper, []policy.Standing) {
 	shaper.AppliedKbps, shaper.ApplicationKbps = c.inForce().Rate(), c.Application.Rate()
 	if shaper.AppliedKbps != 0 {
 		shaper.AppliedPolicy, shaper.Mechanism = c.Policy, c.traits().Mechanism
+	}
+	if c.place.sharedBy > 1 && c.sharing.Shaper == c.place.Shaper {
+		shaper.SharedBy = c.place.sharedBy
+		shaper.SharedKbps = c.sharing.Rate()
 	}
 	// A policy that has let go of the QP is not done with it while the QP may have its limit.
 	if sent := c.unansweredPolicy(); sent != "" && c.resolution.Named(sent) == nil {

@@ -58,6 +58,9 @@ type savedGroup struct {
 	Numbers     []uint32     `cbor:"15,keyasint"`
 	Births      []uint64     `cbor:"16,keyasint"`
 	Unanswered  string       `cbor:"17,keyasint,omitempty"`
+	// Bucket is the pacer's bucket that they spend from, and BucketKbps the most that it may allow.
+	Bucket     uint32 `cbor:"18,keyasint,omitempty"`
+	BucketKbps uint32 `cbor:"19,keyasint,omitempty"`
 }
 
 // Revisions returns two numbers that grow when SaveIntent and SaveHoldings have something new.
@@ -105,7 +108,7 @@ func (d *device) savedGroups() (groups []savedGroup) {
 			groups = append(groups, savedGroup{
 				Class: who.Class, Owner: who.Owner, State: q.state, Limit: q.Limit, Policy: q.Policy, Lifted: q.Lifted, Application: q.Application,
 				Certainty: q.certainty, Highest: q.highest, Refused: q.refused, Refusal: q.refusal, Deferred: q.deferred, Strikes: q.strikes, ReadBack: q.readBack,
-				Unanswered: q.unansweredPolicy(),
+				Unanswered: q.unansweredPolicy(), Bucket: cmp.Or(q.sharing.Shaper, q.place.Shaper), BucketKbps: max(q.sharing.RateKbps, q.sharingHighest),
 			})
 		}
 		groups[at].Numbers, groups[at].Births = append(groups[at].Numbers, q.qpn), append(groups[at].Births, q.birth)
@@ -189,6 +192,10 @@ func (d *device) restore(saved savedDevice) {
 		// A pacer goes on by itself while no agent runs, and may have ended the limit.
 		if !like.traits().SharesOwnersLimit() {
 			like.doubt(0)
+		}
+		if g.Class.Pacer {
+			like.sharing = rdma.Sharing{Shaper: g.Bucket}
+			like.doubtSharing(g.BucketKbps)
 		}
 		for i, qpn := range g.Numbers {
 			q := new(like)

@@ -388,10 +388,11 @@ func (s *scenario) wait(d time.Duration) {
 
 // measure lets one report interval pass, in which the QPs that it names send at so many bits a second.
 func (s *scenario) measure(a arguments) {
-	s.wait(s.config.ReportInterval)
+	length := s.duration(cmp.Or(a.options["for"], s.config.ReportInterval.String()))
+	s.wait(length)
 	read := core.Reading{Moment: core.Moment{Before: s.now.Elapsed, After: s.now.Elapsed}}
 	for _, q := range s.device.sorted() {
-		q.bytes.Tx += s.rate(a.options[fmt.Sprint(q.QPN)]).BytesPerSecond() * uint64(s.config.ReportInterval.Seconds())
+		q.bytes.Tx += s.rate(a.options[fmt.Sprint(q.QPN)]).BytesPerSecond() * uint64(length.Seconds())
 		q.bytes.Estimated, q.bytes.Bypassed = a.has("estimated"), a.has("bypassed")
 		if !a.has("uncounted") {
 			read.Counts = append(read.Counts, q.bytes)
@@ -466,6 +467,23 @@ func limitText(rate rdma.Kbps) string {
 }
 
 func describe(order *core.Order) string {
+	text := describeLimit(order)
+	switch {
+	case order.Sharing.Shaper != 0:
+		text += fmt.Sprintf(", in bucket %d at %s", order.Sharing.Shaper, order.Sharing.Rate())
+	case order.Shares:
+		text += ", in no bucket"
+	}
+	if order.SharingLife != 0 {
+		text += " for " + order.SharingLife.String()
+	}
+	return text
+}
+
+func describeLimit(order *core.Order) string {
+	if order.Way == core.OnlySharing {
+		return "what it has"
+	}
 	text := limitText(order.Limit.Rate()) + [...]string{core.Directly: "", core.ThroughZero: " through zero", core.IfShaped: " if it is shaped"}[order.Way]
 	if order.Mechanism == policy.Software {
 		text += " in software"
@@ -491,11 +509,14 @@ func (s *scenario) show() {
 		for qpn := run.First; qpn < run.First+run.Count; qpn++ {
 			shaper, has := run.Group.Shaper, "nothing"
 			if q := s.device.qps[qpn]; q != nil {
-				has = limitText(max(q.limit.Rate(), q.paced.Rate()))
+				has = limitText(s.device.heldTo(q))
 			}
 			words := fmt.Sprintf("QP %d %s: %s %s %s, %s", qpn, run.Group.Labels, shaper.Policy, shaper.Status, shaper.Reason, limitText(shaper.AppliedKbps))
 			if shaper.AppliedPolicy != "" && shaper.AppliedPolicy != shaper.Policy {
 				words += " from " + shaper.AppliedPolicy
+			}
+			if shaper.SharedBy != 0 {
+				words += fmt.Sprintf(", with %s shared by %d", shaper.SharedKbps, shaper.SharedBy)
 			}
 			s.say("%s; the device has %s", strings.NewReplacer(" :", ":", " ,", ",").Replace(strings.Join(strings.Fields(words), " ")), has)
 		}

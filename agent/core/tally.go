@@ -28,8 +28,9 @@ type tally struct {
 	// at is when it was last counted or first seen, as uptime.Instant.Elapsed gives it. It is 0 until Decide.
 	at     time.Duration
 	payers unique.Handle[payers]
-	limit  uint32
-	flags  tallyFlags
+	// part is what the QP adds to a sum of limits, where that is less than limit as it shares its shaper. Otherwise it is 0.
+	limit, part uint32
+	flags       tallyFlags
 }
 
 // tallyFlags are saved, so they keep their values.
@@ -52,6 +53,18 @@ type Ended struct {
 	Key
 	Tx        uint64
 	Estimated bool
+}
+
+func (e Ended) counted() counted { return counted{tx: e.Tx, estimate: e.Estimated} }
+
+// counted is what one reading adds to a tally.
+type counted struct {
+	tx       uint64
+	estimate bool
+	// excess is how many bytes more the QP's limit has counted than tx has grown by. Its policies go by that.
+	excess int64
+	// waited is for how long work has waited for the QP's bucket since the last count.
+	waited time.Duration
 }
 
 // departed is the tally of a QP that is gone, or that an earlier agent counted. It waits for the QP's last
@@ -154,6 +167,10 @@ func (d *device) file(q *qp) {
 	if t.limit = 0; q.Policy != "" && q.strikes < maxStrikes && q.inForce().RateKbps != 0 {
 		holder, t.limit = q.Policy, q.inForce().RateKbps
 	}
+	t.part = 0
+	if q.place.sharedBy > 1 {
+		t.part = min(t.limit, max(q.sharing.RateKbps/q.place.sharedBy, 1))
+	}
 	if t.flags&misfiled == 0 && t.payers != (unique.Handle[payers]{}) && t.payers.Value().holder == holder {
 		return
 	}
@@ -216,11 +233,11 @@ func (h *Host) count(d *device, read Reading) {
 	entering := entries{totals: &h.totals, limits: map[*line]*rdma.Kbps{}}
 	for _, end := range read.Ended {
 		if gone := d.departed[end.Key]; gone != nil {
-			entering.enter(&gone.tally, end.Tx, 0, end.Estimated, d.countedAt, min(cmp.Or(gone.until, now), now))
+			entering.enter(&gone.tally, end.counted(), d.countedAt, min(cmp.Or(gone.until, now), now))
 			delete(d.departed, end.Key)
 		} else if q := d.qp(end.Key); q != nil {
 			d.file(q)
-			entering.enter(&q.tally, end.Tx, 0, end.Estimated, d.countedAt, now)
+			entering.enter(&q.tally, end.counted(), d.countedAt, now)
 			// After the last estimate, a count under this key is of another QP. After the pacer's last, it may be this one's estimate.
 			if end.Estimated {
 				q.tally = tally{at: now}
@@ -239,7 +256,10 @@ func (h *Host) count(d *device, read Reading) {
 		// A count may be of another QP, whose number this one has been given since.
 		if count.Birth == 0 || count.Birth == q.birth {
 			d.file(q)
-			entering.enter(&q.tally, count.Usage(), d.takeExcess(q, count), count.Estimated, d.countedAt, now)
+			c := counted{tx: count.Usage(), estimate: count.Estimated}
+			c.excess = d.takeExcess(q, count)
+			c.waited = q.member.takeWait(count)
+			entering.enter(&q.tally, c, d.countedAt, now)
 		}
 	})
 	for line, limit := range entering.limits {

@@ -118,19 +118,22 @@ func (e *entries) linesOf(who unique.Handle[payers]) []*line {
 }
 
 // enter counts a QP's bytes up to a time. since stands in for when it was last counted, if that is not known.
-// Its limit has counted excess bytes more than its usage has grown, and its policies go by that.
-func (e *entries) enter(t *tally, tx uint64, excess int64, estimate bool, since, until time.Duration) {
+func (e *entries) enter(t *tally, count counted, since, until time.Duration) {
 	from := min(cmp.Or(t.at, since), until)
-	sent, measured := t.take(tx, estimate)
+	sent, measured := t.take(count.tx, count.estimate)
 	if t.at = until; !measured {
 		return
 	}
 	// A pacer's count is its process's word.
 	most := uint64(min(float64(rdma.MaxQPRate.BytesPerSecond())*(until-from+time.Minute).Seconds(), 1<<62))
 	sent = min(sent, most)
-	governed := min(uint64(max(int64(sent)+excess, 0)), most)
+	governed := min(uint64(max(int64(sent)+count.excess, 0)), most)
 	limit := rdma.Kbps(t.limit)
-	held := kbps(governed, until-from).Fills(limit)
+	part := rdma.Kbps(cmp.Or(t.part, t.limit))
+	heldFrom := max(until-count.waited, from)
+	if kbps(governed, until-from).Fills(limit) {
+		heldFrom = from
+	}
 	if t.flags&frozen != 0 && limit != 0 {
 		// The reading came a moment after the limit was raised or lifted.
 		governed = min(governed, uint64(float64(limit.BytesPerSecond())*(until-from).Seconds()))
@@ -141,16 +144,17 @@ func (e *entries) enter(t *tally, tx uint64, excess int64, estimate bool, since,
 		if l.Policy != "" {
 			bytes = governed
 		}
-		if l.TxBytes, l.reports = l.TxBytes+bytes, 0; estimate {
+		if l.TxBytes, l.reports = l.TxBytes+bytes, 0; count.estimate {
 			l.EstimatedBytes += bytes
 		}
 		l.measured.cover(from, until)
 		if limit != 0 {
 			l.capped.cover(from, until)
-			*e.sums[i], e.highest = *e.sums[i]+limit, max(e.highest, limit)
+			*e.sums[i] += part
+			e.highest = max(e.highest, limit)
 		}
-		if held && (l.Policy == "" || l.Policy == holder) {
-			l.held.cover(from, until)
+		if limit != 0 && (l.Policy == "" || l.Policy == holder) {
+			l.held.cover(heldFrom, until)
 		}
 	}
 }

@@ -49,8 +49,7 @@ func (h *Host) Ask(now uptime.Instant, name string, key Key, verb rdma.Modify, p
 	}
 	turn := &Turn{device: d, qp: q, verb: verb, deadline: after(now, max(patience, 1))}
 	if turn.starts() && len(q.resolution.Drawn) > 0 {
-		q.demand = newcomer()
-		q.demand.joinBy = turn.deadline
+		q.member = &member{joinBy: turn.deadline}
 		d.touch(q)
 	}
 	h.turns = append(h.turns, turn)
@@ -67,7 +66,7 @@ func (t *Turn) obstructs() bool { return t.exclusive && t.qp.skipped && t.qp.set
 func (h *Host) grantTurns(now uptime.Instant) (granted []*Turn) {
 	for _, turn := range h.turns {
 		q := turn.qp
-		ready := q.call == noCall && (q.demand == nil || !turn.starts() || !q.demand.waits)
+		ready := q.call == noCall && !(turn.starts() && q.member.waits())
 		if turn.granted || !ready && !turn.deadline.passed(now) {
 			continue
 		}
@@ -109,7 +108,7 @@ func (h *Host) endOverdueTurns(now uptime.Instant) {
 				t.qp.call = crossedCall
 			}
 			t.end(now)
-		} else if t.qp.demand != nil {
+		} else if t.qp.member != nil {
 			t.device.touch(t.qp) // it stops waiting for room
 		}
 		return t.granted
@@ -125,8 +124,8 @@ func (t *Turn) end(now uptime.Instant) {
 		q.call = noCall
 	}
 	t.exclusive, q.skipped = false, q.skipped && q.call != noCall
-	if q.demand != nil {
-		q.demand.joinBy = 0
+	if q.member != nil {
+		q.member.joinBy = 0
 	}
 	d.touch(q)
 }
@@ -142,7 +141,10 @@ func (h *Host) Done(now uptime.Instant, t *Turn, result TurnResult) {
 		return
 	}
 	if late && t.Order != nil && result.WithLimit.Made {
-		q.interfere(func() { q.doubt(t.Order.Limit.RateKbps) })
+		q.interfere(func() { q.doubt(t.Order.result().Limit.RateKbps) })
+	}
+	if late && result.WithLimit.Shared {
+		q.interfere(func() { q.doubtSharing(t.Order.Sharing.RateKbps) })
 	}
 	if result.WithLimit.Made && result.WithLimit.Err == nil {
 		d.enter(q, t.verb.State)

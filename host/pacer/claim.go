@@ -146,7 +146,7 @@ func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 		c.audit.suspectUntil = now.at + suspicion
 	}
 	c.received = max(c.received, estimate.Rx) // the kernel is not asked at every reading
-	estimate.Rx, estimate.Waiting = c.received, s.waiting.Load() != 0
+	estimate.Rx = c.received
 	if estimate.Bypassed = c.audit.read(now); !estimate.Bypassed || !estimate.Estimated {
 		estimate.Tx, estimate.Estimated = now.bytes, false
 		addReads(estimate, s.fetched.Load())

@@ -1,0 +1,224 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"qpacer/budget"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/rules"
+)
+
+// shaper is what budgets are divided among: one QP's own limit, or a bucket in the pacer, from which all of
+// a process's QPs on one device and one route spend.
+type shaper struct {
+	gauge
+	// number is a bucket's within its process, and 0 for a QP's own limit.
+	number uint32
+	qps    []*qp
+	route  *budget.Route
+	// allotment is what it last got of its budgets.
+	allotment budget.Allotment
+	// waits is set while it has no limit and its share is more than there is room for, or while a raise of a QP's own limit is.
+	waits bool
+	// read and newlyWaited gather one reading.
+	read        bool
+	newlyWaited time.Duration
+}
+
+// bucketName names a bucket among a device's.
+type bucketName struct{ pid, number uint32 }
+
+// gatherShapers sorts the device's QPs that draw on budgets now into d.budgeted. With rewritten, the policies have
+// just changed, so a QP that is new to its budgets may have been sending for long.
+func (d *device) gatherShapers(rewritten bool) {
+	clear(d.budgeted)
+	d.budgeted = d.budgeted[:0]
+	routes := routeCache{device: &d.target}
+	var paced []pacedGroup
+	groups := map[pacedKey]int{}
+	for _, q := range d.qps {
+		if len(q.resolution.Drawn) == 0 || !d.admitMember(q) {
+			continue
+		}
+		route := routes.of(q.resolution)
+		if !q.resolution.Class().Pacer {
+			d.addOwnShaper(q, route, rewritten)
+			continue
+		}
+		key := pacedKey{q.pid, routes.canonical(route)}
+		at, known := groups[key]
+		if !known {
+			at = len(paced)
+			groups[key] = at
+			paced = append(paced, pacedGroup{pid: q.pid, route: route})
+		}
+		paced[at].add(q, route)
+	}
+	d.addBuckets(paced, rewritten)
+}
+
+// admitMember reports whether a QP with budgets takes part in them, which it does while it can send and be shaped.
+func (d *device) admitMember(q *qp) bool {
+	joining := q.member != nil && q.member.joinBy != 0
+	if !q.traits().Active(q.state) && !joining || q.refusal == noShaper {
+		d.dismiss(q, q.resolution.Idle())
+		return false
+	}
+	if q.member == nil {
+		q.member = &member{}
+		d.unmarked = true
+	}
+	return true
+}
+
+// dismiss takes a QP out of its budgets.
+func (d *device) dismiss(q *qp, allotment budget.Allotment) {
+	q.member = nil
+	update(d, &q.allotment, allotment)
+	update(d, &q.place, place{})
+}
+
+func (d *device) addOwnShaper(q *qp, route *budget.Route, rewritten bool) {
+	s := q.member.shaper
+	if s == nil || s.number != 0 {
+		s = newShaper([]*qp{q}, q.mayHold(), rewritten)
+		s.limit = q.inForce().Rate()
+		q.member.shaper = s
+	}
+	s.route = route
+	d.budgeted = append(d.budgeted, s)
+}
+
+// newShaper guesses at a want until there are measurements. held is the limit that it has, or 0.
+func newShaper(qps []*qp, held rdma.Kbps, rewritten bool) *shaper {
+	s := &shaper{qps: qps}
+	first := qps[0]
+	hasShare := slices.ContainsFunc(first.resolution.Drawn, func(v *rules.Verdict) bool { return v.Policy.Name == first.Policy })
+	switch {
+	case first.member.joinBy != 0:
+	case held != 0 && hasShare:
+		// An earlier agent gave it its share, which is the best guess there is.
+		s.allotment.Share = uint32(held)
+		s.demand = budget.Wanting(held)
+	case rewritten:
+		s.demand = budget.Wanting(budget.Hungry)
+	}
+	return s
+}
+
+// pacedGroup is the QPs that are to share one bucket.
+type pacedGroup struct {
+	pid    uint32
+	route  *budget.Route
+	qps    []*qp
+	number uint32
+}
+
+type pacedKey struct {
+	pid   uint32
+	route *budget.Route
+}
+
+func (g *pacedGroup) add(q *qp, route *budget.Route) {
+	g.qps = append(g.qps, q)
+	if route.TableSlots != 0 { // the share will take an entry of the rate table
+		g.route = route
+	}
+}
+
+// addBuckets gives each group its bucket, which keeps its demand for as long as it keeps its number.
+func (d *device) addBuckets(groups []pacedGroup, rewritten bool) {
+	numberBuckets(groups)
+	earlier := d.buckets
+	d.buckets = make(map[bucketName]*shaper, len(groups))
+	for _, group := range groups {
+		name := bucketName{group.pid, group.number}
+		s := earlier[name]
+		if s == nil {
+			held := heldIn(group.number, group.qps).inside
+			s = newShaper(group.qps, held, rewritten)
+			s.number = group.number
+			s.limit = held
+		}
+		s.qps = group.qps
+		s.route = group.route
+		s.showsWaits = !slices.ContainsFunc(group.qps, (*qp).waitsUnseen)
+		for _, q := range group.qps {
+			q.member.shaper = s
+		}
+		d.buckets[name] = s
+		d.budgeted = append(d.budgeted, s)
+	}
+}
+
+// waitsUnseen reports whether the QP's own limit has its share too, and may hold work back where the bucket has not.
+func (q *qp) waitsUnseen() bool {
+	_, limit := q.resolution.Carried(q.allotment)
+	return q.traits().Mechanism == policy.Hardware || limit.MaxBurstBytes != 0
+}
+
+// numberBuckets lets a group stay in a bucket that one of its QPs has, so that a change of budgets seldom moves any.
+func numberBuckets(groups []pacedGroup) {
+	taken := map[bucketName]bool{}
+	occupied := map[bucketName]bool{}
+	for i := range groups {
+		group := &groups[i]
+		for _, q := range group.qps {
+			name := bucketName{group.pid, cmp.Or(q.place.Shaper, q.sharing.Shaper)}
+			if group.number == 0 && name.number != 0 && !taken[name] {
+				group.number = name.number
+				taken[name] = true
+			}
+			occupied[bucketName{group.pid, q.sharing.Shaper}] = true
+		}
+	}
+	for i := range groups {
+		group := &groups[i]
+		for number := uint32(1); group.number == 0; number++ {
+			if name := (bucketName{group.pid, number}); !taken[name] && !occupied[name] {
+				group.number = number
+				taken[name] = true
+			}
+		}
+	}
+}
+
+// routeCache gives like QPs of one device one Route.
+type routeCache struct {
+	device       *rules.Target
+	byResolution map[*rules.Resolution]*budget.Route
+	// last is that of lastFor, as neighbours are nearly always alike.
+	lastFor *rules.Resolution
+	last    *budget.Route
+	// distinct has one route for each list of draws that canonical has seen.
+	distinct []*budget.Route
+}
+
+func (c *routeCache) of(resolution *rules.Resolution) *budget.Route {
+	if resolution == c.lastFor {
+		return c.last
+	}
+	if c.byResolution == nil {
+		c.byResolution = map[*rules.Resolution]*budget.Route{}
+	}
+	if c.byResolution[resolution] == nil {
+		c.byResolution[resolution] = resolution.Route(c.device)
+	}
+	c.lastFor = resolution
+	c.last = c.byResolution[resolution]
+	return c.last
+}
+
+// canonical returns the same route for all that draw on the same pools and shares, whatever their caps.
+func (c *routeCache) canonical(route *budget.Route) *budget.Route {
+	for _, known := range slices.Backward(c.distinct) {
+		if slices.Equal(known.Draws, route.Draws) {
+			return known
+		}
+	}
+	c.distinct = append(c.distinct, route)
+	return route
+}
