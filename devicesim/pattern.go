@@ -9,6 +9,7 @@ import (
 
 	"qpacer/devicesim/hw"
 	"qpacer/internal/field"
+	"qpacer/internal/timespec"
 	"qpacer/rdma"
 )
 
@@ -139,8 +140,8 @@ func (t *Traffic) checkSteps() (time.Duration, error) {
 	case t.Pause == "":
 		return 0, nil
 	}
-	pause, err := time.ParseDuration(t.Pause)
-	if err != nil || pause < 0 || pause > maxPause {
+	pause, err := timespec.ParseDuration(t.Pause)
+	if err != nil || pause > maxPause {
 		return 0, field.Errorf("traffic.pause", `%.40q is not a time from 0s to a year: give one such as "800ms"`, t.Pause)
 	}
 	return pause, nil
