@@ -80,6 +80,8 @@ func bySending(qp, peer *endpoint) bottleneck {
 		return blame(wire.Link, "Its device's link holds it back: it sends %s, and the %s link is full outbound.", qp.sends().Rounded(), qp.out.speed)
 	case peer.measured() && peer.in.holds(*peer.RxKbps):
 		return blame(wire.Link, "Its peer's link holds it back: it sends %s to %s, whose %s link is full inbound.", qp.sends().Rounded(), peer, peer.in.speed)
+	case !qp.atLimit() && qp.atSharedLimit():
+		return blame(wire.OwnShaper, "The pacer holds it back: it sends %s of the %s that fill %s.", qp.TxKbps.Rounded(), qp.sentTogether.Rounded(), qp.sharedLimit())
 	case !qp.atLimit():
 		return bottleneck{}
 	case qp.counted()*100 > qp.Shaper.AppliedKbps*overPercent:

@@ -27,6 +27,8 @@ type endpoint struct {
 	// reads is whether its own READs bring it data, or nil where its host cannot tell.
 	reads   *bool
 	out, in linkLoad
+	// sentTogether is the rate of all the QPs that spend from its shaper, if that is shared.
+	sentTogether rdma.Kbps
 	// absence says why the QP is stale, as a predicate for its host.
 	absence string
 }
@@ -90,6 +92,22 @@ func (e *endpoint) atLimit() bool {
 	return e.measured() && e.counted().Fills(e.Shaper.AppliedKbps) && e.Shaper.Reason != policy.NotShaping
 }
 
+// atSharedLimit reports whether the end is among those that fill their shared shaper. QPs are served in
+// turn, so one that sends much less than an even part gets all that it asks for.
+func (e *endpoint) atSharedLimit() bool {
+	full := e.Shaper.Shared() && e.sentTogether.Fills(e.Shaper.SharedKbps) && e.Shaper.Reason != policy.NotShaping
+	return full && e.measured() && *e.TxKbps >= e.Shaper.PartKbps()/2
+}
+
+// sharedLimit names the end's shared shaper.
+func (e *endpoint) sharedLimit() string {
+	source := "its budgets"
+	if e.Shaper.Budget != "" {
+		source = fmt.Sprintf("budget %q", e.Shaper.Budget)
+	}
+	return fmt.Sprintf("a share of %s from %s, shared by %d QPs of its process", e.Shaper.SharedKbps.Rounded(), source, e.Shaper.SharedBy)
+}
+
 // inSoftware reports whether the pacer holds the end's limit. It charges READ data to the reader, and never to the responder.
 func (e *endpoint) inSoftware() bool { return e != nil && e.Shaper.Mechanism == policy.Software }
 
@@ -114,6 +132,9 @@ func (e *endpoint) limit() string {
 	rate, name := e.Shaper.AppliedKbps.Rounded(), e.Shaper.AppliedPolicy
 	switch originOf(&e.Shaper, e.device) {
 	case fromBudget:
+		if e.Shaper.Shared() {
+			return e.sharedLimit()
+		}
 		return fmt.Sprintf("a share of %s from budget %q", rate, name)
 	case fromCap:
 		return fmt.Sprintf("a limit of %s from policy %q", e.Shaper.AppliedKbps, name)

@@ -66,12 +66,22 @@ func limit(rate rdma.Kbps) string {
 	return rate.String()
 }
 
-// appliedLimit names the mechanism only where it is not the device.
+// appliedLimit names the mechanism only where it is not the device, and says where other QPs share the limit.
 func appliedLimit(shaper policy.Shaper) string {
+	var notes []string
 	if shaper.Mechanism == policy.Software {
-		return limit(shaper.AppliedKbps) + " (software)"
+		notes = append(notes, "software")
 	}
-	return limit(shaper.AppliedKbps)
+	switch {
+	case shaper.Shared() && shaper.SharedKbps == shaper.AppliedKbps:
+		notes = append(notes, fmt.Sprintf("shared by %d", shaper.SharedBy))
+	case shaper.Shared():
+		notes = append(notes, fmt.Sprintf("within %s shared by %d", shaper.SharedKbps.Rounded(), shaper.SharedBy))
+	}
+	if len(notes) == 0 {
+		return limit(shaper.AppliedKbps)
+	}
+	return fmt.Sprintf("%s (%s)", limit(shaper.AppliedKbps), strings.Join(notes, ", "))
 }
 
 func yesNo(yes bool) string {

@@ -8,9 +8,9 @@ import (
 	"qpacer/rdma"
 )
 
-// jobShape is a kind of job that sends in bursts. These follow real programs on soft-RoCE, with a thousand
+// workload is a kind of job that sends in bursts. These follow real programs on soft-RoCE, with a thousand
 // times the rates and the bytes, so that they take the same time and stay above bnxt_re's lowest rate.
-type jobShape struct {
+type workload struct {
 	name, title string
 	// Each process has so many QPs, which step together.
 	processes, qps int
@@ -28,7 +28,7 @@ type jobShape struct {
 
 const scaledKiB = 1000 << 10
 
-var jobShapes = []jobShape{
+var workloads = []workload{
 	{
 		name: "turns", title: "32 QPs in turn, alone",
 		processes: 1, qps: 32, stepBytes: 256 * scaledKiB, rate: 100 * rdma.Gbps, inTurn: true,
@@ -61,7 +61,7 @@ var jobShapes = []jobShape{
 	},
 }
 
-func (s jobShape) besideBulk() bool { return s.fairShare < s.budget }
+func (w workload) besideBulk() bool { return w.fairShare < w.budget }
 
 // mechanism is what holds a job to its share.
 type mechanism struct {
@@ -74,9 +74,9 @@ var mechanisms = []mechanism{
 	{name: "bnxt", title: "on bnxt_re", model: devicesim.BnxtP7},
 }
 
-// trial is one shape on one mechanism. It has a host for each role.
+// trial is one workload on one mechanism. It has a host for each role.
 type trial struct {
-	jobShape
+	workload
 	where mechanism
 }
 
@@ -91,8 +91,8 @@ const (
 
 func allTrials() (trials []trial) {
 	for _, where := range mechanisms {
-		for _, s := range jobShapes {
-			trials = append(trials, trial{s, where})
+		for _, w := range workloads {
+			trials = append(trials, trial{w, where})
 		}
 	}
 	return trials

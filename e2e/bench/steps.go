@@ -19,7 +19,7 @@ const (
 	lentOver  = 2 * time.Second
 )
 
-// measureSteps runs every shape at once, each under a budget of its own, at default settings.
+// measureSteps runs every workload at once, each under a budget of its own, at default settings.
 func measureSteps(ctx context.Context, s settings, results *table) error {
 	trials := allTrials()
 	fleet, hosts, err := fleetOf(trials)
