@@ -41,11 +41,10 @@ func UsesOf(terms *Terms, members []Member) (uses []Use, limited bool) {
 // book is a host's passbook while it is worked on.
 type book struct {
 	*Bidder
-	serial int64
-	// adopted is set where a doubt has just ended, and the entries are what the host says it holds.
-	doubted, adopted bool
-	entries          []*entry
-	byPool           map[Pool]*entry
+	serial   int64
+	recovery Recovery
+	entries  []*entry
+	byPool   map[Pool]*entry
 	// unreported are the budgets that select the host, but whose present shape its bid does not reflect.
 	unreported map[*Terms]bool
 	members    []Member
@@ -76,58 +75,21 @@ func (b *book) entry(pool Pool) *entry {
 	return e
 }
 
-// ahead reports whether the host has had grants that its passbook has never reached.
-func (b *Bidder) ahead() bool { return b.Presence == Listening && b.Bid.Serial > b.Passbook.Serial }
-
-// outran reports whether the host's first report in this incarnation told of grants that the database
-// has lost. Any later one proves nothing, since the host has had all its grants from this database.
-func (f *Fleet) outran(h *Bidder) bool {
-	first := !h.Unheard && h.Passbook.Incarnation != f.Incarnation
-	return first && h.Presence != Drained && h.Bid.Serial > h.Passbook.Serial && h.highestRate() > 0
-}
-
-// highestRate is that of the fleet budgets that select the host, or 0 if there is none.
-func (b *Bidder) highestRate() (highest rdma.Kbps) {
-	for _, terms := range b.Budgets {
-		if terms.Fleet {
-			highest = max(highest, terms.Rate)
-		}
+// open brings a host's charges up to date with what it has reported.
+func (f *Fleet) open(h *Bidder, recovery Recovery) *book {
+	b := &book{Bidder: h, serial: h.Passbook.Serial, recovery: recovery, byPool: make(map[Pool]*entry, len(h.Passbook.Accounts))}
+	if h.Presence == Listening {
+		b.serial = max(b.serial, h.Bid.Serial) // or the host would ignore its next grants
 	}
-	return highest
-}
-
-// rewound reports whether the database is seen to have gone back in time. The word of a host that has
-// no passbook is not enough for that, as an agent could take name after name.
-func (f *Fleet) rewound() bool {
-	for i := range f.Hosts {
-		h := &f.Hosts[i]
-		restored, known := h.Passbook.Lineage != "" && h.Passbook.Lineage != f.Lineage, h.Passbook.Serial > 0 || h.Passbook.Incarnation != ""
-		if restored || known && f.outran(h) {
-			return true
-		}
-	}
-	return false
-}
-
-// awaited reports whether the host may hold anything, and so freezes its budgets.
-func (b Bidder) awaited() bool { return b.Passbook.Doubted && b.Presence == Away }
-
-// open brings a host's charges up to date with what it has reported. doubt ends the trust in its passbook.
-func (f *Fleet) open(h *Bidder, doubt bool) *book {
-	b := &book{Bidder: h, serial: h.Passbook.Serial, byPool: make(map[Pool]*entry, len(h.Passbook.Accounts))}
-	b.doubted = (doubt || !h.Passbook.Trusted(f.Lineage)) && len(h.Budgets)+len(h.Passbook.Accounts) > 0
-	if h.ahead() {
-		b.serial = h.Bid.Serial
-	}
-	if b.adopted = b.doubted && h.Presence == Listening; b.adopted {
+	if recovery == Adopting {
 		b.adopt(f)
 	} else {
 		for i := range h.Passbook.Accounts {
 			e := b.entry(h.Passbook.Accounts[i].Pool)
-			e.Account, e.was = h.Passbook.Accounts[i], &h.Passbook.Accounts[i]
+			e.Account = h.Passbook.Accounts[i]
+			e.was = &h.Passbook.Accounts[i]
 		}
 	}
-	b.doubted = b.doubted && h.Presence != Listening
 	for _, terms := range h.Budgets {
 		if h.Bid.Shapes[terms.Name] != terms.Shape || h.Presence != Listening && h.Relabelled {
 			if b.unreported == nil {
@@ -136,58 +98,14 @@ func (f *Fleet) open(h *Bidder, doubt bool) *book {
 			b.unreported[terms] = true
 		}
 	}
-	if h.Presence == Away && !b.doubted && h.Bid.Serial <= h.Passbook.Serial {
+	if h.Presence == Away && recovery == Trusted && h.Bid.Serial <= h.Passbook.Serial {
 		b.settleLowered(f)
 	}
 	b.inherit(f)
-	if h.Presence == Listening && !h.ahead() {
+	if h.Presence == Listening && recovery == Trusted {
 		b.settle(f)
 	}
 	return b
-}
-
-// adopt takes the host's word for what it holds, as the passbook may be from before that was granted. It
-// is the one case in which a report raises a charge.
-func (b *book) adopt(f *Fleet) {
-	highest := b.highestRate()
-	// claim returns the pool's entry, charged for as much as could be true, or nil if nothing could.
-	claim := func(pool Pool, kbps rdma.Kbps) *entry {
-		// A budget that the database does not have may be one of the host's, under a later name.
-		most, terms := highest, f.Budgets[pool.Budget]
-		exists := terms != nil && terms.Fleet
-		if exists {
-			most = terms.Rate
-		}
-		if most == 0 || exists && b.terms(pool.Budget) == nil || len(b.entries) >= 2*MaxSeats*len(b.Budgets) {
-			return nil
-		}
-		e := b.entry(pool)
-		e.Charged = max(e.Charged, min(kbps, most))
-		if e.Of = e.Charged; exists {
-			e.Of = terms.Rate
-		}
-		return e
-	}
-	for _, grant := range b.Bid.Granted {
-		if e := claim(grant.Pool, grant.Kbps); e != nil {
-			e.Kbps = e.Charged
-		}
-	}
-	var last Pool
-	var held rdma.Kbps
-	for _, use := range b.Bid.Uses {
-		// QPs at their floors may never have been granted even those.
-		granted := less(use.Held, b.Floor*rdma.Kbps(use.QPs))
-		if use.Pool.Device != "" || granted == 0 {
-			continue
-		}
-		if use.Pool != last {
-			last, held = use.Pool, b.Bid.held(use.Pool)
-		}
-		if e := claim(use.Pool, held); e != nil {
-			e.inherited = min(e.inherited+granted, e.Charged)
-		}
-	}
 }
 
 // settle lowers the charges for grants that the host has confirmed.

@@ -1,32 +1,69 @@
 package budget
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"qpacer/rdma"
 )
 
-// inherit makes charges follow the host's QPs into pools that the host has yet to hear of. Until it
-// does, they may hold all that was granted to them in the pools that they came from.
+// A host that has yet to hear of a budget may have QPs in it that hold what was granted to them under another. The
+// charge follows them on two kinds of evidence, and never because one budget went when another came:
+//
+//   - Budgets of one shape have the same QPs in the same pools, even QPs of which the server has not heard.
+//   - The host's last report says which budgets each known QP drew on, and what limit it had.
 func (b *book) inherit(f *Fleet) {
-	if len(b.unreported) == 0 {
+	if len(b.unreported) == 0 && !slices.ContainsFunc(b.entries, f.isOrphan) {
 		return
 	}
-	// Both are by budget. The orphans are those of deleted budgets.
-	drawnOn, orphans := map[string][]Account{}, map[string][]Account{}
+	byShape := map[uint64][]Account{}
+	drawnOn := map[string][]Account{}
 	for _, e := range b.entries {
-		name := e.Pool.Budget
+		shape := b.shapeOf(e)
+		byShape[shape] = append(byShape[shape], e.Account)
 		if b.Bid.uses(e.Pool) {
-			drawnOn[name] = append(drawnOn[name], e.Account)
-		}
-		if f.Budgets[name] == nil {
-			orphans[name] = append(orphans[name], e.Account)
+			drawnOn[e.Pool.Budget] = append(drawnOn[e.Pool.Budget], e.Account)
 		}
 	}
+	for _, terms := range b.Budgets {
+		if terms.Fleet {
+			b.inheritByShape(f, terms, byShape[terms.Shape])
+		}
+	}
+	b.inheritByQPs(f, drawnOn)
+}
+
+// isOrphan reports whether the entry's budget has been deleted.
+func (f *Fleet) isOrphan(e *entry) bool { return f.Budgets[e.Pool.Budget] == nil }
+
+func (b *book) shapeOf(e *entry) uint64 { return cmp.Or(e.Shape, b.Bid.Shapes[e.Pool.Budget]) }
+
+// inheritByShape charges a budget's pools for the accounts of others of its shape, unless the host has held it all along.
+func (b *book) inheritByShape(f *Fleet, terms *Terms, accounts []Account) {
+	confirmed := b.Bid.Shapes[terms.Name] == terms.Shape
+	for _, account := range accounts {
+		name := account.Pool.Budget
+		// A tenant's budget has only that tenant's QPs, which its shape does not say.
+		if name == terms.Name || f.TenantOf(name) != f.TenantOf(terms.Name) {
+			continue
+		}
+		pool := Pool{Budget: terms.Name, Value: account.Pool.Value}
+		own := b.byPool[pool]
+		// The bid may be from before the budget was replaced by the other, and then brought back.
+		replaced := f.Budgets[name] == nil && (own == nil || own.was == nil || own.Closing)
+		if !confirmed || replaced {
+			b.entry(pool).chargeAtLeast(account, terms)
+		}
+	}
+}
+
+// inheritByQPs charges the pools that known QPs have moved into. drawnOn has the accounts that are in use, by budget.
+func (b *book) inheritByQPs(f *Fleet, drawnOn map[string][]Account) {
 	// A host that is new or has lost its state lists QPs with no limit, though they were under budgets before the write.
 	untold := b.Budgeted && len(b.Bid.Shapes) == 0
-	heirs, drew, seats := map[*entry][]Member{}, map[[2]string]bool{}, newSeats()
+	heirs := map[*entry][]Member{}
+	seats := newSeats()
 	for _, m := range b.members {
 		for _, draw := range m.Route.Draws {
 			if !draw.Terms.Fleet || !b.unreported[draw.Terms] {
@@ -38,46 +75,56 @@ func (b *book) inherit(f *Fleet) {
 			if m.Limit > m.Claim.Floor { // a floor is set with or without a grant
 				e.inherited += m.Limit * rdma.Kbps(m.QPs)
 			}
-			for _, name := range m.Drew {
-				drew[[2]string{draw.Terms.Name, name}] = true
-			}
 		}
 	}
 	for e, members := range heirs {
-		e.chargeAtLeast(bound(drawnOn, members, e.Pool), f.Budgets[e.Pool.Budget])
+		terms := f.Budgets[e.Pool.Budget]
+		e.chargeAtLeast(b.partOf(bound(drawnOn, members, e.Pool), members, e.Pool, terms.Rate), terms)
 	}
-	// A deleted budget may have been renamed, and QPs that the server has not heard of may be using its
-	// grants. Only if its known QPs all stay outside a new budget is that taken to be another.
-	for _, name := range slices.Sorted(maps.Keys(orphans)) {
-		for _, terms := range b.Budgets {
-			if terms.Fleet && b.unreported[terms] && (drawnOn[name] == nil || drew[[2]string{terms.Name, name}]) {
-				b.succeed(orphans[name], terms)
-			}
+}
+
+// partOf sums up the accounts from which some members have come. The host may give them all of that, so it is
+// their charge. But while the host is away it shrinks to the part that they held, as it does when a budget is
+// lowered: other QPs' grants must not starve this pool, and what is beyond that part shows as overcommit.
+func (b *book) partOf(accounts []Account, members []Member, pool Pool, rate rdma.Kbps) (sum Account) {
+	sum.Charged, sum.Of = total(accounts)
+	if len(accounts) == 1 && accounts[0].Pool == pool {
+		return sum
+	}
+	var all, theirs rdma.Kbps
+	for _, account := range accounts {
+		all += b.Bid.held(account.Pool)
+	}
+	for _, m := range members {
+		if slices.ContainsFunc(m.Drew, b.Bid.inFleetPool) {
+			theirs += m.Limit * rdma.Kbps(m.QPs)
 		}
 	}
+	if theirs < all {
+		sum.Of = rateOfWhich(all, theirs, max(sum.Of, rate))
+	}
+	return sum
 }
 
-// succeed charges a budget's pools for the accounts of one that it may have replaced.
-func (b *book) succeed(orphans []Account, terms *Terms) {
-	if terms.Per == "" {
-		b.entry(Pool{Budget: terms.Name}).chargeAtLeast(orphans, terms)
-		return
-	}
-	for i, orphan := range orphans {
-		b.entry(Pool{Budget: terms.Name, Value: orphan.Pool.Value}).chargeAtLeast(orphans[i:i+1], terms)
+// chargeAtLeast raises the charge to that of another account, and so too what is left of it if the host is away.
+func (e *entry) chargeAtLeast(other Account, terms *Terms) {
+	ours := e.shrunk(terms.Rate)
+	theirs := other.shrunk(terms.Rate)
+	switch {
+	case other.Charged <= e.Charged && theirs <= ours:
+	case other.Charged >= e.Charged && theirs >= ours:
+		e.Charged = other.Charged
+		e.Of = other.Of
+	default:
+		e.Charged = max(e.Charged, other.Charged)
+		e.Of = rateOfWhich(e.Charged, max(ours, theirs), terms.Rate)
 	}
 }
 
-// chargeAtLeast raises the charge to that of some accounts, and so too what is left of it if the host is away.
-func (e *entry) chargeAtLeast(accounts []Account, terms *Terms) {
-	var sum Account
-	sum.Charged, sum.Of = total(accounts)
-	if sum.shrunk(terms.Rate) > e.shrunk(terms.Rate) {
-		e.Of = sum.Of
-	} else if sum.Charged <= e.Charged {
-		return
-	}
-	e.Charged = max(e.Charged, sum.Charged)
+// rateOfWhich returns the Account.Of with which a charge shrinks to a part of itself under a rate.
+func rateOfWhich(charged, part, rate rdma.Kbps) rdma.Kbps {
+	of := float64(rate) * float64(charged) / float64(max(part, 1))
+	return rdma.Kbps(min(of, float64(rdma.MaxRate)))
 }
 
 func total(accounts []Account) (charged, of rdma.Kbps) {

@@ -21,8 +21,7 @@ type Passbook struct {
 	Lineage string `json:"lineage,omitempty"`
 	// Incarnation is the last Fleet.Incarnation in which a report of the host was booked.
 	Incarnation string `json:"incarnation,omitempty"`
-	// Doubted is set from when the database is seen to have gone back in time until the host reports.
-	// The host may then hold anything.
+	// Doubted is set while the host is Awaited.
 	Doubted bool `json:"doubted,omitempty"`
 }
 
@@ -38,6 +37,8 @@ type Account struct {
 	Of rdma.Kbps `json:"of"`
 	// Under is the budget's rate when the grant was made, while that is not Of. It is otherwise 0.
 	Under rdma.Kbps `json:"under,omitempty"`
+	// Shape is the Terms.Shape that the budget has, or had last. It is 0 in an account from before that was kept.
+	Shape uint64 `json:"shape,omitempty,string"`
 	// Closing is set where the host is to have no grant. The account goes once its charge has.
 	Closing bool `json:"closing,omitempty"`
 }
@@ -87,7 +88,7 @@ func (p *Passbook) Equal(other *Passbook) bool {
 	return p.Serial == other.Serial && p.Lineage == other.Lineage && p.Incarnation == other.Incarnation &&
 		p.Doubted == other.Doubted && slices.Equal(p.Full, other.Full) &&
 		slices.EqualFunc(p.Accounts, other.Accounts, func(a, b Account) bool {
-			return a.sameGrant(&b) && a.Serial == b.Serial && a.Charged == b.Charged && a.Of == b.Of && a.Under == b.Under
+			return a.sameGrant(&b) && a.Serial == b.Serial && a.Charged == b.Charged && a.Of == b.Of && a.Under == b.Under && a.Shape == b.Shape
 		})
 }
 

@@ -16,6 +16,8 @@ type Fleet struct {
 	// Lineage changes when a dump is restored. Incarnation changes then too, and with whatever else may
 	// take the database back in time: a restart, a copied data directory, a standby that takes its place.
 	Lineage, Incarnation string
+	// TenantOf returns the tenant to which a budget of that name belongs, or "".
+	TenantOf func(name string) string
 }
 
 // Presence is whether the server can reach a host.
@@ -90,7 +92,7 @@ type step struct {
 	books  []*book
 	pools  []*fleetPool
 	byPool map[Pool]*fleetPool
-	// poolCounts and frozen are by budget. A budget is frozen while a host that may hold a part of it is doubted.
+	// poolCounts and frozen are by budget. A budget is frozen while a host that may hold a part of it is Awaited.
 	poolCounts map[string]int
 	frozen     map[string]bool
 }
@@ -117,13 +119,12 @@ const (
 
 func (f *Fleet) gather() *step {
 	s := &step{fleet: f, byPool: map[Pool]*fleetPool{}, poolCounts: map[string]int{}, frozen: map[string]bool{}}
-	rewound := f.rewound()
-	recovering := rewound || slices.ContainsFunc(f.Hosts, Bidder.awaited)
+	database := f.timeline()
 	for i := range f.Hosts {
 		h := &f.Hosts[i]
-		b := f.open(h, rewound && h.Unheard || recovering && f.outran(h))
+		b := f.open(h, f.recoveryOf(h, database))
 		s.books = append(s.books, b)
-		if b.doubted && b.Presence == Away {
+		if b.recovery == Awaited && b.Presence == Away {
 			for _, terms := range b.Budgets {
 				s.frozen[terms.Name] = true
 			}
@@ -323,7 +324,7 @@ func (e *entry) hungry() bool {
 
 // close returns the host's next passbook.
 func (s *step) close(b *book) *Passbook {
-	next := &Passbook{Serial: b.serial, Full: b.Passbook.Full, Incarnation: b.Passbook.Incarnation, Doubted: b.doubted}
+	next := &Passbook{Serial: b.serial, Full: b.Passbook.Full, Incarnation: b.Passbook.Incarnation, Doubted: b.recovery == Awaited}
 	if b.Presence == Listening {
 		next.Full, next.Incarnation = nil, s.fleet.Incarnation
 		for _, terms := range b.Budgets {
@@ -332,7 +333,7 @@ func (s *step) close(b *book) *Passbook {
 			}
 		}
 	}
-	reissued := b.ahead() || b.adopted || !slices.Equal(next.Full, b.Passbook.Full)
+	reissued := b.recovery == Ahead || b.recovery == Adopting || !slices.Equal(next.Full, b.Passbook.Full)
 	for _, e := range b.entries {
 		switch {
 		case e.wanted:
@@ -341,12 +342,17 @@ func (s *step) close(b *book) *Passbook {
 			// A host that is away is sent no grant for a pool that is new to it. It keeps its limits until it is back.
 			e.Grant, e.Closing = Grant{Pool: e.Pool}, true
 		}
-		if b.Presence == Listening && (e.was == nil || b.ahead() || !e.sameGrant(e.was)) {
+		if b.Presence == Listening && (e.was == nil || b.recovery == Ahead || !e.sameGrant(e.was)) {
 			e.Serial = b.serial + 1
 			reissued = reissued || !e.Closing || e.was != nil || e.Charged > 0
 		}
+		terms := s.fleet.Budgets[e.Pool.Budget]
+		e.Shape = b.shapeOf(e)
+		if terms != nil && terms.Fleet {
+			e.Shape = terms.Shape
+		}
 		// An account that the host was never told of has only inherited its charge, and those that it came from remain.
-		derived := e.Serial == 0 && s.fleet.Budgets[e.Pool.Budget] == nil
+		derived := e.Serial == 0 && terms == nil
 		if !e.Closing || e.Charged > 0 && !derived {
 			next.Accounts = append(next.Accounts, e.Account)
 		}

@@ -164,11 +164,14 @@ func TestAPlainRestartWithADeadHostFreezesNothing(t *testing.T) {
 
 func TestChargesOutlastTheirPolicy(t *testing.T) {
 	for name, change := range map[string]func(*world, *spec){
-		"a rename":              func(w *world, b *spec) { w.apply(b.named("c")) },
-		"two renames":           func(w *world, b *spec) { w.apply(b.named("c")); w.apply(b.named("d")) },
-		"a copy, then a delete": func(w *world, b *spec) { c := b.named("c"); w.apply(b, c); w.apply(c) },
-		"a new per":             func(w *world, b *spec) { w.apply(b.each("device")) },
-		"a delete and rollback": func(w *world, b *spec) { w.apply(); w.apply(b.at(b.Rate)) },
+		"a rename":                  func(w *world, b *spec) { w.apply(b.named("c")) },
+		"two renames":               func(w *world, b *spec) { w.apply(b.named("c")); w.apply(b.named("d")) },
+		"a copy, then a delete":     func(w *world, b *spec) { c := b.named("c"); w.apply(b, c); w.apply(c) },
+		"a delete, then a rename":   func(w *world, b *spec) { w.apply(); w.apply(b.named("c")) },
+		"a rename and a selector":   func(w *world, b *spec) { w.apply(b.named("c").of("device", "d")) },
+		"a rename after an upgrade": func(w *world, b *spec) { w.hosts[1].passbook.Accounts[0].Shape = 0; w.apply(b.named("c")) },
+		"a new per":                 func(w *world, b *spec) { w.apply(b.each("device")) },
+		"a delete and rollback":     func(w *world, b *spec) { w.apply(); w.apply(b.at(b.Rate)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, b, _ := lopsided(t)

@@ -99,8 +99,9 @@ type push struct {
 }
 
 type report struct {
-	bid Bid
-	qps []simQP
+	specs []*spec
+	bid   Bid
+	qps   []simQP
 }
 
 type simHost struct {
@@ -225,7 +226,7 @@ func (h *simHost) report(bid Bid) {
 	if err := bid.Check(func(string) bool { return true }); err != nil {
 		h.world.t.Fatalf("%s's bid is refused: %v", h.name, err)
 	}
-	r := report{bid: bid, qps: make([]simQP, len(h.qps))}
+	r := report{specs: h.specs, bid: bid, qps: make([]simQP, len(h.qps))}
 	for i, q := range h.qps {
 		r.qps[i] = *q
 	}
@@ -331,6 +332,7 @@ func (h *simHost) tell() {
 
 func (w *world) fleet() *Fleet {
 	f := &Fleet{Budgets: map[string]*Terms{}, Lineage: w.lineage, Incarnation: fmt.Sprint(w.restarts)}
+	f.TenantOf = func(name string) string { return name[:max(strings.Index(name, ":"), 0)] }
 	var terms []*Terms
 	var reserves []Pool
 	for _, s := range w.specs {
@@ -341,7 +343,8 @@ func (w *world) fleet() *Fleet {
 	}
 	for _, h := range w.hosts {
 		f.Hosts = append(f.Hosts, Bidder{
-			Name: h.name, Presence: h.presence, Unheard: h.unheard, Budgeted: w.budgeted, Passbook: h.passbook, Bid: &h.last.bid,
+			Name: h.name, Presence: h.presence, Unheard: h.unheard, Budgeted: w.budgeted,
+			Relabelled: !slices.Equal(h.last.specs, w.specs), Passbook: h.passbook, Bid: &h.last.bid,
 			Budgets: terms, Reserves: reserves, QPs: len(h.last.qps), Floor: 8 * rdma.Mbps, Members: h.members,
 			HasDevice: func(name string) bool { return !strings.HasPrefix(name, "invented") },
 		})

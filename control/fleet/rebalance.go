@@ -83,6 +83,11 @@ func (s *Snapshot) Passbook(host string) *budget.Passbook {
 	return noPassbook
 }
 
+// recovery says how far the host's passbook can be relied on.
+func (s *Snapshot) recovery(h *Host) budget.Recovery {
+	return s.Passbook(h.Name).Recovery(s.Position.Lineage, h.presence(), h.bid)
+}
+
 // WithPassbooks returns the snapshot as it would be with some hosts' passbooks replaced.
 func (s *Snapshot) WithPassbooks(changed map[string]*budget.Passbook) *Snapshot {
 	if len(changed) == 0 {
@@ -100,7 +105,8 @@ func (s *Snapshot) Rebalance() map[string]*budget.Passbook { return s.rebalance(
 
 // rebalance is the step that is stored with a write of some budgets, which led here from before.
 func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.Passbook {
-	fleet, needed := budget.Fleet{Budgets: map[string]*budget.Terms{}, Lineage: s.Position.Lineage, Incarnation: s.Position.Incarnation}, false
+	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, Lineage: s.Position.Lineage, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
+	needed := false
 	for _, p := range s.Policies {
 		if p.Terms != nil {
 			fleet.Budgets[p.Name], needed = p.Terms, needed || p.Terms.Fleet

@@ -127,6 +127,30 @@ func TestACutOffHostsChargeOutlastsARename(t *testing.T) {
 	s.expectEvenOnceBack("renamed")
 }
 
+func TestDeletingABudgetWhileAHostIsCutOffCostsAnotherNothing(t *testing.T) {
+	s := shareABudget(t)
+	// The far host holds far more of the wide budget than of "a", for QPs that are not in "a".
+	_, err := s.far.Create(t.Context(), "far", bnxt, busy(bnxt, "other"))
+	check(t, err)
+	wide := fleetBudget("a", 60*rdma.Gbps)
+	wide.Name = "wide"
+	wide.QPSelector = "tenant"
+	wide.DeviceSelector = "host=far"
+	s.enforce(wide)
+	s.leaveAllTo(s.near)
+	s.cutOff()
+
+	_, err = s.DeletePolicy(t.Context(), "wide", client.Options{})
+	check(t, err)
+	grants, err := s.Grants(t.Context(), "a", client.Page{})
+	check(t, err)
+	for _, grant := range grants.Items {
+		if grant.Host == "near" && grant.GrantedKbps < 39*rdma.Gbps || grant.Host == "far" && grant.ChargedKbps > rdma.Gbps {
+			t.Errorf("got %+v", grant)
+		}
+	}
+}
+
 func TestACutOffHostsChargeOutlastsADeleteAndRollback(t *testing.T) {
 	s := shareABudget(t)
 	s.cutOff()
