@@ -4,7 +4,8 @@ OUT ?= ../bin/pacer/$(or $(subst $(comma),-,$(SANITIZE)),plain)
 CFLAGS ?= -g
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -Wmissing-prototypes
 # symbols.c depends on tail calls, so optimisation is not a choice.
-COMPILE := $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -O2 -foptimize-sibling-calls -fPIC -pthread
+# A vector load of two fields that were just stored one by one stalls a post for longer than all its other work.
+COMPILE := $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -O2 -foptimize-sibling-calls -fno-tree-vectorize -fPIC -pthread
 CHECKED := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -Werror)
 HERE := -L$(OUT) -Wl,-rpath,'$$ORIGIN',--no-as-needed
 HEADERS := $(wildcard *.h test/*.h test/*/*.h)

@@ -16,37 +16,43 @@ enum { WITH_FLUSH = 1 << 11, WITH_ATOMIC_WRITE = 1 << 12, KNOWN_FLAGS = (1 << 13
 // Its address tells threads apart.
 static _Thread_local char this_thread __attribute__((tls_model("initial-exec")));
 
-static struct work *batch_at(const struct qp *q, uint32_t position)
-{
-	return (struct work *)(q->batch + position * q->work_size);
-}
+#define EACH_WORK(q, work)                                                               \
+	for (struct work *work = (struct work *)(q)->batch; (char *)(work) < (q)->batch_end; \
+	     (work) = (struct work *)((char *)(work) + (q)->work_size))
 
-// Writing down
+// Writing down. The rare cases are in functions of their own, so that the common ones need no stack frame.
 
-static bool builders_have_changed(const struct qp *q, const struct ibv_qp_ex *qp)
-{
-	return memcmp((const char *)qp + FIRST_BUILDER, q->installed, sizeof(q->installed)) != 0;
-}
-
-// The provider has replaced a builder in a call that we do not see, such as mlx5dv_devx_qp_modify.
-__attribute__((cold, noinline)) static void intercept_again(struct qp *q)
+// The provider has replaced wr_complete in a call that we do not see, such as mlx5dv_devx_qp_modify.
+RARE void intercept_again(struct qp *q, struct ibv_qp_ex *qp)
 {
 	lock(q->latch);
 	intercept_builders(q);
-	memcpy(q->installed, (char *)q->verbs + FIRST_BUILDER, sizeof(q->installed));
+	q->installed_complete = qp->wr_complete;
 	unlock(q->latch);
+}
+
+ALWAYS_INLINE void open_batch(struct qp *q, struct ibv_qp_ex *qp)
+{
+	atomic_store_explicit(&q->builder, &this_thread, memory_order_relaxed);
+	q->batch_end = q->batch;
+	q->batch_error = 0;
+	if (UNLIKELY(qp->wr_complete != q->installed_complete))
+		intercept_again(q, qp);
+}
+
+RARE void open_batch_after_another(struct qp *q, struct ibv_qp_ex *qp)
+{
+	lock(&q->building);
+	open_batch(q, qp);
 }
 
 static void wr_start(struct ibv_qp_ex *qp)
 {
 	struct qp *q = index_find(qp);
-	lock(&q->building);
-	atomic_store_explicit(&q->builder, &this_thread, memory_order_relaxed);
-	q->batch_size = 0;
-	q->batch_error = 0;
-	q->last = batch_at(q, q->cap.max_send_wr);
-	if (builders_have_changed(q, qp))
-		intercept_again(q);
+	if (LIKELY(try_lock(&q->building)))
+		open_batch(q, qp);
+	else
+		open_batch_after_another(q, qp);
 }
 
 static void close_batch(struct qp *q)
@@ -71,21 +77,14 @@ bool pause_batches(struct qp *q)
 	return true;
 }
 
-ALWAYS_INLINE struct work *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address)
+ALWAYS_INLINE struct work *add_work(struct qp *q, enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address)
 {
-	struct qp *q = index_find(qp);
-	if (q->batch_size == q->cap.max_send_wr)
+	struct work *work = (struct work *)q->batch_end;
+	if (UNLIKELY(q->batch_end == q->overflow))
 		q->batch_error = ENOMEM;
-	struct work *work = q->last = batch_at(q, q->batch_error ? q->cap.max_send_wr : q->batch_size++);
-
-	bool contested = atomic_load_explicit(&q->held, memory_order_acquire); // see post_built
-	if (contested)
-		lock(q->latch);
-	work->wr.wr_id = qp->wr_id;
-	work->wr.send_flags = qp->wr_flags;
-	if (contested)
-		unlock(q->latch);
-
+	else
+		q->batch_end += q->work_size;
+	q->last = work;
 	work->wr.opcode = opcode;
 	work->wr.num_sge = 0;
 	work->wr.imm_data = 0;
@@ -93,6 +92,28 @@ ALWAYS_INLINE struct work *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode
 	work->wr.wr.rdma.remote_addr = address;
 	work->data = NO_DATA;
 	work->ah = NULL;
+	return work;
+}
+
+// While work is held, our thread may borrow the two fields: see post_built.
+__attribute__((noinline)) static void note_id_latched(struct qp *q, const struct ibv_qp_ex *qp, struct work *work)
+{
+	lock(q->latch);
+	work->wr.wr_id = qp->wr_id;
+	work->wr.send_flags = qp->wr_flags;
+	unlock(q->latch);
+}
+
+ALWAYS_INLINE struct work *begin(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address)
+{
+	struct qp *q = index_find(qp);
+	struct work *work = add_work(q, opcode, rkey, address);
+	if (UNLIKELY(atomic_load_explicit(&q->held, memory_order_acquire))) {
+		note_id_latched(q, qp, work);
+	} else {
+		work->wr.wr_id = qp->wr_id;
+		work->wr.send_flags = qp->wr_flags;
+	}
 	return work;
 }
 
@@ -240,6 +261,8 @@ ALWAYS_INLINE void play_operation(struct qp *q, struct ibv_qp_ex *qp, struct wor
 	const struct ibv_send_wr *wr = &work->wr;
 	uint32_t rkey = wr->wr.rdma.rkey;
 	uint64_t address = wr->wr.rdma.remote_addr;
+	if (LIKELY(wr->opcode == IBV_WR_RDMA_WRITE))
+		return provider->wr_rdma_write(qp, rkey, address);
 	switch ((int)wr->opcode) {
 	case IBV_WR_SEND:
 		return provider->wr_send(qp);
@@ -276,13 +299,13 @@ ALWAYS_INLINE void play(struct qp *q, struct ibv_qp_ex *qp, struct work *work)
 {
 	const struct ibv_qp_ex *provider = &q->provider;
 	play_operation(q, qp, work);
-	if (work->ah)
+	if (UNLIKELY(work->ah))
 		provider->wr_set_ud_addr(qp, work->ah, work->remote_qpn, work->remote_qkey);
-	if (qp->qp_base.qp_type == IBV_QPT_XRC_SEND)
+	if (UNLIKELY(qp->qp_base.qp_type == IBV_QPT_XRC_SEND))
 		provider->wr_set_xrc_srqn(qp, work->wr.qp_type.xrc.remote_srqn);
-	if (work->data == INLINE)
+	if (UNLIKELY(work->data == INLINE))
 		provider->wr_set_inline_data(qp, bytes_of(q, work), work->sge[0].length);
-	else if (work->data == GATHERED && work->wr.num_sge == 1)
+	else if (LIKELY(work->data == GATHERED && work->wr.num_sge == 1))
 		provider->wr_set_sge(qp, work->sge[0].lkey, work->sge[0].addr, work->sge[0].length);
 	else if (work->data == GATHERED)
 		provider->wr_set_sge_list(qp, (size_t)work->wr.num_sge, work->sge);
@@ -292,16 +315,18 @@ static int play_batch(struct qp *q, struct ibv_qp_ex *qp, struct cost cost)
 {
 	uint64_t id = qp->wr_id;
 	unsigned flags = qp->wr_flags;
-	before_post(q, cost);
+	charge(q, cost);
 	q->provider.wr_start(qp);
-	for (uint32_t i = 0; i < q->batch_size; i++) {
-		struct work *work = batch_at(q, i);
+	EACH_WORK(q, work)
+	{
 		qp->wr_id = work->wr.wr_id;
 		qp->wr_flags = work->wr.send_flags;
 		play(q, qp, work);
 	}
 	int error = q->provider.wr_complete(qp);
-	after_post(q, error ? (struct cost){0} : cost);
+	if (error)
+		refund(q, cost);
+	show_sent(q);
 	qp->wr_id = id;
 	qp->wr_flags = flags;
 	return error;
@@ -352,8 +377,8 @@ static bool needs_builder(const struct qp *q, const struct work *work)
 // A batch is taken whole or not at all.
 __attribute__((noinline)) static int hold_batch(struct qp *q, struct ibv_qp_ex *qp, struct cost cost)
 {
-	for (uint32_t i = 0; i < q->batch_size; i++) {
-		struct work *work = batch_at(q, i);
+	EACH_WORK(q, work)
+	{
 		work->needs_builder = needs_builder(q, work);
 		bool can_wait = work->needs_builder || can_hold(q, work->wr.opcode, work->ah);
 		if (!can_wait || !provider_takes(q, &work->wr)) {
@@ -361,34 +386,81 @@ __attribute__((noinline)) static int hold_batch(struct qp *q, struct ibv_qp_ex *
 			return error ? error : play_batch(q, qp, cost);
 		}
 	}
-	if (q->batch_size > q->cap.max_send_wr - q->held)
+	if ((size_t)(q->batch_end - q->batch) > (q->cap.max_send_wr - q->held) * q->work_size)
 		return ENOMEM;
-	for (uint32_t i = 0; i < q->batch_size; i++) {
-		memcpy(ring_tail(q), batch_at(q, i), q->work_size);
+	EACH_WORK(q, work)
+	{
+		memcpy(ring_tail(q), work, q->work_size);
 		hold_tail(q);
 	}
 	return 0;
 }
 
+ALWAYS_INLINE uint64_t payload_of_work(const struct work *work)
+{
+	if (LIKELY(work->wr.num_sge == 1))
+		return work->sge[0].length;
+	uint64_t length = work->wr.opcode == WR_ATOMIC_WRITE ? sizeof(uint64_t) : 0;
+	for (int i = 0; i < work->wr.num_sge; i++)
+		length += work->sge[i].length;
+	return length;
+}
+
+ALWAYS_INLINE struct cost cost_of_work(const struct qp *q, const struct work *work)
+{
+	return cost_of(&work->wr, payload_of_work(work), q->verbs->qp_type, q->mtu_shift);
+}
+
+// Any batch, in any state of the bucket.
+__attribute__((noinline)) static int complete_batch(struct qp *q, struct ibv_qp_ex *qp)
+{
+	if (q->batch_error)
+		return q->batch_error;
+	q->owns_builders = true;
+	struct total total = {0};
+	EACH_WORK(q, work)
+	{
+		work->cost = cost_of_work(q, work);
+		add_cost(&total, work->cost);
+	}
+	int error = admit(q, total.before_last) ? play_batch(q, qp, total.cost) : hold_batch(q, qp, total.cost);
+	q->owns_builders = false;
+	return error;
+}
+
+// Says whether the batch is one sound request, whose wr_id and wr_flags are still in the QP.
+ALWAYS_INLINE bool is_single(const struct qp *q, const struct ibv_qp_ex *qp)
+{
+	const struct work *work = (const struct work *)q->batch;
+	return LIKELY(q->batch_end == q->batch + q->work_size) && LIKELY(!q->batch_error) &&
+	       LIKELY(work->wr.wr_id == qp->wr_id) && LIKELY(work->wr.send_flags == qp->wr_flags);
+}
+
+RARE void refund_work(struct qp *q, const struct work *work)
+{
+	refund(q, cost_of_work(q, work));
+}
+
+// Such a batch, if it need not wait. This is what complete_batch would do, in half the time.
+ALWAYS_INLINE int complete_single(struct qp *q, struct ibv_qp_ex *qp)
+{
+	struct work *work = (struct work *)q->batch;
+	charge(q, cost_of_work(q, work));
+	q->provider.wr_start(qp);
+	play(q, qp, work);
+	int error = q->provider.wr_complete(qp);
+	if (UNLIKELY(error))
+		refund_work(q, work);
+	show_sent(q);
+	return error;
+}
+
 static int wr_complete(struct ibv_qp_ex *qp)
 {
 	struct qp *q = index_find(qp);
-	int error = q->batch_error;
-	if (!error) {
-		lock(q->latch);
-		q->owns_builders = true;
-		struct total total = {0};
-		for (uint32_t i = 0; i < q->batch_size; i++) {
-			struct work *work = batch_at(q, i);
-			work->wr.sg_list = work->sge;
-			uint64_t payload = work->wr.opcode == WR_ATOMIC_WRITE ? sizeof(uint64_t) : payload_of(&work->wr);
-			work->cost = cost_of(&work->wr, payload, qp->qp_base.qp_type, q->mtu_shift);
-			add_cost(&total, work->cost);
-		}
-		error = admit(q, &total) ? play_batch(q, qp, total.cost) : hold_batch(q, qp, total.cost);
-		q->owns_builders = false;
-		unlock(q->latch);
-	}
+	lock(q->latch);
+	int error = is_single(q, qp) && admit_untimed(q, 0) ? complete_single(q, qp) : complete_batch(q, qp);
+	unlock(q->latch);
 	close_batch(q);
 	return error;
 }

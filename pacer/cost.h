@@ -5,6 +5,9 @@
 #include <stdbool.h>
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+// These keep the common case of a post in one straight line, since each jump costs about a nanosecond.
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 // Older headers lack these two opcodes.
 #define WR_FLUSH ((enum ibv_wr_opcode)14)
@@ -29,35 +32,41 @@ struct cost {
 
 static inline uint64_t payload_of(const struct ibv_send_wr *wr)
 {
+	if (LIKELY(wr->num_sge == 1))
+		return wr->sg_list->length;
 	uint64_t length = 0;
 	for (int i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
 	return length;
 }
 
-// The path MTU is 1 << mtu_shift.
-ALWAYS_INLINE struct cost cost_of(const struct ibv_send_wr *wr, uint64_t payload, enum ibv_qp_type type,
-                                  unsigned mtu_shift)
+ALWAYS_INLINE struct cost cost_by_type(const struct ibv_send_wr *wr, uint64_t payload, enum ibv_qp_type type,
+                                       unsigned mtu_shift)
 {
-	if (wr->opcode == IBV_WR_TSO) {
+	if (UNLIKELY(wr->opcode == IBV_WR_TSO)) {
 		uint64_t segments = payload && wr->tso.mss ? (payload - 1) / wr->tso.mss + 1 : 1;
 		return (struct cost){payload + segments * wr->tso.hdr_sz, segments, 0};
 	}
 	if (type == IBV_QPT_RAW_PACKET) // the application supplies the Ethernet header
 		return (struct cost){payload, 1, 0};
 
-	uint64_t packets = payload && type != IBV_QPT_UD ? ((payload - 1) >> mtu_shift) + 1 : 1;
+	uint64_t packets = LIKELY(payload) && type != IBV_QPT_UD ? ((payload - 1) >> mtu_shift) + 1 : 1;
 	uint64_t headers = ROCE_HEADERS + (type == IBV_QPT_UD ? DETH : 0) + (type == IBV_QPT_XRC_SEND ? XRCETH : 0);
 	uint64_t bytes = ((payload + 3) & ~(uint64_t)3) + packets * headers;
+	static const uint8_t extra_headers[] = {
+	    [IBV_WR_RDMA_WRITE] = RETH,
+	    [IBV_WR_RDMA_WRITE_WITH_IMM] = RETH + IMMEDIATE,
+	    [IBV_WR_SEND] = 0,
+	    [IBV_WR_SEND_WITH_IMM] = IMMEDIATE,
+	};
+	if (LIKELY(wr->opcode < sizeof(extra_headers)))
+		return (struct cost){bytes + extra_headers[wr->opcode], packets, 0};
+
 	switch ((int)wr->opcode) {
-	case IBV_WR_SEND_WITH_IMM:
 	case IBV_WR_SEND_WITH_INV:
 		return (struct cost){bytes + IMMEDIATE, packets, 0};
-	case IBV_WR_RDMA_WRITE:
 	case WR_ATOMIC_WRITE:
 		return (struct cost){bytes + RETH, packets, 0};
-	case IBV_WR_RDMA_WRITE_WITH_IMM:
-		return (struct cost){bytes + RETH + IMMEDIATE, packets, 0};
 	case IBV_WR_RDMA_READ: { // the request, and the response with an AETH in its first and last packets
 		uint64_t response = bytes + (packets > 1 ? 2 * AETH : AETH);
 		return (struct cost){headers + RETH + response, packets, response};
@@ -73,6 +82,16 @@ ALWAYS_INLINE struct cost cost_of(const struct ibv_send_wr *wr, uint64_t payload
 	default:
 		return (struct cost){bytes, packets, 0};
 	}
+}
+
+// The path MTU is 1 << mtu_shift.
+ALWAYS_INLINE struct cost cost_of(const struct ibv_send_wr *wr, uint64_t payload, enum ibv_qp_type type,
+                                  unsigned mtu_shift)
+{
+	// The compiler makes a copy for RC, which has no other type's tests.
+	if (LIKELY(type == IBV_QPT_RC))
+		return cost_by_type(wr, payload, IBV_QPT_RC, mtu_shift);
+	return cost_by_type(wr, payload, type, mtu_shift);
 }
 
 // The cost of a list of requests. It may go at once if the bucket covers all but the last.

@@ -2,23 +2,18 @@
 // An entry is reused but never unlinked or freed, so a reader is safe whatever happens to other keys.
 #include "pacer.h"
 
-_Atomic(struct entry *) index_chains[1 << INDEX_BITS];
+struct entry index_chains[1 << INDEX_BITS];
 static struct pool entry_pool = {.size = sizeof(struct entry)};
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 struct entry *index_add(const void *key, void *record)
 {
-	_Atomic(struct entry *) *chain = index_chain(key);
 	pthread_mutex_lock(&mutex);
-	struct entry *e = *chain;
-	while (e && e->key)
+	struct entry *e = index_chain(key);
+	while (e && e->key) {
+		if (!e->next)
+			e->next = pool_take(&entry_pool);
 		e = e->next;
-	if (!e) {
-		e = pool_take(&entry_pool);
-		if (e) {
-			e->next = *chain;
-			*chain = e;
-		}
 	}
 	if (e) {
 		e->record = record;

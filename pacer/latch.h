@@ -32,7 +32,7 @@ __attribute__((cold, noinline, unused)) static void wait_for_latch(struct latch 
 
 static inline void lock(struct latch *latch)
 {
-	if (!try_lock(latch))
+	if (__builtin_expect(!try_lock(latch), 0))
 		wait_for_latch(latch);
 }
 

@@ -28,6 +28,7 @@
 #include "protocol.h"
 
 #define EXPORT __attribute__((visibility("default")))
+#define RARE __attribute__((cold, noinline)) static
 
 // The exported functions that we stand in for.
 #define HOOKS(X)              \
@@ -109,10 +110,6 @@ struct later_builders {
 	void (*flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, size_t length, uint8_t type, uint8_t level);
 };
 
-// The function pointers of struct ibv_qp_ex that every rdma-core has, as a block.
-#define FIRST_BUILDER offsetof(struct ibv_qp_ex, wr_atomic_cmp_swp)
-#define BUILDER_COUNT ((offsetof(struct ibv_qp_ex, wr_abort) - FIRST_BUILDER) / sizeof(void *) + 1)
-
 // Our record of an ibv_qp.
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are grouped by what guards them
 struct qp {
@@ -149,12 +146,13 @@ struct qp {
 
 	// Whoever holds building owns these, from ibv_wr_start to ibv_wr_complete or ibv_wr_abort.
 	struct latch building;
-	char *batch; // of cap.max_send_wr works, and one more that takes the overflow
-	uint32_t batch_size;
-	struct work *last;
 	int batch_error;
-	_Atomic(const void *) builder;      // marks the thread whose batch is open, or is NULL
-	uintptr_t installed[BUILDER_COUNT]; // the QP's builders when we last looked
+	char *batch;                                     // of cap.max_send_wr works
+	char *batch_end;                                 // where the next work goes
+	char *overflow;                                  // a work after those, which takes all that do not fit
+	struct work *last;                               // the one that the setters fill in
+	_Atomic(const void *) builder;                   // marks the thread whose batch is open, or is NULL
+	int (*installed_complete)(struct ibv_qp_ex *qp); // the QP's wr_complete when we last looked
 
 	// While the QP is listed, the thread's mutex guards these.
 	struct qp *next;
@@ -267,25 +265,29 @@ void pool_after_fork(void);
 // index.c
 
 struct entry {
-	_Atomic(const void *) key;
+	_Alignas(32) _Atomic(const void *) key;
 	void *record;
-	struct entry *next;
+	_Atomic(struct entry *) next;
 };
 
 enum { INDEX_BITS = 14 };
-extern _Atomic(struct entry *) index_chains[1 << INDEX_BITS];
+// The first entry of each chain.
+extern __attribute__((visibility("hidden"))) struct entry index_chains[1 << INDEX_BITS];
 
-static inline _Atomic(struct entry *) *index_chain(const void *key)
+ALWAYS_INLINE struct entry *index_chain(const void *key)
 {
-	return &index_chains[(uintptr_t)key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS)];
+	return &index_chains[(uint32_t)(uintptr_t)key * UINT32_C(0x9e3779b1) >> (32 - INDEX_BITS)];
 }
 
-static inline void *index_find(const void *key)
+ALWAYS_INLINE void *index_find(const void *key)
 {
-	for (struct entry *e = atomic_load_explicit(index_chain(key), memory_order_acquire); e; e = e->next)
-		if (atomic_load_explicit(&e->key, memory_order_acquire) == key)
-			return e->record;
-	return NULL;
+	struct entry *e = index_chain(key);
+	while (UNLIKELY(atomic_load_explicit(&e->key, memory_order_acquire) != key)) {
+		e = atomic_load_explicit(&e->next, memory_order_acquire);
+		if (!e)
+			return NULL;
+	}
+	return e->record;
 }
 
 struct entry *index_add(const void *key, void *record);
@@ -296,8 +298,8 @@ void index_after_fork(void);
 // post.c. All but the first are called with the QP's latch.
 
 int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
-// Posts the held work that is due, and says whether new work that costs so much may follow it at once.
-bool admit_slowly(struct qp *q, const struct total *total);
+// Posts the held work that is due, and says whether new work may follow it at once. before_last is as in struct total.
+bool admit_slowly(struct qp *q, uint64_t before_last);
 // Posts the held work that is due, and returns when to call again.
 uint64_t release_due(struct qp *q, uint64_t now);
 // Posts the first works whether due or not. It fails with ENOMEM if the provider has no room for them.
@@ -312,32 +314,39 @@ bool can_hold(const struct qp *q, enum ibv_wr_opcode opcode, const struct ibv_ah
 struct work *ring_tail(struct qp *q);
 void hold_tail(struct qp *q);
 
-static inline bool admit(struct qp *q, const struct total *total)
+// Says whether work may go at once, without so much as a look at the clock.
+ALWAYS_INLINE bool admit_untimed(const struct qp *q, uint64_t before_last)
 {
-	bool untimed = !atomic_load_explicit(&q->held, memory_order_relaxed) &&
-	               atomic_load_explicit(&q->slot->edition, memory_order_relaxed) == q->edition &&
-	               q->bucket.tokens - (double)(int64_t)total->before_last >= q->bucket.floor;
-	return untimed || admit_slowly(q, total);
+	return LIKELY(!atomic_load_explicit(&q->held, memory_order_relaxed)) &&
+	       LIKELY(atomic_load_explicit(&q->slot->edition, memory_order_relaxed) == q->edition) &&
+	       LIKELY(q->bucket.tokens - (double)(int64_t)before_last >= q->bucket.floor);
 }
 
-// Every post to the provider stands between these two.
-static inline void before_post(struct qp *q, struct cost cost)
+ALWAYS_INLINE bool admit(struct qp *q, uint64_t before_last)
 {
-	atomic_store_explicit(&q->slot->packets, q->sent.packets + cost.packets, memory_order_relaxed);
+	return admit_untimed(q, before_last) || admit_slowly(q, before_last);
 }
 
-static inline void after_post(struct qp *q, struct cost accepted)
+// Every post to the provider stands between charge and show_sent, with a refund before that for what was refused.
+ALWAYS_INLINE void charge(struct qp *q, struct cost cost)
 {
-	if (!q->failed) {
-		q->sent.packets += accepted.packets;
-		q->sent.bytes += accepted.bytes;
-		q->sent.fetched += accepted.fetched;
-		q->bucket.tokens -= (double)(int64_t)accepted.bytes;
-	}
+	if (UNLIKELY(q->failed))
+		return;
+	q->bucket.tokens -= (double)(int64_t)cost.bytes;
+	q->sent.bytes += cost.bytes;
+	q->sent.packets += cost.packets;
+	if (UNLIKELY(cost.fetched))
+		q->sent.fetched += cost.fetched;
 	atomic_store_explicit(&q->slot->packets, q->sent.packets, memory_order_relaxed);
-	atomic_store_explicit(&q->slot->bytes, q->sent.bytes, memory_order_relaxed);
-	if (accepted.fetched)
-		atomic_store_explicit(&q->slot->fetched, q->sent.fetched, memory_order_relaxed);
+}
+
+void refund(struct qp *q, struct cost cost);
+
+ALWAYS_INLINE void show_sent(struct qp *q)
+{
+	struct slot *slot = q->slot;
+	atomic_store_explicit(&slot->bytes, q->sent.bytes, memory_order_relaxed);
+	atomic_store_explicit(&slot->fetched, q->sent.fetched, memory_order_relaxed);
 }
 
 // builder.c

@@ -34,6 +34,17 @@ static void refill(struct qp *q, uint64_t now)
 	bucket_fill(&q->bucket, now, q->held);
 }
 
+void refund(struct qp *q, struct cost cost)
+{
+	if (q->failed)
+		return;
+	q->bucket.tokens += (double)(int64_t)cost.bytes;
+	q->sent.bytes -= cost.bytes;
+	q->sent.packets -= cost.packets;
+	q->sent.fetched -= cost.fetched;
+	atomic_store_explicit(&q->slot->packets, q->sent.packets, memory_order_relaxed);
+}
+
 static int post_copy(struct qp *q, struct work *work)
 {
 	struct ibv_send_wr wr = work->wr, *bad;
@@ -74,9 +85,11 @@ static void fail(struct qp *q, struct work *work)
 static bool release_one(struct qp *q)
 {
 	struct work *work = ring_at(q, 0);
-	before_post(q, work->cost);
+	charge(q, work->cost);
 	int error = abs(work->needs_builder ? post_built(q, work) : post_copy(q, work)); // providers differ on the sign
-	after_post(q, error ? (struct cost){0} : work->cost);
+	if (error)
+		refund(q, work->cost);
+	show_sent(q);
 	if (error == ENOMEM || error == ENOSPC || error == EAGAIN)
 		return false;
 	if (error)
@@ -131,12 +144,12 @@ uint32_t held_through(struct qp *q, const struct ibv_ah *ah)
 	return count;
 }
 
-bool admit_slowly(struct qp *q, const struct total *total)
+bool admit_slowly(struct qp *q, uint64_t before_last)
 {
 	release_due(q, clock_now());
 	// In the other states it is for the provider to refuse the work, or to flush it.
 	bool sends = q->verbs->state == IBV_QPS_RTS || q->verbs->state == IBV_QPS_SQD;
-	return !q->held && bucket_covers(&q->bucket, sends ? total->before_last : 0);
+	return !q->held && bucket_covers(&q->bucket, sends ? before_last : 0);
 }
 
 static bool is_addressed(const struct qp *q)
@@ -204,7 +217,7 @@ static bool can_copy(const struct qp *q, const struct ibv_send_wr *wr)
 	       (wr->opcode != IBV_WR_TSO || wr->tso.hdr_sz <= q->max_tso_header);
 }
 
-static struct cost cost_on(const struct qp *q, const struct ibv_send_wr *wr)
+ALWAYS_INLINE struct cost cost_on(const struct qp *q, const struct ibv_send_wr *wr)
 {
 	return cost_of(wr, payload_of(wr), q->verbs->qp_type, q->mtu_shift);
 }
@@ -234,20 +247,26 @@ static void copy(struct qp *q, struct work *work, const struct ibv_send_wr *wr)
 	work->sge[0] = (struct ibv_sge){.length = length};
 }
 
-// The cost of the list up to, and without, end.
-static inline struct total total_of(const struct qp *q, const struct ibv_send_wr *wr, const struct ibv_send_wr *end)
+ALWAYS_INLINE struct total total_of(const struct qp *q, const struct ibv_send_wr *list)
 {
 	struct total total = {0};
-	for (; wr && wr != end; wr = wr->next)
+	for (const struct ibv_send_wr *wr = list; wr; wr = wr->next)
 		add_cost(&total, cost_on(q, wr));
 	return total;
 }
 
-static inline int post_now(struct qp *q, struct ibv_send_wr *wr, struct ibv_send_wr **bad, struct cost cost)
+RARE void refund_list(struct qp *q, const struct ibv_send_wr *list)
 {
-	before_post(q, cost);
+	refund(q, total_of(q, list).cost);
+}
+
+ALWAYS_INLINE int post_now(struct qp *q, struct ibv_send_wr *wr, struct ibv_send_wr **bad, struct cost cost)
+{
+	charge(q, cost);
 	int error = q->device->provider.context.ops.post_send(q->verbs, wr, bad);
-	after_post(q, error ? total_of(q, wr, bad ? *bad : wr).cost : cost);
+	if (UNLIKELY(error))
+		refund_list(q, bad && wr && wr->next ? *bad : wr);
+	show_sent(q);
 	return error;
 }
 
@@ -268,24 +287,32 @@ static int post_or_hold(struct qp *q, const struct ibv_send_wr *wr)
 	return error ? error : post_now(q, &one, &bad, cost_on(q, wr));
 }
 
+// Any list, in any state of the bucket. Called with the QP's latch.
+__attribute__((noinline)) static int post_list(struct qp *q, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct total total = total_of(q, wr);
+	if (admit(q, total.before_last))
+		return post_now(q, wr, bad, total.cost);
+	for (; wr; wr = wr->next) {
+		int error = post_or_hold(q, wr);
+		if (error && bad)
+			*bad = wr;
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
 int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct qp *q = index_find(qp);
-	if (!q)
+	if (UNLIKELY(!q))
 		return ((struct device *)index_find(qp->context))->provider.context.ops.post_send(qp, wr, bad);
 
 	lock(q->latch);
-	int error = 0;
-	struct total total = total_of(q, wr, NULL);
-	if (admit(q, &total)) {
-		error = post_now(q, wr, bad, total.cost);
-	} else {
-		for (; wr && !error; wr = wr->next) {
-			error = post_or_hold(q, wr);
-			if (error && bad)
-				*bad = wr;
-		}
-	}
+	// For one request that need not wait, this is what post_list would do, in half the time.
+	bool goes_at_once = LIKELY(wr && !wr->next) && admit_untimed(q, 0);
+	int error = goes_at_once ? post_now(q, wr, bad, cost_on(q, wr)) : post_list(q, wr, bad);
 	unlock(q->latch);
 	return error;
 }

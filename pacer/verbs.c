@@ -70,6 +70,10 @@ static struct qp *add_qp(struct device *device, struct ibv_qp *qp, const struct 
 		free_qp(q);
 		return NULL;
 	}
+	if (builds) {
+		q->overflow = q->batch + size - q->work_size;
+		q->last = (struct work *)q->overflow;
+	}
 	intercept_builders(q);
 	join_domain(q);
 	return q;

@@ -5,7 +5,7 @@
 #define MOST_EXTRA_NS 15
 #define MOST_SLOWDOWN 1.25
 
-// A round is far shorter than a time slice, so the median is that of rounds which nothing interrupted.
+// Other work on the machine only ever slows a round, so a figure is that of the round which is 2% from the fastest.
 enum { POSTS = 512, ROUNDS = 5001, MAX_THREADS = 8 };
 
 enum mode { WITHOUT, NO_LIMIT, HIGH_LIMIT, MODES };
@@ -63,7 +63,7 @@ struct trial {
 	enum api api;
 	struct ibv_qp *qps[MODES];
 	double rounds[MODES][ROUNDS];
-	double ns[MODES]; // the medians
+	double ns[MODES]; // the figures
 };
 
 // The modes take turns, so that whatever slows the machine slows them alike.
@@ -75,7 +75,7 @@ static void *run_trial(void *argument)
 			trial->rounds[mode][round] = run_round(trial->qps[mode], trial->api);
 	for (enum mode mode = WITHOUT; mode < MODES; mode++) {
 		qsort(trial->rounds[mode], ROUNDS, sizeof(double), compare);
-		trial->ns[mode] = trial->rounds[mode][ROUNDS / 2];
+		trial->ns[mode] = trial->rounds[mode][ROUNDS / 50];
 	}
 	return NULL;
 }
