@@ -119,6 +119,7 @@ var (
 	overcommitGauge  = describe("budget_overcommit_bytes_per_second", "By how much the limits may exceed a budget.", "policy")
 	poolsGauge       = describe("budget_pools", "A budget's pools that have QPs.", "policy")
 	unmeasuredGauge  = describe("budget_unmeasured_qps", "A budget's QPs whose traffic cannot be seen, and which share evenly.", "policy")
+	staleGauge       = describe("budget_stale_qps", "A budget's QPs on hosts that are not heard from, which its use leaves out.", "policy")
 	frozenGauge      = describe("budget_frozen_by_hosts", "Hosts that have been away since a restore, and keep a budget's grants from rising.", "policy")
 	poolGrantedGauge = describe("pool_granted_bytes_per_second", "What one share of a fleet budget's pool is granted.", "policy", "pool", "share")
 	poolUsedGauge    = describe("pool_used_bytes_per_second", "What the QPs of one share of a fleet budget's pool send.", "policy", "pool", "share")
@@ -189,6 +190,7 @@ func (g gauges) ofPolicy(p *rules.Policy, status *wire.PolicyStatus) {
 		g.known(overcommitGauge, budget.OvercommitKbps, p.Name)
 		g.count(poolsGauge, budget.Pools, p.Name)
 		g.count(unmeasuredGauge, budget.UnmeasuredQPs, p.Name)
+		g.count(staleGauge, budget.StaleQPs, p.Name)
 		g.count(frozenGauge, budget.FrozenByHosts, p.Name)
 	}
 }

@@ -28,6 +28,7 @@ func TestABudgetSaysWhatItsUseLeavesOut(t *testing.T) {
 	for range 2 {
 		s.get("/v1/policies/b").has("status: {stale_qps: 1, stale_kbps: " + share + "}")
 		s.get("/v1/policies/b/pools").has("items: [{stale_qps: 1}]")
+		s.get("/metrics").says(`qpacer_budget_stale_qps{policy="b"} 1`)
 		s.do("PATCH /v1/hosts/gpu-3", `{"maintenance": true}`)
 	}
 }

@@ -23,6 +23,8 @@ type Totals struct {
 	Clock time.Duration `cbor:"2,keyasint"`
 	// Interval is how often the agent reads them.
 	Interval time.Duration `cbor:"3,keyasint"`
+	// Resumed is the Clock at which the present agent took the count over from an earlier one, or 0.
+	Resumed time.Duration `cbor:"20,keyasint,omitempty"`
 	// Lines are in the order of Subject.Compare.
 	Lines []Total `cbor:"4,keyasint,omitempty"`
 }
@@ -46,6 +48,8 @@ type Total struct {
 	// EstimatedBytes is the part of TxBytes that comes from packet counts. Both wrap.
 	TxBytes        uint64 `cbor:"4,keyasint,omitempty"`
 	EstimatedBytes uint64 `cbor:"5,keyasint,omitempty"`
+	// OutsideBytes is the part of TxBytes from QPs that had no policy's limit. It wraps too.
+	OutsideBytes uint64 `cbor:"20,keyasint,omitempty"`
 	// LimitKbps is the sum of the QPs' limits, when they last had any.
 	LimitKbps rdma.Kbps `cbor:"6,keyasint,omitempty"`
 	// The time for which some QP was measured, had a policy's limit, and sent all that its limit allows.

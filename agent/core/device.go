@@ -266,7 +266,11 @@ func (h *Host) Reset(now uptime.Instant, name string) {
 			q.interfere(func() { d.change(q, q.wipe) })
 			q.readBack = 0
 			d.outdate(q.qpn)
+			if q.isWiped() && !q.Lifted {
+				d.reset = &now
+			}
 		}
 	}
-	d.reset, d.retryAt, d.allStale = &now, 0, true
+	d.retryAt = 0
+	d.allStale = true
 }

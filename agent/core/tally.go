@@ -144,9 +144,24 @@ func (d *device) regovern(q *qp) {
 
 // samePayers reports whether the same policies govern, at whatever revisions.
 func samePayers(a, b *rules.Resolution) bool {
-	return governedAlike(a, b, func(a, b *rules.Verdict) bool {
+	same := func(a, b *rules.Verdict) bool {
 		return a == b || a != nil && b != nil && a.Policy.Name == b.Policy.Name && a.Status == b.Status
-	})
+	}
+	return governedAlike(a, b, same) && same(refusedWinner(a), refusedWinner(b))
+}
+
+// refusedWinner returns the cap that wins a QP and cannot limit it, or nil. Its history has that QP too,
+// or a cap that holds only some of its QPs would seem to hold them all.
+func refusedWinner(r *rules.Resolution) *rules.Verdict {
+	if len(r.Caps) > 0 && r.Caps[0].Status.Refused() {
+		return &r.Caps[0]
+	}
+	for i := range r.TenantCaps {
+		if v := &r.TenantCaps[i]; v.Status.Refused() && r.Wins(v.Policy.Name) {
+			return v
+		}
+	}
+	return nil
 }
 
 func sameGovernors(a, b *rules.Resolution) bool {
@@ -186,7 +201,7 @@ func (d *device) payersOf(q *qp, holder string) payers {
 		tenant, _ = d.target.Lookup(rdma.KeyTenant)
 	}
 	var names []string
-	for _, governor := range [...]*rules.Verdict{q.resolution.Cap, q.resolution.TenantCap} {
+	for _, governor := range [...]*rules.Verdict{q.resolution.Cap, q.resolution.TenantCap, refusedWinner(q.resolution)} {
 		if governor != nil {
 			names = append(names, governor.Policy.Name)
 		}

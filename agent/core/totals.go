@@ -25,6 +25,8 @@ type totals struct {
 	// origin is the uptime.Instant.Elapsed at which their clock stood at 0. After a reboot it is negative.
 	origin  time.Duration
 	started bool
+	// resumed is their clock when this agent took them over, or 0.
+	resumed time.Duration
 	lines   map[stream.Subject]*line
 	// published is as of the last round in which every device was measured. It is replaced, and never changed.
 	published *stream.Totals
@@ -148,7 +150,9 @@ func (e *entries) enter(t *tally, count counted, since, until time.Duration) {
 			l.EstimatedBytes += bytes
 		}
 		l.measured.cover(from, until)
-		if limit != 0 {
+		if limit == 0 {
+			l.OutsideBytes += bytes
+		} else {
 			l.capped.cover(from, until)
 			*e.sums[i] += part
 			e.highest = max(e.highest, limit)
@@ -193,7 +197,7 @@ func (h *Host) publish() {
 	if last == 0 {
 		return
 	}
-	next := &stream.Totals{ID: t.id, Clock: max(last-t.origin, 0), Interval: h.config.ReportInterval, Lines: make([]stream.Total, 0, len(t.lines))}
+	next := &stream.Totals{ID: t.id, Clock: max(last-t.origin, 0), Interval: h.config.ReportInterval, Resumed: t.resumed, Lines: make([]stream.Total, 0, len(t.lines))}
 	for _, l := range t.lines {
 		l.Measured, l.Capped, l.Held = l.measured.close(first), l.capped.close(first), l.held.close(first)
 		l.LimitKbps = cmp.Or(limits[l], l.LimitKbps)
@@ -308,6 +312,7 @@ func (h *Host) RestoreTotals(now uptime.Instant, data []byte) error {
 	}
 	t := &h.totals
 	t.id, t.started, t.origin, t.published = saved.ID, true, now.Elapsed-restored.Clock, restored
+	t.resumed = restored.Clock
 	for _, total := range saved.Lines {
 		t.lines[total.Subject] = &line{Total: total, measured: coverage{before: total.Measured.Time}, capped: coverage{before: total.Capped.Time}, held: coverage{before: total.Held.Time}}
 	}
