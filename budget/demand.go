@@ -57,8 +57,11 @@ const (
 	givenBack
 )
 
-// maxDoublings bounds how wary mistakes can make a shaper.
-const maxDoublings = 5
+const (
+	trialCost = 50 * time.Millisecond
+	// maxDoublings bounds how wary mistakes can make a shaper.
+	maxDoublings = 5
+)
 
 // Memory is how long a Demand remembers.
 type Memory struct {
@@ -126,21 +129,23 @@ func (d *Demand) fillsGlimpse(s Sending) bool {
 	return s.Mean*10 >= s.Limit*9
 }
 
-// Slowed takes in the time since the limit changed, and reports whether the want has risen. It ends a trial early
-// where the outcome is plain.
+// Slowed takes in the time since the limit changed, and reports whether the want has risen. It ends a trial as soon
+// as that has cost the shaper trialCost.
 func (d *Demand) Slowed(s Sending) (rose bool) {
-	if s.Length < 3*GlimpseEvery/2 || !d.slowedTo(s, 80) {
+	if !d.fell(s) {
+		return false
+	}
+	lost := s.Length.Seconds() * (1 - float64(s.Mean)/float64(d.before))
+	if lost < trialCost.Seconds() {
 		return false
 	}
 	d.giveBack()
 	return true
 }
 
-// slowedTo reports whether the rate has fallen below a percentage during a trial. The limit allows the old mean, so
-// it can halve a job's rate at worst: a greater fall has another cause.
-func (d *Demand) slowedTo(s Sending, percent rdma.Kbps) bool {
-	fell := s.Mean*100 < d.before*percent && s.Mean*100 > d.before*40
-	return d.trial == lowered && !s.ShowsWaits && !s.fillsLimit() && fell
+// fell reports whether the rate has fallen during a trial, in a shaper that has no other way to show harm.
+func (d *Demand) fell(s Sending) bool {
+	return d.trial == lowered && !s.ShowsWaits && !s.fillsLimit() && exceeds(d.before, s.Mean)
 }
 
 func (d *Demand) giveBack() {
@@ -155,12 +160,11 @@ func (d *Demand) regret(now time.Duration, memory Memory) {
 
 // Judge takes in a period, of which there are two in a report interval.
 func (d *Demand) Judge(now time.Duration, s Sending, memory Memory) {
-	const sameRate = 99 // percent
-	if d.slowedTo(s, sameRate) {
+	if d.fell(s) && s.Mean > 0 {
 		d.giveBack()
 		return
 	}
-	returned := d.trial == givenBack && s.Mean*100 >= d.before*sameRate
+	returned := d.trial == givenBack && !exceeds(d.before, s.Mean)
 	if returned || d.trial == lowered && s.Waited > 0 && !s.fillsLimit() {
 		d.regret(now, memory)
 	}
