@@ -51,6 +51,7 @@ func (h *Host) Preflight(ctx context.Context) error {
 		return fmt.Errorf("cannot enforce: %w", failures(append(h.checkSight(), h.checkReach()...)))
 	}
 	h.problems.report("cannot tell who owns each QP", sight)
+	h.problems.report("cannot list QPs safely", failures(h.checkListing(devices)))
 	h.problems.report("cannot set limits in hardware", reach)
 	h.problems.report("cannot set limits in hardware safely, and sets none", failures(h.checkGuard(devices)))
 	for _, d := range devices {

@@ -17,12 +17,17 @@ type Device struct {
 	host *Host
 	dir  deviceDir
 	// link is nil if netlink does not know the device.
-	link     *kernel.Device
+	link *kernel.Device
+	// unlisted is set if the kernel must not be asked about any QP.
+	unlisted bool
 	shapers  shaperDir
 	problems problems
 	// listing lets one listing run at a time, and polling one poll.
 	listing sync.Mutex
 	polling atomic.Bool
+	// searched is how many numbers salvage has tried since it last had all QPs. listing guards it, and sizer.
+	searched uint64
+	sizer    sizer
 
 	// mu guards the rest, and all that it leads to. It is not held during a call to the kernel.
 	mu                  sync.Mutex
@@ -41,7 +46,7 @@ type Device struct {
 	unreported bool
 	// counted has the types whose sequence numbers have been seen to move. Not every driver's do.
 	counted map[rdma.QPType]bool
-	sizer   sizer
+	surge   surge
 	// countedAt is when Bytes last had the QPs listed.
 	countedAt time.Time
 	// ended has the QPs that have gone since Ended was last called.
@@ -63,13 +68,14 @@ func (d *Device) Describe() rdma.Device {
 	described := d.fromSysfs.Over(d.fromTool)
 	// A link comes and goes, so nothing remembered may stand in for it.
 	described.Capabilities.LinkLayer, described.Capabilities.LinkKbps = d.fromSysfs.Capabilities.LinkLayer, d.fromSysfs.Capabilities.LinkKbps
+	described.QPsUnlisted = d.unlisted
 	return described
 }
 
 // paces reports whether the agent may set limits on this device, and the device advertises any.
 func (d *Device) paces() bool {
 	limit := d.Describe().Capabilities.RateLimit
-	return d.host.config.Enforce && limit != nil && limit.Supported
+	return d.host.config.Enforce && !d.unlisted && limit != nil && limit.Supported
 }
 
 // verbs finds the uverbs file at its first use, as ib_uverbs may be loaded after the driver.
@@ -154,17 +160,39 @@ func (d *Device) Packets(key core.Key) (sent uint64, known bool) {
 	return 0, false
 }
 
-// estimate turns the packets that have been counted into bytes.
+// estimate turns the packets that have been counted into bytes. The caller holds d.listing.
 func (d *Device) estimate() {
-	portBytes, mtu := duplex{d.dir.total(sentBytes), d.dir.total(receivedBytes)}, d.dir.mtu()
+	d.mu.Lock()
+	packets := d.unsizedPackets()
+	idle := packets == duplex{} && !d.hasConnectedQP()
+	d.mu.Unlock()
+	if idle {
+		d.sizer = sizer{}
+		return
+	}
+
+	now := time.Now()
+	portBytes := d.sizer.portBytes
+	if d.sizer.needsPorts(packets, now) {
+		portBytes = duplex{d.dir.total(sentBytes), d.dir.total(receivedBytes)}
+	}
+	mtu := d.dir.mtu()
+
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var packets duplex
-	for _, q := range d.qps {
-		packets = packets.plus(q.packets)
-	}
-	size := d.sizer.size(packets, portBytes, mtu, time.Now())
+	size := d.sizer.size(d.unsizedPackets(), portBytes, mtu, now)
 	for _, q := range d.qps {
 		q.settle(size)
 	}
 }
+
+// unsizedPackets needs d.mu.
+func (d *Device) unsizedPackets() (packets duplex) {
+	for _, q := range d.qps {
+		packets = packets.plus(q.packets)
+	}
+	return packets
+}
+
+// Owner describes a process that says it has a QP here, which the kernel cannot confirm.
+func (d *Device) Owner(pid uint32) (owner.Owner, error) { return d.host.config.Owners.Read(int(pid)) }

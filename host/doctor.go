@@ -33,7 +33,7 @@ func Examine(ctx context.Context, config Config) Checkup {
 	config.Enforce = true
 	h := New(config)
 	devices := h.Scan(ctx)
-	checkup := Checkup{Checks: slices.Concat(h.checkSight(), h.checkReach(), h.checkGuard(devices))}
+	checkup := Checkup{Checks: slices.Concat(h.checkSight(), h.checkListing(devices), h.checkReach(), h.checkGuard(devices))}
 	if _, err := deviceDirs(h.config.Sysfs); err != nil {
 		checkup.Checks = append(checkup.Checks, missing("%v", err))
 	}
@@ -56,6 +56,9 @@ func (d *Device) examine(ctx context.Context) DeviceCheckup {
 	pacing := c.Capabilities.RateLimit
 	inSoftware := "the device limits no QP"
 	switch {
+	case d.unlisted:
+		c.Notes = append(c.Notes, `in software: its QPs are not listed, but "qpacer run" limits those of a job that it starts`)
+		return c
 	case pacing == nil:
 		c.Checks = append(c.Checks, missing("what it can limit is unknown: %s", d.host.problems.current(noCapabilities)))
 		inSoftware = "whatever the device can do"

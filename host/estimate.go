@@ -85,6 +85,12 @@ type sizer struct {
 	packets   duplex
 }
 
+// needsPorts reports whether size would use the ports' bytes. On mlx5, each reading of those is a firmware command.
+func (s *sizer) needsPorts(packets duplex, now time.Time) bool {
+	windowEnds := s.since.IsZero() || now.Sub(s.since) >= sizingWindow
+	return windowEnds || s.fill == duplex{} && packets != duplex{}
+}
+
 // size takes the packets of all QPs since the last call, and the ports' bytes so far, or zero if the
 // device counts none. It returns the bytes for each of those packets.
 func (s *sizer) size(packets, portBytes duplex, mtu int, now time.Time) duplex {

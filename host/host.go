@@ -30,6 +30,8 @@ const (
 type Config struct {
 	// Enforce allows borrowing files and setting limits.
 	Enforce bool
+	// AcceptListingRisk has QPs listed even on a kernel that this could crash.
+	AcceptListingRisk bool
 	// Sysfs is where sysfs is mounted.
 	Sysfs string
 	// Debugfs is where debugfs is mounted: by default, kernel/debug under Sysfs.
@@ -91,8 +93,10 @@ func (h *Host) Scan(ctx context.Context) []*Device {
 
 	known, devices := h.known(), make(map[string]*Device, len(dirs))
 	found := make([]*Device, len(dirs))
+	// A new device may have come with another ib_core.
+	mayList := sync.OnceValue(func() bool { return h.config.AcceptListingRisk || h.hasListingFix() })
 	for i, dir := range dirs {
-		found[i] = h.meet(known[dir.name()], dir, links)
+		found[i] = h.meet(known[dir.name()], dir, links, mayList)
 		devices[dir.name()] = found[i]
 	}
 	if len(dirs) > 0 && time.Since(h.capabilitiesAt) >= h.config.CapabilityTTL {
@@ -111,14 +115,16 @@ func (h *Host) known() map[string]*Device {
 }
 
 // meet brings what is known under a name, which may be nothing, up to date.
-func (h *Host) meet(d *Device, dir deviceDir, links []kernel.Device) *Device {
+func (h *Host) meet(d *Device, dir deviceDir, links []kernel.Device, mayList func() bool) *Device {
 	now := dir.describe()
 	var link *kernel.Device
 	if i := slices.IndexFunc(links, func(l kernel.Device) bool { return l.Name == now.Name }); i >= 0 {
 		link = &links[i]
 	}
 	if d == nil || now.Replaces(d.Describe()) || link != nil && (d.link == nil || d.link.Index != link.Index) {
-		d, h.capabilitiesAt = newDevice(h, dir, link), time.Time{}
+		d = newDevice(h, dir, link)
+		d.unlisted = !mayList()
+		h.capabilitiesAt = time.Time{}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -318,6 +318,7 @@ func TestASilentDeviceIsNotTakenForAnEmptyOne(t *testing.T) {
 	j.Fail(hosttest.Query, syscall.ETIMEDOUT)
 	same(t, j.try(key, 9000), error(rdma.ETIMEDOUT))
 	j.Fail(hosttest.ListQPs, syscall.EMSGSIZE) // what netlink makes of any failure of the driver
+	j.Fail(hosttest.ReadQP, syscall.EMSGSIZE)
 	if _, err := j.device.QPs(t.Context(), nil); err == nil {
 		t.Error("the listing did not fail")
 	}

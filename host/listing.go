@@ -43,6 +43,11 @@ type qp struct {
 	toldKbps uint32
 	// astray is set while mend cannot give it its limit.
 	astray bool
+	// unanswered is set while the driver fails its query.
+	unanswered bool
+	// recordedAt is no later than its last reading, and foundAt is when Find last recorded one. By these, a listing and
+	// a Find that overlap do not undo each other's news.
+	recordedAt, foundAt time.Time
 }
 
 // sameQP reports whether two readings of a number are of one QP on one connection.
@@ -77,8 +82,6 @@ type listed struct {
 	shapersChanged time.Time
 	// changed is set if it found a QP new, gone or in another state.
 	changed bool
-	// portPackets is the ports' count at its start, and portPace their packets a second before that.
-	portPackets, portPace float64
 }
 
 // QPs appends the device's QPs to into, in any order.
@@ -142,6 +145,8 @@ func (q *qp) describe(driver rdma.Driver, paces bool) rdma.QP {
 	switch {
 	case described.Kernel:
 		described.Comm = inventory.Printable(q.Module)
+	case q.unanswered:
+		described.Unreachable = string(unanswered)
 	case !paces:
 	case cause != "":
 		described.Unreachable = string(cause)
@@ -183,31 +188,30 @@ func (d *Device) readBack(qpn uint32) (core.ReadBack, error) {
 
 // list brings d.qps up to date.
 func (d *Device) list() error {
+	if d.unlisted {
+		return nil
+	}
 	d.listing.Lock()
 	defer d.listing.Unlock()
-	now := listed{began: time.Now(), portPackets: d.portPackets(), shapersChanged: d.shapers.changedAt()}
-	found, err := d.readQPs(&now.census)
+	now := listed{began: time.Now(), shapersChanged: d.shapers.changedAt()}
+	read, err := d.readQPs(&now.census)
 	if err != nil {
 		return err
 	}
-	owners, traits := d.findOwners(found), rules.TraitsOf(d.Describe().Driver)
+	d.problems.report(someUnanswered, read.problem())
+	owners := d.findOwners(read.found)
+	traits := rules.TraitsOf(d.Describe().Driver)
 
 	d.mu.Lock()
-	for _, reading := range found {
-		now.changed = d.record(reading, traits, owners[reading.QPN], now.began) || now.changed
-	}
+	now.changed = d.recordAll(read, traits, owners, now.began)
 	present := map[owner.Process]*process{}
-	for qpn, q := range d.qps {
-		if _, listed := found[qpn]; !listed {
-			q.binding.dissolve()
-			d.end(q)
-			delete(d.qps, qpn)
-			now.changed = true
-		} else if q.process != nil {
+	for _, q := range d.qps {
+		if q.process != nil {
 			present[q.process.Process] = q.process
 		}
 	}
-	d.processes, d.unreported = maps.Clone(present), d.unreported || now.changed
+	d.processes = maps.Clone(present)
+	d.unreported = d.unreported || now.changed
 	d.mu.Unlock()
 
 	for _, p := range present {
@@ -218,12 +222,41 @@ func (d *Device) list() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now.ended = time.Now()
-	now.portPace = (now.portPackets - d.last.portPackets) / now.began.Sub(d.last.began).Seconds()
 	d.last = now
+	d.surge.listed()
 	return nil
 }
 
-// record takes in a reading, and reports whether its QP is new or in a new state. The caller holds d.listing and d.mu.
+// recordAll takes in a listing, and reports whether another should follow soon. The caller holds d.mu.
+func (d *Device) recordAll(read readings, traits *rules.Traits, owners map[uint32]*process, began time.Time) (changed bool) {
+	foundSince := func(qpn uint32) bool {
+		q := d.qps[qpn]
+		return q != nil && q.foundAt.After(began)
+	}
+	for qpn, reading := range read.found {
+		if !foundSince(qpn) && d.record(reading, traits, owners[qpn], began) {
+			changed = true
+		}
+	}
+	for qpn := range read.failed {
+		if !foundSince(qpn) && d.recordFailure(qpn) {
+			changed = true
+		}
+	}
+	for qpn, q := range d.qps {
+		_, found := read.found[qpn]
+		if found || read.failed[qpn] != nil || foundSince(qpn) {
+			continue
+		}
+		q.binding.dissolve()
+		d.end(q)
+		delete(d.qps, qpn)
+		changed = true
+	}
+	return changed || read.searching
+}
+
+// record takes in a reading, and reports whether its QP is new or in a new state. The caller holds d.mu.
 func (d *Device) record(reading kernel.QP, traits *rules.Traits, p *process, at time.Time) (changed bool) {
 	q := d.qps[reading.QPN]
 	if q != nil && (!sameQP(q.QP, reading) || q.process != p || reading.State.Precedes(q.State)) {
@@ -244,18 +277,20 @@ func (d *Device) record(reading kernel.QP, traits *rules.Traits, p *process, at 
 		q.wanted, q.held = nil, nil
 	}
 	q.QP, q.process = reading, p
+	q.recordedAt = at
+	q.unanswered = false
 	d.count(q, reading.Reading, at)
 	return changed
 }
 
-// Find reads one QP now, as a listing would give it. It fails with core.ErrGone if no QP that has left RESET has the number.
+// Find reads one QP now, as a listing would give it, and waits for none. It fails with core.ErrGone if no QP that has
+// left RESET has the number, or if the kernel must not be asked.
 func (d *Device) Find(qpn uint32) (core.QP, error) {
-	if d.link == nil {
+	if d.link == nil || d.unlisted {
 		return core.QP{}, core.ErrGone
 	}
-	described, paces := d.Describe(), d.paces()
-	d.listing.Lock()
-	defer d.listing.Unlock()
+	driver := d.Describe().Driver
+	paces := d.paces()
 	for port := range d.dir.ports() {
 		at := time.Now()
 		reading, err := d.link.QP(kernel.QP{QPN: qpn, Port: port})
@@ -265,11 +300,12 @@ func (d *Device) Find(qpn uint32) (core.QP, error) {
 			return core.QP{}, fmt.Errorf("read the QP by netlink: %w", err)
 		}
 		p := d.findOwners(map[uint32]kernel.QP{qpn: reading})[qpn]
+
 		d.mu.Lock()
-		d.unreported = d.record(reading, rules.TraitsOf(described.Driver), p, at) || d.unreported
-		found := core.QP{QP: d.qps[qpn].describe(described.Driver, paces), Birth: d.qps[qpn].birth}
+		q := d.recordFound(reading, rules.TraitsOf(driver), p, at)
+		found := core.QP{QP: q.describe(driver, paces), Birth: q.birth}
 		d.mu.Unlock()
-		if !rules.TraitsOf(described.Driver).ReadsBack {
+		if !rules.TraitsOf(driver).ReadsBack {
 			return found, nil
 		}
 		if kept := d.readAllBack([]core.QP{found}, paces); len(kept) == 1 {
@@ -279,6 +315,23 @@ func (d *Device) Find(qpn uint32) (core.QP, error) {
 	return core.QP{}, core.ErrGone
 }
 
+// recordFound is record, for a reading that was made at some time beside a listing. The caller holds d.mu.
+func (d *Device) recordFound(reading kernel.QP, traits *rules.Traits, p *process, at time.Time) *qp {
+	if q := d.qps[reading.QPN]; q != nil && q.recordedAt.After(at) {
+		return q
+	}
+	if p != nil { // the listing may have forgotten it, as it had no QP yet
+		p = cmp.Or(d.processes[p.Process], p)
+		d.processes[p.Process] = p
+	}
+	if d.record(reading, traits, p, at) {
+		d.unreported = true
+	}
+	q := d.qps[reading.QPN]
+	q.foundAt = time.Now()
+	return q
+}
+
 // count feeds a QP's odometer. The caller holds d.mu.
 func (d *Device) count(q *qp, reading kernel.Reading, at time.Time) {
 	if q.read(reading, at) {
@@ -286,48 +339,49 @@ func (d *Device) count(q *qp, reading kernel.Reading, at time.Time) {
 	}
 }
 
-func (d *Device) portPackets() float64 {
-	return d.dir.total(sentPackets) + d.dir.total(receivedPackets)
-}
-
 // readQPs takes the census first, so that a change during the listing shows in the next one.
-func (d *Device) readQPs(census *kernel.Census) (_ map[uint32]kernel.QP, err error) {
+func (d *Device) readQPs(census *kernel.Census) (_ readings, err error) {
 	if d.link == nil {
 		if _, err = kernel.Devices(d.host.config.Calls); err == nil {
 			err = errors.New("it is not in this network namespace")
 		}
-		return nil, fmt.Errorf("RDMA netlink does not know the device: %w", err)
+		return readings{}, fmt.Errorf("RDMA netlink does not know the device: %w", err)
 	}
 	if *census, err = d.link.Census(); err != nil {
-		return nil, fmt.Errorf("count the device's objects: %w", err)
+		return readings{}, fmt.Errorf("count the device's objects: %w", err)
 	}
-	all, err := d.link.QPs()
+	all, err := d.dump()
 	if err != nil {
-		return nil, fmt.Errorf("list by netlink: %w", err)
+		return d.salvage(d.knownBut(nil), census.QPs, err)
 	}
-	found := make(map[uint32]kernel.QP, len(all))
+	read := readings{found: make(map[uint32]kernel.QP, len(all)), failed: map[uint32]error{}}
 	for _, reading := range slices.Backward(all) { // each port has a management QP of one number: keep the first
-		found[reading.QPN] = reading
+		read.found[reading.QPN] = reading
 	}
 
 	// A listing skips a live QP for each that is destroyed under it. Taking that one for gone would
 	// forget a limit that it still has.
-	var missing []kernel.QP
+	for _, last := range d.knownBut(read.found) {
+		reading, err := d.link.QP(last)
+		if err == nil {
+			read.found[last.QPN] = reading
+		} else if !errors.Is(err, syscall.ENOENT) {
+			read.failed[last.QPN] = err
+		}
+	}
+	return read, nil
+}
+
+// knownBut returns the last readings of the known QPs, apart from those that have been found.
+func (d *Device) knownBut(found map[uint32]kernel.QP) (missing []kernel.QP) {
 	d.mu.Lock()
+	defer d.mu.Unlock()
 	for qpn, q := range d.qps {
 		if _, ok := found[qpn]; !ok {
 			missing = append(missing, q.QP)
 		}
 	}
-	d.mu.Unlock()
-	for _, last := range missing {
-		if reading, err := d.link.QP(last); err == nil {
-			found[last.QPN] = reading
-		} else if !errors.Is(err, syscall.ENOENT) {
-			return nil, fmt.Errorf("read a QP by netlink: %w", err)
-		}
-	}
-	return found, nil
+	return missing
 }
 
 // reread asks the kernel about one QP, and fails with core.ErrGone if it is no longer there.

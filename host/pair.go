@@ -15,6 +15,12 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 	if len(handles) == 0 {
 		return nil, nil
 	}
+	// A QP that the driver does not answer for matches nothing, and must not keep the others from it.
+	d.mu.Lock()
+	all := len(qps)
+	qps = slices.DeleteFunc(slices.Clone(qps), func(q *qp) bool { return q.unanswered })
+	d.mu.Unlock()
+
 	spans := make([]span, len(qps))
 	read := func(into func(*span) *kernel.QP) error {
 		for i, q := range qps {
@@ -30,7 +36,7 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 	if err := read(func(s *span) *kernel.QP { return &s.before }); err != nil {
 		return nil, err
 	}
-	readings, lastVerbs, err := query(verbs, handles)
+	readings, lastVerbs, err := query(verbs, handles, all-len(qps))
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +72,8 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 }
 
 // query reads each handle's QP. One that is being destroyed, or is of a kind that cannot be read, gets a zero reading.
-func query(verbs kernel.Verbs, handles []handle) ([]kernel.Reading, []kernel.Verb, error) {
+// So may as many more as are known to be unanswered. After those, it is the device that fails.
+func query(verbs kernel.Verbs, handles []handle, unanswered int) ([]kernel.Reading, []kernel.Verb, error) {
 	readings, lastVerbs := make([]kernel.Reading, len(handles)), make([]kernel.Verb, len(handles))
 	for i, h := range handles {
 		err := borrow(verbs, h.Descriptor, func(c kernel.Context) error {
@@ -74,7 +81,10 @@ func query(verbs kernel.Verbs, handles []handle) ([]kernel.Reading, []kernel.Ver
 			if lastVerbs[i] = last; err == nil {
 				readings[i] = reading
 			} else if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ETIMEDOUT) {
-				return errno(err)
+				if unanswered == 0 {
+					return errno(err)
+				}
+				unanswered--
 			}
 			return nil
 		})

@@ -35,7 +35,7 @@ func (h *Host) Watch(ctx context.Context, changed func(device string)) {
 		case <-ticker.C:
 		}
 		for name, d := range h.known() {
-			if d.link != nil && d.polling.CompareAndSwap(false, true) { // a slow device holds up no other
+			if d.link != nil && !d.unlisted && d.polling.CompareAndSwap(false, true) { // a slow device holds up no other
 				polls.Go(func() {
 					defer d.polling.Store(false)
 					if d.poll() {
@@ -69,8 +69,7 @@ func (d *Device) poll() bool {
 	if d.paces() && (d.hasSuccessor() || !d.shapers.changedAt().Equal(last.shapersChanged) && d.shapers.hasQPFrom(last.began)) {
 		return true
 	}
-	// A QP that has sped up must be found before its sequence numbers wrap.
-	if d.portPackets()-last.portPackets-max(last.portPace, 0)*time.Since(last.began).Seconds() >= kernel.PSNs/2 {
+	if d.surges() {
 		return true
 	}
 	return slices.ContainsFunc(d.toLookAt(), func(q *qp) bool {
@@ -113,6 +112,7 @@ func (d *Device) toLookAt() (qps []*qp) {
 	var connecting, others []*qp
 	for _, q := range d.qps {
 		switch {
+		case q.unanswered: // each listing tries it again
 		case q.due(now):
 			qps = append(qps, q)
 		case !paces || q.Module != "" || now.Sub(q.at) < spotCheckAge:

@@ -67,6 +67,9 @@ type Device struct {
 	VendorPartID *uint32      `json:"vendor_part_id" extensions:"x-nullable"`
 	Labels       Labels       `json:"labels" swaggertype:"object,string"`
 	Capabilities Capabilities `json:"capabilities"`
+	// QPsUnlisted is set where the agent asks the kernel about no QP, as that could crash it. Only the QPs of jobs under
+	// qpacer run are known there, and they are limited in software.
+	QPsUnlisted bool `json:"qps_unlisted,omitempty"`
 }
 
 // Capabilities are a device's limits. Each is null where unknown.
@@ -184,6 +187,9 @@ func (d Device) Replaces(old Device) bool {
 // UnknownDriver stands for the driver of a device whose description does not tell.
 const UnknownDriver Driver = "unknown"
 
+// UnknownType stands for the type of a QP that its host cannot tell.
+const UnknownType QPType = "UNKNOWN"
+
 // Over returns d with what it leaves unknown taken from an earlier description of the same card.
 func (d Device) Over(old Device) Device {
 	if d.Replaces(old) {
@@ -248,6 +254,7 @@ type Inventory struct {
 func (d *Device) Equal(other *Device) bool {
 	// A back end that describes a device again mostly points to the same values, and reflection is slow.
 	identical := d.Name == other.Name && d.Driver == other.Driver && d.Model == other.Model && d.Firmware == other.Firmware && d.NodeGUID == other.NodeGUID &&
-		d.VendorID == other.VendorID && d.VendorPartID == other.VendorPartID && d.Capabilities == other.Capabilities && maps.Equal(d.Labels, other.Labels)
+		d.VendorID == other.VendorID && d.VendorPartID == other.VendorPartID && d.Capabilities == other.Capabilities && maps.Equal(d.Labels, other.Labels) &&
+		d.QPsUnlisted == other.QPsUnlisted
 	return identical || reflect.DeepEqual(d, other)
 }

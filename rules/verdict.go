@@ -31,6 +31,8 @@ type pacing struct {
 func pacingOf(device *rdma.Device) pacing {
 	traits, limit := TraitsOf(device.Driver), device.Capabilities.RateLimit
 	switch {
+	case device.QPsUnlisted: // a limit in hardware needs the kernel's word on the QP
+		return pacing{traits: traits, refusal: policy.NoRateLimitSupport}
 	case limit != nil && !limit.Supported:
 		return pacing{traits: traits, refusal: policy.NoRateLimitSupport}
 	case limit == nil || limit.QPTypes == nil:

@@ -20,6 +20,7 @@ const stateDirDefault = "/var/lib/qpacer-agent"
 func addMachineFlags(flags *pflag.FlagSet, machine *host.Config) {
 	flags.StringVar(&machine.Sysfs, "sysfs", host.SysfsDefault, "the `DIR` where sysfs is mounted")
 	flags.StringVar(&machine.Debugfs, "debugfs", "", "the `DIR` where debugfs is mounted (default: kernel/debug under --sysfs)")
+	flags.BoolVar(&machine.AcceptListingRisk, "accept-listing-risk", false, "list QPs even on a kernel that this could crash (CVE-2026-92512)")
 }
 
 func newAgent() *cobra.Command {

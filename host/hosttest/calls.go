@@ -125,15 +125,30 @@ func (c calls) Netlink(request netlink.Message) (answer []netlink.Message, err e
 	case command == 10 && dump:
 		err = c.begin(ListQPs)
 		for i, qpn := range slices.Sorted(maps.Keys(card.qps)) {
-			if qp := card.qps[qpn]; (qp.Type != "DRIVER" || given[97] != nil) && (i > 0 || c.failures[SkipFirst] == nil) {
-				row(19, 20, qp.encode)
+			qp := card.qps[qpn]
+			hidden := qp.Type == "DRIVER" && given[97] == nil
+			skipped := i == 0 && c.failures[SkipFirst] != nil
+			onOtherPort := given[3] != nil && qp.Port != native.Uint32(given[3])
+			if hidden || skipped || onOtherPort {
+				continue
 			}
+			if qp.queryErr != nil {
+				return nil, qp.queryErr
+			}
+			row(19, 20, qp.encode)
 		}
 	case command == 10 && given[3] != nil:
-		if err = c.begin(ReadQP); card.qps[native.Uint32(given[21])] == nil {
+		err = c.begin(ReadQP)
+		qp := card.qps[native.Uint32(given[21])]
+		switch {
+		case qp == nil:
 			return nil, syscall.ENOENT
+		case qp.Port != native.Uint32(given[3]):
+			return nil, syscall.EAGAIN
+		case qp.queryErr != nil:
+			return nil, qp.queryErr
 		}
-		reply(card.qps[native.Uint32(given[21])].encode)
+		reply(qp.encode)
 	case command == 14:
 		for _, p := range c.processes {
 			for _, f := range p.files {
@@ -304,6 +319,9 @@ func (l loan) query(command, response []byte) error {
 	qp := l.use(native.Uint32(command[8:]))
 	if qp == nil {
 		return syscall.ENOENT
+	}
+	if qp.queryErr != nil {
+		return qp.queryErr
 	}
 	native.PutUint32(response[88:], qp.ReceivePSN)
 	native.PutUint32(response[92:], qp.SendPSN)

@@ -51,6 +51,7 @@ func New(t testing.TB, devices ...inventorytest.Device) *Machine {
 		holds: map[hold]bool{},
 	}
 	m.Write(m.ProcPath("sys/kernel/osrelease"), "7.0.0")
+	m.Write(m.ProcPath("kallsyms"), "0000000000000000 t rdma_restrack_begin_del\t[ib_core]")
 	m.Write(m.ProcPath("self/status"), "CapEff:\t000001ffffffffff")
 	m.link(m.ProcPath("self/ns/pid"), "pid:[4026531836]")
 	m.Start(1, "systemd", 0, "/init.scope")
@@ -63,6 +64,11 @@ func New(t testing.TB, devices ...inventorytest.Device) *Machine {
 		}
 	})
 	return m
+}
+
+// RemoveListingFix makes the kernel one that a listing can crash.
+func (m *Machine) RemoveListingFix() {
+	m.Write(m.ProcPath("kallsyms"), "0000000000000000 t rdma_restrack_del\t[ib_core]")
 }
 
 // Config is that of an agent on this machine.

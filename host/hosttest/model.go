@@ -51,6 +51,8 @@ type QP struct {
 	file   *File
 	handle uint32
 	limit  rdma.Limit
+	// queryErr is the driver's answer to any query of it.
+	queryErr error
 }
 
 func (m *Machine) setCards(devices []inventorytest.Device) {
@@ -225,6 +227,13 @@ func (q *QP) Change(change func(*kernel.QP)) {
 	defer q.m.mu.Unlock()
 	change(&q.QP)
 	q.publish()
+}
+
+// FailQueries makes the driver fail every query of the QP, or with nil answer again.
+func (q *QP) FailQueries(err error) {
+	q.m.mu.Lock()
+	defer q.m.mu.Unlock()
+	q.queryErr = err
 }
 
 // Enter is the owner's modify to a state, made just now.

@@ -133,16 +133,29 @@ func (d Device) Census() (census Census, err error) {
 	return census, err
 }
 
-// QPs lists the device's QPs, at the cost of one query of the driver for each. The kernel resumes a long
+// AllPorts has QPs list those on no port too.
+const AllPorts = 0
+
+// QPs lists the QPs of a port, at the cost of one query of the driver for each. The kernel resumes a long
 // listing by position, so if QPs come or go meanwhile it may repeat one, or skip one that is alive.
-func (d Device) QPs() (qps []QP, err error) {
-	err = ask(d.calls, cmdQP, netlink.Dump, d.withDriverQPs, entries(attrQPs, func(entry *netlink.AttributeDecoder) {
+// It fails if any one query does.
+func (d Device) QPs(port uint32) (qps []QP, err error) {
+	write := func(request *netlink.AttributeEncoder) {
+		d.withDriverQPs(request)
+		if port != AllPorts {
+			request.Uint32(attrPort, port)
+		}
+	}
+	err = ask(d.calls, cmdQP, netlink.Dump, write, entries(attrQPs, func(entry *netlink.AttributeDecoder) {
 		qps = append(qps, decodeQP(entry))
 	}))
 	return qps, err
 }
 
-// QP reads a listed QP again. It fails with ENOENT if the number is free, or in use on another port.
+// ErrOtherPort is the ENOENT for a number that is in use on another port, or on none.
+var ErrOtherPort = fmt.Errorf("not on this port: %w", syscall.ENOENT)
+
+// QP reads a listed QP again. It fails with ENOENT unless the number is in use on its port.
 func (d Device) QP(listed QP) (qp QP, err error) {
 	err = ask(d.calls, cmdQP, 0, func(request *netlink.AttributeEncoder) {
 		request.Uint32(attrDeviceIndex, d.Index)
@@ -150,7 +163,7 @@ func (d Device) QP(listed QP) (qp QP, err error) {
 		request.Uint32(attrQPN, listed.QPN)
 	}, func(message *netlink.AttributeDecoder) { qp = decodeQP(message) })
 	if errors.Is(err, syscall.EAGAIN) {
-		err = syscall.ENOENT
+		err = ErrOtherPort
 	}
 	return qp, err
 }
@@ -205,7 +218,7 @@ func decodeQP(entry *netlink.AttributeDecoder) (qp QP) {
 			qp.SendPSN = entry.Uint32() % PSNs
 		case attrType:
 			if qp.Type = qpTypes[entry.Uint8()]; qp.Type == "" {
-				qp.Type = "UNKNOWN"
+				qp.Type = rdma.UnknownType
 			}
 		case attrState:
 			qp.State = stateOf(entry.Uint8())
