@@ -64,7 +64,8 @@ func (s *Store) Write(ctx context.Context, actor string, lock Lock, decide func(
 	if err != nil {
 		return failed("begin a write", err)
 	}
-	defer release(conn)
+	defer conn.Release() // closes a connection that is left in a transaction
+	defer hangUpIfBroken(conn.Conn().PgConn())
 	tx := &Tx{Actor: actor, conn: conn}
 	tx.Reads = Reads{borrow: tx.borrow}
 	if err := tx.awaitLock(acquiring, lock); err != nil {
@@ -83,13 +84,11 @@ func (s *Store) Write(ctx context.Context, actor string, lock Lock, decide func(
 	return refusal
 }
 
-// release gives a connection back to its pool, which closes one that is left in a transaction.
-func release(conn *pgxpool.Conn) {
-	// The driver would wait for a last answer, which does not come while a commit waits for a standby.
-	if pg := conn.Conn().PgConn(); pg.IsClosed() {
-		_ = pg.Conn().Close()
+// hangUpIfBroken spares the driver its wait for a last answer, which does not come while a commit waits for a standby.
+func hangUpIfBroken(conn *pgconn.PgConn) {
+	if conn.IsClosed() {
+		_ = conn.Conn().Close()
 	}
-	conn.Release()
 }
 
 // neverCancel keeps the driver from asking PostgreSQL to cancel a statement that it has given up on. That

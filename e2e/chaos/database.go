@@ -176,6 +176,11 @@ func failOver(ctx context.Context, r *run, _ int, hold func()) error {
 	if err := r.database.crash(ctx, hold); err != nil {
 		return errors.Join(err, standby.Stop())
 	}
+	return r.switchTo(ctx, standby)
+}
+
+// switchTo promotes a standby, and points the servers at it.
+func (r *run) switchTo(ctx context.Context, standby *postgres.Server) error {
 	address, err := r.database.promote(ctx, standby)
 	for _, link := range r.toDatabase {
 		link.Retarget(address)

@@ -45,10 +45,11 @@ var (
 	theDatabaseClock = part{"database clock", 1}
 	aProcessClock    = part{"clock of a server or the hosts", replicas + 1}
 	theStrayHost     = part{"stray host", 1}
+	theGreedyTenant  = part{"greedy tenant", 1}
 )
 
 // turns makes two faults of one part take turns. A fault that needs more parts than its own takes
-// database links before servers.
+// them in this order: the simulator, host links, the database, database links, servers.
 type turns struct{ locks sync.Map }
 
 func (t *turns) take(p part, target int) (release func()) {
@@ -104,6 +105,10 @@ var kinds = []kind{
 	{name: "PostgreSQL failover", part: theDatabase, inject: failOver},
 	{name: "PostgreSQL restore", part: theDatabase, inject: restoreBackup},
 	{name: "damaged reports", part: theStrayHost, inject: sendDamagedReports},
+	{name: "PostgreSQL cannot write", part: theDatabase, longFrom: 2, longEvery: 4, inject: fillDisk},
+	{name: "PostgreSQL cannot write, and the hosts lose their state", part: theSimulator, inject: rebootWithDiskFull},
+	{name: "PostgreSQL loses its synchronous standby", part: theDatabase, longFrom: 3, longEvery: 5, inject: loseStandby},
+	{name: "a tenant writes at its limits", part: theGreedyTenant, longFrom: 1, longEvery: 3, inject: writeGreedily},
 }
 
 // fault is one entry of the schedule.

@@ -79,7 +79,7 @@ func (t tenant) qp(c card) simapi.QPSpec {
 	return simapi.QPSpec{Type: c.paces, Labels: rdma.Labels{tenantLabel: t.name}, Traffic: &devicesim.Traffic{Rate: "10Gbps"}}
 }
 
-// fleetFile gives each device one busy QP of each tenant of its rack, and of each team.
+// fleetFile gives each device one busy QP of each tenant of its rack, and of each team, and an idle one of the greedy tenant.
 func fleetFile() (string, error) {
 	var fleet simapi.Fleet
 	for i := range hostCount {
@@ -94,6 +94,7 @@ func fleetFile() (string, error) {
 			for _, team := range teams {
 				device.QPs = append(device.QPs, simapi.QPGroup{QPSpec: teamQP(team, c)})
 			}
+			device.QPs = append(device.QPs, simapi.QPGroup{QPSpec: greedyQP(c)})
 			host.Devices = append(host.Devices, device)
 		}
 		fleet.Hosts = append(fleet.Hosts, host)

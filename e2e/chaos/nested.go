@@ -122,7 +122,7 @@ func drainHost(ctx context.Context, r *run, host int, hold func()) error {
 	err = r.insist(ctx, func(ctx context.Context, c *client.Client) error {
 		policies, err := c.Policies(ctx, "", client.Page{})
 		for _, p := range policies.Items {
-			if p.Scope == policy.ScopeFleet && p.Name != strayBudget.Name && (p.Status.OvercommitKbps == nil || *p.Status.OvercommitKbps > 0) {
+			if p.Scope == policy.ScopeFleet && p.Name != strayBudget.Name && !isGreedy(p.Name) && (p.Status.OvercommitKbps == nil || *p.Status.OvercommitKbps > 0) {
 				err = fmt.Errorf("%s may still be overcommitted", p.Name)
 			}
 		}

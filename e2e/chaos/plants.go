@@ -27,18 +27,18 @@ var plants = map[string]*plant{
 		caughtBy: history.Linearizable,
 	},
 	"answered-before-commit": {
-		file:  "store/intent.go",
-		right: `return failed("commit a write", tx.send(ctx, conn))`,
-		wrong: `if !tx.wrotePolicies {
-				return failed("commit a write", tx.send(ctx, conn))
-			}
-			late, ctx := conn.Hijack(), context.WithoutCancel(ctx)
-			time.AfterFunc(300*time.Millisecond, func() { late.SendBatch(ctx, &tx.batch).Close(); late.Close(ctx) })
-			return nil`,
+		file:  "store/write.go",
+		right: `if err := tx.commit(ctx); err != nil {`,
+		wrong: `if tx.wrotePolicies && refusal == nil {
+				tx.batch.Queue("UPDATE intent SET version = $1, revision = $2", tx.Version, tx.Revision)
+				tx.batch.Queue("COMMIT")
+				late, ctx := conn.Hijack(), context.WithoutCancel(ctx)
+				time.AfterFunc(300*time.Millisecond, func() { late.SendBatch(ctx, &tx.batch).Close(); late.Close(ctx) })
+			} else if err := tx.commit(ctx); err != nil {`,
 		caughtBy: history.Durable,
 	},
 	"commit-unflushed": {
-		file:     "store/intent.go",
+		file:     "store/write.go",
 		right:    `replace(current_setting('synchronous_commit'), 'off', 'on')`,
 		wrong:    `'off'`,
 		caughtBy: history.Durable,
@@ -46,10 +46,24 @@ var plants = map[string]*plant{
 	},
 	"dead-lease-vouches": {
 		file:     "store/presence.go",
-		right:    `SELECT objid::bigint FROM pg_locks`,
-		wrong:    `SELECT replica FROM hosts UNION SELECT objid::bigint FROM pg_locks`,
+		right:    "presentReplicas = `ARRAY (",
+		wrong:    "presentReplicas = `ARRAY (SELECT replica FROM hosts UNION ",
 		caughtBy: history.Shaped,
 		shownBy:  "loses its state",
+	},
+	"lease-ends-by-write": {
+		file:     "control/fleet/leases.go",
+		right:    `if doubts == nil {`,
+		wrong:    `if true {`,
+		caughtBy: history.Shaped,
+		shownBy:  "cannot write, and",
+	},
+	"commit-cancelled": {
+		file:     "store/write.go",
+		right:    `connected.Store(true)`,
+		wrong:    ``,
+		caughtBy: history.Linearizable,
+		shownBy:  "synchronous standby",
 	},
 	"expiry-by-wall-clock": {
 		file:     "internal/uptime/uptime.go",

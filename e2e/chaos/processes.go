@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"time"
 
@@ -86,24 +85,21 @@ func killEverything(ctx context.Context, r *run, _ int, hold func()) error {
 	// A dead lease can vouch only for policies that its host had confirmed, so no write may come in between.
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	readAll := func(wait time.Duration) {
-		for _, t := range tenants {
-			r.request(ctx, r.clients[0], t, history.Op{Method: http.MethodGet}, wait)
-		}
-	}
-	readAll(shortWait)
+	r.readAll(ctx, r.clients[0], shortWait)
 	r.simulatorUp.Lock()
 	defer r.simulatorUp.Unlock()
-	err := r.withServersDown(ctx, func() error {
-		err := errors.Join(r.snapshot(ctx), kill(r.simulatorNode), os.RemoveAll(r.stateDir))
-		r.Reboots = append(r.Reboots, history.Reboot{At: r.now(), Forgot: true})
-		r.meter.with(func() { r.meter.Forgot(r.meter.scraped) })
-		return err
-	})
-	if err != nil {
+	if err := r.withServersDown(ctx, func() error { return r.killHostsWithTheirState(ctx) }); err != nil {
 		return err
 	}
-	readAll(0)
+	r.readAll(ctx, r.clients[0], 0)
 	hold()
 	return revive(ctx, r.simulatorNode)
+}
+
+// killHostsWithTheirState needs simulatorUp locked.
+func (r *run) killHostsWithTheirState(ctx context.Context) error {
+	err := errors.Join(r.snapshot(ctx), kill(r.simulatorNode), os.RemoveAll(r.stateDir))
+	r.Reboots = append(r.Reboots, history.Reboot{At: r.now(), Forgot: true})
+	r.meter.with(func() { r.meter.Forgot(r.meter.scraped) })
+	return err
 }

@@ -49,7 +49,8 @@ func (e *era) version(p wire.Policy) history.Version {
 
 // commits reads the audit log's records on the tenants' policies, oldest first. It needs no server.
 func (r *run) commits(ctx context.Context) ([]history.Commit, error) {
-	commits, err := query(ctx, r.database.url(), `SELECT coalesce(after, before), after IS NULL FROM audit WHERE resource LIKE 'policies/%' ORDER BY id`,
+	commits, err := query(ctx, r.database.url(), `
+		SELECT coalesce(after, before), after IS NULL FROM audit WHERE resource LIKE 'policies/%' AND resource NOT LIKE 'policies/`+greedyTenant+`:%' ORDER BY id`,
 		func(row pgx.CollectableRow) (commit history.Commit, err error) {
 			var p wire.Policy
 			if err = row.Scan(&p, &commit.Deleted); err == nil {

@@ -47,6 +47,8 @@ type run struct {
 	simulatorUp sync.RWMutex
 	// damage belongs to the fault that has the stray host's turn.
 	damage *rand.Rand
+	// greedy are the greedy tenant's clients.
+	greedy [replicas]*client.Client
 	// watching is held through a snapshot, which keeps them in order.
 	watching sync.Mutex
 	// mu guards the record.
@@ -71,6 +73,9 @@ func play(ctx context.Context, binary, dir string, o options, faults []fault) (_
 		return nil, fmt.Errorf("read the devices: %w", err)
 	}
 	r.meterQPs(qps)
+	if err := r.database.fitDisk(ctx); err != nil {
+		return nil, err
+	}
 	if err := r.seed(ctx); err != nil {
 		return nil, fmt.Errorf("write the first policies: %w", err)
 	}
@@ -79,6 +84,9 @@ func play(ctx context.Context, binary, dir string, o options, faults []fault) (_
 	}
 	if err := r.removeStray(ctx); err != nil {
 		return nil, fmt.Errorf("remove the stray host: %w", err)
+	}
+	if err := r.removeGreedy(ctx); err != nil {
+		return nil, fmt.Errorf("remove the greedy tenant's policies: %w", err)
 	}
 	if err := r.converge(ctx); err != nil {
 		return nil, fmt.Errorf("look at the healed system: %w", err)
@@ -113,7 +121,7 @@ func (r *run) seed(ctx context.Context) error {
 			return fmt.Errorf("not enforced: %s", read)
 		}))
 	}
-	return errors.Join(err, r.seedNested(ctx))
+	return errors.Join(err, r.seedNested(ctx), r.seedGreedy(ctx))
 }
 
 // stress runs the workload until the last fault has been healed.
@@ -165,7 +173,7 @@ func (r *run) snapshot(ctx context.Context) error {
 	r.meterQPs(qps)
 	snapshot := history.Snapshot{Span: r.since(from), QPs: make([]history.QP, 0, len(qps))}
 	for _, qp := range qps {
-		if qp.State != rdma.RTS {
+		if owner, _ := qp.Labels.Lookup(tenantLabel); qp.State != rdma.RTS || owner == greedyTenant {
 			continue
 		}
 		seen := history.QP{QPKey: history.QPKey{Device: deviceKey(qp.Host, qp.Device), QPN: qp.QPN}, Kbps: rdma.Kbps(qp.RateKbps), UnshapedBytes: qp.UnshapedBytes}
@@ -196,11 +204,16 @@ func (r *run) converge(ctx context.Context) error {
 	})
 	r.converged = r.now()
 	for _, replica := range r.clients {
-		for _, t := range tenants {
-			r.request(ctx, replica, t, history.Op{Method: http.MethodGet}, 0)
-		}
+		r.readAll(ctx, replica, 0)
 	}
 	return errors.Join(failed, r.watch(ctx))
+}
+
+// readAll puts what a replica says of each policy into the history.
+func (r *run) readAll(ctx context.Context, replica *client.Client, wait time.Duration) {
+	for _, t := range tenants {
+		r.request(ctx, replica, t, history.Op{Method: http.MethodGet}, wait)
+	}
 }
 
 func (r *run) look(ctx context.Context) (end history.End, err error) {
@@ -212,7 +225,7 @@ func (r *run) look(ctx context.Context) (end history.End, err error) {
 	for _, c := range r.clients {
 		policies, policiesErr := c.Policies(ctx, "", client.Page{})
 		findings, findingsErr := c.Findings(ctx, "", client.Page{})
-		qps, qpsErr := c.QPs(ctx, client.Filter{QPSelector: "!" + teamLabel}, client.Page{Limit: wire.MaxPageSize})
+		qps, qpsErr := c.QPs(ctx, client.Filter{QPSelector: "!" + teamLabel + "," + tenantLabel + "!=" + greedyTenant}, client.Page{Limit: wire.MaxPageSize})
 		replica := history.Replica{QPs: qps.Items, Findings: findings.Items}
 		for _, p := range policies.Items {
 			if isNested(p.Name) {
