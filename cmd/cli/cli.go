@@ -84,12 +84,21 @@ func (f failures) orNil() error {
 	return f
 }
 
-func complain(stderr *terminal.Writer, err error) {
-	several, ok := errors.AsType[failures](err)
-	if !ok {
-		several = failures{err}
+// split returns the errors that were joined into one, at any depth, or else that one.
+func split(err error) failures {
+	several, wraps := err.(interface{ Unwrap() []error }) //nolint:errorlint // One that is wrapped has words of its own around it.
+	if !wraps || failures(several.Unwrap()).Error() != err.Error() {
+		return failures{err}
 	}
-	for _, err := range several {
+	var all failures
+	for _, inner := range several.Unwrap() {
+		all = append(all, split(inner)...)
+	}
+	return all
+}
+
+func complain(stderr *terminal.Writer, err error) {
+	for _, err := range split(err) {
 		stderr.Printf("qpacer: %v\n", err)
 	}
 }

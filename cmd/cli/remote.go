@@ -94,7 +94,7 @@ var listRoute = regexp.MustCompile(`/v1/(?:policies/(\S+)/)?(policies|revisions|
 
 // advise adds to an error what to do about it on the command line.
 func (r *remote) advise(err error) error {
-	if several, ok := errors.AsType[failures](err); ok {
+	if several := split(err); len(several) > 1 {
 		for i := range several {
 			several[i] = r.advise(several[i])
 		}
@@ -128,11 +128,7 @@ func each[T any](items []T, do func(T) error) error {
 	var failed failures
 	for _, item := range items {
 		if err := do(item); err != nil {
-			if several, nested := errors.AsType[failures](err); nested {
-				failed = append(failed, several...)
-			} else {
-				failed = append(failed, err)
-			}
+			failed = append(failed, split(err)...)
 			if _, isNetwork := errors.AsType[*url.Error](err); isNetwork || client.Is(err, wire.Unauthenticated) || client.Is(err, wire.Forbidden) {
 				break
 			}
