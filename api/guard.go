@@ -59,7 +59,7 @@ func (s *server) guard(needs access, handle func(*call) error) httpx.Handler {
 		}
 		ctx, cancel := s.mirror.WhileAvailable(r.Context())
 		defer cancel()
-		c := &call{w: w, r: r, ctx: ctx, snapshot: snapshot, caller: caller, Query: httpx.ParseQuery(r)}
+		c := &call{w: w, r: r, ctx: ctx, snapshot: snapshot.SeenBy(caller.Tenant), caller: caller, Query: httpx.ParseQuery(r)}
 		c.refuseConditions()
 		err = handle(c)
 		if errors.Is(err, context.Canceled) && errors.Is(context.Cause(ctx), store.ErrUnavailable) {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"slices"
 	"strconv"
 
 	"qpacer/control"
@@ -85,10 +84,7 @@ func (s *server) listGrants(c *call) error {
 	if err != nil {
 		return err
 	}
-	grants := slices.DeleteFunc(c.snapshot.HostGrants(p), func(g wire.HostGrant) bool {
-		return c.caller.Tenant != "" && !c.snapshot.Host(g.Host).Serves(c.caller.Tenant)
-	})
-	return ok(c, pageOf(page, grants, func(g wire.HostGrant) string { return g.Host }), nil)
+	return ok(c, pageOf(page, c.snapshot.HostGrants(p), func(g wire.HostGrant) string { return g.Host }), nil)
 }
 
 // listRevisions shows a policy's history.

@@ -68,7 +68,7 @@ func (s *server) stream(c *call) error {
 	}); err != nil {
 		return nil //nolint:nilerr // Accept has answered.
 	}
-	link.conn.SetReadLimit(stream.MaxReportBytes)
+	link.conn.SetReadLimit(-1) // the inbox keeps only the outline of a message that is too large
 	// A stream lasts for months, and would keep the request, its snapshot and its deep stack alive.
 	go s.serveStream(c.caller, strings.Clone(host), link)
 	return nil

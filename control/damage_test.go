@@ -71,8 +71,8 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 	host := record.Host{Name: "bad", Connection: "c"}
 	var observation *store.Observation
 	if err = report.Check(); err == nil {
-		reader := &reportReader{lease: store.Lease{Host: host.Name}, source: report.Hello.Source, tables: &tableCache{}, devices: map[string]*watchedDevice{}}
-		observation, err = reader.read(report, time.Now())
+		reader := &reportReader{lease: store.Lease{Host: host.Name}, source: report.Hello.Source, offers: &offers{}, tables: &tableCache{}, devices: map[string]*watchedDevice{}}
+		observation, err = reader.read(&mail{Report: report}, time.Now())
 	}
 	if accepted = err == nil; accepted {
 		host.OwnLabels, host.Level, host.MayHold, host.Bid = report.Hello.Labels, report.Hello.Level, strings.Join(*report.Held, ","), observation.Ack.Bid

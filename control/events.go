@@ -77,7 +77,7 @@ func (h *History) sightings(ctx context.Context, snapshot *fleet.Snapshot) ([]hi
 		sightings = append(sightings, history.Sighting{Topic: history.Topic{Host: f.Host, Device: f.Device, Finding: f.Code}, State: history.Raised, Detail: f.Detail})
 	}
 	for _, p := range snapshot.Policies {
-		status := snapshot.Status(p.Policy)
+		status := snapshot.SeenBy(p.Tenant).Status(p.Policy) // the tenant reads these events
 		sightings = append(sightings, history.Sighting{Topic: history.Topic{Policy: p.Name}, State: string(status.State), Detail: describeStatus(status), Revision: p.Revision, Tenant: p.Tenant})
 	}
 	return sightings, err

@@ -2,6 +2,8 @@ package control
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -24,13 +26,15 @@ type inbox struct {
 type mail struct {
 	*stream.Report
 	totalsArrived time.Time
+	// tooLarge, unless it is nil, says why there is only the outline.
+	tooLarge error
 }
 
 var messageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // put takes a Link's next message.
 func (in *inbox) put(message io.Reader, err error) (more bool) {
-	var report *stream.Report
+	var report *mail
 	if err == nil {
 		report, err = readReport(message)
 	}
@@ -51,35 +55,56 @@ func (in *inbox) take() (*mail, error) {
 	return folded, in.err
 }
 
-func (in *inbox) fold(report *stream.Report) {
+func (in *inbox) fold(later *mail) {
 	if in.folded == nil {
-		in.folded = &mail{report, time.Now()}
+		in.folded = later
 		return
 	}
-	if report.Totals != nil {
-		in.folded.totalsArrived = time.Now()
+	if later.Totals != nil {
+		in.folded.totalsArrived = later.totalsArrived
 	}
-	if err := in.folded.Merge(report); err != nil {
-		in.folded, in.err = nil, fmt.Errorf("%w: %w", ErrBadReport, err)
+	err := in.folded.Merge(later.Report)
+	if err != nil && !errors.Is(err, stream.ErrTooLarge) {
+		in.folded = nil
+		in.err = fmt.Errorf("%w: %w", ErrBadReport, err)
+		return
+	}
+	in.folded.tooLarge = cmp.Or(in.folded.tooLarge, later.tooLarge, err)
+	if in.folded.tooLarge != nil {
+		in.folded.CutToOutline()
 	}
 }
 
-func readReport(message io.Reader) (*stream.Report, error) {
-	whole := messageBuffers.Get().(*bytes.Buffer)
-	defer messageBuffers.Put(whole)
-	whole.Reset()
-	if _, err := whole.ReadFrom(message); err != nil {
+func readReport(message io.Reader) (*mail, error) {
+	start := messageBuffers.Get().(*bytes.Buffer)
+	defer messageBuffers.Put(start)
+	start.Reset()
+	if _, err := start.ReadFrom(io.LimitReader(message, stream.MaxReportBytes+1)); err != nil {
 		return nil, err
 	}
-	report, err := stream.DecodeReport(whole.Bytes())
-	if err == nil {
-		err = report.Check()
+	read := &mail{totalsArrived: time.Now()}
+	report, err := checked(stream.DecodeReport(start.Bytes()))
+	if errors.Is(err, stream.ErrTooLarge) {
+		read.tooLarge = err
+		var whole io.Reader = start
+		if start.Len() > stream.MaxReportBytes {
+			whole = io.MultiReader(start, message)
+		}
+		report, err = checked(stream.ReadOutline(whole))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadReport, err)
 	}
 	shareNames(report)
-	return report, nil
+	read.Report = report
+	return read, nil
+}
+
+func checked(report *stream.Report, err error) (*stream.Report, error) {
+	if err != nil {
+		return nil, err
+	}
+	return report, report.Check()
 }
 
 // shareNames keeps one copy of like devices' counter names. They are most of a greeting, and after a

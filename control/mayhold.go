@@ -65,7 +65,7 @@ func (m *mayHold) reporting(report *stream.Report, store func(names *string) err
 	if report.Held != nil {
 		m.reported = listOf(*report.Held)
 	}
-	if report.Digest == m.awaited {
+	if report.Follows() == m.awaited {
 		m.sent = nil
 	}
 	// The stored list is never less than the reported one, so if they are the same it stays.
@@ -77,6 +77,13 @@ func (m *mayHold) reporting(report *stream.Report, store func(names *string) err
 	}
 	m.mu.Unlock()
 	return store(nil)
+}
+
+// names lists all that the host may hold.
+func (m *mayHold) names() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.stored.names()
 }
 
 // revise returns the list as it is stored, or nil if it has not changed.

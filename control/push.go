@@ -21,6 +21,7 @@ func (hs *Hosts) push(ctx context.Context, ss *session, yield func()) error {
 		if h := snapshot.Host(ss.Host); h == nil || h.Connection != ss.Connection {
 			return errFenced
 		}
+		ss.offers.note(snapshot, ss.Host)
 		var push *stream.Push
 		var after pusher
 		hs.pushers.compute(ss.urgent.Load(), func() { push, after = ss.told.next(snapshot, ss.Host) })
@@ -41,7 +42,12 @@ func (hs *Hosts) push(ctx context.Context, ss *session, yield func()) error {
 		ss.windClock()
 		push.Now = view.now
 		yield()
-		return ss.link.Send(ctx, push)
+		for _, part := range push.Parts(stream.MaxPartBytes, ss.held.names) {
+			if err := ss.link.Send(ctx, part); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 }
 
@@ -102,7 +108,7 @@ func difference(had, has []*fleet.Policy) (changed []stream.Policy, removed []st
 			removed = append(removed, had[0].Name)
 		}
 		if len(had) == 0 || had[0] != p {
-			changed = append(changed, stream.PolicyOf(p.Policy))
+			changed = append(changed, p.Pushed)
 		}
 		if len(had) > 0 && had[0].Name == p.Name {
 			had = had[1:]

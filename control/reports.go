@@ -25,17 +25,27 @@ type reportReader struct {
 	source  rdma.Source
 	tables  *tableCache
 	devices map[string]*watchedDevice
-	// greeted is set, and digest and bid are those stored, once a report has been read.
+	offers  *offers
+	// greeted is set, and ack and bid are those stored, once a report has been read.
 	greeted bool
-	digest  string
+	ack     ackKey
 	bid     budget.Bid
+	// oversized is "" until a report is too large, and then says why.
+	oversized string
 	// bidBytes is the size of the stored bid.
 	bidBytes int
 	// lastTable is the last of the present report's.
 	lastTable *stream.QPTable
 }
 
-func (hs *Hosts) newReportReader(ctx context.Context, lease store.Lease, source rdma.Source) (*reportReader, error) {
+// ackKey is a store.Ack without its bid.
+type ackKey struct {
+	digest       string
+	confirmation record.Confirmation
+	oversized    string
+}
+
+func (hs *Hosts) newReportReader(ctx context.Context, lease store.Lease, source rdma.Source, offered *offers) (*reportReader, error) {
 	snapshot, err := hs.mirror.Fresh(ctx)
 	if err != nil {
 		return nil, err
@@ -44,7 +54,8 @@ func (hs *Hosts) newReportReader(ctx context.Context, lease store.Lease, source 
 	if err != nil {
 		return nil, err
 	}
-	r := &reportReader{lease: lease, source: source, tables: &hs.mirror.tables, devices: map[string]*watchedDevice{}}
+	offered.note(snapshot, lease.Host) // the host may come with its present set
+	r := &reportReader{lease: lease, source: source, offers: offered, tables: &hs.mirror.tables, devices: map[string]*watchedDevice{}}
 	if h := snapshot.Host(lease.Host); h != nil {
 		for _, d := range h.Devices {
 			r.devices[d.Name] = &watchedDevice{Device: d.Device, accounts: accountsOf(record.Ledger{})}
@@ -76,7 +87,21 @@ func (r *reportReader) close() {
 	}
 }
 
-func (r *reportReader) read(report *stream.Report, now time.Time) (*store.Observation, error) {
+func (r *reportReader) read(report *mail, now time.Time) (*store.Observation, error) {
+	if r.oversized == "" && report.tooLarge != nil {
+		r.giveUpOnQPs(report.tooLarge, report.Report)
+	}
+	if r.oversized == "" {
+		o, err := r.readWhole(report.Report, now)
+		if !errors.Is(err, stream.ErrTooLarge) {
+			return o, err
+		}
+		r.giveUpOnQPs(err, report.Report)
+	}
+	return r.readOutline(report.Report, now)
+}
+
+func (r *reportReader) readWhole(report *stream.Report, now time.Time) (*store.Observation, error) {
 	o := &store.Observation{Lease: r.lease}
 	r.lastTable = nil
 	// The load is checked as it grows, so that a report is never decoded far past the limit.
@@ -84,13 +109,36 @@ func (r *reportReader) read(report *stream.Report, now time.Time) (*store.Observ
 	for i := range report.Devices {
 		news := &report.Devices[i]
 		if err := r.readDevice(news, o, now); err != nil {
-			return nil, fmt.Errorf("device %.80q: %w", news.Name, err)
+			return nil, deviceError(news, err)
 		}
 		load = load.Plus(r.devices[news.Name].wholeLoad())
 		if err := load.Check(); err != nil {
 			return nil, err
 		}
 	}
+	if err := load.CheckBid(&report.Bid); err != nil {
+		return nil, err
+	}
+	var bid []byte
+	if !r.greeted || !report.Bid.Equal(&r.bid) {
+		bid = stream.Encode(report.Bid)
+		r.bidBytes = len(bid)
+	}
+	if err := load.Plus(stream.Load{Bytes: r.bidBytes}).Check(); err != nil {
+		return nil, err
+	}
+	r.bid = report.Bid
+	r.noteGone(report, o, now)
+	r.acknowledge(report, bid, o)
+	return o, nil
+}
+
+func deviceError(news *stream.DeviceReport, err error) error {
+	return fmt.Errorf("device %.80q: %w", news.Name, err)
+}
+
+// noteGone marks the devices that the host no longer has.
+func (r *reportReader) noteGone(report *stream.Report, o *store.Observation, now time.Time) {
 	for name, d := range r.devices {
 		gone := slices.Contains(report.Gone, name) || !r.greeted && !d.described
 		if gone && d.Source.HasAgent() && !d.Missing {
@@ -100,18 +148,16 @@ func (r *reportReader) read(report *stream.Report, now time.Time) (*store.Observ
 			o.Rosters = append(o.Rosters, record.Blob{DeviceKey: d.DeviceKey, Data: noRoster})
 		}
 	}
-	if err := load.CheckBid(&report.Bid); err != nil {
-		return nil, err
+}
+
+// acknowledge completes an observation, unless nothing but the samples has changed. bid is nil where the stored one stays.
+func (r *reportReader) acknowledge(report *stream.Report, bid []byte, o *store.Observation) {
+	ack := ackKey{report.Digest, r.offers.confirmedBy(report), r.oversized}
+	if ack != r.ack || bid != nil || len(o.Devices)+len(o.QPs) > 0 || !r.greeted {
+		o.Ack = &store.Ack{Digest: ack.digest, Confirmation: ack.confirmation, Oversized: ack.oversized, Bid: bid}
 	}
-	if !r.greeted || report.Digest != r.digest || !report.Bid.Equal(&r.bid) || len(o.Devices)+len(o.QPs) > 0 {
-		o.Ack = &store.Ack{Digest: report.Digest, Bid: stream.Encode(report.Bid)}
-		r.bidBytes = len(o.Ack.Bid)
-	}
-	if err := load.Plus(stream.Load{Bytes: r.bidBytes}).Check(); err != nil {
-		return nil, err
-	}
-	r.greeted, r.digest, r.bid = true, report.Digest, report.Bid
-	return o, nil
+	r.ack = ack
+	r.greeted = true
 }
 
 // loadBesides adds up the devices that a report leaves as they are.
@@ -129,23 +175,36 @@ func (d *watchedDevice) wholeLoad() stream.Load {
 	return d.load.Plus(stream.Load{Bytes: len(d.ledger.Names) + len(d.ledger.Accounts) + len(d.reported.Value()) + d.trafficBytes})
 }
 
-func (r *reportReader) readDevice(news *stream.DeviceReport, o *store.Observation, now time.Time) error {
-	key := record.DeviceKey{Host: r.lease.Host, Name: news.Name}
+// describeDevice takes in a device's description, if the news has one.
+func (r *reportReader) describeDevice(news *stream.DeviceReport, now time.Time) (*watchedDevice, error) {
 	d := r.devices[news.Name]
 	switch {
-	case (d == nil || !d.described) && (news.Description == nil || news.QPs == nil):
-		return errors.New("its first report lacks its description or its QPs")
+	case (d == nil || !d.described) && news.Description == nil:
+		return nil, errors.New("its first report lacks its description")
 	case d == nil && len(r.devices) >= 2*stream.MaxDevicesPerHost:
-		return errors.New("the host has had too many devices: delete those that are missing")
+		return nil, errors.New("the host has had too many devices: delete those that are missing")
 	case d == nil:
-		d = &watchedDevice{Device: &record.Device{DeviceKey: key}, accounts: accountsOf(record.Ledger{})}
+		d = &watchedDevice{Device: &record.Device{DeviceKey: record.DeviceKey{Host: r.lease.Host, Name: news.Name}}, accounts: accountsOf(record.Ledger{})}
 		r.devices[news.Name] = d
-	}
-	if news.Roster == nil && !d.described {
-		news.Roster = noRoster // an earlier stream's must not stay
 	}
 	if news.Description != nil {
 		d.describe(*news.Description, r.source, now)
+	}
+	return d, nil
+}
+
+func (r *reportReader) readDevice(news *stream.DeviceReport, o *store.Observation, now time.Time) error {
+	if known := r.devices[news.Name]; known == nil || !known.described {
+		if news.QPs == nil {
+			return errors.New("its first report lacks its QPs")
+		}
+		if news.Roster == nil {
+			news.Roster = noRoster // an earlier stream's must not stay
+		}
+	}
+	d, err := r.describeDevice(news, now)
+	if err != nil {
+		return err
 	}
 	if news.QPs != nil {
 		if err := r.readQPs(d, news, o, now); err != nil {
@@ -154,7 +213,7 @@ func (r *reportReader) readDevice(news *stream.DeviceReport, o *store.Observatio
 	}
 	if sample := news.Sample; sample != nil {
 		o.Counters, d.trafficBytes = append(o.Counters, d.count(sample, now)), len(sample.Traffic)
-		o.Traffic = append(o.Traffic, record.Blob{DeviceKey: key, Data: sample.Traffic})
+		o.Traffic = append(o.Traffic, record.Blob{DeviceKey: d.DeviceKey, Data: sample.Traffic})
 	}
 	d.store(o, now)
 	return nil

@@ -11,7 +11,7 @@ import (
 )
 
 func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {
-	reader := &reportReader{source: rdma.Simulated, tables: &tableCache{}, devices: map[string]*watchedDevice{}}
+	reader := &reportReader{source: rdma.Simulated, offers: &offers{}, tables: &tableCache{}, devices: map[string]*watchedDevice{}}
 	device := streamtest.Greeting("a").Devices[0]
 	sampled := func(names string) stream.DeviceReport {
 		news := device
@@ -31,7 +31,7 @@ func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {
 		{"the device goes, and may be deleted", stream.Report{Gone: []string{device.Name}}, ""},
 		{"it is back", stream.Report{Devices: []stream.DeviceReport{sampled("a\nb\n")}}, "a\nb\n"},
 	} {
-		observation, err := reader.read(&step.report, time.Now())
+		observation, err := reader.readWhole(&step.report, time.Now())
 		check(t, err)
 		var stored string
 		for _, ledger := range observation.Counters {
@@ -51,9 +51,9 @@ func TestADeviceThatWasMissingAtTheStartHasItsCountersNamesStoredAgain(t *testin
 	check(t, s.Hosts.reports.record(t.Context(), &store.Observation{Lease: lease, Hello: greeting.Hello}, false))
 	var last *store.Observation
 	for _, report := range []*stream.Report{greeting, {}, greeting} { // each is the first of a stream
-		reader, err := s.Hosts.newReportReader(t.Context(), lease, rdma.Simulated)
+		reader, err := s.Hosts.newReportReader(t.Context(), lease, rdma.Simulated, &offers{})
 		check(t, err)
-		last, err = reader.read(report, time.Now())
+		last, err = reader.readWhole(report, time.Now())
 		check(t, err)
 		check(t, s.Hosts.reports.record(t.Context(), last, false))
 	}

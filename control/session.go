@@ -43,15 +43,17 @@ type session struct {
 	end    context.CancelCauseFunc
 	inbox  inbox
 	held   mayHold
+	offers offers
 	// arrears are those of the epoch in which the stream began. Its lease cannot outlast that.
 	arrears *arrears
 	// urgent is set while the host's last news was for few others, so that it passes a fleet-wide change.
 	urgent atomic.Bool
 
-	// claimed and reader belong to reading. claimed is set once the stream may hold the lease, and reader once it does.
+	// claimed, reader and retry belong to reading. claimed is set once the stream may hold the lease, and reader once it does.
 	reading chore
 	claimed bool
 	reader  *reportReader
+	retry   retry
 	// told and clock belong to pushing, which is first kicked once the host's devices are in the snapshot.
 	pushing  chore
 	told     pusher
@@ -102,6 +104,7 @@ func (ss *session) endOn(err error) {
 func (hs *Hosts) finish(ctx context.Context, ss *session) {
 	ss.reading.stop()
 	ss.pushing.stop()
+	ss.retry.stop()
 	if ss.clock != nil {
 		ss.clock.Stop()
 	}
@@ -136,7 +139,7 @@ func (hs *Hosts) greet(ctx context.Context, ss *session, report *mail) error {
 		return err
 	}
 	hs.sessions.add(ss)
-	if ss.reader, err = hs.newReportReader(ctx, ss.Lease, report.Hello.Source); err != nil {
+	if ss.reader, err = hs.newReportReader(ctx, ss.Lease, report.Hello.Source, &ss.offers); err != nil {
 		return err
 	}
 	if err := hs.record(ctx, ss, report); err != nil {
@@ -164,9 +167,12 @@ func (ss *session) wake() {
 
 func (hs *Hosts) record(ctx context.Context, ss *session, report *mail) (err error) {
 	var observation *store.Observation
-	hs.readers.compute(ss.urgent.Load(), func() { observation, err = ss.reader.read(report.Report, time.Now().UTC()) })
+	hs.readers.compute(ss.urgent.Load(), func() { observation, err = ss.reader.read(report, time.Now().UTC()) })
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrBadReport, err)
+	}
+	if ss.reader.oversized != "" {
+		defer ss.retry.follow(report.Report, hs.timing.Lease, ss.end)
 	}
 	if report.Totals != nil && hs.history.records {
 		hs.history.offer(ss.Host, report.Totals, report.totalsArrived)

@@ -112,19 +112,6 @@ func takeTurn(ctx context.Context, queue chan struct{}) (leave func(), err error
 	}
 }
 
-// holdersFor names to a tenant only the hosts that have its QPs. One entry stands for the others, which
-// may have gained some since they last reported.
-func holdersFor(snapshot *fleet.Snapshot, tenant, name string) []wire.Holder {
-	holders := snapshot.Holders(name)
-	unseen := func(h wire.Holder) bool { return tenant != "" && !snapshot.Host(h.Host).Serves(tenant) }
-	i := slices.IndexFunc(holders, unseen)
-	if i < 0 {
-		return holders
-	}
-	others := wire.Holder{Policy: name, Host: wire.OtherHosts, Reason: holders[i].Reason, Devices: []string{}, Message: holders[i].Message}
-	return slices.Insert(slices.DeleteFunc(holders, unseen), 0, others)
-}
-
 // owns reports whether a QP exists and is the tenant's.
 func owns(snapshot *fleet.Snapshot, tenant string, key QPKey) bool {
 	if d := snapshot.Host(key.Host).Device(key.Name); d != nil {

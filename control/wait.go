@@ -50,12 +50,14 @@ func (w *Waiter) Close() {
 
 // until returns the first snapshot, from this one on, in which no report on these policies or from these
 // hosts is awaited; or the last, if the time runs out. Time alone can end the wait for a lost host.
+// A tenant waits for hosts that it does not see too, as its next QP may be on one of them.
 func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hosts []string) *fleet.Snapshot {
 	if w.wait == 0 {
 		return snapshot
 	}
 	ctx, cancel := context.WithTimeout(ctx, w.wait)
 	defer cancel()
+	revision := snapshot.Position.Revision
 	recheck := time.NewTicker(w.replica.timing.Sweep)
 	defer recheck.Stop()
 	for {
@@ -69,7 +71,7 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hos
 		for len(names) > 0 && !snapshot.Awaits(names[0], recent) {
 			names = names[1:]
 		}
-		for len(hosts) > 0 && !snapshot.Host(hosts[0]).Behind() {
+		for len(hosts) > 0 && !snapshot.Host(hosts[0]).Lags(revision) {
 			hosts = hosts[1:]
 		}
 		if len(names)+len(hosts) == 0 {
@@ -95,12 +97,12 @@ func (w *Waiter) Policy(ctx context.Context, snapshot *fleet.Snapshot, name stri
 	if p == nil {
 		return wire.Policy{}, NoPolicy(name)
 	}
-	return ShowPolicy(snapshot, p.Policy), nil
+	return ShowPolicy(snapshot.SeenBy(w.tenant), p.Policy), nil
 }
 
 // Holders returns the hosts that may still hold a policy's limit where it no longer applies.
 func (w *Waiter) Holders(ctx context.Context, snapshot *fleet.Snapshot, name string) []wire.Holder {
-	return holdersFor(w.until(ctx, snapshot, []string{name}, nil), w.tenant, name)
+	return w.until(ctx, snapshot, []string{name}, nil).SeenBy(w.tenant).Holders(name)
 }
 
 // ShowPolicy returns one of a snapshot's policies with its status.
@@ -126,9 +128,10 @@ func (w *Waiter) Answer(ctx context.Context, written *Written, dryRun bool) wire
 	} else {
 		snapshot = written.after
 	}
+	snapshot = snapshot.SeenBy(w.tenant)
 	for _, name := range removed {
 		if room := wire.MaxPageSize - len(answer.Holders); room > 0 {
-			holders := holdersFor(snapshot, w.tenant, name)
+			holders := snapshot.Holders(name)
 			answer.Holders = append(answer.Holders, holders[:min(len(holders), room)]...)
 		}
 	}

@@ -149,6 +149,9 @@ func TestWhatAReportCanCostIsBounded(t *testing.T) {
 	for i := range 400_000 {
 		manyUses.Bid.Uses = append(manyUses.Bid.Uses, budget.Use{Pool: budget.Pool{Budget: "b", Device: fmt.Sprintf("%06d", i)}})
 	}
+	manyQPs := streamtest.Greeting("a", stream.QPGroup{QPNs: stream.QPNs{0, stream.MaxQPsPerDevice + 1}, Shaper: streamtest.Group(0, "").Shaper})
+	huge := streamtest.Greeting("a")
+	huge.Devices[0].QPs = make([]byte, 40<<20)
 	long := strings.Repeat("x", 64)
 	longBid.Bid.Granted = slices.Repeat([]budget.Grant{{Pool: budget.Pool{Budget: long, Value: long}}}, 125_000)
 	for host, c := range map[string]struct {
@@ -165,11 +168,18 @@ func TestWhatAReportCanCostIsBounded(t *testing.T) {
 		"shared-labels":    {sharedLabels, 20},
 		"many-rates":       {stream.Encode(manyRates), 200},
 		"many-kinds":       {stream.Encode(manyKinds), 30},
-		"many-counters":    {stream.Encode(manyCounters), 20},
-		"empty-devices":    {emptyItems(5, 1_000_000), 20},
+		"many-qps":         {stream.Encode(manyQPs), 20},
+		"40-mib":           {stream.Encode(huge), 250},
 	} {
 		allocatesAtMost(t, c.megabytes, host, func() {
-			if err := s.awaitEnd(s.connect(host, c.message)); !strings.Contains(err.Error(), "at most") {
+			s.connect(host, c.message)
+			s.await("/v1/findings?host="+host, "items: [{code: report_too_large, detail: ~at most}]")
+		})
+	}
+	// These have no outline that could be stored.
+	for host, message := range map[string][]byte{"many-counters": stream.Encode(manyCounters), "empty-devices": emptyItems(5, 1_000_000)} {
+		allocatesAtMost(t, 20, host, func() {
+			if err := s.awaitEnd(s.connect(host, message)); !strings.Contains(err.Error(), "at most") {
 				t.Errorf("%s: the stream ended with %v", host, err)
 			}
 		})

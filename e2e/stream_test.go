@@ -104,7 +104,6 @@ func TestABadReportCostsOnlyItsHost(t *testing.T) {
 		"uneven-traffic": with(func(r *stream.Report) {
 			r.Devices[0].Sample = &stream.Sample{Traffic: stream.Traffic{2}}
 		}),
-		"many-qps":    stream.Encode(greeting(group(policy.Unmanaged, 0, stream.MaxQPsPerDevice+1))),
 		"qp-twice":    stream.Encode(greeting(group(policy.Unmanaged, 2, 2, 3, 1))),
 		"false-claim": stream.Encode(greeting(group(policy.Enforced, 2, 1))),
 	} {

@@ -67,7 +67,7 @@ func TestATenantIsShownNothingOfAnother(t *testing.T) {
 	}
 	s.powerOff()
 	vision.do("DELETE /v1/policies/own", "")
-	answers = append(answers, vision.get("/v1/policies/own/holders").has("items.*.host: ['(other)', h]"), vision.get("/v1/policies?deleted=true").has("items.len: 1"))
+	answers = append(answers, vision.get("/v1/policies/own/holders").has("items.*.host: [h]"), vision.get("/v1/policies?deleted=true").has("items.len: 1"))
 	for _, a := range answers {
 		if strings.Contains(a.body, "rival") {
 			t.Errorf("%s\ntells of another tenant", a)

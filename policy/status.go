@@ -34,6 +34,7 @@ const (
 	QPState             Reason = "qp_state"
 	AwaitingRoom        Reason = "awaiting_room"
 	DeviceError         Reason = "device_error"
+	Unconfirmed         Reason = "unconfirmed"
 	NoRateLimitSupport  Reason = "no_rate_limit_support"
 	QPType              Reason = "qp_type"
 	BurstUnsupported    Reason = "burst_unsupported"

@@ -105,7 +105,7 @@ func queueDelta(batch *pgx.Batch, c *record.Delta, since, seen record.Position) 
 	}
 	collect(batch.Queue(`
 		SELECT name, labels, own_labels, generation, coalesce(connection, ''), last_seen, digest, held, budgets, maintenance, unheard, level, rival_since, outdated_since,
-			coalesce(foreign_policies, ''), coalesce(lineage <> `+lineage+`, false)
+			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+lineage+`, false)
 		FROM hosts WHERE tick > $1`, since.Tick), scanHost, &c.Hosts)
 	collect(batch.Queue(`SELECT host, name, source, description, labels, missing, findings, observed_at FROM devices WHERE tick > $1`, since.Tick), scanDevice, &c.Devices)
 	collect(batch.Queue(`SELECT host, device, roster FROM device_rosters WHERE tick > $1`, since.Tick), scanBlob, &c.Rosters)

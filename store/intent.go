@@ -64,6 +64,7 @@ func (tx *Tx) Touch(hosts ...string) {
 // SetLabels stores the operator's labels of a host or device.
 func (tx *Tx) SetLabels(key record.DeviceKey, patch rdma.LabelPatch) {
 	tx.Touch(key.Host)
+	tx.batch.Queue(`UPDATE hosts SET relabelled = generation WHERE name = $1`, key.Host)
 	if key.Name == "" {
 		tx.batch.Queue(`UPDATE hosts SET labels = $2 WHERE name = $1`, key.Host, jsonOf(patch))
 		return

@@ -39,8 +39,11 @@ type Observation struct {
 
 // Ack is the part of a report that belongs to the host.
 type Ack struct {
-	Digest string
-	Bid    []byte
+	Digest       string
+	Confirmation record.Confirmation
+	// Oversized, unless it is "", says why the report's QPs and bid are left out. The stored ones then stay.
+	Oversized string
+	Bid       []byte
 }
 
 // Bytes is roughly how large the observation is.
@@ -178,10 +181,17 @@ func connectionOf(o *Observation) string { return o.Connection }
 
 // queueAcks keeps a renewal that was made while its transaction waited for the fleet's lock.
 func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duration, note func(pgx.Rows) error) {
-	digests, held, budgets := make([]*string, len(observations)), make([]*string, len(observations)), make([][]byte, len(observations))
+	n := len(observations)
+	digests := make([]*string, n)
+	confirmations := make([][]byte, n)
+	oversized := make([]string, n)
+	budgets := make([][]byte, n)
 	for i, o := range observations {
-		if held[i] = o.MayHold; o.Ack != nil {
-			digests[i], budgets[i] = &o.Ack.Digest, o.Ack.Bid
+		if o.Ack != nil {
+			digests[i] = &o.Ack.Digest
+			confirmations[i] = jsonOf(o.Ack.Confirmation)
+			oversized[i] = o.Ack.Oversized
+			budgets[i] = o.Ack.Bid
 		}
 	}
 	batch.Queue(`
@@ -190,15 +200,17 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 			last_seen = CASE WHEN o.digest IS NULL THEN h.last_seen ELSE greatest(h.last_seen, now()) END,
 			heard = CASE WHEN o.heard THEN greatest(h.heard, txid_current()) ELSE h.heard END,
 			digest = coalesce(o.digest, h.digest), held = coalesce(o.held, h.held),
-			budgets = CASE WHEN o.digest IS NULL THEN h.budgets ELSE o.budgets END, unheard = h.unheard AND o.digest IS NULL,
-			lineage = CASE WHEN o.digest IS NULL THEN h.lineage ELSE `+lineage+` END,
+			confirmation = coalesce(o.confirmation, h.confirmation), oversized = CASE WHEN o.digest IS NULL THEN h.oversized ELSE o.oversized END,
+			budgets = coalesce(o.budgets, h.budgets), unheard = h.unheard AND o.budgets IS NULL,
+			lineage = CASE WHEN o.budgets IS NULL THEN h.lineage ELSE `+lineage+` END,
 			tick = CASE WHEN o.release OR o.digest IS NOT NULL OR o.held IS NOT NULL THEN (SELECT tick FROM clock) ELSE h.tick END
-		FROM unnest($1::text[], $2::text[], $3::boolean[], $4::text[], $5::text[], $6::bytea[], $7::boolean[]) o (name, connection, release, digest, held, budgets, heard)
+		FROM unnest($1::text[], $2::text[], $3::boolean[], $4::text[], $5::text[], $6::bytea[], $7::boolean[], $8::jsonb[], $9::text[])
+			o (name, connection, release, digest, held, budgets, heard, confirmation, oversized)
 		WHERE h.name = ANY ($1) AND h.name = o.name AND h.connection = o.connection
 		RETURNING h.name`,
 		column(observations, hostOf), column(observations, connectionOf),
-		column(observations, func(o *Observation) bool { return o.Release }), digests, held, budgets,
-		column(observations, func(o *Observation) bool { return time.Since(o.Heard) < Renewal(lease) })).Query(note)
+		column(observations, func(o *Observation) bool { return o.Release }), digests, column(observations, func(o *Observation) *string { return o.MayHold }), budgets,
+		column(observations, func(o *Observation) bool { return time.Since(o.Heard) < Renewal(lease) }), confirmations, oversized).Query(note)
 }
 
 // queueDevices stores the parts of devices. It leaves the operator's labels as they are.

@@ -25,10 +25,12 @@ func scanPassbook(row pgx.CollectableRow) (p record.Passbook, err error) {
 }
 
 func scanHost(row pgx.CollectableRow) (h record.Host, err error) {
-	var patch, own []byte
-	err = row.Scan(&h.Name, &patch, &own, &h.Generation, &h.Connection, &h.LastSeen, &h.Digest, &h.MayHold, &h.Bid, &h.Maintenance, &h.Unheard, &h.Level, &h.ContestedSince, &h.OutdatedSince, &h.Foreign, &h.Restored)
+	var patch, own, confirmation []byte
+	err = row.Scan(&h.Name, &patch, &own, &h.Generation, &h.Connection, &h.LastSeen, &h.Digest, &h.MayHold, &h.Bid, &h.Maintenance, &h.Unheard, &h.Level, &h.ContestedSince, &h.OutdatedSince, &h.Foreign,
+		&confirmation, &h.Relabelled, &h.Oversized, &h.Restored)
 	decodeColumn("labels", patch, &h.Patch, &h.Unreadable)
 	decodeColumn("own_labels", own, &h.OwnLabels, &h.Unreadable)
+	decodeColumn("confirmation", confirmation, &h.Confirmation, new(string)) // it then confirms nothing
 	return h, err
 }
 

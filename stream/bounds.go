@@ -10,7 +10,7 @@ import (
 
 // A host's report is bounded by what it takes once decoded, which can be hundreds of times its size.
 const (
-	// MaxReportBytes bounds one report.
+	// MaxReportBytes bounds one report. Past any of these bounds, only its outline is taken.
 	MaxReportBytes = 32 << 20
 	// MaxStoredBytes bounds the encoded QP tables, rosters, counters and rates of all of a host's devices, with its bid.
 	MaxStoredBytes = 16 << 20
@@ -22,6 +22,13 @@ const (
 	maxReportItems = 1 << 19
 	maxTableItems  = 2*MaxQPsPerDevice + MaxGroupsPerHost + MaxEntriesPerHost
 )
+
+// ErrTooLarge marks a report that may be sound, but is past one of these bounds.
+var ErrTooLarge = errors.New("the report is too large")
+
+func tooLarge(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrTooLarge, fmt.Sprintf(format, args...))
+}
 
 // Load is what some devices' QPs and counters cost a server.
 type Load struct{ Bytes, Groups, Entries int }
@@ -53,11 +60,11 @@ func (l Load) Plus(other Load) Load {
 func (l Load) Check() error {
 	switch {
 	case l.Bytes > MaxStoredBytes:
-		return fmt.Errorf("a host's QPs, counters, rates and bid may take %d MiB at most", MaxStoredBytes>>20)
+		return tooLarge("a host's QPs, counters, rates and bid may take %d MiB at most", MaxStoredBytes>>20)
 	case l.Groups > MaxGroupsPerHost:
-		return fmt.Errorf("a host may have %d kinds of QP at most", MaxGroupsPerHost)
+		return tooLarge("a host may have %d kinds of QP at most", MaxGroupsPerHost)
 	case l.Entries > MaxEntriesPerHost:
-		return fmt.Errorf("a host may have %d peers, label keys and losing policies at most", MaxEntriesPerHost)
+		return tooLarge("a host may have %d peers, label keys and losing policies at most", MaxEntriesPerHost)
 	}
 	return nil
 }
@@ -66,13 +73,16 @@ func (l Load) Check() error {
 // margin is for QPs that have come or gone between the bid and the tables.
 func (l Load) CheckBid(bid *budget.Bid) error {
 	if most := budget.MaxDraws * (l.Groups + budget.MaxSeats); len(bid.Uses) > most {
-		return fmt.Errorf("a host with %d kinds of QP may bid in %d pools and shares at most", l.Groups, most)
+		return tooLarge("a host with %d kinds of QP may bid in %d pools and shares at most", l.Groups, most)
 	}
 	return nil
 }
 
 // DecodeReport reads a host's message.
 func DecodeReport(data []byte) (*Report, error) {
+	if len(data) > MaxReportBytes {
+		return nil, tooLarge("it may take %d MiB at most", MaxReportBytes>>20)
+	}
 	if err := checkItems(data, maxReportItems); err != nil {
 		return nil, err
 	}
@@ -102,31 +112,49 @@ func (*unread) UnmarshalCBOR([]byte) error { return nil }
 const (
 	cborBytes, cborText, cborArray, cborMap = 2, 3, 4, 5
 	firstLongHead, lastLongHead             = 24, 27
+	longestHead                             = 9
 	// structPairs is more fields than any of our structs has. A longer map is a Go map, and costs by its pairs.
 	structPairs = 32
 )
+
+// cborHead begins each CBOR value. count is its number, its length, or how many items or pairs it has.
+type cborHead struct {
+	major byte
+	count uint64
+	size  int
+}
+
+// readHead reads the first head of data, which is not empty.
+func readHead(data []byte) (cborHead, error) {
+	head := cborHead{major: data[0] >> 5, count: uint64(data[0] & 0x1f), size: 1}
+	if head.count > lastLongHead {
+		return head, errors.New("it is not CBOR of definite length")
+	}
+	if head.count >= firstLongHead {
+		head.size = min(1+1<<(head.count-firstLongHead), len(data))
+		head.count = 0
+		for _, b := range data[1:head.size] {
+			head.count = head.count<<8 | uint64(b)
+		}
+	}
+	return head, nil
+}
 
 // checkItems counts the items of all lists and maps, for which the decoder would make room before it
 // had looked at one. It reads only the heads, and leaves other faults to the decoder.
 func checkItems(data []byte, most uint64) error {
 	for items := uint64(0); len(data) > 0; {
-		major, count, head := data[0]>>5, uint64(data[0]&0x1f), 1
-		if count > lastLongHead {
-			return errors.New("it is not CBOR of definite length")
+		head, err := readHead(data)
+		if err != nil {
+			return err
 		}
-		if count >= firstLongHead {
-			head, count = min(1+1<<(count-firstLongHead), len(data)), 0
-			for _, b := range data[1:head] {
-				count = count<<8 | uint64(b)
-			}
-		}
-		data = data[head:]
-		switch {
+		data = data[head.size:]
+		switch major, count := head.major, head.count; {
 		case major == cborBytes || major == cborText:
 			data = data[min(count, uint64(len(data))):]
 		case major == cborArray || major == cborMap && count > structPairs:
 			if count > most-items {
-				return fmt.Errorf("its lists may have %d items at most", most)
+				return tooLarge("its lists may have %d items at most", most)
 			}
 			items += count
 		}

@@ -32,6 +32,9 @@ func (r *Report) Check() error {
 	if !isWord(r.Digest) {
 		return errors.New("the digest is not one that a server sent")
 	}
+	if r.Lapsed != nil && (r.Digest != "" || r.Lapsed.At.Year() < 1970 || r.Lapsed.At.UTC().Year() > 9999) {
+		return errors.New("the lapse comes with a digest, or is at no time that a policy could have")
+	}
 	errs := []error{r.Hello.check(), r.Totals.Check(), checkBid(&r.Bid)}
 	if r.Held != nil && (len(*r.Held) > wire.MaxStoredPolicies || !slices.IsSorted(*r.Held) || !arePolicyNames(*r.Held...)) {
 		errs = append(errs, errors.New("the held policies are not a sorted list of names"))
@@ -79,6 +82,9 @@ func (d *DeviceReport) check() error {
 	if d.Sample == nil {
 		return nil
 	}
+	if len(d.Sample.Traffic) > MaxQPsPerDevice*TrafficRecordBytes {
+		return tooLarge("a device may have %d QPs at most", MaxQPsPerDevice)
+	}
 	if names := d.Sample.Names; names != nil {
 		if err := names.Check(); err != nil {
 			return err
@@ -89,7 +95,7 @@ func (d *DeviceReport) check() error {
 
 // DecodeQPTable reads a table that a host sent or that was stored, and checks it.
 func DecodeQPTable(data []byte) (*QPTable, error) {
-	table, err := Decode[QPTable](data)
+	table, err := unpackTable(data)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +110,7 @@ func DecodeQPTable(data []byte) (*QPTable, error) {
 		}
 	}
 	if qps > MaxQPsPerDevice {
-		return nil, fmt.Errorf("a device may have %d QPs at most", MaxQPsPerDevice)
+		return nil, tooLarge("a device may have %d QPs at most", MaxQPsPerDevice)
 	}
 	next := uint64(0)
 	for _, run := range table.Runs(func(*QPGroup) bool { return true }) {

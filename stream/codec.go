@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/fxamacker/cbor/v2"
@@ -9,7 +10,7 @@ import (
 var (
 	encoder       = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
 	decoder       = must(cbor.DecOptions{MaxArrayElements: MaxQPsPerDevice * 2, MaxMapPairs: MaxQPsPerDevice}.DecMode())
-	strictDecoder = must(cbor.DecOptions{ExtraReturnErrors: cbor.ExtraDecErrorUnknownField}.DecMode())
+	strictDecoder = must(cbor.DecOptions{ExtraReturnErrors: cbor.ExtraDecErrorUnknownField, MaxArrayElements: MaxQPsPerDevice * 2}.DecMode())
 )
 
 func must[T any](value T, err error) T {
@@ -25,7 +26,13 @@ func Encode[T any](value T) []byte { return must(encoder.Marshal(value)) }
 // Decode reads what Encode wrote. It ignores fields that it does not know, so that releases can be mixed.
 func Decode[T any](data []byte) (*T, error) {
 	value := new(T)
-	if err := decoder.Unmarshal(data, value); err != nil {
+	err := decoder.Unmarshal(data, value)
+	_, longList := errors.AsType[*cbor.MaxArrayElementsError](err)
+	_, longMap := errors.AsType[*cbor.MaxMapPairsError](err)
+	if longList || longMap {
+		return nil, tooLarge("%v", err)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return value, nil

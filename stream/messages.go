@@ -25,7 +25,7 @@ const (
 	LeaseHeader = "Qpacer-Lease"
 	// PingsPerLease is how often within a lease an agent shows that it is alive.
 	PingsPerLease = 5
-	// MaxMessageBytes bounds a push.
+	// MaxMessageBytes bounds a push. A larger set of policies is sent in parts.
 	MaxMessageBytes = 128 << 20
 )
 
@@ -71,6 +71,8 @@ type Report struct {
 	Hello *Hello `cbor:"1,keyasint,omitempty"`
 	// Digest is "" unless the host holds all of a set: it is not while one of its policies has expired there.
 	Digest string `cbor:"2,keyasint,omitempty"`
+	// Lapsed stands in for Digest while one of the set's policies has expired on the host.
+	Lapsed *Lapse `cbor:"50,keyasint,omitempty"`
 	// Held names the policies of that set, in order, if they have changed.
 	Held *[]string `cbor:"3,keyasint,omitempty"`
 	// Bid is always whole.
@@ -82,9 +84,24 @@ type Report struct {
 	Totals *Totals `cbor:"30,keyasint,omitempty"`
 }
 
+// Lapse says that a report has the results of a set, but for the policies that had expired by a time.
+type Lapse struct {
+	Digest string    `cbor:"1,keyasint"`
+	At     time.Time `cbor:"2,keyasint"`
+}
+
+// Follows names the set whose results the report has, whole or in part, or is "".
+func (r *Report) Follows() string {
+	if r.Lapsed != nil {
+		return r.Lapsed.Digest
+	}
+	return r.Digest
+}
+
 // Merge folds a later report in, so that storing the result is as good as storing both.
 func (r *Report) Merge(later *Report) error {
 	r.Digest, r.Bid, r.Held = later.Digest, later.Bid, cmp.Or(later.Held, r.Held)
+	r.Lapsed = later.Lapsed
 	r.Totals = cmp.Or(later.Totals, r.Totals)
 	r.Devices = slices.DeleteFunc(r.Devices, func(d DeviceReport) bool { return slices.Contains(later.Gone, d.Name) })
 	for _, news := range later.Devices {
@@ -114,8 +131,11 @@ func (r *Report) Merge(later *Report) error {
 			size += len(*cmp.Or(d.Sample.Names, new(rdma.CounterNames))) + len(d.Sample.Counters) + len(d.Sample.Traffic)
 		}
 	}
-	if size > MaxReportBytes || len(r.Devices)+len(r.Gone) > 2*MaxDevicesPerHost {
-		return errors.New("the host's devices and QPs are more than one message may hold")
+	if len(r.Devices)+len(r.Gone) > 2*MaxDevicesPerHost {
+		return errors.New("the host's devices are more than one message may hold")
+	}
+	if size > MaxReportBytes {
+		return tooLarge("it may take %d MiB at most", MaxReportBytes>>20)
 	}
 	return nil
 }

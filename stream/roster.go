@@ -92,7 +92,7 @@ func DecodeRoster(data []byte) (*Roster, error) {
 		}
 		for key := range labels.All {
 			if keys[key] = true; len(keys) > MaxGroupsPerHost {
-				return nil, fmt.Errorf("a device's QPs may have %d label keys at most", MaxGroupsPerHost)
+				return nil, tooLarge("a device's QPs may have %d label keys at most", MaxGroupsPerHost)
 			}
 		}
 	}

@@ -193,6 +193,8 @@ const (
 	ForeignPolicies     FindingCode = "foreign_policies"
 	UnreadableRecord    FindingCode = "unreadable_record"
 	DatabaseUnwritable  FindingCode = "database_unwritable"
+	ReportTooLarge      FindingCode = "report_too_large"
+	UnlimitedTraffic    FindingCode = "unlimited_traffic"
 	DeviceMissing       FindingCode = "device_missing"
 	DeviceFailing       FindingCode = "device_failing"
 	DeviceReset         FindingCode = "device_reset"
@@ -203,6 +205,7 @@ const (
 // FindingCodes lists them all.
 var FindingCodes = []FindingCode{
 	OverLimit, DeviceFailing, HostDisconnected, DuplicateHost, AgentOutdated, ForeignPolicies, UnreadableRecord, DatabaseUnwritable,
+	ReportTooLarge, UnlimitedTraffic,
 	CountersStuck, CounterSaturated, SlotsLow, DeviceMissing, DeviceReset, ResidualLimit, CapabilitiesChanged,
 }
 
@@ -220,7 +223,7 @@ var Severities = []Severity{Critical, Warning}
 
 // Severity returns how much findings of this kind matter.
 func (c FindingCode) Severity() Severity {
-	if c == OverLimit || c == DeviceFailing || c == HostDisconnected || c == DuplicateHost || c == AgentOutdated || c == ForeignPolicies || c == UnreadableRecord || c == DatabaseUnwritable {
+	if c == OverLimit || c == DeviceFailing || c == HostDisconnected || c == DuplicateHost || c == AgentOutdated || c == ForeignPolicies || c == UnreadableRecord || c == DatabaseUnwritable || c == ReportTooLarge || c == UnlimitedTraffic {
 		return Critical
 	}
 	return Warning

@@ -6,13 +6,11 @@ type HolderReason string
 // The reasons.
 const (
 	HolderDisconnected HolderReason = "disconnected"
+	HolderMaintenance  HolderReason = "maintenance"
 	HolderUnverified   HolderReason = "unverified"
 	HolderWaiting      HolderReason = "waiting"
 	HolderDeviceError  HolderReason = "device_error"
 )
-
-// OtherHosts stands, among a tenant's holders, for the hosts that reported none of its QPs.
-const OtherHosts = "(other)"
 
 // Holder is a host that holds a policy's limit, or may, where that policy no longer applies.
 type Holder struct {

@@ -15,6 +15,7 @@ import (
 type Reporter struct {
 	greeted bool
 	digest  string
+	lapsed  stream.Lapse
 	held    []string
 	bid     budget.Bid
 	totals  *stream.Totals
@@ -38,8 +39,13 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 	if r.bid.Resembles(&h.bid) {
 		report.Bid = r.bid
 	}
+	var lapsed stream.Lapse
 	if h.Settled() && !slices.ContainsFunc(h.devices, (*device).hidesQPs) {
 		report.Digest = h.intent.acknowledged()
+		if !h.intent.lapse.IsZero() {
+			lapsed = stream.Lapse{Digest: h.intent.digest, At: h.intent.lapse}
+			report.Lapsed = &lapsed
+		}
 	}
 	if !r.greeted {
 		h.streams++
@@ -61,9 +67,11 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 			delete(r.devices, name)
 		}
 	}
-	if report.Held == nil && report.Totals == nil && report.Devices == nil && report.Gone == nil && r.digest == report.Digest && r.bid.Equal(&report.Bid) {
+	sameSet := r.digest == report.Digest && r.lapsed == lapsed && report.Held == nil
+	if sameSet && report.Totals == nil && report.Devices == nil && report.Gone == nil && r.bid.Equal(&report.Bid) {
 		return nil
 	}
+	r.lapsed = lapsed
 	r.greeted, r.digest, r.held, r.bid = true, report.Digest, h.intent.names, report.Bid
 	return report
 }
@@ -98,7 +106,7 @@ func (r *Reporter) news(d *device) stream.DeviceReport {
 			told.rosterHash, news.Roster = hash, roster
 		}
 	}
-	table := stream.Encode(d.qpTable())
+	table := d.qpTable().Encode()
 	if hash := maphash.Bytes(hashSeed, table); news.Roster != nil || hash != told.tableHash {
 		told.tableHash, news.QPs = hash, table
 	}

@@ -102,7 +102,7 @@ func (r *rollout) deletePolicies(names []string) error {
 		}
 		return nil
 	})
-	return r.showDeleted(deleted, errors.Join(err, stillHeld(held)))
+	return r.showDeleted(deleted, errors.Join(err, r.stillHeld(held)))
 }
 
 // deleteEach deletes what has no plan. The API has no dry run for that, so remove only looks it up then.

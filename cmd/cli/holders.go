@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,8 +36,9 @@ func holderTable(holders []wire.Holder) *terminal.Table {
 	return table
 }
 
-// stillHeld is the outcome of a removal that some hosts have not confirmed, or nil if all have.
-func stillHeld(holders []wire.Holder) error {
+// stillHeld is the outcome of a removal that some hosts have not confirmed, or nil if all have. Hosts in
+// maintenance are named, but fail nothing: that is what draining them is for.
+func (r *remote) stillHeld(holders []wire.Holder) error {
 	if len(holders) == 0 {
 		return nil
 	}
@@ -51,5 +53,10 @@ func stillHeld(holders []wire.Holder) error {
 	if more := len(holders) - len(places); more > 0 {
 		places = append(places, fmt.Sprintf("and %d more", more))
 	}
-	return &exit{exitNotEnforced, fmt.Errorf(`deleted, but not lifted everywhere: %s. "qpacer get holders %s" follows it`, strings.Join(places, "; "), holders[0].Policy)}
+	held := fmt.Errorf(`deleted, but not lifted everywhere: %s. "qpacer get holders %s" follows it`, strings.Join(places, "; "), holders[0].Policy)
+	if slices.ContainsFunc(holders, func(h wire.Holder) bool { return h.Reason != wire.HolderMaintenance }) {
+		return &exit{exitNotEnforced, held}
+	}
+	complain(r.stderr, held)
+	return nil
 }

@@ -77,9 +77,9 @@ func (r *rollout) carryOut(write policyWrite) error {
 		}
 	}
 	if len(unconfirmed) > 0 {
-		return errors.Join(stillHeld(answer.Holders), &exit{exitNotEnforced, fmt.Errorf(`stored, but not enforced: %s. "qpacer get policy NAME" follows it`, strings.Join(unconfirmed, ", "))})
+		return errors.Join(r.stillHeld(answer.Holders), &exit{exitNotEnforced, fmt.Errorf(`stored, but not enforced: %s. "qpacer get policy NAME" follows it`, strings.Join(unconfirmed, ", "))})
 	}
-	return stillHeld(answer.Holders)
+	return r.stillHeld(answer.Holders)
 }
 
 // limitsNothing reports whether no QP has the policy's rate, or is about to get it.

@@ -13,7 +13,7 @@ func (s *Snapshot) News(before *Snapshot) map[string]bool {
 		if i < len(before.Hosts) && before.Hosts[i] == h {
 			continue
 		}
-		if old := before.Host(h.Name); old == nil || old.DesiredDigest != h.DesiredDigest || old.unplaced != h.unplaced || old.Foreign != h.Foreign || old.Connection != h.Connection {
+		if old := before.Host(h.Name); old == nil || old.DesiredDigest != h.DesiredDigest || old.placement != h.placement || old.unplaced != h.unplaced || old.Foreign != h.Foreign || old.Connection != h.Connection {
 			news[h.Name] = true
 		}
 	}

@@ -22,6 +22,7 @@ func (h *Host) derive(policies []*Policy) {
 		h.Devices[i].Target = h.Overrides.Target(h.Name, h.Labels, d.Source, &d.Description)
 		h.Devices[i].Target.Level = h.Level
 	}
+	h.setPlacement()
 	h.setDesired(h.selecting(policies))
 	h.setBidding()
 }
@@ -52,6 +53,7 @@ func (h *Host) unenforced(d *Device) bool { return h.bystander || !d.Source.HasA
 // count adds up the host's QPs. h.Devices must be the host's own copy.
 func (h *Host) count(resolver func() *rules.Resolver) {
 	h.Tally, h.lingering, h.QPs, h.statuses, h.hasUnenforcedQPs = make(map[string]policy.Counts, len(h.Tally)), nil, 0, 0, false
+	h.tenants = nil
 	for i, d := range h.Devices {
 		if d = d.Unfolded(h.qpKeys); h.unenforced(d) {
 			d = new(*d)
@@ -63,6 +65,7 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 			n := group.QPNs.Len()
 			qps += n
 			h.statuses |= statusBit(group.Shaper.Status)
+			h.noteTenant(group.Tenant())
 			if d.Source.HasAgent() {
 				h.tally(group, n)
 			}

@@ -18,6 +18,10 @@ func hashOf[T any](value T) hash {
 	return hash{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }
 
+func (h hash) String() string {
+	return hex.EncodeToString(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, h[0]), h[1]))
+}
+
 // setDigest names all that the host is to be told but its grants. It covers content and not only
 // revisions, which a database restored from a backup hands out again.
 func (h *Host) setDigest() {
@@ -28,8 +32,14 @@ func (h *Host) setDigest() {
 	for _, p := range h.Desired {
 		sum[0], sum[1] = sum[0]+p.hash[0], sum[1]+p.hash[1]
 	}
-	h.DesiredDigest = hex.EncodeToString(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, sum[0]), sum[1]))
+	h.DesiredDigest = sum.String()
 	h.compareDigests()
 }
 
-func (h *Host) compareDigests() { h.current = h.Digest != nil && *h.Digest == h.DesiredDigest }
+func (h *Host) compareDigests() {
+	h.current = h.Digest != nil && *h.Digest == h.DesiredDigest
+	h.displaced = nil
+	if !h.current {
+		h.displaced = &displacement{}
+	}
+}

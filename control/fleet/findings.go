@@ -35,6 +35,10 @@ func (s *Snapshot) Doubts() (findings []wire.Finding) {
 				add(wire.UnreadableRecord, h.Name, d.Name, d.ObservedAt, fmt.Sprintf("what is stored of this device "+repair, fault))
 			}
 		}
+		if h.Oversized != "" && !h.Drained() {
+			add(wire.ReportTooLarge, h.Name, "", h.readAt, h.Oversized+". The host still gets its policies, but its QPs are not stored, so it vouches for nothing. "+
+				"Delete or narrow policies that match many of its QPs, or end the jobs that have most kinds of QP.")
+		}
 		if h.Withheld() {
 			add(wire.ForeignPolicies, h.Name, "", h.readAt, fmt.Sprintf("the host holds policies that this database has never had (%.300s), so it keeps them and is sent nothing. "+
 				"If the database is wrong or lost, use the right one or restore a backup. Otherwise apply or cap with --replace.", strings.Join(h.ForeignPolicies(), ", ")))

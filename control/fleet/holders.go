@@ -28,11 +28,14 @@ func lingers(group *stream.QPGroup) bool {
 func (s *Snapshot) Holders(name string) (holders []wire.Holder) {
 	for _, h := range s.Hosts {
 		unconfirmed := !h.Desires(name) && h.holds(name) && !h.bystander
-		if !unconfirmed && h.lingering[name] == 0 || h.Drained() {
+		if !unconfirmed && h.lingering[name] == 0 {
 			continue
 		}
 		holder := wire.Holder{Policy: name, Host: h.Name, Devices: []string{}}
 		switch {
+		case h.Drained():
+			holder.Reason = wire.HolderMaintenance
+			holder.Message = "the host is away for maintenance. Unless it is off, it keeps the limit until it is back or the policy's ttl ends"
 		case !h.Connected():
 			holder.Reason, holder.Message = wire.HolderDisconnected, "the host is cut off, and keeps the limit until it is back or the policy's ttl ends"
 		case !h.Vouches() || h.Withheld():

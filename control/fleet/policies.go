@@ -17,7 +17,10 @@ func (s *Snapshot) WithPolicies(written []*rules.Policy, deleted []string) *Snap
 	return s.withPolicies(added, deleted)
 }
 
-func newPolicy(p *rules.Policy) *Policy { return &Policy{Policy: p, hash: hashOf(stream.PolicyOf(p))} }
+func newPolicy(p *rules.Policy) *Policy {
+	pushed := stream.PolicyOf(p)
+	return &Policy{Policy: p, Pushed: pushed, hash: hashOf(pushed)}
+}
 
 func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 	if len(added)+len(deleted) == 0 {

@@ -38,6 +38,8 @@ type Snapshot struct {
 // Policy is a policy with its part in hosts' digests.
 type Policy struct {
 	*rules.Policy
+	// Pushed is what hosts are sent of it. All pushes share its shares.
+	Pushed stream.Policy
 	// Unreadable says why the stored policy cannot be read, or is "". Policy is then a stand-in, which selects nothing.
 	Unreadable string
 	hash       hash
@@ -62,11 +64,17 @@ type Host struct {
 	DesiredDigest string
 	// current is kept because each waiting request asks it of every host, in every snapshot.
 	current bool
+	// displaced is nil while the host is current.
+	displaced *displacement
+	// placement names the labels and devices by which Desired was chosen.
+	placement string
 	// qpKeys are the labels of a QP that those look at.
 	qpKeys []string
 	// Tally counts, for each policy, the QPs that the agent has reported.
 	Tally map[string]policy.Counts
 	QPs   int
+	// tenants are those of its QPs, in order.
+	tenants []string
 	// statuses has a bit for each of policy.QPStatuses that some QP has.
 	statuses         uint8
 	hasUnenforcedQPs bool

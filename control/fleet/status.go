@@ -26,6 +26,7 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 		status.BudgetStatus = s.budgetStatus(p.Terms)
 	}
 	settling := s.settling(p)
+	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
 		if h.Drained() {
 			if h.Involves(p.Name) {
@@ -37,14 +38,14 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 		if !h.Involves(p.Name) {
 			continue
 		}
-		status.QPs.Add(h.Tally[p.Name])
+		status.QPs.Add(h.countsOf(p))
 		switch {
 		case h.bystander:
 		case !h.Connected():
 			status.Hosts.Disconnected++
 		case !h.Vouches() || h.Withheld():
 			status.Hosts.Unverified++
-		case !h.Current() || settling[h]:
+		case !h.settled(p, resolver) || settling[h]:
 			status.Hosts.Waiting++
 		default:
 			status.Hosts.Acknowledged++
@@ -65,8 +66,11 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 // expected: from a connected host, from one that was lost recently and may be failing over, or from one
 // whose name was contested recently, perhaps by its own agent after a restart.
 func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
+	p := s.Policy(name)
+	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
-		unsettled := h.Behind() || h.unrecorded || h.ContestedSince != nil && recent(*h.ContestedSince)
+		behind := h.Behind() && (!h.Desires(name) || !h.settled(p.Policy, resolver))
+		unsettled := behind || h.unrecorded || h.ContestedSince != nil && recent(*h.ContestedSince)
 		if !h.Connected() {
 			unsettled = !h.bystander && !h.Maintenance && h.LastSeen != nil && recent(*h.LastSeen)
 		}
@@ -74,7 +78,7 @@ func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
 			return true
 		}
 	}
-	if p := s.Policy(name); p != nil {
+	if p != nil {
 		for h, settles := range s.settling(p.Policy) {
 			if settles && h.Involves(name) {
 				return true

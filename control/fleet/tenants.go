@@ -37,9 +37,26 @@ func (d *Device) QPsOf(tenant string) (qps int) {
 	return qps
 }
 
-// Serves reports whether the host, which may be nil, has one of a tenant's QPs.
-func (h *Host) Serves(tenant string) bool {
-	return h != nil && slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.QPsOf(tenant) > 0 })
+func (h *Host) noteTenant(tenant string) {
+	if i, found := slices.BinarySearch(h.tenants, tenant); !found {
+		h.tenants = slices.Insert(h.tenants, i, tenant)
+	}
+}
+
+// SeenBy returns the snapshot with only the hosts that have a tenant's QPs, or for "" all of it. A tenant
+// chooses its policies' selectors, so a count or a state that other hosts moved would give away their names and labels.
+func (s *Snapshot) SeenBy(tenant string) *Snapshot {
+	if tenant == "" {
+		return s
+	}
+	seen := *s
+	seen.Hosts = nil
+	for _, h := range s.Hosts {
+		if _, serves := slices.BinarySearch(h.tenants, tenant); serves {
+			seen.Hosts = append(seen.Hosts, h)
+		}
+	}
+	return &seen
 }
 
 // SizeOf counts a tenant's QPs, and the hosts and devices that have them.

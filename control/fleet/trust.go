@@ -46,7 +46,7 @@ func agentless(source rdma.Source) bool { return source == rdma.Imported || sour
 // assess works out how far the host's reports can be trusted, and whether its absence matters.
 func (h *Host) assess() {
 	h.unplaced = h.Unreadable != "" && h.HasAgent()
-	h.damaged = h.Fault() != ""
+	h.damaged = h.Fault() != "" || h.Oversized != ""
 	for _, d := range h.Devices {
 		if !agentless(d.Source) {
 			h.unplaced, h.damaged = h.unplaced || d.Unreadable != "", h.damaged || d.Fault() != ""

@@ -59,11 +59,14 @@ func fareOf(snapshot *fleet.Snapshot, group *stream.QPGroup, standing policy.Sta
 // overrides only that tenant's others.
 func winningCap(snapshot *fleet.Snapshot, group *stream.QPGroup, loser string) (winner string) {
 	for standing := range group.Standings {
+		if standing.Status == policy.Overridden {
+			continue
+		}
 		// A host that is cut off may still follow a policy that has been deleted.
 		p := snapshot.Policy(standing.Policy)
 		isBudget := p != nil && p.IsBudget() || slices.Contains(group.Shaper.Budgets, standing.Policy)
 		switch tenant := policy.TenantOf(standing.Policy); {
-		case isBudget || standing.Status == policy.Overridden:
+		case isBudget:
 		case tenant == "":
 			winner = standing.Policy
 		case tenant == policy.TenantOf(loser) && !standing.Status.Refused():

@@ -40,7 +40,11 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 			continue
 		}
 		for _, d := range h.Devices {
-			if adopted || slices.ContainsFunc(concerned, func(c *rules.Policy) bool { return bearsOn(c, d) }) {
+			switch {
+			case !adopted && !slices.ContainsFunc(concerned, func(c *rules.Policy) bool { return bearsOn(c, d) }):
+			case h.Drained() && d.Source.HasAgent():
+				p.leaveOut(h, d)
+			default:
 				p.addDevice(h, d)
 			}
 		}
@@ -71,19 +75,24 @@ func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *D
 	return p.draft
 }
 
-// Present groups a policy's QPs as their hosts last reported them.
+// Present groups the QPs that a policy's status counts, as their hosts last reported them.
 func Present(snapshot *fleet.Snapshot, p *rules.Policy) []wire.Group {
 	groups := grouper{present: true}
 	for _, h := range snapshot.Hosts {
-		if _, matches := h.Tally[p.Name]; !matches {
+		if _, matches := h.Tally[p.Name]; !matches || h.Drained() {
 			continue
 		}
+		confirmed := h.Confirmed(p)
 		for _, d := range h.Devices {
 			for i := range d.Table.Groups {
 				for standing := range d.Table.Groups[i].Standings {
-					if standing.Policy == p.Name && d.Source.HasAgent() {
-						groups.add(p, d, fareOf(snapshot, &d.Table.Groups[i], standing), d.Table.Groups[i].QPNs.Len())
+					if standing.Policy != p.Name || !d.Source.HasAgent() {
+						continue
 					}
+					if !confirmed {
+						standing.Outcome = fleet.Unconfirmed(standing.Outcome)
+					}
+					groups.add(p, d, fareOf(snapshot, &d.Table.Groups[i], standing), d.Table.Groups[i].QPNs.Len())
 				}
 			}
 		}
@@ -115,6 +124,8 @@ type planner struct {
 
 	groups  grouper
 	changes wire.Changes
+	// drained are the hosts that the plan leaves out.
+	drained []*fleet.Host
 	// These count QPs, for warnings.
 	receivers, unliftable, leftAtMax int
 }
@@ -130,6 +141,8 @@ type subject struct {
 	// pacerOnly are real devices that have none of its QPs, and could limit only those that come under qpacer run.
 	pacerOnly []*fleet.Device
 	cutOff    map[string]bool
+	// onDrained is set if it selects a host that the plan leaves out.
+	onDrained bool
 	// matchedOn is the last device on which it matched a QP.
 	matchedOn *fleet.Device
 	matched   bool
@@ -145,6 +158,18 @@ func newPlanner(before, after *fleet.Snapshot) *planner {
 
 func (p *planner) addSubject(of *rules.Policy) {
 	p.subjects[of.Name] = &subject{Policy: of, cutOff: map[string]bool{}}
+}
+
+// leaveOut passes over a device of a host that is away for maintenance, as a status does.
+func (p *planner) leaveOut(h *fleet.Host, d *fleet.Device) {
+	if n := len(p.drained); n == 0 || p.drained[n-1] != h {
+		p.drained = append(p.drained, h)
+	}
+	for _, selecting := range p.resolverFor(d).Policies() {
+		if s := p.subjects[selecting.Name]; s != nil {
+			s.onDrained = true
+		}
+	}
 }
 
 func (p *planner) plan() *wire.Plan {

@@ -95,11 +95,20 @@ func (p *planner) concerns(premise *core.Premise) bool {
 	return p.concerned[premise.Group.Shaper.AppliedPolicy]
 }
 
+// awaitsHost reports whether the device's host lacks a policy, and cannot be sent it now.
+func (d *device) awaitsHost(p *rules.Policy) bool {
+	h := d.host
+	return d.Source.HasAgent() && (!h.Connected() || h.Withheld() || h.Unplaced()) && !h.Confirmed(p)
+}
+
 func (p *planner) record(d *device, f *core.Prediction) {
 	expected := stream.QPGroup{Class: f.Group.Class, Shaper: f.Shaper, Others: f.Others}
 	for standing := range expected.Standings {
 		if s := p.subjects[standing.Policy]; s != nil {
 			s.matchedOn = d.Device
+			if d.awaitsHost(s.Policy) && !standing.Status.Refused() {
+				standing.Outcome = fleet.Unconfirmed(standing.Outcome)
+			}
 			p.groups.add(s.Policy, d.Device, fareOf(p.after, &expected, standing), f.QPs)
 			if d.Source.HasAgent() {
 				s.matched = true

@@ -80,6 +80,8 @@ func Describe(outcome policy.Outcome, mechanism policy.Mechanism, p *rules.Polic
 		return fmt.Sprintf("waiting to reach %s, when the limit is set", rules.TraitsOf(device.Driver).FirstState)
 	case policy.DeviceError:
 		return "the device does not answer, and is being retried"
+	case policy.Unconfirmed:
+		return "waiting for the host to confirm this revision, and until then limited as before, if at all"
 	case policy.NoRateLimitSupport:
 		if needs := device.PacingNeeds(); needs != "" {
 			return "the device shows no pacing; " + needs + "; until then, " + orUsePacer
@@ -210,6 +212,7 @@ func (p *planner) policyWarnings() []string {
 			warnings = append(warnings, fmt.Sprintf("policy %q ", s.Name)+fmt.Sprintf(format, args...))
 		}
 		switch {
+		case s.onDrained && !s.matched: // its QPs may all be there
 		case s.Tenant != "" && s.selected == 0:
 			warn("selects no device that has a QP labelled tenant=%s. It will apply to such QPs that appear later.", s.Tenant)
 		case s.Tenant != "" && s.matched && s.qps.Won() == 0:
@@ -232,6 +235,10 @@ func (p *planner) policyWarnings() []string {
 		if n := len(s.cutOff); n > 0 {
 			warn("selects %s that cannot be reached, and will get it only on reconnecting.", Count(n, "host"))
 		}
+	}
+	if n := len(p.drained); n > 0 {
+		warnings = append(warnings, fmt.Sprintf("this leaves out %s in maintenance, such as %s. One that is not off keeps its present limits until it is back.",
+			Count(n, "host"), p.drained[0].Name))
 	}
 	return warnings
 }

@@ -76,12 +76,18 @@ type Host struct {
 	Patch      rdma.LabelPatch
 	OwnLabels  rdma.Labels
 	Generation int64
+	// Relabelled is the Generation that the last change to the operator's labels gave it.
+	Relabelled int64
 	// Connection is "" unless a stream holds the lease.
 	Connection string
 	// LastSeen moves on without a tick while the host is connected.
 	LastSeen *time.Time
 	// Digest is nil from the start of a stream until its first report is stored.
 	Digest *string
+	// Confirmation says for which policies the stored QPs speak, whatever the digest.
+	Confirmation Confirmation
+	// Oversized, unless it is "", says why the QPs and the bid of its last report were not stored.
+	Oversized string
 	// MayHold names the policies that the host may hold, in order and separated by commas: those that it
 	// reported, and those that have been sent since.
 	MayHold string
@@ -100,6 +106,16 @@ type Host struct {
 	ContestedSince, OutdatedSince *time.Time
 	// Unreadable says which column could not be read and why, or is "". So it does in Device.
 	Unreadable string
+}
+
+// Confirmation describes the set of policies whose results a host last reported. The zero Confirmation is no set.
+type Confirmation struct {
+	// Placement names the labels and devices by which the set was chosen.
+	Placement string `json:"placement,omitempty"`
+	// Revision is the database's at the time. The set had every policy up to it that selects the host.
+	Revision int64 `json:"revision,omitempty"`
+	// Lapse, unless it is zero, leaves out the policies that had expired by then.
+	Lapse time.Time `json:"lapse,omitzero"`
 }
 
 // DeviceKey names a device, or with no Name a host.

@@ -1,0 +1,114 @@
+package fleet
+
+import (
+	"sync"
+
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/rules"
+	"qpacer/store/record"
+)
+
+// A host acknowledges its whole set of policies by one digest. While it catches up with a change to one
+// policy, its last report still speaks for the others. The stored record.Confirmation says for which.
+
+// ConfirmationOf returns what a host confirms by acknowledging its present digest.
+func (s *Snapshot) ConfirmationOf(h *Host) record.Confirmation {
+	return record.Confirmation{Placement: h.placement, Revision: s.Position.Revision}
+}
+
+// setPlacement names all that decides which policies select the host.
+func (h *Host) setPlacement() {
+	type selectable struct {
+		Name   string
+		Driver rdma.Driver
+		Model  rdma.Text
+		Labels rdma.Labels
+	}
+	var devices []selectable
+	for _, d := range h.Devices {
+		if d.Source.HasAgent() {
+			devices = append(devices, selectable{d.Name, d.Description.Driver, d.Description.Model, d.Target.Labels})
+		}
+	}
+	h.placement = hashOf(struct {
+		Relabelled int64
+		Devices    []selectable
+	}{h.Relabelled, devices}).String()
+}
+
+// Confirmed reports whether the host's stored QPs are the result of this revision of a policy.
+func (h *Host) Confirmed(p *rules.Policy) bool {
+	if h.Oversized != "" {
+		return false
+	}
+	c := h.Confirmation
+	return h.Current() || c.Placement == h.placement && p.Revision <= c.Revision && !p.Expired(c.Lapse)
+}
+
+// Lags reports whether the host, which may be nil, has yet to answer the policy writes up to a revision.
+func (h *Host) Lags(revision int64) bool {
+	return h.Behind() && (h.Confirmation.Placement == "" || h.Confirmation.Revision < revision)
+}
+
+// Unconfirmed returns what can be said of an outcome on a host that has not confirmed the policy's
+// revision. What the device cannot do at any rate, or leaves to another policy, stays as it is.
+func Unconfirmed(outcome policy.Outcome) policy.Outcome {
+	if outcome.Status == policy.Unsupported || outcome.Status == policy.Overridden {
+		return outcome
+	}
+	return policy.Outcome{Status: policy.Pending, Reason: policy.Unconfirmed}
+}
+
+// countsOf returns the host's part of a policy's QPs.
+func (h *Host) countsOf(p *rules.Policy) policy.Counts {
+	reported := h.Tally[p.Name]
+	if h.Confirmed(p) {
+		return reported
+	}
+	var counts policy.Counts
+	for status, qps := range reported.All {
+		counts.Count(Unconfirmed(policy.Outcome{Status: status}), qps)
+	}
+	return counts
+}
+
+// settled reports whether nothing that is still on its way to the host will change how a policy fares there.
+func (h *Host) settled(p *rules.Policy, resolver func() *rules.Resolver) bool {
+	if h.Current() {
+		return true
+	}
+	if h.Digest == nil || !h.Confirmed(p) {
+		return false
+	}
+	h.displaced.once.Do(func() { h.displaced.names = h.findDisplaced(resolver()) })
+	return !h.displaced.names[p.Name]
+}
+
+// displacement is worked out when it is first needed, as most hosts catch up before anyone asks.
+type displacement struct {
+	once  sync.Once
+	names map[string]bool
+}
+
+// findDisplaced names the policies that will win or lose some QP once the host has caught up.
+func (h *Host) findDisplaced(resolver *rules.Resolver) map[string]bool {
+	names := map[string]bool{}
+	for twins, resolver := range Twins(h.Devices, func(d *Device) *rules.DeviceResolver { return resolver.For(&d.Target) }) {
+		d := twins[0]
+		if !d.Source.HasAgent() {
+			continue
+		}
+		resolve := d.Resolving(resolver)
+		for i := range d.Table.Groups {
+			group := &d.Table.Groups[i]
+			wins := resolve(group).Wins
+			for standing := range group.Standings {
+				if won := standing.Status != policy.Overridden; won != wins(standing.Policy) {
+					names[standing.Policy] = true
+				}
+			}
+		}
+	}
+	return names
+}

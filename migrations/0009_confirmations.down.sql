@@ -1,0 +1,1 @@
+ALTER TABLE hosts DROP confirmation, DROP relabelled, DROP oversized;

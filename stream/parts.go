@@ -1,0 +1,73 @@
+package stream
+
+import (
+	"fmt"
+	"slices"
+
+	"qpacer/policy"
+)
+
+// MaxPartBytes bounds the policies of one push. The rest of a message is for its labels and grants.
+const MaxPartBytes = MaxMessageBytes * 3 / 4
+
+// Parts returns pushes that together do what this one does, each with about so many bytes of policies at most.
+// Nearly always that is the push itself. held is asked for the policies that the host may have.
+//
+// The operators' policies go first, and only the last part removes any, so no QP is left without a limit on the way.
+// The other parts have digests of their own, which name no set, so the host acknowledges nothing until it has all.
+func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
+	size := 0
+	for i := range p.Policies {
+		size += p.Policies[i].maxBytes()
+	}
+	if size <= maxBytes {
+		return []*Push{p}
+	}
+	ofTenant := func(p Policy) bool { return policy.TenantOf(p.Name) != "" }
+	ofOperator := func(p Policy) bool { return !ofTenant(p) }
+	policies := slices.DeleteFunc(slices.Clone(p.Policies), ofTenant)
+	policies = append(policies, slices.DeleteFunc(slices.Clone(p.Policies), ofOperator)...)
+
+	var parts []*Push
+	room := 0
+	for _, next := range policies {
+		if room < next.maxBytes() {
+			part := *p
+			part.Digest = fmt.Sprintf("%s-%d", p.Digest, len(parts))
+			part.Whole = false
+			part.Policies = nil
+			part.Removed = nil
+			parts = append(parts, &part)
+			room = maxBytes
+		}
+		part := parts[len(parts)-1]
+		part.Policies = append(part.Policies, next)
+		room -= next.maxBytes()
+	}
+	last := parts[len(parts)-1]
+	last.Digest = p.Digest
+	last.Removed = p.Removed
+	if p.Whole {
+		last.Removed = p.lacking(held())
+	}
+	return parts
+}
+
+// lacking returns those of the names that none of the push's policies has.
+func (p *Push) lacking(names []string) []string {
+	has := make(map[string]bool, len(p.Policies))
+	for i := range p.Policies {
+		has[p.Policies[i].Name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return has[name] })
+}
+
+// maxBytes is the most that the policy takes in a push.
+func (p *Policy) maxBytes() int {
+	const otherFields, shareFields = 256, 24
+	size := otherFields + len(p.DeviceSelector) + len(p.QPSelector) + len(p.Per) + len(p.ShareBy)
+	for i := range p.Shares {
+		size += shareFields + len(p.Shares[i].Value)
+	}
+	return size
+}
