@@ -191,7 +191,7 @@ func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []b
 			}
 			member := budget.Member{Route: routes[r], Drew: group.Shaper.Budgets, Claim: r.Claim(group.Shaper.ApplicationKbps, budget.Hungry), QPs: uint32(len(twins) * group.QPNs.Len())}
 			if group.Shaper.AppliedPolicy != "" || group.Shaper.ApplicationKbps != 0 { // otherwise a limit is one that was lifted
-				member.Limit = group.Shaper.AppliedKbps
+				member.Limit = group.Shaper.PartKbps()
 			}
 			members = append(members, member)
 		}
