@@ -72,7 +72,7 @@ func earlierRecords(host *fleet.Host, found []rdma.Inventory) map[string]*fleet.
 		now := inventory.Device
 		sameCard := func(other rdma.Device) bool {
 			sameDriver := other.Driver == now.Driver || other.Driver == rdma.UnknownDriver || now.Driver == rdma.UnknownDriver
-			return now.NodeGUID != "" && other.NodeGUID != "" && !now.Replaces(other) && sameDriver
+			return now.NodeGUID != "" && other.NodeGUID != "" && !now.Replaces(other) && sameDriver && !differInPlanes(now, other)
 		}
 		stored := slices.DeleteFunc(slices.Clone(host.Devices), func(d *fleet.Device) bool { return !sameCard(d.Description) })
 		hasTwin := slices.ContainsFunc(found, func(other rdma.Inventory) bool { return other.Device.Name != now.Name && sameCard(other.Device) })
@@ -83,6 +83,15 @@ func earlierRecords(host *fleet.Host, found []rdma.Inventory) map[string]*fleet.
 		}
 	}
 	return earlier
+}
+
+// differInPlanes tells a multi-plane InfiniBand card from its device for the subnet manager, which has the
+// card's GUID and a port for each plane.
+func differInPlanes(a, b rdma.Device) bool {
+	if a.Capabilities.LinkLayer != "InfiniBand" || a.Capabilities.Ports == nil || b.Capabilities.Ports == nil {
+		return false
+	}
+	return *a.Capabilities.Ports != *b.Capabilities.Ports
 }
 
 // putInventory takes in a device over its earlier record, which may be nil, and its ledger.
