@@ -83,7 +83,7 @@ func (c *call) condition() control.Condition {
 }
 
 func (c *call) deviceSelector() rules.DeviceSelector {
-	selector, err := rules.ParseDeviceSelector(c.String("device_selector"))
+	selector, err := rules.ParseDeviceSelector(c.deviceSelectorText())
 	c.Check(err)
 	return selector
 }

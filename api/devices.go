@@ -41,7 +41,11 @@ func (s *server) listDevices(c *call) error {
 		return err
 	}
 	devices, err := s.queries.ShowDevices(c.ctx, control.Devices(c.snapshot, selector, after, page.Limit+1))
-	return ok(c, httpx.Paged(page, devices, func(d wire.Device) string { return d.Host + "/" + d.Name }), err)
+	list := httpx.Paged(page, devices, func(d wire.Device) string { return d.Host + "/" + d.Name })
+	if len(devices) == 0 {
+		list.Note = c.misses().OfDeviceSelector(c.deviceSelectorText())
+	}
+	return ok(c, list, err)
 }
 
 // getDevice shows one device.

@@ -12,8 +12,8 @@ import (
 	"qpacer/history"
 	"qpacer/internal/httpx"
 	"qpacer/internal/timespec"
-	"qpacer/rdma"
 	"qpacer/store"
+	"qpacer/store/record"
 	"qpacer/wire"
 )
 
@@ -34,15 +34,6 @@ func (c *call) timeRange() (from, to time.Time) {
 		c.Refuse("to", "%s is before from: give a later time", to.Format(time.RFC3339))
 	}
 	return from, to
-}
-
-// nameFilter reads a parameter that names a host, or is "".
-func (c *call) nameFilter(param string) string {
-	name := c.String(param)
-	if err := rdma.CheckName(name); err != nil && name != "" {
-		c.Refuse(param, "%v", err)
-	}
-	return name
 }
 
 // getHistory sums up past usage.
@@ -90,6 +81,9 @@ func (s *server) getHistory(c *call) error {
 		return err
 	}
 	answer, more, err := s.history.Usage(c.ctx, q)
+	if err == nil {
+		err = s.history.Annotate(c.ctx, &answer, q.SeriesFilter)
+	}
 	if more {
 		answer.Next = page.Cursor(strconv.Itoa(q.Skip + len(answer.Items)))
 	}
@@ -106,7 +100,7 @@ func (s *server) getHistory(c *call) error {
 //	@Param			from	query		string	false	"Only from this time on, in RFC 3339"
 //	@Param			to		query		string	false	"Only up to this time"
 //	@Param			kind	query		string	false	"Only these kinds, separated by commas. policy and finding stand for all of theirs"
-//	@Param			host	query		string	false	"Only this host's"
+//	@Param			host	query		string	false	"Only this host's, or with HOST/DEVICE that device's and those of the whole host"
 //	@Param			policy	query		string	false	"Only this policy's"
 //	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor	query		string	false	"The previous page's next"
@@ -115,7 +109,8 @@ func (s *server) getHistory(c *call) error {
 //	@Router			/v1/events [get]
 func (s *server) listEvents(c *call) error {
 	page := c.Page("events")
-	filter := store.EventFilter{Span: c.openSpan(), Kinds: c.eventKinds(), Host: c.nameFilter("host"), Tenant: c.caller.Tenant}
+	place := c.placeFilter()
+	filter := store.EventFilter{Span: c.openSpan(), Kinds: c.eventKinds(), Host: place.Host, Device: place.Name, Tenant: c.caller.Tenant}
 	if name := c.String("policy"); name != "" {
 		filter.Policy = c.ownPolicy("policy", name)
 	}
@@ -128,7 +123,20 @@ func (s *server) listEvents(c *call) error {
 	}
 	stored, err := s.history.Events(c.ctx, filter, before, page.Limit+1)
 	list := httpx.Paged(page, stored, func(e store.StoredEvent) string { return fmt.Sprintf("%d/%d", e.Time, e.ID) })
-	return ok(c, converted(list, func(e store.StoredEvent) wire.Event { return e.Event }), err)
+	events := converted(list, func(e store.StoredEvent) wire.Event { return e.Event })
+	if err == nil && len(events.Items) == 0 {
+		events.Note, err = s.whyNoEvent(c, place, filter.Policy)
+	}
+	return ok(c, events, err)
+}
+
+func (s *server) whyNoEvent(c *call, place record.DeviceKey, policyName string) (string, error) {
+	if policyName != "" {
+		if revisions, err := s.store.Revisions(c.ctx, policyName, math.MaxInt64, 1); len(revisions) == 0 {
+			return fmt.Sprintf("there has never been a policy %q", policyName), err
+		}
+	}
+	return c.misses().OfPlace(place), nil
 }
 
 // openSpan reads from and to, which are the beginning and the end of time if left out.
@@ -155,18 +163,7 @@ func (c *call) eventKinds() (kinds []wire.EventKind) {
 	return kinds
 }
 
-// listDeletedPolicies is the other half of listPolicies.
-func (s *server) listDeletedPolicies(c *call, owner string) error {
-	page := c.Page("deleted")
-	below := c.numberAfter(page)
-	if err := c.Err(); err != nil {
-		return err
-	}
-	records, err := s.store.RemovedPolicies(c.ctx, owner, c.caller.Tenant, below, page.Limit+1)
-	return ok(c, converted(httpx.Paged(page, records, auditCursor), control.ShowRemoved), err)
-}
-
-func auditCursor(record wire.AuditRecord) string { return strconv.FormatInt(record.ID, 10) }
+func auditCursor(entry wire.AuditRecord) string { return strconv.FormatInt(entry.ID, 10) }
 
 func converted[From, To any](list wire.List[From], convert func(From) To) wire.List[To] {
 	items := make([]To, len(list.Items))

@@ -34,7 +34,7 @@ func (s *server) getFleet(c *call) error {
 //	@Description	Critical findings first. Each goes when its cause does; device_reset goes after an hour, and capabilities_changed after a day.
 //	@Tags			fleet
 //	@Security		BearerAuth
-//	@Param			host	query		string	false	"Only this host's"
+//	@Param			host	query		string	false	"Only this host's, or with HOST/DEVICE that device's and those of the whole host"
 //	@Param			code	query		string	false	"Only this kind"	Enums(over_limit, counters_stuck, counter_saturated, slots_low, host_disconnected, duplicate_host, agent_outdated, foreign_policies, unreadable_record, database_unwritable, device_missing, device_failing, device_reset, residual_limit, capabilities_changed)
 //	@Param			severity	query	string	false	"Only those this severe"	Enums(critical, warning)
 //	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
@@ -43,7 +43,8 @@ func (s *server) getFleet(c *call) error {
 //	@Failure		400,401,403,429,503	{object}	wire.Problem
 //	@Router			/v1/findings [get]
 func (s *server) listFindings(c *call) error {
-	host, code, page := c.String("host"), wire.FindingCode(strings.ToLower(c.String("code"))), c.Page("findings")
+	place := c.placeFilter()
+	code, page := wire.FindingCode(strings.ToLower(c.String("code"))), c.Page("findings")
 	if code != "" && !slices.Contains(wire.FindingCodes, code) {
 		c.Refuse("code", "%.40q is not a finding: use one of %s", code, rdma.Join(wire.FindingCodes))
 	}
@@ -56,10 +57,13 @@ func (s *server) listFindings(c *call) error {
 	}
 	findings, err := s.queries.Findings(c.ctx, c.snapshot)
 	findings = slices.DeleteFunc(findings, func(f wire.Finding) bool {
-		return host != "" && f.Host != host || code != "" && f.Code != code || severity != "" && f.Severity != severity
+		otherHost := place.Host != "" && f.Host != place.Host
+		otherDevice := place.Name != "" && f.Device != "" && f.Device != place.Name
+		return otherHost || otherDevice || code != "" && f.Code != code || severity != "" && f.Severity != severity
 	})
 	list := pageOf(page, findings, control.FindingKey)
 	list.Total = len(findings)
+	list.Note = c.misses().OfPlace(place)
 	return ok(c, list, err)
 }
 

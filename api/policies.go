@@ -75,6 +75,7 @@ func showPolicy(c *call, status int, p wire.Policy) error {
 //	@Security		BearerAuth
 //	@Param			owner	query		string	false	"Only this owner's"
 //	@Param			deleted	query		bool	false	"List the deleted and expired policies instead, with who removed them"
+//	@Param			held	query		bool	false	"List instead, by name, those of them whose limit some host may still hold"
 //	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor	query		string	false	"The previous page's next"
 //	@Success		200		{object}	wire.List[wire.Policy]
@@ -82,7 +83,11 @@ func showPolicy(c *call, status int, p wire.Policy) error {
 //	@Router			/v1/policies [get]
 func (s *server) listPolicies(c *call) error {
 	owner := c.String("owner")
-	if c.Bool("deleted") {
+	deleted := c.Bool("deleted")
+	if c.Bool("held") {
+		return s.listHeldPolicies(c, owner)
+	}
+	if deleted {
 		return s.listDeletedPolicies(c, owner)
 	}
 	page := c.Page("policies")

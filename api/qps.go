@@ -20,6 +20,13 @@ func (c *call) filter() (filter control.Filter) {
 	filter.QPs, err = rules.ParseQPSelector(c.String("qp_selector"))
 	c.Check(err)
 	filter.Tenant, filter.Policy = c.caller.Tenant, c.policyFilter()
+	if label := c.String("label"); label != "" {
+		var hasValue bool
+		filter.Label.Key, filter.Label.Value, hasValue = strings.Cut(label, "=")
+		if !hasValue || rdma.CheckLabelKey(filter.Label.Key) != nil {
+			c.Refuse("label", "%.80q is not a label: write a key and its value, such as tenant=train", label)
+		}
+	}
 	filter.Status = policy.Status(strings.ToLower(c.String("status")))
 	switch {
 	case filter.Status == policy.Overridden && filter.Policy == "":
@@ -40,6 +47,7 @@ func (c *call) filter() (filter control.Filter) {
 //	@Param			status			query		string	false	"Only those with this status: the policy's if one is named, else their own"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged, overridden)
 //	@Param			device_selector	query		string	false	"Only those on such devices"
 //	@Param			qp_selector		query		string	false	"Only such QPs"
+//	@Param			label			query		string	false	"Only the QPs that usage sums under this KEY=VALUE: by their own label or, failing that, that of their device"
 //	@Param			limit			query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor			query		string	false	"The previous page's next"
 //	@Success		200				{object}	wire.List[wire.QP]
@@ -62,6 +70,7 @@ func (s *server) listQPs(c *call) error {
 //	@Param			policy		query		string	false	"Only those that this policy wins, as its status counts them"
 //	@Param			status		query		string	false	"Only those with this status: the policy's if one is named, else their own"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged, overridden)
 //	@Param			qp_selector	query		string	false	"Only such QPs"
+//	@Param			label			query		string	false	"Only the QPs that usage sums under this KEY=VALUE: by their own label or, failing that, that of their device"
 //	@Param			limit		query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor		query		string	false	"The previous page's next"
 //	@Success		200			{object}	wire.List[wire.QP]
@@ -90,7 +99,11 @@ func (s *server) pageQPs(c *call, filter control.Filter) error {
 		}
 	}
 	qps, err := s.queries.QPs(c.ctx, c.snapshot, filter, after, page.Limit+1)
-	return ok(c, httpx.Paged(page, qps, func(qp wire.QP) string { return fmt.Sprintf("%s/%s#%d", qp.Host, qp.Device, qp.QPN) }), err)
+	list := httpx.Paged(page, qps, func(qp wire.QP) string { return fmt.Sprintf("%s/%s#%d", qp.Host, qp.Device, qp.QPN) })
+	if len(qps) == 0 {
+		list.Note = c.whyNoQP(filter)
+	}
+	return ok(c, list, err)
 }
 
 // getQP shows one QP.
@@ -148,6 +161,7 @@ func (s *server) explain(c *call) error {
 //	@Param			status			query		string	false	"Only QPs with this status: the policy's if one is named, else their own"	Enums(enforced, exempt, pending, unsupported, rejected, unmanaged, overridden)
 //	@Param			device_selector	query		string	false	"Only QPs on such devices"
 //	@Param			qp_selector		query		string	false	"Only such QPs"
+//	@Param			label			query		string	false	"Only the QPs that usage sums under this KEY=VALUE: by their own label or, failing that, that of their device"
 //	@Param			limit			query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor			query		string	false	"The previous page's next"
 //	@Success		200				{object}	wire.List[wire.Usage]
@@ -164,5 +178,11 @@ func (s *server) usage(c *call) error {
 		return err
 	}
 	sums, err := s.queries.Usage(c.ctx, c.snapshot, filter, by)
-	return ok(c, pageAt(page, sums, position), err)
+	list := pageAt(page, sums, position)
+	if len(sums) == 0 {
+		list.Note = c.whyNoQP(filter)
+	} else if len(sums) == 1 && sums[0].Value == "" {
+		list.Note = c.misses().OfLabel(by)
+	}
+	return ok(c, list, err)
 }

@@ -109,10 +109,14 @@ func (c *Client) QueueDepth(ctx context.Context, initiator, target string, reque
 }
 
 // Filter picks QPs. The zero Filter picks them all.
-type Filter struct{ Policy, Status, DeviceSelector, QPSelector string }
+type Filter struct {
+	Policy, Status, DeviceSelector, QPSelector string
+	// Label, as KEY=VALUE, picks the QPs that Usage by that key sums under that value.
+	Label string
+}
 
 func (f Filter) params() params {
-	return params{"policy": f.Policy, "status": f.Status, "device_selector": f.DeviceSelector, "qp_selector": f.QPSelector}
+	return params{"policy": f.Policy, "status": f.Status, "device_selector": f.DeviceSelector, "qp_selector": f.QPSelector, "label": f.Label}
 }
 
 // QPs lists those that a filter picks, by host, device and number.

@@ -66,6 +66,11 @@ func (c *Client) DeletedPolicies(ctx context.Context, owner string, page Page) (
 	return do[wire.List[wire.Policy]](ctx, c, get(page, params{"owner": owner, "deleted": "true"}, "policies"))
 }
 
+// HeldPolicies lists, by name, those of DeletedPolicies whose limit some host may still hold.
+func (c *Client) HeldPolicies(ctx context.Context, owner string, page Page) (wire.List[wire.Policy], error) {
+	return do[wire.List[wire.Policy]](ctx, c, get(page, params{"owner": owner, "held": "true"}, "policies"))
+}
+
 // AuditFilter picks audit records. The zero AuditFilter picks all.
 type AuditFilter struct {
 	Period

@@ -6,6 +6,7 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/policy"
+	"qpacer/rdma"
 	"qpacer/rules"
 	"qpacer/store/record"
 	"qpacer/stream"
@@ -23,12 +24,18 @@ type Filter struct {
 	// which may be overridden; without it, Status is the QP's own.
 	Policy string
 	Status policy.Status
+	// Label, unless its Key is "", picks the QPs that usage by that key sums under its Value.
+	Label struct{ Key, Value string }
 }
 
 // devices yields those that may have such QPs, in order, from a key on. Their groups have the labels that the
 // filter looks at, and any others that are asked for.
 func (f *Filter) devices(snapshot *fleet.Snapshot, from record.DeviceKey, labels ...string) iter.Seq[Located] {
-	labels = slices.Sorted(slices.Values(append(f.QPs.Keys(), labels...)))
+	labels = append(f.QPs.Keys(), labels...)
+	if f.Label.Key != "" {
+		labels = append(labels, f.Label.Key)
+	}
+	slices.Sort(labels)
 	return func(yield func(Located) bool) {
 		hosts := snapshot.HostsFrom(from.Host)
 		if f.Only != nil {
@@ -54,6 +61,29 @@ func (f *Filter) mayKeep(h *fleet.Host) bool {
 		return counted
 	}
 	return f.Status == "" || h.Has(f.Status)
+}
+
+// keepsOn is keeps with the test of Label, which needs the groups' device.
+func (f *Filter) keepsOn(d Located) func(*stream.QPGroup) bool {
+	return func(group *stream.QPGroup) bool {
+		return f.keeps(group) && (f.Label.Key == "" || d.labelOf(group, f.Label.Key) == f.Label.Value)
+	}
+}
+
+// labelOf is the value of a key that some QPs have themselves, or failing that by their device.
+func (l Located) labelOf(group *stream.QPGroup, key string) string {
+	value, found := ownLabel(group, key)
+	if !found {
+		value, _ = l.Target.Lookup(key)
+	}
+	return value
+}
+
+func ownLabel(group *stream.QPGroup, key string) (value string, found bool) {
+	if key == rdma.KeyType {
+		return string(group.Type), true
+	}
+	return group.Labels.Lookup(key)
 }
 
 func (f *Filter) keeps(group *stream.QPGroup) bool {

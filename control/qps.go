@@ -24,7 +24,7 @@ func (q *Queries) QPs(ctx context.Context, snapshot *fleet.Snapshot, filter Filt
 		if d.DeviceKey == after.DeviceKey {
 			first = uint64(after.QPN) + 1
 		}
-		for _, run := range d.Table.Runs(filter.keeps) {
+		for _, run := range d.Table.Runs(filter.keepsOn(d)) {
 			for qpn := max(uint64(run.First), first); qpn < uint64(run.First+run.Count) && len(qps) < limit; qpn++ {
 				qps = append(qps, d.showQP(run.Group, uint32(qpn)))
 			}

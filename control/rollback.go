@@ -25,9 +25,13 @@ func (in *Intent) Rollback(ctx context.Context, w Write, name string, condition 
 		if revision.Unreadable != "" {
 			return change{}, wire.Conflict.Errorf("revision %d of policy %q cannot be read (%s): choose another", revision.Revision, name, revision.Unreadable)
 		}
-		// A policy that has run out meanwhile gets the life that it had then, or it would be gone at once.
+		// A policy that has run out meanwhile gets the life that it was given, or it would be gone at once.
 		if expiry := revision.ExpiresAt; expiry != nil && !expiry.After(tx.Now) {
-			revision.ExpiresAt = new(tx.Now.Add(expiry.Sub(revision.CreatedAt)).Truncate(time.Millisecond))
+			given, err := tx.WhenExpiryWasSet(ctx, name, revision.Revision)
+			if err != nil {
+				return change{}, err
+			}
+			revision.ExpiresAt = new(tx.Now.Add(expiry.Sub(given)).Truncate(time.Millisecond))
 		}
 		p, err := rules.Compile(revision.Spec, 0)
 		return change{put: []*rules.Policy{p}, action: "policy.rollback", force: true}, err

@@ -28,7 +28,7 @@ func (q *Queries) Usage(ctx context.Context, snapshot *fleet.Snapshot, filter Fi
 	}
 	for d := range filter.devices(snapshot, record.DeviceKey{}, by) {
 		for i := range d.Table.Groups {
-			if filter.keeps(&d.Table.Groups[i]) {
+			if filter.keepsOn(d)(&d.Table.Groups[i]) {
 				picked = append(picked, d)
 				break
 			}
@@ -72,15 +72,10 @@ type usageSum struct {
 func addUsage(sums map[string]*usageSum, d Located, filter *Filter, by string, traffic stream.Traffic) {
 	for i := range d.Table.Groups {
 		group := &d.Table.Groups[i]
-		if !filter.keeps(group) {
+		if !filter.keepsOn(d)(group) {
 			continue
 		}
-		value, found := group.Labels.Lookup(by)
-		if by == rdma.KeyType {
-			value = string(group.Type)
-		} else if !found {
-			value, _ = d.Target.Lookup(by)
-		}
+		value := d.labelOf(group, by)
 		if sums[value] == nil {
 			sums[value] = &usageSum{Usage: wire.Usage{Value: value}}
 		}

@@ -109,11 +109,11 @@ func TestExplainDoesNotGuessAtAPeerThatIsCutOff(t *testing.T) {
 
 	s.fault(far, "partition")
 	s.await(far, "connected: false")
-	s.get(reader + "/explain").has(`held_back_by: unknown, peer.stale: true`).says("is cut off", `a limit of 2Gbps from policy \"source\"`)
-	s.get(source + "/explain").has(`held_back_by: unknown`).says("is cut off", `a limit of 2Gbps from policy \"source\"`)
+	s.get(reader+"/explain").has(`held_back_by: unknown, peer.stale: true`).says("is cut off", `a limit of 2Gbps from policy \"source\"`)
+	s.get(source+"/explain").has(`held_back_by: unknown`).says("is cut off", `a limit of 2Gbps from policy \"source\"`)
 
 	s.do("PATCH /v1/hosts/far", `{"maintenance": true}`)
-	s.get(reader + "/explain").has(`held_back_by: unknown`).says("is drained", "2Gbps")
+	s.get(reader+"/explain").has(`held_back_by: unknown`).says("is drained", "2Gbps")
 
 	// What its own host shows is still known.
 	s.do("PATCH "+sim+reader, `{"traffic": {"op": "write", "rate": "20Gbps"}}`)

@@ -20,7 +20,7 @@ func TestHistoryHasTheNamesThatScriptsUse(t *testing.T) {
 	s.get("/v1/history?from=1969-01-01T00:00:00Z&to=2001-01-01T00:00:00Z").has("items: []")
 	for query, field := range map[string]string{
 		"history?by=host": "by", "history?from=yesterday": "from", "history?from=2030-01-02T00:00:00Z&to=2030-01-01T00:00:00Z": "to", "history?tenant=*": "tenant",
-		"history?from=2001-01-01T00:00:00Z&step=5m": "step", "events?kind=policy.cre": "kind", "events?host=a/b": "host", "audit?to=3": "to",
+		"history?from=2001-01-01T00:00:00Z&step=5m": "step", "events?kind=policy.cre": "kind", "events?host=a/b/c": "host", "audit?to=3": "to",
 	} {
 		s.send("GET /v1/"+query, "").is(400).has("field: " + field)
 	}

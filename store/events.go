@@ -77,6 +77,8 @@ type EventFilter struct {
 	history.Span
 	Kinds        []wire.EventKind
 	Host, Policy string
+	// Device leaves out the events of the host's other devices.
+	Device string
 	// Tenant keeps only the events of that tenant's own policies.
 	Tenant string
 }
@@ -109,6 +111,7 @@ func (s *Store) Events(ctx context.Context, f EventFilter, before EventPlace, li
 	}, `
 		(SELECT start, id, kind, host, device, policy, code, detail, '', NULL::jsonb, NULL::jsonb FROM events
 		WHERE start BETWEEN $1 AND $2 AND (start, id) < ($3, $4) AND kind = ANY ($5) AND $6 IN (host, '') AND $7 IN (policy, '') AND $8 IN (tenant, '')
+			AND ($12 = '' OR device IN ($12, ''))
 		ORDER BY start DESC, id DESC LIMIT $9)
 		UNION ALL
 		(SELECT start, place, action, '', '', substr(resource, 10), '', '', actor, before, after
@@ -118,7 +121,7 @@ func (s *Store) Events(ctx context.Context, f EventFilter, before EventPlace, li
 		ORDER BY time DESC, id DESC LIMIT $9)
 		ORDER BY 1 DESC, 2 DESC LIMIT $9`,
 		f.From, f.To, before.Time, before.ID, column(f.Kinds, func(k wire.EventKind) string { return string(k) }), f.Host, f.Policy, f.Tenant, limit,
-		f.From.Time(), (f.To + 1).Time())
+		f.From.Time(), (f.To + 1).Time(), f.Device)
 }
 
 // RemovedPolicies returns the audit record that ended each policy which has not been written since, newest

@@ -3,8 +3,11 @@ package web
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 
+	"qpacer/client"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -13,13 +16,18 @@ import (
 // capLifetime keeps a cap that was set in a hurry from staying for good.
 const capLifetime = "2h"
 
+// partialCap tells of a row whose QPs no one policy can select.
+type partialCap struct {
+	Label       string
+	This, Other rowPart
+	OtherLink   string
+}
+
 // proposeCap plans a cap for one row of the fleet's usage, or opens the one that it has.
 func proposeCap(v *visit) error {
+	by := v.query("by")
 	value := v.query("value")
-	if value == "" {
-		return wire.InvalidRequest.Errorf("this link names no label and value: start again from the fleet")
-	}
-	filter, usage, err := v.labelled(v.query("by"), value)
+	parts, err := v.rowParts(by, value)
 	if err != nil {
 		return err
 	}
@@ -27,23 +35,41 @@ func proposeCap(v *visit) error {
 	if err != nil {
 		return err
 	}
-	spec := policy.Spec{QPSelector: filter.QPSelector, DeviceSelector: filter.DeviceSelector, Rate: halfOf(usage)}
-	var present *wire.Policy
-	if spec.Name, present = capName(v.user.Tenant, value, spec, policies); present != nil {
-		notice := fmt.Sprintf("%s is capped already. Change its rate here.", value)
-		return render(v, formPage, http.StatusOK, formView{Form: editForm(*present), Notice: notice})
+	isCapped := func(part rowPart) bool {
+		_, present := capName(v.user.Tenant, value, part.Filter, policies)
+		return present != nil
 	}
-	form := formOf(spec)
-	form.Set("ttl", capLifetime)
-	if spec.Rate == "" {
-		return render(v, formPage, http.StatusOK, formView{Form: form, Notice: "No traffic of these QPs has been measured, so choose a rate yourself."})
+	var view formView
+	if len(parts) == 2 {
+		// Unless the link asks for one, Cap leads to the part that has no cap yet.
+		inherited, notAsked := strconv.ParseBool(v.query("inherited"))
+		if notAsked != nil {
+			inherited = isCapped(parts[0]) && !isCapped(parts[1])
+		}
+		if inherited {
+			slices.Reverse(parts)
+		}
+		view.Partial = &partialCap{Label: by + "=" + value, This: parts[0], Other: parts[1], OtherLink: v.linkWith("inherited", strconv.FormatBool(!inherited))}
 	}
-	return v.answerForm(form)
+	part := parts[0]
+	name, present := capName(v.user.Tenant, value, part.Filter, policies)
+	if present != nil {
+		view.Form = editForm(*present)
+		view.Notice = fmt.Sprintf("%s is capped already. Change its rate here.", value)
+		return render(v, formPage, http.StatusOK, view)
+	}
+	view.Form = formOf(policy.Spec{Name: name, QPSelector: part.QPSelector, DeviceSelector: part.DeviceSelector, Rate: halfOf(part.Usage)})
+	view.Form.Set("ttl", capLifetime)
+	if view.Form.Get("rate") == "" {
+		view.Notice = "No traffic of these QPs has been measured, so choose a rate yourself."
+		return render(v, formPage, http.StatusOK, view)
+	}
+	return v.answerForm(view)
 }
 
 // capName returns the name for a cap on some QPs, and the policy if they have one under that name. It
 // passes over names that other policies have.
-func capName(tenant, value string, spec policy.Spec, policies []wire.Policy) (string, *wire.Policy) {
+func capName(tenant, value string, qps client.Filter, policies []wire.Policy) (string, *wire.Policy) {
 	byName := map[string]*wire.Policy{}
 	for i := range policies {
 		byName[policies[i].Name] = &policies[i]
@@ -51,7 +77,7 @@ func capName(tenant, value string, spec policy.Spec, policies []wire.Policy) (st
 	first := strings.TrimRight(fmt.Sprintf("%.57s", policy.Qualify(tenant, "cap-"+value)), "-_.")
 	for name, n := first, 2; ; name, n = fmt.Sprintf("%s-%d", first, n), n+1 {
 		p := byName[name]
-		if p == nil || p.Scope == policy.ScopeQP && p.QPSelector == spec.QPSelector && p.DeviceSelector == spec.DeviceSelector {
+		if p == nil || p.Scope == policy.ScopeQP && p.QPSelector == qps.QPSelector && p.DeviceSelector == qps.DeviceSelector {
 			return name, p
 		}
 	}

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,9 +17,8 @@ type devicesView struct {
 
 func listDevices(v *visit) (err error) {
 	view := devicesView{Selector: v.query("device_selector")}
-	selector := cmp.Or(v.hostSelector(view.Selector), view.Selector)
 	view.Devices, err = fetchPage(v, "devices", longList, func(page client.Page) (wire.List[wire.Device], error) {
-		return v.api.Devices(v.ctx, selector, page)
+		return v.api.Devices(v.ctx, view.Selector, page)
 	})
 	if view.Error, err = badFilter(err); err != nil {
 		return err

@@ -3,6 +3,7 @@ package web
 import (
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"qpacer/client"
 	"qpacer/policy"
@@ -13,11 +14,15 @@ import (
 const formPath = "/ui/policy-form"
 
 type formView struct {
-	Form   policyForm
-	Notice string
-	// At most one of Review and Problem is set.
+	Form    policyForm
+	Notice  string
+	Partial *partialCap
+	// At most one of Review, Applied and Problem is set. Applied is the policy, where it is as the form has it.
 	Review  *review
+	Applied *wire.Policy
 	Problem *wire.Problem
+	// Conflict goes with a Problem that comes from another's write.
+	Conflict *conflict
 }
 
 // input is one of the form's fields.
@@ -42,10 +47,14 @@ func (v *visit) typedForm() (policyForm, bool) {
 }
 
 func submitPolicy(v *visit) error {
-	if form, typed := v.typedForm(); typed {
-		return v.answerForm(form)
+	form, typed := v.typedForm()
+	switch {
+	case !typed:
+		return render(v, formPage, http.StatusOK, formView{Form: formOf(policy.Spec{})})
+	case form.Has("draft"): // forms.js keeps what is being typed in the address
+		return render(v, formPage, http.StatusOK, formView{Form: form})
 	}
-	return render(v, formPage, http.StatusOK, formView{Form: formOf(policy.Spec{})})
+	return v.answerForm(formView{Form: form})
 }
 
 func editPolicy(v *visit) error {
@@ -56,47 +65,61 @@ func editPolicy(v *visit) error {
 	return render(v, formPage, http.StatusOK, formView{Form: editForm(p)})
 }
 
-func (v *visit) answerForm(form policyForm) error {
+// answerForm plans the view's form, or applies it.
+func (v *visit) answerForm(view formView) error {
+	form := view.Form
 	if name := form.text("name"); name != "" && v.user.Role == wire.Tenant {
 		form.Set("name", policy.Qualify(v.user.Tenant, name))
 	}
-	reviewed, err := v.reviewForm(form)
-	switch {
-	case err != nil:
-		problem := v.problem(err)
-		return render(v, formPage, problem.Status, formView{Form: form, Problem: problem})
-	case reviewed.applied:
+	if err := view.addReview(v); err != nil {
+		view.Review = nil
+		view.Problem = v.problem(err)
+	}
+	if view.Review != nil && view.Review.applied {
 		return v.redirect(policyPath(form.text("name")))
 	}
-	return render(v, formPage, http.StatusOK, formView{Form: form, Review: reviewed})
+	return render(v, formPage, statusOf(view.Problem), view)
 }
 
-func (v *visit) reviewForm(form policyForm) (*review, error) {
-	request, revision, err := form.parse()
+func (f *formView) addReview(v *visit) error {
+	request, revision, err := f.Form.parse()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	reviewed, err := v.review(change{request.Name, request, revision, func(options client.Options) (wire.Policy, error) {
-		options.Replace = form.Has("replace")
+	c := change{request.Name, request, revision, func(options client.Options) (wire.Policy, error) {
+		options.Replace = f.Form.Has("replace")
 		return v.api.PutPolicy(v.ctx, request, options)
-	}})
-	if err != nil || reviewed.applied || revision == 0 {
-		return reviewed, reworded(err, request.Name, revision == 0)
+	}}
+	f.Review, err = v.review(c)
+	if client.Is(err, wire.PreconditionFailed) {
+		return f.addWhatHappened(v, c)
+	}
+	if err != nil || f.Review.applied || revision == 0 {
+		return err
 	}
 	present, err := v.findPolicy(request.Name)
 	if present != nil {
-		reviewed.Differences = differences(present.Spec, reviewed.Result.Spec)
+		f.Review.Differences = differences(present.Spec, f.Review.Result.Spec)
 	}
-	return reviewed, err
+	return err
 }
 
-// reworded says what it means to a user that a write's condition has failed.
-func reworded(err error, name string, creating bool) error {
-	switch {
-	case !client.Is(err, wire.PreconditionFailed):
+// addWhatHappened is for a policy that is not as the form expects. After Back, that is the form's own doing.
+func (f *formView) addWhatHappened(v *visit, c change) error {
+	present, err := v.findPolicy(c.name)
+	if err != nil {
 		return err
-	case creating:
-		return wire.Conflict.Fieldf("name", "there is a policy %q already: choose another name, or edit that one", name)
 	}
-	return wire.PreconditionFailed.Errorf("nothing was applied, as %q was changed, deleted or expired after you opened it: look at it again, and redo your change", name)
+	if present != nil && !v.confirms() && v.cameOf(*present, c) {
+		f.Applied = present
+		if c.revision != 0 { // so that the user can go on from here
+			f.Form.Set("revision", strconv.FormatInt(present.Revision, 10))
+		}
+		return nil
+	}
+	f.Conflict, err = v.findConflict(f.Form, c.revision, present)
+	if err != nil {
+		return err
+	}
+	return v.overtaken(c.name, c.revision == 0, present == nil)
 }

@@ -25,6 +25,8 @@ type fleetView struct {
 	// Attention is the most urgent of the Troubled policies.
 	Attention          []wire.Policy
 	Policies, Troubled int
+	// Held are gone, but their limits may not be.
+	Held paged[wire.Policy]
 }
 
 func showFleet(v *visit) (err error) {
@@ -50,6 +52,9 @@ func showFleet(v *visit) (err error) {
 	}
 	policies, err := v.allPolicies()
 	if err != nil {
+		return err
+	}
+	if view.Held, err = v.heldPolicies(); err != nil {
 		return err
 	}
 	view.Policies = len(policies)

@@ -15,6 +15,8 @@ type pastView struct {
 	Range timeRange
 	// Total is nil where the range has no usage.
 	Total *wire.Series
+	// Note is for a name that has never had any.
+	Note string
 	// Parts splits it: a tenant's by policy, and a policy's by tenant.
 	Parts  paged[wire.Series]
 	Events paged[wire.Event]
@@ -50,6 +52,7 @@ func (v *visit) past(query client.HistoryQuery, fallbackRange string) (p pastVie
 		return p, err
 	}
 	p.plot = plotData{From: history.From, To: history.To, Step: history.StepSeconds}
+	p.Note = history.Note
 	if len(history.Items) > 0 {
 		p.Total, p.plot.Points = &history.Items[0], history.Items[0].Points
 	}

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"qpacer/client"
@@ -15,6 +14,8 @@ import (
 type policiesView struct {
 	Policies              paged[wire.Policy]
 	OnlyTroubled, Removed bool
+	// Held are gone, but their limits may not be.
+	Held paged[wire.Policy]
 }
 
 func listPolicies(v *visit) (err error) {
@@ -28,7 +29,16 @@ func listPolicies(v *visit) (err error) {
 	if view.Policies, err = fetchPage(v, "policies", longList, list); err != nil {
 		return err
 	}
+	if !view.Removed {
+		if view.Held, err = v.heldPolicies(); err != nil {
+			return err
+		}
+	}
 	return render(v, policiesPage, http.StatusOK, view)
+}
+
+func (v *visit) heldPolicies() (paged[wire.Policy], error) {
+	return fetchPage(v, "held", shortList, func(page client.Page) (wire.List[wire.Policy], error) { return v.api.HeldPolicies(v.ctx, "", page) })
 }
 
 // troubledPolicies pages by name, as the API has no filter on state.
@@ -67,7 +77,7 @@ type series struct {
 func showPolicy(v *visit) (err error) {
 	view := policyView{Name: v.r.PathValue("name")}
 	if !v.canSee(view.Name) {
-		return v.redirect("/ui/qps?" + url.Values{"policy": {view.Name}}.Encode())
+		return showImposedPolicy(v, view.Name)
 	}
 	view.Revisions, err = fetchPage(v, "revisions", shortList, func(page client.Page) (wire.List[revision], error) {
 		return v.revisions(view.Name, page)

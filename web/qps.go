@@ -2,11 +2,14 @@ package web
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
-	"net/url"
+	"regexp"
 	"strconv"
+	"strings"
 
 	"qpacer/client"
+	"qpacer/rdma"
 	"qpacer/wire"
 )
 
@@ -18,7 +21,10 @@ type qpList struct {
 }
 
 func (v *visit) typedFilter() client.Filter {
-	return client.Filter{Policy: v.query("policy"), Status: v.query("status"), DeviceSelector: v.query("device_selector"), QPSelector: v.query("qp_selector")}
+	return client.Filter{
+		Policy: v.query("policy"), Status: v.query("status"), Label: v.query("label"),
+		DeviceSelector: v.query("device_selector"), QPSelector: v.query("qp_selector"),
+	}
 }
 
 func (v *visit) qps(section string, filter client.Filter, rows int) (list qpList, err error) {
@@ -28,11 +34,17 @@ func (v *visit) qps(section string, filter client.Filter, rows int) (list qpList
 	return list, err
 }
 
+// qpName is a QP as its row, the command line and its page's address spell it.
+var qpName = regexp.MustCompile(`^([\w.-]+)/([\w.-]+)(?:/|\s*#|\s+)(\d+)$`)
+
 func listQPs(v *visit) error {
 	filter := v.typedFilter()
-	filter.DeviceSelector = cmp.Or(v.hostSelector(filter.DeviceSelector), filter.DeviceSelector)
-	if host := v.hostSelector(filter.QPSelector); host != "" && filter.DeviceSelector == "" {
-		filter.DeviceSelector, filter.QPSelector = host, ""
+	if name := qpName.FindStringSubmatch(cmp.Or(filter.DeviceSelector, filter.QPSelector)); name != nil {
+		return v.redirect(fmt.Sprintf("/ui/hosts/%s/devices/%s/qps/%s", name[1], name[2], name[3]))
+	}
+	if filter.DeviceSelector == "" && v.isPlace(filter.QPSelector) {
+		filter.DeviceSelector = filter.QPSelector
+		filter.QPSelector = ""
 	}
 	list, err := v.qps("qps", filter, longList)
 	if err != nil {
@@ -41,13 +53,14 @@ func listQPs(v *visit) error {
 	return render(v, qpsPage, statusOf(list.Error), list)
 }
 
-// listLabelled leads from one row of the fleet's usage to its QPs.
-func listLabelled(v *visit) error {
-	filter, _, err := v.labelled(v.query("by"), v.query("value"))
-	if err != nil {
-		return err
+// isPlace reports whether text is HOST or HOST/DEVICE, of a host that has QPs for the user to see.
+func (v *visit) isPlace(text string) bool {
+	host, _, _ := strings.Cut(text, "/")
+	if rdma.CheckName(host) != nil {
+		return false
 	}
-	return v.redirect("/ui/qps?" + url.Values{"qp_selector": {filter.QPSelector}, "device_selector": {filter.DeviceSelector}}.Encode())
+	qps, _ := v.api.QPs(v.ctx, client.Filter{DeviceSelector: rdma.KeyHost + "=" + host}, client.Page{Limit: 1})
+	return len(qps.Items) > 0
 }
 
 func explainQP(v *visit) error {

@@ -29,6 +29,7 @@ var (
 	fleetPage    = page{parse("fleet"), "fleet", true}
 	policiesPage = page{parse("policies"), "policies", true}
 	policyPage   = page{parse("policy"), "policies", true}
+	imposedPage  = page{parse("imposed"), "tenants", true}
 	tenantsPage  = page{parse("tenants"), "tenants", true}
 	tenantPage   = page{parse("tenant"), "tenants", true}
 	eventsPage   = page{parse("events"), "events", true}

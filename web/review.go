@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/internal/timespec"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -53,6 +54,9 @@ func (v *visit) review(c change) (*review, error) {
 	return r, err
 }
 
+// confirms reports whether the request is a press of the button under a plan.
+func (v *visit) confirms() bool { return v.r.PostForm.Get("confirm") != "" }
+
 func (c change) planAndWrite(confirmed string) (*review, error) {
 	options := client.Options{DryRun: true, IfRevision: c.revision, IfAbsent: c.revision == 0}
 	planned, err := c.write(options)
@@ -80,6 +84,22 @@ func (v *visit) isMade(c change) bool {
 		return client.Is(planErr, wire.NotFound) && c.revision != 0
 	}
 	return planErr == nil && repeats(planned.Spec, present.Spec)
+}
+
+// cameOf reports whether a policy is what the change would have made at the time of its present revision.
+func (v *visit) cameOf(present wire.Policy, c change) bool {
+	planned, err := c.write(client.Options{DryRun: true})
+	if err != nil {
+		return false
+	}
+	if lifetime, err := timespec.ParseDuration(c.request.TTL); err == nil {
+		latest, err := v.api.Revisions(v.ctx, c.name, client.Page{Limit: 1})
+		if err != nil || len(latest.Items) == 0 {
+			return false
+		}
+		planned.ExpiresAt = new(latest.Items[0].CreatedAt.Add(lifetime))
+	}
+	return repeats(planned.Spec, present.Spec)
 }
 
 func repeats(again, first policy.Spec) bool {

@@ -12,7 +12,10 @@ import (
 type confirmView struct {
 	Name, Title, Button string
 	Deletes             bool
-	Review              *review
+	// Present is the policy as it is, or nil if it is gone. IsMade is set where the change would leave it so.
+	Present *wire.Policy
+	IsMade  bool
+	Review  *review
 }
 
 func deletePolicy(v *visit) error {
@@ -29,9 +32,9 @@ func deletePolicy(v *visit) error {
 		return wire.Policy{Plan: deleted.Plan}, err
 	}})
 	if err != nil {
-		return reworded(err, name, false)
+		return v.reworded(err, name)
 	}
-	return v.confirm(confirmView{Name: name, Title: "Delete " + name, Button: "Delete policy", Deletes: true, Review: reviewed})
+	return v.confirm(confirmView{Name: name, Title: "Delete " + name, Button: "Delete policy", Deletes: true, Present: present, Review: reviewed})
 }
 
 // rollBack also restores a policy that is gone.
@@ -48,18 +51,26 @@ func rollBack(v *visit) error {
 	c := change{name: name, request: wire.Policy{Revision: to}, write: func(options client.Options) (wire.Policy, error) {
 		return v.api.Rollback(v.ctx, name, wire.Rollback{Revision: &to}, options)
 	}}
-	view := confirmView{Name: name, Title: fmt.Sprintf("Restore %s from revision %d", name, to), Button: "Restore"}
+	view := confirmView{Name: name, Title: fmt.Sprintf("Restore %s from revision %d", name, to), Button: "Restore", Present: present}
 	if present != nil {
 		c.revision = present.Revision
 		view.Title, view.Button = fmt.Sprintf("Roll %s back to revision %d", name, to), "Roll back"
 	}
 	if view.Review, err = v.review(c); err != nil {
-		return reworded(err, name, false)
+		return v.reworded(err, name)
 	}
 	if present != nil {
 		view.Review.Differences = differences(present.Spec, view.Review.Result.Spec)
+		view.IsMade = repeats(view.Review.Result.Spec, present.Spec)
 	}
 	return v.confirm(view)
+}
+
+func (v *visit) reworded(err error, name string) error {
+	if client.Is(err, wire.PreconditionFailed) {
+		return v.overtaken(name, false, false)
+	}
+	return err
 }
 
 func (v *visit) confirm(view confirmView) error {

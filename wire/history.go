@@ -3,6 +3,7 @@ package wire
 import (
 	"time"
 
+	"qpacer/policy"
 	"qpacer/rdma"
 )
 
@@ -30,6 +31,8 @@ type History struct {
 	Items       []Series `json:"items" validate:"required"`
 	// Next is the cursor of the next page. The last page has none.
 	Next string `json:"next,omitempty"`
+	// Note says why there are no items, where the tenant or the policy has never had usage.
+	Note string `json:"note,omitempty"`
 }
 
 // Series is the history of one tenant's QPs, or of those that one policy governed.
@@ -50,6 +53,18 @@ type Series struct {
 	// Estimated is set where some of the bytes come from packet counts, or from a gap.
 	Estimated bool    `json:"estimated"`
 	Points    []Point `json:"points,omitempty"`
+	// Terms, in history by policy, are what the policy was when it last governed these QPs.
+	Terms *Terms `json:"terms,omitempty"`
+}
+
+// Terms are as much of a policy as anyone may know whose QPs it governed.
+type Terms struct {
+	Rate     string       `json:"rate" example:"5Gbps"`
+	Scope    policy.Scope `json:"scope"`
+	Priority int32        `json:"priority"`
+	// Ended is when it was deleted or expired, if it has been since.
+	Ended   *time.Time `json:"ended,omitempty" format:"date-time"`
+	Expired bool       `json:"expired,omitempty"`
 }
 
 // AsPoint is the whole series as one step, which begins at a time.
@@ -115,4 +130,6 @@ type Removal struct {
 	// Actor names the token that deleted it, or is "qpacer" for an expiry.
 	Actor   string `json:"actor" example:"admin"`
 	Expired bool   `json:"expired"`
+	// HeldBy counts the hosts that may still hold its limit.
+	HeldBy int `json:"held_by"`
 }

@@ -84,6 +84,8 @@ type List[T any] struct {
 	Next string `json:"next,omitempty"`
 	// Total counts the items of all pages. Only findings have it.
 	Total int `json:"total,omitempty"`
+	// Note says why the filter picked nothing, where it names something that does not exist.
+	Note string `json:"note,omitempty"`
 }
 
 // Page sizes.

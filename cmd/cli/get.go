@@ -171,17 +171,17 @@ func newGetCounters(r *remote) *cobra.Command {
 
 func newGetFindings(r *remote) *cobra.Command {
 	return &cobra.Command{
-		Use: "findings [HOST]", Aliases: []string{"finding"}, Short: "List what is wrong, critical first",
+		Use: "findings [HOST[/DEVICE]]", Aliases: []string{"finding"}, Short: "List what is wrong, critical first",
 		Example: "  qpacer get findings\n  qpacer get findings gpu-1",
-		Args:    names(0, 1), ValidArgsFunction: r.hostNames(1),
+		Args:    arguments(0, 1), ValidArgsFunction: r.hostNames(1),
 		RunE: r.run(func(args []string) error {
 			var host string
 			if len(args) > 0 {
+				host = args[0]
 				// A misspelt host must not look healthy.
-				if _, err := r.api.Host(r.ctx, args[0]); err != nil {
+				if _, err := r.within("", host); err != nil {
 					return err
 				}
-				host = args[0]
 			}
 			return fetchList(r, "findings", 0, func(page client.Page) (wire.List[wire.Finding], error) { return r.api.Findings(r.ctx, host, page) }, findingTable)
 		}),

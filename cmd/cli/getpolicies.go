@@ -26,7 +26,10 @@ func newGetPolicies(r *remote) *cobra.Command {
 			case deleted:
 				return r.listDeletedPolicies(owner)
 			case len(names) == 0:
-				return fetchList(r, "policies", 0, r.policies(owner), policyTable)
+				if err := fetchList(r, "policies", 0, r.policies(owner), policyTable); err != nil {
+					return err
+				}
+				return r.warnOfHeld(owner)
 			case len(names) == 1 && r.format == asTable:
 				return r.describePolicy(names[0])
 			}

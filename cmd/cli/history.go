@@ -10,6 +10,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/terminal"
+	"qpacer/control/plan"
 	"qpacer/internal/timespec"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -56,6 +57,7 @@ LIMITED the time for which any of them sent at its limit. A time with no zone is
 		if err != nil {
 			return err
 		}
+		defer r.writeNote(report.Note)
 		if r.format == asCSV {
 			r.stdout.CSV(reportSheet(query, report))
 			return nil
@@ -114,7 +116,12 @@ func (r *remote) writeReport(query client.HistoryQuery, report wire.History) {
 		}
 		table.Row(s.Value, rdma.SpellBytes(s.TxBytes), measured(s.PeakKbps), measured(s.LimitKbps), seconds(s.LimitedSeconds), note)
 	}
-	if r.stdout.Table(table); query.Step != 0 {
+	r.stdout.Table(table)
+	if query.By == wire.ByPolicy {
+		r.stdout.Printf("\n")
+		r.stdout.Table(termsTable(report.Items))
+	}
+	if query.Step != 0 {
 		r.stdout.Printf("\n")
 		r.stdout.Table(pointTable(query, report.Items))
 	}
@@ -174,7 +181,7 @@ func newGetEvents(r *remote) *cobra.Command {
 	flags.add(cmd, "")
 	cmd.Flags().StringVar(&filter.Kind, "kind", "", "only these `KINDS`, separated by commas: policy, finding, or one such as policy.expire")
 	completeFlag(cmd, "kind", wire.EventKinds...)
-	cmd.Flags().StringVar(&filter.Host, "host", "", "only this `HOST`'s")
+	cmd.Flags().StringVar(&filter.Host, "host", "", "only this `HOST`'s, or HOST/DEVICE's")
 	cmd.Flags().StringVar(&filter.Policy, "policy", "", "only this `POLICY`'s")
 	cmd.Flags().UintVar(&limit, "limit", eventLimitDefault, "show only the newest `N`, or with 0 all")
 	return cmd
@@ -193,13 +200,17 @@ func (r *remote) listDeletedPolicies(owner string) error {
 		return r.api.DeletedPolicies(r.ctx, owner, page)
 	}
 	return fetchList(r, "deleted policies", 0, list, func(policies []wire.Policy) *terminal.Table {
-		table := terminal.NewTable("NAME", "RATE", "SCOPE", "QPS", "DEVICES", "REMOVED", "BY")
+		table := terminal.NewTable("NAME", "RATE", "SCOPE", "QPS", "DEVICES", "HELD BY", "REMOVED", "BY")
 		for _, p := range policies {
 			by := p.Deleted.Actor
 			if p.Deleted.Expired {
 				by = "expiry"
 			}
-			table.Row(p.Name, p.Rate, p.Scope, p.QPSelector, p.DeviceSelector, localTime(p.Deleted.Time), by)
+			var heldBy terminal.Text
+			if hosts := p.Deleted.HeldBy; hosts > 0 {
+				heldBy = terminal.Red.Of(plan.Count(hosts, "host"))
+			}
+			table.Row(p.Name, p.Rate, p.Scope, p.QPSelector, p.DeviceSelector, heldBy, localTime(p.Deleted.Time), by)
 		}
 		return table
 	})

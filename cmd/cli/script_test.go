@@ -20,8 +20,11 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/rig"
 	"qpacer/host/hosttest"
 	"qpacer/inventory/inventorytest"
+	"qpacer/stream"
+	"qpacer/stream/streamtest"
 )
 
 func TestMain(m *testing.M) {
@@ -60,7 +63,7 @@ func TestScripts(t *testing.T) {
 			return os.WriteFile(filepath.Join(env.WorkDir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "eventually": eventually, "freeze": freeze, "tooloutput": toolOutput,
+			"exits": exits, "eventually": eventually, "freeze": freeze, "tooloutput": toolOutput, "awayhost": awayHost,
 		},
 	})
 }
@@ -106,4 +109,15 @@ func freeze(ts *testscript.TestScript, thaw bool, _ []string) {
 func toolOutput(ts *testscript.TestScript, _ bool, args []string) {
 	device := map[string]inventorytest.Device{"bnxt_re": inventorytest.BnxtRe(), "mlx5": inventorytest.Mlx5()}[args[0]]
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), fmt.Appendln(nil, device.Devinfo()+inventorytest.QPListing(device)), 0o600))
+}
+
+// awayhost TENANT connects a host that brings the tenant's last four days with it, at 1 MB a second.
+func awayHost(ts *testscript.TestScript, _ bool, args []string) {
+	const away = 4 * 24 * time.Hour
+	report := streamtest.Greeting("away")
+	line := stream.Total{Subject: stream.Subject{Tenant: args[0]}, TxBytes: uint64(away.Seconds()) * 1e6, Measured: stream.Stint{Time: away}}
+	report.Totals = &stream.Totals{ID: "away", Clock: away, Lines: []stream.Total{line}}
+	agent, err := rig.DialAgent(context.Background(), ts.Getenv("QPACER_SERVER"), ts.Getenv("QPACER_TOKEN"), "away", report)
+	ts.Check(err)
+	ts.Defer(func() { agent.Close() })
 }

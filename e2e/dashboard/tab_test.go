@@ -194,8 +194,9 @@ func (b *tab) untilOnScreen(selector string) {
 }
 
 // back presses Back. A page from the browser's cache fires no load event, so it waits for a mark on this one to go.
+// One that makes itself inert is about to be loaded afresh.
 func (b *tab) back() {
 	b.t.Helper()
-	eval[bool](b, `window.left = true, addEventListener("pageshow", () => window.left = false), setTimeout(() => history.back()), true`)
+	eval[bool](b, `window.left = true, addEventListener("pageshow", () => window.left = document.body.inert), setTimeout(() => history.back()), true`)
 	b.until(`!window.left && document.readyState === "complete"`)
 }

@@ -22,13 +22,6 @@ addEventListener("hashchange", signInFromLink);
 // Whoever signs in next does not get the last user's plots.
 if (document.getElementById("sign-in")) sessionStorage.clear();
 
-// This is a courtesy: the server applies nothing but what it planned.
-document.getElementById("policy-form")?.addEventListener("input", () => {
-  document.getElementById("edited")?.removeAttribute("hidden");
-  document.querySelector("[name=confirm]")?.setAttribute("disabled", "");
-  document.getElementById("show-plan").classList.add("primary");
-});
-
 // A policy has a lifetime or an expiry, so typing one takes the other away.
 for (const [typed, other] of [
   ["ttl", "expires_at"],
@@ -38,6 +31,35 @@ for (const [typed, other] of [
     document.getElementById(other).value = "";
   });
 }
+
+const policyForm = document.getElementById("policy-form");
+
+// This is a courtesy: the server applies nothing but what it planned.
+policyForm?.addEventListener("input", () => {
+  document.getElementById("edited")?.removeAttribute("hidden");
+  document.getElementById("applied")?.setAttribute("hidden", "");
+  document.getElementById("redo")?.remove();
+  document.querySelector("[name=confirm]")?.setAttribute("disabled", "");
+  document.getElementById("show-plan").classList.add("primary");
+});
+
+// A browser keeps a page that was left for a few minutes at most. The address lasts, so it holds what has been typed.
+policyForm?.addEventListener("input", () => {
+  const fields = new URLSearchParams(new FormData(policyForm));
+  fields.set("draft", "true");
+  history.replaceState(null, "", `/ui/policy-form?${fields}`);
+});
+
+// If the browser did keep a plan that was then confirmed, only the server knows what came of it.
+let confirmed = false;
+addEventListener("submit", ({ submitter }) => {
+  confirmed = submitter?.name === "confirm";
+});
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted || !confirmed) return;
+  document.body.inert = true;
+  location.reload();
+});
 
 // Back and Reload would ask to post again. This address shows the same page, and carries nothing out.
 if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address);

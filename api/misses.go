@@ -1,0 +1,40 @@
+package api
+
+import (
+	"cmp"
+	"strings"
+
+	"qpacer/control"
+	"qpacer/rdma"
+	"qpacer/store/record"
+)
+
+func (c *call) misses() control.Misses {
+	return control.Misses{Snapshot: c.snapshot, Tenant: c.caller.Tenant}
+}
+
+// deviceSelectorText is the parameter device_selector, where HOST and HOST/DEVICE stand for their selectors.
+func (c *call) deviceSelectorText() string {
+	text := c.String("device_selector")
+	return cmp.Or(c.misses().PlaceSelector(text), text)
+}
+
+// placeFilter reads the parameter host, which may name one of its devices too, as rows show them.
+func (c *call) placeFilter() record.DeviceKey {
+	text := c.String("host")
+	host, device, hasDevice := strings.Cut(text, "/")
+	if text != "" && rdma.CheckName(host) != nil || hasDevice && rdma.CheckName(device) != nil {
+		c.Refuse("host", "%.80q is not a host or a device: give a name such as gpu-1 or gpu-1/bnxt_re0", text)
+	}
+	return record.DeviceKey{Host: host, Name: device}
+}
+
+// whyNoQP is the note for a filter that picked none.
+func (c *call) whyNoQP(filter control.Filter) string {
+	misses := c.misses()
+	note := cmp.Or(misses.OfQPSelector(c.String("qp_selector")), misses.OfDeviceSelector(c.deviceSelectorText()), misses.OfPolicy(filter.Policy))
+	if note == "" && filter.Label.Key != "" {
+		return misses.OfLabel(filter.Label.Key)
+	}
+	return note
+}
