@@ -73,11 +73,11 @@ func TestAFilterThatNamesNothingSaysSo(t *testing.T) {
 		"events?policy=kap":                          `never been a policy "kap"`,
 		"history?tenant=visoin":                      `tenant "visoin"`,
 		"history?policy=kap":                         "policy of that name",
-		"qps?qp_selector=tenant=vision,type=SRD":     "",
-		"history?tenant=vision&to=2020-01-01T00:00Z": "",
-		"findings?host=h/d":                          "",
+		"qps?qp_selector=tenant=vision,type=SRD":     "absent",
+		"history?tenant=vision&to=2020-01-01T00:00Z": "absent",
+		"findings?host=h/d":                          "absent",
 	} {
-		if got, _ := s.get("/v1/" + query).at("note").(string); !strings.Contains(got, note) || note == "" && got != "" {
+		if got := s.get("/v1/" + query).text("note"); !strings.Contains(got, note) {
 			t.Errorf("%s has the note %q, want %q", query, got, note)
 		}
 	}
