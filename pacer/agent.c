@@ -21,7 +21,8 @@ static char labels[MAX_LABEL_BYTES + 1];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t answered; // initialised with the memory
 static int memory = -1;
-static struct slot *slots;
+static struct memory *shared;
+static struct slot *slots; // its first part
 static struct qp *qps[SLOTS];
 static uint32_t used; // no slot from here on has been used
 static uint32_t spare[SLOTS], spares;
@@ -63,7 +64,7 @@ __attribute__((constructor)) static void read_environment(void)
 
 static bool make_memory(void)
 {
-	size_t size = SLOTS * sizeof(struct slot);
+	size_t size = sizeof(struct memory);
 	int fd = memfd_create("qpacer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
 		return false;
@@ -75,7 +76,8 @@ static bool make_memory(void)
 		return false;
 	}
 	memory = fd;
-	slots = mapped;
+	shared = mapped;
+	slots = shared->slots;
 	pthread_condattr_t monotonic;
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -121,6 +123,11 @@ static void tell(uint32_t slot)
 	}
 	heard = slot < heard ? slot : heard;
 	thread_wake();
+}
+
+struct memory *agent_memory(void)
+{
+	return shared;
 }
 
 bool agent_add(struct qp *q, bool unseen)
@@ -275,15 +282,18 @@ void agent_after_fork(void)
 		unlock(q->latch);
 		unlock(&q->building);
 		q->slot = &q->private_slot;
+		q->spender = (struct spender){0};
 		discard_held(q);
 		q->listed = false;
 	}
 	if (slots) {
-		munmap(slots, SLOTS * sizeof(struct slot));
+		munmap(shared, sizeof(*shared));
 		close(memory);
 	}
 	if (connection >= 0)
 		close(connection);
+	shaper_after_fork();
+	shared = NULL;
 	slots = NULL;
 	connection = memory = -1;
 	used = spares = 0;

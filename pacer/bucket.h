@@ -26,6 +26,7 @@ struct bucket {
 	double floor;
 	double rate;  // bytes a nanosecond, or 0 for no limit
 	double burst; // 0 for the default
+	double depth; // the least that the default saves up
 	uint64_t expiry;
 	uint64_t filled_at;
 	uint64_t waited_at;
@@ -42,7 +43,10 @@ static inline void bucket_fill(struct bucket *b, uint64_t now, bool work_waits)
 	if (work_waits)
 		b->waited_at = now;
 	bool late = b->waited_at && now - b->waited_at < CATCH_UP;
-	double burst = b->burst > 0 ? b->burst : b->rate * (double)(late ? CATCH_UP : IDLE_BURST);
+	double usual = b->rate * (double)(late ? CATCH_UP : IDLE_BURST);
+	if (usual < b->depth)
+		usual = b->depth;
+	double burst = b->burst > 0 ? b->burst : usual;
 	// Tokens that are spent untimed may be old ones, and are then earned again. The bucket is shallower by that much.
 	double untimed = burst * UNTIMED_PART;
 	double tokens = b->tokens + b->rate * (double)(now - b->filled_at);

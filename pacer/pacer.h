@@ -9,12 +9,14 @@
 //   index.c     finds our record of a context or a QP
 //   pool.c      the records' memory
 //   post.c      ibv_post_send, and the queue of work that must wait
+//   shaper.c    buckets that QPs share
 //   builder.c   ibv_wr_*
 //   thread.c    the one thread, which posts that work when it is due
 //   agent.c     the socket and the shared memory
 //
 // A post takes only its own QP's latches: building, if it is a batch, and then latch, which the QPs of a thread domain
-// share. The thread's mutex or domain.c's comes before those. The mutexes of agent.c and pool.c come last.
+// share. The thread's mutex or domain.c's comes before those. A shaper's latch and the mutexes of agent.c and pool.c
+// come last.
 #pragma once
 
 #include <pthread.h>
@@ -26,6 +28,7 @@
 #include "cost.h"
 #include "latch.h"
 #include "protocol.h"
+#include "shaper.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define RARE __attribute__((cold, noinline)) static
@@ -131,6 +134,7 @@ struct qp {
 	struct slot *slot; // in the shared memory, or else &private_slot
 	uint64_t edition;  // of the limit in the bucket
 	struct bucket bucket;
+	struct spender spender;
 	struct cost sent;
 	unsigned mtu_shift;
 	bool failed; // in ERR, where work is flushed and costs nothing
@@ -302,6 +306,8 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **ba
 bool admit_slowly(struct qp *q, uint64_t before_last);
 // Posts the held work that is due, and returns when to call again.
 uint64_t release_due(struct qp *q, uint64_t now);
+// How long the QP's limits take to let all its held work go, were it alone.
+uint64_t backlog_of(struct qp *q);
 // Posts the first works whether due or not. It fails with ENOMEM if the provider has no room for them.
 int release_early(struct qp *q, uint32_t count);
 // Gives the provider the held work of a QP that has failed, so that it is flushed.
@@ -319,7 +325,8 @@ ALWAYS_INLINE bool admit_untimed(const struct qp *q, uint64_t before_last)
 {
 	return LIKELY(!atomic_load_explicit(&q->held, memory_order_relaxed)) &&
 	       LIKELY(atomic_load_explicit(&q->slot->edition, memory_order_relaxed) == q->edition) &&
-	       LIKELY(q->bucket.tokens - (double)(int64_t)before_last >= q->bucket.floor);
+	       LIKELY(q->bucket.tokens - (double)(int64_t)before_last >= q->bucket.floor) &&
+	       (!q->spender.shaper || LIKELY(shaper_has_room(q->spender.shaper, before_last)));
 }
 
 ALWAYS_INLINE bool admit(struct qp *q, uint64_t before_last)
@@ -333,6 +340,8 @@ ALWAYS_INLINE void charge(struct qp *q, struct cost cost)
 	if (UNLIKELY(q->failed))
 		return;
 	q->bucket.tokens -= (double)(int64_t)cost.bytes;
+	if (q->spender.shaper)
+		shaper_spend(q->spender.shaper, cost.bytes);
 	q->sent.bytes += cost.bytes;
 	q->sent.packets += cost.packets;
 	if (UNLIKELY(cost.fetched))
@@ -373,6 +382,8 @@ void thread_after_fork(void);
 
 // agent.c
 
+// The memory that is shared with the agent. It is there once a QP has been added.
+struct memory *agent_memory(void);
 // Gives the QP a birth and a slot, and tells the agent.
 bool agent_add(struct qp *q, bool unseen);
 void agent_remove(struct qp *q);

@@ -29,7 +29,9 @@ static void refill(struct qp *q, uint64_t now)
 	if (edition == q->edition)
 		return;
 	q->edition = edition;
-	uint64_t limit = edition >> 32 == q->birth ? q->slot->limit : 0;
+	bool is_ours = edition >> 32 == q->birth;
+	shaper_join(&q->spender, agent_memory(), is_ours ? q->slot->share : 0);
+	uint64_t limit = is_ours ? q->slot->limit : 0;
 	bucket_set(&q->bucket, now, (uint32_t)limit, (uint32_t)(limit >> 32), q->slot->expiry);
 	bucket_fill(&q->bucket, now, q->held);
 }
@@ -39,6 +41,8 @@ void refund(struct qp *q, struct cost cost)
 	if (q->failed)
 		return;
 	q->bucket.tokens += (double)(int64_t)cost.bytes;
+	if (q->spender.shaper)
+		shaper_spend(q->spender.shaper, -cost.bytes);
 	q->sent.bytes -= cost.bytes;
 	q->sent.packets -= cost.packets;
 	q->sent.fetched -= cost.fetched;
@@ -90,6 +94,7 @@ static bool release_one(struct qp *q)
 	if (error)
 		refund(q, work->cost);
 	show_sent(q);
+	shaper_leave_line(&q->spender, !error);
 	if (error == ENOMEM || error == ENOSPC || error == EAGAIN)
 		return false;
 	if (error)
@@ -101,14 +106,51 @@ static bool release_one(struct qp *q)
 	return true;
 }
 
+// Work on a failed QP is flushed, and waits for nobody.
+static struct shaper *shaper_of(const struct qp *q)
+{
+	return q->failed ? NULL : q->spender.shaper;
+}
+
+// Returns 0 if the first held work may go now, or else when to ask again. A QP stands in its shaper's line only while
+// its own limit lets it send, so that it holds up no other.
+static uint64_t head_due(struct qp *q, uint64_t now)
+{
+	uint64_t wait = bucket_wait(&q->bucket, 0);
+	if (wait) {
+		shaper_leave_line(&q->spender, false);
+		return now + (wait < LIMIT_REREAD ? wait : LIMIT_REREAD);
+	}
+	return shaper_of(q) ? shaper_queue(&q->spender, ring_at(q, 0)->cost.bytes, now) : 0;
+}
+
 uint64_t release_due(struct qp *q, uint64_t now)
 {
 	refill(q, now);
-	while (q->held && bucket_covers(&q->bucket, 0))
+	while (q->held) {
+		uint64_t due = head_due(q, now);
+		if (due)
+			return due;
 		if (!release_one(q))
 			return now + FULL_RETRY;
-	uint64_t wait = bucket_wait(&q->bucket, 0);
-	return now + (wait < LIMIT_REREAD ? wait : LIMIT_REREAD);
+	}
+	return now;
+}
+
+uint64_t backlog_of(struct qp *q)
+{
+	uint64_t own = bucket_wait(&q->bucket, q->held_bytes);
+	uint64_t shared = shaper_of(q) ? shaper_wait(shaper_of(q), q->held_bytes) : 0;
+	return own > shared ? own : shared;
+}
+
+// Says whether the QP's limits let so many bytes and one more message go now.
+static bool has_room(struct qp *q, uint64_t bytes, uint64_t now)
+{
+	if (q->held || !bucket_covers(&q->bucket, bytes))
+		return false;
+	struct shaper *shaper = shaper_of(q);
+	return !shaper || shaper_has_room(shaper, bytes) || shaper_admits(shaper, bytes, now);
 }
 
 int release_early(struct qp *q, uint32_t count)
@@ -130,6 +172,7 @@ void flush_held(struct qp *q)
 
 void discard_held(struct qp *q)
 {
+	shaper_leave_line(&q->spender, false);
 	q->held = q->head = 0;
 	show_waiting(q);
 	q->held_bytes = q->blocked_at = 0;
@@ -146,10 +189,11 @@ uint32_t held_through(struct qp *q, const struct ibv_ah *ah)
 
 bool admit_slowly(struct qp *q, uint64_t before_last)
 {
-	release_due(q, clock_now());
+	uint64_t now = clock_now();
+	release_due(q, now);
 	// In the other states it is for the provider to refuse the work, or to flush it.
 	bool sends = q->verbs->state == IBV_QPS_RTS || q->verbs->state == IBV_QPS_SQD;
-	return !q->held && bucket_covers(&q->bucket, sends ? before_last : 0);
+	return has_room(q, sends ? before_last : 0, now);
 }
 
 static bool is_addressed(const struct qp *q)
@@ -196,10 +240,11 @@ void hold_tail(struct qp *q)
 	q->held_bytes += ring_tail(q)->cost.bytes;
 	q->held++;
 	show_waiting(q);
-	if (!q->listed) {
-		uint64_t wait = bucket_wait(&q->bucket, 0);
-		thread_list(q, q->bucket.filled_at + (wait < LIMIT_REREAD ? wait : LIMIT_REREAD));
-	}
+	if (q->held > 1)
+		return;
+	uint64_t due = head_due(q, clock_now()); // which also takes its place in its shaper's line
+	if (!q->listed)
+		thread_list(q, due);
 }
 
 static bool is_inline(const struct ibv_send_wr *wr)
@@ -270,9 +315,9 @@ ALWAYS_INLINE int post_now(struct qp *q, struct ibv_send_wr *wr, struct ibv_send
 	return error;
 }
 
-static int post_or_hold(struct qp *q, const struct ibv_send_wr *wr)
+static int post_or_hold(struct qp *q, const struct ibv_send_wr *wr, uint64_t now)
 {
-	if ((q->held || !bucket_covers(&q->bucket, 0)) && can_copy(q, wr)) {
+	if (!has_room(q, 0, now) && can_copy(q, wr)) {
 		if (q->held == q->cap.max_send_wr)
 			return ENOMEM;
 		copy(q, ring_tail(q), wr);
@@ -293,8 +338,9 @@ __attribute__((noinline)) static int post_list(struct qp *q, struct ibv_send_wr 
 	struct total total = total_of(q, wr);
 	if (admit(q, total.before_last))
 		return post_now(q, wr, bad, total.cost);
+	uint64_t now = q->spender.shaper ? clock_now() : 0; // only a shaper asks
 	for (; wr; wr = wr->next) {
-		int error = post_or_hold(q, wr);
+		int error = post_or_hold(q, wr, now);
 		if (error && bad)
 			*bad = wr;
 		if (error)

@@ -14,24 +14,46 @@ enum {
 	PROTOCOL = 0x71700001, // "qp", and the version
 	MAX_LABEL_BYTES = 4096,
 	SLOTS = 65536,
+	SHARES = 1024,
 };
 
-// The shared memory is SLOTS of these, in a memfd that is sealed against shrinking. It belongs to the process, so
-// limits and counts outlast an agent.
+// One QP's counts and limit.
 struct slot {
 	// The library writes these.
 	_Alignas(64) _Atomic uint64_t birth; // 0 once the QP is gone
 	_Atomic uint64_t bytes;
 	// Raised before the device is given the work, so that the QP's sequence number is never ahead of it.
 	_Atomic uint64_t packets;
-	_Atomic uint64_t waiting; // 1 while work is held
+	_Atomic uint32_t waiting; // 1 while work is held
 
 	// The agent writes these, and the edition last.
+	_Atomic uint32_t share;   // which of the shares the QP spends from too, counted from 1. 0 is none
 	_Atomic uint64_t limit;   // burst in bytes << 32 | kbps. 0 is no limit
 	_Atomic uint64_t expiry;  // nanoseconds on CLOCK_MONOTONIC. 0 is never
 	_Atomic uint64_t edition; // birth << 32 | a count of changes. A QP ignores what was meant for an earlier one
 
 	_Atomic uint64_t fetched; // the part of bytes that READs bring in. The library writes it
+};
+
+// The limit of a shaper that several QPs may spend from.
+struct share {
+	// The agent writes these, and the edition last.
+	_Alignas(64) _Atomic uint64_t mark; // by which it knows the share again
+	_Atomic uint64_t limit;             // depth in bytes << 32 | kbps
+	_Atomic uint64_t expiry;
+	_Atomic uint64_t changed_at; // on the same clock
+	_Atomic uint64_t edition;
+
+	// The library writes this: the nanoseconds for which work has waited, << 1. While some waits, it is instead
+	// (the clock less those nanoseconds) << 1 | 1, which does not change until the wait ends.
+	_Atomic uint64_t waited;
+};
+
+// The shared memory is a memfd that is sealed against shrinking. It belongs to the process, so limits and counts
+// outlast an agent.
+struct memory {
+	struct slot slots[SLOTS];
+	struct share shares[SHARES];
 };
 
 // A hello is PROTOCOL as a uint32_t, followed by the labels as "a=1,b=2".
@@ -73,5 +95,6 @@ struct answer {
 	uint32_t kbps; // a rate to add to the transition, or 0. A software limit is in the slot by now
 };
 
-_Static_assert(sizeof(struct slot) == 64 && sizeof(struct report) == 128 && sizeof(struct answer) == 12,
+_Static_assert(sizeof(struct slot) == 64 && sizeof(struct share) == 64 && sizeof(struct report) == 128 &&
+                   sizeof(struct answer) == 12,
                "the agent relies on these layouts");

@@ -66,6 +66,7 @@ void thread_unlist(struct qp *q)
 		if (*link == q) {
 			*link = q->next;
 			q->listed = false;
+			shaper_leave_line(&q->spender, false);
 			break;
 		}
 	}
@@ -102,6 +103,21 @@ static void flush_if_failed(struct qp *q)
 	}
 }
 
+// Serves the QPs in a shaper's line for as long as it has bytes to give. Each of them is listed, or about to be.
+static void serve_line(struct shaper *shaper, uint64_t now)
+{
+	for (;;) {
+		struct spender *next = shaper_next(shaper, now);
+		if (!next)
+			return;
+		struct qp *q = (struct qp *)((char *)next - offsetof(struct qp, spender));
+		if (!try_lock(q->latch))
+			return;
+		q->due = release_due(q, now);
+		unlock(q->latch);
+	}
+}
+
 // Returns whether the QP stays listed. If not, it has been taken out of the list at *link.
 static bool serve(struct qp **link, uint64_t now)
 {
@@ -113,12 +129,15 @@ static bool serve(struct qp **link, uint64_t now)
 		return true;
 	}
 	q->due = release_due(q, now);
-	if (bucket_wait(&q->bucket, q->held_bytes) < CHECK_EVERY)
+	if (backlog_of(q) < CHECK_EVERY)
 		q->check_at = q->due + CHECK_EVERY;
 	bool stays = q->listed = q->held > 0;
 	if (!stays)
 		*link = q->next;
+	struct shaper *shaper = q->spender.shaper;
 	unlock(q->latch);
+	if (shaper)
+		serve_line(shaper, now);
 	return stays;
 }
 
@@ -129,15 +148,14 @@ static uint64_t serve_all(uint64_t now)
 	struct qp *unchecked = NULL;
 	pthread_mutex_lock(&mutex);
 	take_arrivals();
-	for (struct qp **link = &listed; *link;) {
-		if (!serve(link, now))
-			continue;
-		struct qp *q = *link;
+	for (struct qp **link = &listed; *link;)
+		if (serve(link, now))
+			link = &(*link)->next;
+	for (struct qp *q = listed; q; q = q->next) {
 		due = q->due < due ? q->due : due;
 		earliest += SLEEP_PER_QP;
 		if (q->check_at <= (unchecked ? unchecked->check_at : now))
 			unchecked = q;
-		link = &q->next;
 	}
 	if (unchecked && now - checked_at >= CHECK_GAP) {
 		checked_at = now;

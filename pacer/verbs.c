@@ -138,6 +138,7 @@ static void note_stop(struct qp *q, enum ibv_qp_state state)
 {
 	q->failed = state == IBV_QPS_ERR;
 	q->bucket = UNLIMITED;
+	shaper_join(&q->spender, NULL, 0);
 	q->edition = q->slot->edition;
 	if (q->failed)
 		flush_held(q);

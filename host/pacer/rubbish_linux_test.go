@@ -25,7 +25,7 @@ import (
 
 // These tests speak the protocol themselves, and get it wrong.
 
-const memoryBytes = 65536 * 64
+const memoryBytes = (65536 + 1024) * 64
 
 func hello(labels string) []byte {
 	return append(binary.NativeEndian.AppendUint32(nil, 0x71700001), labels...)

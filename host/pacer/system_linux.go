@@ -106,11 +106,11 @@ func mapMemory(fd int) (*[slots]slot, error) {
 	var system unix.Statfs_t
 	// Only memory has seals, so asking for them first never waits for a file system.
 	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &file) != nil || file.Size != slots*slotBytes ||
+	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &file) != nil || file.Size != (slots+1024)*slotBytes ||
 		unix.Fstatfs(fd, &system) != nil || system.Type != unix.TMPFS_MAGIC {
 		return nil, errors.New("its shared memory is not a sealed memfd of the right size")
 	}
-	mapped, err := unix.MmapPtr(fd, 0, nil, slots*slotBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	mapped, err := unix.MmapPtr(fd, 0, nil, (slots+1024)*slotBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
@@ -118,7 +118,7 @@ func mapMemory(fd int) (*[slots]slot, error) {
 }
 
 func unmapMemory(memory *[slots]slot) {
-	_ = unix.MunmapPtr(unsafe.Pointer(memory), slots*slotBytes) // it is a whole mapping
+	_ = unix.MunmapPtr(unsafe.Pointer(memory), (slots+1024)*slotBytes) // it is a whole mapping
 }
 
 // monotonic reads CLOCK_MONOTONIC, on which a library times an expiry.

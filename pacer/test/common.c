@@ -66,6 +66,7 @@ struct agent agent;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t thread;
 static int listener;
+static struct memory *shared;
 static struct slot *slots;
 static struct report reports[4096];
 
@@ -88,7 +89,8 @@ static void greet(int connection)
 	CHECK(recvmsg(connection, &hello, 0) > 0 && protocol == PROTOCOL);
 	memcpy(&memory, CMSG_DATA((struct cmsghdr *)control), sizeof(memory));
 	pthread_mutex_lock(&mutex);
-	slots = mmap(NULL, SLOTS * sizeof(*slots), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	slots = shared->slots;
 	memset(reports, 0, sizeof(reports));
 	pthread_mutex_unlock(&mutex);
 	close(memory);
@@ -172,6 +174,22 @@ void set_limit(struct ibv_qp *qp, uint32_t kbps)
 {
 	struct slot *slot = slot_of(qp);
 	write_limit(slot, slot->birth, kbps, 0, 0);
+}
+
+struct share *set_share(uint32_t place, uint32_t kbps, uint32_t depth)
+{
+	struct share *share = &shared->shares[place - 1];
+	share->limit = (uint64_t)depth << 32 | kbps;
+	share->changed_at = clock_now();
+	share->edition++;
+	return share;
+}
+
+void join_share(struct ibv_qp *qp, uint32_t place)
+{
+	struct slot *slot = slot_of(qp);
+	slot->share = place;
+	write_limit(slot, slot->birth, (uint32_t)slot->limit, 0, 0);
 }
 
 void jam(struct ibv_qp *qp)

@@ -90,5 +90,8 @@ struct report report_of(uint32_t qpn);
 struct slot *slot_of(struct ibv_qp *qp);
 void set_limit(struct ibv_qp *qp, uint32_t kbps);
 void write_limit(struct slot *slot, uint64_t birth, uint32_t kbps, uint32_t burst, uint64_t expiry);
+// Shares are counted from 1, and are there once the agent knows a QP.
+struct share *set_share(uint32_t place, uint32_t kbps, uint32_t depth);
+void join_share(struct ibv_qp *qp, uint32_t place);
 // Limits the QP to a CRAWL and spends what it has, with work whose wr_id is 0.
 void jam(struct ibv_qp *qp);

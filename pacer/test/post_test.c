@@ -436,6 +436,8 @@ TEST(a_post_that_need_not_wait_makes_no_system_call)
 	start_agent();
 	struct ibv_qp *unlimited = ready(new_qp(IBV_QPT_RC, 8)), *limited = ready(new_qp(IBV_QPT_RC, 8));
 	set_limit(limited, UINT32_MAX);
+	join_share(limited, 1);
+	set_share(1, UINT32_MAX, 0);
 	// Reading the clock is one where the kernel's clock source allows no other way.
 	struct sock_filter only_exit[] = {
 	    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),

@@ -1,14 +1,15 @@
 // Measures what the library adds to a post that need not wait, on the real libmlx5, and fails if it misses a target.
-// An argument chooses one part: cost or threads.
+// An argument chooses one part: cost, threads or shared.
 #include "cards.h"
 
 #define MOST_EXTRA_NS 15
+#define MOST_SHARED_NS 10
 #define MOST_SLOWDOWN 1.25
 
 // Other work on the machine only ever slows a round, so a figure is that of the round which is 2% from the fastest.
 enum { POSTS = 512, ROUNDS = 5001, MAX_THREADS = 8 };
 
-enum mode { WITHOUT, NO_LIMIT, HIGH_LIMIT, MODES };
+enum mode { WITHOUT, NO_LIMIT, HIGH_LIMIT, SHARED, MODES };
 
 static const char *const api_names[] = {"ibv_post_send", "ibv_wr_*"};
 static int misses;
@@ -33,6 +34,10 @@ static struct ibv_qp *qp_for(enum mode mode)
 	CHECK((report_of(qp->qp_num).birth == 0) == (mode == WITHOUT));
 	if (mode == HIGH_LIMIT)
 		set_limit(qp, UINT32_MAX);
+	if (mode == SHARED) { // every thread's QP spends from the same one
+		join_share(qp, 1);
+		set_share(1, UINT32_MAX, UINT32_MAX);
+	}
 	return qp;
 }
 
@@ -114,6 +119,14 @@ static void cost(void)
 	}
 }
 
+static long thread_count(void)
+{
+	long count = sysconf(_SC_NPROCESSORS_ONLN);
+	if (count < 2)
+		return 2;
+	return count < MAX_THREADS ? count : MAX_THREADS;
+}
+
 static double ratio(enum api api, long threads)
 {
 	const double *ns = run_trials(api, threads)->ns;
@@ -123,17 +136,30 @@ static double ratio(enum api api, long threads)
 // Threads may share a core's units, which slows the loop without the library too. So it is the ratio that must hold.
 static void threads(void)
 {
-	long count = sysconf(_SC_NPROCESSORS_ONLN);
-	if (count < 2)
-		count = 2;
-	if (count > MAX_THREADS)
-		count = MAX_THREADS;
+	long count = thread_count();
 	printf("\nA post under a limit against one without the library, on separate QPs\n");
 	printf("%-14s %10s %8ld threads\n", "", "1 thread", count);
 	for (enum api api = POST_SEND; api <= BUILDERS; api++) {
 		double alone = ratio(api, 1);
 		double together = ratio(api, count);
 		printf("%-14s %9.2fx %15.2fx%s\n", api_names[api], alone, together, verdict(together <= alone * MOST_SLOWDOWN));
+	}
+}
+
+static double added_by_sharing(enum api api, long threads)
+{
+	const double *ns = run_trials(api, threads)->ns;
+	return ns[SHARED] - ns[HIGH_LIMIT];
+}
+
+static void shared(void)
+{
+	printf("\nWhat a shared bucket adds to a post under a limit, in ns\n");
+	printf("%-14s %10s %8ld threads\n", "", "1 thread", thread_count());
+	for (enum api api = POST_SEND; api <= BUILDERS; api++) {
+		double alone = added_by_sharing(api, 1);
+		double together = added_by_sharing(api, thread_count());
+		printf("%-14s %+10.1f %+16.1f%s\n", api_names[api], alone, together, verdict(alone <= MOST_SHARED_NS));
 	}
 }
 
@@ -145,6 +171,8 @@ int main(int argc, char **argv)
 		cost();
 	if (argc == 1 || !strcmp(argv[1], "threads"))
 		threads();
+	if (argc == 1 || !strcmp(argv[1], "shared"))
+		shared();
 	remove_own_socket();
 	return misses > 0;
 }
