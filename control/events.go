@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +16,6 @@ import (
 	"qpacer/internal/loop"
 	"qpacer/policy"
 	"qpacer/store"
-	"qpacer/store/record"
 	"qpacer/wire"
 )
 
@@ -28,46 +28,47 @@ const (
 
 // lastLook spares the database while nothing changes.
 type lastLook struct {
-	position  record.Position
-	sightings []history.Sighting
-	again     time.Time
+	// superseded is that of the view which was looked at.
+	superseded chan struct{}
+	sightings  []history.Sighting
+	// again is when to record even if nothing has changed.
+	again time.Time
 }
 
 // recordEvents notes the policies' states and the findings, if they have changed.
 func (h *History) recordEvents(ctx context.Context) error {
-	last, latest := &h.last, h.mirror.latest().Snapshot
-	due := !time.Now().Before(last.again)
-	if latest.Position == last.position && !due {
+	due := !time.Now().Before(h.last.again)
+	if h.mirror.latest().superseded == h.last.superseded && !due {
 		return nil
 	}
-	var cost time.Duration
-	defer func() { loop.Pause(ctx, lookShare*cost-h.timing.Events) }()
-	look := func(snapshot *fleet.Snapshot) (err error) {
-		started := time.Now()
-		last.position = snapshot.Position
-		last.sightings, err = h.sightings(ctx, snapshot)
-		cost += time.Since(started)
+	view, err := h.mirror.freshView(ctx)
+	if err != nil {
 		return err
 	}
-	if before := last.sightings; !due {
-		if err := look(latest); err != nil || slices.EqualFunc(before, last.sightings, func(a, b history.Sighting) bool {
-			return a.Topic == b.Topic && a.State == b.State && a.Revision == b.Revision
-		}) {
-			return err
-		}
+	started := time.Now()
+	sightings, err := h.sightings(ctx, view.Snapshot)
+	if err != nil {
+		return err
 	}
-	last.again = time.Time{}
-	again, err := h.store.RecordEvents(ctx, func() ([]history.Sighting, error) {
-		fresh, err := h.mirror.Fresh(ctx)
-		if err == nil && (fresh.Position != last.position || due) {
-			err = look(fresh)
-		}
-		return last.sightings, err
-	})
+	defer loop.Pause(ctx, lookShare*time.Since(started)-h.timing.Events)
+	h.last.superseded = view.superseded
+	if !due && slices.EqualFunc(h.last.sightings, sightings, sameState) {
+		return nil
+	}
+	h.last.sightings = sightings
+	h.last.again = time.Time{}
+	again, err := h.store.RecordEvents(ctx, view.Position, sightings)
+	if errors.Is(err, store.ErrOutdated) {
+		return nil
+	}
 	if err == nil {
-		last.again = time.Now().Add(min(cmp.Or(again, lookAnyway), lookAnyway))
+		h.last.again = time.Now().Add(min(cmp.Or(again, lookAnyway), lookAnyway))
 	}
 	return err
+}
+
+func sameState(a, b history.Sighting) bool {
+	return a.Topic == b.Topic && a.State == b.State && a.Revision == b.Revision
 }
 
 func (h *History) sightings(ctx context.Context, snapshot *fleet.Snapshot) ([]history.Sighting, error) {

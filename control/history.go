@@ -26,12 +26,11 @@ const (
 // History records what tenants and policies use, and what happens to policies and hosts. It takes none of
 // the locks that reports and writes need, so it holds up neither.
 type History struct {
-	store     *store.Store
-	mirror    *Mirror
-	queries   *Queries
-	timing    Timing
-	records   bool
-	retention history.Millis
+	store   *store.Store
+	mirror  *Mirror
+	queries *Queries
+	timing  Timing
+	records bool
 
 	mu sync.Mutex
 	// pending has each host's latest totals, which stand for all before them.
@@ -41,11 +40,7 @@ type History struct {
 }
 
 func newHistory(db *store.Store, m *Mirror, q *Queries, timing Timing) *History {
-	h := &History{store: db, mirror: m, queries: q, timing: timing, retention: history.For(history.RetentionMax), pending: map[string]store.HostTotals{}}
-	if timing.Retention != RecordNothing {
-		h.records, h.retention = true, history.For(timing.Retention)
-	}
-	return h
+	return &History{store: db, mirror: m, queries: q, timing: timing, records: timing.Retention != RecordNothing, pending: map[string]store.HostTotals{}}
 }
 
 // offer takes in the totals of a host whose stream has been given its lease.
@@ -70,8 +65,15 @@ func (h *History) recordUsage(ctx context.Context) error {
 	h.mu.Lock()
 	hosts := slices.Collect(maps.Values(h.pending))
 	h.mu.Unlock()
+	if len(hosts) == 0 {
+		return nil
+	}
+	retention, err := h.store.Retention(ctx)
+	if err != nil {
+		return err
+	}
 	for len(hosts) > 0 {
-		n, err := h.store.RecordUsage(ctx, hosts[:min(len(hosts), maxBatchTotals)], h.retention, history.For(3*h.timing.Usage))
+		n, err := h.store.RecordUsage(ctx, hosts[:min(len(hosts), maxBatchTotals)], retention, history.For(3*h.timing.Usage))
 		if err != nil {
 			return err
 		}
@@ -86,8 +88,6 @@ func (h *History) recordUsage(ctx context.Context) error {
 	}
 	return nil
 }
-
-func (h *History) dropOld(ctx context.Context) error { return h.store.DropOldHistory(ctx, h.retention) }
 
 // UsageQuery asks for a page of history.
 type UsageQuery struct {
@@ -106,7 +106,11 @@ func (h *History) Usage(ctx context.Context, q UsageQuery) (page wire.History, m
 	if err != nil {
 		return page, false, err
 	}
-	r, err := history.NewRange(q.span(clock.Now), history.For(q.Step), clock.Now, h.retention)
+	retention, err := h.retention(ctx)
+	if err != nil {
+		return page, false, err
+	}
+	r, err := history.NewRange(q.span(clock.Now), history.For(q.Step), clock.Now, retention)
 	if err != nil {
 		return page, false, wire.InvalidRequest.Wrap(err)
 	}

@@ -71,7 +71,7 @@ func (r *Replica) Run(ctx context.Context) {
 	if r.History.records {
 		loops["record usage"] = r.History.keepRecordingUsage
 		loops["record events"] = r.every(r.timing.Events, r.History.recordEvents)
-		loops["drop old history"] = r.every(r.timing.Prune, r.History.dropOld)
+		loops["drop old history"] = r.History.keepDroppingOld
 	}
 	var running sync.WaitGroup
 	for name, run := range loops {

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"time"
 
-	"qpacer/history"
 	"qpacer/store"
 	"qpacer/stream"
 )
 
-// The defaults of Timing. Its Lease is stream.LeaseDefault, and its Retention history.RetentionDefault.
+// The defaults of Timing. Its Lease is stream.LeaseDefault.
 const (
 	PollDefault        = 50 * time.Millisecond
 	HurriedPollDefault = 10 * time.Millisecond
@@ -58,7 +57,8 @@ type Timing struct {
 	Usage time.Duration
 	// Events is how often policies' states and findings are looked at. What comes and goes in between has no event.
 	Events time.Duration
-	// Retention is how long history is kept, and Prune how often what is older is dropped.
+	// Retention is how long history is kept. It is stored for all replicas, and 0 leaves it as it is.
+	// Prune is how often what is older is dropped, and must be under an hour.
 	Retention, Prune time.Duration
 }
 
@@ -76,7 +76,6 @@ func (t Timing) withDefaults() Timing {
 	t.Overdue = cmp.Or(t.Overdue, OverdueDefault)
 	t.Usage = cmp.Or(t.Usage, UsageDefault)
 	t.Events = cmp.Or(t.Events, EventsDefault)
-	t.Retention = cmp.Or(t.Retention, history.RetentionDefault)
 	t.Prune = cmp.Or(t.Prune, PruneDefault)
 	return t
 }

@@ -3,21 +3,32 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/history"
+	"qpacer/store/record"
 	"qpacer/wire"
 )
 
-// RecordEvents calls look under a lock, so that what it sees is no older than what any replica has
-// recorded, and stores the events that follow. It returns how soon to call again though nothing changes, or 0.
-func (s *Store) RecordEvents(ctx context.Context, look func() ([]history.Sighting, error)) (again time.Duration, err error) {
+// ErrOutdated means that a replica has recorded what it saw of a later position.
+var ErrOutdated = errors.New("later events have been recorded")
+
+// RecordEvents stores the events that follow from what was seen at a position, or returns ErrOutdated. It
+// returns how soon to call again though nothing changes, or 0.
+func (s *Store) RecordEvents(ctx context.Context, seenAt record.Position, sightings []history.Sighting) (again time.Duration, err error) {
 	err = s.recording(ctx, "events", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
-		sightings, err := look()
+		moved, err := tx.Exec(ctx, `
+			UPDATE history_locks SET version = $1, tick = $2
+			WHERE name = 'events' AND version <= $1 AND tick <= $2 AND $3 = (SELECT id::text FROM incarnation WHERE run = `+origin+`)`,
+			seenAt.Version, seenAt.Tick, seenAt.Incarnation)
 		if err != nil {
 			return err
+		}
+		if moved.RowsAffected() == 0 {
+			return ErrOutdated
 		}
 		var memos []history.Memo
 		var partitions []string

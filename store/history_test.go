@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -74,6 +75,13 @@ func TestReplicasThatRecordTheSameTotalsCountThemOnce(t *testing.T) {
 	wantUsage(t, s, SeriesFilter{By: wire.ByTenant}, "[a=110000 b=70000]")
 }
 
+// ranFor makes it as if a replica had been running for so long.
+func ranFor(t *testing.T, s *Store, age time.Duration) {
+	hour := history.Hourly.Width()
+	exec(t, s, fmt.Sprintf(`INSERT INTO history_hours SELECT generate_series(%d, %d, %d) ON CONFLICT DO NOTHING`,
+		history.At(time.Now().Add(-age)).Floor(hour), history.At(time.Now()), hour))
+}
+
 func TestOldHistoryGoesByWholePartitions(t *testing.T) {
 	s := migrated(t)
 	const day = 24 * time.Hour
@@ -82,8 +90,10 @@ func TestOldHistoryGoesByWholePartitions(t *testing.T) {
 	eventTable.prepare(batch, new([]string), old)
 	stepTables[history.TenSeconds].prepare(batch, new([]string), history.At(time.Now().Add(-2*day)))
 	check(t, s.control.SendBatch(t.Context(), batch).Close())
+	ranFor(t, s, 60*day)
 	partitions := func(retention time.Duration) []string {
-		check(t, s.DropOldHistory(t.Context(), history.For(retention)))
+		check(t, s.SetRetention(t.Context(), history.For(retention)))
+		check(t, s.DropOldHistory(t.Context()))
 		names, err := read(t.Context(), s, "", pgx.RowTo[string], partitionsQuery, column(append(stepTables[:], eventTable), func(p partitioned) string { return p.name }))
 		check(t, err)
 		return names
@@ -106,15 +116,21 @@ func TestReplicasThatSeeTheSameChangeRecordItOnce(t *testing.T) {
 	sightings := []history.Sighting{
 		{Topic: history.Topic{Host: "h", Finding: wire.HostDisconnected}, State: history.Raised}, {Topic: history.Topic{Policy: "a:p"}, State: "enforced", Tenant: "a"},
 	}
+	earlier := position(t, s)
+	exec(t, s, `UPDATE clock SET tick = tick + 1`)
+	seenAt := position(t, s)
 	var replicas sync.WaitGroup
 	for range 4 {
 		replicas.Go(func() {
-			if _, err := s.RecordEvents(t.Context(), func() ([]history.Sighting, error) { return sightings, nil }); err != nil {
+			if _, err := s.RecordEvents(t.Context(), seenAt, sightings); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	replicas.Wait()
+	if _, err := s.RecordEvents(t.Context(), earlier, nil); !errors.Is(err, ErrOutdated) {
+		t.Errorf("a replica that had seen less got %v", err)
+	}
 	for want, filter := range map[string]EventFilter{
 		"[policy.state a:p finding.raised h policy.create q policy.create a:p]": {},
 		"[policy.state a:p policy.create a:p]":                                  {Tenant: "a"},

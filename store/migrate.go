@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database"
@@ -29,7 +30,7 @@ func (s *Store) migrate(ctx context.Context, direction func(*migrate.Migrate) er
 		if err := checkVersion(ctx, tx); err != nil {
 			return err
 		}
-		migrator, err := migrate.NewWithInstance("iofs", source, "postgres", &migrationTx{ctx, tx})
+		migrator, err := migrate.NewWithInstance("iofs", source, "postgres", &migrationTx{ctx: ctx, tx: tx})
 		if err != nil {
 			return err
 		}
@@ -59,13 +60,19 @@ func checkVersion(ctx context.Context, tx pgx.Tx) error {
 type migrationTx struct {
 	ctx context.Context
 	tx  pgx.Tx
+	// version is that of the migration that is about to run.
+	version int
 }
 
 const migrationLock = 0x7170616365 // "qpace"
 
 func (m *migrationTx) Lock() error {
-	return m.exec(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d);
+	err := m.exec(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d);
 		CREATE TABLE IF NOT EXISTS schema_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL)`, migrationLock))
+	if err != nil {
+		return err
+	}
+	return dropLeftovers(m.ctx, m.tx)
 }
 
 func (m *migrationTx) Run(migration io.Reader) error {
@@ -73,10 +80,27 @@ func (m *migrationTx) Run(migration io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return m.exec(string(sql))
+	before, err := listRelations(m.ctx, m.tx, "true")
+	if err != nil {
+		return err
+	}
+	if err := m.exec(string(sql)); err != nil {
+		return err
+	}
+	after, err := listRelations(m.ctx, m.tx, "true")
+	if err != nil {
+		return err
+	}
+	for _, made := range slices.DeleteFunc(after, func(r relation) bool { return slices.Contains(before, r) }) {
+		if err := markRelation(m.ctx, m.tx, made, m.version); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *migrationTx) SetVersion(version int, dirty bool) error {
+	m.version = version
 	return m.exec(fmt.Sprintf(`DELETE FROM schema_migrations;
 		INSERT INTO schema_migrations SELECT %[1]d, %[2]t WHERE %[1]d >= 0`, version, dirty))
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -70,31 +68,4 @@ func (s *Store) recording(ctx context.Context, lock string, work func(ctx contex
 
 func millis(timestamp string) string {
 	return `floor(extract(epoch FROM ` + timestamp + `) * 1000)::bigint`
-}
-
-// DropOldHistory drops the partitions that hold nothing within the retention, and what only they referred to.
-func (s *Store) DropOldHistory(ctx context.Context, retention history.Millis) error {
-	err := s.recording(ctx, "usage", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
-		oldest := history.FiveMinutes.Oldest(now, retention)
-		batch := &pgx.Batch{}
-		// Readers queue behind a drop, so it must not wait long itself, as for a backup.
-		batch.Queue(`SET LOCAL lock_timeout = '500ms'`)
-		for tier, table := range append(stepTables[:], eventTable) {
-			rows, _ := tx.Query(ctx, partitionsQuery, []string{table.name})
-			names, err := pgx.CollectRows(rows, pgx.RowTo[string])
-			if err != nil {
-				return err
-			}
-			for _, name := range names {
-				second, err := strconv.ParseInt(strings.TrimPrefix(name, table.name+"_"), 10, 64)
-				if err == nil && history.Millis(second*1000)+table.span() <= history.Tier(tier).Oldest(now, retention) {
-					batch.Queue(`DROP TABLE ` + pgx.Identifier{name}.Sanitize())
-				}
-			}
-		}
-		batch.Queue(`DELETE FROM usage_series WHERE used < $1`, oldest)
-		batch.Queue(`DELETE FROM usage_bookmarks b WHERE reached < $1 AND NOT EXISTS (SELECT FROM hosts WHERE name = b.host)`, oldest)
-		return tx.SendBatch(ctx, batch).Close()
-	})
-	return failed("drop old history", err)
 }

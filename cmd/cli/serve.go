@@ -89,10 +89,8 @@ first start, and "qpacer token show" prints it.`,
 			if config.Log, err = logs.start(); err != nil {
 				return err
 			}
-			if strings.EqualFold(retention, "off") {
-				config.Timing.Retention = control.RecordNothing
-			} else if config.Timing.Retention, err = timespec.ParseDuration(retention); err != nil || config.Timing.Retention < history.ShortestRetention || config.Timing.Retention > history.RetentionMax {
-				return misuse("--history-retention: give from 1d to 3660d, such as 30d or 720h, or off")
+			if config.Timing.Retention, err = parseRetention(retention); err != nil {
+				return err
 			}
 			config.AdminToken = adminToken()
 			if config.DataDir == "" && (config.DatabaseURL == "" || config.AdminToken == "") {
@@ -112,9 +110,25 @@ first start, and "qpacer token show" prints it.`,
 	addEndpointFlags(cmd.Flags(), &config.Endpoint, "127.0.0.1:8080")
 	cmd.Flags().StringVar(&config.DatabaseURL, "database-url", "", "PostgreSQL's `URL`; QPACER_DATABASE_URL keeps its password out of the process list")
 	addDataDirFlag(cmd.Flags(), &config.DataDir)
-	cmd.Flags().StringVar(&retention, "history-retention", fmt.Sprintf("%.0fd", history.RetentionDefault.Hours()/24), "the `AGE` past which usage and events are dropped, or off to record none")
+	cmd.Flags().StringVar(&retention, "history-retention", "",
+		fmt.Sprintf("the `AGE` past which all replicas drop usage and events, or off for this one to record none (default: as last given, and at first %.0fd)", history.RetentionDefault.Hours()/24))
 	logs.addFlags(cmd.Flags(), "info", "json")
 	return cmd
+}
+
+// parseRetention reads a control.Timing's Retention.
+func parseRetention(text string) (time.Duration, error) {
+	if text == "" {
+		return 0, nil
+	}
+	if strings.EqualFold(text, "off") {
+		return control.RecordNothing, nil
+	}
+	retention, err := timespec.ParseDuration(text)
+	if err != nil || retention < history.ShortestRetention || retention > history.RetentionMax {
+		return 0, misuse("--history-retention: give from 1d to 3660d, such as 30d or 720h, or off")
+	}
+	return retention, nil
 }
 
 func newHealth() *cobra.Command {

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -27,7 +28,36 @@ func TestReplicasShareADatabase(t *testing.T) {
 
 func TestReplicasShareADatabaseBehindPgBouncer(t *testing.T) {
 	t.Parallel()
-	testReplicas(t, pgBouncer(t, newDatabase(t)))
+	testReplicas(t, pgBouncer(t, newDatabase(t), 2*replicaCount))
+}
+
+// Each replica keeps one connection. Whoever holds a lock must need no other, since those that wait for it take the rest.
+func TestWritesContendBehindASmallPool(t *testing.T) {
+	t.Parallel()
+	db := pgBouncer(t, newDatabase(t), 4)
+	replicas := []*replica{serveHistory(t, db), serveHistory(t, db), serveHistory(t, db)}
+	simulate(t, "one", replicas[0].URL)
+	replicas[1].awaitHosts(1)
+	var writing errgroup.Group
+	for i, r := range replicas {
+		writing.Go(func() error { return writeInEveryWay(t.Context(), r, fmt.Sprint("p", i)) })
+	}
+	check(t, writing.Wait())
+	replicas[2].enforce(limit("a", rdma.Gbps))
+}
+
+// writeInEveryWay makes each kind of write that reads the database as it decides.
+func writeInEveryWay(ctx context.Context, r *replica, name string) error {
+	for round := range 5 {
+		_, putErr := r.PutPolicy(ctx, limit(name, rdma.Kbps(round+1)*rdma.Gbps), client.Options{})
+		_, deleteErr := r.DeletePolicy(ctx, name, client.Options{})
+		_, rollbackErr := r.Rollback(ctx, name, wire.Rollback{}, client.Options{})
+		_, importErr := r.Import(ctx, name, []byte("link mlx5_0/1 rx_write_requests 12 out_of_buffer 7\n"), client.Options{})
+		if err := errors.Join(putErr, deleteErr, rollbackErr, importErr); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 const replicaCount = 6
@@ -57,9 +87,8 @@ func testReplicas(t *testing.T, db database) {
 	}
 }
 
-// pgBouncer pools by transaction, with the least that the manual allows: seven connections for each replica. With fewer, those
-// that wait for a lock can take the one that its holder needs. It hands them out in turn, so that they do change hands.
-func pgBouncer(t *testing.T, db database) database {
+// pgBouncer pools so many connections by transaction. It hands them out in turn, so that they do change hands.
+func pgBouncer(t *testing.T, db database, connections int) database {
 	program, dir := testtool.Require(t, "pgbouncer"), t.TempDir()
 	address, err := rig.FreeAddress()
 	check(t, err)
@@ -78,7 +107,7 @@ auth_file = %s
 pool_mode = transaction
 default_pool_size = %d
 server_round_robin = 1
-`, db.Hostname(), db.Port(), listenHost, listenPort, users, 7*replicaCount), 0o600))
+`, db.Hostname(), db.Port(), listenHost, listenPort, users, connections), 0o600))
 
 	pooled := db.through(address)
 	bouncer := &rig.Process{Path: program, Args: []string{config}, LogFile: filepath.Join(dir, "log"), Ready: func(ctx context.Context) error {

@@ -1,0 +1,1 @@
+ALTER TABLE history_locks DROP version, DROP tick;
