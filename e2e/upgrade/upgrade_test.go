@@ -194,7 +194,7 @@ func decode(t *testing.T, text io.Reader) (object map[string]any) {
 // from the time, or from the fixture's having been restored.
 var judged = []string{
 	"detail", "tx_kbps", "rx_kbps", "used_kbps", "overcommit_kbps", "from", "to", "step_seconds",
-	"status.state", "hosts.disconnected", "hosts.maintenance", "frozen_by_hosts",
+	"status.state", "status.qps", "granted_kbps", "hosts.disconnected", "hosts.maintenance", "frozen_by_hosts",
 }
 
 // lacks says what a recorded value has and the present one does not. Objects may have gained fields.
