@@ -78,9 +78,9 @@ func (m Misses) OfPlace(place record.DeviceKey) string {
 // selector, such text would ask for a label of that name.
 func (m Misses) PlaceSelector(text string) string {
 	name, device, hasDevice := strings.Cut(strings.TrimSpace(text), "/")
-	host := m.Snapshot.Host(name)
+	host := m.Snapshot.SeenBy(m.Tenant).Host(name)
 	switch {
-	case host == nil || m.Tenant != "" && !host.Serves(m.Tenant):
+	case host == nil:
 		return ""
 	case hasDevice:
 		return fmt.Sprintf("%s=%s,%s=%s", rdma.KeyHost, name, rdma.KeyDevice, device)

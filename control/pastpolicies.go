@@ -59,5 +59,5 @@ func (h *History) unknownNames(ctx context.Context, filter store.SeriesFilter) (
 
 // HeldBy counts the hosts that may still hold a removed policy's limit, as far as a tenant is told. "" is an operator.
 func HeldBy(snapshot *fleet.Snapshot, tenant, name string) int {
-	return len(holdersFor(snapshot, tenant, name))
+	return len(snapshot.SeenBy(tenant).Holders(name))
 }
