@@ -2,9 +2,7 @@ package budget
 
 import (
 	"cmp"
-	"math"
 	"slices"
-	"sort"
 
 	"qpacer/rdma"
 )
@@ -33,41 +31,62 @@ const (
 // level on its route, or its want if that is less. A pool sets its levels by counting each flow at what
 // the other pools let it have, so what a flow cannot use goes to the rest. Pools take turns until no
 // level moves. This is the method of Charny, Clark and Jain (1995), with sharers between pool and flow.
+//
+// nest.go divides a sharer's part further, and minimums.go deals with levels that are below a floor.
 type division struct {
 	pools []*pool
 	flows []*flow
 }
 
 type pool struct {
-	rate     rdma.Kbps
-	entitled func(sharer string) Entitlement
-	sharers  []*sharer
-	byName   map[string]*sharer
-	qps      rdma.Kbps
+	name    Pool
+	terms   *Terms
+	rate    rdma.Kbps
+	sharers []*sharer
+	byName  map[string]*sharer
+	qps     rdma.Kbps
 	// floors is the least that the pool's flows can be given, and given is what they have been.
 	floors, given rdma.Kbps
+	// uncovered is the part of given that is floors which the pool does not pay for.
+	uncovered rdma.Kbps
 	// strict keeps each sharer to its guarantee in the first pass.
 	strict bool
 	// stale is set while the levels may not suit what the other pools now allow.
 	stale bool
 }
 
+// A sharer is the flows that have one part of a pool together. So is each branch of a nest.
 type sharer struct {
 	Entitlement
 	name  string
 	pool  *pool
 	flows []*flow
+	// qps and floors are not kept for a branch.
+	qps, floors rdma.Kbps
+	// assured is how much of its floors it is given before any other sharer gets more than that.
+	assured rdma.Kbps
 	// level is that of the present pass, and wantLevel the one with which the first pass ended.
 	level, wantLevel rdma.Kbps
+	// nesting is nil until the sharer first has too little for its flows' wants.
+	nesting *nesting
+	// spread is nil until a nest has needed it.
+	spread *spread
 }
 
-// A flow is some QPs with one claim and one route.
+// A flow is some QPs of one host, with one claim and one route.
 type flow struct {
 	Claim
-	qps   rdma.Kbps
-	route []*sharer
+	host string
+	qps  rdma.Kbps
+	// paused is set where the floor is a limit that cannot be changed now. The QPs' pools must pay for all of it.
+	paused bool
+	// route has a sharer for each of the flow's pools. leaves has the one whose level holds the flow there:
+	// the same sharer, or a branch within it.
+	route, leaves []*sharer
 	// share is the result, for each QP.
 	share rdma.Kbps
+	// covered is how much of each QP's floor each pool on the route pays for. It is nil if all pay it all.
+	covered []rdma.Kbps
 	// A pass gives each QP from least to most. reach is most, less what other pools than the one at work withhold.
 	least, most, reach rdma.Kbps
 }
@@ -75,8 +94,8 @@ type flow struct {
 // unbounded is the level of a sharer that holds no flow back.
 const unbounded = rdma.MaxQPRate
 
-func (d *division) addPool(rate rdma.Kbps, entitled func(string) Entitlement) *pool {
-	p := &pool{rate: rate, entitled: entitled, byName: map[string]*sharer{}}
+func (d *division) addPool(name Pool, terms *Terms) *pool {
+	p := &pool{name: name, terms: terms, rate: terms.Rate, byName: map[string]*sharer{}}
 	d.pools = append(d.pools, p)
 	return p
 }
@@ -84,14 +103,20 @@ func (d *division) addPool(rate rdma.Kbps, entitled func(string) Entitlement) *p
 func (p *pool) sharer(name string) *sharer {
 	s := p.byName[name]
 	if s == nil {
-		s = &sharer{Entitlement: p.entitled(name), name: name, pool: p}
-		p.byName[name], p.sharers = s, append(p.sharers, s)
+		s = p.addSharer(name)
+		p.byName[name] = s
 	}
 	return s
 }
 
-func (d *division) addFlow(claim Claim, route []*sharer) *flow {
-	f := &flow{Claim: claim, route: route}
+func (p *pool) addSharer(name string) *sharer {
+	s := &sharer{Entitlement: p.terms.entitlement(name), name: name, pool: p}
+	p.sharers = append(p.sharers, s)
+	return s
+}
+
+func (d *division) addFlow(host string, claim Claim, route []*sharer) *flow {
+	f := &flow{Claim: claim, host: host, route: route, leaves: route}
 	d.flows = append(d.flows, f)
 	for _, s := range route {
 		s.flows = append(s.flows, f)
@@ -102,185 +127,164 @@ func (d *division) addFlow(claim Claim, route []*sharer) *flow {
 func (f *flow) addQPs(qps rdma.Kbps) {
 	f.qps += qps
 	for _, s := range f.route {
+		s.qps += qps
+		s.floors += qps * f.Floor
 		s.pool.qps += qps
 		s.pool.floors += qps * f.Floor
 	}
 }
 
+// placeOf returns where one of the flow's pools is on its route.
+func (f *flow) placeOf(p *pool) int {
+	return slices.IndexFunc(f.route, func(s *sharer) bool { return s.pool == p })
+}
+
 // solve gives each flow its share. The first pass meets wants, and another does so with what strict
 // pools held back. The last spreads what is left, up to the ceilings, so that a QP which starts to send
-// more finds room. No pool's shares add up to more than its rate, unless its floors do.
+// more finds room. No pool's shares add up to more than its rate, but for floors that it does not cover.
 func (d *division) solve() {
 	// Taking the tightest pools first saves turns.
 	slices.SortStableFunc(d.pools, func(a, b *pool) int { return cmp.Compare(a.even(), b.even()) })
 	for _, f := range d.flows {
-		want := f.Want
-		if want == Newcomer {
-			want = Hungry
-			for _, s := range f.route {
-				want = min(want, s.pool.even())
-			}
-		}
-		f.least, f.most = f.Floor, clamp(want, f.Floor, f.Ceiling)
+		f.least = f.Floor
+		f.most = clamp(f.want(), f.Floor, f.Ceiling)
 	}
-	d.pass()
+	d.pass(forWants)
+	d.payFloors()
+
 	lends := false
 	for _, p := range d.pools {
-		lends, p.strict = lends || p.strict && len(p.sharers) > 1, false
-		for _, s := range p.sharers {
-			s.wantLevel, s.Guarantee = s.level, 0
-		}
+		lends = lends || p.strict && len(p.sharers) > 1
+		p.strict = false
+	}
+	for s := range d.sharers {
+		s.wantLevel = s.level
 	}
 	if lends {
 		for _, f := range d.flows {
-			f.least, f.most = 0, f.most-f.share
+			f.askFor(f.most)
 		}
-		d.pass()
+		d.pass(forLending)
 	}
 	for _, f := range d.flows {
-		f.least, f.most = 0, f.Ceiling-f.share
+		f.askFor(f.Ceiling)
 	}
-	d.pass()
+	d.pass(forHeadroom)
+}
+
+func (f *flow) want() rdma.Kbps {
+	if f.Want != Newcomer {
+		return f.Want
+	}
+	want := Hungry
+	for _, s := range f.route {
+		want = min(want, s.pool.even())
+	}
+	return want
+}
+
+// askFor has the next pass raise the flow's share as far as a rate, unless even its floor is not paid for.
+func (f *flow) askFor(rate rdma.Kbps) {
+	f.least = 0
+	f.most = rate - f.share
+	if f.covered != nil {
+		f.most = 0
+	}
 }
 
 func (p *pool) even() rdma.Kbps { return p.rate / max(p.qps, 1) }
+
+// left is what the pool has yet to give.
+func (p *pool) left() rdma.Kbps { return less(p.rate+p.uncovered, p.given) }
+
+// sharers yields those of all pools, and the branches within them.
+func (d *division) sharers(yield func(*sharer) bool) {
+	for _, p := range d.pools {
+		for _, s := range p.sharers {
+			if !s.walk(yield) {
+				return
+			}
+		}
+	}
+}
+
+// purpose is what a pass is for. Guarantees count only in the first.
+type purpose uint8
+
+const (
+	forWants purpose = iota
+	forLending
+	forHeadroom
+)
+
+// A turn is one in which each stale pool sets its levels.
+type turn struct {
+	purpose purpose
+	// In the last turn no level rises, so every pool that has been made to fit stays so.
+	last bool
+}
 
 // maxTurns bounds a pass. Without sharers it needs a turn for each bottleneck that waits on another.
 // Pools whose sharers' weights pull against each other may only creep towards their answer.
 const maxTurns = 64
 
 // pass adds to each flow's share its fair part of what the pools have yet to give.
-func (d *division) pass() {
+func (d *division) pass(purpose purpose) {
 	for _, p := range d.pools {
 		p.stale = true
-		for _, s := range p.sharers {
-			s.level = unbounded
-		}
 	}
-	for turn := 1; turn <= maxTurns && slices.ContainsFunc(d.pools, func(p *pool) bool { return p.stale }); turn++ {
+	for s := range d.sharers {
+		s.level = unbounded
+	}
+	for n := 1; n <= maxTurns && slices.ContainsFunc(d.pools, func(p *pool) bool { return p.stale }); n++ {
 		for _, p := range d.pools {
 			if p.stale {
-				// In the last turn no level rises, so every pool that has been made to fit stays so.
-				p.setLevels(turn < maxTurns)
+				p.setLevels(turn{purpose: purpose, last: n == maxTurns})
 			}
 		}
 	}
 	for _, f := range d.flows {
-		more := f.allowed(nil)
-		f.share += more
-		for _, s := range f.route {
-			s.pool.given += more * f.qps
-		}
+		f.setShare(f.share + f.allowed(nil))
 	}
 }
 
-// allowed is what each QP of the flow gets from all its sharers but one.
-func (f *flow) allowed(except *sharer) rdma.Kbps {
-	most := f.most
+func (f *flow) setShare(share rdma.Kbps) {
 	for _, s := range f.route {
-		if s != except {
+		s.pool.given = s.pool.given - f.share*f.qps + share*f.qps
+	}
+	f.share = share
+}
+
+// allowed is what each QP of the flow gets from all its pools but one.
+func (f *flow) allowed(except *pool) rdma.Kbps {
+	most := f.most
+	for _, s := range f.leaves {
+		if s.pool != except {
 			most = min(most, s.level)
 		}
 	}
 	return max(most, f.least)
 }
 
-func (p *pool) setLevels(mayRise bool) {
-	for i, amount := range p.allot() {
-		s := p.sharers[i]
-		level := s.levelFor(amount)
-		if level == s.level || level > s.level && !mayRise {
-			continue
-		}
-		s.level = level
+func (p *pool) setLevels(t turn) {
+	for _, s := range p.sharers {
 		for _, f := range s.flows {
-			for _, other := range f.route {
-				other.pool.stale = true
-			}
+			f.reach = f.allowed(p)
+		}
+	}
+	if len(p.sharers) == 1 {
+		p.sharers[0].fill(p.left(), t)
+	} else {
+		for i, amount := range split(p.left(), p.sharers, t.purpose, p.strict) {
+			p.sharers[i].fill(amount, t)
 		}
 	}
 	p.stale = false
 }
 
-// allot divides what the pool has left among its sharers.
-func (p *pool) allot() []rdma.Kbps {
-	left := p.rate - min(p.rate, p.given)
-	for _, s := range p.sharers {
-		for _, f := range s.flows {
-			f.reach = f.allowed(s)
-		}
-	}
-	if len(p.sharers) == 1 {
-		return []rdma.Kbps{left}
-	}
-	amounts, least, most := make([]rdma.Kbps, len(p.sharers)), make([]rdma.Kbps, len(p.sharers)), make([]rdma.Kbps, len(p.sharers))
-	lightest := math.Inf(1)
-	for i, s := range p.sharers {
-		least[i], most[i], lightest = s.takes(0), s.takes(unbounded), min(lightest, s.Weight)
-	}
-	// A tide from -1 to 0 fills the guarantees, all in the same proportion. Above 0 it is the rate for each unit of weight.
-	fits := func(tide float64) bool {
-		var sum rdma.Kbps
-		for i, s := range p.sharers {
-			due := float64(s.Guarantee)*min(1+tide, 1) + s.Weight*max(tide, 0)
-			amounts[i] = max(rdma.Kbps(min(due, float64(most[i]))), least[i])
-			sum += amounts[i]
-		}
-		return sum <= left
-	}
-	low, high := -1.0, float64(left+1)/lightest
-	if p.strict {
-		high = 0
-	}
-	if fits(high) {
-		return amounts
-	}
-	for range 80 { // enough to halve the widest range down to a kbps
-		if middle := (low + high) / 2; fits(middle) {
-			low = middle
-		} else {
-			high = middle
-		}
-	}
-	fits(low)
-	return amounts
-}
-
-// takes is what the sharer's flows would take at a level.
-func (s *sharer) takes(level rdma.Kbps) (sum rdma.Kbps) {
-	for _, f := range s.flows {
-		sum += clamp(level, f.least, f.reach) * f.qps
-	}
-	return sum
-}
-
-// levelFor returns the highest level at which the sharer's flows fit an amount, or 0 if none does.
-func (s *sharer) levelFor(amount rdma.Kbps) rdma.Kbps {
-	if s.takes(unbounded) <= amount {
-		return unbounded
-	}
-	// The search goes over the flows some thirty times, and most of a large fleet's neighbours are alike.
-	type span struct{ least, reach, qps rdma.Kbps }
-	spans := make([]span, 0, 8)
-	for _, f := range s.flows {
-		if n := len(spans); n > 0 && spans[n-1].least == f.least && spans[n-1].reach == f.reach {
-			spans[n-1].qps += f.qps
-		} else {
-			spans = append(spans, span{f.least, f.reach, f.qps})
-		}
-	}
-	return rdma.Kbps(sort.Search(int(min(amount, unbounded)), func(level int) bool {
-		var taken rdma.Kbps
-		for _, s := range spans {
-			taken += clamp(rdma.Kbps(level)+1, s.least, s.reach) * s.qps
-		}
-		return taken > amount
-	}))
-}
-
 // tighter orders sharers by how little they give a QP, and then by how full their pools are.
 func tighter(a, b *sharer) int {
-	room := func(p *pool) float64 { return 1 - float64(p.given)/float64(max(p.rate, 1)) }
+	room := func(p *pool) float64 { return float64(p.left()) / float64(max(p.rate, 1)) }
 	return cmp.Or(cmp.Compare(a.wantLevel, b.wantLevel), cmp.Compare(a.level, b.level), cmp.Compare(room(a.pool), room(b.pool)))
 }
 

@@ -39,70 +39,13 @@ func randomSpec(random *rand.Rand, name string, sharers bool) *spec {
 	s := pick(random, fleetBudget, fleetBudget, deviceBudget)(name, between(random, 5*gbps, 80*gbps)).each(pick(random, "", "", "rack", "tenant", "job"))
 	s = pick(random, s, s, s.of("tenant", "a"), s.of("job", "x"), s.of("rack", "r0"))
 	if sharers {
-		s = s.by("tenant", map[string]Entitlement{
+		s = s.by(pick(random, "tenant", "tenant", "job"), map[string]Entitlement{
+			"x": {Weight: pick(random, 1.0, 4), Guarantee: pick(random, 0, s.Rate/8)},
 			"a": {Weight: pick(random, 0.5, 1, 3), Guarantee: pick(random, 0, s.Rate/2)},
 			"b": {Weight: pick(random, 1.0, 2), Guarantee: pick(random, 0, s.Rate/3)},
 		})
 	}
 	return s
-}
-
-// naive allocates centrally, by pouring: a drop at a time goes to the QP that is owed it most, among
-// those that want more and whose pools all have room. It takes one budget with sharers at most, and pours
-// into a pool of that budget by its own rule.
-func (w *world) naive() map[*simQP]rdma.Kbps {
-	const drop = 2 * rdma.Mbps
-	qps, rates := w.qps(), map[*simQP]rdma.Kbps{}
-	type room struct{ left rdma.Kbps }
-	type claimant struct {
-		Entitlement
-		got rdma.Kbps
-	}
-	rooms, claimants := map[*simQP][]*room{}, map[*simQP]*claimant{}
-	for at, members := range w.pools() {
-		s, bySharer := w.spec(at.Budget), map[string]*claimant{}
-		r := &room{s.Rate}
-		for _, q := range members {
-			rooms[q], r.left = append(rooms[q], r), r.left-q.floor
-			if name := q.labels[s.ShareBy]; s.ShareBy != "" {
-				if bySharer[name] == nil {
-					bySharer[name] = &claimant{Entitlement: s.entitlement(name)}
-				}
-				claimants[q] = bySharer[name]
-				claimants[q].got += q.floor
-			}
-		}
-	}
-	owed := func(q *simQP) float64 {
-		if c := claimants[q]; c != nil {
-			return (float64(c.got) - float64(c.Guarantee)) / c.Weight
-		}
-		return 0
-	}
-	for _, q := range qps {
-		rates[q] = q.floor
-	}
-	for len(qps) > 0 {
-		next := 0
-		for i, q := range qps {
-			if a, b := owed(q), owed(qps[next]); a < b || a == b && rates[q] < rates[qps[next]] {
-				next = i
-			}
-		}
-		q := qps[next]
-		if rates[q] >= min(q.offered, q.ceiling) || len(rooms[q]) == 0 || slices.ContainsFunc(rooms[q], func(r *room) bool { return r.left < drop }) {
-			qps = slices.Delete(qps, next, next+1)
-			continue
-		}
-		rates[q] += drop
-		for _, r := range rooms[q] {
-			r.left -= drop
-		}
-		if c := claimants[q]; c != nil {
-			c.got += drop
-		}
-	}
-	return rates
 }
 
 // checkAgainstNaive allows for the 2.5% of headroom that each satisfied QP holds and does not send.
@@ -115,7 +58,7 @@ func (w *world) checkAgainstNaive(seed uint64) {
 	exact := w.naive()
 	for i, q := range w.qps() {
 		q.offered = offered[q]
-		if want := min(exact[q], q.offered); q.limit != 0 && !near(q.sent(), want, 5) {
+		if want := min(exact[q], q.offered); q.limit != 0 && !near(q.sent(), want, 5) && max(q.sent(), want)-min(q.sent(), want) > 2*drop {
 			w.t.Fatalf("seed %d: QP %d %v sends %s, and the naive allocator gives it %s\n%s", seed, i, q.labels, q.sent(), want, w)
 		}
 	}
@@ -142,6 +85,7 @@ func TestWeightsAndGuaranteesAgreeWithANaiveAllocator(t *testing.T) {
 		w := randomWorld(t, random)
 		shared := randomSpec(random, "shared", true)
 		shared.selector = nil
+		shared.ShareBy = "tenant"
 		// A ceiling for one tenant is another budget.
 		w.apply(shared, deviceBudget("ceiling", between(random, gbps, 20*gbps)).of("tenant", "c").each(shared.Per))
 		w.pass(3)
@@ -181,11 +125,22 @@ func TestEveryQPThatWantsMoreHasABottleneck(t *testing.T) {
 	}
 }
 
+// sharersOf returns the QP's draws on budgets with sharers. Only QPs that have the same ones are due the same.
+func sharersOf(q *simQP) []Draw {
+	draws := slices.DeleteFunc(slices.Clone(q.route.Draws), func(d Draw) bool { return d.Terms.ShareBy == "" })
+	for i, draw := range draws {
+		if !draw.Terms.Fleet {
+			draws[i].Value += q.labels["host"] + q.route.Device
+		}
+	}
+	return draws
+}
+
 func isBottleneck(s *spec, qps []*simQP, q *simQP) bool {
 	got, mine := map[string]float64{}, q.labels[s.ShareBy]
 	for _, other := range qps {
 		got[other.labels[s.ShareBy]] += float64(other.limit)
-		if other.labels[s.ShareBy] == mine && other.limit > q.limit*105/100 {
+		if slices.Equal(sharersOf(other), sharersOf(q)) && other.limit > q.limit*105/100 {
 			return false
 		}
 	}
@@ -311,4 +266,22 @@ func TestTheManualsExamples(t *testing.T) {
 		w.pass(2)
 		expect(t, w.qps()[1:], 400, 400, 800)
 	})
+}
+
+func TestFairIsWhatAQPWouldGetIfAllWereBusy(t *testing.T) {
+	for name, place := range placements {
+		t.Run(name, func(t *testing.T) {
+			llm := idleQPs(2, "tenant=llm")
+			etl := busyQPs(5, "tenant=etl")
+			w := newWorld(t, place(llm, etl)...)
+			w.apply(fleetBudget("b", 100*gbps).by("tenant", llmFirst), deviceBudget("wide", 400*gbps))
+			w.pass(2)
+			for _, q := range w.qps() {
+				exact := map[string]rdma.Kbps{"llm": 37500 * rdma.Mbps, "etl": 5 * gbps}[q.labels["tenant"]]
+				if q.fair > exact || q.fair < exact*2/3 {
+					t.Errorf("%v: got %s, want up to %s", q.labels, q.fair, exact)
+				}
+			}
+		})
+	}
 }

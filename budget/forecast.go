@@ -50,7 +50,7 @@ func (f *Forecast) Add(host string, route *Route, claim Claim, qps int) *Expecte
 		h.lanes[route] = f.connect(h, route)
 	}
 	e := &Expected{lane: h.lanes[route]}
-	e.flow = f.addFlow(claim, e.lane.sharers)
+	e.flow = f.addFlow(host, claim, e.lane.sharers)
 	e.flow.addQPs(rdma.Kbps(qps))
 	if t := e.lane.table; t != nil {
 		t.expected = append(t.expected, e)
@@ -73,11 +73,13 @@ func (f *Forecast) connect(h *forecastHost, route *Route) *lane {
 		}
 		p := f.pools[name]
 		if p == nil {
-			p = &hostPool{terms: draw.Terms, pool: f.addPool(less(draw.Terms.Rate, f.withheld(name.Pool)), draw.Terms.entitlement)}
+			p = newHostPool(f.addPool(name.Pool, draw.Terms))
+			p.rate = less(p.rate, f.withheld(name.Pool))
 			f.pools[name], f.order = p, append(f.order, name)
 			f.counts[name.Budget]++
 		}
-		l.pools, l.sharers = append(l.pools, p), append(l.sharers, p.sharer(draw.Sharer))
+		l.pools = append(l.pools, p)
+		l.join(p.grantee(draw.Sharer, l.path))
 	}
 	return l
 }
@@ -100,7 +102,8 @@ func (f *Forecast) Solve() {
 
 // Allotment is what each of the QPs would get.
 func (e *Expected) Allotment() Allotment {
-	a := e.lane.standing()
+	a := e.lane.standing(e.flow)
+	e.lane.noteShortfalls(e.flow, &a)
 	if a.Share = uint32(e.flow.share); e.band.value != 0 {
 		a.Share = uint32(e.band.value)
 	}

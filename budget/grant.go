@@ -17,6 +17,7 @@ type aim struct {
 
 // grant sets the grants of the pool's listening hosts from the solved division.
 func (p *fleetPool) grant(written bool) {
+	p.fair = p.ifAllBusy()
 	aims := make([]aim, len(p.entries))
 	var bands []*band
 	for i, e := range p.entries {
@@ -46,7 +47,7 @@ func (p *fleetPool) grant(written bool) {
 		default:
 			kbps = min(kbps, p.mostFor(e))
 		}
-		e.Grant = Grant{Pool: e.Pool, Kbps: kbps, Parts: aims[i].parts, TooSmall: p.floors > p.terms.Rate}
+		e.Grant = Grant{Pool: e.Pool, Kbps: kbps, Parts: aims[i].parts, TooSmall: slices.ContainsFunc(aims[i].parts, func(part Part) bool { return part.TooSmall })}
 		if kbps >= e.Charged {
 			p.charged += kbps - e.Charged
 			e.Charged, e.Of = kbps, p.terms.Rate
@@ -75,13 +76,20 @@ func (e *entry) kept(rate rdma.Kbps) rdma.Kbps { return min(e.holds(), e.shrunk(
 func (p *fleetPool) aimFor(e *entry) (a aim) {
 	var largest, parted rdma.Kbps
 	for _, s := range slices.SortedFunc(maps.Keys(e.flows), func(a, b *sharer) int { return strings.Compare(a.name, b.name) }) {
-		part := Part{Sharer: s.name, HeldElsewhere: true}
+		paths := pathsOf(e.flows[s])
+		for _, path := range slices.Sorted(maps.Keys(paths)) {
+			present, _ := e.part(s.name, path)
+			part := p.describe(paths[path])
+			part.Sharer = s.name
+			part.Path = path
+			part.Fair = coarseFair(present.Fair, p.fair[s])
+			a.parts = append(a.parts, part)
+			a.bands = append(a.bands, p.bandFor(paths[path], present.Kbps))
+			parted += present.Kbps
+		}
 		for _, f := range e.flows[s] {
 			largest = max(largest, f.share)
-			part.HeldElsewhere = part.HeldElsewhere && tighter(slices.MinFunc(f.route, tighter), s) < 0
 		}
-		present := e.Part(s.name).Kbps
-		a.parts, a.bands, parted = append(a.parts, part), append(a.bands, p.bandFor(e.flows[s], present)), parted+present
 	}
 	// A pool that binds nobody has some left over. With room for one more QP, it need not be rebalanced for that.
 	spare := min(less(p.rate, p.given)/rdma.Kbps(len(p.entries)), largest)
@@ -95,15 +103,44 @@ func (p *fleetPool) aimFor(e *entry) (a aim) {
 	return a
 }
 
+// pathsOf sorts one sharer's flows on one host into those that get a part of their own.
+func pathsOf(flows []*flow) map[Path][]*flow {
+	if slices.ContainsFunc(flows, (*flow).nested) {
+		paths := map[Path][]*flow{}
+		for _, f := range flows {
+			path := f.path()
+			paths[path] = append(paths[path], f)
+		}
+		if len(paths) > 1 {
+			return paths
+		}
+	}
+	return map[Path][]*flow{0: flows}
+}
+
+// describe says of some flows what their host could not tell from the size of their part.
+func (p *fleetPool) describe(flows []*flow) Part {
+	part := Part{HeldElsewhere: true}
+	for _, f := range flows {
+		place := f.placeOf(p.pool)
+		part.HeldElsewhere = part.HeldElsewhere && tighter(slices.MinFunc(f.leaves, tighter), f.leaves[place]) < 0
+		part.TooSmall = part.TooSmall || f.isShort(place) && f.lacksAnyway(place, p.available)
+	}
+	return part
+}
+
 // bandFor returns the band of the part that some flows of one host need.
 func (p *fleetPool) bandFor(flows []*flow, present rdma.Kbps) band {
 	var fair, floors, needs, largest, top rdma.Kbps
 	for _, f := range flows {
-		fair, floors, needs, largest = fair+f.share*f.qps, floors+f.Floor*f.qps, needs+f.need()*f.qps, max(largest, f.share)
+		fair += (f.share - f.uncovered(f.placeOf(p.pool), f.share)) * f.qps
+		floors += f.Floor * f.qps
+		needs += f.need() * f.qps
+		largest = max(largest, f.share)
 	}
-	if p.floors > p.available {
-		fair = portion(p.available, floors, p.floors)
-		return newBand(present, fair, fair, fair)
+	if fair < floors {
+		slack := toleranceFor(p.grown, p.qps).of(fair)
+		return newBand(present, fair-slack, fair, min(fair+slack, floors-1))
 	}
 	// The host's own division puts all of any error on its largest shares.
 	for _, f := range flows {

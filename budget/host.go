@@ -24,6 +24,8 @@ type QP struct {
 	Pauses bool
 	// Fair is about what it would get if every shaper of its pools were busy. Divide sets it.
 	Fair rdma.Kbps
+	// Paused is set while its limit cannot be changed. Its claim is then for just what it holds.
+	Paused bool
 	// Allotment is what Divide gave it last time, or zero. Divide replaces it.
 	Allotment
 }
@@ -36,7 +38,7 @@ type Allotment struct {
 	Binding uint8
 	// Waiting is set while the share is held down until other QPs have been lowered.
 	Waiting bool
-	// These say which of the QP's budgets do not hold, as a pool is less than its floors, other QPs or
+	// These say which of the QP's budgets do not hold, as its part of a pool is less than its floor, other QPs or
 	// hosts have yet to make room for the QP, or it was past the limit on pools.
 	TooSmall, Ungranted, Overflowed DrawSet
 }
@@ -119,26 +121,31 @@ type member struct {
 // hostPool is a device's pool, or the host's part of a fleet pool.
 type hostPool struct {
 	*pool
-	terms *Terms
 	// grant is nil for a device's pool, and for a fleet pool of which the server has yet to hear.
-	grant *Grant
+	grant    *Grant
+	hasPaths bool
+	grantees map[granteeKey]*grantee
 	// aimed is the sum of its QPs' bands, and bands lists them once that is too much.
 	aimed     rdma.Kbps
 	bands     []*band
 	tolerance tolerance
 	grown     int
-	held      rdma.Kbps
+	// held is the sum of its QPs' limits, less the floors that it does not cover.
+	held rdma.Kbps
+	// fair is by sharer, for a pool that has no grant.
+	fair map[*sharer]rdma.Kbps
 }
 
 // lane is a route, with what each of its draws leads to on this host.
 type lane struct {
 	*Route
-	pools   []*hostPool
-	sharers []*sharer
-	uses    []*Use
-	flows   map[flowKey]*flow
-	ordered []flowKey
-	shapers uint32
+	pools    []*hostPool
+	sharers  []*sharer
+	grantees []*grantee
+	uses     []*Use
+	flows    map[flowKey]*flow
+	ordered  []flowKey
+	shapers  uint32
 	// last is the flow of the last QP, whose neighbours mostly join it too.
 	last    *flow
 	lastKey flowKey
@@ -147,6 +154,7 @@ type lane struct {
 	table                 *table
 	// stands is its standing, once the division is solved.
 	stands Allotment
+	fair   rdma.Kbps
 	// idle is the least that a QP wants.
 	idle rdma.Kbps
 }
@@ -155,6 +163,7 @@ type lane struct {
 type flowKey struct {
 	Claim
 	ceiling rdma.Kbps
+	paused  bool
 }
 
 func (h *Host) gather(qps []QP, members []member) *hostDivision {
@@ -207,29 +216,51 @@ func (d *hostDivision) connectLanes() {
 			if draw.Terms.Fleet && p.grant == nil {
 				l.grantless |= 1 << place
 			}
-			l.pools, l.sharers, l.uses = append(l.pools, p), append(l.sharers, p.sharer(draw.Sharer)), append(l.uses, d.uses[key])
+			l.pools = append(l.pools, p)
+			l.uses = append(l.uses, d.uses[key])
 			// mlx5's floor is 1 kbps. A QP that wakes needs more than that to be seen filling its share.
 			l.idle = min(l.idle, max(draw.Terms.Rate/1_000_000, 1))
 		}
 		l.table = tableOf(d.tables, l.Route)
+		for place, p := range l.pools {
+			l.join(p.grantee(l.uses[place].Sharer, l.path))
+		}
+	}
+	for _, p := range d.pools {
+		if p.grant != nil {
+			p.followGrant()
+		}
 	}
 	d.host.seated = seats.taken
 }
+
+func (l *lane) join(g *grantee) {
+	l.grantees = append(l.grantees, g)
+	l.sharers = append(l.sharers, g.sharer)
+}
+
+func (l *lane) path() (path Path) {
+	for _, use := range l.uses {
+		path = path.through(use.Pool, use.Sharer)
+	}
+	return path
+}
+
+func newHostPool(p *pool) *hostPool { return &hostPool{pool: p, grantees: map[granteeKey]*grantee{}} }
 
 func (d *hostDivision) poolFor(name Pool, terms *Terms) *hostPool {
 	if known := d.byPool[name]; known != nil {
 		return known
 	}
-	p := &hostPool{terms: terms, pool: d.addPool(terms.Rate, terms.entitlement)}
+	p := newHostPool(d.addPool(name, terms))
 	if terms.Fleet {
 		p.grant = d.host.Grants.find(name)
 	}
 	if p.grant != nil {
+		p.rate = min(p.grant.Kbps, terms.Rate)
+		p.hasPaths = p.grant.hasPaths()
 		// Keeping to the parts first leads to the server's answer, where lending at once could lead to another.
-		p.rate, p.strict = min(p.grant.Kbps, terms.Rate), true
-		p.entitled = func(sharer string) Entitlement {
-			return Entitlement{Weight: terms.entitlement(sharer).Weight, Guarantee: p.grant.Part(sharer).Kbps}
-		}
+		p.strict = true
 	}
 	d.byPool[name], d.pools = p, append(d.pools, p)
 	return p
@@ -262,14 +293,15 @@ func (d *hostDivision) add(m *member) {
 		at, _ := slices.BinarySearch(l.table.wants, claim.Want)
 		claim.Want = l.table.wants[at]
 	}
-	key := flowKey{claim, claim.Ceiling}
+	key := flowKey{Claim: claim, ceiling: claim.Ceiling, paused: m.Paused}
 	if l.grantless != 0 {
 		// Until the grant comes, a new QP has its floor, and one that a rename or a label has moved here keeps its share.
 		key.ceiling = clamp(min(rdma.Kbps(m.Share), m.Held), m.Floor, m.Ceiling)
 	}
 	if l.last == nil || key != l.lastKey {
 		if l.last, l.lastKey = l.flows[key], key; l.last == nil {
-			l.last = d.addFlow(Claim{Floor: claim.Floor, Want: claim.Want, Ceiling: key.ceiling}, l.sharers)
+			l.last = d.addFlow("", Claim{Floor: claim.Floor, Want: claim.Want, Ceiling: key.ceiling}, l.sharers)
+			l.last.paused = m.Paused
 			l.flows[key], l.ordered = l.last, append(l.ordered, key)
 		}
 	}
@@ -277,9 +309,7 @@ func (d *hostDivision) add(m *member) {
 	m.flow.addQPs(1)
 	l.shapers++
 	qps := max(m.Members, 1)
-	for place, p := range l.pools {
-		p.held += m.Held
-		use := l.uses[place]
+	for _, use := range l.uses {
 		use.QPs += qps
 		use.Held += m.Held
 		use.Lifted += m.Lifted
@@ -356,7 +386,7 @@ func (d *hostDivision) fit() {
 			p.aimed += d.members[i].band.value
 		}
 	}
-	if !slices.ContainsFunc(d.pools, func(p *hostPool) bool { return p.aimed > p.rate }) {
+	if !slices.ContainsFunc(d.pools, func(p *hostPool) bool { return p.aimed > p.rate+p.uncovered }) {
 		return
 	}
 	for i := range d.members {
@@ -365,73 +395,6 @@ func (d *hostDivision) fit() {
 		}
 	}
 	for _, p := range d.pools {
-		fit(p.bands, p.rate)
+		fit(p.bands, p.rate+p.uncovered)
 	}
-}
-
-// allot holds back each raise for which the other limits have yet to make room. QPs with no limit go
-// first, and get their floors at least.
-func (d *hostDivision) allot() {
-	for _, l := range d.lanes {
-		l.stands = l.standing()
-	}
-	for _, limited := range []bool{false, true} {
-		for i := range d.members {
-			m := &d.members[i]
-			if limited != (m.Held != 0) {
-				continue
-			}
-			share := m.band.value
-			if share > m.Held {
-				share = m.raise(share)
-			}
-			m.Allotment = m.lane.stands
-			m.Share, m.Waiting = uint32(share), share < m.band.value
-			for place, p := range m.lane.pools {
-				if m.Waiting && share == m.Floor && p.held > p.rate {
-					m.Ungranted |= 1 << place
-				}
-			}
-		}
-	}
-}
-
-// raise takes room in the QP's pools for a higher limit, and returns the limit that it got room for.
-func (m *member) raise(to rdma.Kbps) rdma.Kbps {
-	for _, p := range m.lane.pools {
-		if p.held+to-m.Held > p.rate {
-			to = max(m.Held, m.Floor) // a part of the raise would cost a second modify
-		}
-	}
-	for _, p := range m.lane.pools {
-		p.held += to - m.Held
-	}
-	return to
-}
-
-// standing is the allotment of the lane's QPs, but for their shares.
-func (l *lane) standing() Allotment {
-	a := Allotment{Overflowed: l.overflowed, Ungranted: l.grantless}
-	elsewhere := func(place int) bool {
-		grant := l.pools[place].grant
-		return grant != nil && grant.Part(l.sharers[place].name).HeldElsewhere
-	}
-	for place, p := range l.pools {
-		switch best := int(a.Binding); {
-		case elsewhere(place) != elsewhere(best):
-			if elsewhere(best) {
-				a.Binding = uint8(place)
-			}
-		case tighter(l.sharers[place], l.sharers[best]) < 0:
-			a.Binding = uint8(place)
-		}
-		switch {
-		case p.floors <= p.rate:
-		case p.floors > p.terms.Rate || p.grant != nil && p.grant.TooSmall:
-			a.TooSmall |= 1 << place
-		default:
-			a.Ungranted |= 1 << place
-		}
-	}
-	return a
 }

@@ -27,19 +27,11 @@ type Grant struct {
 	Pool Pool `json:"pool" cbor:"1,keyasint"`
 	// Kbps is the most that the host's limits in the pool may add up to.
 	Kbps rdma.Kbps `json:"kbps" cbor:"2,keyasint,omitempty"`
-	// Parts say what is meant for each sharer, in the order of their names. The host treats them as
-	// guarantees, so it lends what one leaves without asking the server.
+	// Parts say what is meant for each sharer, in the order of their names and paths. The host treats
+	// them as guarantees, so it lends what one leaves without asking the server.
 	Parts []Part `json:"parts,omitempty" cbor:"3,keyasint,omitempty"`
-	// TooSmall is set where the budget itself is less than the floors of the pool's QPs.
+	// TooSmall is set if it is for one of the parts.
 	TooSmall bool `json:"too_small,omitempty" cbor:"4,keyasint,omitempty"`
-}
-
-// Part is what a grant holds for one sharer.
-type Part struct {
-	Sharer string    `json:"sharer,omitempty" cbor:"1,keyasint,omitempty"`
-	Kbps   rdma.Kbps `json:"kbps" cbor:"2,keyasint,omitempty"`
-	// HeldElsewhere is set where other pools bind all of these QPs. The host could not tell, as the part is just what they get.
-	HeldElsewhere bool `json:"held_elsewhere,omitempty" cbor:"3,keyasint,omitempty"`
 }
 
 func (g *Grants) find(pool Pool) *Grant {
@@ -47,14 +39,6 @@ func (g *Grants) find(pool Pool) *Grant {
 		return &g.Pools[i]
 	}
 	return nil
-}
-
-// Part returns what the grant holds for a sharer, which may be nothing.
-func (g *Grant) Part(sharer string) Part {
-	if i, found := slices.BinarySearchFunc(g.Parts, sharer, func(p Part, name string) int { return strings.Compare(p.Sharer, name) }); found {
-		return g.Parts[i]
-	}
-	return Part{Sharer: sharer}
 }
 
 // Bid is what a host tells the server of its budgets. It is sent whole.
@@ -84,6 +68,8 @@ type Use struct {
 	// Sent is their rate in the last interval, but for the Unmeasured, whose traffic the host cannot see.
 	Sent       rdma.Kbps `cbor:"7,keyasint,omitempty"`
 	Unmeasured uint32    `cbor:"8,keyasint,omitempty"`
+	// Uncovered is the part of Held that is floors for which the budget is too small. No host is charged for it.
+	Uncovered rdma.Kbps `cbor:"12,keyasint,omitempty"`
 	// Pausing is how many keep a share for their next burst, each in a shaper that it cannot share.
 	Pausing uint32 `cbor:"20,keyasint,omitempty"`
 }
@@ -123,7 +109,7 @@ func (b *Bid) Check(isName func(string) bool) error {
 			return errors.New("the pools are not in order")
 		}
 		named := isName(use.Pool.Budget) && isName(use.Pool.Device) && isValue(use.Pool.Value) && isValue(use.Sharer)
-		if most := rdma.Kbps(use.QPs) * rdma.MaxQPRate; !named || use.QPs > maxBidQPs || max(use.Unmeasured, use.Pausing) > use.QPs || max(use.Held, use.Lifted, use.Sent) > most {
+		if most := rdma.Kbps(use.QPs) * rdma.MaxQPRate; !named || use.QPs > maxBidQPs || use.Uncovered > use.Held || max(use.Unmeasured, use.Pausing) > use.QPs || max(use.Held, use.Lifted, use.Sent) > most {
 			return fmt.Errorf("budget %.80q: a name or number is out of range", use.Pool.Budget)
 		}
 	}
@@ -231,10 +217,10 @@ func (b *Bid) uses(pool Pool) bool {
 	return found
 }
 
-// held is the most that the host's limits in a pool may add up to.
+// held is the most that the host's limits in a pool may add up to, less floors for which the budget is too small.
 func (b *Bid) held(pool Pool) (sum rdma.Kbps) {
 	for i, _ := b.find(pool); i < len(b.Uses) && b.Uses[i].Pool == pool; i++ {
-		sum += b.Uses[i].Held
+		sum += b.Uses[i].Held - b.Uses[i].Uncovered
 	}
 	return min(sum, rdma.MaxRate)
 }

@@ -99,7 +99,6 @@ type step struct {
 
 type fleetPool struct {
 	*pool
-	terms  *Terms
 	frozen bool
 	// entries are those of listening hosts that want a grant.
 	entries []*entry
@@ -110,6 +109,8 @@ type fleetPool struct {
 	// reserve is what each host with no hungry QP holds, so that a new QP fits before the server has heard of it.
 	reserve rdma.Kbps
 	grown   int
+	// fair is what each sharer's QPs would get if all were busy.
+	fair map[*sharer]rdma.Kbps
 }
 
 const (
@@ -185,7 +186,7 @@ func (s *step) poolFor(name Pool, granted bool) *fleetPool {
 	if terms == nil || !terms.Fleet || !granted && name.Value != "" && name.Value != Overflow && s.poolCounts[name.Budget] >= MaxPools {
 		return nil
 	}
-	p := &fleetPool{pool: s.addPool(0, terms.entitlement), terms: terms, frozen: s.frozen[name.Budget], available: terms.Rate}
+	p := &fleetPool{pool: s.addPool(name, terms), frozen: s.frozen[name.Budget], available: terms.Rate}
 	s.byPool[name], s.pools = p, append(s.pools, p)
 	s.poolCounts[name.Budget]++
 	return p
@@ -255,7 +256,7 @@ func (c *claimer) stop(draw Draw, device string) stop {
 	name := draw.pool(device)
 	if !draw.Terms.Fleet {
 		if c.devices[name] == nil {
-			c.devices[name] = c.addPool(draw.Terms.Rate, draw.Terms.entitlement)
+			c.devices[name] = c.addPool(name, draw.Terms)
 		}
 		return stop{sharer: c.devices[name].sharer(draw.Sharer)}
 	}
@@ -289,7 +290,7 @@ func (c *claimer) add(claim Claim, qps int, route []stop) {
 		return
 	}
 	claim.Floor = min(claim.Floor, c.book.Floor)
-	f := c.addFlow(claim, sharers)
+	f := c.addFlow(c.book.Name, claim, sharers)
 	f.addQPs(rdma.Kbps(qps))
 	for _, stop := range route {
 		if e := stop.entry; e != nil {
@@ -303,7 +304,11 @@ func (c *claimer) add(claim Claim, qps int, route []stop) {
 
 // setReserve sets aside the reserves, and leaves the rest of what is available to be divided.
 func (p *fleetPool) setReserve() {
-	p.reserve = min(min(p.available/reserveDivisor, less(p.available, p.floors))/rdma.Kbps(max(len(p.entries), 1)), maxReserve)
+	reserves := p.available / reserveDivisor
+	if p.floors <= p.available {
+		reserves = min(reserves, p.available-p.floors)
+	}
+	p.reserve = min(reserves/rdma.Kbps(max(len(p.entries), 1)), maxReserve)
 	p.rate = p.available
 	for _, e := range p.entries {
 		if !e.hungry() {

@@ -221,8 +221,7 @@ func TestARenameDropsNobodyToTheFloor(t *testing.T) {
 }
 
 func TestLoweringABudgetDoesNotStarveLiveHostsForADeadOne(t *testing.T) {
-	busyQPs := func(n int) []*simQP { return repeat(n, func() *simQP { return bnxt("", busy) }) }
-	w, b := newWorld(t, busyQPs(4), busyQPs(9), busyQPs(9)), fleetBudget("b", 500*gbps)
+	w, b := newWorld(t, busyQPs(4, ""), busyQPs(9, ""), busyQPs(9, "")), fleetBudget("b", 500*gbps)
 	w.apply(b)
 	w.hosts[0].cutOff()
 	w.apply(b.at(80 * gbps))

@@ -14,6 +14,8 @@ type Terms struct {
 	Rate rdma.Kbps
 	// Fleet is set where a pool spans hosts. Otherwise each device has pools of its own.
 	Fleet bool
+	// OfTenant is set for a budget that a tenant has written.
+	OfTenant bool
 	// Per and ShareBy are the labels that name pools and sharers, or "".
 	Per, ShareBy string
 	// Entitlements are by sharer. One that is not listed has weight 1 and no guarantee.

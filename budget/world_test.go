@@ -68,6 +68,7 @@ type simQP struct {
 	want, judged   rdma.Kbps
 	route          *Route
 	allotment      Allotment
+	fair           rdma.Kbps
 }
 
 func (q *simQP) sent() rdma.Kbps { return min(q.offered, cmp.Or(q.limit, q.ceiling)) }
@@ -198,6 +199,7 @@ func (h *simHost) divide() {
 		for _, waiting := range []bool{false, true} {
 			for i, q := range members {
 				if (qps[i].Waiting && q.limit == 0) == waiting && (!waiting || before == h.world.modifies) {
+					q.fair = qps[i].Fair
 					h.set(q, qps[i].Allotment)
 				}
 			}
@@ -345,11 +347,19 @@ func (w *world) fleet() *Fleet {
 		f.Hosts = append(f.Hosts, Bidder{
 			Name: h.name, Presence: h.presence, Unheard: h.unheard, Budgeted: w.budgeted,
 			Relabelled: !slices.Equal(h.last.specs, w.specs), Passbook: h.passbook, Bid: &h.last.bid,
-			Budgets: terms, Reserves: reserves, QPs: len(h.last.qps), Floor: 8 * rdma.Mbps, Members: h.members,
+			Budgets: terms, Reserves: reserves, QPs: len(h.last.qps), Floor: h.floor(), Members: h.members,
 			HasDevice: func(name string) bool { return !strings.HasPrefix(name, "invented") },
 		})
 	}
 	return f
+}
+
+func (h *simHost) floor() rdma.Kbps {
+	floor := 8 * rdma.Mbps
+	for _, q := range h.last.qps {
+		floor = max(floor, q.floor)
+	}
+	return floor
 }
 
 func (h *simHost) members() (members []Member) {

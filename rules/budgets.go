@@ -18,7 +18,7 @@ func termsOf(spec policy.Spec) *budget.Terms {
 	}
 	terms := &budget.Terms{
 		Name: spec.Name, Rate: *spec.RateKbps, Fleet: spec.Scope == policy.ScopeFleet, Per: spec.Per, ShareBy: spec.ShareBy,
-		Entitlements: make(map[string]budget.Entitlement, len(spec.Shares)),
+		OfTenant: policy.TenantOf(spec.Name) != "", Entitlements: make(map[string]budget.Entitlement, len(spec.Shares)),
 	}
 	for value, share := range spec.Shares {
 		terms.Entitlements[value] = budget.Entitlement{Weight: *share.Weight, Guarantee: share.GuaranteeKbps()}

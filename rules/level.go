@@ -15,11 +15,14 @@ import (
 // A new field of a report needs no level, as long as a server can do without it.
 //
 //	1: the first under qpacer.v2
+//	2: a grant's parts may be by path, and say more of their QPs
 type Level uint32
 
 const (
 	// CurrentLevel is this release's.
-	CurrentLevel Level = 1
+	CurrentLevel Level = 2
+	// PathsLevel is the first that reads all of a budget.Part.
+	PathsLevel Level = 2
 	// unknownLevel is above every agent's.
 	unknownLevel Level = math.MaxUint32
 )

@@ -79,6 +79,7 @@ func (s *shaper) claim() budget.QP {
 	claim.Pauses = s.demand.Pauses()
 	if claim.Held != 0 && !q.traits().Settable(q.state) { // a paused QP's limit cannot change
 		claim.Claim = budget.Claim{Floor: claim.Held, Want: claim.Held, Ceiling: claim.Held}
+		claim.Paused = true
 	}
 	return claim
 }

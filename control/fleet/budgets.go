@@ -171,7 +171,7 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
 // FrozenBy counts the hosts that have been away since a restore, and keep a budget's grants from rising.
 func (s *Snapshot) FrozenBy(terms *budget.Terms) (hosts int) {
 	for _, h := range s.Hosts {
-		if terms.Fleet && h.presence() == budget.Away && h.enforces(terms.Name) && !s.Passbook(h.Name).Trusted(s.Position.Lineage) {
+		if terms.Fleet && h.presence() == budget.Away && h.enforces(terms.Name) && s.recovery(h) == budget.Awaited {
 			hosts++
 		}
 	}
@@ -278,7 +278,7 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 	var waiting []*Host
 	for _, h := range s.Hosts {
 		passbook := s.Passbook(h.Name)
-		if h.Listening() && h.enforces(p.Name) && (!passbook.Trusted(s.Position.Lineage) || h.bid.Serial > passbook.Serial) {
+		if h.Listening() && h.enforces(p.Name) && s.recovery(h) != budget.Trusted {
 			settling[h] = true
 		}
 		accounts := passbook.Of(p.Name)
@@ -298,7 +298,7 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 			pools[account.Pool] = sum
 		}
 		// What a host that is away holds may never come to the others.
-		blocked = blocked || h.presence() == budget.Away && (passbook.Doubted || len(accounts) > 0) && h.Tally[p.Name].Won() > 0
+		blocked = blocked || h.presence() == budget.Away && (s.recovery(h) == budget.Awaited || len(accounts) > 0) && h.Tally[p.Name].Won() > 0
 		if h.Listening() && h.Tally[p.Name].AwaitingRoom > 0 {
 			waiting = append(waiting, h)
 		}

@@ -1,0 +1,155 @@
+package budget
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"qpacer/rdma"
+)
+
+// Part is what a grant holds for one sharer. Where the host could not work out how the server divided that, as it
+// sees only its own end of a nest, there is a part for each of the sharer's paths.
+type Part struct {
+	Sharer string    `json:"sharer,omitempty" cbor:"1,keyasint,omitempty"`
+	Kbps   rdma.Kbps `json:"kbps" cbor:"2,keyasint,omitempty"`
+	// HeldElsewhere is set where other pools bind all of these QPs. The host could not tell, as the part is just what they get.
+	HeldElsewhere bool `json:"held_elsewhere,omitempty" cbor:"3,keyasint,omitempty"`
+	// Path is 0 for a part that is the whole sharer's.
+	Path Path `json:"path,omitempty" cbor:"4,keyasint,omitempty"`
+	// TooSmall is set where the part is less than these QPs' floors, and would be with every host connected.
+	TooSmall bool `json:"too_small,omitempty" cbor:"5,keyasint,omitempty"`
+	// Fair is at most what each of the sharer's QPs would get of the pool if all QPs were busy, and at least two thirds of it.
+	Fair rdma.Kbps `json:"fair,omitempty" cbor:"6,keyasint,omitempty"`
+}
+
+func (p Part) compare(other Part) int {
+	return cmp.Or(strings.Compare(p.Sharer, other.Sharer), cmp.Compare(p.Path, other.Path))
+}
+
+// A Path stands for all the pools and sharers of a route, in any order. It is stored, and hosts and servers of
+// different releases must agree on it, so its making never changes.
+type Path uint32
+
+// through adds a pool and a sharer to a path.
+func (p Path) through(pool Pool, sharer string) Path {
+	hash := sha256.Sum256([]byte(strings.Join([]string{pool.Budget, pool.Value, pool.Device, sharer}, "\x00")))
+	return p + Path(binary.BigEndian.Uint32(hash[:]))
+}
+
+func (f *flow) path() (path Path) {
+	for _, s := range f.route {
+		path = path.through(s.pool.name, s.name)
+	}
+	return path
+}
+
+// part returns what the grant holds for a sharer on a path, and whether it has such a part.
+func (g *Grant) part(sharer string, path Path) (Part, bool) {
+	sought := Part{Sharer: sharer, Path: path}
+	if i, found := slices.BinarySearchFunc(g.Parts, sought, Part.compare); found {
+		return g.Parts[i], true
+	}
+	return sought, false
+}
+
+func (g *Grant) hasPaths() bool {
+	return slices.ContainsFunc(g.Parts, func(part Part) bool { return part.Path != 0 })
+}
+
+// BySharer returns the grants as an agent of level 1 can read them: with one part for each sharer, and no more said of it.
+func (g *Grants) BySharer() Grants {
+	plain := *g
+	plain.Pools = slices.Clone(g.Pools)
+	for i, grant := range g.Pools {
+		var parts []Part
+		for _, part := range grant.Parts {
+			if len(parts) == 0 || parts[len(parts)-1].Sharer != part.Sharer {
+				parts = append(parts, Part{Sharer: part.Sharer, HeldElsewhere: true})
+			}
+			whole := &parts[len(parts)-1]
+			whole.Kbps += part.Kbps
+			whole.HeldElsewhere = whole.HeldElsewhere && part.HeldElsewhere
+		}
+		plain.Pools[i].Parts = parts
+	}
+	return plain
+}
+
+// A grantee is a sharer of a host's pool, with what the server has said of it.
+type grantee struct {
+	*sharer
+	part Part
+}
+
+type granteeKey struct {
+	sharer string
+	path   Path
+}
+
+// grantee returns the sharer to which a path leads in the pool: one for the path alone if the grant has a part for that.
+func (p *hostPool) grantee(sharer string, path func() Path) *grantee {
+	key := granteeKey{sharer: sharer}
+	if p.hasPaths {
+		if part, found := p.grant.part(sharer, path()); found {
+			key.path = part.Path
+		}
+	}
+	if p.grantees[key] == nil {
+		p.grantees[key] = &grantee{sharer: p.addSharer(sharer)}
+	}
+	return p.grantees[key]
+}
+
+// newcomersDivisor bounds what the floors of a sharer's new QPs may take from the others' parts, until the server has heard of them.
+const newcomersDivisor = 20
+
+// followGrant makes each part a guarantee. It comes after the last call of grantee.
+func (p *hostPool) followGrant() {
+	for _, part := range p.grant.Parts {
+		// A change of policies can end a path. Its part then goes to those that the sharer has now.
+		g := cmp.Or(p.grantees[granteeKey{part.Sharer, part.Path}], p.grantees[granteeKey{sharer: part.Sharer}])
+		if g != nil {
+			part.Kbps += g.part.Kbps
+			g.part = part
+		}
+	}
+	for _, g := range p.grantees {
+		g.Guarantee = g.part.Kbps
+		if !g.part.TooSmall {
+			g.assured = g.part.Kbps + p.rate/newcomersDivisor
+		}
+	}
+}
+
+// ifAllBusy returns what each QP of each of the pool's sharers would get of it, if all were busy and had no other pool.
+func (p *pool) ifAllBusy() map[*sharer]rdma.Kbps {
+	var guarantees rdma.Kbps
+	var weights float64
+	for _, s := range p.sharers {
+		if s.qps > 0 {
+			guarantees += s.Guarantee
+			weights += s.Weight
+		}
+	}
+	// Hosts that are away may leave less than the guarantees add up to.
+	met := min(float64(p.rate)/float64(max(guarantees, 1)), 1)
+	rest := float64(less(p.rate, guarantees))
+	each := make(map[*sharer]rdma.Kbps, len(p.sharers))
+	for _, s := range p.sharers {
+		if s.qps > 0 {
+			each[s] = rdma.Kbps(float64(s.Guarantee)*met+rest*s.Weight/weights) / s.qps
+		}
+	}
+	return each
+}
+
+// coarseFair returns the Fair of a part. It seldom changes, as that rewrites the grants of all the sharer's hosts.
+func coarseFair(present, exact rdma.Kbps) rdma.Kbps {
+	if present <= exact && present >= exact-exact/3 {
+		return present
+	}
+	return exact - exact/8
+}
