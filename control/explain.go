@@ -98,6 +98,8 @@ func verdictOn(p *rules.Policy, ranked []rules.Verdict, shaper *policy.Shaper, o
 		return "holds too, but has room for all that the device's maximum allows"
 	case origin == fromCap:
 		return fmt.Sprintf("holds too, but the cap %q is lower", shaper.AppliedPolicy)
+	case shaper.Budget != p.Name && p.ShareBy != "":
+		return fmt.Sprintf("holds too, and its weights and guarantees divide what its QPs get of %q, which binds", shaper.Budget)
 	case shaper.Budget != p.Name:
 		return fmt.Sprintf("holds too, but %q gives the QP less", shaper.Budget)
 	case len(shaper.Budgets) == 1:
