@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
+	"qpacer/rules"
 	"qpacer/store"
 	"qpacer/stream"
 )
@@ -91,6 +92,9 @@ func (p pusher) next(snapshot *fleet.Snapshot, host string) (*stream.Push, pushe
 		return nil, p
 	}
 	push := &stream.Push{Digest: h.DesiredDigest, Labels: h.Overrides, Grants: snapshot.Passbook(host).Grants(snapshot.Position.Lineage)}
+	if h.Level < rules.PathsLevel {
+		push.Grants = push.Grants.BySharer()
+	}
 	if push.Digest != p.digest {
 		push.Whole = !p.known
 		push.Policies, push.Removed = difference(p.policies, h.Desired)

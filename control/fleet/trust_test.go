@@ -139,7 +139,7 @@ func TestAPolicyAboveAHostsLevelIsUnsupportedThere(t *testing.T) {
 	s := edit(t, enforcedOnBoth(t), "b", func(row *record.Host) { row.Level = rules.CurrentLevel })
 	s = edit(t, s, "a", func(row *record.Host) { row.Level = rules.CurrentLevel + 1 })
 	later := s.Policy("p").At(2)
-	later.Level++
+	later.Level = rules.CurrentLevel + 1
 	s = s.WithPolicies([]*rules.Policy{later}, nil)
 	expectDoubt(t, s, wire.AgentOutdated)
 	for host, want := range map[string]policy.Reason{"a": policy.NoReason, "b": policy.AgentOutdated} {
