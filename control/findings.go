@@ -20,7 +20,11 @@ func FindingKey(f wire.Finding) string {
 
 // Findings returns all that is wrong with the fleet, in the order of FindingKey.
 func (q *Queries) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wire.Finding, error) {
-	findings := snapshot.Doubts()
+	findings, err := q.unlimitedTraffic(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	findings = append(findings, snapshot.Doubts()...)
 	add := func(code wire.FindingCode, host string, since time.Time, detail string) {
 		findings = append(findings, wire.Finding{Code: code, Severity: code.Severity(), Since: since.UTC(), Host: host, Detail: detail})
 	}

@@ -6,4 +6,6 @@ import "qpacer/store"
 type Queries struct {
 	store *store.Store
 	rates *rates
+	// unlimitedSince dates the findings of unlimited traffic.
+	unlimitedSince firstSeen
 }

@@ -31,8 +31,16 @@ groups:
         annotations:
           summary: The limits of budget {{ $labels.policy }} may add up to more than it.
 
+      # A job that sends in bursts raises its finding only in some report intervals.
+      - alert: QpacerUnlimitedTraffic
+        expr: max(max_over_time(qpacer_findings{code="unlimited_traffic"}[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: A job that a policy cannot limit sends more than it allows. See /v1/findings?code=unlimited_traffic.
+
       - alert: QpacerCriticalFinding
-        expr: max by (code) (qpacer_findings{severity="critical"}) > 0
+        expr: max by (code) (qpacer_findings{severity="critical", code!="unlimited_traffic"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -52,6 +52,20 @@ tests:
             exp_annotations:
               summary: The limits of budget small may add up to more than it.
 
+  - name: unlimited traffic alerts although it comes and goes
+    interval: 30s
+    input_series:
+      - {series: 'qpacer_findings{code="unlimited_traffic",severity="critical"}', values: 1 0 1 0 0 1 0 1 0x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: QpacerUnlimitedTraffic}
+      - eval_time: 3m
+        alertname: QpacerUnlimitedTraffic
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A job that a policy cannot limit sends more than it allows. See /v1/findings?code=unlimited_traffic.
+      - {eval_time: 7m, alertname: QpacerUnlimitedTraffic}
+
   - name: findings alert by their severity
     interval: 1m
     input_series:

@@ -69,19 +69,9 @@ func (r *Resolution) draw() {
 	}
 }
 
-// Route returns what the QP draws on, on one device. Where the device or its host has a label that the
-// QP has too, theirs counts: a tenant must not be able to choose its rack.
+// Route returns what the QP draws on, on one device.
 func (r *Resolution) Route(device *Target) *budget.Route {
-	value := func(key string) string {
-		if key == "" {
-			return ""
-		}
-		value, found := device.Lookup(key)
-		if !found {
-			value, _ = (*classLabels)(&r.class).Lookup(key)
-		}
-		return value
-	}
+	value := func(key string) string { return valueOf(key, device, &r.class) }
 	route := &budget.Route{Device: device.Name, Draws: make([]budget.Draw, len(r.Drawn))}
 	if r.Traits.Slots == TableEntries {
 		route.TableSlots = device.Capabilities.Slots()

@@ -65,6 +65,24 @@ func (p *Policy) MaySelect(host string) bool { return p.devices.allows(rdma.KeyH
 // IsBudget reports whether the policy's QPs share its rate.
 func (p *Policy) IsBudget() bool { return p.Scope != policy.ScopeQP }
 
+// PoolOf returns the value of the policy's per label for some QPs of a device, whether or not they can draw on it.
+func (p *Policy) PoolOf(device *Target, class *rdma.Class) string {
+	return valueOf(p.Per, device, class)
+}
+
+// valueOf returns the value by which a budget tells QPs apart. Where the device or its host has a label that the
+// QP has too, theirs counts: a tenant must not be able to choose its rack.
+func valueOf(key string, device *Target, class *rdma.Class) string {
+	if key == "" {
+		return ""
+	}
+	value, found := device.Lookup(key)
+	if !found {
+		value, _ = (*classLabels)(class).Lookup(key)
+	}
+	return value
+}
+
 // IsExemption reports whether the policy's rate is unlimited.
 func (p *Policy) IsExemption() bool { return p.Kbps == 0 }
 

@@ -23,6 +23,9 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 		p.concerned[name], p.changed[name] = true, old != next
 		if next != nil {
 			p.addSubject(next.Policy)
+			if old != nil && tightens(old.Policy, next.Policy) {
+				p.subjects[name].tightened = old.Policy
+			}
 			concerned = append(concerned, next.Policy)
 		}
 		if old != nil && (next == nil || old.DeviceSelector != next.DeviceSelector) {
@@ -134,6 +137,9 @@ type planner struct {
 type subject struct {
 	*rules.Policy
 	qps policy.Counts
+	// tightened, unless it is nil, is the revision that this one only tightens. excused then counts the QPs that were out of its reach too.
+	tightened *rules.Policy
+	excused   int
 	// selected counts devices, withAgent those of them that have one, and able those of these that could enforce it.
 	selected, withAgent, able int
 	// idleUnable are devices that could not enforce it, but have none of its QPs.

@@ -113,6 +113,9 @@ func (p *planner) record(d *device, f *core.Prediction) {
 			if d.Source.HasAgent() {
 				s.matched = true
 				s.qps.Count(standing.Outcome, f.QPs)
+				if s.tightened != nil && standing.Status.Refused() && escapedAlready(f.Group, standing) {
+					s.excused += f.QPs
+				}
 			}
 		}
 	}

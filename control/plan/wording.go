@@ -81,7 +81,7 @@ func Describe(outcome policy.Outcome, mechanism policy.Mechanism, p *rules.Polic
 	case policy.DeviceError:
 		return "the device does not answer, and is being retried"
 	case policy.Unconfirmed:
-		return "waiting for the host to confirm this revision, and until then limited as before, if at all"
+		return "waiting for the host to confirm this revision; until then an earlier limit holds, or none"
 	case policy.NoRateLimitSupport:
 		if needs := device.PacingNeeds(); needs != "" {
 			return "the device shows no pacing; " + needs + "; until then, " + orUsePacer
@@ -182,7 +182,7 @@ const maxReasons = 4
 func (p *planner) refusal(plan *wire.Plan) string {
 	var refused []string
 	for _, s := range p.sortedSubjects() {
-		if p.changed[s.Name] && !s.AllowPartial && (s.qps.Unsupported+s.qps.Rejected > 0 || s.withAgent > 0 && s.able == 0) {
+		if p.changed[s.Name] && s.isRefused() {
 			refused = append(refused, s.Name)
 		}
 	}
@@ -231,6 +231,9 @@ func (p *planner) policyWarnings() []string {
 		}
 		if n := len(s.pacerOnly); n > 0 {
 			warn("selects %s that can enforce it only on applications started with qpacer run, such as %s/%s.", Count(n, "device"), s.pacerOnly[0].Host, s.pacerOnly[0].Name)
+		}
+		if s.excused > 0 && !s.AllowPartial {
+			warn("stays degraded, as it already could not limit %s.", Count(s.excused, "QP"))
 		}
 		if n := len(s.cutOff); n > 0 {
 			warn("selects %s that cannot be reached, and will get it only on reconnecting.", Count(n, "host"))
