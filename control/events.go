@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -68,20 +69,63 @@ func (h *History) recordEvents(ctx context.Context) error {
 }
 
 func sameState(a, b history.Sighting) bool {
-	return a.Topic == b.Topic && a.State == b.State && a.Revision == b.Revision
+	return a.Topic == b.Topic && a.State == b.State && a.Revision == b.Revision && a.Undecided == b.Undecided
 }
 
 func (h *History) sightings(ctx context.Context, snapshot *fleet.Snapshot) ([]history.Sighting, error) {
 	findings, err := h.queries.Findings(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	rejoining, err := h.rejoining(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
 	sightings := make([]history.Sighting, 0, len(findings)+len(snapshot.Policies))
 	for _, f := range findings {
-		sightings = append(sightings, history.Sighting{Topic: history.Topic{Host: f.Host, Device: f.Device, Finding: f.Code}, State: history.Raised, Detail: f.Detail})
+		sightings = append(sightings, history.Sighting{
+			Topic: history.Topic{Host: f.Host, Device: f.Device, Finding: f.Code}, State: history.Raised, Detail: f.Detail,
+			Undecided: f.Code == wire.HostDisconnected && rejoining[f.Host] != nil,
+		})
 	}
 	for _, p := range snapshot.Policies {
 		status := snapshot.SeenBy(p.Tenant).Status(p.Policy) // the tenant reads these events
-		sightings = append(sightings, history.Sighting{Topic: history.Topic{Policy: p.Name}, State: string(status.State), Detail: describeStatus(status), Revision: p.Revision, Tenant: p.Tenant})
+		sightings = append(sightings, history.Sighting{
+			Topic: history.Topic{Policy: p.Name}, State: string(status.State), Detail: describeStatus(status), Revision: p.Revision, Tenant: p.Tenant,
+			Undecided: status.Hosts.Disconnected > 0 && involvesAny(rejoining, p.Name),
+		})
 	}
-	return sightings, err
+	return sightings, nil
+}
+
+// rejoining returns the hosts that have lost their server, and have not yet had a lease's time to find one.
+func (h *History) rejoining(ctx context.Context, snapshot *fleet.Snapshot) (map[string]*fleet.Host, error) {
+	view := h.mirror.latest()
+	justBack := time.Since(view.since) < h.timing.Lease
+	hosts := map[string]*fleet.Host{}
+	for _, host := range snapshot.Hosts {
+		away := !host.Connected() && !host.Maintenance && host.LastSeen != nil
+		if away && (justBack || view.now.Sub(*host.LastSeen).Abs() < h.timing.Lease) {
+			hosts[host.Name] = host
+		}
+	}
+	if len(hosts) == 0 {
+		return nil, nil
+	}
+	left, err := h.store.HostsThatLeft(ctx, slices.Collect(maps.Keys(hosts)))
+	for _, name := range left {
+		delete(hosts, name)
+	}
+	return hosts, err
+}
+
+func involvesAny(hosts map[string]*fleet.Host, policyName string) bool {
+	for _, host := range hosts {
+		if host.Involves(policyName) {
+			return true
+		}
+	}
+	return false
 }
 
 func describeStatus(status *wire.PolicyStatus) string {
@@ -165,5 +209,8 @@ func ShowRemoved(record wire.AuditRecord) wire.Policy {
 	p := audited(record.Before)
 	p.Name = strings.TrimPrefix(record.Resource, "policies/")
 	p.Deleted = &wire.Removal{Time: record.Time, Actor: record.Actor, Expired: record.Action == string(wire.PolicyExpired)}
+	if p.Deleted.Expired && p.ExpiresAt != nil && p.ExpiresAt.Before(record.Time) {
+		p.Deleted.Time = *p.ExpiresAt // no server may have run then
+	}
 	return p
 }

@@ -94,6 +94,7 @@ func (r *Replica) every(interval time.Duration, chore func(context.Context) erro
 // Drain closes the hosts' streams, so that they fail over, and ends the requests that wait. It returns
 // once the leases are given up. Other requests are served until Run's context ends.
 func (r *Replica) Drain() {
+	go r.store.Leave() // it waits for a database that is away
 	r.drain()
 	r.Hosts.sessions.open.close()
 	// A host that has gone for good cannot send its last totals to another replica.

@@ -25,6 +25,8 @@ type Sighting struct {
 	// Revision is the policy's, and Tenant the one that may see its events, if any.
 	Revision int64
 	Tenant   string
+	// Undecided is set where the state may be a server's doing, as while hosts look for another after its restart.
+	Undecided bool
 }
 
 // Raised is the State of a finding.
@@ -48,15 +50,17 @@ type Event struct {
 	Tenant string
 }
 
-// A topic flaps once it has had flapEvents with no quiet hour between them. It may then still turn bad at
+// A topic flaps once it has had FlapEvents with no quiet hour between them. It may then still turn bad at
 // once, so that the events never call it well while it is not. Any other change must first last for
 // flapPatience, and the event then says how many it stands for.
 const (
-	flapEvents   = 6
+	FlapEvents   = 6
 	flapPatience = 10 * minute
 	quietAfter   = hour
 	// Every change of a policy passes through converging, which is news only if it lasts.
 	convergingPatience = 10 * second
+	// undecidedPause is how soon an undecided topic is looked at again.
+	undecidedPause = second
 	// MaxTopicsPerHost bounds the findings of one host that are followed at a time, cleared ones included.
 	MaxTopicsPerHost = 100
 )
@@ -98,6 +102,10 @@ func Note(memos []Memo, sightings []Sighting, now Millis) (notes Notes) {
 func (n *Notes) lookAgain(at Millis) { n.Again = min(cmp.Or(n.Again, at), at) }
 
 func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
+	if sighting.Undecided {
+		n.lookAgain(now + undecidedPause)
+		return
+	}
 	m := before
 	if m.Policy != "" && sighting.State == "" {
 		n.Forgotten = append(n.Forgotten, m) // the audit log has its end
@@ -113,7 +121,7 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 		m.Seen, m.Since, m.Untold = sighting.State, now, m.Untold+1
 	}
 	switch due := m.Since + m.patience(); {
-	case m.Seen == m.Told && (m.Events < flapEvents || m.Untold == 0):
+	case m.Seen == m.Told && (m.Events < FlapEvents || m.Untold == 0):
 		m.Untold = 0
 	case now < due:
 		n.lookAgain(due)
@@ -121,7 +129,7 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 		m.Untold = 0 // it has come to rest where the events left it
 	default:
 		n.Events = append(n.Events, m.event(sighting))
-		m.Told, m.Events, m.Untold = m.Seen, min(m.Events+1, flapEvents), 0
+		m.Told, m.Events, m.Untold = m.Seen, min(m.Events+1, FlapEvents), 0
 	}
 	switch cleared := m.Seen == "" && m.Told == ""; {
 	case cleared && now >= m.Since+quietAfter:
@@ -137,7 +145,7 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 
 func (m *Memo) patience() Millis {
 	switch {
-	case m.Events >= flapEvents && (!isBad(m.Seen) || isBad(m.Told)):
+	case m.Events >= FlapEvents && (!isBad(m.Seen) || isBad(m.Told)):
 		return flapPatience
 	case m.Seen == string(policy.StateConverging):
 		return convergingPatience
@@ -156,9 +164,9 @@ func (m *Memo) event(sighting Sighting) Event {
 		e.Kind, e.Detail = wire.FindingCleared, e.Code+": cleared"
 	}
 	switch sentence := strings.TrimSuffix(e.Detail, "."); {
-	case m.Events >= flapEvents && m.Untold > 1:
+	case m.Events >= FlapEvents && m.Untold > 1:
 		e.Detail = fmt.Sprintf("%s. It was flapping, and changed %d times since its last event.", sentence, m.Untold)
-	case m.Events >= flapEvents-2 && isBad(m.Seen):
+	case m.Events >= FlapEvents-2 && isBad(m.Seen):
 		e.Detail = sentence + ". It is flapping, so not every change will get an event."
 	}
 	return Event{e, sighting.Tenant}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -82,59 +81,6 @@ func queueMemos(batch *pgx.Batch, changed, forgotten []history.Memo) {
 			column(changed, func(m history.Memo) int32 { return m.Events }), column(changed, func(m history.Memo) int32 { return m.Untold }))...)
 }
 
-// EventFilter picks events. A name that is "" picks all.
-type EventFilter struct {
-	// Span includes both its ends.
-	history.Span
-	Kinds        []wire.EventKind
-	Host, Policy string
-	// Device leaves out the events of the host's other devices.
-	Device string
-	// Tenant keeps only the events of that tenant's own policies.
-	Tenant string
-}
-
-// EventPlace orders events: by time, then by ID. Changes to policies have ids below zero, which puts them before their results.
-type EventPlace struct {
-	Time history.Millis
-	ID   int64
-}
-
-// StoredEvent is an event with its place. A change to a policy has the audit log's Before and After in place of a Detail.
-type StoredEvent struct {
-	EventPlace
-	Event         wire.Event
-	Before, After json.RawMessage
-}
-
-// policyTenant is the tenant that owns an audit record's policy.
-const policyTenant = `substring(resource from '^policies/([^:]+):')`
-
-// Events returns those before a place, newest first.
-func (s *Store) Events(ctx context.Context, f EventFilter, before EventPlace, limit int) ([]StoredEvent, error) {
-	f.To = min(f.To, before.Time)
-	return read(ctx, s, "read events", func(row pgx.CollectableRow) (StoredEvent, error) {
-		var stored StoredEvent
-		e := &stored.Event
-		err := row.Scan(&stored.Time, &stored.ID, &e.Kind, &e.Host, &e.Device, &e.Policy, &e.Code, &e.Detail, &e.Actor, &stored.Before, &stored.After)
-		e.Time = stored.Time.Time()
-		return stored, err
-	}, `
-		(SELECT start, id, kind, host, device, policy, code, detail, '', NULL::jsonb, NULL::jsonb FROM events
-		WHERE start BETWEEN $1 AND $2 AND (start, id) < ($3, $4) AND kind = ANY ($5) AND $6 IN (host, '') AND $7 IN (policy, '') AND $8 IN (tenant, '')
-			AND ($12 = '' OR device IN ($12, ''))
-		ORDER BY start DESC, id DESC LIMIT $9)
-		UNION ALL
-		(SELECT start, place, action, '', '', substr(resource, 10), '', '', actor, before, after
-		FROM audit, LATERAL (SELECT `+millis("time")+` start, id - (1::bigint << 62) place) derived
-		WHERE time >= $10 AND time < $11 AND (start, place) < ($3, $4) AND action = ANY ($5) AND $6 = ''
-			AND ($7 = '' OR resource = 'policies/' || $7) AND ($8 = '' OR `+policyTenant+` = $8)
-		ORDER BY time DESC, id DESC LIMIT $9)
-		ORDER BY 1 DESC, 2 DESC LIMIT $9`,
-		f.From, f.To, before.Time, before.ID, column(f.Kinds, func(k wire.EventKind) string { return string(k) }), f.Host, f.Policy, f.Tenant, limit,
-		f.From.Time(), (f.To + 1).Time(), f.Device)
-}
-
 // RemovedPolicies returns the audit record that ended each policy which has not been written since, newest
 // first, below an id. An owner or a tenant that is not "" keeps only its own.
 func (s *Store) RemovedPolicies(ctx context.Context, owner, tenant string, below int64, limit int) ([]wire.AuditRecord, error) {
@@ -143,4 +89,10 @@ func (s *Store) RemovedPolicies(ctx context.Context, owner, tenant string, below
 		WHERE id < $1 AND action IN ('policy.delete', 'policy.expire') AND NOT EXISTS (SELECT FROM audit WHERE resource = a.resource AND id > a.id)
 			AND ($3 = '' OR before ->> 'owner' = $3) AND ($4 = '' OR `+policyTenant+` = $4)
 		ORDER BY id DESC LIMIT $2`, below, limit, owner, tenant)
+}
+
+// HostsThatLeft returns those of some hosts that are not connected although the replica that last had them lives.
+func (s *Store) HostsThatLeft(ctx context.Context, names []string) ([]string, error) {
+	return read(ctx, s, "read why hosts are away", pgx.RowTo[string], `
+		SELECT name FROM hosts WHERE name = ANY ($1) AND connection IS NULL AND replica = ANY (`+presentReplicas+`)`, names)
 }

@@ -104,6 +104,9 @@ func (s *Store) ShowArrears(ctx context.Context, inArrears bool) (changed bool, 
 	return true, failed("show whether this replica is in arrears", err)
 }
 
+// Leave tells the other replicas that this one's hosts are about to lose it, through no fault of theirs.
+func (s *Store) Leave() { s.presence.leave() }
+
 // leave ends the replica's leases for good, as it comes back under another key.
 func (p *presence) leave() {
 	p.mu.Lock()
