@@ -39,6 +39,8 @@ type Config struct {
 	Devices func(context.Context) []Device
 	// StateDir keeps the policies, and what the QPs hold, for the host's next agent. With "" nothing is kept.
 	StateDir string
+	// TotalsOnly keeps only the running totals there, for an agent that sets no limit.
+	TotalsOnly bool
 
 	// Servers are base URLs. The agent uses one at a time.
 	Servers []string

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"qpacer/internal/uptime"
 )
 
 // The files of the state directory.
@@ -48,6 +50,10 @@ func (a *Agent) restore() error {
 		return fmt.Errorf("make the state directory: %w", err)
 	}
 	now := a.config.Uptime()
+	if a.config.TotalsOnly {
+		a.restoreTotals(now)
+		return nil
+	}
 	data, err := os.ReadFile(a.statePath(intentFile))
 	if err == nil {
 		err = a.host.RestoreIntent(now, data)
@@ -66,17 +72,22 @@ func (a *Agent) restore() error {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			a.log().Warn("cannot read what the QPs hold: a limit that they have is taken for their application's", "file", a.statePath(holdingsFile), "error", err)
 		}
-		if data, err = os.ReadFile(a.statePath(totalsFile)); err == nil {
-			err = a.host.RestoreTotals(now, data)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			a.log().Warn("cannot read the running totals: history lacks what was sent since the last report", "file", a.statePath(totalsFile), "error", err)
-		}
+		a.restoreTotals(now)
 	}
 	if err := replaceFile(a.statePath(intentFile), a.host.SaveIntent(now), true); err != nil {
 		return fmt.Errorf("write to the state directory: %w", err)
 	}
 	return nil
+}
+
+func (a *Agent) restoreTotals(now uptime.Instant) {
+	data, err := os.ReadFile(a.statePath(totalsFile))
+	if err == nil {
+		err = a.host.RestoreTotals(now, data)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		a.log().Warn("cannot read the running totals: history lacks what was sent since the last report", "file", a.statePath(totalsFile), "error", err)
+	}
 }
 
 // save returns once all that the core knew at the call is on disk. Reports wait for it, so that a
@@ -87,7 +98,11 @@ func (a *Agent) save() {
 }
 
 // saveLimits leaves out the totals. Commands wait for it, so that a successor knows of every limit that may be in force.
-func (a *Agent) saveLimits() { a.await(&a.state.limits, a.writeLimits) }
+func (a *Agent) saveLimits() {
+	if !a.config.TotalsOnly {
+		a.await(&a.state.limits, a.writeLimits)
+	}
+}
 
 // await makes a write in its turn. If the disk fails or hangs the caller goes ahead, as a limit matters more than its record.
 func (a *Agent) await(w *writer, write func() error) {

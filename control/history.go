@@ -47,7 +47,7 @@ func newHistory(db *store.Store, m *Mirror, q *Queries, timing Timing) *History 
 func (h *History) offer(host string, totals *stream.Totals, arrived time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.pending[host] = store.HostTotals{Host: host, Totals: totals, Read: arrived}
+	h.pending[host] = store.HostTotals{Host: host, Totals: totals.Replacing(h.pending[host].Totals), Read: arrived}
 }
 
 // keepRecordingUsage waits up to twice as long after a pass that was slow. Each rewrites every series' newest steps,

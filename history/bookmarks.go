@@ -54,7 +54,7 @@ func Interval(totals *stream.Totals) Millis { return min(For(totals.Interval), m
 // Advance takes in totals that were read at about a time, and returns what is new in them. It returns nil
 // bookmarks if they are not later than what has been counted.
 func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) {
-	last := Bookmark{Totals: &stream.Totals{}}
+	last := Bookmark{Totals: &stream.Totals{TxBytes: new(uint64)}}
 	i := slices.IndexFunc(b, func(mark Bookmark) bool { return mark.Totals.ID == totals.ID })
 	if i >= 0 {
 		last, b = b[i], slices.Clone(b)
@@ -69,11 +69,15 @@ func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) 
 		span = b.place(elapsed, at, i == 0)
 		gap := elapsed > max(Interval(totals)*5/2, 15*second) || elapsed > 2*span.length()
 		uses = differences(last.Totals.Lines, totals.Lines, span, elapsed, gap)
+		uses = append(uses, endedUses(last.Totals, totals, span)...)
+		uses = append(uses, unnamedUse(last.Totals, totals, uses, span)...)
 	}
 	if i >= 0 {
 		b = slices.Delete(b, i, i+1)
 	}
-	return append(Bookmarks{{totals, span.To}}, b[:min(len(b), maxBookmarks-1)]...), uses
+	counted := *totals
+	counted.Ended = nil
+	return append(Bookmarks{{&counted, span.To}}, b[:min(len(b), maxBookmarks-1)]...), uses
 }
 
 // place says which time the new part of a host's totals covers.

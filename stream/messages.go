@@ -102,7 +102,7 @@ func (r *Report) Follows() string {
 func (r *Report) Merge(later *Report) error {
 	r.Digest, r.Bid, r.Held = later.Digest, later.Bid, cmp.Or(later.Held, r.Held)
 	r.Lapsed = later.Lapsed
-	r.Totals = cmp.Or(later.Totals, r.Totals)
+	r.Totals = later.Totals.Replacing(r.Totals)
 	r.Devices = slices.DeleteFunc(r.Devices, func(d DeviceReport) bool { return slices.Contains(later.Gone, d.Name) })
 	for _, news := range later.Devices {
 		r.Gone = slices.DeleteFunc(r.Gone, func(name string) bool { return name == news.Name })

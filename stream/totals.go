@@ -27,6 +27,10 @@ type Totals struct {
 	Resumed time.Duration `cbor:"20,keyasint,omitempty"`
 	// Lines are in the order of Subject.Compare.
 	Lines []Total `cbor:"4,keyasint,omitempty"`
+	// Ended are former lines of which this stream has not yet been told.
+	Ended []EndedTotal `cbor:"5,keyasint,omitempty"`
+	// TxBytes is what all tenants have sent, in present lines and in former ones. It wraps, and is nil from an earlier release.
+	TxBytes *uint64 `cbor:"6,keyasint,omitempty"`
 }
 
 // Subject is one tenant's QPs: all of them, or with a Policy those that it governs.
@@ -67,8 +71,6 @@ type Stint struct {
 
 // Check accepts totals that are safe to store and to show. They may be nil.
 func (t *Totals) Check() error {
-	const century = 100 * 365 * 24 * time.Hour
-	isTime := func(d time.Duration) bool { return d >= 0 && d < century }
 	switch {
 	case t == nil:
 		return nil
@@ -78,14 +80,27 @@ func (t *Totals) Check() error {
 		return fmt.Errorf("a host may have %d totals at most", MaxTotals)
 	}
 	for i := range t.Lines {
-		switch line := &t.Lines[i]; {
-		case !isWord(line.Tenant) && line.Tenant != wire.OtherTenants || !isPolicyName(line.Policy):
-			return errors.New("a total has no valid tenant or policy")
-		case i > 0 && t.Lines[i-1].Compare(line.Subject) >= 0:
+		if err := t.Lines[i].check(); err != nil {
+			return err
+		}
+		if i > 0 && t.Lines[i-1].Compare(t.Lines[i].Subject) >= 0 {
 			return errors.New("the totals are out of order")
-		case !isTime(line.Measured.Time) || !isTime(line.Capped.Time) || !isTime(line.Held.Time):
-			return errors.New("a total's time is out of range")
 		}
 	}
+	return t.checkEnded()
+}
+
+func (line *Total) check() error {
+	switch {
+	case !isWord(line.Tenant) && line.Tenant != wire.OtherTenants || !isPolicyName(line.Policy):
+		return errors.New("a total has no valid tenant or policy")
+	case !isTime(line.Measured.Time) || !isTime(line.Capped.Time) || !isTime(line.Held.Time):
+		return errors.New("a total's time is out of range")
+	}
 	return nil
+}
+
+func isTime(d time.Duration) bool {
+	const century = 100 * 365 * 24 * time.Hour
+	return d >= 0 && d < century
 }

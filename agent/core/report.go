@@ -19,6 +19,8 @@ type Reporter struct {
 	held    []string
 	bid     budget.Bid
 	totals  *stream.Totals
+	// ended is the count of ended lines when it was last told of them.
+	ended   int
 	devices map[string]*toldDevice
 }
 

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,10 +14,6 @@ import (
 	"qpacer/wire"
 )
 
-// keptReports is how many times a line that has stopped growing is sent before it is dropped. No server
-// acknowledges totals, so this is how long they have to store it.
-const keptReports = 360
-
 // totals are the host's running totals: what each tenant's QPs have sent, in all and under each policy.
 type totals struct {
 	id string
@@ -28,6 +23,7 @@ type totals struct {
 	// resumed is their clock when this agent took them over, or 0.
 	resumed time.Duration
 	lines   map[stream.Subject]*line
+	ended   endedLines
 	// published is as of the last round in which every device was measured. It is replaced, and never changed.
 	published *stream.Totals
 	// rounds counts those.
@@ -39,6 +35,9 @@ type line struct {
 	measured, capped, held coverage
 	// reports counts those that have had it since it last grew.
 	reports int
+	// grewAt is the clock of the last published totals in which it had grown, and growing is set if it has since.
+	grewAt  time.Duration
+	growing bool
 }
 
 // coverage adds up the time for which something was so of any QP.
@@ -149,6 +148,7 @@ func (e *entries) enter(t *tally, count counted, since, until time.Duration) {
 		if l.TxBytes, l.reports = l.TxBytes+bytes, 0; count.estimate {
 			l.EstimatedBytes += bytes
 		}
+		l.growing = true
 		l.measured.cover(from, until)
 		if limit == 0 {
 			l.OutsideBytes += bytes
@@ -198,7 +198,15 @@ func (h *Host) publish() {
 		return
 	}
 	next := &stream.Totals{ID: t.id, Clock: max(last-t.origin, 0), Interval: h.config.ReportInterval, Resumed: t.resumed, Lines: make([]stream.Total, 0, len(t.lines))}
+	next.TxBytes = new(t.ended.txBytes)
 	for _, l := range t.lines {
+		if l.growing {
+			l.grewAt = next.Clock
+			l.growing = false
+		}
+		if l.Policy == "" {
+			*next.TxBytes += l.TxBytes
+		}
 		l.Measured, l.Capped, l.Held = l.measured.close(first), l.capped.close(first), l.held.close(first)
 		l.LimitKbps = cmp.Or(limits[l], l.LimitKbps)
 		next.Lines = append(next.Lines, l.Total)
@@ -212,11 +220,14 @@ func (h *Host) publish() {
 // the next, since a server dates totals by their arrival.
 func (r *Reporter) newTotals(t *totals) *stream.Totals {
 	told := r.totals
-	if r.totals = t.published; !r.greeted || told == t.published {
+	if r.totals = t.published; !r.greeted || told == t.published || t.published == nil {
 		return nil
 	}
-	maps.DeleteFunc(t.lines, func(_ stream.Subject, l *line) bool { l.reports++; return l.reports > keptReports })
-	return t.published
+	news := *t.published
+	news.Ended = t.ended.after(r.ended)
+	r.ended = t.ended.count
+	t.endIdleLines()
+	return &news
 }
 
 // savedTotals is the third part of the saved state. It must be stored durably before totals are sent, so that they never fall.
@@ -228,6 +239,9 @@ type savedTotals struct {
 	Lines   []stream.Total `cbor:"5,keyasint,omitempty"`
 	// Devices are those that have been counted. Their tallies do not outlast the boot.
 	Devices map[string]savedCounting `cbor:"6,keyasint,omitempty"`
+	// Ended and EndedBytes are as endedLines has them.
+	Ended      []stream.EndedTotal `cbor:"7,keyasint,omitempty"`
+	EndedBytes uint64              `cbor:"8,keyasint,omitempty"`
 }
 
 type savedCounting struct {
@@ -258,7 +272,7 @@ func (h *Host) TotalsRevision() uint64 { return h.totals.rounds }
 // SaveTotals returns the running totals, with how much of each QP's bytes they hold.
 func (h *Host) SaveTotals(now uptime.Instant) []byte {
 	t := &h.totals
-	saved := savedTotals{Version: savedVersion, ID: t.id, At: now, Devices: map[string]savedCounting{}}
+	saved := savedTotals{Version: savedVersion, ID: t.id, At: now, Ended: t.ended.newest, EndedBytes: t.ended.txBytes, Devices: map[string]savedCounting{}}
 	if t.started {
 		saved.Clock = now.Elapsed - t.origin
 	}
@@ -306,15 +320,16 @@ func (h *Host) RestoreTotals(now uptime.Instant, data []byte) error {
 	} else if saved.Version != savedVersion {
 		return errLaterRelease
 	}
-	restored := &stream.Totals{ID: saved.ID, Clock: saved.Clock + now.Since(saved.At), Lines: saved.Lines}
+	restored := &stream.Totals{ID: saved.ID, Clock: saved.Clock + now.Since(saved.At), Lines: saved.Lines, Ended: saved.Ended}
 	if err := restored.Check(); err != nil {
 		return err
 	}
 	t := &h.totals
 	t.id, t.started, t.origin, t.published = saved.ID, true, now.Elapsed-restored.Clock, restored
 	t.resumed = restored.Clock
+	t.ended = endedLines{newest: saved.Ended, count: len(saved.Ended), txBytes: saved.EndedBytes}
 	for _, total := range saved.Lines {
-		t.lines[total.Subject] = &line{Total: total, measured: coverage{before: total.Measured.Time}, capped: coverage{before: total.Capped.Time}, held: coverage{before: total.Held.Time}}
+		t.lines[total.Subject] = &line{Total: total, growing: true, measured: coverage{before: total.Measured.Time}, capped: coverage{before: total.Capped.Time}, held: coverage{before: total.Held.Time}}
 	}
 	for name, counting := range saved.Devices {
 		if d := h.device(name); d != nil && saved.At.Boot == now.Boot {

@@ -31,7 +31,7 @@ func newAgent() *cobra.Command {
 		Use:   "agent",
 		Short: "Observe this real host, or with --enforce limit its QPs",
 		Long: `Report this host's RDMA devices and counters, and its QPs with their owners and estimated rates.
-Without --enforce it changes nothing, and a policy reports its QPs as unsupported, observe_only.
+Without --enforce it changes no device, and a policy reports its QPs as unsupported, observe_only.
 
 With --enforce it sets the rates of running jobs' QPs, where the device can pace them, and on any device
 those of jobs that "qpacer run" started. That takes root, or CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH,
@@ -65,7 +65,7 @@ enforces its saved policies when it starts, with or without a server.`,
 	cmd.Flags().StringVar(&config.Name, "host", "", "the host's `NAME` (default: this machine's, up to the first dot)")
 	cmd.Flags().StringToStringVar(&labels, "labels", nil, "the host's labels, as `KEY=VALUE,...`")
 	cmd.Flags().BoolVar(&config.Machine.Enforce, "enforce", false, "set limits")
-	cmd.Flags().StringVar(&config.StateDir, "state-dir", stateDirDefault, "the `DIR` where --enforce keeps its policies")
+	cmd.Flags().StringVar(&config.StateDir, "state-dir", stateDirDefault, "the `DIR` where it keeps its running totals, and with --enforce its policies")
 	cmd.Flags().StringVar(&config.LockFile, "lock-file", host.LockFileDefault, "the `FILE` by which --enforce keeps a second agent out")
 	cmd.Flags().StringVar(&config.Socket, "socket", pacer.SocketDefault, "the `PATH` where --enforce listens for jobs under qpacer run, or \"\" for nowhere")
 	cmd.Flags().StringVar(&config.Machine.Owners.TenantFrom, "tenant-from", "",

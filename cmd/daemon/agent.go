@@ -15,8 +15,10 @@ type AgentConfig struct {
 	Name    string
 	Labels  rdma.Labels
 	Machine host.Config
+	// StateDir may be "" without Machine.Enforce, and then nothing is kept.
+	StateDir string
 	// These are used only with Machine.Enforce. With no Socket, nothing is limited in software.
-	StateDir, LockFile, Socket string
+	LockFile, Socket string
 }
 
 // RunAgent speaks for this machine's real devices until ctx ends. The limits that it has set stay then.
@@ -44,6 +46,15 @@ func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 		}
 		defer lock.Close()
 		settings.Source, settings.StateDir, doing = rdma.Managed, config.StateDir, "enforcing"
+	} else if config.StateDir != "" {
+		dir, lock, err := takeObserversDir(config)
+		if err != nil {
+			uplink.Log.Warn("keeping no running totals on disk, so a restart may leave a gap in the history: pass a --state-dir that this user can write", "error", err)
+		} else {
+			defer lock.Close()
+			settings.StateDir = dir
+			settings.TotalsOnly = true
+		}
 	}
 	var pacers *pacer.Server
 	if config.Machine.Enforce && config.Socket != "" {

@@ -86,8 +86,10 @@ func loseStandby(ctx context.Context, r *run, _ int, hold func()) error {
 		return err
 	}
 	err = standby.Crash()
-	loop.Pause(ctx, longWait+patience) // so that writers give up, and readers come after them
+	loop.Pause(ctx, longWait+patience) // so that writers give up on their commits
 	hold()
+	// A read must not show what is about to be lost.
+	r.readAll(ctx, r.clients[0], 0)
 	if err := errors.Join(err, r.database.Crash(), standby.Restart(ctx)); err != nil {
 		return errors.Join(err, standby.Stop())
 	}
