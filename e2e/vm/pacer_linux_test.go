@@ -14,7 +14,6 @@ import (
 
 	"qpacer/client"
 	"qpacer/policy"
-	"qpacer/rdma"
 	"qpacer/wire"
 )
 
@@ -240,15 +239,9 @@ func TestPacerSharesABudgetBetweenProcesses(t *testing.T) {
 	f.enforcer()
 	f.pace(policy.Spec{DeviceSelector: "device=" + plain, QPSelector: "job=paced,type=RC", Scope: policy.ScopeDevice, Rate: "6Mbps"})
 	hers, his := startFlows(t, alice), startFlows(t, bob)
-	eventually(t, func() error { // until the two idle receivers have lent out their shares
-		var sum rdma.Kbps
-		for _, qp := range f.qps("job=paced,type=RC", 4, by(policy.Software)) {
-			if qp.Shaper.AppliedKbps > 2800 {
-				sum += qp.Shaper.AppliedKbps
-			}
-		}
-		if sum < 5750 {
-			return fmt.Errorf("the senders have %s", sum)
+	f.qps("job=paced,type=RC", 4, by(policy.Software), enforcedAt(3000), func(qp wire.QP) error {
+		if qp.Shaper.SharedBy != 2 {
+			return errors.New("want a shaper that the process's two QPs share")
 		}
 		return nil
 	})

@@ -76,12 +76,12 @@ TEST(waiting_qps_are_served_in_turn_by_bytes)
 	start_agent();
 	struct ibv_qp *large = sharing_qp(1), *half = sharing_qp(1), *small = sharing_qp(1);
 	jam_share(large, 1);
+	null_of(large)->observe = null_of(half)->observe = null_of(small)->observe = note_served;
 	for (int i = 0; i < 10; i++)
 		EQUAL(post_write(large, POST_SEND, 0, 64 * KIB), 0);
 	for (int i = 0; i < 20; i++)
 		EQUAL(post_write(half, BUILDERS, 0, 32 * KIB), 0);
 	EQUAL(post_write(small, POST_SEND, 0, 64), 0);
-	null_of(large)->observe = null_of(half)->observe = null_of(small)->observe = note_served;
 
 	set_share(1, GBPS, 0);
 	AWAIT(served.count == 31);

@@ -16,7 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : (printf("line %d: not so: %s\n", __LINE__, #condition), exit(1)))
+#include "connect.h"
+
 #define VERB(name) ((__typeof__(name) *)dlvsym(verbs, #name, "IBVERBS_1.1"))
 
 enum { DEPTH = 32, LARGE = 16384, SMALL = 48, UC_DEPTH = 2 };
@@ -57,33 +58,6 @@ static struct ibv_qp *make_qp(enum ibv_qp_type type)
 	                                       : VERB(ibv_create_qp)(pd, (struct ibv_qp_init_attr *)&attr);
 	CHECK(qp);
 	return qp;
-}
-
-static void connect_to(struct ibv_qp *qp, struct ibv_qp *peer)
-{
-	struct ibv_qp_attr attr = {
-	    .qp_state = IBV_QPS_INIT,
-	    .port_num = 1,
-	    .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-	    .path_mtu = IBV_MTU_4096,
-	    .dest_qp_num = peer->qp_num,
-	    .ah_attr = {.is_global = 1, .port_num = 1, .grh = {.dgid = gid, .sgid_index = 1, .hop_limit = 1}},
-	    .min_rnr_timer = 12,
-	    .timeout = 20,
-	    .retry_cnt = 7,
-	    .rnr_retry = 7,
-	};
-	int rc = qp->qp_type == IBV_QPT_RC ? ~0 : 0;
-	CHECK(!VERB(ibv_modify_qp)(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
-	attr.qp_state = IBV_QPS_RTR;
-	CHECK(!VERB(ibv_modify_qp)(qp, &attr,
-	                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-	                               (rc & (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))));
-	attr.qp_state = IBV_QPS_RTS;
-	CHECK(!VERB(ibv_modify_qp)(
-	    qp, &attr,
-	    IBV_QP_STATE | IBV_QP_SQ_PSN |
-	        (rc & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC))));
 }
 
 static uint32_t size_of(uint32_t number)
@@ -168,9 +142,9 @@ int main(int argc, char **argv)
 	CHECK(pd && cq && mr);
 
 	struct ibv_qp *sender = make_qp(IBV_QPT_RC), *receiver = make_qp(IBV_QPT_RC), *writer = make_qp(IBV_QPT_UC);
-	connect_to(sender, receiver);
-	connect_to(receiver, sender);
-	connect_to(writer, writer);
+	connect_to(VERB(ibv_modify_qp), gid, sender, receiver);
+	connect_to(VERB(ibv_modify_qp), gid, receiver, sender);
+	connect_to(VERB(ibv_modify_qp), gid, writer, writer);
 	uint32_t posted = 0, completed = 0, received = 0, writes = 0;
 	for (uint32_t i = 0; i < 2 * DEPTH; i++)
 		expect(receiver, i);
