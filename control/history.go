@@ -117,6 +117,12 @@ func (h *History) Usage(ctx context.Context, q UsageQuery) (page wire.History, m
 	if q.Points {
 		q.Limit = min(q.Limit, maxPagePoints/max(r.Points(), 1))
 	}
+	silences, err := h.uncountedSilences(ctx, r.Span, clock.Now)
+	if err != nil {
+		return page, false, err
+	}
+	missing := r.Missing(silences)
+	q.Silent = slices.Collect(maps.Keys(missing))
 	sums, err := h.store.SumUsage(ctx, q.SeriesFilter, r.Span, q.Skip, q.Limit+1)
 	if err != nil {
 		return page, false, err
@@ -126,13 +132,37 @@ func (h *History) Usage(ctx context.Context, q UsageQuery) (page wire.History, m
 	// A step that some hosts have yet to report would look like a dip.
 	complete, points := r.Until(clock.Complete), map[history.SeriesID][]wire.Point{}
 	for i, sum := range sums {
-		if page.Items[i] = r.Series(sum.Value, sum.Sum); q.Points {
-			page.Items[i].Points = complete.Blank()
-			points[sum.ID] = page.Items[i].Points
+		item := r.Series(sum.Value, sum.Sum)
+		item.Missing = missing[sum.ID]
+		item.Estimated = item.Estimated || item.Missing != nil
+		if q.Points {
+			item.Points = complete.Blank()
+			points[sum.ID] = item.Points
 		}
+		page.Items[i] = item
 	}
-	return page, more, h.store.UsagePoints(ctx, slices.Collect(maps.Keys(points)), complete, func(key history.Key, sum history.Sum) {
-		complete.Fill(points[key.Series], key.Start, sum)
+	return page, more, h.fillPoints(ctx, complete, points, silences)
+}
+
+// uncountedSilences has none that go on where history is off, as no host's totals are then expected.
+func (h *History) uncountedSilences(ctx context.Context, span history.Span, now history.Millis) ([]history.Silence, error) {
+	silences, err := h.store.UncountedSilences(ctx, span, now)
+	return slices.DeleteFunc(silences, func(s history.Silence) bool { return s.Ongoing && !h.records }), err
+}
+
+// fillPoints gives blank points their usage, and marks those in which a host was silent.
+func (h *History) fillPoints(ctx context.Context, r history.Range, points map[history.SeriesID][]wire.Point, uncounted []history.Silence) error {
+	if len(points) == 0 {
+		return nil
+	}
+	series := slices.Collect(maps.Keys(points))
+	counted, err := h.store.CountedSilences(ctx, series, r)
+	if err != nil {
+		return err
+	}
+	r.MarkGaps(points, slices.Concat(counted, uncounted))
+	return h.store.UsagePoints(ctx, series, r, func(key history.Key, sum history.Sum) {
+		r.Fill(points[key.Series], key.Start, sum)
 	})
 }
 

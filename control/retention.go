@@ -21,6 +21,9 @@ func (h *History) keepDroppingOld(ctx context.Context) {
 			}
 			storedIn = view.Position.Lineage
 		}
+		if err := h.store.TidySilences(ctx); err != nil {
+			return err
+		}
 		return h.store.DropOldHistory(ctx)
 	}
 	for running := true; running; running = loop.Pause(ctx, h.timing.Prune) {

@@ -1,6 +1,9 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 const (
 	// threeSenders each have one QP of the tenant a, which wants 50 Gbps.
@@ -31,4 +34,25 @@ func TestABudgetSaysWhatItsUseLeavesOut(t *testing.T) {
 		s.get("/metrics").says(`qpacer_budget_stale_qps{policy="b"} 1`)
 		s.do("PATCH /v1/hosts/gpu-3", `{"maintenance": true}`)
 	}
+}
+
+func TestHistorySaysWhichHostsItLeavesOut(t *testing.T) {
+	s := start(t, threeSenders)
+	s.do("POST "+sim+thirdSender+"/qps", `{"type": "RC", "labels": {"tenant": "alone"}, "traffic": {"op": "write", "rate": "1Gbps"}}`)
+	s.put("cap", `{"qp_selector": "tenant=a", "rate": "40Gbps"}`)
+	s.await("/v1/history?by=policy", "items: [{limit_kbps: 110000000..}]")
+	s.await("/v1/history?points=false", "items: [{value: a, missing: absent, estimated: false}, {value: alone}]")
+
+	s.fault(thirdSender, "partition")
+	s.await(thirdSender, "connected: false")
+	const lacksIt = "estimated: true, missing: {hosts: 1, names: [gpu-3], ongoing: true}"
+	s.get("/v1/history?by=policy&points=false").has("items: [{" + lacksIt + "}]")
+	// A tenant that has no other host is listed too, and not taken to be idle.
+	since := "/v1/history?from=" + time.Now().UTC().Add(10*time.Second).Format(time.RFC3339) + "&to=2100-01-01T00:00:00Z"
+	s.await(since, "items: [{value: a, "+lacksIt+"}, {value: alone, tx_bytes: 0, "+lacksIt+"}]")
+	s.do("PATCH /v1/hosts/gpu-3", `{"maintenance": true}`)
+	s.await(since+"&tenant=a", "items.0: {points.0: {gap: true, tx_kbps: 79000000..81000000}, "+lacksIt+"}")
+
+	s.do("DELETE "+sim+thirdSender+"/faults", "")
+	s.await(since+"&tenant=a", "items.0: {missing: absent, gap_bytes: 1.., points.0.gap: true}")
 }

@@ -31,12 +31,16 @@ func DecodeBookmarks(data []byte) (marks Bookmarks, readable bool) {
 // Use is what one subject did on one host between two of its totals.
 type Use struct {
 	stream.Subject
-	Bytes                  uint64
+	Bytes uint64
+	// OutsideBytes is the part of them from QPs that had no policy's limit.
+	OutsideBytes           uint64
 	LimitKbps              rdma.Kbps
 	Measured, Capped, Held Span
 	Estimated              bool
 	// Gap is set where the totals are so far apart that they do not say when the bytes were sent.
 	Gap bool
+	// Ongoing is set if the subject still had QPs at the end.
+	Ongoing bool
 }
 
 const (
@@ -67,7 +71,7 @@ func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) 
 	span, uses := Span{at, at}, []Use(nil)
 	if elapsed > 0 {
 		span = b.place(elapsed, at, i == 0)
-		gap := elapsed > max(Interval(totals)*5/2, 15*second) || elapsed > 2*span.length()
+		gap := elapsed > longestWait(totals) || elapsed > 2*span.length()
 		uses = differences(last.Totals.Lines, totals.Lines, span, elapsed, gap)
 		uses = append(uses, endedUses(last.Totals, totals, span)...)
 		uses = append(uses, unnamedUse(last.Totals, totals, uses, span)...)
@@ -109,6 +113,8 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 		if float64(use.Bytes) > most {
 			continue // as is a total that has fallen
 		}
+		use.OutsideBytes = min(is.OutsideBytes-was.OutsideBytes, use.Bytes)
+		use.Ongoing = is.Measured.Ongoing
 		use.Measured = span.part(was.Measured, is.Measured, elapsed)
 		use.Capped, use.Held = span.part(was.Capped, is.Capped, elapsed), span.part(was.Held, is.Held, elapsed)
 		if use.Measured.length() == 0 && use.Bytes > 0 {

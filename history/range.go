@@ -102,6 +102,7 @@ func (r Range) Series(value string, total Sum) wire.Series {
 		LimitedSeconds: min(total.Held, r.length()).Seconds(), Estimated: total.Estimated || total.GapBytes > 0,
 	}
 	series.TxKbps = rate(8*total.TxBytes, total.Measured)
+	series.OutsideBytes = whole(total.OutsideBytes)
 	if total.Measured > 0 {
 		// What lasted less than a step has no mean over one.
 		series.PeakKbps = rate(8*max(total.PeakBytes, total.TxBytes*float64(TenSeconds.Width())/float64(total.Measured)), TenSeconds.Width())
@@ -120,8 +121,13 @@ func (r Range) Blank() []wire.Point {
 
 // Fill sets the one of Blank's points that begins at a multiple of the step.
 func (r Range) Fill(points []wire.Point, start Millis, sum Sum) {
-	p := &points[(start-r.From.Floor(r.Step))/r.Step]
+	p := &points[r.index(start)]
 	p.TxBytes = whole(sum.Bytes())
 	p.TxKbps, p.LimitKbps = rate(8*sum.TxBytes, sum.Measured), rate(sum.AllowedBits, sum.Capped)
-	p.LimitedSeconds, p.Estimated, p.Gap = min(sum.Held, r.Step).Seconds(), sum.Estimated, sum.GapBytes > 0
+	if sum.OutsideBytes > 0 && p.LimitKbps != nil {
+		p.OutsideKbps = rate(8*sum.OutsideBytes, sum.Measured)
+	}
+	p.LimitedSeconds = min(sum.Held, r.Step).Seconds()
+	p.Estimated = sum.Estimated
+	p.Gap = p.Gap || sum.GapBytes > 0
 }

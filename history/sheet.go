@@ -72,6 +72,9 @@ func (u *Use) in(start Millis, span Span) (step Step) {
 		}
 	}
 	step.TxBytes, step.AllowedBits, step.Estimated = u.bytesIn(span), float64(u.LimitKbps)*float64(step.Capped), u.Estimated
+	if u.OutsideBytes > 0 {
+		step.OutsideBytes = math.Round(step.TxBytes * float64(u.OutsideBytes) / float64(u.Bytes))
+	}
 	return step
 }
 

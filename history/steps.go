@@ -85,6 +85,8 @@ type Key struct {
 type Sum struct {
 	// TxBytes were measured in that time. GapBytes are its share of what hosts sent in gaps.
 	TxBytes, GapBytes float64
+	// OutsideBytes is the part of TxBytes from QPs that had no policy's limit.
+	OutsideBytes float64
 	// PeakBytes is the most TxBytes of any step of ten seconds.
 	PeakBytes float64
 	// AllowedBits is the sum of the limits, over the time Capped.
@@ -98,6 +100,7 @@ type Sum struct {
 // Add takes in the usage of another time.
 func (s *Sum) Add(other Sum) {
 	s.TxBytes, s.GapBytes, s.AllowedBits = s.TxBytes+other.TxBytes, s.GapBytes+other.GapBytes, s.AllowedBits+other.AllowedBits
+	s.OutsideBytes += other.OutsideBytes
 	s.Measured, s.Capped, s.Held = s.Measured+other.Measured, s.Capped+other.Capped, s.Held+other.Held
 	s.PeakBytes, s.Estimated = max(s.PeakBytes, other.PeakBytes), s.Estimated || other.Estimated
 }

@@ -19,6 +19,8 @@ type SeriesFilter struct {
 	// Tenant, unless nil, keeps only what that tenant's QPs sent. Policy, unless "", keeps only what QPs sent under that policy.
 	Tenant *string
 	Policy string
+	// Silent are series to list even if they have no usage, as some of their hosts were not heard from.
+	Silent []history.SeriesID
 }
 
 // SeriesSum is one series' usage over some time.
@@ -30,7 +32,10 @@ type SeriesSum struct {
 }
 
 const summed = `sum(tx_bytes) tx_bytes, sum(gap_bytes) gap_bytes, max(peak_bytes) peak_bytes, sum(allowed_bits) allowed_bits,
-	sum(measured) measured, sum(capped) capped, sum(held) held, bool_or(estimated) estimated`
+	sum(measured) measured, sum(capped) capped, sum(held) held, bool_or(estimated) estimated, sum(outside_bytes) outside_bytes`
+
+// noUsage is a step's sumColumns.
+const noUsage = `0, 0, 0, 0, 0, 0, 0, false, 0`
 
 // stepsOf selects the steps of some pieces, for the series that meet a condition.
 func stepsOf(pieces []history.Piece, series string) string {
@@ -61,13 +66,14 @@ func (s *Store) SumUsage(ctx context.Context, filter SeriesFilter, span history.
 	if filter.By == wire.ByPolicy {
 		picked = `SELECT id, policy AS value FROM usage_series WHERE tenant = coalesce($1, $3) AND policy <> '' AND $2 IN (policy, '')`
 	}
+	steps := stepsOf(pieces, `IN (SELECT id FROM picked)`) + ` UNION ALL SELECT 0, unnest($6::integer[]), ` + noUsage
 	var sum SeriesSum
 	return sums, s.readSteps(ctx, `
 		WITH picked AS (`+picked+`)
 		SELECT id, value, `+sumColumns+` FROM picked
-		JOIN (SELECT series, `+summed+` FROM (`+stepsOf(pieces, `IN (SELECT id FROM picked)`)+`) steps GROUP BY series) sums ON series = id
+		JOIN (SELECT series, `+summed+` FROM (`+steps+`) steps GROUP BY series) sums ON series = id
 		ORDER BY tx_bytes + gap_bytes DESC, value OFFSET $4 LIMIT $5`,
-		[]any{filter.Tenant, filter.Policy, history.AllTenants, skip, limit}, sumTargets(&sum.Sum, &sum.ID, &sum.Value),
+		[]any{filter.Tenant, filter.Policy, history.AllTenants, skip, limit, seriesNumbers(filter.Silent)}, sumTargets(&sum.Sum, &sum.ID, &sum.Value),
 		func() error { sums = append(sums, sum); return nil })
 }
 
@@ -80,7 +86,7 @@ func (s *Store) UsagePoints(ctx context.Context, series []history.SeriesID, r hi
 	var key history.Key
 	var sum history.Sum
 	return s.readSteps(ctx, `SELECT start - start % $2, series, `+summed+` FROM (`+stepsOf(pieces, `= ANY ($1::integer[])`)+`) steps GROUP BY 1, 2`,
-		[]any{column(series, func(id history.SeriesID) int32 { return int32(id) }), int64(r.Step)}, sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series)),
+		[]any{seriesNumbers(series), int64(r.Step)}, sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series)),
 		func() error { visit(key, sum); return nil })
 }
 

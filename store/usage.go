@@ -38,6 +38,7 @@ func (s *Store) RecordUsage(ctx context.Context, hosts []HostTotals, retention, 
 		if err != nil {
 			return err
 		}
+		r.queueBookmarks(uses)
 		return r.post(ctx, sheet)
 	})
 	return n, failed("record usage", err)
@@ -58,21 +59,27 @@ func (r *usageRecording) send(ctx context.Context) error {
 	return r.tx.SendBatch(ctx, &batch).Close()
 }
 
+// hostUses is what is new in one host's totals.
 type hostUses struct {
 	host string
 	uses []history.Use
+	// marks are nil if nothing is. The next totals are awaited until a time.
+	marks   history.Bookmarks
+	awaited history.Millis
+	// series are those in which it still has QPs, once the uses are filed.
+	series []history.SeriesID
 }
 
 type storedBookmarks struct {
-	Host             string
-	Reached, Awaited history.Millis
-	Bookmarks        []byte
+	Host      string
+	Bookmarks []byte
 }
 
-// advance moves the hosts' bookmarks on.
+// advance works out what is new in the hosts' totals, and stores the silences that they end.
 func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag history.Millis) (all []hostUses, err error) {
-	var stored, moved []storedBookmarks
-	collect(r.batch.Queue(`SELECT host, reached, awaited, bookmarks FROM usage_bookmarks WHERE host = ANY ($1)`,
+	var stored []storedBookmarks
+	var silences []history.Silence
+	collect(r.batch.Queue(`SELECT host, bookmarks FROM usage_bookmarks WHERE host = ANY ($1)`,
 		column(hosts, func(h HostTotals) string { return h.Host })), pgx.RowToStructByPos[storedBookmarks], &stored)
 	if err := r.send(ctx); err != nil {
 		return nil, err
@@ -84,26 +91,50 @@ func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag hi
 	for entries := 0; len(all) < len(hosts) && entries < maxEntries; {
 		h := hosts[len(all)]
 		data, known := byHost[h.Host]
-		marks, readable := history.DecodeBookmarks(data)
-		marks, uses := marks.Advance(h.Totals, r.now-history.For(r.began.Sub(h.Read)))
-		if marks != nil {
-			moved = append(moved, storedBookmarks{h.Host, marks[0].At, marks[0].At + 2*history.Interval(h.Totals) + lag, stream.Encode(marks)})
+		before, readable := history.DecodeBookmarks(data)
+		news := hostUses{host: h.Host}
+		news.marks, news.uses = before.Advance(h.Totals, r.now-history.For(r.began.Sub(h.Read)))
+		if news.marks != nil {
+			news.awaited = news.marks[0].At + 2*history.Interval(h.Totals) + lag
+			if silence, ended := before.SilenceBefore(news.marks); ended {
+				silence.Host = h.Host
+				silences = append(silences, silence)
+			}
 		}
 		// Without its bookmarks, all that the host has ever sent would count again.
 		if known && !readable {
-			uses = nil
+			news.uses = nil
 		}
-		for i := range uses {
-			entries += uses[i].Steps()
+		for i := range news.uses {
+			entries += news.uses[i].Steps()
 		}
-		all = append(all, hostUses{h.Host, uses})
+		all = append(all, news)
+	}
+	queueSilences(&r.batch, silences)
+	return all, nil
+}
+
+// queueBookmarks moves the hosts' bookmarks on.
+func (r *usageRecording) queueBookmarks(all []hostUses) {
+	moved := slices.DeleteFunc(slices.Clone(all), func(h hostUses) bool { return h.marks == nil })
+	// PostgreSQL has no array of arrays that differ in length, so the series come as one, with each host's bounds in it.
+	var series []history.SeriesID
+	var firsts, lasts []int32
+	for _, h := range moved {
+		firsts = append(firsts, int32(len(series)+1))
+		series = append(series, h.series...)
+		lasts = append(lasts, int32(len(series)))
 	}
 	r.batch.Queue(`
-		INSERT INTO usage_bookmarks SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[])
-		ON CONFLICT (host) DO UPDATE SET reached = excluded.reached, awaited = excluded.awaited, bookmarks = excluded.bookmarks`,
-		column(moved, func(b storedBookmarks) string { return b.Host }), column(moved, func(b storedBookmarks) int64 { return int64(b.Reached) }),
-		column(moved, func(b storedBookmarks) int64 { return int64(b.Awaited) }), column(moved, func(b storedBookmarks) []byte { return b.Bookmarks }))
-	return all, nil
+		INSERT INTO usage_bookmarks (host, reached, awaited, bookmarks, series)
+		SELECT host, reached, awaited, bookmarks, ($7::integer[])[first:last]
+		FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::integer[], $6::integer[]) b (host, reached, awaited, bookmarks, first, last)
+		ON CONFLICT (host) DO UPDATE SET reached = excluded.reached, awaited = excluded.awaited, bookmarks = excluded.bookmarks, series = excluded.series`,
+		column(moved, func(h hostUses) string { return h.host }),
+		column(moved, func(h hostUses) int64 { return int64(h.marks[0].At) }),
+		column(moved, func(h hostUses) int64 { return int64(h.awaited) }),
+		column(moved, func(h hostUses) []byte { return stream.Encode(h.marks) }),
+		firsts, lasts, seriesNumbers(series))
 }
 
 // file enters the uses under their series, and makes those that are new.
@@ -122,18 +153,8 @@ func (r *usageRecording) file(ctx context.Context, all []hostUses) (*history.She
 		return nil, err
 	}
 	directory, sheet := history.NewDirectory(active, known), history.NewSheet(r.now, r.retention)
-	each := func(visit func(history.SeriesID, *history.Use)) {
-		var ids []history.SeriesID
-		for _, h := range all {
-			for i := range h.uses {
-				ids = directory.File(ids[:0], h.host, h.uses[i].Subject)
-				for _, id := range ids {
-					visit(id, &h.uses[i])
-				}
-			}
-		}
-	}
-	if each(sheet.Enter); len(directory.Added) == 0 {
+	enter(all, directory, sheet)
+	if len(directory.Added) == 0 {
 		return sheet, nil
 	}
 	collect(r.batch.Queue(`
@@ -145,19 +166,40 @@ func (r *usageRecording) file(ctx context.Context, all []hostUses) (*history.She
 		return nil, err
 	}
 	directory, sheet = history.NewDirectory(append(active, added...), known), history.NewSheet(r.now, r.retention)
-	each(sheet.Enter)
+	enter(all, directory, sheet)
 	return sheet, nil
+}
+
+// enter puts the hosts' uses on a sheet, and notes each host's series.
+func enter(all []hostUses, directory *history.Directory, sheet *history.Sheet) {
+	var ids []history.SeriesID
+	for n := range all {
+		h := &all[n]
+		h.series = h.series[:0]
+		for i := range h.uses {
+			use := &h.uses[i]
+			ids = directory.File(ids[:0], h.host, use.Subject)
+			for _, id := range ids {
+				sheet.Enter(id, use)
+			}
+			if use.Ongoing {
+				h.series = append(h.series, ids...)
+			}
+		}
+		slices.Sort(h.series)
+		h.series = slices.Compact(h.series)
+	}
 }
 
 func scanSeries(row pgx.CollectableRow) (s history.Series, err error) {
 	return s, row.Scan(&s.ID, &s.Tenant, &s.Policy, &s.Host)
 }
 
-const sumColumns = `tx_bytes, gap_bytes, peak_bytes, allowed_bits, measured, capped, held, estimated`
+const sumColumns = `tx_bytes, gap_bytes, peak_bytes, allowed_bits, measured, capped, held, estimated, outside_bytes`
 
 // sumTargets are for sumColumns, after some others.
 func sumTargets(s *history.Sum, before ...any) []any {
-	return append(before, &s.TxBytes, &s.GapBytes, &s.PeakBytes, &s.AllowedBits, (*int64)(&s.Measured), (*int64)(&s.Capped), (*int64)(&s.Held), &s.Estimated)
+	return append(before, &s.TxBytes, &s.GapBytes, &s.PeakBytes, &s.AllowedBits, (*int64)(&s.Measured), (*int64)(&s.Capped), (*int64)(&s.Held), &s.Estimated, &s.OutsideBytes)
 }
 
 // stepGroup is steps of one partition.
@@ -205,7 +247,7 @@ func (r *usageRecording) post(ctx context.Context, sheet *history.Sheet) error {
 	r.batch.Queue(`
 		UPDATE usage_series s SET used = $4, tx_bytes = s.tx_bytes + g.bytes, held = s.held + g.held
 		FROM unnest($1::integer[], $2::float8[], $3::bigint[]) g (id, bytes, held) WHERE s.id = g.id`,
-		column(ids, func(id history.SeriesID) int32 { return int32(id) }), column(ids, func(id history.SeriesID) float64 { return gains[id].Bytes() }),
+		seriesNumbers(ids), column(ids, func(id history.SeriesID) float64 { return gains[id].Bytes() }),
 		column(ids, func(id history.SeriesID) int64 { return int64(gains[id].Held) }), r.now)
 	return r.send(ctx)
 }
@@ -242,12 +284,14 @@ func (r *usageRecording) queueWrite(group stepGroup, steps map[history.Key]*hist
 	}
 	r.batch.Queue(`
 		INSERT INTO `+group.partition+` (start, series, extents, `+sumColumns+`)
-		SELECT * FROM unnest($1::bigint[], $2::integer[], $3::bytea[], $4::float8[], $5::float8[], $6::float8[], $7::float8[], $8::integer[], $9::integer[], $10::integer[], $11::boolean[])
+		SELECT * FROM unnest($1::bigint[], $2::integer[], $3::bytea[], $4::float8[], $5::float8[], $6::float8[], $7::float8[], $8::integer[], $9::integer[], $10::integer[], $11::boolean[], $12::float8[])
 		ON CONFLICT (start, series) DO UPDATE SET extents = excluded.extents, tx_bytes = excluded.tx_bytes, gap_bytes = excluded.gap_bytes, peak_bytes = excluded.peak_bytes,
-			allowed_bits = excluded.allowed_bits, measured = excluded.measured, capped = excluded.capped, held = excluded.held, estimated = excluded.estimated`,
+			allowed_bits = excluded.allowed_bits, measured = excluded.measured, capped = excluded.capped, held = excluded.held, estimated = excluded.estimated,
+			outside_bytes = excluded.outside_bytes`,
 		column(group.keys, startOf), column(group.keys, seriesOf), extents,
 		column(rows, func(s *history.Step) float64 { return s.TxBytes }), column(rows, func(s *history.Step) float64 { return s.GapBytes }),
 		column(rows, func(s *history.Step) float64 { return s.PeakBytes }), column(rows, func(s *history.Step) float64 { return s.AllowedBits }),
 		column(rows, func(s *history.Step) int32 { return int32(s.Measured) }), column(rows, func(s *history.Step) int32 { return int32(s.Capped) }),
-		column(rows, func(s *history.Step) int32 { return int32(s.Held) }), column(rows, func(s *history.Step) bool { return s.Estimated }))
+		column(rows, func(s *history.Step) int32 { return int32(s.Held) }), column(rows, func(s *history.Step) bool { return s.Estimated }),
+		column(rows, func(s *history.Step) float64 { return s.OutsideBytes }))
 }

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"qpacer/policy"
@@ -42,6 +44,10 @@ type Series struct {
 	TxBytes uint64 `json:"tx_bytes"`
 	// GapBytes is the part of tx_bytes that was sent in a gap, as while a host was cut off. Its amount is known and its time is not.
 	GapBytes uint64 `json:"gap_bytes"`
+	// OutsideBytes is the part of tx_bytes from QPs that no policy limited at the time, apart from any in a gap. limit_kbps does not cover it.
+	OutsideBytes uint64 `json:"outside_bytes"`
+	// Missing is there if the figures leave out hosts that were not heard from.
+	Missing *Missing `json:"missing,omitempty"`
 	// TxKbps is the mean over the part of the range that was measured, or null if none was.
 	TxKbps *rdma.Kbps `json:"tx_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	// PeakKbps is the highest mean over 10 s. It is null if all of the range is a gap.
@@ -50,7 +56,7 @@ type Series struct {
 	LimitKbps *rdma.Kbps `json:"limit_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	// LimitedSeconds is for how long any of the QPs sent at its limit. For a policy, that limit must be its own.
 	LimitedSeconds float64 `json:"limited_seconds"`
-	// Estimated is set where some of the bytes come from packet counts, or from a gap.
+	// Estimated is set where some of the bytes come from packet counts or from a gap, or are missing.
 	Estimated bool    `json:"estimated"`
 	Points    []Point `json:"points,omitempty"`
 	// Terms, in history by policy, are what the policy was when it last governed these QPs.
@@ -67,11 +73,35 @@ type Terms struct {
 	Expired bool       `json:"expired,omitempty"`
 }
 
+// Missing tells of hosts that had some of a series' QPs, were not heard from, and have not brought back what they sent meanwhile.
+type Missing struct {
+	// Hosts counts them, and Names has the first five.
+	Hosts int      `json:"hosts"`
+	Names []string `json:"names" validate:"required"`
+	// From and To are the first and last moment of the range at which one was silent.
+	From time.Time `json:"from" format:"date-time"`
+	To   time.Time `json:"to" format:"date-time"`
+	// Ongoing is set if one is silent still, and may yet bring its bytes.
+	Ongoing bool `json:"ongoing"`
+}
+
+// Who names the hosts, such as "gpu-1, gpu-2 and 3 more".
+func (m *Missing) Who() string {
+	names := strings.Join(m.Names, ", ")
+	if others := m.Hosts - len(m.Names); others > 0 {
+		return fmt.Sprintf("%s and %d more", names, others)
+	}
+	return names
+}
+
+// HasOutside reports whether the series had limits, and also sent something that they did not cover.
+func (s Series) HasOutside() bool { return s.LimitKbps != nil && s.OutsideBytes > 0 }
+
 // AsPoint is the whole series as one step, which begins at a time.
 func (s Series) AsPoint(start time.Time) Point {
 	return Point{
 		Time: start, TxBytes: s.TxBytes, TxKbps: s.TxKbps, LimitKbps: s.LimitKbps, LimitedSeconds: s.LimitedSeconds,
-		Estimated: s.Estimated, Gap: s.GapBytes > 0,
+		Estimated: s.Estimated, Gap: s.GapBytes > 0 || s.Missing != nil,
 	}
 }
 
@@ -86,9 +116,11 @@ type Point struct {
 	// LimitKbps is the mean sum of the QPs' limits while they had any, or null.
 	LimitKbps      *rdma.Kbps `json:"limit_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	LimitedSeconds float64    `json:"limited_seconds,omitempty"`
+	// OutsideKbps is the part of tx_kbps from QPs that no policy limited, in a step in which others had limits.
+	OutsideKbps *rdma.Kbps `json:"outside_kbps,omitempty" swaggertype:"integer"`
 	// Estimated is set where some of the rate comes from packet counts.
 	Estimated bool `json:"estimated,omitempty"`
-	// Gap is set where a host was not heard from, and sent bytes that tx_kbps leaves out.
+	// Gap is set where a host was not heard from, so that tx_kbps and limit_kbps leave it out.
 	Gap bool `json:"gap,omitempty"`
 }
 
