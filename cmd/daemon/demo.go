@@ -48,6 +48,10 @@ var demoPolicies = []wire.Policy{
 		DeviceSelector: "model=bnxt-p7", QPSelector: "tenant in (analytics,infer)", Rate: "50Gbps", Scope: policy.ScopeFleet,
 		Per: "rack", ShareBy: "tenant", Shares: map[string]policy.Share{"infer": {Guarantee: "20Gbps"}},
 	}},
+	{Spec: policy.Spec{
+		Name: "solver-budget", Description: "Two jobs that send in bursts. Each job's QPs share one shaper, which keeps its share while the job computes.",
+		DeviceSelector: "driver=mlx5", QPSelector: "tenant=solver", Rate: "20Gbps", Scope: policy.ScopeDevice,
+	}},
 }
 
 // DemoConfig is what qpacer demo takes.

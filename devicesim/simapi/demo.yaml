@@ -72,6 +72,19 @@ hosts:
           - &video {count: 4, type: RAW_PACKET, labels: {tenant: video}, traffic: {op: send, rate: 3Gbps, message_bytes: 1400}}
           # This job was started with qpacer run, so its RC QPs can be limited in software.
           - {count: 2, type: RC, pacer: true, labels: {tenant: finetune}, traffic: {op: write, rate: 12Gbps, message_bytes: 1048576}}
+          # Two jobs under qpacer run that send in bursts: one to its peers in turn, and one to all at once between computing.
+          - count: 4
+            type: RC
+            pacer: true
+            comm: exchange
+            labels: {tenant: solver}
+            traffic: {op: write, rate: 40Gbps, step_bytes: 67108864, in_turn: true}
+          - count: 4
+            type: RC
+            pacer: true
+            comm: allreduce
+            labels: {tenant: solver}
+            traffic: {op: write, rate: 10Gbps, step_bytes: 134217728, pause: 800ms}
 
   # Switchdev mode: store-1 writes to one QP on each virtual function, which ports 2 and 3 represent.
   - name: media-1

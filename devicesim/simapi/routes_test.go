@@ -96,12 +96,15 @@ func TestNoLinkOfTheDemoIsFull(t *testing.T) {
 	for _, qp := range call[wire.List[devicesim.QP]](b, "GET /sim/v1/qps?limit=1000", "").Items {
 		tenant, _ := qp.Labels.Lookup("tenant")
 		byTenant[tenant] += qp.TxBytes
-		if qp.Traffic == nil {
+		if qp.Traffic == nil || qp.Traffic.StepBytes != nil {
 			continue
 		}
 		if offered, _ := rdma.ParseRate(qp.Traffic.Rate); max(qp.TxBytes, qp.RxBytes) < offered.BytesPerSecond() {
 			t.Errorf("%s QP %d offers %s but moves %d bytes", qp.Host, qp.QPN, offered, qp.TxBytes)
 		}
+	}
+	if cnps, present := call[rdma.Counters](b, "GET store-1/mlx5_0/counters", "").Ports[0].Counters["rp_cnp_handled"]; !present || cnps > 0 {
+		t.Errorf("the link of the jobs that step has had %d CNPs (counted: %t)", cnps, present)
 	}
 	for tenant, sent := range byTenant {
 		if tenant != "batch" && sent*3 > byTenant["batch"]*2 {
