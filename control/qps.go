@@ -77,7 +77,12 @@ func (q *Queries) endpoint(ctx context.Context, snapshot *fleet.Snapshot, tenant
 	qp := d.showQP(group, key.QPN)
 	hidePeer(snapshot, tenant, &qp)
 	addRates(&qp, traffic[0])
-	return newEndpoint(qp, group.Reads, d, trafficOf(d, tenant, traffic[0])), err
+	visible := trafficOf(d, tenant, traffic[0])
+	end := newEndpoint(qp, group.Reads, d, visible)
+	if group.Shaper.Shared() {
+		end.sentTogether = sentThroughShaper(snapshot, d, key.QPN, visible)
+	}
+	return end, err
 }
 
 func addRates(qp *wire.QP, device stream.Traffic) {

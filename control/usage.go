@@ -105,6 +105,6 @@ func (s *usageSum) add(d Located, group *stream.QPGroup, traffic stream.Traffic,
 	case shaper.AppliedKbps != 0 && shaper.Reason != policy.LiftedToMax:
 		usage.LimitedQPs = usage.QPs
 	}
-	usage.LimitKbps = group.Shaper.AppliedKbps * rdma.Kbps(usage.LimitedQPs)
+	usage.LimitKbps = group.Shaper.SumKbps(usage.LimitedQPs)
 	s.Add(usage)
 }

@@ -105,12 +105,7 @@ type Shaper struct {
 }
 
 // PartKbps is what the QP adds to a sum of limits, in which a shared shaper counts once.
-func (s *Shaper) PartKbps() rdma.Kbps {
-	if s.SharedBy < 2 {
-		return s.AppliedKbps
-	}
-	return min(s.AppliedKbps, s.SharedKbps/rdma.Kbps(s.SharedBy))
-}
+func (s *Shaper) PartKbps() rdma.Kbps { return s.SumKbps(1) }
 
 // Counts are the QPs that a policy matches, by how it fares on them.
 type Counts struct {

@@ -200,13 +200,14 @@ const (
 	DeviceReset         FindingCode = "device_reset"
 	ResidualLimit       FindingCode = "residual_limit"
 	CapabilitiesChanged FindingCode = "capabilities_changed"
+	BudgetUnderused     FindingCode = "budget_underused"
 )
 
 // FindingCodes lists them all.
 var FindingCodes = []FindingCode{
 	OverLimit, DeviceFailing, HostDisconnected, DuplicateHost, AgentOutdated, ForeignPolicies, UnreadableRecord, DatabaseUnwritable,
 	ReportTooLarge, UnlimitedTraffic,
-	CountersStuck, CounterSaturated, SlotsLow, DeviceMissing, DeviceReset, ResidualLimit, CapabilitiesChanged,
+	CountersStuck, CounterSaturated, SlotsLow, DeviceMissing, DeviceReset, ResidualLimit, CapabilitiesChanged, BudgetUnderused,
 }
 
 // Severity is how soon a finding needs someone.
