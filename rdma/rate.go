@@ -86,6 +86,14 @@ func (r Kbps) Rounded() string {
 	return Kbps(rounded).String()
 }
 
+// Brief spells a limit: exactly if it has as few figures as a person types, and rounded if it is more likely a budget's share.
+func (r Kbps) Brief() string {
+	if figures := strings.TrimRight(strconv.FormatUint(uint64(r), 10), "0"); len(figures) > 4 {
+		return r.Rounded()
+	}
+	return r.String()
+}
+
 func (r Kbps) unit() (Kbps, string) {
 	switch {
 	case r >= Tbps:

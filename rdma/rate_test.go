@@ -68,3 +68,11 @@ func FuzzParseRate(f *testing.F) {
 		}
 	})
 }
+
+func TestALimitIsBrief(t *testing.T) {
+	for rate, want := range map[Kbps]string{10_499_595: "10.5Gbps", 1_125_000: "1.125Gbps", 100 * Gbps: "100Gbps", 8_001: "8.001Mbps", 1: "1kbps"} {
+		if got := rate.Brief(); got != want {
+			t.Errorf("%d is %s, want %s", rate, got, want)
+		}
+	}
+}

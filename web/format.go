@@ -23,6 +23,7 @@ var formats = template.FuncMap{
 	"count":        count,
 	"rate":         func(rate rdma.Kbps) string { return spaced(rate.Rounded()) },
 	"exact":        func(rate rdma.Kbps) string { return spaced(rate.String()) },
+	"brief":        func(rate rdma.Kbps) string { return spaced(rate.Brief()) },
 	"spaced":       spaced,
 	"shares":       policy.SpellShares,
 	"tenantOf":     policy.TenantOf,

@@ -15,6 +15,15 @@ func (r *remote) writeNote(note string) {
 	}
 }
 
+// keepingNote is a list that also stores its note, for those who take only its items.
+func keepingNote[T any](list pages[T], note *string) pages[T] {
+	return func(page client.Page) (wire.List[T], error) {
+		got, err := list(page)
+		*note = got.Note
+		return got, err
+	}
+}
+
 // heldNamed is how many of the removed policies that are still held get a warning each.
 const heldNamed = 10
 

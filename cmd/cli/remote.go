@@ -175,7 +175,9 @@ type pages[T any] = func(client.Page) (wire.List[T], error)
 // fetchList shows a list: all of it, or with a limit its first items.
 func fetchList[T any](r *remote, noun string, limit uint, list pages[T], table func([]T) *terminal.Table) error {
 	var items []T
-	for item, err := range client.All(list) {
+	var note string
+	defer func() { r.writeNote(note) }()
+	for item, err := range client.All(keepingNote(list, &note)) {
 		if err != nil {
 			return err
 		}

@@ -50,6 +50,8 @@ type reading struct {
 	By       string        `json:"by"`
 	Usage    []wire.Usage  `json:"usage"`
 	Budgets  []wire.Policy `json:"budgets"`
+	// Note says why the filter picks nothing.
+	Note string `json:"note,omitempty"`
 }
 
 func newTop() *cobra.Command {
@@ -101,7 +103,7 @@ func (r *remote) read(query usageQuery, forScreen bool) (now reading, err error)
 		return now, err
 	}
 	now.Findings = findings.Total
-	usage := r.usage(query.by, query.filter)
+	usage := keepingNote(r.usage(query.by, query.filter), &now.Note)
 	now.Usage, err = client.Collect(func(page client.Page) (wire.List[wire.Usage], error) {
 		list, err := usage(page)
 		if forScreen {
@@ -164,6 +166,9 @@ func (now reading) write(w *terminal.Writer, rows int) {
 	sums := fit(now.Usage, rows)
 	w.Table(usageTable(now.By, sums, bar))
 	writeLeftOut(w, len(sums) < len(now.Usage))
+	if now.Note != "" {
+		w.Printf("Note: %s.\n", now.Note)
+	}
 	if len(budgets) > 0 {
 		w.Printf("\n")
 		w.Table(budgetTable(budgets))

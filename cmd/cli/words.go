@@ -63,7 +63,7 @@ func limit(rate rdma.Kbps) string {
 	if rate == 0 {
 		return ""
 	}
-	return rate.String()
+	return rate.Brief()
 }
 
 // appliedLimit names the mechanism only where it is not the device, and says where other QPs share the limit.
