@@ -51,7 +51,8 @@ func (h *History) recordEvents(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer loop.Pause(ctx, lookShare*time.Since(started)-h.timing.Events)
+	rest := lookShare*time.Since(started) - h.timing.Events
+	defer loop.Pause(ctx, rest)
 	h.last.superseded = view.superseded
 	if !due && slices.EqualFunc(h.last.sightings, sightings, sameState) {
 		return nil

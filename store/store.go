@@ -52,7 +52,7 @@ type querier interface {
 // reader is a Store, a Tx, or the Reads of either.
 type reader interface{ reading() Reads }
 
-func (r Reads) reading() Reads { return r }
+func (s Reads) reading() Reads { return s }
 
 // Open prepares to use a database. It connects when first used.
 func Open(ctx context.Context, databaseURL string) (*Store, error) {

@@ -36,6 +36,7 @@ var plants = map[string]*plant{
 				time.AfterFunc(300*time.Millisecond, func() { late.SendBatch(ctx, &tx.batch).Close(); late.Close(ctx) })
 			} else if err := tx.commit(ctx); err != nil {`,
 		caughtBy: history.Durable,
+		shownBy:  "kill -9 of a server|PostgreSQL crash",
 	},
 	"commit-unflushed": {
 		file:     "store/write.go",
