@@ -18,6 +18,16 @@ type Member struct {
 	Claim Claim
 	Limit rdma.Kbps
 	QPs   uint32
+	// Shared is set where they would spend from one shaper. Claim is then that shaper's.
+	Shared bool
+}
+
+// shapers is how many claims the member makes.
+func (m *Member) shapers() int {
+	if m.Shared {
+		return 1
+	}
+	return int(m.QPs)
 }
 
 // UsesOf stands in for a bid that does not reflect a budget yet. It reports whether all its QPs have a limit.

@@ -72,8 +72,9 @@ func (b *book) inheritByQPs(f *Fleet, drawnOn map[string][]Account) {
 			e := b.entry(seats.admit(draw).pool(""))
 			heirs[e] = append(heirs[e], m)
 			e.unlimited = e.unlimited || !untold && !slices.ContainsFunc(m.Drew, b.Bid.inFleetPool)
-			if m.Limit > m.Claim.Floor { // a floor is set with or without a grant
-				e.inherited += m.Limit * rdma.Kbps(m.QPs)
+			// A floor is set with or without a grant.
+			if limits := m.Limit * rdma.Kbps(m.QPs); limits > m.Claim.Floor*rdma.Kbps(m.shapers()) {
+				e.inherited += limits
 			}
 		}
 	}

@@ -234,7 +234,7 @@ func (s *step) addClaims(b *book) {
 				route = append(route, c.stop(c.seats.admit(draw), m.Route.Device))
 			}
 		}
-		c.add(Claim{Floor: m.Claim.Floor, Want: Hungry, Ceiling: m.Claim.Ceiling}, int(m.QPs), route)
+		c.add(Claim{Floor: m.Claim.Floor, Want: Hungry, Ceiling: m.Claim.Ceiling}, m.shapers(), route)
 	}
 	for _, name := range b.Reserves {
 		c.want(name)

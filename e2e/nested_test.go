@@ -28,7 +28,7 @@ func TestATenantsIdleQPsTakeNothingFromAnothersGuarantee(t *testing.T) {
 	s.put("b", body+`, "allow_partial": true}`)
 	s.await("/v1/policies/b", "status: {state: degraded, qps: {enforced: 1, rejected: 120}, overcommit_kbps: 690000..720000}")
 	s.await("/v1/hosts/a/devices/d/qps/2", "shaper: {status: enforced, applied_kbps: 740000..760000}")
-	s.await("/v1/hosts/b/devices/d/qps/2/explain", "qp.shaper: {reason: budget_too_small, applied_kbps: 8000}, policies: [{why: ~minimum of 8Mbps}]")
+	s.await("/v1/hosts/b/devices/d/qps/2/explain", "qp.shaper: {reason: budget_too_small, applied_kbps: 8000}, policies: [{why: ~their part}]")
 
 	// They fit while the guarantee is lent, and it comes back.
 	s.do("PATCH /sim/v1/hosts/a/devices/d/qps/2", `{"traffic": null}`)

@@ -3,6 +3,7 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"sort"
@@ -160,6 +161,24 @@ func (r *Roster) pieces(qpns QPNs, visit func(RosterRun)) {
 			visit(piece)
 			first += piece.Count
 		}
+	}
+}
+
+// ByProcess yields runs of some QPs, each with its owner's process ID, or 0 if that is not known.
+func (r *Roster) ByProcess(qpns QPNs) iter.Seq2[uint32, QPNs] {
+	return func(yield func(uint32, QPNs) bool) {
+		if r == nil {
+			yield(0, qpns)
+			return
+		}
+		more := true
+		r.pieces(qpns, func(piece RosterRun) {
+			var pid uint32
+			if piece.Member != noMember {
+				pid = r.Members[piece.Member].PID
+			}
+			more = more && yield(pid, QPNs{piece.First, piece.Count})
+		})
 	}
 }
 

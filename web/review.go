@@ -110,7 +110,7 @@ func repeats(again, first policy.Spec) bool {
 }
 
 // seal digests the change and the kinds of outcome in its plan. It leaves out how many QPs have each, which
-// on a busy fleet changes faster than anyone reads.
+// on a busy fleet changes faster than anyone reads, and whatever else follows the load.
 func (c change) seal(plan *wire.Plan) string {
 	// A browser sends back defaults that the page left out. What cannot be normalised has no plan.
 	if spec, err := c.request.Normalize(); err == nil {
@@ -118,7 +118,8 @@ func (c change) seal(plan *wire.Plan) string {
 	}
 	digest := sha256.New()
 	_ = json.NewEncoder(digest).Encode(c.request) // a hash takes every write
-	fmt.Fprintln(digest, c.revision, plan.Accepted, plan.Changes.Lowered > 0, plan.Changes.Raised > 0, plan.Changes.Lifted > 0)
+	changes := plan.Changes
+	fmt.Fprintln(digest, c.revision, plan.Accepted, changes.Lowered > changes.LoweredByLoad, changes.Raised > changes.RaisedByLoad, changes.Lifted > 0)
 	for _, group := range plan.Groups {
 		fmt.Fprintln(digest, group.Standing, group.Model, group.Source)
 	}

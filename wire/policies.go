@@ -62,11 +62,15 @@ type Plan struct {
 	Budgets []BudgetPlan `json:"budgets,omitempty"`
 }
 
-// Changes counts the QPs whose limit in force would change.
+// Changes counts the QPs whose limit would change. A share of a budget is compared as it would be if all QPs were
+// busy, before and after. Where that is the same, it is compared at the present load.
 type Changes struct {
 	Lowered int `json:"lowered"`
 	Raised  int `json:"raised"`
 	Lifted  int `json:"lifted"`
+	// LoweredByLoad and RaisedByLoad are those of the lowered and the raised that another load might leave as they are.
+	LoweredByLoad int `json:"lowered_by_load,omitempty"`
+	RaisedByLoad  int `json:"raised_by_load,omitempty"`
 }
 
 // Traffic is what a change is expected to do to the QPs whose limit it changes.

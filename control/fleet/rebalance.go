@@ -186,17 +186,53 @@ func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []b
 			if len(r.Drawn)+len(group.Shaper.Budgets) == 0 || !r.Traits.Active(group.State) || group.Shaper.Reason == policy.NoShaper {
 				continue
 			}
+			if group.Pacer && len(r.Drawn) > 0 {
+				continue // it is in a shared shaper
+			}
 			if routes[r] == nil {
 				routes[r] = r.Route(&d.Target)
 			}
 			member := budget.Member{Route: routes[r], Drew: group.Shaper.Budgets, Claim: r.Claim(group.Shaper.ApplicationKbps, budget.Hungry), QPs: uint32(len(twins) * group.QPNs.Len())}
-			if group.Shaper.AppliedPolicy != "" || group.Shaper.ApplicationKbps != 0 { // otherwise a limit is one that was lifted
-				member.Limit = group.Shaper.PartKbps()
-			}
+			member.Limit = limitOf(&group.Shaper)
 			members = append(members, member)
+		}
+		if !d.hasPacedQPs() {
+			continue
+		}
+		for shapers := range d.Shapers(resolver) {
+			if shapers.Shared {
+				members = append(members, slices.Repeat([]budget.Member{d.sharedMember(shapers)}, len(twins))...)
+			}
 		}
 	}
 	return members
+}
+
+// limitOf is what a QP adds to a sum of limits, or 0 if it has none or only one that was lifted.
+func limitOf(shaper *policy.Shaper) rdma.Kbps {
+	if shaper.AppliedPolicy == "" && shaper.ApplicationKbps == 0 {
+		return 0
+	}
+	return shaper.PartKbps()
+}
+
+// sharedMember sums up the QPs of one shared shaper. It drew on a budget, or had a limit, only if all of them did.
+func (d *Device) sharedMember(shaper Shapers) budget.Member {
+	first := &d.Table.Groups[shaper.Parts[0].Group]
+	member := budget.Member{Route: shaper.Route, Claim: shaper.Claim, Shared: true, Drew: slices.Clone(first.Shaper.Budgets)}
+	var limits rdma.Kbps
+	limited := true
+	for _, part := range shaper.Parts {
+		reported := &d.Table.Groups[part.Group].Shaper
+		member.QPs += uint32(part.QPNs.Len())
+		member.Drew = slices.DeleteFunc(member.Drew, func(name string) bool { return !slices.Contains(reported.Budgets, name) })
+		limits += limitOf(reported) * rdma.Kbps(part.QPNs.Len())
+		limited = limited && limitOf(reported) != 0
+	}
+	if limited {
+		member.Limit = limits / rdma.Kbps(member.QPs)
+	}
+	return member
 }
 
 // Discharge returns the passbook that a host has once one of its devices is deleted, if that changes.

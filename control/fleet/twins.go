@@ -10,7 +10,9 @@ import (
 // A job often does like work on each of a host's cards, and it then needs working out only once.
 func (d *Device) IsTwinOf(other *Device, resolver *rules.DeviceResolver) bool {
 	return d.Table == other.Table && d.Source == other.Source && d.Missing == other.Missing &&
-		d.Description.Capabilities == other.Description.Capabilities && resolver.RoutesAlike(&d.Target, &other.Target)
+		d.Description.Capabilities == other.Description.Capabilities && resolver.RoutesAlike(&d.Target, &other.Target) &&
+		// Which QPs share a shaper is in each device's own roster.
+		(d.roster == other.roster || !resolver.HasBudgets() || !d.hasPacedQPs())
 }
 
 // Twins yields one host's devices in runs of twins, each with its resolver.

@@ -8,112 +8,14 @@ import (
 
 	"qpacer/budget"
 	"qpacer/control/fleet"
-	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 
-// sharing is how all the fleet's budgets would be shared if every QP were busy. It covers more than the
-// devices in the change, since budgets overlap.
-type sharing struct {
-	*budget.Forecast
-	// groups are in the order of each device's, with nil for one that takes no part.
-	groups   map[*fleet.Device][]*budget.Expected
-	members  []member
-	absences map[budget.Pool]fleet.Absent
-	// raising are the budgets of the QPs to which the plan gives more than they have, by name.
-	raising map[string]*budget.Terms
-}
-
-type member struct {
-	*budget.Expected
-	route *budget.Route
-	qps   int
-}
-
-// reached reports whether a change would reach the device now.
-func reached(h *fleet.Host, d *fleet.Device) bool { return d.Source.HasAgent() && h.Listening() }
-
-// sharingAmong works out each of two cases once. In one, only the devices that are reached take part,
-// and cut-off hosts keep their charges. The other supposes that every device is reached. So a device
-// with no agent gets what it would if all had one, and takes nothing from the others.
-func (p *planner) sharingAmong(all bool) *sharing {
-	if known := p.sharings[all]; known != nil {
-		return known
-	}
-	s := &sharing{groups: map[*fleet.Device][]*budget.Expected{}, raising: map[string]*budget.Terms{}}
-	if !all {
-		s.absences = p.after.Absences()
-	}
-	s.Forecast, p.sharings[all] = budget.NewForecast(func(pool budget.Pool) rdma.Kbps { return s.absences[pool].Charged }), s
-	for _, h := range p.after.Hosts {
-		for twins, resolver := range fleet.Twins(h.Devices, p.resolverFor) {
-			if !twins[0].Missing && (all || reached(h, twins[0])) && resolver.HasBudgets() {
-				s.add(twins, resolver)
-			}
-		}
-	}
-	s.Solve()
-	return s
-}
-
-func (s *sharing) add(twins []*fleet.Device, resolver *rules.DeviceResolver) {
-	d := twins[0]
-	groups := make([]*budget.Expected, len(d.Table.Groups))
-	for _, twin := range twins {
-		s.groups[twin] = groups
-	}
-	resolve, routes := d.Resolving(resolver), map[*rules.Resolution]*budget.Route{}
-	for i := range d.Table.Groups {
-		group := &d.Table.Groups[i]
-		r := resolve(group)
-		if len(r.Drawn) == 0 || !r.Traits.Active(group.State) {
-			continue
-		}
-		if routes[r] == nil {
-			routes[r] = r.Route(&d.Target)
-		}
-		m := member{route: routes[r], qps: len(twins) * group.QPNs.Len()}
-		m.Expected = s.Add(d.Host, m.route, r.Claim(group.Shaper.ApplicationKbps, budget.Hungry), m.qps)
-		groups[i], s.members = m.Expected, append(s.members, m)
-	}
-}
-
-// allotment estimates what one of a device's groups gets of its budgets. Where those are unchanged, it keeps what it has,
-// as far as its cap allows.
-func (p *planner) allotment(d *device, i int, r *rules.Resolution) budget.Allotment {
-	group := &d.Table.Groups[i]
-	if !r.Traits.Active(group.State) {
-		return r.Idle()
-	}
-	shaper := &group.Shaper
-	unchanged := slices.EqualFunc(r.Drawn, shaper.Budgets, func(v *rules.Verdict, name string) bool { return v.Policy.Name == name && !p.changed[name] })
-	binding := slices.Index(shaper.Budgets, shaper.AppliedPolicy)
-	if binding < 0 && r.Ceiling <= shaper.AppliedKbps { // a cap holds it, and will hold it tighter
-		binding = slices.Index(shaper.Budgets, shaper.Budget)
-	}
-	if unchanged && binding >= 0 && shaper.Status == policy.Enforced {
-		return budget.Allotment{Share: uint32(min(shaper.AppliedKbps, r.Ceiling)), Binding: uint8(binding)}
-	}
-	s := p.sharingAmong(!reached(d.host, d.Device))
-	allotment := s.groups[d.Device][i].Allotment()
-	if shaper.AppliedKbps != 0 && rdma.Kbps(allotment.Share) > shaper.AppliedKbps {
-		for _, v := range r.Drawn {
-			s.raising[v.Policy.Name] = v.Policy.Terms
-		}
-	}
-	return allotment
-}
-
-// frozenWarnings name the budgets that cannot give the planned raises yet. It comes after the last allotment.
+// frozenWarnings name the budgets that cannot give the planned raises yet. It comes after the last prediction.
 func (p *planner) frozenWarnings() (warnings []string) {
-	s := p.sharings[false]
-	if s == nil {
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.raising)) {
-		if p.after.FrozenBy(s.raising[name]) > 0 {
+	for _, name := range slices.Sorted(maps.Keys(p.raising)) {
+		if p.after.FrozenBy(p.raising[name]) > 0 {
 			warnings = append(warnings, fmt.Sprintf("policy %q can raise no grant until every host that it selects has reported since the "+
 				"database was restored, so its QPs may get less than planned. Drain those that are off.", name))
 		}
@@ -132,9 +34,9 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 	if warnings = p.frozenWarnings(); len(tallies) == 0 {
 		return nil, warnings
 	}
-	s := p.sharingAmong(false)
+	s := p.will.sharingAmong(p.after.Hosts, false)
 	for _, m := range s.members {
-		share := rdma.Kbps(m.Allotment().Share)
+		share := rdma.Kbps(m.allotment().Share)
 		for _, draw := range m.route.Draws {
 			if t := tallies[draw.Terms.Name]; t != nil {
 				t.addQPs(draw, share, m.qps)

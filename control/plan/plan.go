@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	"qpacer/agent/core"
+	"qpacer/budget"
 	"qpacer/control/fleet"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/rules"
+	"qpacer/stream"
 	"qpacer/wire"
 )
 
@@ -73,6 +75,7 @@ func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *D
 	h := after.Host(host)
 	for _, name := range devices {
 		p.addDevice(h, h.Device(name))
+		p.was.remember(h.Device(name))
 	}
 	p.plan()
 	return p.draft
@@ -105,13 +108,12 @@ func Present(snapshot *fleet.Snapshot, p *rules.Policy) []wire.Group {
 
 type planner struct {
 	before, after *fleet.Snapshot
-	resolver      *rules.Resolver
+	was, will     *side
 	// concerned are the policies in the request, and changed those of them that differ.
 	concerned, changed map[string]bool
 	// subjects are the policies that the plan reports on.
 	subjects   map[string]*subject
 	devices    []*device
-	sharings   map[bool]*sharing
 	judgements map[*rules.DeviceResolver][]judgement
 
 	forecaster core.Forecaster
@@ -119,6 +121,11 @@ type planner struct {
 	// predictions are those of the premises, which are predicted's.
 	predictions []core.Prediction
 	predicted   *device
+	// outlooks are of those of its groups that have one.
+	outlooks map[*stream.QPGroup]outlook
+	// raising are the budgets of the QPs that the plan raises, and moved those of the QPs whose share it may move. Both are by name.
+	raising map[string]*budget.Terms
+	moved   map[string]bool
 
 	draft *Draft
 	// qpsOfGroup counts the QPs of lastGroup that have been predicted.
@@ -157,8 +164,9 @@ type subject struct {
 func newPlanner(before, after *fleet.Snapshot) *planner {
 	return &planner{
 		draft:  &Draft{Plan: &wire.Plan{Accepted: true}, flows: map[flowKey]*flow{}},
-		before: before, after: after, resolver: after.Resolver(), concerned: map[string]bool{}, changed: map[string]bool{},
-		subjects: map[string]*subject{}, sharings: map[bool]*sharing{}, judgements: map[*rules.DeviceResolver][]judgement{},
+		before: before, after: after, was: newSide(before), will: newSide(after), concerned: map[string]bool{}, changed: map[string]bool{},
+		subjects: map[string]*subject{}, judgements: map[*rules.DeviceResolver][]judgement{},
+		outlooks: map[*stream.QPGroup]outlook{}, raising: map[string]*budget.Terms{}, moved: map[string]bool{},
 	}
 }
 
@@ -195,6 +203,7 @@ func (p *planner) plan() *wire.Plan {
 	}
 	plan.Changes, plan.Groups, plan.Warnings = p.changes, p.groups.list(), p.qpWarnings()
 	budgets, warnings := p.budgetPlans()
+	p.prepareLoad()
 	plan.Budgets, plan.Warnings = budgets, append(plan.Warnings, warnings...)
 	return plan
 }

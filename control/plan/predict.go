@@ -16,6 +16,8 @@ type device struct {
 	*fleet.Device
 	host     *fleet.Host
 	resolver *rules.DeviceResolver
+	// resolveBefore is nil until it is needed.
+	resolveBefore func(*stream.QPGroup) *rules.Resolution
 }
 
 // placedGroup is a group on one device. Like devices may share their groups.
@@ -30,12 +32,7 @@ func (p *planner) addDevice(h *fleet.Host, d *fleet.Device) {
 	}
 }
 
-func (p *planner) resolverFor(d *fleet.Device) *rules.DeviceResolver {
-	if !d.Source.HasAgent() {
-		return p.resolver.Supposing(&d.Target)
-	}
-	return p.resolver.For(&d.Target)
-}
+func (p *planner) resolverFor(d *fleet.Device) *rules.DeviceResolver { return p.will.resolverFor(d) }
 
 // predict has the agent's own code say what becomes of one device's QPs.
 func (p *planner) predict(d *device) {
@@ -49,12 +46,14 @@ func (p *planner) predict(d *device) {
 
 func (p *planner) forecast(d *device) {
 	p.premises, p.predictions, p.predicted = p.premises[:0], p.predictions[:0], d
+	clear(p.outlooks)
 	resolve := d.Resolving(d.resolver)
 	for i := range d.Table.Groups {
 		group := &d.Table.Groups[i]
 		premise := core.Premise{Group: group, Resolution: resolve(group), Has: p.holding(&group.Shaper)}
-		if len(premise.Resolution.Drawn) > 0 {
-			premise.Allotment = p.allotment(d, i, premise.Resolution)
+		if o := p.outlookOf(d, i, premise.Resolution); o != (outlook{}) {
+			premise.Allotment = o.allotment
+			p.outlooks[group] = o
 		}
 		p.premises = append(p.premises, premise)
 	}
@@ -120,30 +119,44 @@ func (p *planner) record(d *device, f *core.Prediction) {
 		}
 	}
 	if d.Source.HasAgent() {
-		p.recordChange(d, f)
-		p.noteTraffic(d, f)
+		o := p.outlooks[f.Group]
+		p.recordChange(d, f, o)
+		p.noteTraffic(d, f, o)
 	}
 }
 
-func (p *planner) recordChange(d *device, f *core.Prediction) {
+// countChange counts some QPs as lowered, raised or lifted, if they are.
+func (p *planner) countChange(d *device, f *core.Prediction, o outlook) {
 	limited := func(s rules.Setting) bool { return s.Limit.RateKbps != 0 && !s.Lifted }
-	had, will := f.Has.Limit.RateKbps, f.Will.Limit.RateKbps
+	limits := o.compare(f)
 	switch {
 	case limited(f.Has.Setting) && !limited(f.Will):
 		p.changes.Lifted += f.QPs
-	case !limited(f.Will):
-	case !limited(f.Has.Setting) || will < had:
+	case !limited(f.Will) || limits.allBusy && limits.same():
+	case !limited(f.Has.Setting) || limits.after < limits.before:
 		p.changes.Lowered += f.QPs
-	case will > had:
+		if o.keepsShare {
+			p.changes.LoweredByLoad += f.QPs
+		}
+	case limits.after > limits.before:
 		p.changes.Raised += f.QPs
+		if reached(d.host, d.Device) {
+			for _, v := range f.Resolution.Drawn {
+				p.raising[v.Policy.Name] = v.Policy.Terms
+			}
+		}
 	}
+}
+
+func (p *planner) recordChange(d *device, f *core.Prediction, o outlook) {
+	p.countChange(d, f, o)
 	if f.Group.Receivers && p.subjects[f.Will.Policy] != nil {
 		p.receivers += f.QPs
 	}
 	if caps := &d.Description.Capabilities; f.Resolution.Traits.LiftsToMax && caps.LinkKbps != nil && caps.RateLimit != nil && caps.RateLimit.MaxKbps < *caps.LinkKbps {
 		if f.Will.Lifted && !f.Has.Lifted {
 			p.leftAtMax += f.QPs
-		} else if had == 0 && will != 0 {
+		} else if f.Has.Limit.RateKbps == 0 && f.Will.Limit.RateKbps != 0 {
 			p.unliftable += f.QPs
 		}
 	}

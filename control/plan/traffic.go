@@ -18,21 +18,28 @@ import (
 const drasticCut = 10
 
 // Draft is a plan that lacks its traffic. Rates are in no snapshot, and a write must not hold its lock while
-// they are read. So the caller passes those of Devices to Measure, and then calls Complete.
+// they are read. So the caller passes those of Devices to Measure, in order, and then calls Complete.
 type Draft struct {
 	*wire.Plan
 	devices []DeviceOnHost
 	flows   map[flowKey]*flow
+	// was and will are nil where the change moves no share.
+	was, will *loadForecast
 }
 
-// DeviceOnHost is a device with QPs whose limit the plan changes.
+// DeviceOnHost is a device with QPs whose limit the plan may change, or that share a budget with those.
 type DeviceOnHost struct {
-	Host     *fleet.Host
-	Device   *fleet.Device
-	affected []affected
+	Host   *fleet.Host
+	Device *fleet.Device
+	*deviceTraffic
 }
 
-// affected is the next so many QPs of a group, whose limit changes or follows a changed budget.
+type deviceTraffic struct {
+	affected  []affected
+	was, will []load
+}
+
+// affected is the next so many QPs of a group, whose limit changes.
 type affected struct {
 	group *stream.QPGroup
 	qps   int
@@ -41,6 +48,13 @@ type affected struct {
 	flow    *flow
 	// most is the highest limit that each can get, or 0 for none.
 	most rdma.Kbps
+	// shares is set where they get what their budgets give them, which a forecast must say.
+	shares bool
+	// perhaps is set where their limit would stay as it is if all QPs were busy, and may change at the present load.
+	perhaps bool
+	// Measure sets these. The sums are over the measured QPs.
+	measured     int
+	sent, wanted rdma.Kbps
 }
 
 // flowKey names the policy that would limit some QPs, on one device if that is its budget's scope.
@@ -49,87 +63,130 @@ type flowKey struct {
 	device *fleet.Device
 }
 
-// flow is the traffic of the affected QPs under one policy.
+// flow is the traffic of the affected QPs under one policy. Links bound what it will be, and so do limits.
 type flow struct {
-	before, after rdma.Kbps
-	// shares is what the QPs get together, where they draw on a budget.
-	shares rdma.Kbps
+	before, withinLinks, withinLimits rdma.Kbps
 }
 
 // noteTraffic takes in a prediction. Those of one group come together, in the order of their QPs' numbers.
-func (p *planner) noteTraffic(d *device, f *core.Prediction) {
+func (p *planner) noteTraffic(d *device, f *core.Prediction, o outlook) {
 	if group := (placedGroup{d.Device, f.Group}); p.lastGroup != group {
-		p.lastGroup, p.qpsOfGroup = group, 0
+		p.lastGroup = group
+		p.qpsOfGroup = 0
 	}
 	qps := affected{group: f.Group, qps: f.QPs, skipped: p.qpsOfGroup, most: f.Will.Limit.Rate()}
 	p.qpsOfGroup += f.QPs
-	key, shares := flowKey{policy: f.Will.Policy}, rdma.Kbps(0)
-	if budget := p.subjects[f.Shaper.Budget]; budget != nil && p.changed[budget.Name] && qps.most != 0 {
-		// Shares follow demand, so the predicted ones bind only in their sum.
-		key.policy, shares, qps.most = budget.Name, qps.most*rdma.Kbps(f.QPs), f.Resolution.Ceiling
-		if budget.Scope == policy.ScopeDevice {
+	limits := o.compare(f)
+	qps.perhaps = limits.same()
+	if qps.perhaps && !limits.allBusy {
+		return
+	}
+	key := flowKey{policy: f.Will.Policy}
+	if o.will != 0 && qps.most != 0 {
+		qps.shares = true
+		qps.most = f.Resolution.Ceiling
+		key.policy = f.Shaper.Budget
+		if binding := p.after.Policy(key.policy); binding != nil && binding.Scope == policy.ScopeDevice {
 			key.device = d.Device
 		}
-	} else if f.Has.Limit.RateKbps == f.Will.Limit.RateKbps {
-		return
+	}
+	if o.was+o.will != 0 {
+		p.noteMovedBudgets(f)
 	}
 	draft := p.draft
 	if draft.flows[key] == nil {
 		draft.flows[key] = &flow{}
 	}
 	qps.flow = draft.flows[key]
-	qps.flow.shares += shares
 	if n := len(draft.devices); n == 0 || draft.devices[n-1].Device != d.Device {
-		draft.devices = append(draft.devices, DeviceOnHost{Host: d.host, Device: d.Device})
+		draft.devices = append(draft.devices, DeviceOnHost{Host: d.host, Device: d.Device, deviceTraffic: &deviceTraffic{}})
 	}
-	last := &draft.devices[len(draft.devices)-1]
+	last := draft.devices[len(draft.devices)-1]
 	last.affected = append(last.affected, qps)
-	draft.Traffic.QPs += f.QPs
+	if !qps.perhaps {
+		draft.Traffic.QPs += f.QPs
+	}
+}
+
+func (p *planner) noteMovedBudgets(f *core.Prediction) {
+	for _, name := range f.Group.Shaper.Budgets {
+		p.moved[name] = true
+	}
+	for _, name := range f.Shaper.Budgets {
+		p.moved[name] = true
+	}
+}
+
+// prepareLoad adds to the draft the devices that share a fleet budget with QPs whose share may move.
+func (p *planner) prepareLoad() {
+	if len(p.moved) == 0 {
+		return
+	}
+	draft := p.draft
+	draft.will = p.will.loadForecast()
+	needed := map[*fleet.Device]*deviceTraffic{}
+	for _, d := range draft.devices {
+		needed[d.Device] = d.deviceTraffic
+		if draft.was == nil && slices.ContainsFunc(d.affected, func(qps affected) bool { return qps.perhaps }) {
+			draft.was = p.was.loadForecast()
+		}
+	}
+	draft.devices = nil
+	neighbours := p.was.devicesIn(p.moved)
+	maps.Copy(neighbours, p.will.devicesIn(p.moved))
+	for _, h := range p.after.Hosts {
+		for _, d := range h.Devices {
+			if needed[d] != nil || neighbours[d] {
+				draft.devices = append(draft.devices, DeviceOnHost{Host: h, Device: d, deviceTraffic: cmp.Or(needed[d], &deviceTraffic{})})
+			}
+		}
+	}
 }
 
 // Devices returns those whose rates the plan needs.
 func (d *Draft) Devices() []DeviceOnHost { return d.devices }
 
-// Measure takes in the rates of one of Devices. A QP is taken to want what it sends now, or where it sends
-// at its limit, all that the link has.
+// Measure takes in the rates of one of Devices.
 func (d *Draft) Measure(device DeviceOnHost, traffic stream.Traffic) {
-	link := rdma.MaxQPRate
-	if speed := device.Device.Description.Capabilities.LinkKbps; speed != nil {
-		link = *speed
+	demand := demandOf(device.Device, traffic)
+	for i := range device.affected {
+		qps := &device.affected[i]
+		demand.each(qps.group, qps.group.QPNs.Part(qps.skipped, qps.qps), func(sent, wanted rdma.Kbps) {
+			qps.measured++
+			qps.sent += sent
+			qps.wanted += min(wanted, cmp.Or(qps.most, wanted))
+		})
 	}
-	// The QPs of one flow share the link, whatever their groups.
-	sums := map[*flow]flow{}
-	for _, qps := range device.affected {
-		sum := sums[qps.flow]
-		for tx := range traffic.Among(qps.group.QPNs.Part(qps.skipped, qps.qps)) {
-			wanted := tx
-			if tx.Fills(qps.group.Shaper.AppliedKbps) {
-				wanted = link
-			}
-			sum.before, sum.after = sum.before+tx, sum.after+min(wanted, cmp.Or(qps.most, wanted))
-			d.Traffic.MeasuredQPs++
-		}
-		sums[qps.flow] = sum
-	}
-	for f, sum := range sums {
-		// A device with several ports can be sending more than one link carries.
-		f.before, f.after = f.before+sum.before, f.after+min(sum.after, max(link, sum.before))
+	if reached(device.Host, device.Device) {
+		device.was = d.was.add(demand)
+		device.will = d.will.add(demand)
 	}
 }
 
 // Complete sums up the traffic, and warns of each policy that cuts it drastically.
 func (d *Draft) Complete() {
+	d.was.solve()
+	d.will.solve()
+	for _, device := range d.devices {
+		d.sumUp(device)
+	}
+	if raised := d.Changes.RaisedByLoad; raised > 0 {
+		d.Warnings = slices.Insert(d.Warnings, 0, fmt.Sprintf("at the present load this raises the limit of %s, which could use what others leave.", Count(raised, "QP")))
+	}
 	if d.Traffic.MeasuredQPs == 0 && d.Traffic.QPs > 0 {
 		return
 	}
-	var before, after rdma.Kbps
-	byPolicy := map[string]flow{}
+	type sums struct{ before, after rdma.Kbps }
+	var all sums
+	byPolicy := map[string]sums{}
 	for key, f := range d.flows {
-		sum, held := byPolicy[key.policy], min(f.after, cmp.Or(f.shares, f.after))
-		byPolicy[key.policy] = flow{before: sum.before + f.before, after: sum.after + held}
-		before, after = before+f.before, after+held
+		after := min(f.withinLinks, f.withinLimits)
+		byPolicy[key.policy] = sums{byPolicy[key.policy].before + f.before, byPolicy[key.policy].after + after}
+		all.before += f.before
+		all.after += after
 	}
-	d.Traffic.BeforeKbps, d.Traffic.AfterKbps = &before, &after
+	d.Traffic.BeforeKbps = &all.before
+	d.Traffic.AfterKbps = &all.after
 	var warnings []string
 	for _, name := range slices.Sorted(maps.Keys(byPolicy)) {
 		if f := byPolicy[name]; name != "" && f.after*drasticCut < f.before {
@@ -138,4 +195,57 @@ func (d *Draft) Complete() {
 		}
 	}
 	d.Warnings = slices.Insert(d.Warnings, 0, warnings...)
+}
+
+// sumUp adds one device's QPs to their flows.
+func (d *Draft) sumUp(device DeviceOnHost) {
+	if len(device.affected) == 0 {
+		return
+	}
+	was := sendsOf(device.was)
+	will := sendsOf(device.will)
+	// The QPs of one flow share the link, whatever their groups.
+	type sums struct{ sent, wanted rdma.Kbps }
+	onLink := map[*flow]sums{}
+	for _, qps := range device.affected {
+		after := qps.wanted
+		if sends, known := will[qps.group]; known && qps.shares {
+			after = qps.partOf(sends)
+		}
+		if qps.perhaps {
+			sends, known := was[qps.group]
+			if !known || !d.countByLoad(qps.qps, qps.partOf(sends), after) {
+				continue
+			}
+			d.Traffic.QPs += qps.qps
+		}
+		d.Traffic.MeasuredQPs += qps.measured
+		qps.flow.withinLimits += after
+		onLink[qps.flow] = sums{onLink[qps.flow].sent + qps.sent, onLink[qps.flow].wanted + qps.wanted}
+	}
+	for f, sum := range onLink {
+		f.before += sum.sent
+		// A device with several ports can be sending more than one link carries.
+		f.withinLinks += min(sum.wanted, max(linkOf(device.Device), sum.sent))
+	}
+}
+
+// partOf returns these QPs' part of what their whole group sends.
+func (a *affected) partOf(sends rdma.Kbps) rdma.Kbps {
+	return rdma.Kbps(float64(sends) * float64(a.qps) / float64(a.group.QPNs.Len()))
+}
+
+// countByLoad counts QPs as lowered or raised if they would send less or more than before, and reports whether they would.
+func (d *Draft) countByLoad(qps int, before, after rdma.Kbps) bool {
+	switch {
+	case alike(before, after):
+		return false
+	case after < before:
+		d.Changes.Lowered += qps
+		d.Changes.LoweredByLoad += qps
+	default:
+		d.Changes.Raised += qps
+		d.Changes.RaisedByLoad += qps
+	}
+	return true
 }

@@ -159,7 +159,7 @@ func whyNot(reason policy.Reason, p *rules.Policy, limit *rdma.RateLimit) string
 	case policy.NotShaping:
 		return "the device confirmed the limit but sends more than it; reset the device, and report it to its vendor"
 	case policy.BudgetTooSmall:
-		return fmt.Sprintf("the budget is less than its QPs' minimum of %s each; raise the rate, or select fewer QPs", limit.MinKbps)
+		return fmt.Sprintf("these QPs' minimum of %s each is more than their part of the budget, so they get the minimum and overcommit it; raise the rate or their share, or select fewer QPs", limit.MinKbps)
 	case policy.AwaitingRoom:
 		return "other QPs or hosts have yet to make room in the budget, and until then a new QP has the device's minimum; if that lasts, look for a host that is cut off or a device that fails"
 	case policy.TooManyBudgets:
@@ -253,7 +253,7 @@ func (p *planner) qpWarnings() []string {
 			warnings = append(warnings, fmt.Sprintf(format, Count(qps, "QP")))
 		}
 	}
-	warn(p.changes.Raised, "this raises the limit of %s above what is in force now.")
+	warn(p.changes.Raised, "this raises the limit of %s.")
 	warn(p.receivers, "%s mostly receive, and a limit slows only what a QP transmits. To slow READs, limit the responder: the peer's QP.")
 	warn(p.unliftable, "the limit on %s cannot be fully lifted later: bnxt_re keeps a shaper until the QP is reset, and its maximum is below the link's speed.")
 	warn(p.leftAtMax, "the limit on %s cannot be fully lifted: bnxt_re keeps a shaper until the QP is reset, and its maximum is below the link's speed.")

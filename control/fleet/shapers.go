@@ -1,0 +1,102 @@
+package fleet
+
+import (
+	"iter"
+	"slices"
+
+	"qpacer/budget"
+	"qpacer/rdma"
+	"qpacer/rules"
+	"qpacer/stream"
+)
+
+// Shapers are some like shapers of one device, among which budgets are divided: one for each QP of a group, or the
+// one that a process's QPs share under the pacer.
+type Shapers struct {
+	Route *budget.Route
+	// Claim is that of each, were it busy.
+	Claim  budget.Claim
+	Count  int
+	Shared bool
+	Parts  []GroupPart
+}
+
+// GroupPart is some QPs of one of a device's groups.
+type GroupPart struct {
+	// Group is a place in the device's table.
+	Group int
+	QPNs  stream.QPNs
+	// Ceiling is the most that each may have, whatever its shaper gets.
+	Ceiling rdma.Kbps
+}
+
+// Shapers yields those that would draw on budgets, as the device's agent would form them.
+func (d *Device) Shapers(resolver *rules.DeviceResolver) iter.Seq[Shapers] {
+	return func(yield func(Shapers) bool) {
+		resolve := d.Resolving(resolver)
+		routes := map[*rules.Resolution]*budget.Route{}
+		var shared sharedShapers
+		for i := range d.Table.Groups {
+			group := &d.Table.Groups[i]
+			r := resolve(group)
+			if len(r.Drawn) == 0 || !r.Traits.Active(group.State) {
+				continue
+			}
+			if routes[r] == nil {
+				routes[r] = r.Route(&d.Target)
+			}
+			claim := r.Claim(group.Shaper.ApplicationKbps, budget.Hungry)
+			if group.Pacer {
+				for pid, qpns := range d.ByProcess(group.QPNs) {
+					shared.add(pid, routes[r], claim, GroupPart{Group: i, QPNs: qpns, Ceiling: claim.Ceiling})
+				}
+				continue
+			}
+			whole := []GroupPart{{Group: i, QPNs: group.QPNs, Ceiling: claim.Ceiling}}
+			if !yield(Shapers{Route: routes[r], Claim: claim, Count: group.QPNs.Len(), Parts: whole}) {
+				return
+			}
+		}
+		for _, s := range shared.all {
+			if !yield(*s) {
+				return
+			}
+		}
+	}
+}
+
+// ByProcess yields runs of some of the device's QPs, each with its owner's process ID.
+func (d *Device) ByProcess(qpns stream.QPNs) iter.Seq2[uint32, stream.QPNs] {
+	return d.roster.ByProcess(qpns)
+}
+
+// hasPacedQPs reports whether some of the device's QPs may share a shaper.
+func (d *Device) hasPacedQPs() bool {
+	return slices.ContainsFunc(d.Table.Groups, func(group stream.QPGroup) bool { return group.Pacer })
+}
+
+// sharedShapers has one for each process and each way of drawing on budgets.
+type sharedShapers struct {
+	all   []*Shapers
+	byPID map[uint32][]*Shapers
+}
+
+func (s *sharedShapers) add(pid uint32, route *budget.Route, own budget.Claim, part GroupPart) {
+	at := slices.IndexFunc(s.byPID[pid], func(known *Shapers) bool { return slices.Equal(known.Route.Draws, route.Draws) })
+	if at < 0 {
+		if s.byPID == nil {
+			s.byPID = map[uint32][]*Shapers{}
+		}
+		at = len(s.byPID[pid])
+		added := &Shapers{Route: route, Claim: budget.Claim{Want: budget.Hungry}, Count: 1, Shared: true}
+		s.byPID[pid] = append(s.byPID[pid], added)
+		s.all = append(s.all, added)
+	}
+	shaper := s.byPID[pid][at]
+	shaper.Parts = append(shaper.Parts, part)
+	shaper.Claim.Floor = max(shaper.Claim.Floor, own.Floor)
+	shaper.Claim.Ceiling = min(shaper.Claim.Ceiling+own.Ceiling*rdma.Kbps(part.QPNs.Len()), rdma.MaxQPRate)
+	if route.TableSlots != 0 { // the share will take an entry of the rate table
+		shaper.Route = route
+	}
+}

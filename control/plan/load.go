@@ -1,0 +1,184 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"qpacer/budget"
+	"qpacer/control/fleet"
+	"qpacer/rdma"
+	"qpacer/stream"
+)
+
+// This file works out how budgets would be shared at the present load, in which busy QPs have what the others leave.
+
+// demand is what the QPs of one device send and want. A QP is taken to want what it sends, or where it is held
+// back, all that the link has.
+type demand struct {
+	device  *fleet.Device
+	traffic stream.Traffic
+	link    rdma.Kbps
+	// sent is by shared shaper.
+	sent map[sharedShaper]rdma.Kbps
+}
+
+// sharedShaper tells a device's shared shapers apart as far as reports do.
+type sharedShaper struct {
+	pid, qps uint32
+	rate     rdma.Kbps
+}
+
+func demandOf(d *fleet.Device, traffic stream.Traffic) *demand {
+	all := &demand{device: d, traffic: traffic, link: linkOf(d)}
+	for i := range d.Table.Groups {
+		group := &d.Table.Groups[i]
+		if group.Shaper.SharedBy < 2 {
+			continue
+		}
+		if all.sent == nil {
+			all.sent = map[sharedShaper]rdma.Kbps{}
+		}
+		for pid, qpns := range d.ByProcess(group.QPNs) {
+			tx, _, _ := traffic.Sum(qpns)
+			all.sent[sharedShaper{pid, group.Shaper.SharedBy, group.Shaper.SharedKbps}] += tx
+		}
+	}
+	return all
+}
+
+func linkOf(d *fleet.Device) rdma.Kbps {
+	if speed := d.Description.Capabilities.LinkKbps; speed != nil {
+		return *speed
+	}
+	return rdma.MaxQPRate
+}
+
+// each visits those of some QPs of a group that were measured.
+func (d *demand) each(group *stream.QPGroup, qpns stream.QPNs, visit func(sent, wanted rdma.Kbps)) {
+	shaper := &group.Shaper
+	visitAll := func(qpns stream.QPNs, shaperIsFull bool) {
+		for tx := range d.traffic.Among(qpns) {
+			if tx.Fills(shaper.AppliedKbps) || shaperIsFull && tx > 0 {
+				visit(tx, max(d.link, tx))
+			} else {
+				visit(tx, tx)
+			}
+		}
+	}
+	if shaper.SharedBy < 2 {
+		visitAll(qpns, false)
+		return
+	}
+	for pid, run := range d.device.ByProcess(qpns) {
+		visitAll(run, d.sent[sharedShaper{pid, shaper.SharedBy, shaper.SharedKbps}].Fills(shaper.SharedKbps))
+	}
+}
+
+// loadForecast is one side's. QPs that were not measured are left out, so it errs towards more traffic.
+type loadForecast struct {
+	*budget.Forecast
+	side *side
+}
+
+// loadForecast is nil unless the plan has needed this side's shares.
+func (s *side) loadForecast() *loadForecast {
+	if s.sharings[false] == nil {
+		return nil
+	}
+	return &loadForecast{Forecast: s.sharings[false].newForecast(), side: s}
+}
+
+// load is some like shapers, and what is to be sent through them.
+type load struct {
+	shapers *budget.Expected
+	count   int
+	senders []senders
+}
+
+// senders are some QPs of a group, and what they want together.
+type senders struct {
+	group  *stream.QPGroup
+	qps    int
+	wanted rdma.Kbps
+}
+
+func (s *senders) add(wanted rdma.Kbps) {
+	s.qps++
+	s.wanted += wanted
+}
+
+func (s *senders) mean() rdma.Kbps { return s.wanted / rdma.Kbps(max(s.qps, 1)) }
+
+// add takes in one device's demand. Those of one host must come together.
+func (f *loadForecast) add(all *demand) (loads []load) {
+	if f == nil {
+		return nil
+	}
+	d := f.side.view(all.device)
+	for shapers := range d.Shapers(f.side.resolverFor(d)) {
+		senders := all.sendersOf(shapers.Parts)
+		if shapers.Shared {
+			loads = append(loads, f.claim(d.Host, shapers, 1, senders))
+			continue
+		}
+		for i := range senders {
+			loads = append(loads, f.claim(d.Host, shapers, senders[i].qps, senders[i:i+1]))
+		}
+	}
+	return loads
+}
+
+// sendersOf sorts each part's QPs into those that are held back and the others. Those that want least come first.
+func (d *demand) sendersOf(parts []fleet.GroupPart) (all []senders) {
+	for _, part := range parts {
+		group := &d.device.Table.Groups[part.Group]
+		content := senders{group: group}
+		held := senders{group: group}
+		d.each(group, part.QPNs, func(sent, wanted rdma.Kbps) {
+			if wanted > sent {
+				held.add(min(wanted, part.Ceiling))
+			} else {
+				content.add(min(wanted, part.Ceiling))
+			}
+		})
+		all = append(all, content, held)
+	}
+	all = slices.DeleteFunc(all, func(s senders) bool { return s.qps == 0 })
+	slices.SortStableFunc(all, func(a, b senders) int { return cmp.Compare(a.mean(), b.mean()) })
+	return all
+}
+
+// claim adds so many shapers to the forecast, which want equal parts of what some QPs do.
+func (f *loadForecast) claim(host string, shapers fleet.Shapers, count int, through []senders) load {
+	var wanted rdma.Kbps
+	for _, s := range through {
+		wanted += s.wanted
+	}
+	shapers.Claim.Want = min(max(wanted/rdma.Kbps(count), budget.Idle), budget.Hungry)
+	return load{shapers: f.Add(host, shapers.Route, shapers.Claim, count), count: count, senders: through}
+}
+
+func (f *loadForecast) solve() {
+	if f != nil {
+		f.Solve()
+	}
+}
+
+// sendsOf returns what each group would send, once the forecast is solved. The QPs of a shared shaper take turns.
+func sendsOf(loads []load) map[*stream.QPGroup]rdma.Kbps {
+	sends := make(map[*stream.QPGroup]rdma.Kbps, len(loads))
+	for _, l := range loads {
+		left := rdma.Kbps(l.shapers.Allotment().Share) * rdma.Kbps(l.count)
+		waiting := 0
+		for _, s := range l.senders {
+			waiting += s.qps
+		}
+		for _, s := range l.senders {
+			sent := min(s.wanted, left/rdma.Kbps(waiting)*rdma.Kbps(s.qps))
+			sends[s.group] += sent
+			left -= sent
+			waiting -= s.qps
+		}
+	}
+	return sends
+}

@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"qpacer/agent/core"
+	"qpacer/budget"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/rules"
+	"qpacer/stream"
+)
+
+// A share follows demand, so the limit that a QP has now says little of what a change does to it. A plan compares
+// like with like: what the QP would get if all QPs were busy, before the change and after it.
+
+// outlook is what a change means for a group of QPs that draws on budgets, or did.
+type outlook struct {
+	// allotment is what each QP is taken to get of its budgets.
+	allotment budget.Allotment
+	// was and will are its limits if all QPs were busy. Either is 0 where it is not a share, or was not worked out.
+	was, will rdma.Kbps
+	// keepsShare is set where its budgets stay as they are, and only a lower cap can change its limit.
+	keepsShare bool
+}
+
+// alike allows for the rounding of shares.
+func alike(a, b rdma.Kbps) bool { return max(a, b)-min(a, b) <= max(a, b)/1000 }
+
+// outlookOf takes the place of one of the device's groups, and its resolution after the change.
+func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
+	group := &d.Table.Groups[i]
+	shaper := &group.Shaper
+	if len(r.Drawn)+len(shaper.Budgets) == 0 {
+		return o
+	}
+	if !r.Traits.Active(group.State) {
+		return outlook{allotment: r.Idle()}
+	}
+	old := p.resolutionBefore(d, group)
+	if kept, keeps := p.keptShare(d, shaper, old, r); keeps {
+		return outlook{allotment: kept, keepsShare: true}
+	}
+	all := !reached(d.host, d.Device)
+	if old != nil {
+		o.was = rdma.Kbps(p.was.sharingAmong(p.after.Hosts, all).groups[p.was.view(d.Device)][i].allotment().Share)
+	}
+	if len(r.Drawn) == 0 {
+		return o
+	}
+	o.allotment = p.will.sharingAmong(p.after.Hosts, all).groups[d.Device][i].allotment()
+	o.will = rdma.Kbps(o.allotment.Share)
+	if alike(o.was, o.will) && o.allotment.TooSmall|o.allotment.Ungranted == 0 {
+		o.allotment.Share = uint32(min(shaper.AppliedKbps, r.Ceiling))
+	}
+	return o
+}
+
+// resolutionBefore returns that of a group which has a share, or nil if it has none or its host has yet to catch up.
+func (p *planner) resolutionBefore(d *device, group *stream.QPGroup) *rules.Resolution {
+	if len(group.Shaper.Budgets) == 0 || group.Shaper.AppliedKbps == 0 {
+		return nil
+	}
+	if d.resolveBefore == nil {
+		earlier := p.was.view(d.Device)
+		d.resolveBefore = earlier.Resolving(p.was.resolverFor(earlier))
+	}
+	old := d.resolveBefore(group)
+	named := func(v *rules.Verdict, name string) bool { return v.Policy.Name == name }
+	if !slices.EqualFunc(old.Drawn, group.Shaper.Budgets, named) || !old.Traits.Active(group.State) {
+		return nil
+	}
+	return old
+}
+
+// keptShare spares an emergency cap the forecasts. Where QPs' budgets stay as they are and their cap does not
+// rise, they keep what they have, as far as the cap allows.
+func (p *planner) keptShare(d *device, shaper *policy.Shaper, old, r *rules.Resolution) (kept budget.Allotment, keeps bool) {
+	if old == nil || shaper.Status != policy.Enforced || r.Ceiling > old.Ceiling {
+		return kept, false
+	}
+	sameTerms := func(a, b *rules.Verdict) bool { return sharesAlike(a.Policy.Terms, b.Policy.Terms) }
+	if !slices.EqualFunc(old.Drawn, r.Drawn, sameTerms) {
+		return kept, false
+	}
+	if earlier := p.was.view(d.Device); earlier != d.Device {
+		samePlace := func(a, b budget.Draw) bool { return a.Value == b.Value && a.Sharer == b.Sharer }
+		if !slices.EqualFunc(old.Route(&earlier.Target).Draws, r.Route(&d.Target).Draws, samePlace) {
+			return kept, false
+		}
+	}
+	binding := slices.Index(shaper.Budgets, shaper.AppliedPolicy)
+	if binding < 0 { // a cap holds it
+		binding = max(slices.Index(shaper.Budgets, shaper.Budget), 0)
+	}
+	return budget.Allotment{Share: uint32(min(shaper.AppliedKbps, r.Ceiling)), Binding: uint8(binding)}, true
+}
+
+// sharesAlike reports whether two revisions of a budget differ in nothing that moves a share.
+func sharesAlike(a, b *budget.Terms) bool {
+	return a == b || a.Name == b.Name && a.Shape == b.Shape && a.Rate == b.Rate && maps.Equal(a.Entitlements, b.Entitlements)
+}
+
+// comparison is the limit of some QPs before a change, and after it.
+type comparison struct {
+	before, after rdma.Kbps
+	// allBusy is set where shares stand for what they would be if all QPs were busy.
+	allBusy bool
+}
+
+func (o outlook) compare(f *core.Prediction) comparison {
+	gets := f.Will.Limit.Rate()
+	switch {
+	case o.was != 0 && o.will == 0 && !f.Will.Lifted:
+		return comparison{before: o.was, after: gets, allBusy: true}
+	case o.was != 0 && o.will != 0 && gets == rdma.Kbps(o.allotment.Share): // otherwise the device would not take the share
+		return comparison{before: o.was, after: o.will, allBusy: true}
+	}
+	return comparison{before: f.Has.Limit.Rate(), after: gets}
+}
+
+func (c comparison) same() bool { return c.before == c.after || c.allBusy && alike(c.before, c.after) }

@@ -1,0 +1,154 @@
+package plan
+
+import (
+	"slices"
+
+	"qpacer/budget"
+	"qpacer/control/fleet"
+	"qpacer/rdma"
+	"qpacer/rules"
+)
+
+// side is the fleet before a change, or after it.
+type side struct {
+	snapshot *fleet.Snapshot
+	resolver *rules.Resolver
+	// earlier has, for the side before, each device whose labels or capabilities change: as it was, with the QPs that it has.
+	earlier map[*fleet.Device]*fleet.Device
+	// sharings are by whether all devices take part.
+	sharings map[bool]*sharing
+}
+
+func newSide(snapshot *fleet.Snapshot) *side {
+	return &side{snapshot: snapshot, earlier: map[*fleet.Device]*fleet.Device{}, sharings: map[bool]*sharing{}}
+}
+
+// remember notes how a device that changes was on this side, if it was there.
+func (s *side) remember(d *fleet.Device) {
+	h := s.snapshot.Host(d.Host)
+	if h == nil || h.Device(d.Name) == nil {
+		return
+	}
+	earlier := *d
+	earlier.Target = h.Device(d.Name).Target
+	s.earlier[d] = &earlier
+}
+
+// view returns one of the devices from after the change, as it is on this side.
+func (s *side) view(d *fleet.Device) *fleet.Device {
+	if earlier := s.earlier[d]; earlier != nil {
+		return earlier
+	}
+	return d
+}
+
+func (s *side) resolverFor(d *fleet.Device) *rules.DeviceResolver {
+	if s.resolver == nil {
+		s.resolver = s.snapshot.Resolver()
+	}
+	if !d.Source.HasAgent() {
+		return s.resolver.Supposing(&d.Target)
+	}
+	return s.resolver.For(&d.Target)
+}
+
+// sharing is how all the fleet's budgets would be shared if every QP were busy. It covers more than the
+// devices in the change, since budgets overlap.
+type sharing struct {
+	*budget.Forecast
+	// groups are in the order of each device's, with the zero value for one that takes no part.
+	groups   map[*fleet.Device][]expected
+	members  []member
+	absences map[budget.Pool]fleet.Absent
+}
+
+// expected is the forecast for some QPs' shapers, and the most that each QP may have of that.
+type expected struct {
+	shaper  *budget.Expected
+	ceiling rdma.Kbps
+}
+
+func (e expected) allotment() budget.Allotment {
+	allotment := e.shaper.Allotment()
+	allotment.Share = min(allotment.Share, uint32(e.ceiling))
+	return allotment
+}
+
+// member is some like QPs of some like devices.
+type member struct {
+	expected
+	devices []*fleet.Device
+	route   *budget.Route
+	qps     int
+}
+
+// reached reports whether a change would reach the device now.
+func reached(h *fleet.Host, d *fleet.Device) bool { return d.Source.HasAgent() && h.Listening() }
+
+// sharingAmong works out each of two cases once. In one, only the devices that are reached take part,
+// and cut-off hosts keep their charges. The other supposes that every device is reached. So a device
+// with no agent gets what it would if all had one, and takes nothing from the others.
+func (s *side) sharingAmong(hosts []*fleet.Host, all bool) *sharing {
+	if known := s.sharings[all]; known != nil {
+		return known
+	}
+	shared := &sharing{groups: map[*fleet.Device][]expected{}}
+	if !all {
+		shared.absences = s.snapshot.Absences()
+	}
+	shared.Forecast = shared.newForecast()
+	for _, h := range hosts {
+		devices := h.Devices
+		if len(s.earlier) > 0 {
+			devices = nil
+			for _, d := range h.Devices {
+				devices = append(devices, s.view(d))
+			}
+		}
+		for twins, resolver := range fleet.Twins(devices, s.resolverFor) {
+			if !twins[0].Missing && (all || reached(h, twins[0])) && resolver.HasBudgets() {
+				shared.add(twins, resolver)
+			}
+		}
+	}
+	shared.Solve()
+	s.sharings[all] = shared
+	return shared
+}
+
+func (s *sharing) newForecast() *budget.Forecast {
+	return budget.NewForecast(func(pool budget.Pool) rdma.Kbps { return s.absences[pool].Charged })
+}
+
+func (s *sharing) add(twins []*fleet.Device, resolver *rules.DeviceResolver) {
+	d := twins[0]
+	groups := make([]expected, len(d.Table.Groups))
+	for _, twin := range twins {
+		s.groups[twin] = groups
+	}
+	for shapers := range d.Shapers(resolver) {
+		forecast := s.Add(d.Host, shapers.Route, shapers.Claim, len(twins)*shapers.Count)
+		for _, part := range shapers.Parts {
+			// A group's QPs may be in several processes' shapers. Those have one route, so their QPs get the same.
+			groups[part.Group] = expected{shaper: forecast, ceiling: part.Ceiling}
+			s.members = append(s.members, member{expected: groups[part.Group], devices: twins, route: shapers.Route, qps: len(twins) * part.QPNs.Len()})
+		}
+	}
+}
+
+// devicesIn returns those that are reached and have QPs in one of the named fleet budgets, if the plan has needed their shares.
+func (s *side) devicesIn(budgets map[string]bool) map[*fleet.Device]bool {
+	devices := map[*fleet.Device]bool{}
+	if s.sharings[false] == nil {
+		return devices
+	}
+	named := func(draw budget.Draw) bool { return draw.Terms.Fleet && budgets[draw.Terms.Name] }
+	for _, m := range s.sharings[false].members {
+		if slices.ContainsFunc(m.route.Draws, named) {
+			for _, d := range m.devices {
+				devices[d] = true
+			}
+		}
+	}
+	return devices
+}
