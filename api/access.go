@@ -106,6 +106,6 @@ func (s *server) listAudit(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	records, err := s.store.AuditRecords(c.ctx, filter, below, page.Limit+1)
-	return ok(c, httpx.Paged(page, records, auditCursor), err)
+	records, err := s.store.AuditRecords(c.ctx, filter, below, page.Limit)
+	return ok(c, storedPage(page, records, auditCursor), err)
 }

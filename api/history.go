@@ -132,7 +132,7 @@ func (s *server) listEvents(c *call) error {
 
 func (s *server) whyNoEvent(c *call, place record.DeviceKey, policyName string) (string, error) {
 	if policyName != "" {
-		if revisions, err := s.store.Revisions(c.ctx, policyName, math.MaxInt64, 1); len(revisions) == 0 {
+		if revisions, err := s.store.Revisions(c.ctx, policyName, math.MaxInt64, 1); len(revisions.Items) == 0 {
 			return fmt.Sprintf("there has never been a policy %q", policyName), err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"qpacer/control/fleet"
 	"qpacer/internal/httpx"
 	"qpacer/policy"
+	"qpacer/store"
 	"qpacer/wire"
 )
 
@@ -94,13 +95,20 @@ func (s *server) listPolicies(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	var items []wire.Policy
+	var found store.Page[wire.Policy]
+	shares := 0
 	for _, p := range c.snapshot.Policies {
-		if p.Name > page.After && c.sees(p.Name) && (owner == "" || p.Owner == owner) && len(items) <= page.Limit {
-			items = append(items, control.ShowPolicy(c.snapshot, p.Policy))
+		if p.Name <= page.After || !c.sees(p.Name) || owner != "" && p.Owner != owner {
+			continue
 		}
+		found.More = len(found.Items) == page.Limit || shares >= maxPageShares
+		if found.More {
+			break
+		}
+		found.Items = append(found.Items, control.ShowPolicy(c.snapshot, p.Policy))
+		shares += len(p.Shares)
 	}
-	return ok(c, httpx.Paged(page, items, func(p wire.Policy) string { return p.Name }), nil)
+	return ok(c, storedPage(page, found, func(p wire.Policy) string { return p.Name }), nil)
 }
 
 // getPolicy shows one policy.

@@ -6,7 +6,6 @@ import (
 	"qpacer/control"
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
-	"qpacer/internal/httpx"
 	"qpacer/rules"
 	"qpacer/wire"
 )
@@ -105,9 +104,9 @@ func (s *server) listRevisions(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	revisions, err := s.store.Revisions(c.ctx, name, below, page.Limit+1)
-	if err == nil && len(revisions) == 0 && page.After == "" {
+	revisions, err := s.store.Revisions(c.ctx, name, below, page.Limit)
+	if err == nil && len(revisions.Items) == 0 && page.After == "" {
 		return control.NoPolicy(name)
 	}
-	return ok(c, httpx.Paged(page, revisions, func(r wire.Revision) string { return strconv.FormatInt(r.Revision, 10) }), err)
+	return ok(c, storedPage(page, revisions, func(r wire.Revision) string { return strconv.FormatInt(r.Revision, 10) }), err)
 }

@@ -15,8 +15,8 @@ func (s *server) listDeletedPolicies(c *call, owner string) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	records, err := s.store.RemovedPolicies(c.ctx, owner, c.caller.Tenant, below, page.Limit+1)
-	list := converted(httpx.Paged(page, records, auditCursor), control.ShowRemoved)
+	records, err := s.store.RemovedPolicies(c.ctx, owner, c.caller.Tenant, below, page.Limit)
+	list := converted(storedPage(page, records, auditCursor), control.ShowRemoved)
 	mayBeHeld := c.snapshot.Removed()
 	for _, p := range list.Items {
 		if _, found := slices.BinarySearch(mayBeHeld, p.Name); found {

@@ -44,7 +44,7 @@ func (in *Intent) writePolicies(ctx context.Context, w Write, decide func(*fleet
 	err = in.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
 		c, err := decide(before, tx)
 		if err == nil {
-			written, draft, err = c.carryOut(before, tx, w)
+			written, draft, err = c.carryOut(before, tx, w, in.allowances)
 		}
 		return err
 	})
@@ -52,7 +52,7 @@ func (in *Intent) writePolicies(ctx context.Context, w Write, decide func(*fleet
 	return written, err
 }
 
-func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write) (*Written, *plan.Draft, error) {
+func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write, allowed *allowances) (*Written, *plan.Draft, error) {
 	if err := c.confine(w.Tenant); err != nil {
 		return nil, nil, err
 	}
@@ -92,6 +92,12 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write) (*Writte
 	if refusal != nil && !w.DryRun && !c.force {
 		return nil, planned, refusal
 	}
+	if w.Tenant != "" && !w.DryRun {
+		if err := allowed.spend(w.Tenant, changed, time.Now()); err != nil {
+			return nil, nil, err
+		}
+	}
+	tx.Trimmable = w.Tenant != "" || c.action == string(wire.PolicyExpired)
 	planned.Accepted = refusal == nil || c.force
 	written.Plan, written.after = planned.Plan, after
 	tx.SetPassbooks(passbooks)

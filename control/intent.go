@@ -17,6 +17,7 @@ type Intent struct {
 	writing chan struct{}
 	// tenantsWriting comes before it, so that an operator's write queues behind one of the tenants' at most.
 	tenantsWriting chan struct{}
+	allowances     *allowances
 }
 
 // Write says who makes a change, and whether to store it.

@@ -49,7 +49,7 @@ func New(db *store.Store, timing Timing, log *slog.Logger) *Replica {
 	r.Mirror = newMirror(db, r.timing, log, r.Hosts.sessions.wake)
 	r.Hosts.mirror, r.Hosts.samples = r.Mirror, newRecorder(r.Mirror, func() bool { return false }, db.Sample)
 	r.Hosts.reports = newRecorder(r.Mirror, r.Mirror.awaited, r.Hosts.observe)
-	r.Intent = &Intent{store: db, rates: rates, mirror: r.Mirror, writing: make(chan struct{}, 1), tenantsWriting: make(chan struct{}, 1)}
+	r.Intent = &Intent{store: db, rates: rates, mirror: r.Mirror, writing: make(chan struct{}, 1), tenantsWriting: make(chan struct{}, 1), allowances: newAllowances()}
 	r.Queries = &Queries{store: db, rates: rates}
 	r.History = newHistory(db, r.Mirror, r.Queries, r.timing)
 	r.Hosts.history = r.History
@@ -65,6 +65,7 @@ func (r *Replica) Run(ctx context.Context) {
 		"renew leases":           r.every(r.timing.renewal(), r.Hosts.renewLeases),
 		"sweep leases":           r.every(r.timing.Sweep, r.Hosts.sweepLeases),
 		"expire policies":        r.every(r.timing.Sweep, r.Intent.expirePolicies),
+		"trim tenants' records":  r.every(r.timing.Prune, r.Intent.trimTenants),
 		"rebalance budgets":      r.Intent.rebalanceBudgets,
 		"evict stalled replicas": r.every(r.timing.Evict, r.store.EvictStalled),
 	}

@@ -45,7 +45,8 @@ func findRevision(ctx context.Context, tx *store.Tx, name string, present *fleet
 	} else if present != nil {
 		below = present.Revision
 	}
-	found, err := tx.Revisions(ctx, name, below, 1)
+	page, err := tx.Revisions(ctx, name, below, 1)
+	found := page.Items
 	switch {
 	case err != nil:
 		return wire.Revision{}, err

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -71,7 +72,7 @@ type EventPlace struct {
 	ID   int64
 }
 
-// StoredEvent is an event with its place. A change to a policy has the audit log's Before and After in place of a Detail.
+// StoredEvent is an event with its place. A change to a policy has the gist of the audit log's Before and After in place of a Detail.
 type StoredEvent struct {
 	EventPlace
 	Event         wire.Event
@@ -80,6 +81,15 @@ type StoredEvent struct {
 
 // policyTenant is the tenant that owns an audit record's policy.
 const policyTenant = `substring(resource from '^policies/([^:]+):')`
+
+// gist selects as much of a policy in the audit log as an event tells of. All of it can take 100 kB.
+func gist(column string) string {
+	shortened := func(key string) string {
+		return fmt.Sprintf(`'%s', CASE WHEN length(p ->> '%[1]s') > 200 THEN left(p ->> '%[1]s', 200) || '...' ELSE p ->> '%[1]s' END`, key)
+	}
+	return fmt.Sprintf(`(SELECT p || jsonb_build_object(%s, %s) FROM (SELECT %s - 'shares' - 'description' p WHERE jsonb_typeof(%[3]s) = 'object' OFFSET 0) cut)`,
+		shortened("device_selector"), shortened("qp_selector"), column)
+}
 
 // Events returns those before a place, newest first.
 func (s *Store) Events(ctx context.Context, f EventFilter, before EventPlace, limit int) ([]StoredEvent, error) {
@@ -90,7 +100,10 @@ func (s *Store) Events(ctx context.Context, f EventFilter, before EventPlace, li
 		err := row.Scan(&stored.Time, &stored.ID, &e.Kind, &e.Host, &e.Device, &e.Policy, &e.Code, &e.Detail, &e.Actor, &stored.Before, &stored.After)
 		e.Time = stored.Time.Time()
 		return stored, err
-	}, `(`+recordedEvents+`) UNION ALL (`+awaitedEvents+`) UNION ALL (`+policyWrites+`) UNION ALL (`+policyExpiries+`) ORDER BY 1 DESC, 2 DESC LIMIT $9`,
+	}, `
+		SELECT start, id, kind, host, device, policy, code, detail, actor, `+gist("before")+`, `+gist("after")+` FROM (
+			(`+recordedEvents+`) UNION ALL (`+awaitedEvents+`) UNION ALL (`+policyWrites+`) UNION ALL (`+policyExpiries+`) ORDER BY 1 DESC, 2 DESC LIMIT $9
+		) page (start, id, kind, host, device, policy, code, detail, actor, before, after) ORDER BY 1 DESC, 2 DESC`,
 		f.From, f.To, before.Time, before.ID, column(f.Kinds, func(k wire.EventKind) string { return string(k) }), f.Host, f.Policy, f.Tenant, limit,
 		f.From.Time(), (f.To + 1).Time(), f.Device, history.FlapEvents)
 }

@@ -83,12 +83,12 @@ func queueMemos(batch *pgx.Batch, changed, forgotten []history.Memo) {
 
 // RemovedPolicies returns the audit record that ended each policy which has not been written since, newest
 // first, below an id. An owner or a tenant that is not "" keeps only its own.
-func (s *Store) RemovedPolicies(ctx context.Context, owner, tenant string, below int64, limit int) ([]wire.AuditRecord, error) {
-	return read(ctx, s, "read removed policies", scanAuditRecord, `
-		SELECT `+auditColumns+` FROM audit a
-		WHERE id < $1 AND action IN ('policy.delete', 'policy.expire') AND NOT EXISTS (SELECT FROM audit WHERE resource = a.resource AND id > a.id)
-			AND ($3 = '' OR before ->> 'owner' = $3) AND ($4 = '' OR `+policyTenant+` = $4)
-		ORDER BY id DESC LIMIT $2`, below, limit, owner, tenant)
+func (s *Store) RemovedPolicies(ctx context.Context, owner, tenant string, below int64, limit int) (Page[wire.AuditRecord], error) {
+	// The record that wrote one again may have been trimmed.
+	return s.auditPage(ctx, "read removed policies", limit, `
+		id < $1 AND action IN ('policy.delete', 'policy.expire') AND NOT EXISTS (SELECT FROM audit WHERE resource = a.resource AND id > a.id)
+		AND NOT EXISTS (SELECT FROM policies WHERE name = substr(a.resource, 10))
+		AND ($2 = '' OR before ->> 'owner' = $2) AND ($3 = '' OR `+policyTenant+` = $3)`, below, owner, tenant)
 }
 
 // HostsThatLeft returns those of some hosts that are not connected although the replica that last had them lives.

@@ -3,8 +3,10 @@ package store
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"qpacer/budget"
+	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/rules"
 	"qpacer/store/record"
@@ -13,19 +15,27 @@ import (
 // Audit records a change. before and after are nil where there was nothing, or is nothing.
 func Audit[T any](tx *Tx, action, resource string, before, after *T) {
 	tx.batch.Queue(`
-		INSERT INTO audit (time, actor, action, resource, before, after)
-		VALUES ($1, $2, $3, $4, nullif($5::jsonb, 'null'), nullif($6::jsonb, 'null'))`,
-		tx.Now, tx.Actor, action, resource, jsonOf(before), jsonOf(after))
+		INSERT INTO audit (time, actor, action, resource, before, after, tenant)
+		VALUES ($1, $2, $3, $4, nullif($5::jsonb, 'null'), nullif($6::jsonb, 'null'), nullif($7, ''))`,
+		tx.Now, tx.Actor, action, resource, jsonOf(before), jsonOf(after), tx.trimmedWith(strings.TrimPrefix(resource, "policies/")))
+}
+
+// trimmedWith returns the tenant among whose records those of a policy count, or "" if they stay for good.
+func (tx *Tx) trimmedWith(name string) string {
+	if !tx.Trimmable {
+		return ""
+	}
+	return policy.TenantOf(name)
 }
 
 // PutPolicy stores a policy, and keeps the revision for rollback.
 func (tx *Tx) PutPolicy(p *rules.Policy) {
 	tx.wrotePolicies = true
 	tx.batch.Queue(`
-		WITH kept AS (INSERT INTO policy_revisions VALUES ($1, $2, $3, $5, $6))
+		WITH kept AS (INSERT INTO policy_revisions VALUES ($1, $2, $3, $5, $6, nullif($7, '')))
 		INSERT INTO policies (name, revision, spec, version) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (name) DO UPDATE SET revision = $2, spec = $3, version = $4`,
-		p.Name, p.Revision, record.EncodePolicy(p.Spec), tx.Version, tx.Now, tx.Actor)
+		p.Name, p.Revision, record.EncodePolicy(p.Spec), tx.Version, tx.Now, tx.Actor, tx.trimmedWith(p.Name))
 }
 
 // DeletePolicy removes a policy, but not its revisions.

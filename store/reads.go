@@ -13,18 +13,26 @@ import (
 )
 
 // Revisions returns a policy's revisions below a number, newest first.
-func (s Reads) Revisions(ctx context.Context, name string, below int64, limit int) ([]wire.Revision, error) {
-	return read(ctx, s, "read revisions", func(row pgx.CollectableRow) (r wire.Revision, err error) {
-		var form []byte
-		if err := row.Scan(&form, &r.Revision, &r.CreatedAt, &r.Actor); err != nil {
-			return r, err
-		}
-		p, unreadable := record.DecodePolicy(name, form, r.Revision)
-		if r.Spec, r.CreatedAt = p.Spec, r.CreatedAt.UTC(); unreadable != nil {
+func (s Reads) Revisions(ctx context.Context, name string, below int64, limit int) (Page[wire.Revision], error) {
+	type row struct {
+		wire.Revision
+		form []byte
+	}
+	rows, err := listing[row]{
+		columns: `spec, revision, created_at, actor`, from: `policy_revisions WHERE name = $1 AND revision < $2`, key: `revision`, weight: weightOf("spec"),
+		targets: func(r *row) []any { return []any{&r.form, &r.Revision.Revision, &r.CreatedAt, &r.Actor} },
+	}.read(ctx, s, "read revisions", limit, name, below)
+	revisions := column(rows.Items, func(stored row) wire.Revision {
+		r := stored.Revision
+		p, unreadable := record.DecodePolicy(name, stored.form, r.Revision)
+		r.Spec = p.Spec
+		r.CreatedAt = r.CreatedAt.UTC()
+		if unreadable != nil {
 			r.Unreadable = unreadable.Error()
 		}
-		return r, nil
-	}, `SELECT spec, revision, created_at, actor FROM policy_revisions WHERE name = $1 AND revision < $2 ORDER BY revision DESC LIMIT $3`, name, below, limit)
+		return r
+	})
+	return Page[wire.Revision]{revisions, rows.More}, err
 }
 
 // AuditFilter picks audit records.
@@ -36,11 +44,23 @@ type AuditFilter struct {
 }
 
 // AuditRecords returns the records below an id, newest first.
-func (s *Store) AuditRecords(ctx context.Context, f AuditFilter, below int64, limit int) ([]wire.AuditRecord, error) {
-	return read(ctx, s, "read the audit log", scanAuditRecord, `
-		SELECT `+auditColumns+` FROM audit
-		WHERE id < $1 AND time >= $3 AND time < $4 AND ($5 = '' OR starts_with(resource || '/', $5 || '/'))
-		ORDER BY id DESC LIMIT $2`, below, limit, f.From.Time(), (f.To + 1).Time(), f.Resource)
+func (s *Store) AuditRecords(ctx context.Context, f AuditFilter, below int64, limit int) (Page[wire.AuditRecord], error) {
+	return s.auditPage(ctx, "read the audit log", limit,
+		`id < $1 AND time >= $2 AND time < $3 AND ($4 = '' OR starts_with(resource || '/', $4 || '/'))`, below, f.From.Time(), (f.To + 1).Time(), f.Resource)
+}
+
+// auditPage returns the records that meet a condition, newest first. The condition may call the table a.
+func (s *Store) auditPage(ctx context.Context, action string, limit int, condition string, args ...any) (Page[wire.AuditRecord], error) {
+	page, err := listing[wire.AuditRecord]{
+		columns: auditColumns, from: `audit a WHERE ` + condition, key: `id`, weight: weightOf("before") + ` + ` + weightOf("after"),
+		targets: func(r *wire.AuditRecord) []any {
+			return []any{&r.ID, &r.Time, &r.Actor, &r.Action, &r.Resource, &r.Before, &r.After}
+		},
+	}.read(ctx, s, action, limit, args...)
+	for i := range page.Items {
+		page.Items[i].Time = page.Items[i].Time.UTC()
+	}
+	return page, err
 }
 
 const auditColumns = `id, time, actor, action, resource, before, after`

@@ -223,8 +223,8 @@ func TestAWriteIsAllOrNothing(t *testing.T) {
 		return nil
 	})
 	records, _ := s.AuditRecords(t.Context(), AuditFilter{Span: history.Span{To: 1 << 42}}, 100, 10)
-	if err == nil || errors.Is(err, ErrUnavailable) || position(t, s) != before || len(records) > 0 {
-		t.Errorf("got %v, and %d audit records", err, len(records))
+	if err == nil || errors.Is(err, ErrUnavailable) || position(t, s) != before || len(records.Items) > 0 {
+		t.Errorf("got %v, and %d audit records", err, len(records.Items))
 	}
 }
 

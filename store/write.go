@@ -27,6 +27,8 @@ type Tx struct {
 	// Now is the database's time.
 	Now   time.Time
 	Actor string
+	// Trimmable lets TrimTenant drop what the write records of tenants' policies.
+	Trimmable bool
 
 	// conn is nil in a dry run. While the write is decided, connMu keeps its reads and its pings apart.
 	conn   *pgxpool.Conn

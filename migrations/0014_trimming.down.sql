@@ -1,0 +1,2 @@
+ALTER TABLE audit DROP tenant;
+ALTER TABLE policy_revisions DROP tenant;

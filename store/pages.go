@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Page is the first rows of a list. It may have fewer than were asked for although there are more, as a
+// policy can take 100 kB, and a thousand of them more memory than a request should.
+type Page[T any] struct {
+	Items []T
+	More  bool
+}
+
+// maxPageBytes ends a page after the row that passes it.
+const maxPageBytes = 4 << 20
+
+// weightOf estimates the size of a JSON column once it is read, without reading it. PostgreSQL gives
+// the stored size, and has compressed only values that are large, by up to about 16 times.
+func weightOf(column string) string {
+	return fmt.Sprintf(`coalesce(pg_column_size(%s) * CASE WHEN pg_column_size(%[1]s) > 1024 THEN 16 ELSE 1 END, 0)`, column)
+}
+
+// listing is a query for a Page.
+type listing[T any] struct {
+	// columns are read into targets. from ends with the conditions, and key orders the rows, the highest first.
+	columns, from, key string
+	targets            func(*T) []any
+	// weight is about how many bytes a row takes.
+	weight string
+}
+
+func (l listing[T]) read(ctx context.Context, from reader, action string, limit int, args ...any) (page Page[T], err error) {
+	var found int
+	page.Items, err = read(ctx, from, action, func(row pgx.CollectableRow) (item T, err error) {
+		err = row.Scan(append(l.targets(&item), &found)...)
+		return item, err
+	}, fmt.Sprintf(`
+		SELECT %[1]s, found FROM (
+			SELECT *, count(*) OVER () found, sum(weight) OVER (ORDER BY %[3]s DESC) - weight earlier
+			FROM (SELECT %[1]s, %[4]s weight FROM %[2]s ORDER BY %[3]s DESC LIMIT $%[6]d + 1) asked
+		) weighed WHERE earlier < %[5]d ORDER BY %[3]s DESC LIMIT $%[6]d`, l.columns, l.from, l.key, l.weight, maxPageBytes, len(args)+1), append(args, limit)...)
+	page.More = found > len(page.Items)
+	return page, err
+}
