@@ -11,6 +11,9 @@ import (
 // acknowledges totals, so this is how long they have to store it.
 const keptReports = 360
 
+// keptReportsIfFull holds instead while there is no room for a new tenant's line.
+const keptReportsIfFull = 2
+
 // endedLines are what is left of the lines that have been dropped from the totals. A restore can take the database
 // back to before they were stored, and closes every stream. So each stream is told of them once.
 type endedLines struct {
@@ -29,10 +32,14 @@ func (e *endedLines) after(count int) []stream.EndedTotal {
 
 // endIdleLines notes that every line has been sent once more, and ends those that have long stopped growing.
 func (t *totals) endIdleLines() {
+	kept := keptReports
+	if len(t.lines) >= stream.MaxTotals/2 {
+		kept = keptReportsIfFull
+	}
 	var idle []stream.EndedTotal
 	for subject, l := range t.lines {
 		l.reports++
-		if l.reports <= keptReports {
+		if l.reports <= kept {
 			continue
 		}
 		delete(t.lines, subject)

@@ -126,3 +126,24 @@ func TestBytesThatAHostCanNoLongerNameShowAsAGap(t *testing.T) {
 		t.Errorf("of %d bytes, %d came back, %d of them with no name", sent, counted, other)
 	}
 }
+
+func TestTenantsThatHaveLeftMakeRoomForOneThatIsThere(t *testing.T) {
+	c := newCounter(t)
+	var live books
+	const brief = stream.MaxTotals / 2
+	for n := range brief {
+		c.run(fmt.Sprintf("create %d tenant=t%d untold", n+1, n))
+	}
+	c.run("list")
+	c.pass(1, &live)
+	for n := range brief {
+		c.run(fmt.Sprint("destroy ", n+1))
+	}
+	c.run("create 5000 tenant=real")
+	c.pass(10, &live)
+
+	named, other := live.bytesOf(stream.Subject{Tenant: "real"}), live.bytesOf(stream.Subject{Tenant: wire.OtherTenants})
+	if named < c.sent["real"]*7/10 || named+other != c.sent["real"] {
+		t.Errorf("of its %d bytes, %d have its name and %d none", c.sent["real"], named, other)
+	}
+}
