@@ -17,6 +17,7 @@
 // the server raises a grant only into room for which no host is charged; see [Account]. Both also leave
 // alone what is nearly right (band.go), since every change of a share is a call to a device.
 //
-// A new rule of fairness belongs in divide.go, and a new rule of who is charged for what in charges.go.
+// Rules of fairness are in fill.go, nest.go and minimums.go. Who is charged for what is in charges.go,
+// inherit.go and recovery.go.
 // The tests run a fleet in memory, whose messages arrive late, against a naive allocator.
 package budget
