@@ -146,7 +146,7 @@ func (q *qp) describe(driver rdma.Driver, paces bool) rdma.QP {
 	case described.Kernel:
 		described.Comm = inventory.Printable(q.Module)
 	case q.unanswered:
-		described.Unreachable = string(unanswered)
+		described.Unreachable = string(Unanswered)
 	case !paces:
 	case cause != "":
 		described.Unreachable = string(cause)

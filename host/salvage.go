@@ -16,7 +16,8 @@ import (
 // gets at the others.
 
 const (
-	unanswered core.Unreachable = "its driver fails every query of it, so the agent cannot tell its state or find its handle"
+	// Unanswered is the cause for a QP that the kernel cannot read.
+	Unanswered core.Unreachable = "its driver fails every query of it, so the agent cannot tell its state or find its handle"
 
 	qpNumbers = 1 << 24
 	// A search first tries nearNumbers after the newest QP's. Then it goes through all, so many in each listing.

@@ -138,8 +138,13 @@ bool agent_add(struct qp *q, bool unseen)
 		uint32_t slot = spares ? spare[--spares] : used++;
 		births = births % UINT32_MAX + 1; // never 0
 		q->birth = births;
-		q->report = (struct report){
-		    .slot = slot, .birth = births, .qpn = q->verbs->qp_num, .state = IBV_QPS_RESET, .unseen = unseen};
+		q->report = (struct report){.slot = slot,
+		                            .birth = births,
+		                            .qpn = q->verbs->qp_num,
+		                            .state = IBV_QPS_RESET,
+		                            .type = (uint8_t)q->verbs->qp_type,
+		                            .unseen = unseen,
+		                            .devx = q->devx};
 		memcpy(q->report.device, q->verbs->context->device->name, sizeof(q->report.device));
 		slots[slot].birth = births;
 		slots[slot].bytes = slots[slot].fetched = slots[slot].packets = slots[slot].waiting = 0;
@@ -214,7 +219,7 @@ static void tell_and_unlock(struct qp *q)
 void agent_tell(struct qp *q, uint32_t born_kbps, const struct own_limit *own)
 {
 	take_lock();
-	q->report.state = (uint16_t)q->verbs->state;
+	q->report.state = (uint8_t)q->verbs->state;
 	q->report.born_kbps = born_kbps;
 	if (own) {
 		uint16_t count = q->report.own.count % UINT16_MAX + 1;

@@ -60,7 +60,7 @@ static bool is_single_threaded(void)
 	return false;
 }
 
-static void follow_context(struct ibv_context *context)
+void follow_context(struct ibv_context *context)
 {
 	struct device *device = index_find(context) ? NULL : pool_take(&device_pool);
 	if (!device)
@@ -97,8 +97,12 @@ EXPORT int ibv_close_device(struct ibv_context *context)
 	__typeof__(ibv_close_device) *close_device = REAL(context, ibv_close_device);
 	struct device *device = index_find(context);
 	if (device) {
-		for (struct qp *q = agent_any_qp(device); q; q = agent_any_qp(device))
-			forget_qp(q);
+		for (struct qp *q = agent_any_qp(device); q; q = agent_any_qp(device)) {
+			if (q->devx)
+				forget_devx_qp(q);
+			else
+				forget_qp(q);
+		}
 		forget_domains(device);
 		// The provider may still use QPs of its own while it closes.
 		context->ops.post_send = device->provider.context.ops.post_send;

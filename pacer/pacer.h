@@ -4,6 +4,8 @@
 //   context.c   follows contexts from their making to their end
 //   verbs.c     does the same for QPs
 //   vendors.c   the vendors' own ways to make a QP, and to reach its send queue
+//   devx.c      QPs that are made with mlx5's DEVX, which we only tell the agent of
+//   steer.c     has UCX and libfabric post in ways that we can pace
 //   domain.c    thread domains
 //   provider.c  how providers differ, and how our functions get in front of theirs
 //   index.c     finds our record of a context or a QP
@@ -34,23 +36,25 @@
 #define RARE __attribute__((cold, noinline)) static
 
 // The exported functions that we stand in for.
-#define HOOKS(X)              \
-	X(ibv_alloc_pd)           \
-	X(ibv_import_pd)          \
-	X(ibv_dealloc_pd)         \
-	X(ibv_close_device)       \
-	X(ibv_create_qp)          \
-	X(ibv_modify_qp)          \
-	X(ibv_destroy_qp)         \
-	X(ibv_destroy_ah)         \
-	X(efadv_create_driver_qp) \
-	X(efadv_create_qp_ex)     \
-	X(efadv_query_qp_wqs)     \
-	X(hnsdv_create_qp)        \
-	X(manadv_init_obj)        \
-	X(mlx4dv_create_qp)       \
-	X(mlx4dv_init_obj)        \
-	X(mlx5dv_create_qp)       \
+#define HOOKS(X)               \
+	X(ibv_alloc_pd)            \
+	X(ibv_import_pd)           \
+	X(ibv_dealloc_pd)          \
+	X(ibv_close_device)        \
+	X(ibv_create_qp)           \
+	X(ibv_modify_qp)           \
+	X(ibv_destroy_qp)          \
+	X(ibv_destroy_ah)          \
+	X(efadv_create_driver_qp)  \
+	X(efadv_create_qp_ex)      \
+	X(efadv_query_qp_wqs)      \
+	X(hnsdv_create_qp)         \
+	X(manadv_init_obj)         \
+	X(mlx4dv_create_qp)        \
+	X(mlx4dv_init_obj)         \
+	X(mlx5dv_create_qp)        \
+	X(mlx5dv_devx_obj_create)  \
+	X(mlx5dv_devx_obj_destroy) \
 	X(mlx5dv_init_obj)
 
 #define HOOK_NUMBER(name) HOOK_##name,
@@ -126,6 +130,7 @@ struct qp {
 	struct ibv_qp_cap cap;
 	uint32_t max_tso_header;
 	bool signals_all;
+	bool devx; // its record is devx.c's
 	uint64_t send_ops_flags;
 	size_t bytes_offset, work_size;
 
@@ -204,6 +209,8 @@ const char *find_real(struct ibv_context *context, void *real[HOOK_COUNT]);
 // Returns the function that ours stands in for, or NULL if the context's libraries lack it.
 void *real_function(struct ibv_context *context, enum hook hook);
 #define REAL(context, name) ((__typeof__(name) *)real_function(context, HOOK_##name))
+// Starts to follow a context, unless it is followed already.
+void follow_context(struct ibv_context *context);
 // Puts our functions into the context, or back into it.
 void intercept_context(struct ibv_context *context, struct device *device);
 
@@ -221,6 +228,10 @@ void lose_sight(struct ibv_qp *qp);
 void stop_pacing(struct qp *q);
 // The provider's ibv_modify_qp. Called with the QP's latch.
 int modify_latched(struct qp *q, struct ibv_qp_attr *attr, int mask);
+
+// devx.c
+
+void forget_devx_qp(struct qp *q);
 
 // domain.c
 

@@ -77,8 +77,10 @@ struct report {
 	uint32_t slot;
 	uint32_t birth; // tells apart the QPs that have had this slot. 0 says that the slot is empty
 	uint32_t qpn;
-	uint16_t state;     // enum ibv_qp_state
-	uint16_t unseen;    // 1 if the application can post to this QP without the library
+	uint8_t state;      // enum ibv_qp_state
+	uint8_t type;       // enum ibv_qp_type
+	uint8_t unseen;     // 1 if the application can post to this QP without the library
+	uint8_t devx;       // 1 if it was made with DEVX, so that the kernel does not list it
 	uint32_t born_kbps; // the last answer's rate, if the device took it with the verb
 	struct own_limit own;
 	// Not 0 while the application waits for an answer before it makes the next verb. The report after that tells what

@@ -10,6 +10,9 @@ int efadv_query_qp_wqs(struct ibv_qp *qp, void *send_queue, void *receive_queue,
 struct ibv_qp *hnsdv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *vendor);
 struct ibv_qp *mlx4dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *vendor);
 struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *vendor);
+struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *context, const void *in, size_t in_size, void *out,
+                                               size_t out_size);
+int mlx5dv_devx_obj_destroy(struct mlx5dv_devx_obj *object);
 int manadv_init_obj(void *objects, uint64_t kinds);
 int mlx4dv_init_obj(void *objects, uint64_t kinds);
 int mlx5dv_init_obj(void *objects, uint64_t kinds);

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -217,9 +218,7 @@ func decodeQP(entry *netlink.AttributeDecoder) (qp QP) {
 		case attrSendPSN:
 			qp.SendPSN = entry.Uint32() % PSNs
 		case attrType:
-			if qp.Type = qpTypes[entry.Uint8()]; qp.Type == "" {
-				qp.Type = rdma.UnknownType
-			}
+			qp.Type = TypeOf(entry.Uint8())
 		case attrState:
 			qp.State = stateOf(entry.Uint8())
 		case attrPID:
@@ -232,6 +231,9 @@ func decodeQP(entry *netlink.AttributeDecoder) (qp QP) {
 	}
 	return qp
 }
+
+// TypeOf names a type by the kernel's number for it.
+func TypeOf(number uint8) rdma.QPType { return cmp.Or(qpTypes[number], rdma.UnknownType) }
 
 func stateOf(number uint8) rdma.QPState {
 	if int(number) < len(rdma.QPStates) {

@@ -16,7 +16,7 @@ const unseen = "its application can write to the send queue without the pacer, b
 // that another policy then limits is never without a limit.
 const expiryGrace = 500 * time.Millisecond
 
-// claim is a QP that a library has reported, and that the kernel has confirmed to be its process's.
+// claim is a QP that a library has reported. The kernel has confirmed it to be its process's, unless it is unconfirmed.
 // Server.mu guards it, and its methods need that lock unless they say otherwise.
 type claim struct {
 	peer   *peer
@@ -24,7 +24,11 @@ type claim struct {
 	// key is what the agent knows it by.
 	key         core.Key
 	confirmedAt time.Time
-	last        report
+	// unconfirmed is set while only its library speaks for it. Its key may have a spare number then.
+	unconfirmed bool
+	// remote is the QP that its library last said it would connect to, or 0.
+	remote uint32
+	last   report
 	// turn is there from a question to the next report.
 	turn *turn
 	// written is what the slot was last given.
@@ -34,20 +38,33 @@ type claim struct {
 	received uint64
 }
 
-func newClaim(p *peer, d *device, r *report) *claim {
-	c := &claim{peer: p, device: d, key: core.Key{QPN: r.QPN}, last: *r}
-	if earlier := d.claims[r.QPN]; earlier != nil {
-		if earlier.peer.pid == p.pid && earlier.last.Birth == r.Birth { // it has connected again, and the agent counts on the limit that it had
-			c.written, c.audit = earlier.written, earlier.audit
-		}
+// newClaim takes a number from whichever claim has it.
+func newClaim(p *peer, d *device, r *report, number uint32) *claim {
+	c := &claim{peer: p, device: d, key: core.Key{QPN: number}, remote: r.Next.Peer, last: *r}
+	switch earlier := d.claims[number]; {
+	case earlier == nil:
+	case earlier.isAgain(p, r): // the agent counts on the limit that it had
+		c.written = earlier.written
+		c.audit = earlier.audit
+		earlier.drop()
+	case earlier.unconfirmed && earlier.lives():
+		earlier.moveAside()
+	default:
 		earlier.drop()
 	}
-	p.claims[r.Slot], d.claims[r.QPN] = c, c
+	p.claims[r.Slot] = c
+	d.claims[number] = c
 	return c
+}
+
+// isAgain reports whether a report is of this claim's QP, on a new connection.
+func (c *claim) isAgain(p *peer, r *report) bool {
+	return c.peer.pid == p.pid && c.last.Birth == r.Birth
 }
 
 func (c *claim) remove() {
 	c.abandonTurn()
+	c.setUnconfirmed(false)
 	delete(c.peer.claims, c.last.Slot)
 	delete(c.device.claims, c.key.QPN)
 }
@@ -88,6 +105,9 @@ func (c *claim) update(r *report) {
 		_ = c.setLimit(rdma.Limit{}, 0) // fails only if the QP is gone
 		c.audit = audit{}
 	}
+	if r.Next.Peer != 0 || r.state() == rdma.Reset {
+		c.remote = r.Next.Peer
+	}
 	c.last = *r
 }
 
@@ -97,6 +117,9 @@ func (c *claim) describe(device *rdma.Device, qp *core.QP) {
 	software := rules.MechanismUnderPacer(device, qp.Type) == policy.Software
 	if software && c.last.Unseen != 0 {
 		qp.Unreachable = unseen
+	}
+	if c.last.DEVX != 0 {
+		qp.Unreachable = devx
 	}
 	// The device has turned out to pace it, and the agent will think no more of a limit that the library holds.
 	if s := c.slot(); s != nil && !software && device.Capabilities.RateLimit != nil && s.limit.Load() != 0 {

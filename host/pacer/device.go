@@ -8,6 +8,7 @@ import (
 
 	"qpacer/agent"
 	"qpacer/agent/core"
+	"qpacer/host/owner"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -21,6 +22,8 @@ type Device interface {
 	BirthWith(qpn, peer uint32) uint64
 	// Packets returns how many a QP had sent at its last reading, by its sequence numbers.
 	Packets(core.Key) (sent uint64, known bool)
+	// Owner reads a process.
+	Owner(pid uint32) (owner.Owner, error)
 }
 
 // device is a Device with what the libraries add to it.
@@ -31,13 +34,18 @@ type device struct {
 	// Server.mu guards these.
 	claims map[uint32]*claim // by QPN
 	ended  []core.Ended
+	// unconfirmed counts such claims, and unconfirmedOf those of each user.
+	unconfirmed   int
+	unconfirmedOf map[string]int
+	// spares is how many spare numbers have been tried.
+	spares uint32
 }
 
 // Wrap takes all of the host's devices, each time that they have been found, and returns them for the agent.
 func (s *Server) Wrap(found []Device) []agent.Device {
 	wrapped, devices := make([]agent.Device, len(found)), make(map[string]*device, len(found))
 	for i, inner := range found {
-		d := &device{Device: inner, server: s, name: inner.Describe().Name, claims: map[uint32]*claim{}}
+		d := &device{Device: inner, server: s, name: inner.Describe().Name, claims: map[uint32]*claim{}, unconfirmedOf: map[string]int{}}
 		wrapped[i], devices[d.name] = d, d
 	}
 	s.mu.Lock()
@@ -76,44 +84,57 @@ func (d *device) QPs(ctx context.Context, into []core.QP) ([]core.QP, error) {
 	if err != nil {
 		return into, err
 	}
+	d.refreshIdentities()
+	qps, disowned := d.merge(into[first:], began)
+
 	// The agent may have yet to hear that a QP was destroyed during the listing, and would take it for one without the
 	// pacer. A process could hide a QP if its memory were believed, so the kernel is asked.
-	disowned := d.describeAll(into[first:], began)
-	kept := slices.DeleteFunc(into[first:], func(qp core.QP) bool {
+	qps = slices.DeleteFunc(qps, func(qp core.QP) bool {
 		if !disowned[qp.QPN] {
 			return false
 		}
 		_, err := d.Find(qp.QPN)
 		return errors.Is(err, core.ErrGone)
 	})
-	return into[:first+len(kept)], nil
+	return append(into[:first], qps...), nil
 }
 
-// describeAll marks the QPs of a listing that are under the pacer, and ends the claims that no longer hold.
-// It returns those claims' numbers.
-func (d *device) describeAll(qps []core.QP, began time.Time) (disowned map[uint32]bool) {
-	described, s := d.Describe(), d.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// merge adds what the libraries say to a listing. It also returns the numbers of the claims that no longer hold.
+func (d *device) merge(qps []core.QP, began time.Time) (merged []core.QP, disowned map[uint32]bool) {
+	described := d.Describe()
+	d.server.mu.Lock()
+	defer d.server.mu.Unlock()
+	qps = slices.DeleteFunc(qps, func(qp core.QP) bool {
+		c := d.claims[qp.QPN]
+		return c != nil && c.unconfirmed && c.lives() && c.reconcile(&qp)
+	})
+	disowned = d.describeAll(qps, &described, began)
+	return d.addUnconfirmed(qps, &described), disowned
+}
+
+// describeAll marks the QPs of a listing that are under the pacer, and ends the confirmed claims that no longer hold.
+// It returns those claims' numbers, and needs the lock.
+func (d *device) describeAll(qps []core.QP, described *rdma.Device, began time.Time) (disowned map[uint32]bool) {
+	s := d.server
 	listed, disowned := make(map[*claim]bool, len(d.claims)), map[uint32]bool{}
 	for i := range qps {
 		qp := &qps[i]
-		if c := d.claims[qp.QPN]; c != nil && c.peer.pid == qp.PID && c.slot() != nil {
+		if c := d.claims[qp.QPN]; c != nil && !c.unconfirmed && c.peer.pid == qp.PID && c.slot() != nil {
 			listed[c] = true
 			if qp.State == rdma.Init && c.turn != nil {
 				qp.Birth = c.key.Birth // it is about to have that one
 			} else if c.confirmedAt.Before(began) {
 				c.key = qp.Key()
 			}
-			c.describe(&described, qp)
+			c.describe(described, qp)
 		} else if p := s.connectedPeer(qp.PID); p != nil && (qp.State == rdma.Reset || qp.State == rdma.Init) {
-			p.describe(&described, qp) // its report is on its way, and until then it cannot send
+			p.describe(described, qp) // its report is on its way, and until then it cannot send
 		} else if p != nil {
 			qp.Labels = withLabels(qp.Labels, p.labels)
 		}
 	}
 	for _, c := range d.claims {
-		if !listed[c] && c.confirmedAt.Before(began) {
+		if !c.unconfirmed && !listed[c] && c.confirmedAt.Before(began) {
 			disowned[c.key.QPN] = true
 			c.end(0)
 		}

@@ -7,8 +7,9 @@
 // Any local user can connect, so nothing that a process says is believed:
 //
 //   - The kernel says who it is, and whose each QP is. A report of another's QP changes nothing.
+//     unconfirmed.go says what becomes of a QP that the kernel cannot speak of.
 //   - Its memory is mapped only if it cannot shrink, and the numbers in it bear only on its own QPs. Those are
 //     checked against the QP's sequence numbers and its limit.
-//   - What is kept for it is bounded by the QPs that it really has. Each connection has a goroutine of its own,
-//     and a user's false reports are slowed down.
+//   - What is kept for it is bounded by the QPs that it really has, or by a fixed number where that is not known.
+//     Each connection has a goroutine of its own, and a user's false reports are slowed down.
 package pacer

@@ -22,6 +22,8 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/e2e/rig"
+	"qpacer/host"
+	"qpacer/host/owner"
 	"qpacer/host/pacer"
 	"qpacer/internal/postgres/postgrestest"
 	"qpacer/internal/testtool"
@@ -73,6 +75,14 @@ type card struct {
 	stall chan struct{}
 	// listed, unless nil, is called once, after the next listing has been read.
 	listed func()
+	// failing has the QPs whose query fails.
+	failing map[uint32]error
+}
+
+func (c *card) Owner(pid uint32) (owner.Owner, error) {
+	found, err := owner.Reader{}.Read(int(pid))
+	found.Labels = rdma.Labels{"tenant": "alice"}
+	return found, err
 }
 
 func (c *card) Counters(context.Context, rdma.CounterNames) (rdma.Reading, int64) {
@@ -115,10 +125,17 @@ func (c *card) Find(qpn uint32) (core.QP, error) {
 }
 
 func (c *card) read(qpn uint32) (qp core.QP, err error) {
+	if c.Describe().QPsUnlisted {
+		return qp, core.ErrGone
+	}
 	text, _ := os.ReadFile(filepath.Join(c.dir, fmt.Sprint(qpn)))
 	var state int
 	if _, err := fmt.Sscan(string(text), &qp.PID, &state, &qp.Birth); err != nil || syscall.Kill(int(qp.PID), 0) != nil {
 		return qp, core.ErrGone
+	}
+	c.locked(func() { err = c.failing[qpn] })
+	if err != nil {
+		return core.QP{}, err
 	}
 	qp.QPN, qp.Type, qp.State, qp.Labels = qpn, rdma.RC, rdma.QPStates[state], "tenant=alice"
 	return qp, nil
@@ -130,6 +147,9 @@ func (c *card) QPs(_ context.Context, into []core.QP) ([]core.QP, error) {
 		qpn, _ := strconv.Atoi(file.Name())
 		if qp, err := c.read(uint32(qpn)); err == nil {
 			into = append(into, qp)
+		} else if !errors.Is(err, core.ErrGone) {
+			class := rdma.Class{Type: rdma.UnknownType, Unreachable: string(host.Unanswered)}
+			into = append(into, core.QP{QP: rdma.QP{QPN: uint32(qpn), Class: class}})
 		}
 	}
 	var listed func()

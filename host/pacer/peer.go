@@ -3,7 +3,6 @@ package pacer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -34,7 +33,9 @@ type peer struct {
 	memory      *[slots]slot
 	labels      rdma.Labels
 	clockOffset time.Duration
-	claims      map[uint32]*claim // by slot
+	// identity is read only for a process that has unconfirmed QPs.
+	identity identity
+	claims   map[uint32]*claim // by slot
 	// connected is set from the hello until the connection ends. The claims outlast that: the library still obeys
 	// its memory, and a process that exits closes its socket some time before its QPs are gone.
 	connected bool
@@ -130,7 +131,7 @@ func (p *peer) hear(r *report) error {
 	s.mu.Lock()
 	c, d := p.claims[r.Slot], s.devices[r.device()]
 	var gone *claim
-	if c != nil && (c.last.Birth != r.Birth || c.key.QPN != r.QPN || c.device != d) {
+	if c != nil && (c.last.Birth != r.Birth || c.last.QPN != r.QPN || c.device != d) {
 		gone, c = c, nil
 		gone.end(r.LastBytes)
 	}
@@ -183,16 +184,26 @@ func (p *peer) hear(r *report) error {
 
 // confirm asks the kernel about a reported QP, and tells the agent. It returns nil unless the QP is this process's.
 func (p *peer) confirm(d *device, r *report, asks bool) (*claim, error) {
+	described := d.Describe()
+	if described.QPsUnlisted {
+		return p.believe(d, r, false)
+	}
 	found, err := d.Find(r.QPN)
-	if errors.Is(err, core.ErrGone) || err == nil && found.PID != p.pid {
+	gone := errors.Is(err, core.ErrGone)
+	switch {
+	case r.DEVX != 0 && gone:
+		return p.believe(d, r, false)
+	case r.DEVX != 0 || err != nil && !gone: // the driver was asked in vain
+		if err := p.misses.Wait(p.ctx); err != nil {
+			return nil, err
+		}
+		return p.believe(d, r, r.DEVX != 0)
+	case gone || found.PID != p.pid:
 		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("find its QP %d: %w", r.QPN, err)
 	}
 	if asks && r.Next.Peer != 0 && found.State == rdma.Init {
 		found.Birth = d.BirthWith(r.QPN, r.Next.Peer)
 	}
-	described := d.Describe()
 
 	s := p.server
 	s.mu.Lock()
@@ -201,9 +212,14 @@ func (p *peer) confirm(d *device, r *report, asks bool) (*claim, error) {
 		return nil, err
 	}
 	c := p.claims[r.Slot]
-	if c == nil {
-		c = newClaim(p, d, r)
+	if c != nil && c.key.QPN != r.QPN { // it has had a spare number
+		c.remove()
+		c = nil
 	}
+	if c == nil {
+		c = newClaim(p, d, r, r.QPN)
+	}
+	c.setUnconfirmed(false)
 	c.key, c.confirmedAt = found.Key(), time.Now()
 	c.describe(&described, &found)
 	s.mu.Unlock()

@@ -39,7 +39,8 @@ type verb struct {
 
 type report struct {
 	Slot, Birth, QPN uint32
-	State, Unseen    uint16
+	State, Type      uint8
+	Unseen, DEVX     uint8
 	BornKbps         uint32
 	Own              ownLimit
 	Question         uint32

@@ -32,6 +32,15 @@ static long obey(const char *command, uint32_t number)
 		return (long)__atomic_load_n(&null_of(qp)->posted, __ATOMIC_RELAXED);
 	if (!strcmp(command, "rate"))
 		return ibv_modify_qp_rate_limit(qp, &(struct ibv_qp_rate_limit_attr){.rate_limit = number});
+	static struct mlx5dv_devx_obj *devx;
+	if (!strcmp(command, "devx")) { // an RC QP with this number
+		uint8_t in[272] = {0x05, 0x00};
+		uint8_t out[16] = {[9] = number >> 16, number >> 8, number};
+		devx = mlx5dv_devx_obj_create(qp->context, in, sizeof(in), out, sizeof(out));
+		return devx ? (long)number : -1;
+	}
+	if (!strcmp(command, "undevx"))
+		return mlx5dv_devx_obj_destroy(devx);
 	if (!strcmp(command, "direct"))
 		return mlx5dv_init_obj((void *[2]){qp}, 1);
 	CHECK(!strcmp(command, "destroy"));

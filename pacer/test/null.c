@@ -311,6 +311,26 @@ int mlx5dv_init_obj(void *objects, uint64_t kinds)
 	return objects && kinds ? 0 : EINVAL;
 }
 
+struct mlx5dv_devx_obj {
+	struct ibv_context *context;
+};
+
+// The caller has filled in the firmware's answer.
+struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *context, const void *in, size_t in_size, void *out,
+                                               size_t out_size)
+{
+	struct mlx5dv_devx_obj *object = in && in_size && out && out_size ? malloc(sizeof(*object)) : NULL;
+	if (object)
+		object->context = context;
+	return object;
+}
+
+int mlx5dv_devx_obj_destroy(struct mlx5dv_devx_obj *object)
+{
+	free(object);
+	return 0;
+}
+
 int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 {
 	struct null_qp *qp = (struct null_qp *)verbs;
