@@ -11,7 +11,7 @@
 #define DEFAULT_SOCKET "/run/qpacer/agent.sock"
 
 enum {
-	PROTOCOL = 0x71700001, // "qp", and the version
+	PROTOCOL = 0x71700002, // "qp", and the version
 	MAX_LABEL_BYTES = 4096,
 	SLOTS = 65536,
 	SHARES = 1024,

@@ -33,7 +33,7 @@ type audit struct {
 	inFlight int64
 	// debt is the least that the library's bucket can owe, in bytes.
 	debt float64
-	// limit is the present one. loosest is the loosest since the last reading, and zero if there was none for a time.
+	// limit is the present one. loosest is the loosest since the last reading that found more sent, and zero if there was none for a time.
 	limit, loosest rdma.Limit
 	suspectUntil   time.Duration
 }
@@ -54,7 +54,11 @@ func (a *audit) read(now counts) (bypassed bool) {
 	if uncounted, overdrawn := a.sentUncounted(now), a.sentInDebt(now); uncounted || overdrawn || now.bytes < a.last.bytes {
 		a.suspectUntil = now.at + suspicion
 	}
-	a.last, a.loosest = now, a.limit
+	// A library hears of a lower limit only when it next has work, and may pay its debt at the old one until then.
+	if now.bytes != a.last.bytes || a.loosest.RateKbps == 0 {
+		a.loosest = a.limit
+	}
+	a.last = now
 	return now.at < a.suspectUntil
 }
 

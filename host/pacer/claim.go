@@ -34,6 +34,11 @@ type claim struct {
 	// written is what the slot was last given.
 	written struct{ limit, expiry, edition uint64 }
 	audit   audit
+	// bucket is the one that it spends from, or nil, and sharing what it was given for that. bucketBytes is how much of
+	// its count the bucket has.
+	bucket      *bucket
+	sharing     rdma.Sharing
+	bucketBytes uint64
 	// received is the last estimate of what the QP has received.
 	received uint64
 }
@@ -46,6 +51,9 @@ func newClaim(p *peer, d *device, r *report, number uint32) *claim {
 	case earlier.isAgain(p, r): // the agent counts on the limit that it had
 		c.written = earlier.written
 		c.audit = earlier.audit
+		if earlier.bucket != nil {
+			c.enterBucket(earlier.bucket, earlier.sharing, earlier.bucketBytes)
+		}
 		earlier.drop()
 	case earlier.unconfirmed && earlier.lives():
 		earlier.moveAside()
@@ -64,6 +72,7 @@ func (c *claim) isAgain(p *peer, r *report) bool {
 
 func (c *claim) remove() {
 	c.abandonTurn()
+	c.leaveBucket()
 	c.setUnconfirmed(false)
 	delete(c.peer.claims, c.last.Slot)
 	delete(c.device.claims, c.key.QPN)
@@ -78,7 +87,7 @@ func (c *claim) drop() {
 
 // end is drop for a QP that is gone. Its count is the one that was reported, unless its slot still has a later one.
 func (c *claim) end(reported uint64) {
-	s, sent := &c.peer.memory[c.last.Slot], max(reported, c.audit.last.bytes)
+	s, sent := &c.peer.memory.slots[c.last.Slot], max(reported, c.audit.last.bytes)
 	if bytes, birth := s.bytes.Load(), s.birth.Load(); birth == 0 && reported == 0 || birth == uint64(c.last.Birth) {
 		sent = max(sent, bytes)
 	}
@@ -93,7 +102,7 @@ func (c *claim) slot() *slot {
 	if c.peer.claims[c.last.Slot] != c {
 		return nil
 	}
-	if s := &c.peer.memory[c.last.Slot]; s.birth.Load() == uint64(c.last.Birth) {
+	if s := &c.peer.memory.slots[c.last.Slot]; s.birth.Load() == uint64(c.last.Birth) {
 		return s
 	}
 	return nil
@@ -102,6 +111,7 @@ func (c *claim) slot() *slot {
 func (c *claim) update(r *report) {
 	// The library ends a limit in these states, and the next connection has new sequence numbers.
 	if r.State != c.last.State && (r.state() == rdma.Reset || r.state() == rdma.Err) {
+		c.leaveBucket()
 		_ = c.setLimit(rdma.Limit{}, 0) // fails only if the QP is gone
 		c.audit = audit{}
 	}
@@ -141,10 +151,8 @@ func (c *claim) setLimit(limit rdma.Limit, life time.Duration) error {
 	if s == nil {
 		return core.ErrGone
 	}
-	c.written.limit, c.written.expiry = uint64(limit.MaxBurstBytes)<<32|uint64(limit.RateKbps), 0
-	if life > 0 {
-		c.written.expiry = uint64(monotonic()+c.peer.clockOffset+expiryGrace) + uint64(life)
-	}
+	c.written.limit = packLimit(limit)
+	c.written.expiry = c.peer.expiryAfter(life)
 	c.write(s)
 	c.audit.setLimit(limit)
 	return nil
@@ -152,9 +160,27 @@ func (c *claim) setLimit(limit rdma.Limit, life time.Duration) error {
 
 func (c *claim) write(s *slot) {
 	c.written.edition = uint64(c.last.Birth)<<32 | uint64(uint32(s.edition.Load()+1))
+	s.share.Store(c.sharePlace())
 	s.limit.Store(c.written.limit)
 	s.expiry.Store(c.written.expiry)
 	s.edition.Store(c.written.edition)
+}
+
+// sharePlace is the QP's bucket as a slot names it.
+func (c *claim) sharePlace() uint32 {
+	if c.bucket == nil {
+		return 0
+	}
+	return uint32(c.bucket.place + 1)
+}
+
+// isAltered reports whether the process has overwritten a limit in its slot.
+func (c *claim) isAltered(s *slot) bool {
+	w := c.written
+	if w.limit == 0 && c.bucket == nil {
+		return false
+	}
+	return s.limit.Load() != w.limit || s.expiry.Load() != w.expiry || s.edition.Load() != w.edition || s.share.Load() != c.sharePlace()
 }
 
 // count replaces the kernel's estimate with the library's count, unless that is in doubt.
@@ -164,13 +190,18 @@ func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 		return false
 	}
 	now := counts{at: monotonic(), bytes: s.bytes.Load(), packets: s.packets.Load(), sequenced: sequenced}
-	if w := c.written; w.limit != 0 && (s.limit.Load() != w.limit || s.expiry.Load() != w.expiry || s.edition.Load() != w.edition) {
+	if c.isAltered(s) {
 		c.write(s)
 		c.audit.suspectUntil = now.at + suspicion
 	}
 	c.received = max(c.received, estimate.Rx) // the kernel is not asked at every reading
 	estimate.Rx = c.received
-	if estimate.Bypassed = c.audit.read(now); !estimate.Bypassed || !estimate.Estimated {
+	estimate.Bypassed = c.audit.read(now)
+	if c.bucket != nil {
+		estimate.Bypassed = estimate.Bypassed || c.bucket.bypassed
+		estimate.Waited = c.bucket.waited
+	}
+	if !estimate.Bypassed || !estimate.Estimated {
 		estimate.Tx, estimate.Estimated = now.bytes, false
 		addReads(estimate, s.fetched.Load())
 	}

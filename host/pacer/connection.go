@@ -33,7 +33,7 @@ type connection struct {
 }
 
 // readHello reads the first message, and maps the memory that comes with it. It opens the file within the gate.
-func (c *connection) readHello(ctx context.Context, gate *foreign.Gate) (message []byte, memory *[slots]slot, err error) {
+func (c *connection) readHello(ctx context.Context, gate *foreign.Gate) (message []byte, shared *memory, err error) {
 	deadline := time.Now().Add(helloTimeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
@@ -53,15 +53,15 @@ func (c *connection) readHello(ctx context.Context, gate *foreign.Gate) (message
 	if err != nil {
 		return nil, nil, errors.New("its user has sent files that cannot be closed")
 	}
-	memory, err = peekMemory(c.socket, leave)
+	shared, err = peekMemory(c.socket, leave)
 	if err != nil {
 		return nil, nil, err
 	}
 	if _, err := c.socket.Read(message); err != nil {
-		unmapMemory(memory)
+		unmapMemory(shared)
 		return nil, nil, err
 	}
-	return message[:n], memory, nil
+	return message[:n], shared, nil
 }
 
 var errNoHello = errors.New("its first message is not a hello")

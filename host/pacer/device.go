@@ -32,8 +32,9 @@ type device struct {
 	server *Server
 	name   string
 	// Server.mu guards these.
-	claims map[uint32]*claim // by QPN
-	ended  []core.Ended
+	claims  map[uint32]*claim // by QPN
+	ended   []core.Ended
+	buckets map[bucketName]*bucket
 	// unconfirmed counts such claims, and unconfirmedOf those of each user.
 	unconfirmed   int
 	unconfirmedOf map[string]int
@@ -45,7 +46,7 @@ type device struct {
 func (s *Server) Wrap(found []Device) []agent.Device {
 	wrapped, devices := make([]agent.Device, len(found)), make(map[string]*device, len(found))
 	for i, inner := range found {
-		d := &device{Device: inner, server: s, name: inner.Describe().Name, claims: map[uint32]*claim{}, unconfirmedOf: map[string]int{}}
+		d := &device{Device: inner, server: s, name: inner.Describe().Name, claims: map[uint32]*claim{}, buckets: map[bucketName]*bucket{}, unconfirmedOf: map[string]int{}}
 		wrapped[i], devices[d.name] = d, d
 	}
 	s.mu.Lock()
@@ -160,6 +161,7 @@ func (d *device) Bytes(ctx context.Context, into []rdma.QPBytes) []rdma.QPBytes 
 	if len(d.claims) == 0 {
 		return into
 	}
+	d.readBuckets()
 	estimates := make(map[uint32]int, len(into)-first)
 	for i := first; i < len(into); i++ {
 		estimates[into[i].QPN] = i

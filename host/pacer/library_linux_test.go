@@ -244,6 +244,48 @@ func TestAQPThatIsPostedToDirectlyIsNotEnforced(t *testing.T) {
 	})
 }
 
+func TestAProcessSharesOneBucketAmongItsQPsThroughARestart(t *testing.T) {
+	m := newMachine(t, noPacing)
+	m.put(policy.Spec{Rate: "1kbps", Scope: policy.ScopeDevice})
+	a := m.run(nil)
+	a.connect(false)
+	first := a.qpn
+	if !a.isHeld() {
+		t.Fatal("the first QP is not limited")
+	}
+	a.connect(false)
+	if a.do("write", 64) != 0 {
+		t.Fatal("the second QP sent while the first had their bucket in debt")
+	}
+	sharedByTwo := func(qp wire.QP) bool { return enforced(policy.Software, 1)(qp) && qp.Shaper.SharedBy == 2 }
+	m.await(first, sharedByTwo)
+
+	m.stopAgent()
+	m.startAgent()
+	m.await(a.qpn, sharedByTwo)
+	if a.do("posted", 0) != 0 {
+		t.Fatal("the bucket's debt went with the agent")
+	}
+
+	// An agent that has lost its state still lifts what no policy asks for.
+	m.stopAgent()
+	_, err := m.DeletePolicy(t.Context(), "p", client.Options{})
+	check(t, err)
+	m.stateDir = t.TempDir()
+	m.startAgent()
+	a.awaitPosted(1)
+}
+
+func TestABucketHoldsQPsThatHardwarePacesToo(t *testing.T) {
+	m := newMachine(t, rcPacing)
+	m.put(policy.Spec{Rate: "1kbps", Scope: policy.ScopeDevice})
+	a := m.run(nil)
+	if kbps := a.connect(true); kbps != 1 || !a.isHeld() {
+		t.Fatalf("the transition carried %d kbps, or the QP is in no bucket", kbps)
+	}
+	m.await(a.qpn, enforced(policy.Hardware, 1))
+}
+
 // Between two such messages a QP sends nothing for many report intervals, and must not be taken for idle.
 func TestABudgetDoesNotStarveLargeMessages(t *testing.T) {
 	m := newMachine(t, noPacing)

@@ -30,7 +30,7 @@ type peer struct {
 	// Server.mu guards the rest.
 
 	// memory is nil before the hello, and after forget.
-	memory      *[slots]slot
+	memory      *memory
 	labels      rdma.Labels
 	clockOffset time.Duration
 	// identity is read only for a process that has unconfirmed QPs.
@@ -102,6 +102,17 @@ func (p *peer) greet() error {
 	defer p.server.mu.Unlock()
 	p.memory, p.stopWatch, p.labels, p.clockOffset, p.connected = memory, stopWatch, labels, offset, true
 	return p.ctx.Err()
+}
+
+// now reads the clock that the process's library has.
+func (p *peer) now() time.Duration { return monotonic() + p.clockOffset }
+
+// expiryAfter is when the library is to end a limit that has so long to live, or 0 for never.
+func (p *peer) expiryAfter(life time.Duration) uint64 {
+	if life <= 0 {
+		return 0
+	}
+	return uint64(p.now()+expiryGrace) + uint64(life)
 }
 
 // forget lets go of all that the peer has. It needs Server.mu.

@@ -13,18 +13,34 @@ import (
 
 // These and the types below mirror pacer/protocol.h, which says what each field means.
 const (
-	protocol      = 0x71700001
+	protocol      = 0x71700002
 	maxLabelBytes = 4096
 	slots         = 65536
-	slotBytes     = 64
+	shares        = 1024
 	// reconnectEvery is how often a library looks for an agent that has gone.
 	reconnectEvery = 250 * time.Millisecond
 )
 
+type memory struct {
+	slots  [slots]slot
+	shares [shares]share
+}
+
+type share struct {
+	mark, limit, expiry, changedAt, edition atomic.Uint64
+	waited                                  atomic.Uint64
+	_                                       [2]uint64
+}
+
+func packLimit(limit rdma.Limit) uint64 {
+	return uint64(limit.MaxBurstBytes)<<32 | uint64(limit.RateKbps)
+}
+
 type slot struct {
-	birth, bytes, packets, waiting atomic.Uint64
-	limit, expiry, edition         atomic.Uint64
-	fetched                        atomic.Uint64
+	birth, bytes, packets  atomic.Uint64
+	_, share               atomic.Uint32
+	limit, expiry, edition atomic.Uint64
+	fetched                atomic.Uint64
 }
 
 type ownLimit struct {

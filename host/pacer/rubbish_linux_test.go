@@ -28,7 +28,7 @@ import (
 const memoryBytes = (65536 + 1024) * 64
 
 func hello(labels string) []byte {
-	return append(binary.NativeEndian.AppendUint32(nil, 0x71700001), labels...)
+	return append(binary.NativeEndian.AppendUint32(nil, 0x71700002), labels...)
 }
 
 func report(slot, birth, qpn uint32, state uint16, question uint32) []byte {
@@ -118,7 +118,7 @@ func TestRubbishEndsOnlyItsOwnConnection(t *testing.T) {
 		files   []int
 	}{
 		"text":                   {[]byte("GET / HTTP/1.1\r\n\r\n"), nil},
-		"another version":        {[]byte{2, 0, 0x70, 0x71}, []int{good}},
+		"another version":        {[]byte{1, 0, 0x70, 0x71}, []int{good}},
 		"one byte":               {[]byte{1}, []int{good}},
 		"too much":               {hello(strings.Repeat("a", 100_000)), []int{good}},
 		"no memory":              {hello(""), nil},

@@ -78,7 +78,7 @@ func peek(socket *net.UnixConn, message []byte) (size int, hasFiles bool, err er
 }
 
 // peekMemory maps the one file of the next message. It calls closed once it has let go of that, which may be later or never.
-func peekMemory(socket *net.UnixConn, closed func()) (*[slots]slot, error) {
+func peekMemory(socket *net.UnixConn, closed func()) (*memory, error) {
 	const descriptorBytes = 4
 	control := make([]byte, unix.CmsgLen(descriptorBytes))
 	_, controlBytes, flags, err := peekMessage(socket, make([]byte, 1), control)
@@ -99,26 +99,28 @@ func peekMemory(socket *net.UnixConn, closed func()) (*[slots]slot, error) {
 	return mapMemory(fd)
 }
 
+const memoryBytes = unsafe.Sizeof(memory{})
+
 // mapMemory maps a file only if touching it can never raise SIGBUS: it is of full size, it cannot shrink, and it
 // is not made of huge pages, which can run out.
-func mapMemory(fd int) (*[slots]slot, error) {
+func mapMemory(fd int) (*memory, error) {
 	var file unix.Stat_t
 	var system unix.Statfs_t
 	// Only memory has seals, so asking for them first never waits for a file system.
 	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &file) != nil || file.Size != (slots+1024)*slotBytes ||
+	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &file) != nil || file.Size != int64(memoryBytes) ||
 		unix.Fstatfs(fd, &system) != nil || system.Type != unix.TMPFS_MAGIC {
 		return nil, errors.New("its shared memory is not a sealed memfd of the right size")
 	}
-	mapped, err := unix.MmapPtr(fd, 0, nil, (slots+1024)*slotBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	mapped, err := unix.MmapPtr(fd, 0, nil, memoryBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	return (*[slots]slot)(mapped), nil
+	return (*memory)(mapped), nil
 }
 
-func unmapMemory(memory *[slots]slot) {
-	_ = unix.MunmapPtr(unsafe.Pointer(memory), (slots+1024)*slotBytes) // it is a whole mapping
+func unmapMemory(m *memory) {
+	_ = unix.MunmapPtr(unsafe.Pointer(m), memoryBytes) // it is a whole mapping
 }
 
 // monotonic reads CLOCK_MONOTONIC, on which a library times an expiry.
