@@ -36,6 +36,12 @@ type Setter interface {
 	Close()
 }
 
+// Witness is a Device whose byte counts can be estimates, and which has other counts by which to check its limits.
+type Witness interface {
+	// Evidence returns what has been counted since the last call, or nil. It follows Bytes, once in a report interval.
+	Evidence() *core.Evidence
+}
+
 // Sharer is a Device on which QPs can be under the pacer.
 type Sharer interface {
 	// Share puts such a QP into one of its process's shapers for life, which is 0 for good. The zero Sharing takes it

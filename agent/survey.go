@@ -253,6 +253,9 @@ func (a *Agent) measure(ctx context.Context, d *attached, device Device, doing c
 		}
 		read = a.readBytes(ctx, device, *counts)
 		read.Ended = ended
+		if witness, ok := device.(Witness); ok && doing&sample != 0 {
+			read.Evidence = witness.Evidence()
+		}
 		if doing&sample != 0 {
 			reading, resetAt := device.Counters(ctx, names.Value())
 			if reading.Names != names.Value() {

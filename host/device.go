@@ -28,6 +28,8 @@ type Device struct {
 	// searched is how many numbers salvage has tried since it last had all QPs. listing guards it, and sizer.
 	searched uint64
 	sizer    sizer
+	// witnessed is what the ports had sent at the last call of Evidence, which only the agent makes, one at a time.
+	witnessed *portCounts
 
 	// mu guards the rest, and all that it leads to. It is not held during a call to the kernel.
 	mu                  sync.Mutex
@@ -51,6 +53,8 @@ type Device struct {
 	countedAt time.Time
 	// ended has the QPs that have gone since Ended was last called.
 	ended []core.Ended
+	// unwitnessedOfEnded is the packets of QPs that have gone since Evidence last took them.
+	unwitnessedOfEnded float64
 }
 
 func newDevice(h *Host, dir deviceDir, link *kernel.Device) *Device {
@@ -145,6 +149,7 @@ func (d *Device) Ended() (ended []core.Ended) {
 
 // end needs d.mu.
 func (d *Device) end(q *qp) {
+	d.unwitnessedOfEnded += q.unwitnessed.tx + q.unwitnessed.rx
 	if d.counted[q.Type] {
 		d.ended = append(d.ended, core.Ended{Key: core.Key{QPN: q.QPN, Birth: q.birth}, Tx: uint64(q.bytes.tx), Estimated: true})
 	}

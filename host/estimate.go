@@ -35,6 +35,8 @@ type odometer struct {
 	// packets have been counted, and not yet turned into bytes.
 	packets duplex
 	bytes   duplex
+	// unwitnessed are the packets that have yet to go into evidence.
+	unwitnessed duplex
 }
 
 // read takes the next reading, and reports whether the numbers have moved.
@@ -52,6 +54,7 @@ func (o *odometer) read(now kernel.Reading, at time.Time) (moved bool) {
 	}
 	o.pace = max(step.tx, step.rx) / max(at.Sub(o.at), time.Millisecond).Seconds()
 	o.last, o.at, o.packets, o.sent = now, at, o.packets.plus(step), o.sent+uint64(step.tx)
+	o.unwitnessed = o.unwitnessed.plus(step)
 	return step != duplex{}
 }
 

@@ -26,6 +26,8 @@ type Reading struct {
 	Counts []rdma.QPBytes
 	// Ended were taken just before them, and only for Measured.
 	Ended []Ended
+	// Evidence is also only for Measured, and may be nil.
+	Evidence *Evidence
 }
 
 // Moment is when byte counts were read: between the two, as uptime.Instant.Elapsed gives them.
@@ -113,6 +115,8 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 	sample.Traffic = stream.NewTraffic(len(read.Counts))
 	var readRates stream.Traffic
 	elapsed := read.middle() - d.measured.middle()
+	longest := read.After - d.measured.Before
+	provenOver := d.provenOver(read.Evidence, longest)
 	d.each(read, func(q *qp, count *rdma.QPBytes) {
 		flow := q.flow.with(estimated, count.Estimated) | metered
 		rates, setApart := d.endReadInterval(q, count, elapsed)
@@ -123,7 +127,7 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 			if setApart {
 				readRates = readRates.AppendReads(q.qpn, rates)
 			}
-			d.police(q, count, read.After-d.measured.Before)
+			d.police(q, count, longest, provenOver[q])
 			// The margin keeps it from changing often.
 			flow = flow.with(receives, received/2 > sent || flow.has(receives) && received > sent)
 			if q.member != nil {
@@ -153,17 +157,19 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 	h.reshare = h.reshare || len(h.intent.budgets) > 0
 }
 
-// police checks what a QP sent, in at most so long, against the limit that its device confirmed. An estimate
-// proves nothing. Nor does a pacer's own count, as it never splits a message: it is judged by what goes round it.
-// Under a hardware limit that count is of work posted, which may be waiting in the device or be a READ's data.
-func (d *device) police(q *qp, count *rdma.QPBytes, within time.Duration) {
+// police checks what a QP sent, in at most so long, against the limit that its device confirmed.
+//
+// A software limit is judged by what goes round the pacer, which never splits a message. A hardware limit is judged by an
+// exact count, or else by the device's Evidence. An estimate proves nothing, and the pacer's count is of work posted, which
+// may be waiting in the device or be a READ's data.
+func (d *device) police(q *qp, count *rdma.QPBytes, within time.Duration, provenOver bool) {
 	if q.meter.peak == 0 {
 		return
 	}
 	escaped := count.Bypassed
 	if q.traits().Mechanism == policy.Hardware {
-		allowed := float64(rdma.Kbps(q.meter.peak).BytesPerSecond())*within.Seconds()*tolerance + float64(q.Limit.MaxBurstBytes) + slackBytes
-		escaped = !count.Estimated && !q.resolution.Class().Pacer && float64(count.Tx-q.meter.tx) > allowed
+		exact := !count.Estimated && !q.resolution.Class().Pacer
+		escaped = provenOver || exact && float64(count.Tx-q.meter.tx) > q.allowedBytes(within)
 	}
 	strikes := uint8(0)
 	if escaped {

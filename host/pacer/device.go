@@ -16,6 +16,7 @@ import (
 // Device is a device as the kernel shows it.
 type Device interface {
 	agent.Device
+	agent.Witness
 	// Find reads one QP now, or fails with core.ErrGone.
 	Find(qpn uint32) (core.QP, error)
 	// BirthWith returns the birth that a QP will have once it is connected to a peer.

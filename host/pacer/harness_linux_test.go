@@ -92,6 +92,7 @@ func (c *card) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes { re
 func (c *card) ReadBack(core.Key) core.ReadBack                             { return core.ReadBack{} }
 func (c *card) Reach(rdma.Owner) agent.Setter                               { return c }
 func (c *card) Ended() []core.Ended                                         { return nil }
+func (c *card) Evidence() *core.Evidence                                    { return nil }
 func (c *card) Close()                                                      {}
 func (c *card) BirthWith(_, peer uint32) uint64                             { return uint64(peer) }
 
