@@ -32,6 +32,17 @@ func TestThePacerLimitsWhatTheDeviceCannot(t *testing.T) {
 
 const capAll5 = `{"match_all": true, "rate": "5Gbps"}`
 
+func TestAPlanSaysThatASoftwareBurstIsAtLeastAMessage(t *testing.T) {
+	s := start(t, oneDevice("model: mlx5-cx7, qps: [{type: RC, "+pacedJob+"}, {type: RAW_PACKET, "+pacedJob+"}]"))
+	s.plan("a", `{"match_all": true, "rate": "5Gbps", "max_burst_bytes": 16800}`).
+		has("warnings.len: 1").
+		says("cannot hold a burst below one message where it limits in software (1 QP now)", "(16800)")
+
+	inHardware := `{"qp_selector": "type=RAW_PACKET", "rate": "5Gbps", "max_burst_bytes": 16800}`
+	s.plan("a", inHardware).has("warnings.len: 0")
+	s.plan("a", capAll5).has("warnings.len: 0")
+}
+
 func TestARefusalNamesQpacerRun(t *testing.T) {
 	s := start(t, mixedFleet)
 	for _, driver := range []string{"mlx5", "efa"} {

@@ -153,7 +153,11 @@ type subject struct {
 	idleUnable []*fleet.Device
 	// pacerOnly are real devices that have none of its QPs, and could limit only those that come under qpacer run.
 	pacerOnly []*fleet.Device
-	cutOff    map[string]bool
+	// unlisted are real devices whose agents see only the QPs that come under qpacer run.
+	unlisted []*fleet.Device
+	// inSoftware counts the QPs that the pacer would hold to it.
+	inSoftware int
+	cutOff     map[string]bool
 	// onDrained is set if it selects a host that the plan leaves out.
 	onDrained bool
 	// matchedOn is the last device on which it matched a QP.
@@ -223,6 +227,9 @@ func (p *planner) noteProspects(d *device) {
 		s.withAgent++
 		if !d.host.Connected() && !d.host.Maintenance {
 			s.cutOff[d.host.Name] = true
+		}
+		if d.Description.QPsUnlisted {
+			s.unlisted = append(s.unlisted, d.Device)
 		}
 		// What the hardware cannot pace, the pacer can.
 		if !outcome.Status.Refused() || s.qps.Enforced+s.qps.Pending > 0 && !idle {

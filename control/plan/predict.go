@@ -112,6 +112,9 @@ func (p *planner) record(d *device, f *core.Prediction) {
 			if d.Source.HasAgent() {
 				s.matched = true
 				s.qps.Count(standing.Outcome, f.QPs)
+				if isHeldInSoftware(f, standing) {
+					s.inSoftware += f.QPs
+				}
 				if s.tightened != nil && standing.Status.Refused() && escapedAlready(f.Group, standing) {
 					s.excused += f.QPs
 				}
@@ -123,6 +126,12 @@ func (p *planner) record(d *device, f *core.Prediction) {
 		p.recordChange(d, f, o)
 		p.noteTraffic(d, f, o)
 	}
+}
+
+// isHeldInSoftware reports whether the pacer is to hold some QPs to a policy, now or once they can send.
+func isHeldInSoftware(f *core.Prediction, standing policy.Standing) bool {
+	holds := standing.Status == policy.Enforced || standing.Status == policy.Pending
+	return holds && f.Resolution.Traits.Mechanism == policy.Software
 }
 
 // countChange counts some QPs as lowered, raised or lifted, if they are.

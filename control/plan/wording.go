@@ -232,6 +232,14 @@ func (p *planner) policyWarnings() []string {
 		if n := len(s.pacerOnly); n > 0 {
 			warn("selects %s that can enforce it only on applications started with qpacer run, such as %s/%s.", Count(n, "device"), s.pacerOnly[0].Host, s.pacerOnly[0].Name)
 		}
+		if n := len(s.unlisted); n > 0 {
+			warn("selects %s whose QPs are not listed, such as %s/%s. It neither limits nor counts an application there that was not started with qpacer run: run qpacer doctor on the host.",
+				Count(n, "device"), s.unlisted[0].Host, s.unlisted[0].Name)
+		}
+		if s.MaxBurstBytes > 0 && (s.inSoftware > 0 || len(s.pacerOnly) > 0) {
+			warn("cannot hold a burst below one message where it limits in software (%s now). The pacer never splits a message, so a burst there is up to max_burst_bytes (%d) and one more message.",
+				Count(s.inSoftware, "QP"), s.MaxBurstBytes)
+		}
 		if s.excused > 0 && !s.AllowPartial {
 			warn("stays degraded, as it already could not limit %s.", Count(s.excused, "QP"))
 		}
