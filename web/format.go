@@ -77,8 +77,19 @@ func relative(ahead time.Duration) string {
 	return spellDuration(-ahead) + " ago"
 }
 
+// lasting spells a measured time in two units, as one would round 2 min 30 s to 3 min.
 func lasting(seconds float64) string {
-	return spellDuration(max(time.Duration(seconds*float64(time.Second)).Round(time.Second), time.Second))
+	d := max(time.Duration(seconds*float64(time.Second)).Round(time.Second), time.Second)
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%d s", d/time.Second)
+	case d < time.Hour:
+		return strings.TrimSuffix(fmt.Sprintf("%d min %d s", d/time.Minute, d%time.Minute/time.Second), " 0 s")
+	case d.Round(time.Minute) < 2*day:
+		return spellDuration(d)
+	}
+	d = d.Round(time.Hour)
+	return strings.TrimSuffix(fmt.Sprintf("%d days %d h", d/day, d%day/time.Hour), " 0 h")
 }
 
 func spellDuration(d time.Duration) string {

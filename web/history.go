@@ -20,7 +20,9 @@ type pastView struct {
 	// Parts splits it: a tenant's by policy, and a policy's by tenant.
 	Parts  paged[wire.Series]
 	Events paged[wire.Event]
-	plot   plotData
+	// Backdrop names the tenants whose traffic is drawn where a policy governed no QP.
+	Backdrop []string
+	plot     plotData
 }
 
 // plotData is what plot.js draws.
@@ -29,6 +31,8 @@ type plotData struct {
 	To     time.Time    `json:"to"`
 	Step   int64        `json:"step"`
 	Points []wire.Point `json:"points"`
+	// Backdrop has some of the times of Points.
+	Backdrop []wire.Point `json:"backdrop"`
 	// Live is the present, which the history has yet to reach.
 	Live   *wire.Point  `json:"live"`
 	Events []wire.Event `json:"events"`
@@ -38,6 +42,17 @@ type plotData struct {
 func (p pastView) Plot() (string, error) {
 	text, err := json.Marshal(p.plot)
 	return string(text), err
+}
+
+// Shaded reports whether the plot has a time in which a host was not heard from.
+func (p pastView) Shaded() bool {
+	return slices.ContainsFunc(p.plot.Points, func(point wire.Point) bool { return point.Gap })
+}
+
+// Banded reports whether the plot has a time in which some QPs had limits and others none.
+func (p pastView) Banded() bool {
+	isMixed := func(point wire.Point) bool { return point.OutsideKbps != nil }
+	return slices.ContainsFunc(p.plot.Points, isMixed) || p.plot.Live != nil && isMixed(*p.plot.Live)
 }
 
 // plottedEvents is how many of a policy's events are marked.
@@ -57,14 +72,18 @@ func (v *visit) past(query client.HistoryQuery, fallbackRange string) (p pastVie
 		p.Total, p.plot.Points = &history.Items[0], history.Items[0].Points
 	}
 	query.By = map[string]string{wire.ByTenant: wire.ByPolicy, wire.ByPolicy: wire.ByTenant}[query.By]
-	p.Parts, err = v.totals("parts", shortList, query)
+	p.Parts, err = v.totals("parts", shortList, query, &p.Range)
 	return p, err
 }
 
-func (v *visit) totals(section string, rows int, query client.HistoryQuery) (paged[wire.Series], error) {
+// totals gets a page of them, and has the range say what they cover.
+func (v *visit) totals(section string, rows int, query client.HistoryQuery, r *timeRange) (paged[wire.Series], error) {
 	query.TotalsOnly = true
 	return fetchPage(v, section, rows, func(page client.Page) (wire.List[wire.Series], error) {
 		history, err := v.api.History(v.ctx, query, page)
+		if err == nil {
+			r.cover(history)
+		}
 		return wire.List[wire.Series]{Items: history.Items, Next: history.Next}, err
 	})
 }
@@ -99,6 +118,13 @@ func (p *policyView) addPast(v *visit) (err error) {
 	}
 	if !p.Past.Range.Fixed() {
 		p.Past.plot.Live = livePoint(p.Plot)
+		if p.StaleQPs > 0 {
+			p.Past.plot.Live.Gap = true
+			p.Past.plot.Live.LimitKbps = nil // it has the silent host's, which the history's line leaves out
+		}
+	}
+	if err := p.addBackdrop(v); err != nil {
+		return err
 	}
 	return p.Past.mark(v, p.Name)
 }
@@ -115,6 +141,7 @@ func livePoint(legend []series) *wire.Point {
 			point.TxKbps = entry.Kbps
 		default:
 			point.TxKbps = new(*point.TxKbps + *entry.Kbps)
+			point.OutsideKbps = entry.Kbps
 		}
 	}
 	return point
@@ -129,7 +156,7 @@ type tenantsView struct {
 
 func listTenants(v *visit) (err error) {
 	view := tenantsView{Range: v.timeRange("1h")}
-	if view.Tenants, err = v.totals("tenants", longList, client.HistoryQuery{By: wire.ByTenant, Period: view.Range.Period}); err != nil {
+	if view.Tenants, err = v.totals("tenants", longList, client.HistoryQuery{By: wire.ByTenant, Period: view.Range.Period}, &view.Range); err != nil {
 		return err
 	}
 	if len(view.Tenants.Items) > 0 {

@@ -61,8 +61,10 @@ type policyView struct {
 	Past    pastView
 	// Unmeasured counts the QPs that a cap's plot leaves out.
 	Unmeasured int
-	Grants     paged[wire.HostGrant]
-	Pools      paged[wire.Pool]
+	// StaleQPs are those of the policy's whose hosts are not heard from.
+	StaleQPs int
+	Grants   paged[wire.HostGrant]
+	Pools    paged[wire.Pool]
 	// Scale is the longest bar of Grants, and PoolScale of Pools.
 	Scale, PoolScale rdma.Kbps
 	Revisions        paged[revision]
@@ -123,6 +125,7 @@ func (p *policyView) addStatus(v *visit) (err error) {
 	if budget == nil {
 		return p.measureCap(v)
 	}
+	p.StaleQPs = budget.StaleQPs
 	p.Plot = []series{{"sent", "Used", budget.UsedKbps}, {"granted", "Granted", &budget.GrantedKbps}, {"limit", "Budget", &budget.BudgetKbps}}
 	if p.Policy.Per != "" || p.Policy.ShareBy != "" {
 		p.Pools, err = fetchPage(v, "pools", shortList, func(page client.Page) (wire.List[wire.Pool], error) { return v.api.Pools(v.ctx, p.Name, page) })
@@ -159,6 +162,7 @@ func (p *policyView) measureCap(v *visit) error {
 			loose.Add(usage)
 		}
 		p.Unmeasured += usage.QPs - usage.MeasuredQPs
+		p.StaleQPs += usage.StaleQPs
 	}
 	if limited.QPs > 0 {
 		sent := "Measured"

@@ -35,6 +35,9 @@ type timeRange struct {
 	// Error is set where the address has a range that cannot be read. The page then has its default one.
 	Error *wire.Problem
 
+	// Widened is set where the history's steps have made Period noticeably longer than was asked.
+	Widened bool
+
 	Choices            []rangeChoice
 	TypedFrom, TypedTo string
 	// Kept is what the address keeps when the range changes.
@@ -51,6 +54,16 @@ func (r timeRange) Fixed() bool { return !r.To.IsZero() }
 
 // Query is the range as an address's query.
 func (r timeRange) Query() template.URL { return template.URL(r.Params.Encode()) }
+
+// cover makes a fixed range the one that a history's figures are of.
+func (r *timeRange) cover(history wire.History) {
+	if !r.Fixed() || history.From.Equal(history.To) {
+		return
+	}
+	const finestStep = 10 * time.Second
+	r.Widened = r.Widened || r.From.Sub(history.From) >= finestStep || history.To.Sub(r.To) >= finestStep
+	r.Period = client.Period{From: history.From, To: history.To}
+}
 
 // timeRange reads the address's range. fallback is the key of the page's default one.
 func (v *visit) timeRange(fallback string) timeRange {

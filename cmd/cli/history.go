@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -108,13 +109,7 @@ func (r *remote) writeReport(query client.HistoryQuery, report wire.History) {
 	}
 	table := terminal.NewTable(strings.ToUpper(query.By), "SENT", "PEAK", "LIMIT", "LIMITED", "NOTE")
 	for _, s := range report.Items {
-		note := ""
-		if s.GapBytes > 0 {
-			note = "estimated: " + rdma.SpellBytes(s.GapBytes) + " in gaps"
-		} else if s.Estimated {
-			note = "estimated"
-		}
-		table.Row(s.Value, rdma.SpellBytes(s.TxBytes), measured(s.PeakKbps), measured(s.LimitKbps), seconds(s.LimitedSeconds), note)
+		table.Row(s.Value, rdma.SpellBytes(s.TxBytes), measured(s.PeakKbps), measured(s.LimitKbps), seconds(s.LimitedSeconds), seriesNote(s))
 	}
 	r.stdout.Table(table)
 	if query.By == wire.ByPolicy {
@@ -125,6 +120,26 @@ func (r *remote) writeReport(query client.HistoryQuery, report wire.History) {
 		r.stdout.Printf("\n")
 		r.stdout.Table(pointTable(query, report.Items))
 	}
+}
+
+// seriesNote says what a row's figures leave out, and which of them are not exact.
+func seriesNote(s wire.Series) string {
+	var notes []string
+	switch m := s.Missing; {
+	case m != nil && m.Ongoing:
+		notes = append(notes, fmt.Sprintf("incomplete: leaves out %s, not heard from since %s", m.Who(), localTime(m.From)))
+	case m != nil:
+		notes = append(notes, fmt.Sprintf("incomplete: leaves out %s, not heard from between %s and %s", m.Who(), localTime(m.From), localTime(m.To)))
+	}
+	if s.GapBytes > 0 {
+		notes = append(notes, "estimated: "+rdma.SpellBytes(s.GapBytes)+" in gaps")
+	} else if s.Estimated && s.Missing == nil {
+		notes = append(notes, "estimated")
+	}
+	if s.HasOutside() {
+		notes = append(notes, rdma.SpellBytes(s.OutsideBytes)+" sent outside the limit")
+	}
+	return strings.Join(notes, "; ")
 }
 
 func pointTable(query client.HistoryQuery, items []wire.Series) *terminal.Table {
@@ -149,6 +164,8 @@ func pointNote(p wire.Point) string {
 		return "gap"
 	case p.Estimated:
 		return "estimated"
+	case p.OutsideKbps != nil:
+		return p.OutsideKbps.Rounded() + " outside the limit"
 	}
 	return ""
 }

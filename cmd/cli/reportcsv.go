@@ -15,10 +15,14 @@ func reportSheet(query client.HistoryQuery, report wire.History) *terminal.Table
 	if query.Step != 0 {
 		return pointSheet(query.By, report.Items)
 	}
-	sheet := terminal.NewTable(query.By, "from", "to", "tx_bytes", "gap_bytes", "tx_kbps", "peak_kbps", "limit_kbps", "limited_seconds", "estimated")
+	sheet := terminal.NewTable(query.By, "from", "to", "tx_bytes", "gap_bytes", "tx_kbps", "peak_kbps", "limit_kbps", "limited_seconds", "estimated", "outside_bytes", "missing_hosts")
 	for _, s := range report.Items {
+		missingHosts := 0
+		if s.Missing != nil {
+			missingHosts = s.Missing.Hosts
+		}
 		sheet.Row(s.Value, localTime(report.From), localTime(report.To), s.TxBytes, s.GapBytes,
-			plainKbps(s.TxKbps), plainKbps(s.PeakKbps), plainKbps(s.LimitKbps), plainSeconds(s.LimitedSeconds), s.Estimated)
+			plainKbps(s.TxKbps), plainKbps(s.PeakKbps), plainKbps(s.LimitKbps), plainSeconds(s.LimitedSeconds), s.Estimated, s.OutsideBytes, missingHosts)
 	}
 	return sheet
 }

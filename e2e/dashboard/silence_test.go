@@ -66,3 +66,44 @@ func TestABudgetsPageAllowsForAHostThatIsNotHeardFrom(t *testing.T) {
 	}
 	b.wantNoComplaints()
 }
+
+// plotted is a condition on the points that the plot has.
+func plotted(condition string) string { return plotData + `.points?.some((p) => ` + condition + `)` }
+
+func TestAPlotShadesTheTimeOfAHostThatIsNotHeardFrom(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	simulator := s.simulate(threeHosts, 300*time.Millisecond)
+	s.put(policy.Spec{Name: "cap", QPSelector: "tenant=a", Rate: "40Gbps"})
+	b := s.visit(s.url)
+	b.open("/ui/policies/cap")
+	b.untilText("#limited", " s")
+
+	s.cutOff(simulator.URL, "gpu-3")
+	for _, absence := range []string{"cut off", "maintenance"} {
+		b.open("/ui/policies/cap")
+		b.wantText("#missing", "leave out the host gpu-3")
+		b.wantText("#parts", "leaves out 1 host")
+		b.wantText("#traffic", "The measured rate leaves out 1 QP")
+		b.until(plotData + ".live.gap")
+		b.until(plotted("p.gap && p.tx_kbps < 81e6"))
+		b.mayPhotograph("cap-" + absence)
+
+		b.open("/ui/tenants?range=15m")
+		b.wantText("#tenants [data-key=a]", "leaves out 1 host")
+		b.follow("#tenants [data-key=a] a")
+		b.wantText("#missing", "leave out the host gpu-3")
+		b.wantText("#sent", "≥")
+		b.wantText("#plot-notes", "In the shaded time")
+
+		for path, says := range map[string]string{
+			"/": "1 stale QP", "/ui/policies": absence, "/ui/devices": absence, "/ui/hosts/gpu-3/devices/d": absence,
+			"/ui/qps": "stale", "/ui/hosts/gpu-3/devices/d/qps/2": "When last reported",
+		} {
+			b.open(path)
+			b.wantText("main", says)
+		}
+		s.drain("gpu-3")
+	}
+	b.wantNoComplaints()
+}

@@ -8,6 +8,7 @@ const longestSilence = 30;
 
 let plotted;
 let live = [];
+let drawn = [];
 let chart;
 
 const secondsOf = (time) => Date.parse(time) / 1000;
@@ -28,25 +29,49 @@ function spell(kbps) {
   return kbps ? `${Number((kbps / size).toPrecision(3))} ${unit}` : "0";
 }
 
+const endOfStep = (start) => Math.min(start - (start % plotted.step) + plotted.step, plotted.to);
+
+// steps returns the history's points and then the live ones, each with the time that it covers.
+function steps() {
+  const byTime = new Map();
+  for (const point of plotted.points) byTime.set(point.time, { ...point });
+  for (const point of plotted.backdrop) byTime.set(point.time, { ...byTime.get(point.time), backdrop: point.tx_kbps });
+  const past = [...byTime].map(([time, point]) => ({ ...point, from: secondsOf(time), to: endOfStep(secondsOf(time)) }));
+  past.sort((a, b) => a.from - b.from);
+
+  let reached = past.at(-1)?.to ?? plotted.from;
+  live = live.filter((point) => secondsOf(point.time) > reached);
+  const present = live.map((point) => {
+    const to = secondsOf(point.time);
+    const from = to - reached > longestSilence ? to : reached;
+    reached = to;
+    return { ...point, from, to };
+  });
+  return [...past, ...present];
+}
+
+// lines are the plot's series, with each one's value in a step. A gap's figures leave a host out, so they are never drawn solid.
+const lines = {
+  sent: (step) => (step.estimated || step.gap ? null : step.tx_kbps),
+  unsure: (step) => (step.estimated || step.gap ? step.tx_kbps : null),
+  bandTop: (step) => (step.outside_kbps ? step.tx_kbps : null),
+  bandBottom: (step) => (step.outside_kbps ? step.tx_kbps - step.outside_kbps : null),
+  limit: (step) => (step.gap ? null : step.limit_kbps),
+  partialLimit: (step) => (step.gap ? step.limit_kbps : null),
+  backdrop: (step) => step.backdrop,
+};
+const columnOf = (name) => 1 + Object.keys(lines).indexOf(name);
+
 // Each step is drawn flat from its start to its end, so that a lone one shows and a gap has sharp edges.
 function columns() {
-  const rows = [];
-  const add = (time, { tx_kbps: sent = null, limit_kbps: limit = null, estimated }) =>
-    rows.push([time, estimated ? null : sent, estimated ? sent : null, limit]);
-  let reached = plotted.from;
-  for (const point of plotted.points) {
-    const start = secondsOf(point.time);
-    reached = Math.min(start - (start % plotted.step) + plotted.step, plotted.to);
-    add(start, point);
-    add(reached, point);
+  const corners = [];
+  for (const step of drawn) {
+    const reached = corners.at(-1)?.time;
+    if (reached < step.from) corners.push({ time: reached, step: {} });
+    corners.push({ time: step.from, step }, { time: step.to, step });
   }
-  live = live.filter((point) => secondsOf(point.time) > reached);
-  for (const point of live) {
-    if (secondsOf(point.time) - reached > longestSilence) add(reached, {});
-    reached = secondsOf(point.time);
-    add(reached, point);
-  }
-  return [0, 1, 2, 3].map((i) => rows.map((row) => row[i]));
+  const values = Object.values(lines).map((value) => corners.map(({ step }) => value(step) ?? null));
+  return [corners.map(({ time }) => time), ...values];
 }
 
 function drawMarks(plot) {
@@ -58,10 +83,9 @@ function drawMarks(plot) {
   const grey = getComputedStyle(plot.root).color;
   ctx.save();
   ctx.fillStyle = faint(grey, 0.15);
-  for (const point of plotted.points.filter((point) => point.gap)) {
-    const start = secondsOf(point.time);
-    const left = Math.round(x(start));
-    ctx.fillRect(left, top, Math.round(x(Math.min(start + plotted.step, plotted.to))) - left, height);
+  for (const step of drawn.filter((step) => step.gap)) {
+    const left = Math.round(x(step.from));
+    ctx.fillRect(left, top, Math.round(x(step.to)) - left, height);
   }
   ctx.setLineDash([]);
   for (const event of plotted.events.toReversed()) {
@@ -76,13 +100,22 @@ function drawMarks(plot) {
   ctx.restore();
 }
 
+function describeRates(step) {
+  if (step.backdrop !== undefined) return `its tenants sent ${spell(step.backdrop)} in all`;
+  const parts = [step.tx_kbps === null ? "not measured" : `${step.estimated ? "about " : ""}${spell(step.tx_kbps)}`];
+  if (step.outside_kbps) parts.push(`of which ${spell(step.outside_kbps)} outside the limit`);
+  if (step.limit_kbps) parts.push(`limit ${spell(step.limit_kbps)}`);
+  if (step.gap) parts.push("without a host that was not heard from");
+  return parts.join(", ");
+}
+
 // The pointer's tooltip tells of the events near it, or else of the rates.
 function describe(plot) {
-  const { left, idx } = plot.cursor;
+  const { left } = plot.cursor;
   const near = plotted.events.filter((event) => Math.abs(plot.valToPos(secondsOf(event.time), "x") - left) < 6);
-  const [time, sent, estimate, limit] = plot.data.map((column) => column[idx] ?? null);
-  const rate = sent !== null ? spell(sent) : estimate !== null ? `about ${spell(estimate)}` : "not measured";
-  const rates = time === null ? "" : `${spellTime(time, plotted.step)}: ${rate}${limit === null ? "" : `, limit ${spell(limit)}`}`;
+  const time = plot.posToVal(left, "x");
+  const step = drawn.find(({ from, to }) => from <= time && time <= to);
+  const rates = step ? `${spellTime(step.from, plotted.step)}: ${describeRates(step)}` : "";
   plot.over.title =
     near
       .slice(0, 5)
@@ -102,6 +135,17 @@ function create(box) {
   const axis = { stroke: () => style.color, font: `11px ${style.fontFamily}`, ticks: { show: false } };
   const line = (dash) => ({ dash: dash.map((length) => length * devicePixelRatio), points: { show: false } });
   const sent = { stroke: () => colourOf("sent", "loose"), fill: () => faint(colourOf("sent", "loose"), 0.1), width: 2 };
+  const limitColour = () => colourOf("granted", "limit");
+  const bandEdge = { ...line([]), stroke: () => faint(style.outlineColor, 0.3), width: 1 };
+  const looks = {
+    sent: { ...line([]), ...sent },
+    unsure: { ...line([2, 3]), ...sent },
+    bandTop: bandEdge,
+    bandBottom: bandEdge,
+    limit: { ...line([7, 5]), stroke: limitColour, width: 1.5 },
+    partialLimit: { ...line([7, 5]), stroke: () => faint(limitColour(), 0.35), width: 1.5 },
+    backdrop: { ...line([]), stroke: () => style.color, fill: () => faint(style.color, 0.05), width: 1.5 },
+  };
   const plot = new uPlot(
     {
       width: box.clientWidth,
@@ -130,15 +174,11 @@ function create(box) {
           values: (_plot, rates) => rates.map(spell),
         },
       ],
-      series: [
-        {},
-        { ...line([]), ...sent },
-        { ...line([2, 3]), ...sent },
-        { ...line([7, 5]), stroke: () => colourOf("granted", "limit"), width: 1.5 },
-      ],
+      series: [{}, ...Object.keys(lines).map((name) => looks[name])],
+      bands: [{ series: [columnOf("bandTop"), columnOf("bandBottom")], fill: () => faint(style.outlineColor, 0.3) }],
       hooks: { draw: [drawMarks], setCursor: [describe], setSelect: [zoom] },
     },
-    [[], [], [], []],
+    columns(),
     box,
   );
   new ResizeObserver(() => plot.setSize({ width: box.clientWidth, height: box.clientHeight })).observe(box);
@@ -153,8 +193,16 @@ function update() {
   }
   if (!box) return;
   const data = JSON.parse(document.getElementById("plot-data").value);
-  plotted = { from: secondsOf(data.from), to: secondsOf(data.to), step: data.step, points: data.points ?? [], events: data.events ?? [] };
+  plotted = {
+    from: secondsOf(data.from),
+    to: secondsOf(data.to),
+    step: data.step,
+    points: data.points ?? [],
+    backdrop: data.backdrop ?? [],
+    events: data.events ?? [],
+  };
   if (data.live) live.push(data.live);
+  drawn = steps();
   chart ??= create(box);
   chart.setData(columns());
 }
