@@ -56,7 +56,7 @@ func shellWords(line string) (words []string) {
 func TestSpan(t *testing.T) {
 	for d, want := range map[time.Duration]string{
 		-time.Second: "0s", 59600 * time.Millisecond: "1m", 10 * time.Minute: "10m", 2*time.Hour - time.Second: "2h",
-		130 * time.Minute: "2h10m", 100 * time.Hour: "4d",
+		130 * time.Minute: "2h10m", 106 * time.Hour: "4d10h", 7*day - time.Second: "7d", 2*day - time.Second: "2d",
 	} {
 		if got := span(d); got != want {
 			t.Errorf("span(%s) = %s, want %s", d, got, want)

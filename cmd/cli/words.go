@@ -16,8 +16,9 @@ const day = 24 * time.Hour
 // span spells a duration to the precision that a person wants of it.
 func span(d time.Duration) string {
 	switch d = max(d, 0); {
-	case d >= 2*day:
-		return fmt.Sprintf("%dd", d/day)
+	case d.Round(time.Minute) >= 2*day:
+		d = d.Round(time.Hour)
+		return strings.Replace(fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour), "d0h", "d", 1)
 	case d.Round(time.Second) < time.Minute:
 		return d.Round(time.Second).String()
 	}
