@@ -43,7 +43,7 @@ func (s *server) listDevices(c *call) error {
 	devices, err := s.queries.ShowDevices(c.ctx, control.Devices(c.snapshot, selector, after, page.Limit+1))
 	list := httpx.Paged(page, devices, func(d wire.Device) string { return d.Host + "/" + d.Name })
 	if len(devices) == 0 {
-		list.Note = c.misses().OfDeviceSelector(c.deviceSelectorText())
+		list.Note = c.whyNoDevice()
 	}
 	return ok(c, list, err)
 }

@@ -12,6 +12,7 @@ import (
 	"qpacer/history"
 	"qpacer/internal/httpx"
 	"qpacer/internal/timespec"
+	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/store/record"
 	"qpacer/wire"
@@ -157,7 +158,7 @@ func (c *call) eventKinds() (kinds []wire.EventKind) {
 		name = strings.TrimSpace(name)
 		named := slices.DeleteFunc(slices.Clone(wire.EventKinds), func(kind wire.EventKind) bool { return !strings.HasPrefix(string(kind)+".", name+".") })
 		if kinds = append(kinds, named...); len(named) == 0 {
-			c.Refuse("kind", "%.40q is no kind of event: give policy, finding, or one of %s", name, wire.EventKinds)
+			c.Refuse("kind", "%.40q is no kind of event: give policy, finding, or one of %s", name, rdma.Join(wire.EventKinds))
 		}
 	}
 	return kinds

@@ -29,10 +29,22 @@ func (c *call) placeFilter() record.DeviceKey {
 	return record.DeviceKey{Host: host, Name: device}
 }
 
+// whyNoDevice is the note for a device_selector that may have picked none.
+func (c *call) whyNoDevice() string {
+	misses := c.misses()
+	text := strings.TrimSpace(c.String("device_selector"))
+	host, device, hasDevice := strings.Cut(text, "/")
+	note := misses.OfDeviceSelector(c.deviceSelectorText())
+	if hasDevice && misses.PlaceSelector(text) != "" {
+		return cmp.Or(misses.OfPlace(record.DeviceKey{Host: host, Name: device}), note)
+	}
+	return note
+}
+
 // whyNoQP is the note for a filter that picked none.
 func (c *call) whyNoQP(filter control.Filter) string {
 	misses := c.misses()
-	note := cmp.Or(misses.OfQPSelector(c.String("qp_selector")), misses.OfDeviceSelector(c.deviceSelectorText()), misses.OfPolicy(filter.Policy))
+	note := cmp.Or(misses.OfQPSelector(c.String("qp_selector")), c.whyNoDevice(), misses.OfPolicy(filter.Policy))
 	if note == "" && filter.Label.Key != "" {
 		return misses.OfLabel(filter.Label.Key)
 	}

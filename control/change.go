@@ -49,6 +49,11 @@ func (in *Intent) writePolicies(ctx context.Context, w Write, decide func(*fleet
 		return err
 	})
 	in.completePlan(ctx, draft) // also that of a refusal
+	// Only a dry run, which is there to be read, pays for the search.
+	if err == nil && w.DryRun {
+		misses := Misses{Snapshot: written.after, Tenant: w.Tenant}
+		written.Plan.Warnings = append(written.Plan.Warnings, misses.OfPlan(written.Plan, written.Policies)...)
+	}
 	return written, err
 }
 

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -11,11 +12,14 @@ import (
 	"qpacer/rdma"
 	"qpacer/rules"
 	"qpacer/store/record"
+	"qpacer/wire"
 )
 
 const (
 	// maxTermsTried bounds the passes over the fleet that one empty answer costs.
 	maxTermsTried = 8
+	// maxPoliciesSearched does the same for a plan of many policies that match nothing.
+	maxPoliciesSearched = 3
 	// maxValuesNamed is how many of a label's values a note lists.
 	maxValuesNamed = 8
 )
@@ -74,6 +78,31 @@ func (m Misses) OfPlace(place record.DeviceKey) string {
 	return ""
 }
 
+// OfPlan warns of what is amiss in the selectors of those policies that match no QP in a plan.
+func (m Misses) OfPlan(plan *wire.Plan, policies []*rules.Policy) (warnings []string) {
+	matched := map[string]bool{}
+	for _, group := range plan.Groups {
+		if group.QPs > 0 {
+			matched[group.Policy] = true
+		}
+	}
+	searched := 0
+	for _, p := range policies {
+		if matched[p.Name] {
+			continue
+		}
+		note := cmp.Or(m.OfDeviceSelector(p.DeviceSelector), m.OfQPSelector(p.QPSelector))
+		if note != "" {
+			warnings = append(warnings, fmt.Sprintf("policy %q: %s.", p.Name, note))
+		}
+		searched++
+		if searched == maxPoliciesSearched {
+			break
+		}
+	}
+	return warnings
+}
+
 // PlaceSelector returns the device selector for text that is HOST or HOST/DEVICE, and otherwise "". Read as a
 // selector, such text would ask for a label of that name.
 func (m Misses) PlaceSelector(text string) string {
@@ -103,9 +132,9 @@ func (m Misses) ofSelector(selector string, asked, other selectable) string {
 		case asked.meets(term.Text):
 			continue
 		case other.meets(term.Text) && other.meets(term.Key):
-			return fmt.Sprintf("that label %q is on a %s, and on no %s: move it to the %s", term.Key, other.noun, asked.noun, other.selector)
+			return fmt.Sprintf("the label %q is on a %s, and on no %s: move it to the %s", term.Key, other.noun, asked.noun, other.selector)
 		case term.Text == term.Key && m.PlaceSelector(term.Key) != "":
-			return fmt.Sprintf("%q names a host or a device: give it alone as the device selector", term.Key)
+			return fmt.Sprintf("%q names a host or a device, and is no label: write %s in the device selector", term.Key, m.PlaceSelector(term.Key))
 		case !asked.meets(term.Key):
 			return fmt.Sprintf("no %s has a label %q: a selector names a label and its value, as in rack=r1", asked.noun, term.Key)
 		}

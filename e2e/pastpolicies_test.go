@@ -66,6 +66,7 @@ func TestAFilterThatNamesNothingSaysSo(t *testing.T) {
 		"qps?qp_selector=!spare,tennant=vision":      `no QP has a label "tennant"`,
 		"usage?by=host&qp_selector=tenant=visoin":    "its values are rival, vision",
 		"devices?device_selector=rack=r2":            "its values are r1",
+		"devices?device_selector=h/rival-card":       `host "h" has no device "rival-card"`,
 		"qps?policy=kap":                             `no policy "kap"`,
 		"usage?by=rak":                               `has a label "rak"`,
 		"findings?host=g":                            `no host "g"`,
