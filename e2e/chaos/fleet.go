@@ -79,7 +79,7 @@ func (t tenant) qp(c card) simapi.QPSpec {
 	return simapi.QPSpec{Type: c.paces, Labels: rdma.Labels{tenantLabel: t.name}, Traffic: &devicesim.Traffic{Rate: "10Gbps"}}
 }
 
-// fleetFile gives each device one busy QP of each tenant of its rack, and of each team, and an idle one of the greedy tenant.
+// fleetFile gives each device one busy QP of each tenant of its rack, and of each team, an idle one of the greedy tenant, and its jobs.
 func fleetFile() (string, error) {
 	var fleet simapi.Fleet
 	for i := range hostCount {
@@ -95,6 +95,7 @@ func fleetFile() (string, error) {
 				device.QPs = append(device.QPs, simapi.QPGroup{QPSpec: teamQP(team, c)})
 			}
 			device.QPs = append(device.QPs, simapi.QPGroup{QPSpec: greedyQP(c)})
+			device.QPs = append(device.QPs, jobs(c)...)
 			host.Devices = append(host.Devices, device)
 		}
 		fleet.Hosts = append(fleet.Hosts, host)

@@ -177,6 +177,7 @@ func (r *run) snapshot(ctx context.Context) error {
 			continue
 		}
 		seen := history.QP{QPKey: history.QPKey{Device: deviceKey(qp.Host, qp.Device), QPN: qp.QPN}, Kbps: rdma.Kbps(qp.RateKbps), UnshapedBytes: qp.UnshapedBytes}
+		seen.Shared = history.SharedShaper{ID: qp.ShaperID, Kbps: rdma.Kbps(qp.ShaperKbps)}
 		var nested bool
 		if seen.Policy, nested = qp.Labels.Lookup(teamLabel); nested {
 			snapshot.Nested = append(snapshot.Nested, seen)

@@ -159,6 +159,9 @@ func (a *application) step(ctx context.Context) error {
 		return nil
 	}
 	spec := pick(a.random, t.qp(c), t.qp(c), teamQP(pick(a.random, teams...), c))
+	if a.random.IntN(3) == 0 {
+		spec = underPacer(spec)
+	}
 	qp, err := a.simulator.Create(ctx, hostName(host), c.name, spec)
 	a.opened = append(a.opened, qp)
 	return err
@@ -169,6 +172,6 @@ func (a *application) changeDemand(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	traffic := pick(a.random, nil, &devicesim.Traffic{Rate: "200Mbps"}, &devicesim.Traffic{Rate: "2Gbps"}, &devicesim.Traffic{Rate: "40Gbps"})
+	traffic := pick(a.random, nil, &devicesim.Traffic{Rate: "200Mbps"}, &devicesim.Traffic{Rate: "2Gbps"}, &devicesim.Traffic{Rate: "40Gbps"}, inTurns, inSteps)
 	return a.simulator.SetTraffic(ctx, pick(a.random, members...), traffic)
 }

@@ -105,11 +105,25 @@ func (p pool) String() string {
 }
 
 // sum is a pool's limits: all of them, and those that are at their device's minimum.
-type sum struct{ all, minimums rdma.Kbps }
+type sum struct {
+	all, minimums rdma.Kbps
+	// counted is how much of each shared shaper is in all.
+	counted map[string]rdma.Kbps
+}
 
+// add counts the QPs of a shared shaper only until they reach its rate.
 func (s *sum) add(qp QP, devices map[string]Range) {
-	if s.all += qp.Kbps; qp.Kbps == devices[qp.Device].Min {
-		s.minimums += qp.Kbps
+	limit := qp.Kbps
+	if id := qp.Shared.ID; id != "" {
+		if s.counted == nil {
+			s.counted = map[string]rdma.Kbps{}
+		}
+		limit = min(limit, qp.Shared.Kbps-s.counted[id])
+		s.counted[id] += limit
+	}
+	s.all += limit
+	if qp.Kbps == devices[qp.Device].Min {
+		s.minimums += limit
 	}
 }
 
@@ -133,7 +147,7 @@ func addUp(qps []QP, scopeOf func(string) policy.Scope, devices map[string]Range
 // rate binds once it has been called enforced. Only QPs at their device's minimum may go over.
 func (h *History) budgets(lines map[string]*timeline) Result {
 	result := Result{Check: Budget}
-	var tight, overcommitted int
+	var shared, tight, overcommitted int
 	for _, snapshot := range h.Snapshots {
 		promised := slices.DeleteFunc(slices.Clone(snapshot.QPs), func(qp QP) bool { return h.unpromised(qp, lines[qp.Policy], snapshot.Span) })
 		for key, limits := range addUp(promised, func(name string) policy.Scope { return h.Scopes[name] }, h.Devices) {
@@ -146,6 +160,9 @@ func (h *History) budgets(lines map[string]*timeline) Result {
 				budget = max(budget, commit.Kbps)
 			}
 			result.Examined++
+			if len(limits.counted) > 0 {
+				shared++
+			}
 			switch {
 			case limits.all-limits.minimums > budget:
 				result.violated("the limits of %s added up to %s at %s, above its %s", key, limits.all, snapshot.Span, budget)
@@ -156,6 +173,7 @@ func (h *History) budgets(lines map[string]*timeline) Result {
 			}
 		}
 	}
-	result.Summary = fmt.Sprintf("%d sums in %d snapshots; %d within 1%% of the budget, %d over it by minimums only", result.Examined, len(h.Snapshots), tight, overcommitted)
+	result.Summary = fmt.Sprintf("%d sums in %d snapshots, %d of them with a shared shaper; %d within 1%% of the budget, %d over it by minimums only",
+		result.Examined, len(h.Snapshots), shared, tight, overcommitted)
 	return result
 }

@@ -64,7 +64,8 @@ func (r Replica) checkStatus(qps []QP) (problems []string) {
 		}
 	}
 	for _, finding := range r.Findings {
-		if finding.Code != wire.DeviceReset { // which stays for an hour
+		// A reset stays up for an hour, and jobs that rest may leave their budget half unused.
+		if finding.Code != wire.DeviceReset && finding.Code != wire.BudgetUnderused {
 			problems = append(problems, fmt.Sprintf("%s is still raised for %s", finding.Code, finding.Host))
 		}
 	}

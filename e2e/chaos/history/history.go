@@ -126,6 +126,14 @@ type QP struct {
 	// Kbps is the limit in force, and 0 for none.
 	Kbps          rdma.Kbps
 	UnshapedBytes uint64
+	// Shared is zero for a QP that has its shaper to itself.
+	Shared SharedShaper
+}
+
+// SharedShaper is one that several QPs spend from.
+type SharedShaper struct {
+	ID   string
+	Kbps rdma.Kbps
 }
 
 // DeviceFault is when something was done to a device.

@@ -213,6 +213,12 @@ func TestCaps(t *testing.T) {
 	})
 }
 
+func share(rate rdma.Kbps, qps []QP) {
+	for i := range qps {
+		qps[i].Shared = SharedShaper{ID: "shaper", Kbps: rate}
+	}
+}
+
 func TestBudgets(t *testing.T) {
 	twoDevices := func(s *story) { s.see(20, 60, 60)[1].Device = "b/dev" }
 	tell(t, policy.ScopeDevice, []tale{
@@ -222,6 +228,10 @@ func TestBudgets(t *testing.T) {
 	tell(t, policy.ScopeFleet, []tale{
 		{"devices share it", twoDevices, []string{Budget}},
 		{"all of it", func(s *story) { s.see(20, 60, 40) }, nil},
+		{"a shared shaper counts once", func(s *story) { share(60, s.see(20, 40, 60, 60, 60)[1:]) }, nil},
+		{"a shared shaper still counts", func(s *story) { share(60, s.see(20, 41, 60, 60)[1:]) }, []string{Budget}},
+		{"capped QPs together fill their shaper", func(s *story) { share(60, s.see(20, 41, 30, 30)[1:]) }, []string{Budget}},
+		{"capped QPs cannot fill their shaper", func(s *story) { share(90, s.see(20, 40, 30, 30)[1:]) }, nil},
 		{"over by a minimum", func(s *story) { s.see(20, 60, 40, minimum) }, nil},
 		{"over by more than its minimums", func(s *story) { s.see(20, 60, 41, minimum) }, []string{Budget}},
 		{"lowered and not confirmed", func(s *story) { s.put(span(20, 30), 2, 50); s.see(40, 60, 40) }, nil},
