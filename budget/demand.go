@@ -31,6 +31,9 @@ type Demand struct {
 	steadyAt rdma.Kbps
 	// full is set if it filled its last period, and its limit has not risen since.
 	full bool
+	// reached is the last limit that it all but filled for a glimpse or longer, and counts until reachedUntil.
+	reached      rdma.Kbps
+	reachedUntil time.Duration
 	caution
 }
 
@@ -86,8 +89,10 @@ func (d *Demand) Want() rdma.Kbps { return d.want }
 // Watched reports whether the shaper needs glimpses between judgements. One that fills its limit does not.
 func (d *Demand) Watched() bool { return !d.full }
 
-// Pauses reports whether the shaper keeps a share for its next burst.
-func (d *Demand) Pauses() bool { return d.run == 0 && d.level > 0 && d.want > Idle }
+// BurstsFill reports whether the shaper sends in bursts, and a limit is known to hold those back.
+func (d *Demand) BurstsFill(limit rdma.Kbps) bool {
+	return d.run == 0 && d.want == Hungry && d.reached > 0 && nearly(d.reached, limit)
+}
 
 // LimitChanged takes in a change of the limit in force. 0 is none.
 func (d *Demand) LimitChanged(from, to rdma.Kbps) {
@@ -126,8 +131,10 @@ func (d *Demand) fillsGlimpse(s Sending) bool {
 	if s.ShowsWaits || d.steadyAt >= s.Limit/2 {
 		return s.fillsLimit()
 	}
-	return s.Mean*10 >= s.Limit*9
+	return nearly(s.Mean, s.Limit)
 }
+
+func nearly(rate, limit rdma.Kbps) bool { return rate*10 >= limit*9 }
 
 // Slowed takes in the time since the limit changed, and reports whether the want has risen. It ends a trial as soon
 // as that has cost the shaper trialCost.
@@ -160,6 +167,7 @@ func (d *Demand) regret(now time.Duration, memory Memory) {
 
 // Judge takes in a period, of which there are two in a report interval.
 func (d *Demand) Judge(now time.Duration, s Sending, memory Memory) {
+	d.noteReached(now, s, memory)
 	if d.fell(s) && s.Mean > 0 {
 		d.giveBack()
 		return
@@ -199,6 +207,16 @@ func (d *Demand) Judge(now time.Duration, s Sending, memory Memory) {
 	case need >= d.lesser:
 		d.lesser = need
 		d.lesserUntil = until
+	}
+}
+
+func (d *Demand) noteReached(now time.Duration, s Sending, memory Memory) {
+	switch {
+	case nearly(s.highest(), s.Limit):
+		d.reached = s.Limit
+		d.reachedUntil = now + memory.Keep
+	case now >= d.reachedUntil:
+		d.reached = 0
 	}
 }
 

@@ -54,6 +54,27 @@ func TestAShareIsKeptThroughPausesAndLentAfterALongRest(t *testing.T) {
 	wants(t, "with a trickle for 90 s", j.sends(1, steadily(1000)), 1025)
 }
 
+func TestOnlyBurstsThatReachTheLimitAreHeldBack(t *testing.T) {
+	var j judged
+	lightly := Sending{Mean: someLimit / 100, Peak: someLimit / 10}
+	check := func(when string, limit rdma.Kbps, want bool) {
+		t.Helper()
+		if got := j.BurstsFill(limit); got != want {
+			t.Errorf("%s, bursts fill %s: %t", when, limit, got)
+		}
+	}
+	j.sends(1, lightly)
+	check("after light bursts", someLimit, false)
+	j.sends(1, inBursts)
+	j.sends(3, silently)
+	check("in a pause", someLimit, true)
+	check("after a raise", 2*someLimit, false)
+	j.sends(18, lightly)
+	check("after 90 s of light bursts", someLimit, false)
+	j.sends(1, steadily(someLimit))
+	check("with no pause", someLimit, false)
+}
+
 func TestALongRunLendsAsSoonAsItEnds(t *testing.T) {
 	var j judged
 	wants(t, "while it fills its limit", j.sends(3, steadily(someLimit)), Hungry)

@@ -20,7 +20,7 @@ type QP struct {
 	// Sent is its rate in the last interval, unless it is Unmeasured.
 	Sent       rdma.Kbps
 	Unmeasured bool
-	// Pauses is set while it keeps a share for its next burst, in a shaper that cannot be shared.
+	// Pauses is set while its share holds back its bursts and goes unused between them, in a shaper that cannot be shared.
 	Pauses bool
 	// Fair is about what it would get if every shaper of its pools were busy. Divide sets it.
 	Fair rdma.Kbps
@@ -320,9 +320,9 @@ func (d *hostDivision) add(m *member) {
 		if m.Unmeasured {
 			use.Unmeasured += qps
 		}
-		if m.Pauses {
-			use.Pausing++
-		}
+	}
+	if m.Pauses && int(m.Binding) < len(l.uses) {
+		l.uses[m.Binding].Pausing++
 	}
 }
 

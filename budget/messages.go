@@ -70,7 +70,7 @@ type Use struct {
 	Unmeasured uint32    `cbor:"8,keyasint,omitempty"`
 	// Uncovered is the part of Held that is floors for which the budget is too small. No host is charged for it.
 	Uncovered rdma.Kbps `cbor:"12,keyasint,omitempty"`
-	// Pausing is how many keep a share for their next burst, each in a shaper that it cannot share.
+	// Pausing is how many send in bursts that this budget holds back, each in a shaper that it cannot share.
 	Pausing uint32 `cbor:"20,keyasint,omitempty"`
 }
 

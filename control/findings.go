@@ -25,6 +25,7 @@ func (q *Queries) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wir
 		return nil, err
 	}
 	findings = append(findings, snapshot.Doubts()...)
+	findings = append(findings, q.underuse.findings(snapshot)...)
 	add := func(code wire.FindingCode, host string, since time.Time, detail string) {
 		findings = append(findings, wire.Finding{Code: code, Severity: code.Severity(), Since: since.UTC(), Host: host, Detail: detail})
 	}

@@ -8,4 +8,5 @@ type Queries struct {
 	rates *rates
 	// unlimitedSince dates the findings of unlimited traffic.
 	unlimitedSince firstSeen
+	underuse       underuse
 }

@@ -76,7 +76,8 @@ func (s *shaper) claim() budget.QP {
 	}
 	q := s.qps[0]
 	claim.Held = q.mayHold()
-	claim.Pauses = s.demand.Pauses()
+	belowCap := claim.Held < claim.Ceiling
+	claim.Pauses = belowCap && s.demand.BurstsFill(claim.Held)
 	if claim.Held != 0 && !q.traits().Settable(q.state) { // a paused QP's limit cannot change
 		claim.Claim = budget.Claim{Floor: claim.Held, Want: claim.Held, Ceiling: claim.Held}
 		claim.Paused = true

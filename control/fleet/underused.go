@@ -1,0 +1,63 @@
+package fleet
+
+import (
+	"qpacer/budget"
+	"qpacer/rdma"
+)
+
+// UnderusedBudgets names the budgets with a pool that is less than half used while it holds back the bursts of two
+// or more QPs. Each of those has a shaper of its own, so none can use what the others leave. A tenant's budget is
+// the tenant's own affair.
+func (s *Snapshot) UnderusedBudgets() (names []string) {
+	pausing := map[string]bool{}
+	for _, h := range s.Hosts {
+		if !h.Listening() {
+			continue
+		}
+		for _, use := range h.bid.Uses {
+			if use.Pausing > 0 {
+				pausing[use.Pool.Budget] = true
+			}
+		}
+	}
+	for _, p := range s.Policies {
+		if pausing[p.Name] && p.Terms != nil && p.Tenant == "" && s.underused(p.Terms) {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}
+
+// poolUse is what hosts report of one pool.
+type poolUse struct {
+	pausing int
+	sent    rdma.Kbps
+	// unknown is set where some QPs are not measured, and so may be using the rest.
+	unknown bool
+}
+
+func (s *Snapshot) underused(terms *budget.Terms) bool {
+	pools := map[place]poolUse{}
+	resolver := s.lazyResolver()
+	for _, h := range s.Hosts {
+		if h.Drained() {
+			continue
+		}
+		stakes, _ := s.stakes(h, terms, resolver)
+		for _, st := range stakes {
+			pool := pools[st.place()]
+			for _, use := range st.uses {
+				pool.pausing += int(use.Pausing)
+				pool.sent = min(pool.sent+use.Sent, rdma.MaxRate)
+				pool.unknown = pool.unknown || use.Unmeasured > 0 || !h.Listening()
+			}
+			pools[st.place()] = pool
+		}
+	}
+	for _, pool := range pools {
+		if pool.pausing >= 2 && !pool.unknown && pool.sent < terms.Rate/2 {
+			return true
+		}
+	}
+	return false
+}
