@@ -28,7 +28,7 @@ var demoPolicies = []wire.Policy{
 		DeviceSelector: "model=bnxt-p7", QPSelector: "tenant=infer", Rate: "1Gbps",
 	}},
 	{Spec: policy.Spec{
-		Name: "storage-cap", Description: "Unsupported: mlx5 never limits an RC QP.",
+		Name: "storage-cap", Description: "Unsupported: on mlx5 the rate-limit verb paces no RC QP.",
 		DeviceSelector: "driver=mlx5", QPSelector: "tenant=storage", Rate: "4Gbps", AllowPartial: true,
 	}},
 	{Spec: policy.Spec{

@@ -59,7 +59,7 @@ hosts:
         qps:
           - {count: 4, type: RC, labels: {tenant: legacy}, traffic: {op: write, rate: 5Gbps, message_bytes: 65536}}
 
-  # mlx5 paces raw packet QPs, but never RC.
+  # On mlx5 the rate-limit verb paces raw packet QPs, but not RC.
   - name: store-1
     labels: {rack: r3}
     devices:

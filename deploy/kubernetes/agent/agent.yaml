@@ -37,6 +37,8 @@ spec:
         - name: agent
           image: qpacer-agent
           args: [agent, --enforce] # without --enforce it only observes
+          # On a kernel that lacks the fix for CVE-2026-92512 it lists no QP, and sees only jobs under "qpacer run".
+          # --accept-listing-risk lists them all the same, which could crash the node.
           env:
             - name: QPACER_SERVER
               value: http://qpacer.qpacer.svc:8080
