@@ -197,6 +197,17 @@ var judged = []string{
 	"status.state", "status.qps", "granted_kbps", "hosts.disconnected", "hosts.maintenance", "frozen_by_hosts",
 }
 
+// isExpiry reports whether an object tells of one. Its time is when the policy ended, and earlier releases gave when they noticed.
+func isExpiry(object map[string]any) bool {
+	return object["expired"] == true || object["kind"] == string(wire.PolicyExpired)
+}
+
+func isJustBefore(present, recorded any) bool {
+	ended, _ := time.Parse(time.RFC3339, fmt.Sprint(present)) // the zero time is not just before any
+	noticed, _ := time.Parse(time.RFC3339, fmt.Sprint(recorded))
+	return !ended.After(noticed) && noticed.Sub(ended) < time.Second
+}
+
 // lacks says what a recorded value has and the present one does not. Objects may have gained fields.
 func lacks(present, recorded any, path string) error {
 	var errs []error
@@ -204,6 +215,9 @@ func lacks(present, recorded any, path string) error {
 	case map[string]any:
 		object, _ := present.(map[string]any)
 		for key, value := range recorded {
+			if key == "time" && isExpiry(recorded) && isJustBefore(object[key], value) {
+				continue
+			}
 			if !slices.ContainsFunc(judged, func(field string) bool { return strings.HasSuffix(path+"."+key, "."+field) }) {
 				errs = append(errs, lacks(object[key], value, path+"."+key))
 			}
