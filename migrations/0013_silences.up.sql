@@ -1,8 +1,6 @@
 -- The series that had QPs on the host as of its bookmarks. They lack its part for as long as it is silent.
 ALTER TABLE usage_bookmarks ADD series integer[] NOT NULL DEFAULT '{}';
 
--- A restore of an earlier backup leaves this table behind, with the numbers of another database's series.
-DROP TABLE IF EXISTS usage_silences;
 -- The times in which a host was not heard from, once they are over.
 CREATE TABLE usage_silences (
     host    text COLLATE "C" NOT NULL,

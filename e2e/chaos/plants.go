@@ -101,8 +101,8 @@ var plants = map[string]*plant{
 	},
 	"bookmarks-ignored": {
 		file:     "store/usage.go",
-		right:    `marks.Advance(h.Totals,`,
-		wrong:    `marks[:0].Advance(h.Totals,`,
+		right:    `before.Advance(h.Totals,`,
+		wrong:    `before[:0].Advance(h.Totals,`,
 		caughtBy: history.Counted,
 	},
 	"grant-raised-early": {
