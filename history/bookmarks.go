@@ -41,6 +41,8 @@ type Use struct {
 	Gap bool
 	// Ongoing is set if the subject still had QPs at the end.
 	Ongoing bool
+	// Weight is about what the subject has sent on the host in the last hour.
+	Weight float64
 }
 
 const (
@@ -84,6 +86,20 @@ func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) 
 	return append(Bookmarks{{&counted, span.To}}, b[:min(len(b), maxBookmarks-1)]...), uses
 }
 
+// HoursToAppear is for how many of the hours in which a replica ran, the present one included, a new host may have gone unheard.
+const HoursToAppear = 3
+
+// CountsFromStart reports whether the first totals that a host ever brings are counted. They are if they began within the
+// last hour, or since the earliest of the last HoursToAppear, which after a restore is before the backup. Older ones are
+// only a starting point: they would write into a past in which the database did not know the host, or did not exist.
+func CountsFromStart(totals *stream.Totals, at Millis, lastHours []Millis) bool {
+	earliest := at - hour
+	for _, start := range lastHours {
+		earliest = min(earliest, start)
+	}
+	return at-For(totals.Clock) >= earliest
+}
+
 // place says which time the new part of a host's totals covers.
 func (b Bookmarks) place(elapsed, at Millis, continues bool) Span {
 	if len(b) == 0 {
@@ -115,6 +131,7 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 		}
 		use.OutsideBytes = min(is.OutsideBytes-was.OutsideBytes, use.Bytes)
 		use.Ongoing = is.Measured.Ongoing
+		use.Weight = weightOf(is)
 		use.Measured = span.part(was.Measured, is.Measured, elapsed)
 		use.Capped, use.Held = span.part(was.Capped, is.Capped, elapsed), span.part(was.Held, is.Held, elapsed)
 		if use.Measured.length() == 0 && use.Bytes > 0 {

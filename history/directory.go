@@ -1,6 +1,9 @@
 package history
 
 import (
+	"cmp"
+	"slices"
+
 	"qpacer/policy"
 	"qpacer/stream"
 	"qpacer/wire"
@@ -9,8 +12,8 @@ import (
 // AllTenants is the tenant of a policy's series as a whole. No label can have this value.
 const AllTenants = "*"
 
-// A series is active for a day after its last usage. Only so many may be, and one host may bring in only a
-// part of those, so that it cannot crowd out the others' tenants. The rest are summed as wire.OtherTenants.
+// A series is active for a day after its last usage, or until a heavier one displaces it. Only so many may be, and one
+// host may bring in only a part of those, so that it cannot crowd out the others' tenants. The rest are summed as wire.OtherTenants.
 const (
 	ActiveFor = day
 	// MaxTenants bounds tenants, and MaxPairs the pairs of a tenant and a policy.
@@ -26,35 +29,36 @@ type Series struct {
 	stream.Subject
 	// Host is the one that made it active.
 	Host string
+	// Weight is as of Used, which is when it last gained anything.
+	Weight float64
+	Used   Millis
 }
 
-// Directory gives subjects their series.
+// Directory gives subjects their series. Admit those that have something new, and then File them.
 type Directory struct {
 	// Added are the series that have become active, with ids below zero until the store numbers them.
 	Added []Series
+	// Displaced are those that have given way. Their steps stay.
+	Displaced []SeriesID
 
-	ids map[stream.Subject]SeriesID
+	active map[stream.Subject]*holder
 	// policies holds the names that some policy has had.
 	policies map[string]bool
 	// Tenants choose their own policies' names, so those pairs count apart, and crowd out none of the operators'.
-	tenants, pairs, ownPairs quota
+	tenants, pairs, ownPairs *quota
 }
-
-type quota struct {
-	left, perHost int
-	taken         map[string]int
-}
-
-func (q *quota) admits(host string) bool { return q.left > 0 && q.taken[host] < q.perHost }
 
 // NewDirectory starts from the active series. Of the policies in the uses to come, known are those that exist, or once did.
-func NewDirectory(active []Series, known []string) *Directory {
+func NewDirectory(active []Series, known []string, now Millis) *Directory {
 	d := &Directory{
-		ids: make(map[stream.Subject]SeriesID, len(active)), policies: map[string]bool{},
-		tenants: quota{MaxTenants, MaxTenantsPerHost, map[string]int{}}, pairs: quota{MaxPairs, MaxPairsPerHost, map[string]int{}},
-		ownPairs: quota{MaxPairs, MaxPairsPerHost, map[string]int{}},
+		active:   make(map[stream.Subject]*holder, len(active)),
+		policies: map[string]bool{},
+		tenants:  newQuota(MaxTenants, MaxTenantsPerHost),
+		pairs:    newQuota(MaxPairs, MaxPairsPerHost),
+		ownPairs: newQuota(MaxPairs, MaxPairsPerHost),
 	}
 	for _, series := range active {
+		series.Weight = faded(series.Weight, now-series.Used)
 		d.enter(series)
 	}
 	for _, name := range known {
@@ -69,19 +73,94 @@ func (d *Directory) quotaOf(subject stream.Subject) *quota {
 	case subject.Tenant == AllTenants || subject.Tenant == wire.OtherTenants:
 		return nil
 	case subject.Policy == "":
-		return &d.tenants
+		return d.tenants
 	case policy.TenantOf(subject.Policy) != "":
-		return &d.ownPairs
+		return d.ownPairs
 	}
-	return &d.pairs
+	return d.pairs
 }
 
 func (d *Directory) enter(series Series) {
-	d.ids[series.Subject] = series.ID
+	h := &holder{Series: series}
+	d.active[series.Subject] = h
 	if q := d.quotaOf(series.Subject); q != nil {
-		q.left--
-		q.taken[series.Host]++
+		q.take(h)
 	}
+}
+
+func (d *Directory) add(series Series) {
+	series.ID = SeriesID(-1 - len(d.Added))
+	d.Added = append(d.Added, series)
+	d.enter(series)
+}
+
+func (d *Directory) displace(h *holder) {
+	d.quotaOf(h.Subject).release(h)
+	delete(d.active, h.Subject)
+	d.Displaced = append(d.Displaced, h.ID)
+}
+
+// HostUses is what is new in one host's totals.
+type HostUses struct {
+	Host string
+	Uses []Use
+}
+
+// Admit gives series to the subjects that have none, the heaviest first, as far as there is room or lighter ones give way.
+func (d *Directory) Admit(hosts []HostUses) {
+	newcomers := d.newcomers(hosts)
+	for _, newcomer := range newcomers {
+		if newcomer.Policy == "" {
+			d.admit(newcomer)
+		}
+	}
+	// A pair has a series only while its tenant has one.
+	for _, h := range d.active {
+		if d.quotaOf(h.Subject) != nil && !d.hasTenant(h.Tenant) {
+			d.displace(h)
+		}
+	}
+	for _, newcomer := range newcomers {
+		if d.policies[newcomer.Policy] && d.hasTenant(newcomer.Tenant) {
+			d.admit(newcomer)
+		}
+	}
+}
+
+func (d *Directory) hasTenant(tenant string) bool {
+	return d.active[stream.Subject{Tenant: tenant}] != nil
+}
+
+// newcomers lists a subject once for each of its hosts, with its weight on all of them.
+func (d *Directory) newcomers(hosts []HostUses) (newcomers []Series) {
+	weights := map[stream.Subject]float64{}
+	for _, h := range hosts {
+		for i := range h.Uses {
+			use := &h.Uses[i]
+			if d.active[use.Subject] == nil && d.quotaOf(use.Subject) != nil {
+				newcomers = append(newcomers, Series{Subject: use.Subject, Host: h.Host})
+				weights[use.Subject] += use.Weight
+			}
+		}
+	}
+	for i := range newcomers {
+		newcomers[i].Weight = weights[newcomers[i].Subject]
+	}
+	slices.SortStableFunc(newcomers, func(a, b Series) int { return cmp.Compare(b.Weight, a.Weight) })
+	return newcomers
+}
+
+func (d *Directory) admit(newcomer Series) {
+	if d.active[newcomer.Subject] != nil {
+		return // another host has brought it in
+	}
+	if rival := d.quotaOf(newcomer.Subject).rival(newcomer.Host); rival != nil {
+		if newcomer.Weight <= displacingRatio*rival.Weight {
+			return
+		}
+		d.displace(rival)
+	}
+	d.add(newcomer)
 }
 
 // File appends the series that a host's subject counts for: its own, and its policy's.
@@ -96,17 +175,30 @@ func (d *Directory) File(into []SeriesID, host string, subject stream.Subject) [
 }
 
 func (d *Directory) id(host string, subject stream.Subject) SeriesID {
-	if id, active := d.ids[subject]; active {
-		return id
+	if h := d.active[subject]; h != nil {
+		return h.ID
 	}
-	if q := d.quotaOf(subject); q != nil {
-		// A tenant's lines come after its own, which has been filed.
-		if _, listed := d.ids[stream.Subject{Tenant: subject.Tenant}]; !q.admits(host) || subject.Policy != "" && !listed {
-			return d.id(host, stream.Subject{Tenant: wire.OtherTenants, Policy: subject.Policy})
+	if d.quotaOf(subject) != nil {
+		return d.id(host, stream.Subject{Tenant: wire.OtherTenants, Policy: subject.Policy})
+	}
+	d.add(Series{Subject: subject, Host: host})
+	return d.active[subject].ID
+}
+
+// Number takes in the ids that the store has given to the added series.
+func (d *Directory) Number(added []Series) {
+	for _, series := range added {
+		d.active[series.Subject].ID = series.ID
+	}
+}
+
+// Weights returns those of the active series, once they have gained some usage.
+func (d *Directory) Weights(gains map[SeriesID]*Sum) map[SeriesID]float64 {
+	weights := make(map[SeriesID]float64, len(gains))
+	for _, h := range d.active {
+		if gain := gains[h.ID]; gain != nil {
+			weights[h.ID] = h.Weight + gain.Bytes()
 		}
 	}
-	series := Series{SeriesID(-1 - len(d.Added)), subject, host}
-	d.Added = append(d.Added, series)
-	d.enter(series)
-	return series.ID
+	return weights
 }

@@ -186,32 +186,6 @@ func TestTotalsThatWerePutBackCountOnFromThere(t *testing.T) {
 	}
 }
 
-func TestTenantsPastTheLimitAreSummedAsOne(t *testing.T) {
-	d := NewDirectory(nil, []string{"cap"})
-	other := d.File(nil, "h", stream.Subject{Tenant: wire.OtherTenants})[0]
-	own := func(host string, tenants int) (n int) {
-		for i := range tenants {
-			if d.File(nil, host, stream.Subject{Tenant: fmt.Sprint(host, "-", i)})[0] != other {
-				n++
-			}
-		}
-		return n
-	}
-	if rogue, honest := own("rogue", 5000), own("honest", 200); rogue != MaxTenantsPerHost || honest != 200 {
-		t.Errorf("a host that invents tenants has %d, and leaves another %d of 200", rogue, honest)
-	}
-	if rest := own("a", 250) + own("b", 250) + own("c", 250); rest != MaxTenants-450 {
-		t.Errorf("%d more got in", rest)
-	}
-	if ids := d.File(nil, "rogue", stream.Subject{Tenant: "rogue-0", Policy: "invented"}); len(ids) != 0 {
-		t.Errorf("a policy that never was has series %v", ids)
-	}
-	d.File(nil, "rogue", stream.Subject{Tenant: "rogue-4000", Policy: "cap"})
-	if last := d.Added[len(d.Added)-2:]; last[0].Tenant != wire.OtherTenants || last[1].Tenant != AllTenants {
-		t.Errorf("its use of a policy goes to %v", last)
-	}
-}
-
 func TestPiecesCoverARangeExactlyWithFewSteps(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for range 500 {

@@ -116,5 +116,5 @@ type LifetimeUsage struct {
 // LifetimeUsage returns that of the active tenants and policies.
 func (s *Store) LifetimeUsage(ctx context.Context) ([]LifetimeUsage, error) {
 	return read(ctx, s, "read the totals of tenants and policies", pgx.RowToStructByPos[LifetimeUsage], `
-		SELECT tenant, policy, tx_bytes, held FROM usage_series WHERE (tenant = $1 OR policy = '') AND used > `+millis("now()")+` - $2`, history.AllTenants, history.ActiveFor)
+		SELECT tenant, policy, tx_bytes, held FROM usage_series WHERE (tenant = $1 OR policy = '') AND NOT displaced AND used > `+millis("now()")+` - $2`, history.AllTenants, history.ActiveFor)
 }

@@ -34,12 +34,16 @@ func (s *Store) RecordUsage(ctx context.Context, hosts []HostTotals, retention, 
 		if n = len(uses); err != nil {
 			return err
 		}
-		sheet, err := r.file(ctx, uses)
+		directory, err := r.readDirectory(ctx, uses)
+		if err != nil {
+			return err
+		}
+		sheet, err := r.file(ctx, directory, uses)
 		if err != nil {
 			return err
 		}
 		r.queueBookmarks(uses)
-		return r.post(ctx, sheet)
+		return r.post(ctx, directory, sheet)
 	})
 	return n, failed("record usage", err)
 }
@@ -59,11 +63,10 @@ func (r *usageRecording) send(ctx context.Context) error {
 	return r.tx.SendBatch(ctx, &batch).Close()
 }
 
-// hostUses is what is new in one host's totals.
+// hostUses is what is new in one host's totals, and where that leaves its bookmarks.
 type hostUses struct {
-	host string
-	uses []history.Use
-	// marks are nil if nothing is. The next totals are awaited until a time.
+	history.HostUses
+	// marks are nil if nothing is new. The next totals are awaited until a time.
 	marks   history.Bookmarks
 	awaited history.Millis
 	// series are those in which it still has QPs, once the uses are filed.
@@ -79,6 +82,8 @@ type storedBookmarks struct {
 func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag history.Millis) (all []hostUses, err error) {
 	var stored []storedBookmarks
 	var silences []history.Silence
+	var lastHours []history.Millis
+	collect(r.batch.Queue(`SELECT start FROM history_hours WHERE start <= $1 ORDER BY start DESC LIMIT $2`, r.now, history.HoursToAppear), pgx.RowTo[history.Millis], &lastHours)
 	collect(r.batch.Queue(`SELECT host, bookmarks FROM usage_bookmarks WHERE host = ANY ($1)`,
 		column(hosts, func(h HostTotals) string { return h.Host })), pgx.RowToStructByPos[storedBookmarks], &stored)
 	if err := r.send(ctx); err != nil {
@@ -92,8 +97,9 @@ func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag hi
 		h := hosts[len(all)]
 		data, known := byHost[h.Host]
 		before, readable := history.DecodeBookmarks(data)
-		news := hostUses{host: h.Host}
-		news.marks, news.uses = before.Advance(h.Totals, r.now-history.For(r.began.Sub(h.Read)))
+		arrived := r.now - history.For(r.began.Sub(h.Read))
+		news := hostUses{HostUses: history.HostUses{Host: h.Host}}
+		news.marks, news.Uses = before.Advance(h.Totals, arrived)
 		if news.marks != nil {
 			news.awaited = news.marks[0].At + 2*history.Interval(h.Totals) + lag
 			if silence, ended := before.SilenceBefore(news.marks); ended {
@@ -103,10 +109,13 @@ func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag hi
 		}
 		// Without its bookmarks, all that the host has ever sent would count again.
 		if known && !readable {
-			news.uses = nil
+			news.Uses = nil
 		}
-		for i := range news.uses {
-			entries += news.uses[i].Steps()
+		if !known && !history.CountsFromStart(h.Totals, arrived, lastHours) {
+			news.Uses = nil
+		}
+		for i := range news.Uses {
+			entries += news.Uses[i].Steps()
 		}
 		all = append(all, news)
 	}
@@ -130,69 +139,11 @@ func (r *usageRecording) queueBookmarks(all []hostUses) {
 		SELECT host, reached, awaited, bookmarks, ($7::integer[])[first:last]
 		FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::integer[], $6::integer[]) b (host, reached, awaited, bookmarks, first, last)
 		ON CONFLICT (host) DO UPDATE SET reached = excluded.reached, awaited = excluded.awaited, bookmarks = excluded.bookmarks, series = excluded.series`,
-		column(moved, func(h hostUses) string { return h.host }),
+		column(moved, func(h hostUses) string { return h.Host }),
 		column(moved, func(h hostUses) int64 { return int64(h.marks[0].At) }),
 		column(moved, func(h hostUses) int64 { return int64(h.awaited) }),
 		column(moved, func(h hostUses) []byte { return stream.Encode(h.marks) }),
 		firsts, lasts, seriesNumbers(series))
-}
-
-// file enters the uses under their series, and makes those that are new.
-func (r *usageRecording) file(ctx context.Context, all []hostUses) (*history.Sheet, error) {
-	named := map[string]bool{}
-	for _, h := range all {
-		for i := range h.uses {
-			named[h.uses[i].Policy] = true
-		}
-	}
-	var active, added []history.Series
-	var known []string
-	collect(r.batch.Queue(`SELECT id, tenant, policy, host FROM usage_series WHERE used > $1`, r.now-history.ActiveFor), scanSeries, &active)
-	collect(r.batch.Queue(`SELECT n FROM unnest($1::text[]) n WHERE EXISTS (SELECT FROM policy_revisions WHERE name = n)`, slices.Collect(maps.Keys(named))), pgx.RowTo[string], &known)
-	if err := r.send(ctx); err != nil {
-		return nil, err
-	}
-	directory, sheet := history.NewDirectory(active, known), history.NewSheet(r.now, r.retention)
-	enter(all, directory, sheet)
-	if len(directory.Added) == 0 {
-		return sheet, nil
-	}
-	collect(r.batch.Queue(`
-		INSERT INTO usage_series (tenant, policy, host, used) SELECT *, $4::bigint FROM unnest($1::text[], $2::text[], $3::text[])
-		ON CONFLICT (tenant, policy) DO UPDATE SET host = excluded.host, used = excluded.used RETURNING id, tenant, policy, host`,
-		column(directory.Added, func(s history.Series) string { return s.Tenant }), column(directory.Added, func(s history.Series) string { return s.Policy }),
-		column(directory.Added, func(s history.Series) string { return s.Host }), r.now), scanSeries, &added)
-	if err := r.send(ctx); err != nil {
-		return nil, err
-	}
-	directory, sheet = history.NewDirectory(append(active, added...), known), history.NewSheet(r.now, r.retention)
-	enter(all, directory, sheet)
-	return sheet, nil
-}
-
-// enter puts the hosts' uses on a sheet, and notes each host's series.
-func enter(all []hostUses, directory *history.Directory, sheet *history.Sheet) {
-	var ids []history.SeriesID
-	for n := range all {
-		h := &all[n]
-		h.series = h.series[:0]
-		for i := range h.uses {
-			use := &h.uses[i]
-			ids = directory.File(ids[:0], h.host, use.Subject)
-			for _, id := range ids {
-				sheet.Enter(id, use)
-			}
-			if use.Ongoing {
-				h.series = append(h.series, ids...)
-			}
-		}
-		slices.Sort(h.series)
-		h.series = slices.Compact(h.series)
-	}
-}
-
-func scanSeries(row pgx.CollectableRow) (s history.Series, err error) {
-	return s, row.Scan(&s.ID, &s.Tenant, &s.Policy, &s.Host)
 }
 
 const sumColumns = `tx_bytes, gap_bytes, peak_bytes, allowed_bits, measured, capped, held, estimated, outside_bytes`
@@ -210,7 +161,7 @@ type stepGroup struct {
 }
 
 // post reads the steps that the sheet touches, and writes them back with it added.
-func (r *usageRecording) post(ctx context.Context, sheet *history.Sheet) error {
+func (r *usageRecording) post(ctx context.Context, directory *history.Directory, sheet *history.Sheet) error {
 	var partitions []string
 	collect(r.batch.Queue(partitionsQuery, column(stepTables[:], func(p partitioned) string { return p.name })), pgx.RowTo[string], &partitions)
 	if err := r.send(ctx); err != nil {
@@ -243,12 +194,7 @@ func (r *usageRecording) post(ctx context.Context, sheet *history.Sheet) error {
 	for _, group := range groups {
 		r.queueWrite(group, steps[group.tier])
 	}
-	ids := slices.Collect(maps.Keys(gains))
-	r.batch.Queue(`
-		UPDATE usage_series s SET used = $4, tx_bytes = s.tx_bytes + g.bytes, held = s.held + g.held
-		FROM unnest($1::integer[], $2::float8[], $3::bigint[]) g (id, bytes, held) WHERE s.id = g.id`,
-		seriesNumbers(ids), column(ids, func(id history.SeriesID) float64 { return gains[id].Bytes() }),
-		column(ids, func(id history.SeriesID) int64 { return int64(gains[id].Held) }), r.now)
+	r.queueGains(directory, gains)
 	return r.send(ctx)
 }
 

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"qpacer/cmd/daemon"
@@ -52,6 +53,7 @@ func TestScripts(t *testing.T) {
 			env.Defer(demo.Stop)
 			env.Setenv("QPACER_SERVER", demo.URL)
 			env.Setenv("QPACER_TOKEN", demo.AdminToken)
+			env.Setenv("DATABASE", demo.DatabaseURL)
 			env.Setenv("HANG_UP", hangUp.URL)
 			env.Setenv("SECURE", secure.URL)
 			env.Setenv("SYSFS", machine.Sysfs)
@@ -114,6 +116,12 @@ func toolOutput(ts *testscript.TestScript, _ bool, args []string) {
 // awayhost TENANT connects a host that brings the tenant's last four days with it, at 1 MB a second.
 func awayHost(ts *testscript.TestScript, _ bool, args []string) {
 	const away = 4 * 24 * time.Hour
+	// A new host is believed about such a time only if the database has been out of use for as long.
+	db, err := pgx.Connect(context.Background(), ts.Getenv("DATABASE"))
+	ts.Check(err)
+	_, err = db.Exec(context.Background(), `INSERT INTO history_hours VALUES (0)`)
+	ts.Check(errors.Join(err, db.Close(context.Background())))
+
 	report := streamtest.Greeting("away")
 	line := stream.Total{Subject: stream.Subject{Tenant: args[0]}, TxBytes: uint64(away.Seconds()) * 1e6, Measured: stream.Stint{Time: away}}
 	report.Totals = &stream.Totals{ID: "away", Clock: away, Lines: []stream.Total{line}}

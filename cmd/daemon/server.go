@@ -40,8 +40,10 @@ type ServerConfig struct {
 // Server is a running replica.
 type Server struct {
 	URL, AdminToken string
-	replica         *control.Replica
-	started         stack
+	// DatabaseURL is the private PostgreSQL's, if none was given.
+	DatabaseURL string
+	replica     *control.Replica
+	started     stack
 }
 
 // StartServer migrates the database and starts serving. ctx bounds the start only.
@@ -99,8 +101,8 @@ func (c ServerConfig) handler(routes http.Handler, sessions web.Sessions) http.H
 }
 
 func (s *Server) openDatabase(ctx context.Context, config ServerConfig) (*store.Store, error) {
-	url := config.DatabaseURL
-	if url == "" {
+	s.DatabaseURL = config.DatabaseURL
+	if s.DatabaseURL == "" {
 		private, err := postgres.Start(ctx, config.DataDir)
 		if err != nil {
 			return nil, err
@@ -112,9 +114,9 @@ func (s *Server) openDatabase(ctx context.Context, config ServerConfig) (*store.
 		})
 		s.started.run(func(ctx context.Context) { keepRunning(ctx, private, config.Log) })
 		config.Log.Info("started a private PostgreSQL", "dir", config.DataDir)
-		url = private.URL()
+		s.DatabaseURL = private.URL()
 	}
-	db, err := store.Open(ctx, url)
+	db, err := store.Open(ctx, s.DatabaseURL)
 	if err != nil {
 		return nil, err
 	}

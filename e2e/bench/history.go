@@ -117,18 +117,21 @@ func (sys *system) fillHistory(ctx context.Context, results *table) error {
 		return err
 	}
 	defer db.Close()
-	// Hosts that tell of long gaps have the server's own code make the partitions.
+	conn, err := pgx.Connect(ctx, sys.database.URL())
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	// Hosts that tell of long gaps have the server's own code make the partitions. It believes them after a long outage.
+	if _, err := conn.Exec(ctx, `INSERT INTO history_hours VALUES (0)`); err != nil {
+		return err
+	}
 	for _, gap := range []time.Duration{day + 30*time.Second, month + 2*day} {
 		totals := &stream.Totals{ID: "filler", Clock: gap, Lines: []stream.Total{{Subject: stream.Subject{Tenant: "t0"}, TxBytes: 1}}}
 		if _, err := db.RecordUsage(ctx, []store.HostTotals{{Host: gap.String(), Totals: totals, Read: time.Now()}}, history.For(history.RetentionDefault), 0); err != nil {
 			return err
 		}
 	}
-	conn, err := pgx.Connect(ctx, sys.database.URL())
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
 	var series, full float64
 	if err := conn.QueryRow(ctx, `SELECT count(*) FROM usage_series`).Scan(&series); err != nil {
 		return err

@@ -1,0 +1,1 @@
+ALTER TABLE usage_series DROP weight, DROP displaced;
