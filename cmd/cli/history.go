@@ -59,6 +59,9 @@ LIMITED the time for which any of them sent at its limit. A time with no zone is
 			return err
 		}
 		defer r.writeNote(report.Note)
+		if report.From.Equal(report.To) {
+			r.stderr.Printf("No history is kept of that time.\n")
+		}
 		if r.format == asCSV {
 			r.stdout.CSV(reportSheet(query, report))
 			return nil
@@ -99,7 +102,6 @@ func (r *remote) history(query client.HistoryQuery) (all wire.History, err error
 
 func (r *remote) writeReport(query client.HistoryQuery, report wire.History) {
 	if report.From.Equal(report.To) {
-		r.stderr.Printf("No history is kept of that time.\n")
 		return
 	}
 	r.stderr.Printf("From %s to %s (%s)\n", localTime(report.From), localTime(report.To), span(report.To.Sub(report.From)))
