@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"qpacer/internal/timespec"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -30,6 +31,7 @@ var formats = template.FuncMap{
 	"per":          per,
 	"relative":     func(t time.Time) string { return relative(time.Until(t)) },
 	"instant":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"clock":        func(t time.Time) string { return timespec.SpellUTC(t, time.Now()) },
 	"sentence":     sentence,
 	"join":         rdma.Join[rdma.QPType],
 	"bytes":        func(n uint64) string { return spaced(rdma.SpellBytes(n)) },
@@ -85,11 +87,8 @@ func lasting(seconds float64) string {
 		return fmt.Sprintf("%d s", d/time.Second)
 	case d < time.Hour:
 		return strings.TrimSuffix(fmt.Sprintf("%d min %d s", d/time.Minute, d%time.Minute/time.Second), " 0 s")
-	case d.Round(time.Minute) < 2*day:
-		return spellDuration(d)
 	}
-	d = d.Round(time.Hour)
-	return strings.TrimSuffix(fmt.Sprintf("%d days %d h", d/day, d%day/time.Hour), " 0 h")
+	return spellDuration(d)
 }
 
 func spellDuration(d time.Duration) string {
@@ -101,7 +100,8 @@ func spellDuration(d time.Duration) string {
 	case span < 48*time.Hour:
 		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", span/time.Hour, span%time.Hour/time.Minute), " 0 min")
 	default:
-		return fmt.Sprintf("%d days", span/day)
+		span = d.Round(time.Hour)
+		return strings.TrimSuffix(fmt.Sprintf("%d days %d h", span/day, span%day/time.Hour), " 0 h")
 	}
 }
 

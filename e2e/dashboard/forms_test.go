@@ -55,6 +55,19 @@ func TestARowsLinkAndCapPickWhatItCounts(t *testing.T) {
 	b.wantNoComplaints()
 }
 
+func TestAPolicysGroupLeadsToTheQPsOfItsModel(t *testing.T) {
+	s := startSite(t, `hosts: [{name: h, devices: [
+		{name: a, model: bnxt-p7, qps: [{count: 2, type: RC, traffic: {op: write, rate: 2Gbps}}]},
+		{name: b, model: mlx5-cx6dx, qps: [{count: 3, type: RAW_PACKET, traffic: {rate: 2Gbps}}]}]}]`)
+	s.put(policy.Spec{Name: "all", MatchAll: true, Rate: "1Gbps"})
+	b := s.visit(s.url)
+	for model, qps := range map[string]int{"bnxt-p7": 2, "mlx5-cx6dx": 3} {
+		b.open("/ui/policies/all")
+		b.follow(`#groups [data-key*="` + model + `"] a`)
+		b.wantRows(qps)
+	}
+}
+
 func (b *tab) photographIfAsked(name string) {
 	if *screenshots != "" {
 		b.photograph(name)
@@ -76,6 +89,9 @@ func TestBackAfterAWriteSaysThatItWasApplied(t *testing.T) {
 	b.fill("#name", "typed")
 	b.fill("#rate", "7Gbps")
 	b.fill("#qp_selector", "tenant=batch")
+	b.fill("#ttl", "7 d")
+	b.follow("#show-plan")
+	b.wantText("#plan", "in 7 days")
 	b.fill("#ttl", "2 h")
 	b.follow("#show-plan")
 	confirmAndGoBack("7 Gbps")

@@ -117,6 +117,8 @@ func TestARangeCanBeTypedOrLinked(t *testing.T) {
 	wantPlotFrom(from)
 	b.follow("#events header a")
 	b.wantText("#events", to.Format(pagesClock))
+	b.open("/ui/events?to=2020-01")
+	b.wantText("#events", "Jan 1 2020 00:00:00 UTC")
 	b.wantNoComplaints()
 
 	for _, path := range []string{"/ui/events", "/ui/tenants", "/ui/tenants/a", "/ui/policies/cap"} {

@@ -20,9 +20,23 @@ type moment struct {
 var (
 	clockLayouts = []string{"15:04", "15:04:05", "3:04PM", "3:04 PM", "3PM", "3 PM"}
 	localLayouts = []string{"2006-1-2 15:04", "2006-1-2 15:04:05"}
-	// pageLayouts are how the dashboard writes a time of the last twelve months.
-	pageLayouts = []string{"Jan 2 15:04:05 UTC", "Jan 2 15:04 UTC"}
+	pageLayouts  = []string{recentLayout, "Jan 2 15:04 UTC"}
 )
+
+// The dashboard writes a time in one of these ways.
+const (
+	recentLayout  = "Jan 2 15:04:05 UTC"
+	distantLayout = "Jan 2 2006 15:04:05 UTC"
+)
+
+// SpellUTC writes a time for a page. It has its year unless it is read rightly without.
+func SpellUTC(t, now time.Time) string {
+	t = t.UTC()
+	if inLastYear(t.AddDate(-t.Year(), 0, 0), now).Equal(t) {
+		return t.Format(recentLayout)
+	}
+	return t.Format(distantLayout)
+}
 
 // parseMoment reads a time, a day, a month, a clock time or an age. One with no zone is in now's.
 func parseMoment(typed string, now time.Time) (moment, error) {
@@ -46,6 +60,9 @@ func parseMoment(typed string, now time.Time) (moment, error) {
 	}
 	if t, ok := parseAny(pageLayouts, text, time.UTC); ok {
 		return moment{Time: inLastYear(t, now)}, nil
+	}
+	if t, err := time.Parse(distantLayout, text); err == nil {
+		return moment{Time: t}, nil
 	}
 	text = strings.NewReplacer("T", " ", "/", "-").Replace(text)
 	if t, ok := parseAny(localLayouts, text, now.Location()); ok {

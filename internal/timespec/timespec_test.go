@@ -75,6 +75,21 @@ func TestParsePeriod(t *testing.T) {
 	}
 }
 
+func TestATimeThatAPageWritesIsReadBack(t *testing.T) {
+	now := time.Date(2030, 1, 31, 4, 0, 0, 0, time.UTC)
+	for days := -2500; days < 400; days++ {
+		want := now.AddDate(0, 0, days)
+		text := SpellUTC(want, now)
+		period, err := ParsePeriod("", text, now)
+		if err != nil || !period.To.Equal(want) {
+			t.Fatalf("%v is written as %q, and read as %v (%v)", want, text, period.To, err)
+		}
+	}
+	if got := SpellUTC(now.AddDate(0, -2, -1), now); got != "Nov 30 04:00:00 UTC" {
+		t.Errorf("a recent time is written as %q", got)
+	}
+}
+
 func TestDaysFollowSummerTime(t *testing.T) {
 	for _, c := range []struct {
 		zone, day, begins string
