@@ -154,7 +154,8 @@ func TestBudgetLetsALightSenderGoAtOnceAndLendsTheRest(t *testing.T) {
 		if worst > 2*max(unlimited, 10*time.Millisecond) {
 			return errors.New("the light sender waited")
 		}
-		if lent.mbps < 15 {
+		lost := stalls.during(lent.from, lent.to).Seconds() / (lent.to - lent.from).Seconds()
+		if lent.mbps < 20*(1-lost) {
 			return errors.New("it kept a guarantee that it does not need")
 		}
 		return nil

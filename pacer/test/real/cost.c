@@ -1,12 +1,13 @@
 // Measures what the library adds to a post that need not wait, on the real libmlx5, and fails if it misses a target.
 // An argument chooses one part: cost, threads or shared.
+#include <sched.h>
+
 #include "cards.h"
 
 #define MOST_EXTRA_NS 15
 #define MOST_SHARED_NS 10
 #define MOST_SLOWDOWN 1.25
 
-// Other work on the machine only ever slows a round, so a figure is that of the round which is 2% from the fastest.
 enum { POSTS = 512, ROUNDS = 5001, MAX_THREADS = 8 };
 
 enum mode { WITHOUT, NO_LIMIT, HIGH_LIMIT, SHARED, MODES };
@@ -66,21 +67,39 @@ static int compare(const void *a, const void *b)
 
 struct trial {
 	enum api api;
+	long threads;
 	struct ibv_qp *qps[MODES];
 	double rounds[MODES][ROUNDS];
 	double ns[MODES]; // the figures
 };
 
+static _Atomic long arrivals;
+
+// Lets all threads begin their nth round together. It spins, as a round is over before a sleeper could be woken.
+static void await_others(long threads, long nth)
+{
+	arrivals++;
+	while (arrivals < threads * nth)
+		sched_yield();
+}
+
 // The modes take turns, so that whatever slows the machine slows them alike.
 static void *run_trial(void *argument)
 {
 	struct trial *trial = argument;
+	long begun = 0;
 	for (int round = 0; round < ROUNDS; round++)
-		for (enum mode mode = WITHOUT; mode < MODES; mode++)
+		for (enum mode mode = WITHOUT; mode < MODES; mode++) {
+			begun++;
+			await_others(trial->threads, begun);
 			trial->rounds[mode][round] = run_round(trial->qps[mode], trial->api);
+		}
+	// Other work on the machine only ever slows a round, so one thread's figure is the round that is 2% from the
+	// fastest. Of several threads it is the median, as the fastest rounds are those in which they missed each other.
+	int rank = trial->threads == 1 ? ROUNDS / 50 : ROUNDS / 2;
 	for (enum mode mode = WITHOUT; mode < MODES; mode++) {
 		qsort(trial->rounds[mode], ROUNDS, sizeof(double), compare);
-		trial->ns[mode] = trial->rounds[mode][ROUNDS / 50];
+		trial->ns[mode] = trial->rounds[mode][rank];
 	}
 	return NULL;
 }
@@ -90,8 +109,10 @@ static const struct trial *run_trials(enum api api, long threads)
 {
 	static struct trial trials[MAX_THREADS];
 	pthread_t running[MAX_THREADS];
+	arrivals = 0;
 	for (long i = 0; i < threads; i++) {
 		trials[i].api = api;
+		trials[i].threads = threads;
 		for (enum mode mode = WITHOUT; mode < MODES; mode++)
 			trials[i].qps[mode] = qp_for(mode);
 	}
