@@ -47,10 +47,13 @@ static void steer_ucx(void)
 	const char *chosen = getenv("UCX_TLS");
 	if (chosen && strcmp(chosen, verbs_transports) != 0)
 		return;
-	if (files_choose_transports())
+	if (files_choose_transports()) {
 		IN_LIBC(unsetenv)("UCX_TLS");
-	else
-		IN_LIBC(setenv)("UCX_TLS", verbs_transports, true);
+		return;
+	}
+	IN_LIBC(setenv)("UCX_TLS", verbs_transports, true);
+	// UCX before 1.18 would write to each rank's output that a transport which we rule out is not there.
+	IN_LIBC(setenv)("UCX_WARN_INVALID_CONFIG", "n", false);
 }
 
 static void steer_libfabric(void)

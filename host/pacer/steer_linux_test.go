@@ -48,3 +48,18 @@ func TestUCXAndLibfabricAreSteeredUnlessTheJobHasChosen(t *testing.T) {
 		}
 	}
 }
+
+func TestUCXIsKeptFromWarningOfOurSettingAlone(t *testing.T) {
+	t.Parallel()
+	testtool.RequireHeader(t, "infiniband/verbs.h")
+	dir, err := build()
+	check(t, err)
+	for variable, want := range map[string]string{"A=b": "n", "UCX_WARN_INVALID_CONFIG=y": "y", "UCX_TLS=rc": "unset"} {
+		job := exec.Command("sh", "-c", `echo "${UCX_WARN_INVALID_CONFIG-unset}"`)
+		job.Env = []string{variable, "LD_PRELOAD=" + filepath.Join(dir, "libqpacer.so")}
+		output, err := job.CombinedOutput()
+		if got := strings.TrimSpace(string(output)); err != nil || got != want {
+			t.Errorf("with %s: got %q (%v), want %q", variable, got, err, want)
+		}
+	}
+}
