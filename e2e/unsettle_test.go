@@ -34,13 +34,17 @@ func TestATenantLearnsNothingOfHostsWithoutItsQPs(t *testing.T) {
 		for _, part := range []string{"groups", "pools", "grants"} {
 			seen = append(seen, vision.get("/v1/policies/probe/"+part).value)
 		}
+		for _, list := range []string{"/v1/qps?", "/v1/usage?by=host&"} {
+			seen = append(seen, vision.get(list+"device_selector="+selector).value)
+		}
 		vision.do("DELETE /v1/policies/probe", "")
 		return fmt.Sprint(seen, vision.get("/v1/policies/probe/holders").value)
 	}
 	compare := func() {
 		t.Helper()
-		nothing := probe("host=no-such-host")
-		for _, selector := range []string{"host=rival-host", "project=secret"} {
+		vision.get("/v1/qps?device_selector=project=secret").says("no device has a label")
+		for selector, unmatched := range map[string]string{"host=rival-host": "host=no-such-host", "project=secret": "project=unknown"} {
+			nothing := probe(unmatched)
 			if got := probe(selector); got != nothing {
 				t.Errorf("%s gives\n%s\nand a selector that matches nothing\n%s", selector, got, nothing)
 			}
