@@ -29,6 +29,9 @@ func (a *Agent) carryOut(device Device, batch *core.Batch) {
 		command := &batch.Commands[i]
 		command.Answer = perform(ctx, device, setter, command)
 		made.Add(1)
+		if errors.Is(command.Answer.Err, context.Canceled) {
+			command.Answer.Err = core.ErrGivenUp
+		}
 		if err := command.Answer.Err; err != nil && (core.Silence(err) || ctx.Err() != nil) || i%64 == 0 && ctx.Err() != nil {
 			break
 		}

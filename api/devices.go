@@ -41,6 +41,9 @@ func (s *server) listDevices(c *call) error {
 		return err
 	}
 	devices, err := s.queries.ShowDevices(c.ctx, control.Devices(c.snapshot, selector, after, page.Limit+1))
+	if err == nil {
+		err = s.queries.MarkFindings(c.ctx, c.snapshot, devices)
+	}
 	list := httpx.Paged(page, devices, func(d wire.Device) string { return d.Host + "/" + d.Name })
 	if len(devices) == 0 {
 		list.Note = c.whyNoDevice()

@@ -23,7 +23,8 @@ func (q *Queries) Explain(ctx context.Context, snapshot *fleet.Snapshot, tenant 
 		return nil, err
 	}
 	d, _ := FindDevice(snapshot, key.DeviceKey)
-	explanation := &wire.Explanation{QP: qp.QP, Policies: candidates(snapshot, tenant, d, d.Table.Find(key.QPN))}
+	group := d.Table.Find(key.QPN)
+	explanation := &wire.Explanation{QP: qp.QP, Policies: candidates(snapshot, tenant, d, group)}
 	var peer *endpoint
 	if qp.Peer != nil && qp.Peer.Host != "" {
 		peer, err = q.endpoint(ctx, snapshot, tenant, peerKey(qp.Peer))
@@ -43,6 +44,9 @@ func (q *Queries) Explain(ctx context.Context, snapshot *fleet.Snapshot, tenant 
 	}
 	if qp.Unreachable != "" {
 		explanation.Message += " The agent cannot set its rate: " + qp.Unreachable + "."
+	}
+	if group.OwnerHangs && group.Shaper.Reason == policy.DeviceError {
+		explanation.Message += " The agent's call to change its limit has not returned: its process may be stopped."
 	}
 	return explanation, nil
 }

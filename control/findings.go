@@ -47,3 +47,22 @@ func (q *Queries) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wir
 	slices.SortFunc(findings, func(a, b wire.Finding) int { return strings.Compare(FindingKey(a), FindingKey(b)) })
 	return findings, nil
 }
+
+// MarkFindings gives each device the codes of its findings, and of its whole host's.
+func (q *Queries) MarkFindings(ctx context.Context, snapshot *fleet.Snapshot, devices []wire.Device) error {
+	findings, err := q.Findings(ctx, snapshot)
+	byHost := map[string][]wire.Finding{}
+	for _, finding := range findings {
+		byHost[finding.Host] = append(byHost[finding.Host], finding)
+	}
+	for i := range devices {
+		d := &devices[i]
+		for _, finding := range byHost[d.Host] {
+			if finding.Device == "" || finding.Device == d.Name {
+				d.Findings = append(d.Findings, finding.Code)
+			}
+		}
+		d.Findings = slices.Compact(d.Findings)
+	}
+	return err
+}

@@ -49,8 +49,7 @@ type watchedDevice struct {
 
 	// lifted are the QPs whose lifted limit could still hold them back.
 	lifted []stream.QPGroup
-	// resetAt names the last reset that has been noted.
-	resetAt int64
+	resets
 }
 
 // edit comes before any change to the device's row.
@@ -127,6 +126,7 @@ func fieldsOf(capabilities rdma.Capabilities) (fields map[string]json.RawMessage
 
 func (d *watchedDevice) vanish(now time.Time) {
 	d.load, d.roster, d.rosterBytes, d.trafficBytes = stream.Load{}, nil, 0, 0
+	d.restoring = false
 	d.forgetStored()
 	d.edit()
 	d.Findings, d.Missing, d.described = nil, true, false

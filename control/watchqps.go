@@ -11,9 +11,6 @@ import (
 	"qpacer/wire"
 )
 
-// resetMemory is how long device_reset stays up.
-const resetMemory = time.Hour
-
 // withReason counts the QPs that have a reason under some policy, or under none, and names one of them.
 func withReason(table *stream.QPTable, reason policy.Reason) (qps int, example uint32) {
 	for i := range table.Groups {
@@ -31,19 +28,9 @@ func withReason(table *stream.QPTable, reason policy.Reason) (qps int, example u
 
 // watchLimits raises the findings for limits that do not hold.
 func (d *watchedDevice) watchLimits(table *stream.QPTable, now time.Time) {
-	note := func(code wire.FindingCode, reason policy.Reason, format string) {
-		var detail string
-		if qps, example := withReason(table, reason); qps > 0 {
-			detail = fmt.Sprintf(format, plan.Count(qps, "QP"), example)
-		}
-		d.note(code, now, detail)
-	}
-	overLimit := "%s sent more than the limit that the device confirmed, such as QP %d. Reset the device, and report it to its vendor."
-	if qps, example := withReason(table, policy.NotShaping); qps > 0 && table.Find(example).Shaper.Mechanism == policy.Software {
-		overLimit = "%s got past a software limit, such as QP %d, whose application goes round the pacer. Have it use the standard verbs."
-	}
-	note(wire.OverLimit, policy.NotShaping, overLimit)
-	note(wire.DeviceFailing, policy.DeviceError, "the device takes no command, so the limit of %s cannot be set or lifted, such as QP %d. The agent keeps trying. Check the host's kernel log.")
+	d.note(wire.OverLimit, now, describeOverLimit(table))
+	d.watchCalls(table, now)
+	d.watchRestoring(table, now)
 
 	d.lifted = nil
 	for _, group := range table.Groups {
@@ -54,6 +41,38 @@ func (d *watchedDevice) watchLimits(table *stream.QPTable, now time.Time) {
 	if d.lifted == nil {
 		d.note(wire.ResidualLimit, now, "")
 	}
+}
+
+func describeOverLimit(table *stream.QPTable) string {
+	qps, example := withReason(table, policy.NotShaping)
+	switch {
+	case qps == 0:
+		return ""
+	case table.Find(example).Shaper.Mechanism == policy.Software:
+		return fmt.Sprintf("%s got past a software limit, such as QP %d, whose application goes round the pacer. Have it use the standard verbs.", plan.Count(qps, "QP"), example)
+	}
+	return fmt.Sprintf("%s sent more than the limit that the device confirmed, such as QP %d. Reset the device, and report it to its vendor.", plan.Count(qps, "QP"), example)
+}
+
+// watchCalls puts the calls that do not succeed down to one process or to the device.
+func (d *watchedDevice) watchCalls(table *stream.QPTable, now time.Time) {
+	hung := &stream.QPTable{}
+	for _, group := range table.Groups {
+		if group.OwnerHangs {
+			hung.Groups = append(hung.Groups, group)
+		}
+	}
+	var processStalled, deviceFailing string
+	if qps, example := withReason(hung, policy.DeviceError); qps > 0 {
+		owner := d.roster.Complete(rdma.QP{QPN: example}).Owner
+		processStalled = fmt.Sprintf("the agent's calls for the process %q (PID %d) do not return, so the limit of %s cannot be set or lifted, such as QP %d. "+
+			"The device has given no error. Resume or end the process if it is stopped, and otherwise check the host's kernel log.", owner.Comm, owner.PID, plan.Count(qps, "QP"), example)
+	} else if qps, example := withReason(table, policy.DeviceError); qps > 0 {
+		deviceFailing = fmt.Sprintf("the device takes no command, so the limit of %s cannot be set or lifted, such as QP %d. "+
+			"The agent keeps trying. Check the host's kernel log.", plan.Count(qps, "QP"), example)
+	}
+	d.note(wire.ProcessStalled, now, processStalled)
+	d.note(wire.DeviceFailing, now, deviceFailing)
 }
 
 // isResidual reports whether a lifted limit has left a shaper that is slower than the link.
@@ -83,16 +102,4 @@ func (d *watchedDevice) watchResidualLimits(traffic stream.Traffic, now time.Tim
 		}
 	}
 	d.note(wire.ResidualLimit, now, detail)
-}
-
-// watchResets dates the finding from the device's last reset, which the host gives as an age so that its clock does not matter.
-func (d *watchedDevice) watchResets(sample *stream.Sample, now time.Time) {
-	if sample.SinceReset <= 0 || sample.ResetAt == d.resetAt {
-		return
-	}
-	d.resetAt = sample.ResetAt
-	d.note(wire.DeviceReset, now, "")
-	if sample.SinceReset < resetMemory {
-		d.note(wire.DeviceReset, now.Add(-sample.SinceReset), "the device was reset, and its QPs had no limits until the agent set them again. Check the host's kernel log.")
-	}
 }

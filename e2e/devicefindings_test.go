@@ -12,6 +12,7 @@ func TestAResetAndADeviceThatTakesNoCommandAreFindings(t *testing.T) {
 		s.fault(dev, "firmware_reset")
 		s.await("/v1/findings", `total: 2, items: [{code: device_failing, severity: critical, device: d, detail: ~QP 2}, {code: device_reset, severity: warning}]`)
 		s.get("/v1/findings?severity=critical").has("total: 1, items: [{code: device_failing}]")
+		s.get("/v1/devices").has("items: [{findings: [device_failing, device_reset]}]")
 		s.get("/v1/findings?limit=1").has("total: 2, items.len: 1")
 		s.get("/metrics").says(`qpacer_findings{code="device_failing",severity="critical"} 1`, `qpacer_findings{code="device_reset",severity="warning"} 1`)
 

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +60,30 @@ func TestAStoppedOwnerHoldsUpNoOther(t *testing.T) {
 	s.do("POST "+sim+dev+"/qps", `{"type": "RC", "comm": "two"}`).has(`rate_kbps: 1000000`)
 	s.do("DELETE "+sim+dev+"/faults", "")
 	s.await("/v1/policies/a", `status: {state: enforced, qps.enforced: 3}`)
+}
+
+func TestAStoppedOwnerIsNoFailureOfItsDevice(t *testing.T) {
+	s := start(t, "")
+	s.simulateWith(twoOwners("bnxt-p7", "RC"), func(uplink *daemon.Uplink) { uplink.CallTimeout = time.Second })
+	s.await(dev, "connected: true")
+	s.do("POST "+sim+dev+"/faults", `{"kind": "owner_stop", "comm": "one"}`)
+	s.put("a", capAll).has("status.state: degraded")
+	const namesIt = `items: [{code: process_stalled, severity: warning, device: d, detail: '~"one"'}]`
+	s.get("/v1/findings").has(namesIt)
+	explained := s.get(dev + "/qps/2/explain").has("message: ~its process may be stopped")
+	if strings.Contains(explained.body, "device does not answer") {
+		t.Errorf("%s\nblames the device", explained)
+	}
+
+	// A device that does fail is still named, and only for as long as it does.
+	s.fault(dev, "command_timeout")
+	s.send("PUT /v1/policies/a", `{"match_all": true, "rate": "2Gbps"}`)
+	s.await("/v1/findings", "items: [{code: device_failing, severity: critical}]")
+	s.do("DELETE "+sim+dev+"/faults", "")
+	s.await("/v1/findings", "items: []")
+	s.do("POST "+sim+dev+"/faults", `{"kind": "owner_stop", "comm": "one"}`)
+	s.send("PUT /v1/policies/a", `{"match_all": true, "rate": "3Gbps"}`)
+	s.await("/v1/findings", namesIt)
 }
 
 func TestAnAgentEnforcesFromItsStateDirectoryWithNoServer(t *testing.T) {

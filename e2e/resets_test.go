@@ -2,6 +2,16 @@ package e2e
 
 import "testing"
 
+func TestAResetSaysWhetherTheLimitsAreBack(t *testing.T) {
+	s := start(t, oneDevice(`model: bnxt-p7, qps: [{type: RC, count: 2}]`))
+	s.put("p", capAll)
+	s.fault(dev, "command_timeout")
+	s.fault(dev, "firmware_reset")
+	s.await("/v1/findings?code=device_reset", "items: [{detail: ~still do not hold on 2 QPs}]")
+	s.do("DELETE "+sim+dev+"/faults", "")
+	s.await("/v1/findings", "items: [{code: device_reset, detail: ~hold again}]")
+}
+
 func TestAResetThatTakesNoLimitIsNoFinding(t *testing.T) {
 	s := start(t, mixedFleet)
 	s.put("p", `{"device_selector": "host=gpu-2", "rate": "1Gbps"}`)

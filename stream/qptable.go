@@ -31,6 +31,9 @@ type QPGroup struct {
 	Reads *bool `cbor:"20,keyasint,omitempty"`
 	// Estimated is set where the QPs' rates come from packet counts.
 	Estimated bool `cbor:"23,keyasint,omitempty"`
+	// OwnerHangs is set where the agent's calls on these QPs do not return, and nothing else is wrong with the device.
+	// All such QPs of a device are one process's.
+	OwnerHangs bool `cbor:"45,keyasint,omitempty"`
 }
 
 // Standings yields how each matching policy fares on the group's QPs.

@@ -53,8 +53,18 @@ type Device struct {
 	QPs        int       `json:"qps" readonly:"true"`
 	// SlotsUsed is how many shapers or rate-table entries are in use.
 	SlotsUsed int `json:"slots_used" readonly:"true"`
+	// Findings, in a list of devices, are those of the device and of its whole host, the critical ones first.
+	Findings []FindingCode `json:"findings,omitempty" readonly:"true"`
 	// Plan comes with the answer to a write.
 	Plan *Plan `json:"plan,omitempty" readonly:"true"`
+}
+
+// Severity is that of the device's worst finding, or "" if it has none.
+func (d Device) Severity() Severity {
+	if len(d.Findings) == 0 {
+		return ""
+	}
+	return d.Findings[0].Severity()
 }
 
 // HostChange is a host's PATCH. It needs at least one of its fields.
@@ -197,6 +207,7 @@ const (
 	UnlimitedTraffic    FindingCode = "unlimited_traffic"
 	DeviceMissing       FindingCode = "device_missing"
 	DeviceFailing       FindingCode = "device_failing"
+	ProcessStalled      FindingCode = "process_stalled"
 	DeviceReset         FindingCode = "device_reset"
 	ResidualLimit       FindingCode = "residual_limit"
 	CapabilitiesChanged FindingCode = "capabilities_changed"
@@ -207,7 +218,7 @@ const (
 var FindingCodes = []FindingCode{
 	OverLimit, DeviceFailing, HostDisconnected, DuplicateHost, AgentOutdated, ForeignPolicies, UnreadableRecord, DatabaseUnwritable,
 	ReportTooLarge, UnlimitedTraffic,
-	CountersStuck, CounterSaturated, SlotsLow, DeviceMissing, DeviceReset, ResidualLimit, CapabilitiesChanged, BudgetUnderused,
+	CountersStuck, CounterSaturated, SlotsLow, DeviceMissing, ProcessStalled, DeviceReset, ResidualLimit, CapabilitiesChanged, BudgetUnderused,
 }
 
 // Severity is how soon a finding needs someone.

@@ -12,7 +12,7 @@ import (
 
 // Answer is what came of a call. The zero Answer is that it was not made.
 type Answer struct {
-	// Err is nil, an rdma.Errno, ErrGone, ErrNewReadBack or Unreachable. EINVAL, ENOSPC and EOPNOTSUPP are refusals,
+	// Err is nil, an rdma.Errno, ErrGivenUp, ErrGone, ErrNewReadBack or Unreachable. EINVAL, ENOSPC and EOPNOTSUPP are refusals,
 	// and the last three kinds say that nothing was sent. After any other error the limit may have been set.
 	Err error
 	// ReadBack is from just after the call, where the order asked for it.
@@ -28,6 +28,9 @@ var ErrGone = errors.New("the QP is gone")
 // ErrNewReadBack is the answer, once, for a QP that shows a limit which the back end has not set. The
 // order may have been decided without it.
 var ErrNewReadBack = errors.New("the QP shows another limit")
+
+// ErrGivenUp is the answer to a call that hung, and that the agent has stopped waiting for.
+var ErrGivenUp = errors.New("the call did not return")
 
 // Unreachable is the answer for a QP that the agent cannot get at. It is the cause, in words for the operator.
 type Unreachable string
@@ -59,6 +62,23 @@ func (h *Host) Stalled(batch *Batch) {
 			command.qp.leaveUnanswered(command.Policy)
 		}
 	}
+}
+
+// oneOwnerHangs reports whether the device's only trouble is that the calls for one process do not return.
+// A device that has hung itself does that to every process, and in the end times a call out.
+func (d *device) oneOwnerHangs() bool {
+	var hung *qp
+	for _, q := range d.qps {
+		switch {
+		case q.failed:
+			return false
+		case q.hung && hung != nil && q.pid != hung.pid:
+			return false
+		case q.hung:
+			hung = q
+		}
+	}
+	return hung != nil && !d.blind()
 }
 
 // Answered takes in a batch that has ended.
@@ -116,6 +136,7 @@ func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
 		command.retract()
 	case answer.Err == nil:
 		q.hung = false
+		q.failed = false
 		return d.accept(now, q, command.Order, answer.ReadBack)
 	default:
 		d.fail(now, command)
@@ -158,6 +179,9 @@ func (d *device) fail(now uptime.Instant, command *Command) {
 		d.misled = true
 		d.backOff(now, false)
 	default:
+		if !errors.Is(err, ErrGivenUp) {
+			q.failed = true
+		}
 		q.leaveUnanswered(command.Policy)
 		d.backOff(now, Silence(err))
 	}

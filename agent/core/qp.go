@@ -38,8 +38,8 @@ type qp struct {
 	skipped bool
 	// stale is set while it is among its device's stale QPs.
 	stale bool
-	// hung is set from a batch that stalled until one of the QP's commands is answered.
-	hung bool
+	// failed is set from a command that the device answered with an error until one succeeds.
+	failed bool
 	// tenantRefusal is why the device refused a limit in which the QP's tenant had a say.
 	tenantRefusal refusal
 }
@@ -76,7 +76,9 @@ type condition struct {
 	tableFull bool
 	// readable is set where the driver shows the QP's shaper.
 	readable bool
-	flow     flow
+	// hung is set from a batch that stalled until one of the QP's commands succeeds.
+	hung bool
+	flow flow
 }
 
 func (q *qp) key() Key          { return Key{q.qpn, q.birth} }

@@ -120,6 +120,7 @@ func (r *Reporter) news(d *device) stream.DeviceReport {
 func (d *device) qpTable() *stream.QPTable {
 	table := &stream.QPTable{Groups: make([]stream.QPGroup, 0, d.groups)}
 	groups := make(map[condition]int, d.groups)
+	oneOwnerHangs := d.failing() && d.oneOwnerHangs()
 	var last *qp
 	var at int
 	for _, q := range d.qps {
@@ -128,6 +129,7 @@ func (d *device) qpTable() *stream.QPTable {
 			if at, known = groups[q.condition]; !known {
 				at, groups[q.condition] = len(table.Groups), len(table.Groups)
 				table.Groups = append(table.Groups, d.group(q))
+				table.Groups[at].OwnerHangs = q.hung && oneOwnerHangs
 			}
 		}
 		last = q

@@ -115,6 +115,8 @@ func sourceText(d wire.Device) terminal.Text {
 		return terminal.Yellow.Of(string(d.Source) + ":maintenance")
 	case d.Source.HasAgent() && !d.Connected:
 		return terminal.Red.Of(string(d.Source) + ":disconnected")
+	case d.Severity() == wire.Critical:
+		return terminal.Red.Of(string(d.Source) + ":" + string(d.Findings[0]))
 	}
 	return terminal.Plain.Of(string(d.Source))
 }

@@ -79,7 +79,7 @@ func Describe(outcome policy.Outcome, mechanism policy.Mechanism, p *rules.Polic
 	case policy.QPState:
 		return fmt.Sprintf("waiting to reach %s, when the limit is set", rules.TraitsOf(device.Driver).FirstState)
 	case policy.DeviceError:
-		return "the device does not answer, and is being retried"
+		return "the call that sets it has failed or not returned, and is being retried"
 	case policy.Unconfirmed:
 		return "waiting for the host to confirm this revision; until then an earlier limit holds, or none"
 	case policy.NoRateLimitSupport:
