@@ -60,6 +60,7 @@ func TestEachTurnHasTheWholeBudgetWhichCountsOnce(t *testing.T) {
 			s.await(dev+"/qps/2", "shaper: {applied_kbps: 4000000, shared_by: 8}")
 			s.await("/v1/usage?by=tenant", "items: [{limited_qps: 8, limit_kbps: 4000000, tx_kbps: 3900000..4100000}]")
 			s.await(dev+"/qps/2/explain", "held_back_by: own_shaper").says("a share of 4Gbps", "shared by 8 QPs")
+			s.await("/v1/history?by=policy", "items: [{value: b, limit_kbps: 3000000..4000000, limited_seconds: 1..}]")
 			s.get("/v1/findings").has("items: []")
 
 			// A host that is cut off is charged for the shaper once too.

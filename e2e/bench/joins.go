@@ -22,15 +22,20 @@ type card struct {
 
 var cards = []card{{"bnxt_re", devicesim.BnxtP7, rdma.RC}, {"mlx5", devicesim.Mlx5CX7, rdma.RawPacket}}
 
-func measurePools(ctx context.Context, s settings, results *table) error {
-	for _, c := range cards {
-		for _, measure := range []func(context.Context, settings, card, *table) error{measureJoins, measureWaking, measureLevels} {
-			if err := measure(ctx, s, c, results); err != nil {
-				return fmt.Errorf("%s: %w", c.driver, err)
+type cardMeasure func(context.Context, settings, card, *table) error
+
+// onEachCard makes one part of the benchmark from measures that take a card.
+func onEachCard(measures ...cardMeasure) func(context.Context, settings, *table) error {
+	return func(ctx context.Context, s settings, results *table) error {
+		for _, c := range cards {
+			for _, measure := range measures {
+				if err := measure(ctx, s, c, results); err != nil {
+					return fmt.Errorf("%s: %w", c.driver, err)
+				}
 			}
 		}
+		return nil
 	}
-	return nil
 }
 
 // measureJoins opens busy QPs one after another, and counts the modifies until their shares have settled.

@@ -37,7 +37,7 @@ func main() {
 	flag.IntVar(&s.hosts, "hosts", 1000, "hosts in the full fleet, a multiple of 100; the part scale goes to ten times that")
 	flag.IntVar(&s.rounds, "rounds", 5, "how many times to take each measurement, for its median")
 	flag.DurationVar(&s.steady, "steady", time.Minute, "how long to watch each steady state")
-	parts := flag.String("parts", "fleet,labels,scale,replicas,budgets,steps,pools,history", "which parts to run")
+	parts := flag.String("parts", "fleet,labels,scale,replicas,budgets,steps,joins,pools,history", "which parts to run")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	if s.parts = strings.Split(*parts, ","); s.hosts < 100 || s.hosts%100 != 0 || s.rounds < 1 {
@@ -60,7 +60,8 @@ func run(ctx context.Context, s settings) error {
 		measure func(context.Context, settings, *table) error
 	}{
 		{"fleet", measureFleet}, {"labels", measureLabels}, {"scale", measureScale}, {"replicas", measureReplicas},
-		{"budgets", measureBudgets}, {"steps", measureSteps}, {"pools", measurePools}, {"history", measureHistory},
+		{"budgets", measureBudgets}, {"steps", measureSteps}, {"joins", onEachCard(measureJoins)},
+		{"pools", onEachCard(measureWaking, measureLevels)}, {"history", measureHistory},
 	} {
 		if !slices.Contains(s.parts, part.name) {
 			continue

@@ -44,6 +44,8 @@ var pages = []struct{ name, path, shows string }{
 	{"device", "/ui/hosts/media-1/devices/mlx5_0", ".counters dd"},
 	{"qps", "/ui/qps?device_selector=host%3Dgpu-1", "tbody .enforced"},
 	{"qp", "/ui/hosts/gpu-1/devices/bnxt_re0/qps/14", "#verdict"},
+	{"shared-budget", "/ui/policies/solver-budget", "#grants .bar"},
+	{"shared-qp", "/ui/hosts/store-1/devices/mlx5_0/qps/16", "#verdict"},
 	{"form", "/ui/policies/infer-cap/edit", "#rate"},
 	{"plan", "/ui/cap?by=tenant&value=batch", "[name=confirm]"},
 	{"typo", "/ui/policy-form?name=typo&qp_selector=tenant%3Dbatch&rate=900Mbps&scope=fleet", "#plan-traffic"},
