@@ -48,6 +48,21 @@ func (s *system) awaitSteps(qp string, steps float64, check func()) {
 	})
 }
 
+// awaitHeldInHistory waits for the first policy to have been held at its limit for a second.
+func (s *system) awaitHeldInHistory(want string) {
+	s.t.Helper()
+	s.eventually(func() error {
+		history := s.get("/v1/history?by=policy&points=false")
+		if err := history.match(want); err != nil {
+			return err
+		}
+		if held := history.field("items.0").number("limited_seconds"); held < 1 {
+			return fmt.Errorf("it was held for %g s", held)
+		}
+		return nil
+	})
+}
+
 func TestEachTurnHasTheWholeBudgetWhichCountsOnce(t *testing.T) {
 	t.Parallel()
 	for _, model := range []string{"mlx5-cx7", "bnxt-p7"} {
@@ -60,7 +75,7 @@ func TestEachTurnHasTheWholeBudgetWhichCountsOnce(t *testing.T) {
 			s.await(dev+"/qps/2", "shaper: {applied_kbps: 4000000, shared_by: 8}")
 			s.await("/v1/usage?by=tenant", "items: [{limited_qps: 8, limit_kbps: 4000000, tx_kbps: 3900000..4100000}]")
 			s.await(dev+"/qps/2/explain", "held_back_by: own_shaper").says("a share of 4Gbps", "shared by 8 QPs")
-			s.await("/v1/history?by=policy", "items: [{value: b, limit_kbps: 3000000..4000000, limited_seconds: 1..}]")
+			s.awaitHeldInHistory("items: [{value: b, limit_kbps: 3000000..4000000}]")
 			s.get("/v1/findings").has("items: []")
 
 			// A host that is cut off is charged for the shaper once too.
