@@ -16,9 +16,11 @@ enum { WITH_FLUSH = 1 << 11, WITH_ATOMIC_WRITE = 1 << 12, KNOWN_FLAGS = (1 << 13
 // Its address tells threads apart.
 static _Thread_local char this_thread __attribute__((tls_model("initial-exec")));
 
+// NOLINTBEGIN(bugprone-macro-parentheses): work is a name to declare
 #define EACH_WORK(q, work)                                                               \
 	for (struct work *work = (struct work *)(q)->batch; (char *)(work) < (q)->batch_end; \
 	     (work) = (struct work *)((char *)(work) + (q)->work_size))
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Writing down. The rare cases are in functions of their own, so that the common ones need no stack frame.
 
@@ -414,8 +416,8 @@ ALWAYS_INLINE struct cost cost_of_work(const struct qp *q, const struct work *wo
 // Any batch, in any state of the bucket.
 __attribute__((noinline)) static int complete_batch(struct qp *q, struct ibv_qp_ex *qp)
 {
-	if (q->batch_error)
-		return q->batch_error;
+	if (q->batch_error) // providers look at the state first
+		return qp->qp_base.state < IBV_QPS_RTS ? EINVAL : q->batch_error;
 	q->owns_builders = true;
 	struct total total = {0};
 	EACH_WORK(q, work)

@@ -141,6 +141,7 @@ struct qp {
 	struct bucket bucket;
 	struct spender spender;
 	struct cost sent;
+	uint64_t sent_before_reset; // sent.bytes at the last RESET or ERR
 	unsigned mtu_shift;
 	bool failed; // in ERR, where work is flushed and costs nothing
 	char *ring;  // of cap.max_send_wr works

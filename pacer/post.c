@@ -191,9 +191,12 @@ bool admit_slowly(struct qp *q, uint64_t before_last)
 {
 	uint64_t now = clock_now();
 	release_due(q, now);
-	// In the other states it is for the provider to refuse the work, or to flush it.
-	bool sends = q->verbs->state == IBV_QPS_RTS || q->verbs->state == IBV_QPS_SQD;
-	return has_room(q, sends ? before_last : 0, now);
+	if (q->verbs->state == IBV_QPS_RTS || q->verbs->state == IBV_QPS_SQD)
+		return has_room(q, before_last, now);
+	// In the other states it is for the provider to refuse the work, or to flush it, whatever other QPs have spent.
+	// But if it has been taking work, then DEVX has changed the state unseen.
+	bool takes_work = q->sent.bytes != q->sent_before_reset;
+	return takes_work ? has_room(q, 0, now) : !q->held;
 }
 
 static bool is_addressed(const struct qp *q)

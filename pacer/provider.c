@@ -28,6 +28,9 @@ bool provider_takes(const struct qp *q, const struct ibv_send_wr *wr)
 	const struct traits *traits = q->device->traits;
 	if (traits->lacks_local_invalidate && wr->opcode == IBV_WR_LOCAL_INV)
 		return false;
+	bool is_send = wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM;
+	if (q->verbs->qp_type == IBV_QPT_DRIVER && !is_send && wr->num_sge > 1) // an SRD READ or WRITE has one buffer
+		return false;
 	if (!traits->takes_only_signaled)
 		return true;
 	unsigned flags = wr->send_flags | (q->signals_all ? IBV_SEND_SIGNALED : 0);

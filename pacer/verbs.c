@@ -137,6 +137,7 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 static void note_stop(struct qp *q, enum ibv_qp_state state)
 {
 	q->failed = state == IBV_QPS_ERR;
+	q->sent_before_reset = q->sent.bytes;
 	q->bucket = UNLIMITED;
 	shaper_join(&q->spender, NULL, 0);
 	q->edition = q->slot->edition;
