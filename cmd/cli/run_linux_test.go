@@ -55,6 +55,7 @@ func TestRun(t *testing.T) {
 		"--label", "a=1", "--label", "b=2", "--", program, "run", "--label", "a=3", "--", "sh", "-c", "echo [$QPACER_QP_LABELS $LD_PRELOAD $QPACER_SOCKET]")
 	run(0, "[libm.so.6:"+library+"]", "--", "env", "LD_PRELOAD=libm.so.6", program, "run", "--", "sh", "-c", "echo [$LD_PRELOAD]")
 	run(0, "[]", "--", "env", "MLX5_SINGLE_THREADED=1", "sh", "-c", "echo [$MLX5_SINGLE_THREADED]")
+	run(0, "[verify_asan_link_order=0:detect_leaks=0]", "--", "env", "ASAN_OPTIONS=detect_leaks=0", program, "run", "--", program, "run", "--", "sh", "-c", "echo [$ASAN_OPTIONS]")
 	run(127, `there is no command "no-such-command"`, "--", "no-such-command")
 	must(os.WriteFile(filepath.Join(prefix, "script"), []byte("echo ran $1"), 0o644))
 	run(126, "permission denied", "--", "./script")

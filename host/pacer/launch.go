@@ -24,6 +24,11 @@ const (
 	preloadVariable = "LD_PRELOAD"
 	// preloadSeparators cannot be escaped.
 	preloadSeparators = " :"
+
+	// AddressSanitizer ends a job that preloads any library, unless it has this option. The library gives it too, but a
+	// program that has default options of its own hides the library's.
+	sanitizerVariable = "ASAN_OPTIONS"
+	sanitizerOption   = "verify_asan_link_order=0"
 )
 
 // FindLibrary looks beside a program, and in ../lib.
@@ -82,5 +87,13 @@ func (l *Launch) Variables(getenv func(string) string) (map[string]string, error
 	preload = slices.DeleteFunc(preload, func(path string) bool { return filepath.Base(path) == library })
 	return map[string]string{
 		preloadVariable: strings.Join(append(preload, l.Library), ":"), SocketVariable: l.Socket, labelsVariable: string(labels.Set()),
+		sanitizerVariable: withSanitizerOption(getenv(sanitizerVariable)),
 	}, nil
+}
+
+func withSanitizerOption(options string) string {
+	if strings.Contains(options, sanitizerOption) {
+		return options
+	}
+	return strings.TrimSuffix(sanitizerOption+":"+options, ":")
 }
