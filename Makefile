@@ -27,16 +27,16 @@ test: postgres ## Run the Go tests, with the race detector
 		echo 'The race detector needs a C compiler and there is none: testing without it.'; go test ./...; \
 	fi
 
-test-pacer: ## Test libqpacer.so, also under the address, undefined-behaviour and thread sanitizers
-	@scripts/ensure-c-tools
-	@$(MAKE) -s -C pacer test
+test-pacer: ## Test libqpacer.so on the real mlx5, efa and bnxt_re providers, also under the sanitizers
+	@scripts/ensure-c-tools perftest
+	@libraries=$$(scripts/ensure-test-libraries) && $(MAKE) -s -C pacer test LIBRARIES="$$libraries"
 
 test-vm: postgres ## Test on a real kernel with soft-RoCE, under qemu, on Debian 12 (ARGS passes flags)
 	go test -count=1 -timeout 15m -v ./e2e/vm -vm $(ARGS)
 
 lint: ## Run golangci-lint, clang-format and clang-tidy, installing them if needed
 	scripts/golangci-lint run ./...
-	@scripts/ensure-c-tools clang-format clang-tidy
+	@scripts/ensure-c-tools clang-format clang-tidy libopenmpi-dev
 	$(MAKE) -s -C pacer lint
 
 lint-scripts: ## Check the shell scripts with shfmt and shellcheck, and the dashboard's JavaScript and CSS with biome
@@ -56,7 +56,7 @@ chaos: postgres ## Run real processes under faults and check the history (ARGS p
 bench: postgres build ## Measure a large fleet (ARGS passes flags)
 	go run ./e2e/bench $(ARGS)
 
-bench-pacer: ## Measure libqpacer.so against a null provider (ARGS names one part)
+bench-pacer: ## Measure libqpacer.so on the real libmlx5 and on a null provider (ARGS names one part)
 	@scripts/ensure-c-tools
 	@$(MAKE) -s -C pacer bench
 

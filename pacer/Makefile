@@ -12,20 +12,30 @@ HEADERS := $(wildcard *.h test/*.h test/*/*.h)
 HARNESS := test/common.c test/harness.c
 SOURCES := $(wildcard *.c)
 
-.PHONY: library test check bench app lint
+# Where scripts/ensure-test-libraries has put rdma-core 65 and glibc 2.28. Without it, their tests are left out.
+LIBRARIES ?=
+
+.PHONY: library test check check-real bench app lint
 .DELETE_ON_ERROR:
 
 library: $(OUT)/libqpacer.so
 
 test:
-	$(MAKE) check
-	$(MAKE) check SANITIZE=address,undefined
-	$(MAKE) check SANITIZE=thread
+	$(MAKE) check check-real
+	$(MAKE) check check-real SANITIZE=address,undefined
+	$(MAKE) check check-real SANITIZE=thread
+	$(MAKE) $(OUT)/libhook.so
+	MAKE='$(MAKE)' CC='$(CC)' test/jobs $(OUT) $(LIBRARIES)
 
 # ARGS names the tests to run.
 check: $(OUT)/tests $(OUT)/loader
 	$(OUT)/tests $(ARGS)
 	$(OUT)/loader
+
+# The real providers, of the system's rdma-core and then of the newer one. SEEDS is how many programs to compare.
+check-real: $(OUT)/real-tests $(OUT)/program
+	test/real/run $(OUT) $(ARGS)
+	$(if $(LIBRARIES),LD_LIBRARY_PATH=$(LIBRARIES)/lib test/real/run $(OUT) $(ARGS))
 
 bench: $(OUT)/cost $(OUT)/bench
 	SYSFS_PATH=$(OUT)/sys $(OUT)/cost $(ARGS)
@@ -35,10 +45,13 @@ bench: $(OUT)/cost $(OUT)/bench
 app: $(OUT)/app $(OUT)/libqpacer.so
 
 # All the project's C. The virtual machine's kernel module is formatted, and its own build checks the rest.
-PROGRAMS := $(SOURCES) $(wildcard test/*.c ../e2e/vm/testdata/*.c)
+# clang-tidy checks a header with the files that include it.
+JOBS := ../e2e/vm/testdata
+PROGRAMS := $(SOURCES) $(wildcard test/*.c test/*/*.c $(JOBS)/*.c $(JOBS)/*/*.c)
+MPI_HEADERS = $(addprefix -isystem ,$(shell mpicc --showme:incdirs))
 lint:
-	clang-format --dry-run --Werror $(PROGRAMS) $(HEADERS) ../e2e/vm/machine/pacing.c
-	clang-tidy --quiet $(PROGRAMS) -- $(LANGUAGE)
+	clang-format --dry-run --Werror $(PROGRAMS) $(HEADERS) $(wildcard $(JOBS)/*.h $(JOBS)/*/*.h) ../e2e/vm/machine/pacing.c
+	printf '%s\n' $(PROGRAMS) | xargs -P "$$(nproc)" -I FILE clang-tidy --quiet FILE -- $(LANGUAGE) $(MPI_HEADERS)
 
 $(OUT)/%.o: %.c $(HEADERS) | $(OUT)
 	$(COMPILE) -fvisibility=hidden $(if $(filter symbols.c,$<),,$(CHECKED)) -c -o $@ $<
@@ -62,6 +75,9 @@ $(OUT)/libnull-%.so: test/null.c test/null.map $(HEADERS) | $(OUT)
 
 $(OUT)/libplugin.so: test/plugin.c $(OUT)/libnull-efa.so
 	$(COMPILE) $(CHECKED) -shared -o $@ $< $(HERE) -lnull-efa -ldl
+
+$(OUT)/libhook.so: test/hook.c | $(OUT)
+	$(COMPILE) -shared -o $@ $< -ldl
 
 $(OUT)/tests: $(wildcard test/*_test.c) test/main.c $(HARNESS) $(OUT)/libqpacer.so $(OUT)/libnull-rxe.so $(OUT)/libnull-efa.so
 	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) -lqpacer -lnull-rxe -ldl
@@ -91,6 +107,9 @@ $(OUT)/real-tests: $(wildcard test/real/*_test.c) test/main.c $(CARDS)
 
 $(OUT)/cost: test/real/cost.c $(CARDS)
 	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) -lqpacer $(VERBS)
+
+$(OUT)/program: test/real/program.c test/real/requests.c $(CARDS)
+	$(COMPILE) $(CHECKED) -o $@ $(filter %.c,$^) $(HERE) $(VERBS)
 
 $(OUT):
 	mkdir -p $@

@@ -9,6 +9,7 @@
 
 void failed(const char *file, int line, const char *what, double got, double want)
 {
+	fflush(stdout);
 	fprintf(stderr, "%s:%d: not so: %s (%.15g against %.15g)\n", file, line, what, got, want);
 	_exit(1);
 }

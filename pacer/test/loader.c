@@ -25,8 +25,13 @@ static void *load(const char *name, int flags)
 	return handle;
 }
 
-int main(void)
+// An argument says that hook.c is loaded too.
+int main(int argc, char **argv)
 {
+	(void)argv;
+	EQUAL(dlsym(RTLD_DEFAULT, "the hook's own name") != NULL, argc > 1);
+	(void)dlerror();
+
 	// As NCCL does it.
 	void *verbs = load("libnull-efa.so", RTLD_LOCAL);
 	__typeof__(ibv_alloc_pd) *alloc_pd = dlvsym(verbs, "ibv_alloc_pd", "IBVERBS_1.1");

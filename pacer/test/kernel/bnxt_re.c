@@ -62,6 +62,8 @@ static uint32_t pending(struct queue_pair *qp)
 }
 
 const struct driver bnxt_re_driver = {
+    .vendor_id = 0x14e4,
+    .part_id = CHIP_57508,
     .open = open_card,
     .alloc_pd = alloc_pd,
     .create_qp = create_qp,

@@ -13,6 +13,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { MAX_ENTRY = 512 }; // bytes of a request
+
 typedef void card_observer(uint32_t qpn, const uint8_t *entry, size_t size);
 
 // Takes the work that each doorbell announces, and zeroes its place in the send queue. The observer, which may be NULL,

@@ -86,6 +86,8 @@ static uint32_t pending(struct queue_pair *qp)
 }
 
 const struct driver efa_driver = {
+    .vendor_id = 0x1d0f,
+    .part_id = 0xefa1,
     .open = open_card,
     .query_device = query_device,
     .create_cq = create_cq,

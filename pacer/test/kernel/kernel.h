@@ -11,7 +11,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum { PAGE = 4096, MAX_OBJECTS = 4096, MAX_ENTRY = 512 };
+enum { PAGE = 4096, MAX_OBJECTS = 4096 };
 
 // A command's parts that belong to the card's driver. The response has been zeroed.
 struct driver_data {
@@ -52,6 +52,7 @@ struct queue_pair {
 
 // Every driver has open, create_qp, mapped and pending.
 struct driver {
+	uint32_t vendor_id, part_id; // as in make-sysfs
 	void (*open)(struct driver_data data);
 	void (*query_device)(struct driver_data data);
 	void (*alloc_pd)(struct driver_data data);

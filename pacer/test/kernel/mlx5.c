@@ -1,4 +1,4 @@
-// A ConnectX. Its queues and their doorbell records are in the provider's memory, and mlx5dv.h has their formats.
+// A ConnectX-6. Its queues and their doorbell records are in the provider's memory, and mlx5dv.h has their formats.
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
 #include <rdma/mlx5-abi.h>
@@ -138,6 +138,8 @@ static void complete(struct queue_pair *qp, const uint8_t *entry)
 }
 
 const struct driver mlx5_driver = {
+    .vendor_id = 0x15b3,
+    .part_id = 0x101b,
     .open = open_card,
     .create_cq = create_cq,
     .create_qp = create_qp,

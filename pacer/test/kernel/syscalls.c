@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <netinet/in.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,6 +54,19 @@ EXPORT int socket(int domain, int type, int protocol)
 	if (domain == AF_NETLINK && protocol == NETLINK_RDMA)
 		return fail_with(EPROTONOSUPPORT);
 	return (int)syscall(SYS_socket, domain, type, protocol);
+}
+
+// perftest's server would listen on every address. Nothing outside the machine has any business with it.
+EXPORT int bind(int fd, __CONST_SOCKADDR_ARG argument, socklen_t size)
+{
+	const struct sockaddr *address = argument.__sockaddr__;
+	struct sockaddr_in loopback;
+	if (address->sa_family == AF_INET) {
+		loopback = *argument.__sockaddr_in__;
+		loopback.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+		address = (struct sockaddr *)&loopback;
+	}
+	return (int)syscall(SYS_bind, fd, address, size);
 }
 
 EXPORT int stat(const char *path, struct stat *status)

@@ -30,12 +30,15 @@ struct command {
 
 static struct command parse(struct context *context, const struct ib_uverbs_cmd_hdr *header)
 {
-	struct command command = {.context = context, .driver = context->driver, .request = header + 1};
+	static uint64_t no_response[MAX_ENTRY];
+	struct command command = {
+	    .context = context, .driver = context->driver, .request = header + 1, .response = no_response};
 	if (header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED) {
 		const struct ib_uverbs_ex_cmd_hdr *more = command.request;
 		command.extended = true;
 		command.request = more + 1;
-		command.response = pointer_of(more->response);
+		if (more->response)
+			command.response = pointer_of(more->response);
 		command.response_size = (header->out_words + more->provider_out_words) * sizeof(uint64_t);
 		command.core_request_size = header->in_words * sizeof(uint64_t);
 		command.core_response_size = header->out_words * sizeof(uint64_t);
@@ -85,6 +88,8 @@ static int get_context(const struct command *command)
 static int query_device(const struct command *command)
 {
 	*(struct ib_uverbs_query_device_resp *)command->response = (struct ib_uverbs_query_device_resp){
+	    .vendor_id = command->driver->vendor_id,
+	    .vendor_part_id = command->driver->part_id,
 	    .max_qp = MAX_OBJECTS,
 	    .max_qp_wr = 32768,
 	    .max_sge = 6,
@@ -245,8 +250,7 @@ int uverbs_command(struct context *context, const void *bytes)
 {
 	const struct ib_uverbs_cmd_hdr *header = bytes;
 	struct command command = parse(context, header);
-	if (command.response)
-		memset(command.response, 0, command.response_size);
+	memset(command.response, 0, command.response_size);
 
 	switch (header->command & IB_USER_VERBS_CMD_COMMAND_MASK) {
 	case IB_USER_VERBS_CMD_GET_CONTEXT:

@@ -13,6 +13,13 @@ static struct ibv_pd *mlx5_pd(void)
 	return pd;
 }
 
+static struct ibv_pd *new_thread_domain(struct ibv_pd *pd)
+{
+	struct ibv_pd *parent = new_parent_domain(pd, new_td(pd->context));
+	CHECK(parent);
+	return parent;
+}
+
 // Checks that a QP with nothing in its send queue holds work under a limit, and delivers it afterwards.
 static void check_paced(struct ibv_qp *qp)
 {
@@ -136,7 +143,7 @@ TEST(the_thread_keeps_off_a_domains_register_while_the_application_writes_it)
 		neighbour = slot_of(limited);
 		CHECK(neighbour->waiting);
 
-		CHECK(signal(SIGSEGV, linger_at_register) != SIG_ERR);
+		CHECK(!sigaction(SIGSEGV, &(struct sigaction){.sa_handler = linger_at_register}, NULL));
 		card_protect_registers(PROT_NONE);
 		EQUAL(post_write(busy, api, 2, 64), 0);
 		AWAIT(!neighbour->waiting);
@@ -165,10 +172,8 @@ TEST(parents_of_one_thread_domain_share_its_fate_and_its_end)
 	start_agent();
 	struct ibv_pd *pd = mlx5_pd();
 	for (int life = 0; life < 2; life++) { // the second may get the first's addresses
-		struct ibv_parent_domain_init_attr attr = {.pd = pd,
-		                                           .td = ibv_alloc_td(pd->context, &(struct ibv_td_init_attr){0})};
-		struct ibv_pd *parents[] = {ibv_alloc_parent_domain(pd->context, &attr),
-		                            ibv_alloc_parent_domain(pd->context, &attr)};
+		struct ibv_td *td = new_td(pd->context);
+		struct ibv_pd *parents[] = {new_parent_domain(pd, td), new_parent_domain(pd, td)};
 		struct ibv_qp *qps[] = {ready(rc_qp(parents[0], 16)), rc_qp(parents[1], 16)};
 		check_paced(qps[0]);
 		register_of(qps[1]);
@@ -176,14 +181,19 @@ TEST(parents_of_one_thread_domain_share_its_fate_and_its_end)
 
 		for (int i = 0; i < 2; i++) {
 			uint32_t qpn = qps[i]->qp_num;
-			EQUAL(ibv_dealloc_td(attr.td), EBUSY);
+			EQUAL(ibv_dealloc_td(td), EBUSY);
 			EQUAL(ibv_dealloc_pd(parents[i]), EBUSY);
+			struct ibv_cq *cq = qps[i]->send_cq;
 			EQUAL(ibv_destroy_qp(qps[i]), 0);
+			EQUAL(ibv_destroy_cq(cq), 0);
 			EQUAL(ibv_dealloc_pd(parents[i]), 0);
 			AWAIT(!report_of(qpn).birth);
 		}
-		EQUAL(ibv_dealloc_td(attr.td), 0);
+		EQUAL(ibv_dealloc_td(td), 0);
 	}
+	struct ibv_context *context = pd->context;
+	EQUAL(ibv_dealloc_pd(pd), 0);
+	EQUAL(ibv_close_device(context), 0);
 }
 
 // The sanitizers keep blocks of different sizes on different pages, and need their own to be in the child.
