@@ -93,6 +93,7 @@ ALWAYS_INLINE struct work *add_work(struct qp *q, enum ibv_wr_opcode opcode, uin
 	work->wr.wr.rdma.rkey = rkey;
 	work->wr.wr.rdma.remote_addr = address;
 	work->data = NO_DATA;
+	work->hints = 0;
 	work->ah = NULL;
 	return work;
 }
@@ -255,6 +256,12 @@ static void wr_set_inline_data(struct ibv_qp_ex *qp, void *address, size_t lengt
 	wr_set_inline_data_list(qp, 1, &(struct ibv_data_buf){address, length});
 }
 
+static void set_hints(struct efa_builders *ours, uint32_t hints)
+{
+	struct qp *q = (struct qp *)((char *)ours - offsetof(struct qp, our_efa));
+	q->last->hints = hints;
+}
+
 // Playing back
 
 ALWAYS_INLINE void play_operation(struct qp *q, struct ibv_qp_ex *qp, struct work *work)
@@ -301,8 +308,11 @@ ALWAYS_INLINE void play(struct qp *q, struct ibv_qp_ex *qp, struct work *work)
 {
 	const struct ibv_qp_ex *provider = &q->provider;
 	play_operation(q, qp, work);
-	if (UNLIKELY(work->ah))
+	if (UNLIKELY(work->ah)) {
 		provider->wr_set_ud_addr(qp, work->ah, work->remote_qpn, work->remote_qkey);
+		if (work->hints)
+			q->providers_efa->set_hints(q->providers_efa, work->hints);
+	}
 	if (UNLIKELY(qp->qp_base.qp_type == IBV_QPT_XRC_SEND))
 		provider->wr_set_xrc_srqn(qp, work->wr.qp_type.xrc.remote_srqn);
 	if (UNLIKELY(work->data == INLINE))
@@ -373,7 +383,7 @@ static bool needs_builder(const struct qp *q, const struct work *work)
 	enum ibv_wr_opcode opcode = work->wr.opcode;
 	bool is_send = opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM;
 	return opcode == WR_ATOMIC_WRITE || opcode == WR_FLUSH || (q->verbs->qp_type == IBV_QPT_DRIVER && !is_send) ||
-	       (uint32_t)work->wr.num_sge > q->cap.max_send_sge;
+	       work->hints || (uint32_t)work->wr.num_sge > q->cap.max_send_sge;
 }
 
 // A batch is taken whole or not at all.
@@ -383,7 +393,7 @@ __attribute__((noinline)) static int hold_batch(struct qp *q, struct ibv_qp_ex *
 	{
 		work->needs_builder = needs_builder(q, work);
 		bool can_wait = work->needs_builder || can_hold(q, work->wr.opcode, work->ah);
-		if (!can_wait || !provider_takes(q, &work->wr)) {
+		if (!can_wait || !provider_takes(q, &work->wr, work->data == INLINE)) {
 			int error = release_early(q, q->held);
 			return error ? error : play_batch(q, qp, cost);
 		}
@@ -470,6 +480,12 @@ static int wr_complete(struct ibv_qp_ex *qp)
 bool knows_builders(uint64_t send_ops_flags)
 {
 	return !(send_ops_flags & ~(uint64_t)KNOWN_FLAGS);
+}
+
+void intercept_hints(struct qp *q, struct efa_builders *providers)
+{
+	q->providers_efa = providers;
+	q->our_efa.set_hints = set_hints;
 }
 
 void intercept_builders(struct qp *q)

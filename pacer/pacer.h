@@ -3,7 +3,7 @@
 //   symbols.c   answers dlsym and dlvsym, and finds the functions that we stand in for
 //   context.c   follows contexts from their making to their end
 //   verbs.c     does the same for QPs
-//   vendors.c   the vendors' own ways to make a QP, and to reach its send queue
+//   vendors.c   the vendors' own ways to make a QP, to build its requests, and to reach its send queue
 //   devx.c      QPs that are made with mlx5's DEVX, which we only tell the agent of
 //   steer.c     has UCX and libfabric post in ways that we can pace
 //   domain.c    thread domains
@@ -47,6 +47,7 @@
 	X(ibv_destroy_ah)          \
 	X(efadv_create_driver_qp)  \
 	X(efadv_create_qp_ex)      \
+	X(efadv_qp_from_ibv_qp_ex) \
 	X(efadv_query_qp_wqs)      \
 	X(hnsdv_create_qp)         \
 	X(manadv_init_obj)         \
@@ -105,6 +106,7 @@ struct work {
 	enum { NO_DATA, GATHERED, INLINE } data; // INLINE data is sge[0].length bytes, at bytes_of()
 	bool needs_builder;                      // ibv_post_send cannot express it
 	uint8_t flush_type, flush_level;
+	uint32_t hints; // EFA's
 	// An SRD WRITE has both a destination and a remote address, which share their place in wr.
 	struct ibv_ah *ah;
 	uint32_t remote_qpn, remote_qkey;
@@ -115,6 +117,12 @@ struct work {
 struct later_builders {
 	void (*atomic_write)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, const void *value);
 	void (*flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, size_t length, uint8_t type, uint8_t level);
+};
+
+// EFA's own builders, which its header calls struct efadv_qp.
+struct efa_builders {
+	uint64_t comp_mask;
+	void (*set_hints)(struct efa_builders *builders, uint32_t hints);
 };
 
 // Our record of an ibv_qp.
@@ -170,6 +178,11 @@ struct qp {
 	uint64_t check_at; // when to ask the device whether the QP has failed
 
 	LIST_ENTRY(qp) in_domain; // domain.c's mutex guards it
+
+	// These are for SRD, and never change.
+	bool inlines_writes;
+	struct efa_builders *providers_efa; // NULL unless the application has asked for them
+	struct efa_builders our_efa;        // which it gets instead
 
 	// agent.c's mutex guards these.
 	struct report report;
@@ -249,7 +262,7 @@ void domain_after_fork(void);
 
 const struct traits *traits_of(const char *path);
 // Says false of a request that this provider is known to refuse, though others take it.
-bool provider_takes(const struct qp *q, const struct ibv_send_wr *wr);
+bool provider_takes(const struct qp *q, const struct ibv_send_wr *wr, bool is_inline);
 struct code code_around(const void *function);
 
 // Puts our function in the place of the provider's, and saves that one. A provider may replace its functions at any
@@ -375,6 +388,8 @@ ALWAYS_INLINE void show_sent(struct qp *q)
 bool knows_builders(uint64_t send_ops_flags);
 // Puts our builders into the QP, or back into it. Called with the QP's latch, unless the QP is new.
 void intercept_builders(struct qp *q);
+// Has hints that are given to q->our_efa written down, and played to the provider's.
+void intercept_hints(struct qp *q, struct efa_builders *providers);
 // Takes building, so that no batch is open, and says whether it did. It does not wait for the caller's own batch.
 bool pause_batches(struct qp *q);
 // Posts one held work through the provider's builders. Called with the QP's latch.

@@ -259,7 +259,7 @@ static bool is_inline(const struct ibv_send_wr *wr)
 
 static bool can_copy(const struct qp *q, const struct ibv_send_wr *wr)
 {
-	return can_hold(q, wr->opcode, wr->wr.ud.ah) && provider_takes(q, wr) &&
+	return can_hold(q, wr->opcode, wr->wr.ud.ah) && provider_takes(q, wr, is_inline(wr)) &&
 	       (uint32_t)wr->num_sge <= q->cap.max_send_sge &&
 	       (!is_inline(wr) || payload_of(wr) <= q->cap.max_inline_data) &&
 	       (wr->opcode != IBV_WR_TSO || wr->tso.hdr_sz <= q->max_tso_header);

@@ -23,13 +23,21 @@ const struct traits *traits_of(const char *path)
 	return &unknown;
 }
 
-bool provider_takes(const struct qp *q, const struct ibv_send_wr *wr)
+static bool srd_takes(const struct qp *q, const struct ibv_send_wr *wr, bool is_inline)
+{
+	if (wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM)
+		return true;
+	if (is_inline)
+		return q->inlines_writes && wr->opcode != IBV_WR_RDMA_READ;
+	return wr->num_sge <= 1;
+}
+
+bool provider_takes(const struct qp *q, const struct ibv_send_wr *wr, bool is_inline)
 {
 	const struct traits *traits = q->device->traits;
 	if (traits->lacks_local_invalidate && wr->opcode == IBV_WR_LOCAL_INV)
 		return false;
-	bool is_send = wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM;
-	if (q->verbs->qp_type == IBV_QPT_DRIVER && !is_send && wr->num_sge > 1) // an SRD READ or WRITE has one buffer
+	if (q->verbs->qp_type == IBV_QPT_DRIVER && !srd_takes(q, wr, is_inline))
 		return false;
 	if (!traits->takes_only_signaled)
 		return true;

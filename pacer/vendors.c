@@ -1,9 +1,20 @@
-// The vendors' ways to make a QP, and to write to its send queue directly.
+// The vendors' ways to make a QP, to build its requests, and to write to its send queue directly.
 #include "vendors.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "pacer.h"
+
+// The start of efadv_qp_init_attr. An older application's is shorter.
+struct efa_options {
+	uint64_t comp_mask;
+	uint32_t driver_qp_type;
+	uint16_t flags;
+	uint64_t wr_flags; // each asks for a builder of EFA's own
+};
+
+enum { EFA_FLAG_INLINE_WRITE = 1 << 1, EFA_WR_FLAG_HINTS = 1 << 0 };
 
 static struct ibv_qp *no_such_vendor(void)
 {
@@ -22,8 +33,30 @@ EXPORT struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv
 {
 	__typeof__(efadv_create_qp_ex) *create = REAL(context, efadv_create_qp_ex);
 	struct ibv_qp *qp = create ? create(context, attr, vendor, size) : no_such_vendor();
-	// The third word of efadv_qp_init_attr, wr_flags, asks for builders of EFA's own.
-	return follow(qp, attr, qp && size >= 3 * sizeof(uint64_t) && ((const uint64_t *)vendor)[2]);
+	if (!qp)
+		return NULL;
+	struct efa_options options = {0};
+	memcpy(&options, vendor, size < sizeof(options) ? size : sizeof(options));
+	bool has_unknown_builders = options.wr_flags & ~(uint64_t)EFA_WR_FLAG_HINTS;
+	follow(qp, attr, has_unknown_builders);
+
+	struct qp *q = index_find(qp);
+	if (!q || !q->batch)
+		return qp;
+	q->inlines_writes = options.flags & EFA_FLAG_INLINE_WRITE;
+	if (options.wr_flags & EFA_WR_FLAG_HINTS) // as libfabric always does
+		intercept_hints(q, REAL(context, efadv_qp_from_ibv_qp_ex)((struct ibv_qp_ex *)qp));
+	return qp;
+}
+
+// The provider's builders would change its last request, which is not the one that we are writing down.
+EXPORT struct efa_builders *efadv_qp_from_ibv_qp_ex(struct ibv_qp_ex *qp)
+{
+	struct qp *q = index_find(qp);
+	if (q && q->providers_efa)
+		return &q->our_efa;
+	__typeof__(efadv_qp_from_ibv_qp_ex) *find = REAL(qp->qp_base.context, efadv_qp_from_ibv_qp_ex);
+	return find ? find(qp) : NULL;
 }
 
 static struct ibv_qp *create_vendor_qp(enum hook hook, struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,

@@ -54,9 +54,9 @@ TEST(a_qp_that_can_be_posted_to_directly_is_reported_and_left_alone)
 	struct ibv_context *context = default_pd()->context;
 	struct ibv_qp_init_attr_ex attr = qp_attributes(IBV_QPT_RC, 8), newer = attr;
 	newer.send_ops_flags |= 1 << 20;
-	uint64_t efa_with_hints[3] = {0, 0, 1}, mlx5_dc[3] = {2};
+	uint64_t efa_newer[3] = {0, 0, 2}, mlx5_dc[3] = {2};
 	struct ibv_qp *from_birth[] = {
-	    efadv_create_qp_ex(context, &attr, efa_with_hints, sizeof(efa_with_hints)),
+	    efadv_create_qp_ex(context, &attr, efa_newer, sizeof(efa_newer)),
 	    mlx5dv_create_qp(context, &attr, mlx5_dc),
 	    ibv_create_qp_ex(context, &newer),
 	};
@@ -99,6 +99,23 @@ TEST(an_unknown_providers_thread_domain_is_passed_on_and_ends_pacing)
 	CHECK(report_of(ready(new_qp(IBV_QPT_RC, 8))->qp_num).unseen);
 	free(parent);
 	free(td);
+}
+
+// There, polling changes the send queue, and would not be safe beside the library's thread.
+TEST(efa_keeps_its_locks_in_a_thread_domain)
+{
+	start_agent();
+	void *efa = dlopen(beside_program("libnull-efa.so"), RTLD_NOW);
+	struct ibv_pd *pd = ibv_alloc_pd(((__typeof__(null_open) *)dlsym(efa, "null_open"))());
+	struct ibv_td *td = ibv_alloc_td(pd->context, &(struct ibv_td_init_attr){0});
+	struct ibv_parent_domain_init_attr domain = {.pd = pd, .td = td};
+	struct null_pd *parent = (struct null_pd *)ibv_alloc_parent_domain(pd->context, &domain);
+	CHECK(parent && !parent->td && domain.td == td);
+	struct ibv_qp_init_attr attr = {.qp_type = IBV_QPT_RC, .cap.max_send_wr = 8, .sq_sig_all = 1};
+	back_up(ready(ibv_create_qp(&parent->pd, &attr)));
+	free(parent);
+	free(td);
+	free(pd);
 }
 
 // As a profiler would.

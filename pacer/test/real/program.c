@@ -289,11 +289,17 @@ static void make_qp(struct connection *c, struct ibv_pd *pd, const struct kind *
 	    .cap = {DEPTH, 1, MAX_SGE, 1, MAX_INLINE},
 	    .sq_sig_all = one_in(&dice, 4),
 	};
-	// Older providers lack some builders, or all.
-	const uint32_t attempts[] = {kind->opcodes | kind->newer_opcodes, kind->opcodes, 0};
-	for (size_t i = 0; !c->qp && i < sizeof(attempts) / sizeof(*attempts); i++) {
-		attr.send_ops_flags = attempts[i];
-		c->qp = try_qp(pd, &attr);
+	unsigned extras = kind->type == IBV_QPT_DRIVER ? roll(&dice, (WITH_HINTS | WITH_INLINE_WRITES) + 1) : 0;
+	attr.send_ops_flags = kind->opcodes | kind->newer_opcodes;
+	c->qp = try_qp(pd, &attr, extras);
+	if (!c->qp) { // older providers lack some builders
+		extras = 0;
+		attr.send_ops_flags = kind->opcodes;
+		c->qp = try_qp(pd, &attr, extras);
+	}
+	if (!c->qp) { // or all
+		attr.send_ops_flags = 0;
+		c->qp = try_qp(pd, &attr, extras);
 	}
 	CHECK(c->qp);
 	c->builders = ibv_qp_to_qp_ex(c->qp);
@@ -303,6 +309,7 @@ static void make_qp(struct connection *c, struct ibv_pd *pd, const struct kind *
 	    .optional_flags = card_is("efa") ? IBV_SEND_SIGNALED : ALL_FLAGS,
 	    .required_flags = card_is("efa") && !attr.sq_sig_all ? IBV_SEND_SIGNALED : 0,
 	    .cap = attr.cap,
+	    .srd_extras = extras,
 	    // The bnxt_re of rdma-core 44, which has no builders, leaves gaps between the pieces. The library joins them.
 	    .inline_pieces = card_is("bnxt_re") && !c->builders ? 1 : MAX_SGE,
 	};

@@ -40,7 +40,8 @@ static void add_data(struct request *request, struct dice *dice, const struct ab
 	struct ibv_send_wr *wr = &request->wr;
 	bool is_srd_rdma = abilities->type == IBV_QPT_DRIVER && !is_send(wr->opcode);
 	bool is_single = is_atomic(wr->opcode) || is_srd_rdma;
-	bool is_inline = !is_single && wr->opcode != IBV_WR_RDMA_READ && one_in(dice, 3);
+	bool may_inline = is_srd_rdma ? abilities->srd_extras & WITH_INLINE_WRITES : !is_single;
+	bool is_inline = may_inline && wr->opcode != IBV_WR_RDMA_READ && one_in(dice, 3);
 	wr->num_sge = is_single ? 1 : 1 + (int)roll(dice, is_inline ? abilities->inline_pieces : MAX_SGE);
 	if (is_inline)
 		wr->send_flags |= IBV_SEND_INLINE;
@@ -72,6 +73,7 @@ void make_request(struct request *request, struct dice *dice, const struct abili
 	wr->imm_data = roll(dice, UINT32_MAX); // or the key to invalidate
 	wr->qp_type.xrc.remote_srqn = roll(dice, 1 << 24);
 	request->remote_qpn = roll(dice, 1 << 16);
+	request->has_hint = abilities->srd_extras & WITH_HINTS && one_in(dice, 3);
 
 	if (is_atomic(wr->opcode)) {
 		wr->wr.atomic.remote_addr = roll(dice, UINT32_MAX) * sizeof(uint64_t);
@@ -108,6 +110,11 @@ void make_mistake(struct request *request, enum mistake mistake, const struct ab
 		wr->opcode = wr->imm_data % 2 ? IBV_WR_LOCAL_INV : (enum ibv_wr_opcode)99;
 		wr->num_sge = 0;
 		wr->send_flags &= ~(unsigned)IBV_SEND_INLINE;
+	}
+	if (mistake == WRONGLY_INLINE && abilities->type == IBV_QPT_DRIVER) {
+		wr->send_flags |= IBV_SEND_INLINE;
+		wr->num_sge = 1;
+		request->sges[0] = (struct ibv_sge){.addr = (uintptr_t)inline_data, .length = 1};
 	}
 	if (mistake == WRONG_FLAGS)
 		wr->send_flags ^= wr->imm_data % 2 ? IBV_SEND_SIGNALED : IBV_SEND_FENCE;
@@ -183,5 +190,7 @@ void build_batch(struct ibv_qp_ex *qp, const struct request *requests, uint32_t 
 		if (qp->qp_base.qp_type == IBV_QPT_XRC_SEND)
 			ibv_wr_set_xrc_srqn(qp, wr->qp_type.xrc.remote_srqn);
 		build_data(qp, wr);
+		if (request->has_hint)
+			give_hint(qp);
 	}
 }

@@ -26,10 +26,11 @@ struct abilities {
 	unsigned required_flags;
 	struct ibv_qp_cap cap;
 	uint32_t inline_pieces;
+	unsigned srd_extras;
 	struct ibv_ah *ah; // NULL unless its requests are addressed
 };
 
-enum mistake { TOO_MANY_SGES, TOO_MUCH_INLINE, WRONG_OPCODE, WRONG_FLAGS, MISTAKES };
+enum mistake { TOO_MANY_SGES, TOO_MUCH_INLINE, WRONG_OPCODE, WRONG_FLAGS, WRONGLY_INLINE, MISTAKES };
 
 struct request {
 	struct ibv_send_wr wr;
@@ -37,6 +38,7 @@ struct request {
 	// An SRD READ or WRITE has both a destination and a remote address, which share their place in wr.
 	struct ibv_ah *ah;
 	uint32_t remote_qpn;
+	bool has_hint;
 };
 
 // Makes a valid request. Inline data is in a buffer that spoil_inline_data changes.
