@@ -3,8 +3,7 @@
 #   docker build -t qpacer .
 #   docker build -t qpacer-pacer -f deploy/pacer.Dockerfile pacer
 #
-# The library runs under the glibc of the job's image, which must be as new as BASE's. Debian 12 gives a library
-# that needs glibc 2.34. For an older job, pass an older Debian or Ubuntu as --build-arg BASE.
+# The library runs under the glibc of the job's image. Built on Debian 12, it needs glibc 2.28, which RHEL 8 has.
 ARG QPACER=qpacer
 ARG BASE=debian:12-slim
 FROM ${QPACER} AS binary

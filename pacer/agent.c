@@ -147,7 +147,10 @@ bool agent_add(struct qp *q, bool unseen)
 		                            .devx = q->devx};
 		memcpy(q->report.device, q->verbs->context->device->name, sizeof(q->report.device));
 		slots[slot].birth = births;
-		slots[slot].bytes = slots[slot].fetched = slots[slot].packets = slots[slot].waiting = 0;
+		slots[slot].bytes = 0;
+		slots[slot].fetched = 0;
+		slots[slot].packets = 0;
+		slots[slot].waiting = 0;
 		q->slot = unseen ? &q->private_slot : &slots[slot];
 		qps[slot] = q;
 		tell(slot);
