@@ -12,9 +12,20 @@ struct latch {
 	atomic_bool closed;
 };
 
+// These exist in a job that has ThreadSanitizer. It sees what we copy but not our atomic operations, so it would report
+// races, and fail the job, if it were not told of the latches.
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer's names
+__attribute__((weak, cold)) void __tsan_acquire(void *address);
+__attribute__((weak, cold)) void __tsan_release(void *address);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
 static inline bool try_lock(struct latch *latch)
 {
-	return !atomic_exchange_explicit(&latch->closed, true, memory_order_acquire);
+	if (atomic_exchange_explicit(&latch->closed, true, memory_order_acquire))
+		return false;
+	if (__builtin_expect(__tsan_acquire != NULL, 0))
+		__tsan_acquire(latch);
+	return true;
 }
 
 // Leaves the core to a latch's holder. Unlike nanosleep, this is no cancellation point.
@@ -38,5 +49,7 @@ static inline void lock(struct latch *latch)
 
 static inline void unlock(struct latch *latch)
 {
+	if (__builtin_expect(__tsan_release != NULL, 0))
+		__tsan_release(latch);
 	atomic_store_explicit(&latch->closed, false, memory_order_release);
 }
