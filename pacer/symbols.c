@@ -2,7 +2,7 @@
 // preloaded one. So we stand in for those two as well.
 //
 // They may be called before anything is initialised, by a sanitizer's or an allocator's start-up code. That is why
-// they call nothing in libc, and why this file is never built with a sanitizer.
+// they call nothing in libc unless a verb is asked for, and why this file is never built with a sanitizer.
 #include <dlfcn.h>
 #include <link.h>
 
@@ -96,6 +96,16 @@ static void *stand_in_for_lookup(void *handle, const char *name, const char *ver
 	return same(name, "dlsym") ? (void *)dlsym : (void *)dlvsym;
 }
 
+// Before glibc 2.36, RTLD_NEXT finds a function's oldest version, which in libibverbs takes other structures. Asking
+// the library that has it finds the current one.
+static void *next_current_version(const char *name)
+{
+	void *found = next_dlsym(RTLD_NEXT, name);
+	Dl_info info;
+	void *library = found && dladdr(found, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+	return library ? next_dlsym(library, name) : found;
+}
+
 // Returns our function if the lookup would find the current version of one that we stand in for.
 static void *stand_in(void *handle, const char *name, const char *version)
 {
@@ -104,9 +114,11 @@ static void *stand_in(void *handle, const char *name, const char *version)
 	for (int i = 0; i < HOOK_COUNT && handle != RTLD_NEXT; i++) {
 		if (!same(name, hooks[i].name))
 			continue;
-		if (next_dlsym(handle, name) == hooks[i].ours) // the whole program is being searched
-			handle = RTLD_NEXT;
 		void *found = next_dlsym(handle, name);
+		if (found == hooks[i].ours) { // the whole program is being searched
+			handle = RTLD_NEXT;
+			found = next_current_version(name);
+		}
 		return found && (!version || next_dlvsym(handle, name, version) == found) ? hooks[i].ours : NULL;
 	}
 	return NULL;
@@ -153,7 +165,7 @@ const char *find_real(struct ibv_context *context, void *real[HOOK_COUNT])
 	for (int i = 0; i < HOOK_COUNT; i++) {
 		real[i] = provider ? next_dlsym(provider, hooks[i].name) : NULL;
 		if (!real[i] || real[i] == hooks[i].ours)
-			real[i] = next_dlsym(RTLD_NEXT, hooks[i].name);
+			real[i] = next_current_version(hooks[i].name);
 	}
 	(void)dlerror(); // the application must not find our failed lookups there
 	return provider ? info.dli_fname : "";
