@@ -35,7 +35,7 @@ func (s *server) getFleet(c *call) error {
 //	@Tags			fleet
 //	@Security		BearerAuth
 //	@Param			host	query		string	false	"Only this host's, or with HOST/DEVICE that device's and those of the whole host"
-//	@Param			code	query		string	false	"Only this kind"	Enums(over_limit, counters_stuck, counter_saturated, slots_low, host_disconnected, duplicate_host, agent_outdated, foreign_policies, unreadable_record, database_unwritable, device_missing, device_failing, process_stalled, device_reset, residual_limit, capabilities_changed, budget_underused)
+//	@Param			code	query		string	false	"Only this kind"	Enums(over_limit, counters_stuck, counter_saturated, slots_low, host_disconnected, duplicate_host, agent_outdated, foreign_policies, unreadable_record, database_unwritable, report_too_large, unlimited_traffic, device_missing, device_failing, process_stalled, device_reset, residual_limit, capabilities_changed, budget_underused)
 //	@Param			severity	query	string	false	"Only those this severe"	Enums(critical, warning)
 //	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
 //	@Param			cursor	query		string	false	"The previous page's next"
