@@ -12,9 +12,10 @@ import (
 type mpiStack []string
 
 var (
+	// UCX_TLS is left for the pacer to set.
 	overUCX = mpiStack(strings.Fields(`
 		--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any
-		-x UCX_TLS=rc_verbs,ud_verbs,self -x UCX_NET_DEVICES=` + plain + `:1 -x UCX_IB_GID_INDEX=1
+		-x UCX_SHM_DEVICES= -x UCX_NET_DEVICES=` + plain + `:1 -x UCX_IB_GID_INDEX=1
 		-x UCX_HANDLE_ERRORS=none -x UCX_WARN_UNUSED_ENV_VARS=n
 		-x UCX_UD_VERBS_ETH_DGID_CHECK=n`))  // with that check, UCX drops soft-RoCE's datagrams
 
@@ -74,6 +75,9 @@ func (r mpiRun) times() stepTimes {
 	output := r.wait()
 	if wrong := number(r.t, output, `wrong=(\d+)`); wrong != 0 {
 		r.t.Fatalf("the ranks received %g wrong words", wrong)
+	}
+	if strings.Contains(output, "UCX  WARN  transport") {
+		r.t.Errorf("UCX complains of the pacer's setting:\n%s", output)
 	}
 	duration := func(name string) time.Duration {
 		return time.Duration(number(r.t, output, name+`=([0-9.]+)ms`) * float64(time.Millisecond))
