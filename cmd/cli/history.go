@@ -104,7 +104,7 @@ func (r *remote) writeReport(query client.HistoryQuery, report wire.History) {
 	if report.From.Equal(report.To) {
 		return
 	}
-	r.stderr.Printf("From %s to %s (%s)\n", localTime(report.From), localTime(report.To), span(report.To.Sub(report.From)))
+	r.stderr.Printf("From %s to %s (%s)\n", localTime(report.From), localTime(report.To), rangeLength(report.To.Sub(report.From)))
 	if len(report.Items) == 0 {
 		r.stderr.Printf("No usage.\n")
 		return
@@ -122,6 +122,14 @@ func (r *remote) writeReport(query client.HistoryQuery, report wire.History) {
 		r.stdout.Printf("\n")
 		r.stdout.Table(pointTable(query, report.Items))
 	}
+}
+
+// rangeLength keeps the seconds of a short range, in which they are much of the whole.
+func rangeLength(d time.Duration) string {
+	if d < time.Hour && d%time.Minute != 0 {
+		return d.String()
+	}
+	return span(d)
 }
 
 // seriesNote says what a row's figures leave out, and which of them are not exact.

@@ -28,10 +28,10 @@ func reportSheet(query client.HistoryQuery, report wire.History) *terminal.Table
 }
 
 func pointSheet(by string, items []wire.Series) *terminal.Table {
-	sheet := terminal.NewTable(by, "time", "tx_bytes", "tx_kbps", "limit_kbps", "limited_seconds", "estimated", "gap")
+	sheet := terminal.NewTable(by, "time", "tx_bytes", "tx_kbps", "limit_kbps", "limited_seconds", "estimated", "gap", "outside_kbps")
 	for _, s := range items {
 		for _, p := range s.Points {
-			sheet.Row(s.Value, localTime(p.Time), p.TxBytes, plainKbps(p.TxKbps), plainKbps(p.LimitKbps), plainSeconds(p.LimitedSeconds), p.Estimated, p.Gap)
+			sheet.Row(s.Value, localTime(p.Time), p.TxBytes, plainKbps(p.TxKbps), plainKbps(p.LimitKbps), plainSeconds(p.LimitedSeconds), p.Estimated, p.Gap, plainKbps(p.OutsideKbps))
 		}
 	}
 	return sheet

@@ -80,6 +80,8 @@ func TestAPlotShadesTheTimeOfAHostThatIsNotHeardFrom(t *testing.T) {
 	b.untilText("#limited", " s")
 
 	s.cutOff(simulator.URL, "gpu-3")
+	planSays := map[string]string{"cut off": "1 host that cannot be reached", "maintenance": "leaves out 1 host in maintenance"}
+	findingsSay := map[string]string{"cut off": "is not connected", "maintenance": "No findings"}
 	for _, absence := range []string{"cut off", "maintenance"} {
 		b.open("/ui/policies/cap")
 		b.wantText("#missing", "leave out the host gpu-3")
@@ -99,11 +101,18 @@ func TestAPlotShadesTheTimeOfAHostThatIsNotHeardFrom(t *testing.T) {
 		for path, says := range map[string]string{
 			"/": "1 stale QP", "/ui/policies": absence, "/ui/devices": absence, "/ui/hosts/gpu-3/devices/d": absence,
 			"/ui/qps": "stale", "/ui/hosts/gpu-3/devices/d/qps/2": "When last reported",
+			"/ui/findings": findingsSay[absence], "/ui/events": "is not connected", "/ui/cap?by=tenant&value=a": planSays[absence],
 		} {
 			b.open(path)
 			b.wantText("main", says)
 		}
 		s.drain("gpu-3")
 	}
+
+	_, err := s.api.DeletePolicy(t.Context(), "cap", client.Options{})
+	s.must(err)
+	b.open("/ui/policies/cap")
+	b.wantText("#holders [data-key=gpu-3]", "maintenance")
+	b.wantText("#missing", "leave out the host gpu-3")
 	b.wantNoComplaints()
 }
