@@ -51,7 +51,7 @@ static void take_new_limit(struct shaper *s, uint64_t edition, uint64_t now)
 static void refill(struct shaper *s, uint64_t now)
 {
 	uint64_t spent = s->spent;
-	s->bucket.tokens -= (double)(spent - s->paid);
+	s->bucket.tokens -= (double)(int64_t)(spent - s->paid); // a refund makes it negative
 	s->paid = spent;
 	if (now < s->bucket.filled_at) // the caller read the clock before it had the latch
 		now = s->bucket.filled_at;

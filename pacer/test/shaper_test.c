@@ -195,3 +195,36 @@ TEST(a_child_does_not_inherit_a_share_or_its_line)
 	set_share(1, GBPS, 0);
 	AWAIT(log->count == 2);
 }
+
+static struct ibv_qp *neighbour;
+
+// A new edition makes the post look at the bucket.
+static void post_to_neighbour(void)
+{
+	set_share(1, 10 * GBPS, MIB);
+	EQUAL(post_write(neighbour, POST_SEND, 0, 64), 0);
+}
+
+static void post_meanwhile(struct null_qp *qp, const struct null_work *work)
+{
+	(void)qp;
+	(void)work;
+	post_to_neighbour();
+}
+
+TEST(a_refund_is_no_debt_when_another_qp_has_seen_the_charge)
+{
+	start_agent();
+	struct ibv_qp *qp = sharing_qp(1);
+	neighbour = sharing_qp(1);
+	post_to_neighbour();
+	null_of(qp)->observe = post_meanwhile;
+	null_of(qp)->refused_id = 9;
+	struct ibv_sge sge = {.length = 64 * KIB};
+	struct ibv_send_wr refused = {.wr_id = 9, .opcode = IBV_WR_RDMA_WRITE, .sg_list = &sge, .num_sge = 1};
+	struct ibv_send_wr first = {.next = &refused, .opcode = IBV_WR_RDMA_WRITE}, *bad;
+	EQUAL(ibv_post_send(qp, &first, &bad), EINVAL);
+
+	post_to_neighbour();
+	EQUAL(null_of(neighbour)->posted, 3);
+}
