@@ -162,6 +162,8 @@ type perftest struct {
 	// user and launcher, such as unshare, are the client's. The server is root's.
 	user     uint32
 	launcher []string
+	// serverLauncher is the server's.
+	serverLauncher []string
 }
 
 func (p perftest) start(t *testing.T) (client *process) {
@@ -171,7 +173,7 @@ func (p perftest) start(t *testing.T) (client *process) {
 	}
 	port := freePort()
 	command := append([]string{p.program, "-d", p.device, "-x", "1", "-F", "-p", port}, p.flags...)
-	start(t, root, command...)
+	start(t, root, append(p.serverLauncher, command...)...)
 	awaitListener(t, port)
 	return start(t, p.user, append(append(p.launcher, command...), "127.0.0.1")...)
 }
