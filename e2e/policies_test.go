@@ -126,7 +126,7 @@ func TestAPlansWarnings(t *testing.T) {
 	s.put("w", `{"qp_selector": "n=writer", "rate": "1Gbps"}`).has("plan.warnings: []")
 	s.plan("over", `{"qp_selector": "n=writer", "rate": "2Gbps", "priority": 1}`).has("changes.raised: 1, warnings: [~raises the limit of 1 QP]")
 	s.plan("under", `{"qp_selector": "n=writer", "rate": "2Gbps"}`).has("qps.overridden: 1, warnings: [~wins no QP]")
-	s.plan("typo", `{"qp_selector": "n=writre", "rate": "2Gbps"}`).has("accepted: true, warnings: [~matches no QP]")
+	s.plan("typo", `{"qp_selector": "n=writre", "rate": "2Gbps"}`).has("accepted: true, warnings: [~matches no QP, ~its values are fast]")
 
 	s.await(dev+"/qps/3", "rx_kbps: 1..")
 	s.eventually(func() error { // a rate shows before the rest of its report is stored

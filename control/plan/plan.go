@@ -56,6 +56,7 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 	}
 	plan := p.plan()
 	plan.Warnings = append(p.policyWarnings(), plan.Warnings...)
+	plan.Warnings = append(plan.Warnings, p.idleDeviceWarnings()...)
 	if detail := p.refusal(plan); detail != "" {
 		plan.Accepted = false
 		refusal = wire.Unenforceable.Errorf("%s", detail)

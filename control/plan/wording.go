@@ -226,12 +226,6 @@ func (p *planner) policyWarnings() []string {
 		case s.qps.Won() == 0:
 			warn("wins no QP, as other policies take precedence on all %d: raise its priority if it should.", s.qps.Overridden)
 		}
-		if n := len(s.idleUnable); n > 0 && s.able > 0 {
-			warn("also selects %s that could not enforce it, such as %s/%s. None of its QPs is there now.", Count(n, "device"), s.idleUnable[0].Host, s.idleUnable[0].Name)
-		}
-		if n := len(s.pacerOnly); n > 0 {
-			warn("selects %s that can enforce it only on applications started with qpacer run, such as %s/%s.", Count(n, "device"), s.pacerOnly[0].Host, s.pacerOnly[0].Name)
-		}
 		if n := len(s.unlisted); n > 0 {
 			warn("selects %s whose QPs are not listed, such as %s/%s. It neither limits nor counts an application there that was not started with qpacer run: run qpacer doctor on the host.",
 				Count(n, "device"), s.unlisted[0].Host, s.unlisted[0].Name)
@@ -250,6 +244,23 @@ func (p *planner) policyWarnings() []string {
 	if n := len(p.drained); n > 0 {
 		warnings = append(warnings, fmt.Sprintf("this leaves out %s in maintenance, such as %s. One that is not off keeps its present limits until it is back.",
 			Count(n, "host"), p.drained[0].Name))
+	}
+	return warnings
+}
+
+// idleDeviceWarnings are about devices that have none of a policy's QPs. They matter least, so they come last.
+func (p *planner) idleDeviceWarnings() (warnings []string) {
+	for _, s := range p.sortedSubjects() {
+		// With no device_selector a policy selects every odd card of the fleet, and each plan would say so.
+		askedFor := s.DeviceSelector != ""
+		if unable := s.idleUnable; len(unable) > 0 && s.able > 0 && askedFor {
+			warnings = append(warnings, fmt.Sprintf("policy %q also selects %s that could not enforce it, such as %s/%s. None of its QPs is there now.",
+				s.Name, Count(len(unable), "device"), unable[0].Host, unable[0].Name))
+		}
+		if paced := s.pacerOnly; len(paced) > 0 {
+			warnings = append(warnings, fmt.Sprintf("policy %q selects %s that can enforce it only on applications started with qpacer run, such as %s/%s.",
+				s.Name, Count(len(paced), "device"), paced[0].Host, paced[0].Name))
+		}
 	}
 	return warnings
 }
