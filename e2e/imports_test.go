@@ -48,7 +48,7 @@ var layers = map[string]struct{ imports, why string }{
 }
 
 // pure are the only imports from outside the module that the pure layers may have. None does I/O for them.
-var pure = strings.Fields(`encoding/binary hash/crc32 sync bytes cmp container/heap encoding/json errors fmt hash/fnv hash/maphash iter maps math math/big math/bits reflect regexp slices sort strconv
+var pure = strings.Fields(`crypto/sha256 encoding/binary hash/crc32 sync bytes cmp container/heap encoding/json errors fmt hash/fnv hash/maphash iter maps math math/big math/bits reflect regexp slices sort strconv
 	strings time unicode unicode/utf8 unique k8s.io/apimachinery/pkg/labels k8s.io/apimachinery/pkg/selection`)
 
 var impureCalls = strings.Fields(`time.Now time.Since time.Until time.Sleep time.After time.AfterFunc time.Tick time.NewTimer time.NewTicker
