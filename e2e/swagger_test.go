@@ -20,7 +20,7 @@ func TestTheDemo(t *testing.T) {
 	t.Cleanup(demo.Stop)
 	s.url, s.simURL = demo.URL, demo.Simulator.URL
 	s.get("/v1/policies").has(`items: [{status.qps.enforced: 1..}, {status.qps.rejected: 1..}, {status.state: enforced}, {status.state: enforced},
-		{status.pools: 2}, {status.qps.unsupported: 1..}]`)
+		{status.pools: 2}, {scope: device}, {status.qps.unsupported: 1..}]`)
 	s.run("Swagger UI", driveSwaggerUI)
 	s.await("/v1/history?points=false", "items.len: 1..")
 	s.run("every example", sendEveryExample)
