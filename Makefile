@@ -10,7 +10,7 @@ build: ## Build bin/qpacer
 
 pacer: ## Build bin/libqpacer.so, which qpacer run loads, installing the verbs headers if needed
 	@scripts/ensure-c-tools
-	@$(MAKE) -s -C pacer library
+	@$(MAKE) -s -C libqpacer library
 	install -m 644 bin/pacer/plain/libqpacer.so bin/
 
 # With exec, no shell stands between Ctrl-C and the demo's shutdown.
@@ -18,7 +18,7 @@ demo: postgres build ## Run PostgreSQL, the server and a simulated fleet (ARGS p
 	@exec bin/qpacer demo $(ARGS)
 
 # These have no goroutine or lock, and the race detector makes their property tests ten times slower.
-SEQUENTIAL = qpacer/agent/core qpacer/budget qpacer/rules
+SEQUENTIAL = qpacer/agent/core qpacer/internal/budget qpacer/internal/rules
 
 test: postgres ## Run the Go tests, with the race detector
 	@if command -v $(firstword $(shell go env CC)) >/dev/null; then \
@@ -29,7 +29,7 @@ test: postgres ## Run the Go tests, with the race detector
 
 test-pacer: ## Test libqpacer.so on the real mlx5, efa and bnxt_re providers, also under the sanitizers
 	@scripts/ensure-c-tools perftest
-	@libraries=$$(scripts/ensure-test-libraries) && $(MAKE) -s -C pacer test LIBRARIES="$$libraries"
+	@libraries=$$(scripts/ensure-test-libraries) && $(MAKE) -s -C libqpacer test LIBRARIES="$$libraries"
 
 test-vm: postgres ## Test on a real kernel with soft-RoCE, under qemu, on Debian 12 (ARGS passes flags)
 	go test -count=1 -timeout 15m -v ./e2e/vm -vm $(ARGS)
@@ -37,7 +37,7 @@ test-vm: postgres ## Test on a real kernel with soft-RoCE, under qemu, on Debian
 lint: ## Run golangci-lint, clang-format and clang-tidy, installing them if needed
 	scripts/golangci-lint run ./...
 	@scripts/ensure-c-tools clang-format clang-tidy libopenmpi-dev
-	$(MAKE) -s -C pacer lint
+	$(MAKE) -s -C libqpacer lint
 
 lint-scripts: ## Check the shell scripts with shfmt and shellcheck, and the dashboard's JavaScript and CSS with biome
 	shfmt -d .
@@ -58,7 +58,7 @@ bench: postgres build ## Measure a large fleet (ARGS passes flags)
 
 bench-pacer: ## Measure libqpacer.so on the real libmlx5 and on a null provider (ARGS names one part)
 	@scripts/ensure-c-tools
-	@$(MAKE) -s -C pacer bench
+	@$(MAKE) -s -C libqpacer bench
 
 postgres:
 	@scripts/ensure-postgres

@@ -12,9 +12,9 @@ import (
 
 	"qpacer/agent"
 	"qpacer/agent/core"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // stalledDevice has one QP, whose limit takes until ctx ends to set.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/internal/loop"
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/plumbing/uptime"
 	"qpacer/rdma"
 )
 

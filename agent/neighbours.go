@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/stream"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

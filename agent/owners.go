@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
 	"qpacer/rdma"
 )
 

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
 )
 
 // The files of the state directory.

@@ -12,10 +12,10 @@ import (
 
 	"qpacer/agent"
 	"qpacer/agent/core"
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // countingDevice takes every limit at once.

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"qpacer/agent/core"
-	"qpacer/internal/loop"
-	"qpacer/internal/uptime"
-	"qpacer/stream"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

@@ -8,10 +8,10 @@ import (
 	"unique"
 
 	"qpacer/agent/core"
-	"qpacer/internal/loop"
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // chores are readings of a device.

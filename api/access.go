@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"qpacer/control"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/store"
 	"qpacer/wire"
 )

@@ -13,9 +13,9 @@ import (
 
 	"qpacer/control"
 	"qpacer/control/fleet"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
 	"qpacer/wire"
 )

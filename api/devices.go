@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"qpacer/control"
-	"qpacer/internal/field"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/rdma"
 	"qpacer/store/record"
 	"qpacer/wire"

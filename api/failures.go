@@ -4,7 +4,7 @@ import (
 	"errors"
 	"net/http"
 
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/store"
 	"qpacer/wire"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/go-chi/httprate"
 
 	"qpacer/control"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/store"
 	"qpacer/wire"
 )

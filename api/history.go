@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"qpacer/control"
-	"qpacer/history"
-	"qpacer/internal/httpx"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/internal/timespec"
 	"qpacer/rdma"
 	"qpacer/store"

@@ -6,8 +6,8 @@ import (
 
 	"qpacer/control"
 	"qpacer/control/fleet"
-	"qpacer/internal/httpx"
-	"qpacer/inventory"
+	"qpacer/internal/inventory"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/rdma"
 	"qpacer/wire"
 )

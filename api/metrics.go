@@ -12,9 +12,9 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

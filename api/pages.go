@@ -1,7 +1,7 @@
 package api
 
 import (
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/store"
 	"qpacer/wire"
 )

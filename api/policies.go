@@ -9,7 +9,7 @@ import (
 
 	"qpacer/control"
 	"qpacer/control/fleet"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/policy"
 	"qpacer/store"
 	"qpacer/wire"

@@ -6,7 +6,7 @@ import (
 	"qpacer/control"
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
-	"qpacer/rules"
+	"qpacer/internal/rules"
 	"qpacer/wire"
 )
 

@@ -3,7 +3,7 @@ package api
 import (
 	"github.com/go-chi/chi/v5"
 
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 )
 
 // listProfiles serves the index of Go's profiler.

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"qpacer/control"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

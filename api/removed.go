@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"qpacer/control"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/wire"
 )
 

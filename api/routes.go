@@ -9,7 +9,7 @@ import (
 	"github.com/go-chi/httprate"
 
 	"qpacer/control"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/openapi"
 	"qpacer/store"
 	"qpacer/wire"

@@ -15,7 +15,7 @@ import (
 	"github.com/coder/websocket"
 
 	"qpacer/control"
-	"qpacer/stream"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

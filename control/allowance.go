@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"qpacer/rules"
+	"qpacer/internal/rules"
 	"qpacer/store"
 	"qpacer/store/record"
 	"qpacer/wire"

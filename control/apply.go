@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 	"qpacer/store"
 	"qpacer/wire"
 )

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"qpacer/budget"
 	"qpacer/control/fleet"
-	"qpacer/internal/loop"
+	"qpacer/internal/budget"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/store"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
-	"qpacer/rules"
+	"qpacer/internal/rules"
 	"qpacer/store"
 	"qpacer/wire"
 )

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"unique"
 
+	"qpacer/internal/stream"
 	"qpacer/rdma"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // Counters returns a device's counters, with wraps and resets made good.

@@ -9,13 +9,13 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store"
 	"qpacer/store/record"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 // targets are a policy of each kind, each for the tenant of its own name.

@@ -8,10 +8,10 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

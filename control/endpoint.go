@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
-	"qpacer/history"
-	"qpacer/internal/loop"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/policy"
 	"qpacer/store"
 	"qpacer/wire"

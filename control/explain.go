@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"slices"
 
-	"qpacer/budget"
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
-	"qpacer/rules"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

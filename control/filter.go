@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // Filter picks QPs. The zero Filter picks them all.

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"qpacer/history"
-	"qpacer/internal/loop"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/stream"
 	"qpacer/store"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/store"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unique"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 // inbox holds what a stream has sent while its last report is being stored, or waits its turn. It folds

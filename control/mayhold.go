@@ -6,7 +6,7 @@ import (
 	"sync"
 	"unique"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 // mayHold keeps the stored list of the policies that one stream's host may hold: those that it last

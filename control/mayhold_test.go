@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 func TestANameIsStoredFromItsPushUntilTheHostHasCaughtUp(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/store"
 	"qpacer/store/record"
 	"qpacer/wire"

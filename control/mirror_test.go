@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
 	"qpacer/store"
-	"qpacer/stream"
 )
 
 func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }

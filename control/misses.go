@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
 	"qpacer/wire"
 )

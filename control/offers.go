@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // maxOffers is more pushes than an agent queues. A host that is further behind confirms nothing until it catches up.

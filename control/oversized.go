@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/store"
-	"qpacer/stream"
 )
 
 // A host whose reports are too large keeps its stream, so that the policies which caused that can be

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"qpacer/control/fleet"
-	"qpacer/history"
+	"qpacer/internal/history"
 	"qpacer/store"
 	"qpacer/wire"
 )

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/rules"
 	"qpacer/internal/timespec"
-	"qpacer/rules"
 	"qpacer/store"
 	"qpacer/wire"
 )

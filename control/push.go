@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/rules"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/store"
-	"qpacer/stream"
 )
 
 // push tells a host what it lacks of its policies, labels and grants. A host that reads slowly only skips versions.

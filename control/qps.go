@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"sync"
 
+	"qpacer/internal/stream"
 	"qpacer/store"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // trafficChunk is how many devices' rates a sum over the fleet has in memory at once.

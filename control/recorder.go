@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/store"
 )
 

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/store"
 	"qpacer/wire"
 )

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"qpacer/budget"
 	"qpacer/control/fleet"
+	"qpacer/internal/budget"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 var noRoster = stream.Encode(stream.Roster{})

@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/rdma"
 	"qpacer/store"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {

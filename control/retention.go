@@ -3,8 +3,8 @@ package control
 import (
 	"context"
 
-	"qpacer/history"
-	"qpacer/internal/loop"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/loop"
 )
 
 // keepDroppingOld first stores the retention, if the replica was given one. It does so again for a database that has been restored.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/rules"
+	"qpacer/internal/rules"
 	"qpacer/store"
 	"qpacer/wire"
 )

@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/store"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // Link is a host's stream. Its methods are called from a goroutine each.

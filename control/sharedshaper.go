@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // sentThroughShaper adds up what all the QPs sent that share one QP's shaper. Reports do not name shapers,

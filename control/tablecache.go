@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // tableCache hands the QP tables and rosters that sessions have decoded to the mirror, which would otherwise

@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

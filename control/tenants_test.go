@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

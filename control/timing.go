@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/store"
-	"qpacer/stream"
 )
 
 // The defaults of Timing. Its Lease is stream.LeaseDefault.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"qpacer/control/fleet"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/store/record"

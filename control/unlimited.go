@@ -10,10 +10,10 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"qpacer/control/plan"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

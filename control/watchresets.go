@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"qpacer/control/plan"
+	"qpacer/internal/stream"
 	"qpacer/policy"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"qpacer/devicesim/bnxt"
 	"qpacer/devicesim/mlx5"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

@@ -6,7 +6,7 @@ import (
 	"qpacer/devicesim/bnxt"
 	"qpacer/devicesim/efa"
 	"qpacer/devicesim/hw"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

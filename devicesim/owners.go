@@ -5,7 +5,7 @@ import (
 	"hash/crc32"
 
 	"qpacer/devicesim/hw"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"qpacer/devicesim/hw"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/internal/timespec"
 	"qpacer/rdma"
 )

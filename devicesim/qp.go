@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"qpacer/devicesim/hw"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

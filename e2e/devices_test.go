@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/inventory/inventorytest"
+	"qpacer/internal/inventory/inventorytest"
 )
 
 func toolOutput(s *system, file string) string {
-	text, err := os.ReadFile("../inventory/testdata/" + file)
+	text, err := os.ReadFile("../internal/inventory/testdata/" + file)
 	s.must(err)
 	return string(text)
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 func TestStuckCountersAreNoticedUnderTrafficOnly(t *testing.T) {

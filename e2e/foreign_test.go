@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
-	"qpacer/internal/httpx"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/httpx"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 )
 
 func TestMain(m *testing.M) {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"qpacer/agent/linux/linuxtest"
 	"qpacer/cmd/daemon"
-	"qpacer/host/hosttest"
-	"qpacer/inventory/inventorytest"
+	"qpacer/internal/inventory/inventorytest"
 	"qpacer/rdma"
 )
 
@@ -23,8 +23,8 @@ const (
 )
 
 // observe runs qpacer agent on a made-up machine. It sets PATH, so its test cannot be parallel.
-func observe(t *testing.T, cards ...inventorytest.Device) (*system, *hosttest.Machine) {
-	s, machine := newSystem(t), hosttest.New(t, cards...)
+func observe(t *testing.T, cards ...inventorytest.Device) (*system, *linuxtest.Machine) {
+	s, machine := newSystem(t), linuxtest.New(t, cards...)
 	t.Setenv("PATH", machine.Bin)
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error)

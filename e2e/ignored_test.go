@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/host/kernel"
-	"qpacer/internal/loop"
-	"qpacer/inventory/inventorytest"
+	"qpacer/agent/linux/kernel"
+	"qpacer/internal/inventory/inventorytest"
+	"qpacer/internal/plumbing/loop"
 )
 
 func TestACardThatIgnoresALimitIsFoundOutByItsPortsBytes(t *testing.T) {

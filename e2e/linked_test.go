@@ -22,9 +22,9 @@ var unlinked = []struct {
 	{[]string{"qpacer/client", "qpacer/wire", "qpacer/policy", "qpacer/rdma"}, []string{kubernetes, cbor, sqlDriver, websockets}, "other programs link it"},
 	{[]string{"qpacer/control/fleet", "qpacer/control/plan", "qpacer/store/record"}, []string{"qpacer/store", "qpacer/control", sqlDriver, websockets}, "it does no I/O, and is tested with no database"},
 	{[]string{"qpacer/agent/...", "qpacer/devicesim/..."}, []string{"qpacer/control/...", "qpacer/store/...", sqlDriver}, "a host reaches the server only by its stream"},
-	{[]string{"qpacer/api", "qpacer/control/..."}, []string{"qpacer/devicesim/...", "qpacer/host/..."}, "the server touches no device"},
+	{[]string{"qpacer/api", "qpacer/control/..."}, []string{"qpacer/devicesim/...", "qpacer/agent/linux/..."}, "the server touches no device"},
 	{[]string{"qpacer/web/...", "qpacer/cmd/policyfile"}, []string{"qpacer/control/...", "qpacer/store/...", sqlDriver}, "it is a client of the API"},
-	{[]string{"qpacer/cmd/qpacer"}, []string{"testing", "qpacer/e2e/...", "qpacer/internal/specgen"}, "the binary holds no test or tool"},
+	{[]string{"qpacer/cmd/qpacer"}, []string{"testing", "qpacer/e2e/...", "qpacer/internal/plumbing/specgen"}, "the binary holds no test or tool"},
 }
 
 func isAmong(name string, patterns []string) bool {

@@ -9,19 +9,19 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/agent/linux/kernel"
+	"qpacer/agent/linux/linuxtest"
 	"qpacer/cmd/daemon"
-	"qpacer/host/hosttest"
-	"qpacer/host/kernel"
-	"qpacer/internal/loop"
-	"qpacer/inventory/inventorytest"
+	"qpacer/internal/inventory/inventorytest"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/rdma"
 )
 
 // manage runs qpacer agent --enforce on a made-up machine with one card and no QP. It sets PATH, so its
 // test cannot be parallel.
-func manage(t *testing.T, card inventorytest.Device) (_ *system, _ *hosttest.Machine, path func(*hosttest.QP) string) {
+func manage(t *testing.T, card inventorytest.Device) (_ *system, _ *linuxtest.Machine, path func(*linuxtest.QP) string) {
 	card.QPs = nil
-	s, machine := newSystem(t), hosttest.New(t, card)
+	s, machine := newSystem(t), linuxtest.New(t, card)
 	t.Setenv("PATH", machine.Bin)
 	config := daemon.AgentConfig{Name: "real", Machine: machine.Config(nil), StateDir: t.TempDir(), LockFile: filepath.Join(t.TempDir(), "lock")}
 	config.Machine.Enforce = true
@@ -31,14 +31,14 @@ func manage(t *testing.T, card inventorytest.Device) (_ *system, _ *hosttest.Mac
 	t.Cleanup(func() { stop(); s.must(<-done) })
 	device := "/v1/hosts/real/devices/" + card.Name
 	s.await(device, "connected: true, source: managed")
-	return s, machine, func(qp *hosttest.QP) string { return fmt.Sprint(device, "/qps/", qp.QPN) }
+	return s, machine, func(qp *linuxtest.QP) string { return fmt.Sprint(device, "/qps/", qp.QPN) }
 }
 
 func connectedTo(peer uint32) kernel.QP {
 	return kernel.QP{Type: rdma.RC, Reading: kernel.Reading{Peer: peer}}
 }
 
-func hasRate(t *testing.T, qp *hosttest.QP, kbps uint32) {
+func hasRate(t *testing.T, qp *linuxtest.QP, kbps uint32) {
 	t.Helper()
 	if got := qp.Limit().RateKbps; got != kbps {
 		t.Errorf("QP %d has %d kbps, want %d", qp.QPN, got, kbps)
@@ -80,7 +80,7 @@ func TestAManagedBroadcomHost(t *testing.T) {
 }
 
 // cappedQP is manage with one Broadcom QP, under a cap of 2Gbps.
-func cappedQP(t *testing.T) (_ *system, _ *hosttest.Machine, _ *hosttest.QP, path string) {
+func cappedQP(t *testing.T) (_ *system, _ *linuxtest.Machine, _ *linuxtest.QP, path string) {
 	s, machine, pathOf := manage(t, inventorytest.BnxtRe())
 	qp := machine.Start(100, "trainer", 0, "/").Open("bnxt_re0").Create(connectedTo(7))
 	s.await(pathOf(qp), "state: RTS")
@@ -91,7 +91,7 @@ func cappedQP(t *testing.T) (_ *system, _ *hosttest.Machine, _ *hosttest.QP, pat
 func TestAnApplicationsLimitOutlastsACallThatItCrosses(t *testing.T) {
 	s, machine, qp, path := cappedQP(t)
 	// The first has the agent match the QP again, and the second comes as it does.
-	machine.Before(hosttest.Release, func() { qp.SetOwnLimit(100_000) })
+	machine.Before(linuxtest.Release, func() { qp.SetOwnLimit(100_000) })
 	qp.SetOwnLimit(500_000)
 	s.await(path, "shaper: {status: enforced, applied_kbps: 100000, application_kbps: 100000}")
 	hasRate(t, qp, 100_000)
@@ -100,7 +100,7 @@ func TestAnApplicationsLimitOutlastsACallThatItCrosses(t *testing.T) {
 func TestALimitIsSetAgainAfterAResetThatNoListingSaw(t *testing.T) {
 	s, machine, qp, path := cappedQP(t)
 	sent := make(chan struct{})
-	machine.Before(hosttest.Modify, func() { machine.Before(hosttest.Release, func() { close(sent) }) })
+	machine.Before(linuxtest.Modify, func() { machine.Before(linuxtest.Release, func() { close(sent) }) })
 	qp.Reconnect()
 	select {
 	case <-sent:
@@ -119,12 +119,12 @@ func TestAManagedNVIDIAHost(t *testing.T) {
 	s.put("p", `{"qp_selector": "comm=video", "rate": "2Gbps", "overwrite": true}`).has("status.state: enforced")
 	hasRate(t, qp, 2_000_000)
 
-	machine.Fail(hosttest.Modify, syscall.ENOSPC)
+	machine.Fail(linuxtest.Modify, syscall.ENOSPC)
 	s.do("PATCH /v1/policies/p", `{"rate": "3Gbps"}`)
 	s.await(path(qp), "shaper: {status: rejected, reason: rate_table_full, applied_kbps: 2000000}")
-	machine.Fail(hosttest.Modify, nil)
+	machine.Fail(linuxtest.Modify, nil)
 
-	machine.Fail(hosttest.Borrow, syscall.EPERM)
+	machine.Fail(linuxtest.Borrow, syscall.EPERM)
 	guarded := machine.Start(200, "video", 0, "/").Open("rocep94s0").Create(kernel.QP{Type: rdma.RawPacket})
 	s.await(path(guarded), "shaper: {status: unsupported, reason: unreachable}")
 	s.get(path(guarded) + "/explain").says("cannot set its rate: the agent may not borrow")
@@ -149,7 +149,7 @@ func TestEstimatesAreMarkedAndProveNothing(t *testing.T) {
 	s.await(path(qp), "estimated: true")
 	s.await("/v1/usage?by=tenant", "items: [{value: root, estimated: true}]")
 	s.get(path(qp) + "/explain").says("estimates from packet counts")
-	for listings := machine.Count(hosttest.ListQPs); machine.Count(hosttest.ListQPs) < listings+6; loop.Pause(ctx, 20*time.Millisecond) {
+	for listings := machine.Count(linuxtest.ListQPs); machine.Count(linuxtest.ListQPs) < listings+6; loop.Pause(ctx, 20*time.Millisecond) {
 		s.get(path(qp)).has("shaper.status: enforced")
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/budget"
 	"qpacer/e2e/rig"
+	"qpacer/internal/budget"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 // These tests read the process's own heap, so none of them is parallel.

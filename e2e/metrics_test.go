@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 )
 
 // metricsOfEveryKind scrapes a fleet that has a cap, a budget, traffic and counters.

@@ -12,14 +12,14 @@ import (
 
 	"github.com/coder/websocket"
 
+	"qpacer/agent/linux/linuxtest"
 	"qpacer/cmd/daemon"
-	"qpacer/host/hosttest"
-	"qpacer/inventory/inventorytest"
-	"qpacer/stream"
+	"qpacer/internal/inventory/inventorytest"
+	"qpacer/internal/stream"
 )
 
 // startObserver runs a read-only agent until it has sent totals, and returns them.
-func startObserver(t *testing.T, machine *hosttest.Machine, stateDir string) (first *stream.Totals, stop func()) {
+func startObserver(t *testing.T, machine *linuxtest.Machine, stateDir string) (first *stream.Totals, stop func()) {
 	sent := make(chan *stream.Totals, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{stream.Protocol}})
@@ -47,7 +47,7 @@ func startObserver(t *testing.T, machine *hosttest.Machine, stateDir string) (fi
 }
 
 func TestAReadOnlyAgentKeepsItsTotals(t *testing.T) {
-	machine, dir := hosttest.New(t, inventorytest.BnxtRe()), t.TempDir()
+	machine, dir := linuxtest.New(t, inventorytest.BnxtRe()), t.TempDir()
 	t.Setenv("PATH", machine.Bin)
 	enforcers := filepath.Join(dir, "policies.cbor")
 	if err := os.WriteFile(enforcers, []byte("an enforcing agent's"), 0o600); err != nil {

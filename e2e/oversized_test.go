@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"qpacer/agent"
-	"qpacer/budget"
+	"qpacer/internal/budget"
 	"qpacer/wire"
 )
 

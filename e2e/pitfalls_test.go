@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/inventory/inventorytest"
+	"qpacer/internal/inventory/inventorytest"
 )
 
 // Each test here is a fault that users of a similar tool have reported.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 func TestQPsPastTheLimitOnPoolsAreRejected(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
 )
 
 // twoRacks has the tenants llm and etl on two hosts of one rack and on one of another. etl has thrice the QPs.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 )
 
 // impatient starts a server that gives a slow client little time.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/coder/websocket"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // greeting is a valid first report, of one device.

@@ -9,7 +9,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"qpacer/cmd/daemon"
-	"qpacer/internal/testtool/browser"
+	"qpacer/internal/plumbing/testtool/browser"
 )
 
 // It is not parallel, so that Chromium meets its deadline on a busy machine.

@@ -4,7 +4,7 @@ package openapi
 
 import _ "embed"
 
-//go:generate go run qpacer/internal/specgen ..
+//go:generate go run qpacer/internal/plumbing/specgen ..
 
 // Control describes the control plane, package api.
 //

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

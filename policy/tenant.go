@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

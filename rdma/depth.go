@@ -3,7 +3,7 @@ package rdma
 import (
 	"fmt"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 )
 
 // The bounds of NVMe over RDMA's queue_size option, and its default.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 )
 
 // Driver is a kernel driver's name. Others than the three below are kept under their own.

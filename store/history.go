@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
-	"qpacer/stream"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
-	"qpacer/internal/postgres/postgrestest"
-	"qpacer/stream"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/postgres/postgrestest"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"qpacer/internal/stream"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 func sweep(t *testing.T, s *Store, cutoffs Cutoffs) Mark {

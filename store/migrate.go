@@ -13,7 +13,7 @@ import (
 	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/postgres"
 	"qpacer/migrations"
 )
 

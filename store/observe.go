@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/store/record"
-	"qpacer/stream"
 
 	"github.com/jackc/pgx/v5"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
+	"qpacer/internal/history"
 )
 
 // partitioned is a table that is split by its column start. Each partition is named for the second at which it begins.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
+	"qpacer/internal/history"
 	"qpacer/store/record"
 	"qpacer/wire"
 )

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"time"
 
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 )
 
 // unansweredPoll starts a poll that the database keeps waiting until answer is called.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

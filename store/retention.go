@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
+	"qpacer/internal/history"
 )
 
 // SetRetention stores how long history is kept, for every replica.

@@ -8,7 +8,7 @@ import (
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
+	"qpacer/internal/history"
 )
 
 func TestAnUpgradeKeepsALongerHistoryThatNoFlagAsksFor(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
 	"qpacer/store/record"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/history"
-	"qpacer/stream"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

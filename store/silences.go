@@ -5,7 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
+	"qpacer/internal/history"
 )
 
 func scanSilence(row pgx.CollectableRow) (s history.Silence, err error) {

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/history"
-	"qpacer/stream"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 )
 
 func TestAHostsSilenceEndsWhenItIsDeleted(t *testing.T) {

@@ -11,14 +11,14 @@ import (
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/budget"
-	"qpacer/history"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/budget"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/postgres/postgrestest"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }

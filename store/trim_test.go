@@ -5,8 +5,8 @@ import (
 	"math"
 	"testing"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

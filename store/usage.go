@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/history"
-	"qpacer/stream"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 )
 
 // HostTotals is a host's running totals, and when they arrived by this process's clock.

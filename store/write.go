@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/store/record"
 )
 

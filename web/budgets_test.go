@@ -10,7 +10,7 @@ import (
 	"qpacer/client"
 	"qpacer/devicesim"
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"qpacer/client"
-	"qpacer/inventory/inventorytest"
+	"qpacer/internal/inventory/inventorytest"
 )
 
 func TestADevicesPageSaysWhatItsFiguresHide(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"qpacer/client"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
 )

@@ -14,11 +14,11 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
-	"qpacer/internal/loop"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/plumbing/postgres/postgrestest"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

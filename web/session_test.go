@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/internal/httpx"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/httpx"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/store"
 	"qpacer/web"
 	"qpacer/wire"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"qpacer/client"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/internal/timespec"
 	"qpacer/wire"
 )

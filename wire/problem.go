@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 )
 
 // Code is the kind of a Problem, for programs to branch on.

@@ -5,9 +5,9 @@ import (
 	"time"
 	"unique"
 
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // Answer is what came of a call. The zero Answer is that it was not made.

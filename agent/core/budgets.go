@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"qpacer/budget"
-	"qpacer/internal/uptime"
+	"qpacer/internal/budget"
+	"qpacer/internal/plumbing/uptime"
 	"qpacer/rdma"
 )
 

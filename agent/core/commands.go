@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // Batch is commands for the QPs that one owner has on one device, to be made in order. An owner has

@@ -1,8 +1,8 @@
 package core
 
 import (
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 )
 
 // convergeStale looks at the QPs that events have touched.

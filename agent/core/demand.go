@@ -3,8 +3,8 @@ package core
 import (
 	"time"
 
-	"qpacer/budget"
-	"qpacer/internal/uptime"
+	"qpacer/internal/budget"
+	"qpacer/internal/plumbing/uptime"
 	"qpacer/rdma"
 )
 

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"qpacer/budget"
-	"qpacer/internal/uptime"
+	"qpacer/internal/budget"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // device is what the agent knows of one device and its QPs.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 // keptReports is how many times a line that has stopped growing is sent before it ends. No server

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/history"
-	"qpacer/stream"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // port adds up what a port and its QPs would count.

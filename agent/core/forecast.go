@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"slices"
 
-	"qpacer/budget"
-	"qpacer/internal/uptime"
+	"qpacer/internal/budget"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // Premise is where a forecast starts from, for one group of a device's QPs.

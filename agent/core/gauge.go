@@ -3,7 +3,7 @@ package core
 import (
 	"time"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
 	"qpacer/rdma"
 )
 

@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // Were each device's reading to end an interval, a pool would forget at once that it is growing, and even out all its shares.

@@ -3,9 +3,9 @@ package core
 import (
 	"unique"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // certainty is how well the agent knows a QP's limit.

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"qpacer/budget"
-	"qpacer/internal/uptime"
-	"qpacer/rules"
-	"qpacer/stream"
+	"qpacer/internal/budget"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 )
 
 // intent is what the servers have asked of the host.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // interleaving makes calls, listings and verbs happen and be told of in a random order.

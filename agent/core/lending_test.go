@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"qpacer/agent/core"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // lending is a host at the default report interval, whose jobs step beside a bulk tenant under overlapping budgets.

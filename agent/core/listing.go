@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // QP is a queue pair as a back end finds it.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 const (

@@ -3,10 +3,10 @@ package core
 import (
 	"math"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // Key names a QP of a device. Its number alone does not, as devices use numbers again.

@@ -3,9 +3,9 @@ package core
 import (
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // readMeter follows a QP whose counts have rdma.ReadBytes. Few have, so a device keeps these apart from its QPs.

@@ -4,10 +4,10 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // Reporter remembers what one stream has been told, so that it is told only what changes. The zero

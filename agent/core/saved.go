@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // What an agent cannot learn again from its devices, or while its servers are away, is saved in two parts, besides

@@ -4,9 +4,9 @@ import (
 	"os"
 	"testing"
 
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // The files in testdata/saved-1 are as the first release with a state directory wrote them. Never write them again.

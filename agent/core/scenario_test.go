@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/budget"
-	"qpacer/internal/uptime"
+	"qpacer/internal/budget"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 var update = flag.Bool("update", false, "rewrite the scenarios' expected output")

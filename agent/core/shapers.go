@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // shaper is what budgets are divided among: one QP's own limit, or a bucket in the pacer, from which all of

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"time"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // place is the bucket that a QP should spend from. The zero place is none.

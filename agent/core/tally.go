@@ -7,8 +7,8 @@ import (
 	"time"
 	"unique"
 
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // payers says which running totals a QP's bytes go to.

@@ -1,9 +1,9 @@
 package core
 
 import (
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // room follows whether a device has slots to spare for tenants' limits.

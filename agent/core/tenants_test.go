@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"qpacer/agent/core"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // tenancy is a host whose commands are all answered at once.

@@ -7,10 +7,10 @@ import (
 	"time"
 	"unique"
 
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"qpacer/agent/core"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // counter is a scenario whose QPs send all that they may, up to 8 Gbps, which is 1 GB a second.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // turnTimeout is how long an owner may keep the agent's commands away from its QP.

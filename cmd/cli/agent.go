@@ -8,17 +8,17 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"qpacer/agent/linux"
+	"qpacer/agent/linux/owner"
+	"qpacer/agent/linux/pacer"
 	"qpacer/cmd/daemon"
-	"qpacer/host"
-	"qpacer/host/owner"
-	"qpacer/host/pacer"
 	"qpacer/rdma"
 )
 
 const stateDirDefault = "/var/lib/qpacer-agent"
 
-func addMachineFlags(flags *pflag.FlagSet, machine *host.Config) {
-	flags.StringVar(&machine.Sysfs, "sysfs", host.SysfsDefault, "the `DIR` where sysfs is mounted")
+func addMachineFlags(flags *pflag.FlagSet, machine *linux.Config) {
+	flags.StringVar(&machine.Sysfs, "sysfs", linux.SysfsDefault, "the `DIR` where sysfs is mounted")
 	flags.StringVar(&machine.Debugfs, "debugfs", "", "the `DIR` where debugfs is mounted (default: kernel/debug under --sysfs)")
 	flags.BoolVar(&machine.AcceptListingRisk, "accept-listing-risk", false, "list QPs even on a kernel that this could crash (CVE-2026-92512)")
 }
@@ -66,7 +66,7 @@ enforces its saved policies when it starts, with or without a server.`,
 	cmd.Flags().StringToStringVar(&labels, "labels", nil, "the host's labels, as `KEY=VALUE,...`")
 	cmd.Flags().BoolVar(&config.Machine.Enforce, "enforce", false, "set limits")
 	cmd.Flags().StringVar(&config.StateDir, "state-dir", stateDirDefault, "the `DIR` where it keeps its running totals, and with --enforce its policies")
-	cmd.Flags().StringVar(&config.LockFile, "lock-file", host.LockFileDefault, "the `FILE` by which --enforce keeps a second agent out")
+	cmd.Flags().StringVar(&config.LockFile, "lock-file", linux.LockFileDefault, "the `FILE` by which --enforce keeps a second agent out")
 	cmd.Flags().StringVar(&config.Socket, "socket", pacer.SocketDefault, "the `PATH` where --enforce listens for jobs under qpacer run, or \"\" for nowhere")
 	cmd.Flags().StringVar(&config.Machine.Owners.TenantFrom, "tenant-from", "",
 		"the `LABEL` that names a QP's tenant, where it has it: "+rdma.Join(owner.TenantSources)+" (default: namespace, else user)")

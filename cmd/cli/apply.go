@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"qpacer/client"
+	"qpacer/internal/rules"
 	"qpacer/internal/timespec"
 	"qpacer/policy"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"qpacer/agent/linux"
 	"qpacer/cmd/terminal"
-	"qpacer/host"
 )
 
 func newDoctor() *cobra.Command {
-	machine := host.Config{Log: slog.New(slog.DiscardHandler)}
+	machine := linux.Config{Log: slog.New(slog.DiscardHandler)}
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what could be limited on this host, or what is missing",
@@ -21,7 +21,7 @@ server and changes nothing. It exits 1 if something is missing.`,
 		Example: "  sudo qpacer doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			checkup, out := host.Examine(cmd.Context(), machine), terminal.New(cmd.OutOrStdout())
+			checkup, out := linux.Examine(cmd.Context(), machine), terminal.New(cmd.OutOrStdout())
 			out.Printf("This host\n")
 			printChecks(out, checkup.Checks, checkup.Notes)
 			for _, device := range checkup.Devices {
@@ -38,7 +38,7 @@ server and changes nothing. It exits 1 if something is missing.`,
 	return cmd
 }
 
-func printChecks(out *terminal.Writer, checks []host.Check, notes []string) {
+func printChecks(out *terminal.Writer, checks []linux.Check, notes []string) {
 	for _, check := range checks {
 		verdict := terminal.Green.Of("ok     ")
 		if !check.OK {

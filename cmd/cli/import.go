@@ -15,7 +15,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/terminal"
 	"qpacer/control/plan"
-	"qpacer/inventory"
+	"qpacer/internal/inventory"
 	"qpacer/rdma"
 	"qpacer/wire"
 )

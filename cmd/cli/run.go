@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"qpacer/host/pacer"
+	"qpacer/agent/linux/pacer"
 )
 
 // The exit codes by which shells and env say that a command did not start.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 )
 
 func TestRun(t *testing.T) {
@@ -47,7 +47,7 @@ func TestRun(t *testing.T) {
 
 	testtool.RequireHeader(t, "infiniband/verbs.h")
 	must(os.Remove(library))
-	must(exec.Command("make", "-C", "../../pacer", "library", "OUT="+lib).Run())
+	must(exec.Command("make", "-C", "../../libqpacer", "library", "OUT="+lib).Run())
 	run(7, "PID", "--", "sh", "-c", "echo $$; exit 7")
 	run(0, "--label x\n", "echo", "--label", "x")
 	run(0, library, "--", "sh", "-c", "cat /proc/self/maps | cat") // a grandchild has it too

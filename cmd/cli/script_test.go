@@ -20,12 +20,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"qpacer/agent/linux/linuxtest"
 	"qpacer/cmd/daemon"
 	"qpacer/e2e/rig"
-	"qpacer/host/hosttest"
-	"qpacer/inventory/inventorytest"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
+	"qpacer/internal/inventory/inventorytest"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 )
 
 func TestMain(m *testing.M) {
@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 	t.Cleanup(hangUp.Close)
 	secure := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"hosts": 77}`) }))
 	t.Cleanup(secure.Close)
-	machine := hosttest.New(t, inventorytest.BnxtRe())
+	machine := linuxtest.New(t, inventorytest.BnxtRe())
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
@@ -59,7 +59,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("SYSFS", machine.Sysfs)
 			env.Setenv("TOOLS", machine.Bin)
 			env.Setenv("EXAMPLES", examples)
-			env.Setenv("TESTDATA", filepath.Join(examples, "../inventory/testdata"))
+			env.Setenv("TESTDATA", filepath.Join(examples, "../internal/inventory/testdata"))
 			env.Setenv("HOSTILE", "a\x1b[2J\x1b]0;b\a\u009b\u202e\r\n<c>")
 			env.Setenv("GORACE", "atexit_sleep_ms=0") // or each command takes a second to exit
 			return os.WriteFile(filepath.Join(env.WorkDir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600)

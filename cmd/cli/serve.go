@@ -14,8 +14,8 @@ import (
 
 	"qpacer/cmd/daemon"
 	"qpacer/control"
-	"qpacer/history"
-	"qpacer/internal/postgres"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/postgres"
 	"qpacer/internal/timespec"
 )
 

@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"qpacer/agent"
-	"qpacer/host"
-	"qpacer/host/pacer"
+	"qpacer/agent/linux"
+	"qpacer/agent/linux/pacer"
 	"qpacer/rdma"
 )
 
@@ -14,7 +14,7 @@ import (
 type AgentConfig struct {
 	Name    string
 	Labels  rdma.Labels
-	Machine host.Config
+	Machine linux.Config
 	// StateDir may be "" without Machine.Enforce, and then nothing is kept.
 	StateDir string
 	// These are used only with Machine.Enforce. With no Socket, nothing is limited in software.
@@ -24,7 +24,7 @@ type AgentConfig struct {
 // RunAgent speaks for this machine's real devices until ctx ends. The limits that it has set stay then.
 func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 	config.Machine.Log = uplink.Log
-	machine := host.New(config.Machine)
+	machine := linux.New(config.Machine)
 	settings := agent.Config{
 		Host: config.Name, Labels: config.Labels, Source: rdma.Observed,
 		Servers: uplink.Servers, Token: uplink.Token, HTTPClient: uplink.HTTPClient, ReportInterval: uplink.ReportInterval, Log: uplink.Log,
@@ -40,7 +40,7 @@ func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 	}
 	doing := "observing, read-only"
 	if config.Machine.Enforce {
-		lock, err := host.Lock(config.LockFile)
+		lock, err := linux.Lock(config.LockFile)
 		if err != nil {
 			return err
 		}

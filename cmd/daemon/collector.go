@@ -7,7 +7,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 )
 
 const (

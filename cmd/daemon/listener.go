@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 )
 
 // shutdownTimeout is how long requests in progress get to finish.

@@ -12,9 +12,9 @@ import (
 
 	"qpacer/api"
 	"qpacer/control"
-	"qpacer/internal/httpx"
-	"qpacer/internal/loop"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/httpx"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/plumbing/postgres"
 	"qpacer/store"
 	"qpacer/web"
 	"qpacer/wire"

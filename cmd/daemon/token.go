@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"qpacer/control"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 )
 
 func adminTokenPath(dataDir string) string { return filepath.Join(dataDir, "admin-token") }

@@ -10,10 +10,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"qpacer/internal/field"
-	"qpacer/internal/strictyaml"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/plumbing/strictyaml"
+	"qpacer/internal/rules"
 	"qpacer/internal/timespec"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

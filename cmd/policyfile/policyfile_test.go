@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

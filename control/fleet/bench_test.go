@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 )
 
 // BenchmarkManyBudgets stores fleet budgets and gives them their first grants. The time for each must not grow with their number.

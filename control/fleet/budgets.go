@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

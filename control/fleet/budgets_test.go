@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 // budgeted has the budget p of 40 Gbps, which the hosts a and b have confirmed with this bid, on one QP each.

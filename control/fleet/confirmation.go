@@ -3,9 +3,9 @@ package fleet
 import (
 	"sync"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
 )
 

@@ -4,12 +4,12 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 func write(t *testing.T, s *Snapshot, spec policy.Spec) *Snapshot {

@@ -3,10 +3,10 @@ package fleet
 import (
 	"slices"
 
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // derive works out the host's labels and policies anew.

@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 // hash is 128 bits of SHA-256. A set's is the sum of its members', so none is hashed twice.

@@ -3,12 +3,12 @@ package fleet
 import (
 	"testing"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream/streamtest"
 )
 
 func TestAHostThatIsAwayStaysChargedUntilItIsDrained(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"qpacer/internal/stream"
 	"qpacer/policy"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

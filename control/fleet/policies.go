@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"qpacer/rules"
-	"qpacer/stream"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 )
 
 // WithPolicies returns the snapshot as it would be after some policies were written and others deleted.

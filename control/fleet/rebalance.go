@@ -4,10 +4,10 @@ import (
 	"maps"
 	"slices"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 var (

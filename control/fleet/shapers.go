@@ -4,10 +4,10 @@ import (
 	"iter"
 	"slices"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // Shapers are some like shapers of one device, among which budgets are divided: one for each QP of a group, or the

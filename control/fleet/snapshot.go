@@ -11,12 +11,12 @@ import (
 	"strings"
 	"time"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

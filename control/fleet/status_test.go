@@ -4,11 +4,11 @@ import (
 	"slices"
 	"testing"
 
+	"qpacer/internal/rules"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream/streamtest"
 )
 
 func apply(t testing.TB, s *Snapshot, changes record.Delta) *Snapshot {

@@ -3,8 +3,8 @@ package fleet
 import (
 	"slices"
 
-	"qpacer/rules"
-	"qpacer/stream"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 

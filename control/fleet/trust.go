@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // Vouches reports whether what is stored of the host can be taken for what it holds now.

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 	"qpacer/wire"
 )
 

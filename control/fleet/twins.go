@@ -3,7 +3,7 @@ package fleet
 import (
 	"iter"
 
-	"qpacer/rules"
+	"qpacer/internal/rules"
 )
 
 // IsTwinOf reports whether policies do the same to the QPs of two devices of one host, which have this resolver.

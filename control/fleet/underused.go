@@ -1,7 +1,7 @@
 package fleet
 
 import (
-	"qpacer/budget"
+	"qpacer/internal/budget"
 	"qpacer/rdma"
 )
 

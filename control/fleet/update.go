@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/stream"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // Decoder reads the stored parts of a device's QPs.

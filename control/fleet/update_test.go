@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 // database is the rows of a made-up database, which gives out deltas as the store does.

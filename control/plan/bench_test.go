@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
 )
 

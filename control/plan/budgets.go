@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"qpacer/budget"
 	"qpacer/control/fleet"
+	"qpacer/internal/budget"
 	"qpacer/rdma"
 	"qpacer/wire"
 )

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/budget"
 	"qpacer/control/fleet"
+	"qpacer/internal/budget"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/store/record"

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
-	"qpacer/budget"
 	"qpacer/control/fleet"
+	"qpacer/internal/budget"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // This file works out how budgets would be shared at the present load, in which busy QPs have what the others leave.

@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"qpacer/agent/core"
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // A share follows demand, so the limit that a QP has now says little of what a change does to it. A plan compares

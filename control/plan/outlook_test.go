@@ -4,10 +4,10 @@ import (
 	"testing"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"qpacer/agent/core"
-	"qpacer/budget"
 	"qpacer/control/fleet"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/store/record"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

@@ -5,10 +5,10 @@ import (
 
 	"qpacer/agent/core"
 	"qpacer/control/fleet"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // device is a device that the change bears on.

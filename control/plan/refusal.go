@@ -1,9 +1,9 @@
 package plan
 
 import (
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
-	"qpacer/rules"
-	"qpacer/stream"
 )
 
 // A write is refused for QPs that it could not limit. But any job can make such a QP, and must not keep

@@ -3,10 +3,10 @@ package plan
 import (
 	"slices"
 
-	"qpacer/budget"
 	"qpacer/control/fleet"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // side is the fleet before a change, or after it.

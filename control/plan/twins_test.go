@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"qpacer/control/fleet"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/store/record"
-	"qpacer/stream"
 )
 
 // sharingTables gives like devices one table, as a replica does for its own hosts.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"qpacer/devicesim"
 	"qpacer/devicesim/efa"
-	"qpacer/internal/field"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/rdma"
 	"qpacer/wire"
 )

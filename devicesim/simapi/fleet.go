@@ -11,7 +11,7 @@ import (
 
 	"qpacer/devicesim"
 	"qpacer/devicesim/hw"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 	"qpacer/rdma"
 )
 

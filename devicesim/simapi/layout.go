@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"qpacer/devicesim"
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // Limits on one simulator's fleet.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"qpacer/devicesim"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/rdma"
 	"qpacer/wire"
 )

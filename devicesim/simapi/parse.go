@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"qpacer/internal/field"
-	"qpacer/internal/strictyaml"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/plumbing/strictyaml"
 )
 
 // MaxFleetBytes bounds a fleet file.

@@ -9,7 +9,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"qpacer/devicesim"
-	"qpacer/internal/httpx"
+	"qpacer/internal/plumbing/httpx"
 	"qpacer/openapi"
 	"qpacer/rdma"
 	"qpacer/wire"

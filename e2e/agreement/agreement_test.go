@@ -15,7 +15,7 @@ import (
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim"
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"

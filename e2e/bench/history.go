@@ -10,10 +10,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/client"
-	"qpacer/history"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/store"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

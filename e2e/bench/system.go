@@ -17,8 +17,8 @@ import (
 	"qpacer/client"
 	"qpacer/control"
 	"qpacer/e2e/rig"
-	"qpacer/internal/loop"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/plumbing/postgres"
 	"qpacer/policy"
 	"qpacer/wire"
 )

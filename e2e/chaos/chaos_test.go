@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 func TestEveryPlantStillApplies(t *testing.T) {

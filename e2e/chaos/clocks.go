@@ -10,7 +10,7 @@ import (
 
 	"qpacer/e2e/chaos/stepped"
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/postgres"
 )
 
 // Every policy lives for lifetime. The database's steps never use that up, so none expires in a run. The

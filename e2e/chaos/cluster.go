@@ -17,7 +17,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/e2e/rig"
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 
 	"qpacer/client"
 	"qpacer/e2e/rig"
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
-	"qpacer/stream/streamtest"
 	"qpacer/wire"
 )
 

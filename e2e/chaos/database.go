@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/postgres"
 )
 
 // database is the primary, which a failover replaces. Only a fault that has the database's turn changes it.

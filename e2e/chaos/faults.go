@@ -12,8 +12,8 @@ import (
 
 	"qpacer/e2e/chaos/history"
 	"qpacer/e2e/rig"
-	"qpacer/internal/loop"
-	"qpacer/stream"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/stream"
 )
 
 const (

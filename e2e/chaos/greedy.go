@@ -10,7 +10,7 @@ import (
 	"qpacer/client"
 	"qpacer/devicesim/simapi"
 	"qpacer/e2e/chaos/history"
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"

@@ -19,7 +19,7 @@ import (
 	"syscall"
 
 	"qpacer/e2e/chaos/history"
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 )
 
 // maxFaults keeps a run under about half an hour, and its history in memory.

@@ -67,7 +67,7 @@ var plants = map[string]*plant{
 		shownBy:  "synchronous standby",
 	},
 	"expiry-by-wall-clock": {
-		file:     "internal/uptime/uptime.go",
+		file:     "internal/plumbing/uptime/uptime.go",
 		right:    `time.Since(started)`,
 		wrong:    `time.Since(started.Round(0))`,
 		caughtBy: history.Shaped,
@@ -106,13 +106,13 @@ var plants = map[string]*plant{
 		caughtBy: history.Counted,
 	},
 	"grant-raised-early": {
-		file:     "budget/grant.go",
+		file:     "internal/budget/grant.go",
 		right:    `kbps = min(kbps, p.mostFor(e))`,
 		wrong:    ``,
 		caughtBy: history.Budget,
 	},
 	"rename-drops-charges": {
-		file:     "budget/charges.go",
+		file:     "internal/budget/charges.go",
 		right:    `b.inherit(f)`,
 		wrong:    ``,
 		caughtBy: history.Pools,

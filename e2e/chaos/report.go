@@ -6,7 +6,7 @@ import (
 	"runtime"
 
 	"qpacer/e2e/chaos/history"
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 const violationsShown = 5

@@ -15,9 +15,9 @@ import (
 	"qpacer/client"
 	"qpacer/e2e/chaos/history"
 	"qpacer/e2e/rig"
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

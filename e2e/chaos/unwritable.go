@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"qpacer/control"
-	"qpacer/internal/loop"
+	"qpacer/internal/plumbing/loop"
 )
 
 // noticeTime is how long the servers may take to find that they cannot store a host's departure.

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"qpacer/client"
-	"qpacer/history"
+	"qpacer/internal/history"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/store"
-	"qpacer/stream"
 )
 
 // pastHost has sent totals every ten seconds, on a day that has gone. Each of its lines is of the tenant a.

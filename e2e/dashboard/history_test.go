@@ -8,10 +8,10 @@ import (
 
 	"qpacer/client"
 	"qpacer/e2e/rig"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 // drag selects the right half of the plot.

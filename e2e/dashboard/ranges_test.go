@@ -13,9 +13,9 @@ import (
 
 	"qpacer/client"
 	"qpacer/e2e/rig"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 	"qpacer/wire"
 )
 

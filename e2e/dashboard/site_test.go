@@ -17,7 +17,7 @@ import (
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
 )

@@ -17,7 +17,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/e2e/rig"
-	"qpacer/internal/testtool/browser"
+	"qpacer/internal/plumbing/testtool/browser"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"qpacer/cmd/daemon"
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 )
 
 type grafanaDashboard struct {

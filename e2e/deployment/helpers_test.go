@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"qpacer/e2e/rig"
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 )
 
 const (

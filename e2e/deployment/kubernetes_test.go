@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 )
 
 // startCluster runs an API server with its usual admission and no node, and returns its kubectl.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 )
 
 func TestSystemdAcceptsTheUnits(t *testing.T) {

@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/budget"
 	"qpacer/client"
 	"qpacer/e2e/rig"
+	"qpacer/internal/budget"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream/streamtest"
 	"qpacer/wire"
 )
 

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream/streamtest"
 	"qpacer/wire"
 )
 

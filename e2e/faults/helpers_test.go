@@ -25,7 +25,7 @@ import (
 	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/postgres"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"

@@ -12,10 +12,10 @@ import (
 	"qpacer/client"
 	"qpacer/devicesim"
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/postgres"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/rdma"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 	"qpacer/wire"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/cmd/daemon"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
 	"qpacer/wire"
 )
 

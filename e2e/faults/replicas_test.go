@@ -15,7 +15,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/e2e/rig"
-	"qpacer/internal/testtool"
+	"qpacer/internal/plumbing/testtool"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"

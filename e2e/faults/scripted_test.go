@@ -8,9 +8,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/e2e/rig"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 )
 
 // scripted is a host whose reports the test writes.

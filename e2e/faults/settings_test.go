@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"qpacer/client"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/postgres"
 	"qpacer/rdma"
 )
 

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/stream"
-	"qpacer/stream/streamtest"
 	"qpacer/wire"
 )
 

@@ -17,9 +17,9 @@ import (
 	"qpacer/cmd/cli"
 	"qpacer/cmd/daemon"
 	"qpacer/e2e/rig"
-	"qpacer/internal/postgres/postgrestest"
-	"qpacer/internal/testtool"
-	"qpacer/inventory/inventorytest"
+	"qpacer/internal/inventory/inventorytest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
+	"qpacer/internal/plumbing/testtool"
 )
 
 const root = "../../"

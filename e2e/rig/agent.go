@@ -6,7 +6,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"qpacer/stream"
+	"qpacer/internal/stream"
 )
 
 // Agent is a host's stream with no agent behind it, so that a test can say what no sound agent would.

@@ -16,9 +16,9 @@ import (
 	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
 	"qpacer/e2e/rig"
-	"qpacer/internal/uptime"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // stateDirs has a state directory for each host of the first release whose agents kept one.

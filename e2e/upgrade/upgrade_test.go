@@ -24,8 +24,8 @@ import (
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
 	"qpacer/e2e/rig"
-	"qpacer/history"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
 )

@@ -12,7 +12,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
-	"qpacer/internal/postgres/postgrestest"
+	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
 )

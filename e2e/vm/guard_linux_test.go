@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"qpacer/host/kernel"
+	"qpacer/agent/linux/kernel"
 	"qpacer/policy"
 	"qpacer/wire"
 )

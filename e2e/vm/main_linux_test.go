@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"qpacer/cmd/daemon"
-	"qpacer/internal/postgres"
+	"qpacer/internal/plumbing/postgres"
 )
 
 const adminToken = "admin-token-for-tests"

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"qpacer/internal/field"
+	"qpacer/internal/plumbing/field"
 )
 
 // Period is a range of time. An end that was not given is zero.

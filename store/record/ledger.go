@@ -1,8 +1,8 @@
 package record
 
 import (
+	"qpacer/internal/stream"
 	"qpacer/rdma"
-	"qpacer/stream"
 )
 
 // Ledger is a device's stored counters. Data is rewritten with each sample. In a write, Names is nil unless they have changed.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"qpacer/internal/rules"
 	"qpacer/policy"
 	"qpacer/rdma"
-	"qpacer/rules"
 )
 
 // policyFormVersion rises when a key of policyForm changes its meaning. Schema 1 wrote no version, which reads as 0.

@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"testing"
 
-	"qpacer/rules"
-	"qpacer/stream/streamtest"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream/streamtest"
 )
 
 func TestEveryFieldOfAPolicyIsStored(t *testing.T) {

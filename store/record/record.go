@@ -5,9 +5,9 @@ package record
 import (
 	"time"
 
-	"qpacer/budget"
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
 	"qpacer/rdma"
-	"qpacer/rules"
 	"qpacer/wire"
 )
 

@@ -1,0 +1,220 @@
+package pacer
+
+import (
+	"time"
+
+	"qpacer/agent/core"
+	"qpacer/internal/rules"
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// unseen is why the pacer cannot limit a QP that it knows of.
+const unseen = "its application can write to the send queue without the pacer, by the vendor's direct verbs or with the provider's locks turned off"
+
+// expiryGrace has a library end a limit a little after its policy does. An agent that is there acts first, so a QP
+// that another policy then limits is never without a limit.
+const expiryGrace = 500 * time.Millisecond
+
+// claim is a QP that a library has reported. The kernel has confirmed it to be its process's, unless it is unconfirmed.
+// Server.mu guards it, and its methods need that lock unless they say otherwise.
+type claim struct {
+	peer   *peer
+	device *device
+	// key is what the agent knows it by.
+	key         core.Key
+	confirmedAt time.Time
+	// unconfirmed is set while only its library speaks for it. Its key may have a spare number then.
+	unconfirmed bool
+	// remote is the QP that its library last said it would connect to, or 0.
+	remote uint32
+	last   report
+	// turn is there from a question to the next report.
+	turn *turn
+	// written is what the slot was last given.
+	written struct{ limit, expiry, edition uint64 }
+	audit   audit
+	// bucket is the one that it spends from, or nil, and sharing what it was given for that. bucketBytes is how much of
+	// its count the bucket has.
+	bucket      *bucket
+	sharing     rdma.Sharing
+	bucketBytes uint64
+	// received is the last estimate of what the QP has received.
+	received uint64
+}
+
+// newClaim takes a number from whichever claim has it.
+func newClaim(p *peer, d *device, r *report, number uint32) *claim {
+	c := &claim{peer: p, device: d, key: core.Key{QPN: number}, remote: r.Next.Peer, last: *r}
+	switch earlier := d.claims[number]; {
+	case earlier == nil:
+	case earlier.isAgain(p, r): // the agent counts on the limit that it had
+		c.written = earlier.written
+		c.audit = earlier.audit
+		if earlier.bucket != nil {
+			c.enterBucket(earlier.bucket, earlier.sharing, earlier.bucketBytes)
+		}
+		earlier.drop()
+	case earlier.unconfirmed && earlier.lives():
+		earlier.moveAside()
+	default:
+		earlier.drop()
+	}
+	p.claims[r.Slot] = c
+	d.claims[number] = c
+	return c
+}
+
+// isAgain reports whether a report is of this claim's QP, on a new connection.
+func (c *claim) isAgain(p *peer, r *report) bool {
+	return c.peer.pid == p.pid && c.last.Birth == r.Birth
+}
+
+func (c *claim) remove() {
+	c.abandonTurn()
+	c.leaveBucket()
+	c.setUnconfirmed(false)
+	delete(c.peer.claims, c.last.Slot)
+	delete(c.device.claims, c.key.QPN)
+}
+
+// drop is remove, for a claim that may have been all that was left of its peer.
+func (c *claim) drop() {
+	if c.remove(); !c.peer.connected && len(c.peer.claims) == 0 {
+		c.peer.forget()
+	}
+}
+
+// end is drop for a QP that is gone. Its count is the one that was reported, unless its slot still has a later one.
+func (c *claim) end(reported uint64) {
+	s, sent := &c.peer.memory.slots[c.last.Slot], max(reported, c.audit.last.bytes)
+	if bytes, birth := s.bytes.Load(), s.birth.Load(); birth == 0 && reported == 0 || birth == uint64(c.last.Birth) {
+		sent = max(sent, bytes)
+	}
+	if d := c.device; c.last.Unseen == 0 && monotonic() >= c.audit.suspectUntil && len(d.ended) < slots {
+		d.ended = append(d.ended, core.Ended{Key: c.key, Tx: sent})
+	}
+	c.drop()
+}
+
+// slot returns nil once the QP is gone.
+func (c *claim) slot() *slot {
+	if c.peer.claims[c.last.Slot] != c {
+		return nil
+	}
+	if s := &c.peer.memory.slots[c.last.Slot]; s.birth.Load() == uint64(c.last.Birth) {
+		return s
+	}
+	return nil
+}
+
+func (c *claim) update(r *report) {
+	// The library ends a limit in these states, and the next connection has new sequence numbers.
+	if r.State != c.last.State && (r.state() == rdma.Reset || r.state() == rdma.Err) {
+		c.leaveBucket()
+		_ = c.setLimit(rdma.Limit{}, 0) // fails only if the QP is gone
+		c.audit = audit{}
+	}
+	if r.Next.Peer != 0 || r.state() == rdma.Reset {
+		c.remote = r.Next.Peer
+	}
+	c.last = *r
+}
+
+// describe says of a QP, as the kernel shows it, that it is under the pacer.
+func (c *claim) describe(device *rdma.Device, qp *core.QP) {
+	c.peer.describe(device, qp)
+	software := rules.MechanismUnderPacer(device, qp.Type) == policy.Software
+	if software && c.last.Unseen != 0 {
+		qp.Unreachable = unseen
+	}
+	if c.last.DEVX != 0 {
+		qp.Unreachable = devx
+	}
+	// The device has turned out to pace it, and the agent will think no more of a limit that the library holds.
+	if s := c.slot(); s != nil && !software && device.Capabilities.RateLimit != nil && s.limit.Load() != 0 {
+		_ = c.setLimit(rdma.Limit{}, 0) // the slot is there
+	}
+}
+
+func (p *peer) describe(device *rdma.Device, qp *core.QP) {
+	qp.Pacer, qp.Labels = true, withLabels(qp.Labels, p.labels)
+	if rules.MechanismUnderPacer(device, qp.Type) == policy.Software {
+		qp.Unreachable = "" // that is about borrowing its file
+	}
+}
+
+// setLimit gives the library a limit that ends after life, or with 0 never. The library reads it before its
+// next post, so there is nothing to wait for, even if its process is stopped.
+func (c *claim) setLimit(limit rdma.Limit, life time.Duration) error {
+	s := c.slot()
+	if s == nil {
+		return core.ErrGone
+	}
+	c.written.limit = packLimit(limit)
+	c.written.expiry = c.peer.expiryAfter(life)
+	c.write(s)
+	c.audit.setLimit(limit)
+	return nil
+}
+
+func (c *claim) write(s *slot) {
+	c.written.edition = uint64(c.last.Birth)<<32 | uint64(uint32(s.edition.Load()+1))
+	s.share.Store(c.sharePlace())
+	s.limit.Store(c.written.limit)
+	s.expiry.Store(c.written.expiry)
+	s.edition.Store(c.written.edition)
+}
+
+// sharePlace is the QP's bucket as a slot names it.
+func (c *claim) sharePlace() uint32 {
+	if c.bucket == nil {
+		return 0
+	}
+	return uint32(c.bucket.place + 1)
+}
+
+// isAltered reports whether the process has overwritten a limit in its slot.
+func (c *claim) isAltered(s *slot) bool {
+	w := c.written
+	if w.limit == 0 && c.bucket == nil {
+		return false
+	}
+	return s.limit.Load() != w.limit || s.expiry.Load() != w.expiry || s.edition.Load() != w.edition || s.share.Load() != c.sharePlace()
+}
+
+// count replaces the kernel's estimate with the library's count, unless that is in doubt.
+func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
+	s := c.slot()
+	if s == nil || c.last.Unseen != 0 {
+		return false
+	}
+	now := counts{at: monotonic(), bytes: s.bytes.Load(), packets: s.packets.Load(), sequenced: sequenced}
+	if c.isAltered(s) {
+		c.write(s)
+		c.audit.suspectUntil = now.at + suspicion
+	}
+	c.received = max(c.received, estimate.Rx) // the kernel is not asked at every reading
+	estimate.Rx = c.received
+	estimate.Bypassed = c.audit.read(now)
+	if c.bucket != nil {
+		estimate.Bypassed = estimate.Bypassed || c.bucket.bypassed
+		estimate.Waited = c.bucket.waited
+	}
+	if !estimate.Bypassed || !estimate.Estimated {
+		estimate.Tx, estimate.Estimated = now.bytes, false
+		addReads(estimate, s.fetched.Load())
+	}
+	return true
+}
+
+// addReads takes in the part of the library's count that is READ data. The sequence numbers show none of it as received.
+func addReads(count *rdma.QPBytes, fetched uint64) {
+	fetched = min(fetched, count.Tx) // it was read later
+	if fetched == 0 {
+		return
+	}
+	count.Rx += fetched
+	count.ReadsKnown = true
+	count.Read = &rdma.ReadBytes{Out: count.Tx - fetched, Usage: count.Tx}
+}

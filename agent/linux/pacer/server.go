@@ -1,0 +1,223 @@
+package pacer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"qpacer/agent"
+	"qpacer/agent/linux"
+	"qpacer/agent/linux/foreign"
+	"qpacer/agent/linux/owner"
+	"qpacer/internal/plumbing/loop"
+)
+
+const (
+	// maxPeers bounds the connections, and maxPeersOfProcess those of one process. A library has one.
+	maxPeers          = 4096
+	maxPeersOfProcess = 4
+	// maxSockets bounds the descriptors, with those of connections that have ended and wait to be closed.
+	maxSockets = maxPeers + 1024
+	// Each report of a QP that is not there costs a call to the device. A user may make so many at once, and then so many a second.
+	missBurst, missesPerSecond = 4096, 100
+	acceptPause                = 100 * time.Millisecond
+)
+
+// Server is the socket that libraries connect to. Its methods are safe for concurrent use.
+type Server struct {
+	listener *net.UnixListener
+	log      *slog.Logger
+	// complaints keeps a local user from filling the log.
+	complaints *rate.Limiter
+	ctx        context.Context
+	stop       context.CancelFunc
+	tasks      sync.WaitGroup
+	// attached is closed once agent is set.
+	attached chan struct{}
+	agent    *agent.Agent
+	// greeting bounds the threads that open and close the files of hellos, and closing those that close connections.
+	// They are two, so that a user who has blocked the first cannot pile up connections.
+	greeting, closing foreign.Gate
+
+	// mu guards the rest, the peers and their claims, and the mapping of their memory. It is never held while waiting.
+	mu                  sync.Mutex
+	devices             map[string]*device
+	peers               map[uint32][]*peer // by PID, the newest last
+	peerCount, maxPeers int
+	misses              map[uint32]*rate.Limiter // by UID
+}
+
+// Listen makes the socket, which any local user may connect to. Nobody is answered until Start.
+func Listen(path string, log *slog.Logger) (*Server, error) {
+	listener, err := listen(path)
+	if err != nil {
+		return nil, fmt.Errorf("listen for qpacer run at %s: %w", path, err)
+	}
+	s := &Server{
+		listener: listener, log: log, complaints: rate.NewLimiter(rate.Every(10*time.Second), 10), attached: make(chan struct{}),
+		maxPeers: maxPeers, peers: map[uint32][]*peer{}, misses: map[uint32]*rate.Limiter{},
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s, nil
+}
+
+func listen(path string) (*net.UnixListener, error) {
+	if len(path) > maxSocketPath {
+		return nil, fmt.Errorf("a socket's path can have %d bytes at most", maxSocketPath)
+	}
+	if err := linux.MakeFolderOf(path); err != nil {
+		return nil, err
+	}
+	address := &net.UnixAddr{Net: "unixpacket", Name: path}
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		conn, err := net.DialUnix(address.Net, nil, address)
+		if err == nil {
+			conn.Close()
+			return nil, errors.New("another agent is listening there")
+		}
+		if errors.Is(err, syscall.ECONNREFUSED) { // an agent that was killed has left it
+			_ = os.Remove(path) // or else listening fails
+		}
+	}
+	listener, err := net.ListenUnix(address.Net, address)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o666); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}
+
+// Start begins to accept connections, after a first call to Wrap. It returns once the processes that are
+// running have had time to connect, so that the agent's first listing shows their QPs for what they are.
+func (s *Server) Start(ctx context.Context) {
+	s.tasks.Go(s.accept)
+	loop.Pause(ctx, 2*reconnectEvery)
+}
+
+// Attach gives the server its agent. Until then, questions wait.
+func (s *Server) Attach(a *agent.Agent) {
+	s.agent = a
+	close(s.attached)
+	s.mu.Lock()
+	connected := s.peerCount > 0
+	s.mu.Unlock()
+	if connected { // some may have been too late for that listing
+		a.List()
+	}
+}
+
+// attachedAgent returns nil before Attach.
+func (s *Server) attachedAgent() *agent.Agent {
+	select {
+	case <-s.attached:
+		return s.agent
+	default:
+		return nil
+	}
+}
+
+// Close removes the socket. The limits stay in the processes.
+func (s *Server) Close() {
+	s.stop()
+	_ = s.listener.SetDeadline(time.Now()) // wakes accept. It fails only if closed already
+	s.tasks.Wait()
+	foreign.Close(s.listener.Close) // connections that were not accepted may have files queued
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, d := range s.devices {
+		for _, c := range d.claims {
+			c.drop()
+		}
+	}
+}
+
+func (s *Server) complain(message string, args ...any) {
+	if s.ctx.Err() == nil && s.complaints.Allow() {
+		s.log.Warn(message, args...)
+	}
+}
+
+func (s *Server) accept() {
+	sockets := make(chan struct{}, maxSockets)
+	for s.ctx.Err() == nil {
+		socket, err := s.listener.AcceptUnix()
+		if err != nil {
+			s.complain("cannot accept a pacer's connection", "error", err)
+			loop.Pause(s.ctx, acceptPause)
+			continue
+		}
+		sockets <- struct{}{}
+
+		pid, uid, err := identify(socket)
+		conn := &connection{socket: socket, user: owner.Reader{}.Account(uid)}
+		var p *peer
+		if err == nil {
+			p, err = s.admit(conn, pid, uid)
+		}
+		if err != nil {
+			s.complain("refused a pacer's connection", "error", err)
+		}
+		s.tasks.Go(func() {
+			if p != nil {
+				p.serve()
+			}
+			conn.close(&s.closing)
+			<-sockets
+		})
+	}
+}
+
+func (s *Server) admit(conn *connection, pid, uid uint32) (*peer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.peers[pid]) >= maxPeersOfProcess {
+		return nil, fmt.Errorf("process %d has too many", pid)
+	}
+	if s.peerCount >= s.maxPeers && !s.evict() {
+		return nil, fmt.Errorf("%d processes with QPs are connected", s.maxPeers)
+	}
+	if s.misses[uid] == nil {
+		s.misses[uid] = rate.NewLimiter(missesPerSecond, missBurst)
+	}
+	p := &peer{server: s, conn: conn, pid: pid, uid: uid, since: time.Now(), misses: s.misses[uid], claims: map[uint32]*claim{}}
+	p.ctx, p.hangUp = context.WithCancel(s.ctx)
+	s.peers[pid] = append(s.peers[pid], p)
+	s.peerCount++
+	return p, nil
+}
+
+// evict ends the oldest connection that has no QP, of the user who has most such.
+func (s *Server) evict() bool {
+	idle := map[uint32]int{}
+	oldest := map[uint32]*peer{}
+	var greediest uint32
+	for _, peers := range s.peers {
+		for _, p := range peers {
+			if len(p.claims) > 0 {
+				continue
+			}
+			if idle[p.uid]++; idle[p.uid] > idle[greediest] {
+				greediest = p.uid
+			}
+			if oldest[p.uid] == nil || p.since.Before(oldest[p.uid].since) {
+				oldest[p.uid] = p
+			}
+		}
+	}
+	if p := oldest[greediest]; p != nil {
+		p.forget()
+	}
+	return len(oldest) > 0
+}

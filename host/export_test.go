@@ -1,5 +1,0 @@
-package host
-
-func (d *Device) Poll() bool { return d.poll() }
-
-func (d *Device) Rested() bool { return d.last.rested() }

@@ -1,0 +1,157 @@
+package history
+
+import (
+	"slices"
+
+	"qpacer/internal/stream"
+	"qpacer/rdma"
+)
+
+// Bookmark is the last of a host's totals that has been counted, and the time up to which they reach.
+type Bookmark struct {
+	Totals *stream.Totals `cbor:"1,keyasint"`
+	At     Millis         `cbor:"2,keyasint"`
+}
+
+// Bookmarks are a host's, the latest first. Those of its earlier counts are kept because a slow replica
+// may still bring their totals, and because two agents may take turns with one name.
+type Bookmarks []Bookmark
+
+const maxBookmarks = 4
+
+// DecodeBookmarks returns none for what cannot be read.
+func DecodeBookmarks(data []byte) (marks Bookmarks, readable bool) {
+	read, err := stream.Decode[Bookmarks](data)
+	if err != nil || slices.ContainsFunc(*read, func(b Bookmark) bool { return b.Totals == nil }) {
+		return nil, false
+	}
+	return *read, true
+}
+
+// Use is what one subject did on one host between two of its totals.
+type Use struct {
+	stream.Subject
+	Bytes uint64
+	// OutsideBytes is the part of them from QPs that had no policy's limit.
+	OutsideBytes           uint64
+	LimitKbps              rdma.Kbps
+	Measured, Capped, Held Span
+	Estimated              bool
+	// Gap is set where the totals are so far apart that they do not say when the bytes were sent.
+	Gap bool
+	// Ongoing is set if the subject still had QPs at the end.
+	Ongoing bool
+	// Weight is about what the subject has sent on the host in the last hour.
+	Weight float64
+}
+
+const (
+	// maxHostRate is beyond any host. It keeps one from outweighing a fleet.
+	maxHostRate = 100_000 * rdma.Gbps
+	// maxInterval is the longest report interval that is not taken as a gap.
+	maxInterval = 5 * minute
+	// maxDelay is how long totals may have been on their way, and still be timed by the host's own clock.
+	maxDelay = 10 * second
+)
+
+// Interval is how often the host's totals are to be expected.
+func Interval(totals *stream.Totals) Millis { return min(For(totals.Interval), maxInterval) }
+
+// Advance takes in totals that were read at about a time, and returns what is new in them. It returns nil
+// bookmarks if they are not later than what has been counted.
+func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) {
+	last := Bookmark{Totals: &stream.Totals{TxBytes: new(uint64)}}
+	i := slices.IndexFunc(b, func(mark Bookmark) bool { return mark.Totals.ID == totals.ID })
+	if i >= 0 {
+		last, b = b[i], slices.Clone(b)
+	}
+	elapsed := For(totals.Clock) - For(last.Totals.Clock)
+	// Totals that stay behind are not late, but from a state directory that was put back. They are a new start.
+	if rewound := elapsed < -minute && at > last.At+minute; elapsed <= 0 && !rewound {
+		return nil, nil
+	}
+	span, uses := Span{at, at}, []Use(nil)
+	if elapsed > 0 {
+		span = b.place(elapsed, at, i == 0)
+		gap := elapsed > longestWait(totals) || elapsed > 2*span.length()
+		uses = differences(last.Totals.Lines, totals.Lines, span, elapsed, gap)
+		uses = append(uses, endedUses(last.Totals, totals, span)...)
+		uses = append(uses, unnamedUse(last.Totals, totals, uses, span)...)
+	}
+	if i >= 0 {
+		b = slices.Delete(b, i, i+1)
+	}
+	counted := *totals
+	counted.Ended = nil
+	return append(Bookmarks{{&counted, span.To}}, b[:min(len(b), maxBookmarks-1)]...), uses
+}
+
+// HoursToAppear is for how many of the hours in which a replica ran, the present one included, a new host may have gone unheard.
+const HoursToAppear = 3
+
+// CountsFromStart reports whether the first totals that a host ever brings are counted. They are if they began within the
+// last hour, or since the earliest of the last HoursToAppear, which after a restore is before the backup. Older ones are
+// only a starting point: they would write into a past in which the database did not know the host, or did not exist.
+func CountsFromStart(totals *stream.Totals, at Millis, lastHours []Millis) bool {
+	earliest := at - hour
+	for _, start := range lastHours {
+		earliest = min(earliest, start)
+	}
+	return at-For(totals.Clock) >= earliest
+}
+
+// place says which time the new part of a host's totals covers.
+func (b Bookmarks) place(elapsed, at Millis, continues bool) Span {
+	if len(b) == 0 {
+		return Span{max(at-elapsed, 0), at}
+	}
+	// The host's own clock keeps a delay on the way out of the rates. The database's pulls at it gently.
+	from := b[0].At
+	if delay := at - (from + elapsed); continues && delay > -second && delay < maxDelay {
+		return Span{from, from + elapsed + max(min(delay, elapsed/2000), -elapsed/2000)}
+	}
+	// Whatever a host claims, it writes to no time that it has reported already, but for a last step.
+	return Span{at - min(elapsed, max(at-from, TenSeconds.Width())), at}
+}
+
+func differences(before, after []stream.Total, span Span, elapsed Millis, gap bool) (uses []Use) {
+	most := float64(maxHostRate.BytesPerSecond()) * max(span.length(), second).Seconds()
+	uses = make([]Use, 0, len(after))
+	for i := range after {
+		is, was := &after[i], &stream.Total{}
+		for len(before) > 0 && before[0].Compare(is.Subject) < 0 {
+			before = before[1:]
+		}
+		if len(before) > 0 && before[0].Subject == is.Subject && before[0].Since == is.Since {
+			was = &before[0]
+		}
+		use := Use{Subject: is.Subject, Bytes: is.TxBytes - was.TxBytes, LimitKbps: min(is.LimitKbps, maxHostRate), Estimated: is.EstimatedBytes != was.EstimatedBytes, Gap: gap}
+		if float64(use.Bytes) > most {
+			continue // as is a total that has fallen
+		}
+		use.OutsideBytes = min(is.OutsideBytes-was.OutsideBytes, use.Bytes)
+		use.Ongoing = is.Measured.Ongoing
+		use.Weight = weightOf(is)
+		use.Measured = span.part(was.Measured, is.Measured, elapsed)
+		use.Capped, use.Held = span.part(was.Capped, is.Capped, elapsed), span.part(was.Held, is.Held, elapsed)
+		if use.Measured.length() == 0 && use.Bytes > 0 {
+			use.Measured = span
+		}
+		if use.Measured.length() > 0 {
+			uses = append(uses, use)
+		}
+	}
+	return uses
+}
+
+// part places what a stint has gained: at the span's end if it goes on, and else at its start.
+func (s Span) part(was, is stream.Stint, elapsed Millis) Span {
+	gained := min(max(For(is.Time)-For(was.Time), 0), s.length())
+	switch {
+	case gained*50 >= elapsed*49: // devices are not all read at one instant
+		return s
+	case is.Ongoing:
+		return Span{s.To - gained, s.To}
+	}
+	return Span{s.From, s.From + gained}
+}

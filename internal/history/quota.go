@@ -1,0 +1,95 @@
+package history
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"qpacer/internal/stream"
+)
+
+// A subject's weight is about what it has sent in the last hour. It decides who keeps a name when there are too few.
+const (
+	weighedOver = hour
+	// displacingRatio is how many times heavier a newcomer must be than the series that gives way. So two that
+	// are alike do not take turns, and a place changes hands only a few dozen times a day.
+	displacingRatio = 2
+)
+
+// weightOf goes by a line's running total. So a subject that has no name, and no stored weight, still gains weight as it sends.
+func weightOf(line *stream.Total) float64 {
+	return float64(line.TxBytes) * float64(weighedOver) / float64(max(For(line.Measured.Time), weighedOver))
+}
+
+// faded is what a weight has become after some time.
+func faded(weight float64, after Millis) float64 {
+	return math.Floor(weight * math.Exp(-float64(max(after, 0))/float64(weighedOver)))
+}
+
+// quota bounds the active series of one kind, in all and for each host that brings them in.
+type quota struct {
+	all     places
+	perHost int
+	byHost  map[string]*places
+}
+
+func newQuota(most, perHost int) *quota {
+	return &quota{all: places{most: most}, perHost: perHost, byHost: map[string]*places{}}
+}
+
+// places are a number of them, and the series that have taken them.
+type places struct {
+	most, taken int
+	// holders may still list some that have been displaced.
+	holders []*holder
+	sorted  bool
+}
+
+// holder is a series that has a place, or had one.
+type holder struct {
+	Series
+	displaced bool
+}
+
+func (q *quota) ofHost(host string) *places {
+	if q.byHost[host] == nil {
+		q.byHost[host] = &places{most: q.perHost}
+	}
+	return q.byHost[host]
+}
+
+func (q *quota) take(h *holder) {
+	for _, p := range []*places{&q.all, q.ofHost(h.Host)} {
+		p.taken++
+		p.holders = append(p.holders, h)
+	}
+}
+
+func (q *quota) release(h *holder) {
+	h.displaced = true
+	q.all.taken--
+	q.ofHost(h.Host).taken--
+}
+
+// rival returns the series that would have to give way to one from a host, or nil if there is room. A host that
+// has brought in all that it may can displace only its own.
+func (q *quota) rival(host string) *holder {
+	for _, p := range []*places{q.ofHost(host), &q.all} {
+		if p.taken >= p.most {
+			return p.lightest()
+		}
+	}
+	return nil
+}
+
+// lightest sorts only once. Newcomers come heaviest first, so none of them could displace an earlier one.
+func (p *places) lightest() *holder {
+	if !p.sorted {
+		slices.SortStableFunc(p.holders, func(a, b *holder) int { return cmp.Compare(a.Weight, b.Weight) })
+		p.sorted = true
+	}
+	for p.holders[0].displaced {
+		p.holders = p.holders[1:]
+	}
+	return p.holders[0]
+}

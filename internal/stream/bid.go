@@ -1,0 +1,65 @@
+package stream
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"qpacer/internal/budget"
+	"qpacer/rdma"
+	"qpacer/wire"
+)
+
+func checkBid(bid *budget.Bid) error {
+	if len(bid.Shapes) > wire.MaxStoredPolicies {
+		return errors.New("there are more budgets than there can be policies")
+	}
+	return bid.Check(isPolicyName)
+}
+
+// DecodeBid reads a stored bid, and checks it.
+func DecodeBid(data []byte) (*budget.Bid, error) {
+	bid, err := Decode[budget.Bid](data)
+	if err != nil {
+		uses, schema1Err := Decode[[]schema1Use](data)
+		if schema1Err != nil {
+			return nil, err
+		}
+		bid = bidOf(*uses)
+	}
+	return bid, checkBid(bid)
+}
+
+// schema1Use is one budget on one host, as schema 1 stored it. It stays until the host next reports.
+type schema1Use struct {
+	Budget string `cbor:"1,keyasint"`
+	Held   struct {
+		Kbps   rdma.Kbps `cbor:"kbps"`
+		Serial int64     `cbor:"serial"`
+	} `cbor:"2,keyasint"`
+	// Claims are a floor, a want, a ceiling and a number of QPs each. Only a fleet budget has any.
+	Claims  [][4]rdma.Kbps `cbor:"3,keyasint"`
+	QPs     uint32         `cbor:"4,keyasint"`
+	InForce rdma.Kbps      `cbor:"6,keyasint"`
+	Used    rdma.Kbps      `cbor:"8,keyasint"`
+}
+
+// bidOf names no shapes, since a QP then drew on one budget only. So the server goes by the host's QPs,
+// which also tell it of the devices' own pools.
+func bidOf(uses []schema1Use) *budget.Bid {
+	bid := &budget.Bid{}
+	slices.SortFunc(uses, func(a, b schema1Use) int { return strings.Compare(a.Budget, b.Budget) })
+	for _, use := range uses {
+		pool := budget.Pool{Budget: use.Budget}
+		if use.Held.Serial != 0 {
+			bid.Serial, bid.Granted = max(bid.Serial, use.Held.Serial), append(bid.Granted, budget.Grant{Pool: pool, Kbps: use.Held.Kbps})
+		}
+		for _, c := range use.Claims {
+			bid.Flows = append(bid.Flows, budget.Flow{Claim: budget.Claim{Floor: c[0], Want: c[1], Ceiling: c[2]}, QPs: uint32(c[3]), Uses: []int{len(bid.Uses)}})
+		}
+		if len(use.Claims) > 0 {
+			bid.Uses = append(bid.Uses, budget.Use{Pool: pool, QPs: use.QPs, Held: use.InForce, Sent: use.Used})
+		}
+	}
+	return bid
+}

@@ -1,0 +1,163 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"qpacer/internal/budget"
+)
+
+// A host's report is bounded by what it takes once decoded, which can be hundreds of times its size.
+const (
+	// MaxReportBytes bounds one report. Past any of these bounds, only its outline is taken.
+	MaxReportBytes = 32 << 20
+	// MaxStoredBytes bounds the encoded QP tables, rosters, counters and rates of all of a host's devices, with its bid.
+	MaxStoredBytes = 16 << 20
+	// MaxGroupsPerHost bounds a host's kinds of QP.
+	MaxGroupsPerHost = 1 << 16
+	// MaxEntriesPerHost bounds its QPs' peers and label keys, together with the policies that its kinds of QP match besides their winners.
+	MaxEntriesPerHost = 1 << 19
+
+	maxReportItems = 1 << 19
+	maxTableItems  = 2*MaxQPsPerDevice + MaxGroupsPerHost + MaxEntriesPerHost
+)
+
+// ErrTooLarge marks a report that may be sound, but is past one of these bounds.
+var ErrTooLarge = errors.New("the report is too large")
+
+func tooLarge(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrTooLarge, fmt.Sprintf(format, args...))
+}
+
+// Load is what some devices' QPs and counters cost a server.
+type Load struct{ Bytes, Groups, Entries int }
+
+// Load measures a table with its roster, given their encoded size, as they are once wholly unfolded.
+func (t *QPTable) Load(roster *Roster, bytes int) Load {
+	roster = cmp.Or(roster, &Roster{})
+	load := Load{Entries: len(t.Peers) + len(roster.Peers) + len(roster.keys)}
+	lastGroup := make([]int, len(roster.Members)+1) // of noMember and then of each member, counting from 1
+	for i := range t.Groups {
+		group := &t.Groups[i]
+		roster.pieces(group.QPNs, func(piece RosterRun) {
+			if last := &lastGroup[piece.Member+1]; *last != i+1 {
+				*last = i + 1
+				load = load.Plus(Load{Bytes: len(group.Labels) + len(roster.text(piece.Member)), Groups: 1, Entries: len(group.Others)})
+			}
+		})
+	}
+	load.Bytes = max(load.Bytes, bytes)
+	return load
+}
+
+// Plus returns the sum of two loads.
+func (l Load) Plus(other Load) Load {
+	return Load{l.Bytes + other.Bytes, l.Groups + other.Groups, l.Entries + other.Entries}
+}
+
+// Check accepts a load that one host may have.
+func (l Load) Check() error {
+	switch {
+	case l.Bytes > MaxStoredBytes:
+		return tooLarge("a host's QPs, counters, rates and bid may take %d MiB at most", MaxStoredBytes>>20)
+	case l.Groups > MaxGroupsPerHost:
+		return tooLarge("a host may have %d kinds of QP at most", MaxGroupsPerHost)
+	case l.Entries > MaxEntriesPerHost:
+		return tooLarge("a host may have %d peers, label keys and losing policies at most", MaxEntriesPerHost)
+	}
+	return nil
+}
+
+// CheckBid accepts a bid from a host with this load. Each use is some kind of QP's place in a budget. The
+// margin is for QPs that have come or gone between the bid and the tables.
+func (l Load) CheckBid(bid *budget.Bid) error {
+	if most := budget.MaxDraws * (l.Groups + budget.MaxSeats); len(bid.Uses) > most {
+		return tooLarge("a host with %d kinds of QP may bid in %d pools and shares at most", l.Groups, most)
+	}
+	return nil
+}
+
+// DecodeReport reads a host's message.
+func DecodeReport(data []byte) (*Report, error) {
+	if len(data) > MaxReportBytes {
+		return nil, tooLarge("it may take %d MiB at most", MaxReportBytes>>20)
+	}
+	if err := checkItems(data, maxReportItems); err != nil {
+		return nil, err
+	}
+	return Decode[Report](data)
+}
+
+// CheckTableSize refuses an encoded table that is too large to decode.
+func CheckTableSize(data []byte) error {
+	if err := checkItems(data, maxTableItems); err != nil || len(data) <= MaxGroupsPerHost {
+		return err
+	}
+	outline, err := Decode[struct {
+		Groups []unread `cbor:"1,keyasint"`
+	}](data)
+	if err != nil {
+		return err
+	}
+	return Load{Bytes: len(data), Groups: len(outline.Groups)}.Check()
+}
+
+// unread takes any value, and no memory.
+type unread struct{}
+
+func (*unread) UnmarshalCBOR([]byte) error { return nil }
+
+// The parts of a CBOR head, from RFC 8949, section 3.
+const (
+	cborBytes, cborText, cborArray, cborMap = 2, 3, 4, 5
+	firstLongHead, lastLongHead             = 24, 27
+	longestHead                             = 9
+	// structPairs is more fields than any of our structs has. A longer map is a Go map, and costs by its pairs.
+	structPairs = 32
+)
+
+// cborHead begins each CBOR value. count is its number, its length, or how many items or pairs it has.
+type cborHead struct {
+	major byte
+	count uint64
+	size  int
+}
+
+// readHead reads the first head of data, which is not empty.
+func readHead(data []byte) (cborHead, error) {
+	head := cborHead{major: data[0] >> 5, count: uint64(data[0] & 0x1f), size: 1}
+	if head.count > lastLongHead {
+		return head, errors.New("it is not CBOR of definite length")
+	}
+	if head.count >= firstLongHead {
+		head.size = min(1+1<<(head.count-firstLongHead), len(data))
+		head.count = 0
+		for _, b := range data[1:head.size] {
+			head.count = head.count<<8 | uint64(b)
+		}
+	}
+	return head, nil
+}
+
+// checkItems counts the items of all lists and maps, for which the decoder would make room before it
+// had looked at one. It reads only the heads, and leaves other faults to the decoder.
+func checkItems(data []byte, most uint64) error {
+	for items := uint64(0); len(data) > 0; {
+		head, err := readHead(data)
+		if err != nil {
+			return err
+		}
+		data = data[head.size:]
+		switch major, count := head.major, head.count; {
+		case major == cborBytes || major == cborText:
+			data = data[min(count, uint64(len(data))):]
+		case major == cborArray || major == cborMap && count > structPairs:
+			if count > most-items {
+				return tooLarge("its lists may have %d items at most", most)
+			}
+			items += count
+		}
+	}
+	return nil
+}

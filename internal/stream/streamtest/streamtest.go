@@ -1,0 +1,163 @@
+// Package streamtest makes the reports of an agent that is sound, and of one that is not.
+package streamtest
+
+import (
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// Device is the name of the one device in these reports.
+const Device = "d"
+
+// Greeting is the first report of a host that holds nothing, and has one device that can limit RC QPs.
+func Greeting(agent string, groups ...stream.QPGroup) *stream.Report {
+	limit := &rdma.RateLimit{Supported: true, MinKbps: 8 * rdma.Mbps, MaxKbps: 100 * rdma.Gbps, QPTypes: []rdma.QPType{rdma.RC}, Slots: new(uint32(64))}
+	return &stream.Report{
+		Hello: &stream.Hello{Agent: agent, Source: rdma.Simulated, Attempt: 1, Level: rules.CurrentLevel}, Held: &[]string{},
+		Devices: []stream.DeviceReport{{
+			Name: Device, QPs: stream.Encode(stream.QPTable{Groups: groups}),
+			Description: &rdma.Device{Name: Device, Driver: rdma.BnxtRe, Capabilities: rdma.Capabilities{RateLimit: limit}},
+		}},
+	}
+}
+
+// Group is one sending RC QP of a tenant, which no policy matches.
+func Group(qpn uint32, tenant string) stream.QPGroup {
+	group := stream.QPGroup{Class: rdma.Class{Type: rdma.RC, Labels: rdma.Labels{"tenant": tenant}.Set()}, State: rdma.RTS, QPNs: stream.QPNs{qpn, 1}}
+	group.Shaper.Status = policy.Unmanaged
+	return group
+}
+
+// Limited is a Group on which a policy is enforced.
+func Limited(qpn uint32, tenant, by string, rate rdma.Kbps) stream.QPGroup {
+	group := Group(qpn, tenant)
+	group.Shaper.Status, group.Shaper.Policy, group.Shaper.AppliedPolicy = policy.Enforced, by, by
+	group.Shaper.RequestedKbps, group.Shaper.AppliedKbps = rate, rate
+	return group
+}
+
+// AnyShape is the shape that Damaged gives each budget. A server reads a bid's flows only if it is replaced by the true one.
+const AnyShape = 1
+
+// Damaged returns a first report with a QP of each tenant, in which a few values, in any part, have been
+// replaced by odd ones. Many such reports are still valid. Each tenant's name is also that of its policy.
+func Damaged(random *rand.Rand, tenants ...string) *stream.Report {
+	table := stream.QPTable{Peers: map[uint32]rdma.Peer{2: {Host: "peer", Device: Device, QPN: 2}}}
+	traffic := stream.NewTraffic(len(tenants))
+	var writer stream.RosterWriter
+	for i, tenant := range tenants {
+		qpn := uint32(2 + i)
+		table.Groups, traffic = append(table.Groups, Limited(qpn, tenant, tenant, rdma.Gbps)), traffic.Append(qpn, rdma.Gbps, rdma.Mbps)
+		writer.QP(qpn, writer.Member(rdma.Owner{PID: qpn, Comm: "app"}, rdma.Labels{"job": tenant}.Set()), nil)
+	}
+	counters := rdma.Counters{Ports: []rdma.PortCounters{{Port: 1, Role: rdma.Uplink, Counters: map[string]uint64{"tx_bytes": 1}}}}
+	report := Greeting("damaged")
+	report.Held, report.Devices[0].Sample = new(slices.Sorted(slices.Values(tenants))), &stream.Sample{Traffic: traffic}
+	report.Bid = budget.Bid{Serial: 1, Shapes: map[string]uint64{}}
+	for i, name := range *report.Held {
+		bid, pool := &report.Bid, budget.Pool{Budget: name}
+		bid.Shapes[name] = AnyShape
+		bid.Uses, bid.Granted = append(bid.Uses, budget.Use{Pool: pool, QPs: 1, Held: rdma.Gbps, Sent: rdma.Gbps}), append(bid.Granted, budget.Grant{Pool: pool, Kbps: rdma.Gbps})
+		bid.Flows = append(bid.Flows, budget.Flow{Claim: budget.Claim{Floor: 8 * rdma.Mbps, Want: rdma.Gbps, Ceiling: 100 * rdma.Gbps}, QPs: 1, Uses: []int{i}})
+	}
+
+	d := damager{random, slices.Concat(oddTexts, tenants)}
+	d.hit(&table, random.IntN(4))
+	d.hit(&report.Bid, random.IntN(3))
+	d.hit(&counters, random.IntN(4)/3)
+	roster, reading, device := writer.Roster(), counters.Pack(""), &report.Devices[0]
+	d.hit(roster, random.IntN(4)/3)
+	device.QPs, device.Roster, device.Sample.Names, device.Sample.Counters = stream.Encode(table), stream.Encode(roster), &reading.Names, reading.Values
+	d.hit(report, random.IntN(4))
+	return report
+}
+
+var (
+	oddTexts = []string{
+		"", "tenant", "tenant=", "=", ",", "a=b,", "a=b=c", "tenant=a,tenant=b", "z=1,a=1", "type=RC", "\x00", "\xff", "<b>\x1b[2J", strings.Repeat("x", 100),
+		string(policy.Enforced), string(policy.Overridden), string(policy.Pending), string(policy.DeviceError), string(policy.NotShaping),
+		string(rdma.Mlx5), string(rdma.Observed), string(rdma.Declared), string(rdma.RawPacket), string(rdma.Reset),
+	}
+	oddNumbers = []uint64{0, 1, 2, 3, 8000, 1 << 19, 1<<24 - 1, 1 << 24, math.MaxUint32, uint64(rdma.MaxRate), math.MaxInt64, math.MaxUint64}
+)
+
+// damager finds values by reflection, so that it reaches the fields that are added later too.
+type damager struct {
+	random *rand.Rand
+	texts  []string
+}
+
+func (d damager) hit(root any, times int) {
+	for range times {
+		values := settable(reflect.ValueOf(root).Elem())
+		d.replace(values[d.random.IntN(len(values))])
+	}
+}
+
+// settable lists all that a value holds, at any depth. Bytes count as one value.
+func settable(value reflect.Value) (all []reflect.Value) {
+	var parts []reflect.Value
+	switch kind := value.Kind(); {
+	case kind == reflect.Pointer && !value.IsNil():
+		parts = append(parts, value.Elem())
+	case kind == reflect.Struct:
+		for _, field := range value.Fields() {
+			parts = append(parts, field)
+		}
+	case kind == reflect.Slice && value.Type().Elem().Kind() != reflect.Uint8:
+		for _, item := range value.Seq2() {
+			parts = append(parts, item)
+		}
+	}
+	for _, part := range parts {
+		if part.CanSet() {
+			all = append(append(all, part), settable(part)...)
+		}
+	}
+	return all
+}
+
+func (d damager) replace(value reflect.Value) {
+	number := oddNumbers[d.random.IntN(len(oddNumbers))]
+	fresh := func(t reflect.Type) reflect.Value {
+		made := reflect.New(t).Elem()
+		d.replace(made)
+		return made
+	}
+	switch kind := value.Kind(); {
+	case kind == reflect.String:
+		value.SetString(d.texts[d.random.IntN(len(d.texts))])
+	case kind == reflect.Bool:
+		value.SetBool(!value.Bool())
+	case value.CanUint():
+		value.SetUint(number)
+	case value.CanInt():
+		value.SetInt(int64(number))
+	case !value.IsZero() && d.random.IntN(3) == 0:
+		value.SetZero()
+	case kind == reflect.Pointer:
+		value.Set(fresh(value.Type().Elem()).Addr())
+	case kind == reflect.Slice && value.Len() > 0 && d.random.IntN(2) == 0:
+		value.Set(reflect.AppendSlice(value.Slice3(0, d.random.IntN(value.Len()), value.Len()), value.Slice(0, d.random.IntN(value.Len()+1))))
+	case kind == reflect.Slice:
+		value.Set(reflect.Append(value, fresh(value.Type().Elem())))
+	case kind == reflect.Map:
+		value.Set(reflect.MakeMap(value.Type()))
+		value.SetMapIndex(fresh(value.Type().Key()), fresh(value.Type().Elem()))
+	case kind == reflect.Struct:
+		for _, field := range value.Fields() {
+			if field.CanSet() && d.random.IntN(2) == 0 {
+				d.replace(field)
+			}
+		}
+	}
+}
