@@ -51,7 +51,8 @@ func TestTheLeaseIsKeptWhileAPushTakesLongToApply(t *testing.T) {
 	t.Parallel()
 	ctx, stop := context.WithTimeout(t.Context(), 4*stream.LeaseDefault)
 	defer stop()
-	pings, stalled := make(chan struct{}, 100), make(chan struct{})
+	pings := make(chan struct{}, 100)
+	stalled := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(stream.LeaseHeader, "4s")
 		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{

@@ -81,7 +81,8 @@ func setLimit(ctx context.Context, device Device, setter Setter, command *core.C
 	answer := core.Answer{Made: true}
 	switch command.Way {
 	case core.IfShaped:
-		if answer.ReadBack = device.ReadBack(command.Key); answer.ReadBack.Readable && !answer.ReadBack.Allocated {
+		answer.ReadBack = device.ReadBack(command.Key)
+		if answer.ReadBack.Readable && !answer.ReadBack.Allocated {
 			return answer
 		}
 	case core.ThroughZero:

@@ -48,9 +48,11 @@ const turnSave = 300 * time.Millisecond
 
 // Ask waits, for so long at most, until an owner may make a modify verb on a QP. Call Done afterwards.
 func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.Duration) *Turn {
-	t, granted := &Turn{agent: a, qp: qp, verb: verb}, make(chan struct{})
+	t := &Turn{agent: a, qp: qp, verb: verb}
+	granted := make(chan struct{})
 	a.step(func(now uptime.Instant) {
-		if t.turn = a.host.Ask(now, device, qp, verb, patience); t.turn != nil {
+		t.turn = a.host.Ask(now, device, qp, verb, patience)
+		if t.turn != nil {
 			a.granted[t.turn], t.device = granted, a.devices[device].Device
 		}
 	})
@@ -59,7 +61,8 @@ func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.
 	}
 	select {
 	case <-granted:
-		if t.Order = t.turn.Order; t.Order != nil {
+		t.Order = t.turn.Order
+		if t.Order != nil {
 			saved, done := context.WithTimeout(a.ctx, turnSave)
 			go func() { a.saveLimits(); done() }()
 			<-saved.Done()

@@ -63,7 +63,8 @@ func (a *Agent) restore() error {
 	}
 	// Without the policies, the QPs' limits would be lifted for want of one.
 	if err == nil {
-		if data, err = os.ReadFile(a.statePath(holdingsFile)); err == nil {
+		data, err = os.ReadFile(a.statePath(holdingsFile))
+		if err == nil {
 			err = a.host.RestoreHoldings(now, data)
 		} else if data, _ = os.ReadFile(a.statePath(outdatedFile)); data != nil {
 			err = a.host.RestoreHoldings(now, data)
@@ -144,9 +145,12 @@ func (a *Agent) writeLimits() error {
 	}
 	a.mu.Unlock()
 	err := errors.Join(replaceFile(a.statePath(intentFile), intent, true), replaceFile(a.statePath(holdingsFile), holdings, false))
-	if s.intentAt, s.holdingsAt = intentAt, holdingsAt; err != nil {
+	s.intentAt = intentAt
+	s.holdingsAt = holdingsAt
+	if err != nil {
 		_ = os.Rename(a.statePath(holdingsFile), a.statePath(outdatedFile))
-		s.intentAt, s.holdingsAt = 0, 0
+		s.intentAt = 0
+		s.holdingsAt = 0
 	}
 	return err
 }
@@ -181,7 +185,8 @@ func replaceFile(path string, data []byte, durable bool) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil || !durable {

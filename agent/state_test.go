@@ -71,7 +71,8 @@ func TestAFailedSaveKeepsTheStateAndDoubtsIt(t *testing.T) {
 	a.Seen("d", core.QP{QP: rdma.QP{QPN: 3, State: rdma.Reset}})
 	a.Stop()
 	must(t, os.Remove(obstacle))
-	if started(t, config).Stop(); calls.Load() != 2 {
+	started(t, config).Stop()
+	if calls.Load() != 2 {
 		t.Errorf("the successor made %d calls, and should have set the limit again", calls.Load()-1)
 	}
 }
@@ -98,7 +99,8 @@ func TestADiskThatHangsHoldsUpNoLimit(t *testing.T) {
 	config.CallTimeout = 500 * time.Millisecond
 	hang(t, config, "qps.cbor")
 	a := started(t, config)
-	if a.Stop(); calls.Load() != 1 {
+	a.Stop()
+	if calls.Load() != 1 {
 		t.Errorf("it made %d calls", calls.Load())
 	}
 }

@@ -35,7 +35,8 @@ func (a *Agent) stayConnected(ctx context.Context) {
 	servers := a.config.Servers
 	complaints := map[string]string{}
 	for next := rand.IntN(len(servers)); ; next++ {
-		server, started := servers[next%len(servers)], time.Now()
+		server := servers[next%len(servers)]
+		started := time.Now()
 		err := a.stream(ctx, server)
 		if ctx.Err() != nil {
 			return
@@ -87,7 +88,8 @@ func (a *Agent) dial(ctx context.Context, server string) (conn *websocket.Conn, 
 	} else if err != nil {
 		return nil, 0, err
 	}
-	if lease, _ = time.ParseDuration(response.Header.Get(stream.LeaseHeader)); lease <= 0 {
+	lease, _ = time.ParseDuration(response.Header.Get(stream.LeaseHeader))
+	if lease <= 0 {
 		lease = stream.LeaseDefault
 	}
 	return conn, lease, nil
@@ -117,7 +119,8 @@ func (a *Agent) sendReports(ctx context.Context, conn *websocket.Conn) error {
 func (a *Agent) nextReport(ctx context.Context, told *core.Reporter, patience time.Duration) (*stream.Report, time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.decide(a.config.Uptime()); !a.host.Settled() {
+	a.decide(a.config.Uptime())
+	if !a.host.Settled() {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		for !a.host.Settled() && ctx.Err() == nil {

@@ -54,7 +54,8 @@ func (a *Agent) watch(ctx context.Context) {
 	// Hosts that start together must not report together.
 	for next := time.Now().Add(interval/4 + rand.N(interval*3/4+1)); loop.Pause(ctx, time.Until(next)); {
 		a.config.Neighbours.inTurn(ctx, func() { a.discover(ctx) }, a.awaitRound)
-		if next = next.Add(interval); time.Until(next) < interval/2 {
+		next = next.Add(interval)
+		if time.Until(next) < interval/2 {
 			next = time.Now().Add(interval)
 		}
 		if loop.Pause(ctx, time.Until(next)-interval/2) {
@@ -99,7 +100,8 @@ func (a *Agent) takeStock() {
 func (a *Agent) awaitRound(ctx context.Context) {
 	a.mu.Lock()
 	measured := make(chan struct{})
-	if a.sampled = sync.OnceFunc(func() { close(measured) }); !a.measuring(a.config.Uptime()) {
+	a.sampled = sync.OnceFunc(func() { close(measured) })
+	if !a.measuring(a.config.Uptime()) {
 		a.sampled()
 	}
 	a.mu.Unlock()
@@ -189,8 +191,11 @@ func (a *Agent) survey(d *attached) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for d.due != 0 && a.ctx.Err() == nil {
-		device, doing := d.Device, d.due
-		d.due, d.doing, d.began = 0, doing, a.config.Uptime().Elapsed
+		device := d.Device
+		doing := d.due
+		d.due = 0
+		d.doing = doing
+		d.began = a.config.Uptime().Elapsed
 		ctx, cancel := context.WithTimeout(a.ctx, a.config.CallTimeout)
 		if doing&list != 0 {
 			a.list(ctx, d, device)
@@ -199,7 +204,8 @@ func (a *Agent) survey(d *attached) {
 			a.measure(ctx, d, device, doing)
 		}
 		cancel()
-		if d.doing = 0; doing&(sample|judge) != 0 {
+		d.doing = 0
+		if doing&(sample|judge) != 0 {
 			a.endRound(a.config.Uptime())
 		}
 	}
@@ -241,7 +247,8 @@ func (a *Agent) list(ctx context.Context, d *attached, device Device) {
 }
 
 func (a *Agent) measure(ctx context.Context, d *attached, device Device, doing chores) {
-	name, names := d.name, d.counterNames
+	name := d.name
+	names := d.counterNames
 	counts := byteBuffers.Get().(*[]rdma.QPBytes)
 	defer byteBuffers.Put(counts)
 	var read core.Reading
@@ -264,7 +271,9 @@ func (a *Agent) measure(ctx context.Context, d *attached, device Device, doing c
 			counted = stream.Sample{Names: new(names.Value()), Counters: reading.Values, ResetAt: resetAt}
 		}
 	})
-	if *counts, d.counterNames = read.Counts, names; doing&sample != 0 {
+	*counts = read.Counts
+	d.counterNames = names
+	if doing&sample != 0 {
 		a.host.Measured(a.config.Uptime(), name, read, counted)
 	} else if a.host.Gauged(name, read, doing&judge != 0) {
 		a.decide(a.config.Uptime())

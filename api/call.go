@@ -48,7 +48,8 @@ func (c *call) device() record.DeviceKey {
 }
 
 func (c *call) qp() control.QPKey {
-	key, text := c.device(), chi.URLParam(c.r, "qpn")
+	key := c.device()
+	text := chi.URLParam(c.r, "qpn")
 	qpn, err := strconv.ParseUint(text, 10, 32)
 	if err != nil {
 		c.Refuse("qpn", "%.40q is not a QP's number: give it in decimal, such as 17", text)

@@ -35,7 +35,8 @@ func (c *call) foundDevice() (control.Located, error) {
 //	@Failure		400,401,403,429,503	{object}	wire.Problem
 //	@Router			/v1/devices [get]
 func (s *server) listDevices(c *call) error {
-	selector, page := c.deviceSelector(), c.Page("devices")
+	selector := c.deviceSelector()
+	page := c.Page("devices")
 	after := c.deviceAfter(page.After)
 	if err := c.Err(); err != nil {
 		return err
@@ -87,7 +88,8 @@ func (s *server) getDevice(c *call) error {
 //	@Failure		400,401,403,409,413,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device} [put]
 func (s *server) declareDevice(c *call) error {
-	key, w := c.device(), c.write()
+	key := c.device()
+	w := c.write()
 	request, err := decode[wire.Device](c)
 	if err != nil {
 		return err
@@ -119,7 +121,8 @@ func (s *server) declareDevice(c *call) error {
 //	@Failure		400,401,403,404,409,413,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device} [patch]
 func (s *server) patchDevice(c *call) error {
-	key, w := c.device(), c.write()
+	key := c.device()
+	w := c.write()
 	change, err := decode[wire.DeviceChange](c)
 	switch {
 	case err != nil:
@@ -199,7 +202,8 @@ func (s *server) getCounters(c *call) error {
 //	@Router			/v1/nvme/queue-depth [get]
 func (s *server) queueDepth(c *call) error {
 	keys := []record.DeviceKey{c.deviceParam("initiator"), c.deviceParam("target")}
-	requested, metadata := c.Int("requested", rdma.DefaultQueueDepth, rdma.MinQueueDepth, rdma.MaxQueueDepth), c.Bool("metadata")
+	requested := c.Int("requested", rdma.DefaultQueueDepth, rdma.MinQueueDepth, rdma.MaxQueueDepth)
+	metadata := c.Bool("metadata")
 	if err := c.Err(); err != nil {
 		return err
 	}

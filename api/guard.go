@@ -82,9 +82,12 @@ func (s *server) refuseToken(w http.ResponseWriter, r *http.Request) error {
 // observe logs and counts each request. It leaves out the query and the headers, which may hold secrets.
 func (s *server) observe(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		started, answer := time.Now(), middleware.NewWrapResponseWriter(w, r.ProtoMajor)
+		started := time.Now()
+		answer := middleware.NewWrapResponseWriter(w, r.ProtoMajor)
 		next.ServeHTTP(answer, r)
-		route, status, took := chi.RouteContext(r.Context()).RoutePattern(), answer.Status(), time.Since(started)
+		route := chi.RouteContext(r.Context()).RoutePattern()
+		status := answer.Status()
+		took := time.Since(started)
 		if route == "" || status == http.StatusMethodNotAllowed || status == http.StatusSwitchingProtocols {
 			return
 		}

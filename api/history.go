@@ -31,7 +31,8 @@ func (c *call) timeRange() (from, to time.Time) {
 		}
 		return t
 	}
-	if from, to = read("from"), read("to"); !to.IsZero() && to.Before(from) {
+	from, to = read("from"), read("to")
+	if !to.IsZero() && to.Before(from) {
 		c.Refuse("to", "%s is before from: give a later time", to.Format(time.RFC3339))
 	}
 	return from, to
@@ -60,7 +61,9 @@ func (s *server) getHistory(c *call) error {
 	page := c.Page("history")
 	q := control.UsageQuery{Step: c.Duration("step", history.RetentionMax), Points: c.Bool("points") || !c.r.URL.Query().Has("points"), Skip: c.positionAfter(page), Limit: page.Limit}
 	q.From, q.To = c.timeRange()
-	if q.By, q.Policy = c.String("by"), c.policyFilter(); c.r.URL.Query().Has("by") && q.By != wire.ByTenant && q.By != wire.ByPolicy {
+	q.By = c.String("by")
+	q.Policy = c.policyFilter()
+	if c.r.URL.Query().Has("by") && q.By != wire.ByTenant && q.By != wire.ByPolicy {
 		c.Refuse("by", "history is not kept by %.40q: give tenant or policy", q.By)
 	}
 	switch tenant := c.String("tenant"); tenant {
@@ -157,7 +160,8 @@ func (c *call) eventKinds() (kinds []wire.EventKind) {
 	for name := range strings.SplitSeq(strings.ToLower(text), ",") {
 		name = strings.TrimSpace(name)
 		named := slices.DeleteFunc(slices.Clone(wire.EventKinds), func(kind wire.EventKind) bool { return !strings.HasPrefix(string(kind)+".", name+".") })
-		if kinds = append(kinds, named...); len(named) == 0 {
+		kinds = append(kinds, named...)
+		if len(named) == 0 {
 			c.Refuse("kind", "%.40q is no kind of event: give policy, finding, or one of %s", name, rdma.Join(wire.EventKinds))
 		}
 	}

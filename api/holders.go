@@ -20,7 +20,9 @@ import (
 //	@Failure		400,401,403,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name}/holders [get]
 func (s *server) listHolders(c *call) error {
-	name, wait, page := c.policyName(), c.Duration("wait", control.MaxWait), c.Page("holders")
+	name := c.policyName()
+	wait := c.Duration("wait", control.MaxWait)
+	page := c.Page("holders")
 	if err := c.Err(); err != nil {
 		return err
 	}

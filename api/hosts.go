@@ -44,7 +44,8 @@ func (s *server) getFleet(c *call) error {
 //	@Router			/v1/findings [get]
 func (s *server) listFindings(c *call) error {
 	place := c.placeFilter()
-	code, page := wire.FindingCode(strings.ToLower(c.String("code"))), c.Page("findings")
+	code := wire.FindingCode(strings.ToLower(c.String("code")))
+	page := c.Page("findings")
 	if code != "" && !slices.Contains(wire.FindingCodes, code) {
 		c.Refuse("code", "%.40q is not a finding: use one of %s", code, rdma.Join(wire.FindingCodes))
 	}
@@ -125,7 +126,8 @@ func (s *server) getHost(c *call) error {
 //	@Failure		400,401,403,404,413,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host} [patch]
 func (s *server) patchHost(c *call) error {
-	name, w := c.name("host"), c.write()
+	name := c.name("host")
+	w := c.write()
 	change, err := decode[wire.HostChange](c)
 	if err != nil {
 		return err
@@ -169,7 +171,8 @@ func (s *server) deleteHost(c *call) error {
 //	@Failure		400,401,403,409,413,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/import [post]
 func (s *server) importHost(c *call) error {
-	name, w := c.name("host"), c.write()
+	name := c.name("host")
+	w := c.write()
 	if err := c.Err(); err != nil {
 		return err
 	}

@@ -72,7 +72,8 @@ func (s *server) scrape(c *call) error {
 	}
 	var ledgers deviceLedgers
 	if withCounters {
-		if ledgers, err = s.liveLedgers(c); err != nil {
+		ledgers, err = s.liveLedgers(c)
+		if err != nil {
 			return err
 		}
 	}
@@ -142,7 +143,8 @@ func (g gauges) ofFleet(snapshot *fleet.Snapshot, findings []wire.Finding) {
 	g.count(hostsGauge, size.Hosts-size.HostsConnected, "false")
 	g.count(agentlessGauge, size.HostsWithoutAgent)
 	g.count(qpsGauge, size.QPs)
-	devices, drained := map[[2]string]int{}, 0
+	devices := map[[2]string]int{}
+	drained := 0
 	for _, h := range snapshot.Hosts {
 		if h.Drained() {
 			drained++

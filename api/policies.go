@@ -53,7 +53,8 @@ func (s *server) answerPolicy(c *call, w policyWrite, statusIfCreated int, write
 	if err != nil {
 		return err
 	}
-	p, status := answer.Policies[0], http.StatusOK
+	p := answer.Policies[0]
+	status := http.StatusOK
 	p.Plan, p.Warnings = answer.Plan, answer.Plan.Warnings
 	if created {
 		status = statusIfCreated
@@ -124,7 +125,8 @@ func (s *server) listPolicies(c *call) error {
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name} [get]
 func (s *server) getPolicy(c *call) error {
-	name, wait := c.policyName(), c.Duration("wait", control.MaxWait)
+	name := c.policyName()
+	wait := c.Duration("wait", control.MaxWait)
 	if err := c.Err(); err != nil {
 		return err
 	}
@@ -159,7 +161,8 @@ func (s *server) getPolicy(c *call) error {
 //	@Failure		400,401,403,409,412,413,422,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name} [put]
 func (s *server) putPolicy(c *call) error {
-	name, w := c.policyName(), c.policyWrite()
+	name := c.policyName()
+	w := c.policyWrite()
 	w.Replace = c.replace()
 	request, err := decode[wire.Policy](c)
 	if err != nil {
@@ -194,7 +197,8 @@ func named(request wire.Policy, name string) (wire.Policy, error) {
 //	@Failure		400,401,403,404,412,413,422,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name} [patch]
 func (s *server) patchPolicy(c *call) error {
-	name, w := c.policyName(), c.policyWrite()
+	name := c.policyName()
+	w := c.policyWrite()
 	if err := c.Err(); err != nil {
 		return err
 	}
@@ -231,7 +235,8 @@ func mergeValue(target, patch json.RawMessage) json.RawMessage {
 		present = object{}
 	}
 	for key, change := range changes {
-		if present[key] = mergeValue(present[key], change); string(change) == "null" {
+		present[key] = mergeValue(present[key], change)
+		if string(change) == "null" {
 			delete(present, key)
 		}
 	}
@@ -278,7 +283,8 @@ func mergePatch(spec policy.Spec, patch []byte) (wire.Policy, error) {
 //	@Failure		400,401,403,404,412,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name} [delete]
 func (s *server) deletePolicy(c *call) error {
-	name, w := c.policyName(), c.policyWrite()
+	name := c.policyName()
+	w := c.policyWrite()
 	if err := c.Err(); err != nil {
 		return err
 	}
@@ -342,7 +348,8 @@ func (s *server) apply(c *call) error {
 //	@Failure		400,401,403,404,412,413,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name}/rollback [post]
 func (s *server) rollback(c *call) error {
-	name, w := c.policyName(), c.policyWrite()
+	name := c.policyName()
+	w := c.policyWrite()
 	request, err := decode[wire.Rollback](c)
 	if err != nil {
 		return err

@@ -99,7 +99,8 @@ func (s *server) listGrants(c *call) error {
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/policies/{name}/revisions [get]
 func (s *server) listRevisions(c *call) error {
-	name, page := c.policyName(), c.Page("revisions")
+	name := c.policyName()
+	page := c.Page("revisions")
 	below := c.numberAfter(page)
 	if err := c.Err(); err != nil {
 		return err

@@ -19,7 +19,8 @@ func (c *call) filter() (filter control.Filter) {
 	var err error
 	filter.QPs, err = rules.ParseQPSelector(c.String("qp_selector"))
 	c.Check(err)
-	filter.Tenant, filter.Policy = c.caller.Tenant, c.policyFilter()
+	filter.Tenant = c.caller.Tenant
+	filter.Policy = c.policyFilter()
 	if label := c.String("label"); label != "" {
 		var hasValue bool
 		filter.Label.Key, filter.Label.Value, hasValue = strings.Cut(label, "=")
@@ -168,7 +169,9 @@ func (s *server) explain(c *call) error {
 //	@Failure		400,401,403,429,503	{object}	wire.Problem
 //	@Router			/v1/usage [get]
 func (s *server) usage(c *call) error {
-	by, filter, page := c.String("by"), c.filter(), c.Page("usage")
+	by := c.String("by")
+	filter := c.filter()
+	page := c.Page("usage")
 	filter.Devices = c.deviceSelector()
 	if rdma.CheckLabelKey(by) != nil {
 		c.Refuse("by", "%.80q is not a label's key: name the one to sum by, such as by=tenant", by)

@@ -62,10 +62,11 @@ func (s *server) stream(c *call) error {
 	link.hear()
 	c.w.Header().Set(stream.LeaseHeader, s.hosts.Lease().String())
 	var err error
-	if link.conn, err = websocket.Accept(smallBuffers{c.w}, c.r, &websocket.AcceptOptions{
+	link.conn, err = websocket.Accept(smallBuffers{c.w}, c.r, &websocket.AcceptOptions{
 		Subprotocols:   []string{stream.Protocol},
 		OnPingReceived: func(context.Context, []byte) bool { link.hear(); return true },
-	}); err != nil {
+	})
+	if err != nil {
 		return nil //nolint:nilerr // Accept has answered.
 	}
 	link.conn.SetReadLimit(-1) // the inbox keeps only the outline of a message that is too large

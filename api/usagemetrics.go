@@ -15,9 +15,13 @@ var (
 
 func collectUsage(out chan<- prometheus.Metric, usage []store.LifetimeUsage) {
 	for _, u := range usage {
-		bytes, limited, label := tenantBytesCounter, tenantLimitedCounter, u.Tenant
+		bytes := tenantBytesCounter
+		limited := tenantLimitedCounter
+		label := u.Tenant
 		if u.Policy != "" {
-			bytes, limited, label = policyBytesCounter, policyLimitedCounter, u.Policy
+			bytes = policyBytesCounter
+			limited = policyLimitedCounter
+			label = u.Policy
 		}
 		out <- prometheus.MustNewConstMetric(bytes, prometheus.CounterValue, u.TxBytes, label)
 		out <- prometheus.MustNewConstMetric(limited, prometheus.CounterValue, u.Held.Seconds(), label)

@@ -71,7 +71,8 @@ func All[T any](list func(Page) (wire.List[T], error)) iter.Seq2[T, error] {
 					return
 				}
 			}
-			if page.Cursor = items.Next; page.Cursor == "" {
+			page.Cursor = items.Next
+			if page.Cursor == "" {
 				return
 			}
 		}
@@ -155,11 +156,13 @@ func do[T any](ctx context.Context, c *Client, r request) (result T, err error) 
 	case err != nil || answer.StatusCode == http.StatusNoContent:
 	case answer.StatusCode >= http.StatusMultipleChoices:
 		problem := &wire.Problem{}
-		if err = problem; json.Unmarshal(body, problem) != nil || problem.Code == "" {
+		err = problem
+		if json.Unmarshal(body, problem) != nil || problem.Code == "" {
 			err = fmt.Errorf("%s answered %d, and not as qpacer does: check the server's URL", answer.Request.URL.Host, answer.StatusCode)
 		}
 	default:
-		if err = json.Unmarshal(body, &result); err != nil {
+		err = json.Unmarshal(body, &result)
+		if err != nil {
 			err = fmt.Errorf("%s does not answer as qpacer does (%w): check the server's URL", answer.Request.URL.Host, err)
 		}
 	}
@@ -171,7 +174,8 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	err := errors.New("no server is given")
 	for _, server := range c.servers {
 		var sent *http.Request
-		if sent, err = http.NewRequestWithContext(ctx, r.method, strings.TrimRight(server, "/")+r.target(), bytes.NewReader(r.body)); err != nil {
+		sent, err = http.NewRequestWithContext(ctx, r.method, strings.TrimRight(server, "/")+r.target(), bytes.NewReader(r.body))
+		if err != nil {
 			return nil, err
 		}
 		sent.Header.Set("Authorization", "Bearer "+c.token)

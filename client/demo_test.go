@@ -53,7 +53,8 @@ func storeAndGet(t *testing.T, name string) wire.Policy {
 func goOutside(t *testing.T, arguments ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", arguments...)
-	cmd.Dir, cmd.Stderr = "testdata/outside", t.Output()
+	cmd.Dir = "testdata/outside"
+	cmd.Stderr = t.Output()
 	output, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)
@@ -85,7 +86,10 @@ func TestGetChangePut(t *testing.T) {
 		"rate-kbps": {func(p *wire.Policy) { p.RateKbps = new(3 * rdma.Gbps) }, "3Gbps"},
 		"exemption": {func(p *wire.Policy) { p.Rate = policy.Unlimited }, policy.Unlimited},
 		"ttl":       {func(p *wire.Policy) { p.TTL = "2h" }, "5Gbps"},
-		"both":      {func(p *wire.Policy) { p.Rate, p.RateKbps = "2Gbps", new(3*rdma.Gbps) }, ""},
+		"both": {func(p *wire.Policy) {
+			p.Rate = "2Gbps"
+			p.RateKbps = new(3 * rdma.Gbps)
+		}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := storeAndGet(t, name)

@@ -31,7 +31,8 @@ func Example() {
 
 // Change a policy, unless someone else has changed it since it was read.
 func ExampleClient_PutPolicy() {
-	ctx, api := context.Background(), fromEnvironment()
+	ctx := context.Background()
+	api := fromEnvironment()
 
 	p, err := api.Policy(ctx, "infer-cap", 0)
 	if err != nil {
@@ -65,7 +66,8 @@ func ExampleClient_PutPolicy_refused() {
 
 // Go through a list of any length, a page at a time.
 func ExampleAll() {
-	ctx, api := context.Background(), fromEnvironment()
+	ctx := context.Background()
+	api := fromEnvironment()
 
 	devices := func(page client.Page) (wire.List[wire.Device], error) { return api.Devices(ctx, "rack=r1", page) }
 	for device, err := range client.All(devices) {

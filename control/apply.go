@@ -23,7 +23,8 @@ func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Writ
 	request.Policies = slices.Clone(request.Policies)
 	for i := range request.Policies {
 		p := &request.Policies[i]
-		if p.Name = policy.Qualify(w.Tenant, p.Name); w.Tenant != "" && policy.TenantOf(p.Name) != w.Tenant {
+		p.Name = policy.Qualify(w.Tenant, p.Name)
+		if w.Tenant != "" && policy.TenantOf(p.Name) != w.Tenant {
 			return nil, ForeignPolicy(w.Tenant, p.Name)
 		}
 	}
@@ -49,7 +50,8 @@ func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Writ
 			if old := before.Policy(p.Name); old != nil && request.Owner != "" && old.Owner != "" && old.Owner != request.Owner {
 				return c, wire.Conflict.Errorf("policy %q belongs to %q, not to %q: rename yours, or first change that one's owner", p.Name, old.Owner, request.Owner).At(field.Item("policies", i) + ".name")
 			}
-			c.put, listed[p.Name] = append(c.put, p), true
+			c.put = append(c.put, p)
+			listed[p.Name] = true
 		}
 		for _, p := range before.Policies {
 			// Anyone can give any owner, so an operator prunes no tenant's policies, nor a tenant another's.

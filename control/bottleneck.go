@@ -98,7 +98,8 @@ func bySending(qp, peer *endpoint) bottleneck {
 // byUnseenPeer speaks where the QP's own end does not hold it back, and its peer's may.
 func byUnseenPeer(qp, peer *endpoint) bottleneck {
 	const ownEnd = "It sends %s and receives %s, and nothing at its own end holds it back. "
-	sends, receives := qp.sends().Rounded(), qp.RxKbps.Rounded()
+	sends := qp.sends().Rounded()
+	receives := qp.RxKbps.Rounded()
 	switch {
 	case peer == nil || peer.measured() || qp.Shaper.Reason == policy.NotShaping:
 		return bottleneck{}

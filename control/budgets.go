@@ -21,7 +21,8 @@ const (
 func (in *Intent) rebalanceBudgets(ctx context.Context) {
 	var settled *fleet.Snapshot
 	for {
-		view, started := in.mirror.latest(), time.Now()
+		view := in.mirror.latest()
+		started := time.Now()
 		next := view.superseded
 		if !view.RebalancesLike(settled) {
 			if passbooks := view.Rebalance(); len(passbooks) > 0 {
@@ -29,7 +30,8 @@ func (in *Intent) rebalanceBudgets(ctx context.Context) {
 				next = nil
 			}
 		}
-		if settled = nil; next != nil {
+		settled = nil
+		if next != nil {
 			settled = view.Snapshot
 		}
 		// Over a large fleet this takes a while, and gets about a fifth of a core.

@@ -69,12 +69,14 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write, allowed 
 			p = old.Policy
 		} else {
 			p = p.At(tx.Revision)
-			changed, written.Created = append(changed, p), old == nil
+			changed = append(changed, p)
+			written.Created = old == nil
 			if old != nil && old.ExpiresAt != nil && p.ExpiresAt == nil {
 				c.warnings = append(c.warnings, fmt.Sprintf("policy %q was to expire at %s, and now never does.", p.Name, old.ExpiresAt.Format(time.RFC3339)))
 			}
 		}
-		names, written.Policies = append(names, p.Name), append(written.Policies, p)
+		names = append(names, p.Name)
+		written.Policies = append(written.Policies, p)
 	}
 	after := before.WithPolicies(changed, c.delete)
 	if err := checkQuotas(before, after); err != nil {
@@ -90,7 +92,8 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write, allowed 
 	planned, refusal := plan.ForPolicies(before, after, names, c.delete)
 	planned.Warnings = slices.Insert(planned.Warnings, 0, append(c.warnings, takeover.warnings()...)...)
 	if takeover.refusal != nil {
-		planned.Accepted, takeover.refusal.Plan = false, planned.Plan
+		planned.Accepted = false
+		takeover.refusal.Plan = planned.Plan
 		return nil, planned, takeover.refusal
 	}
 	// A dry run is told of the refusal by its plan.
@@ -104,10 +107,12 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write, allowed 
 	}
 	tx.Trimmable = w.Tenant != "" || c.action == string(wire.PolicyExpired)
 	planned.Accepted = refusal == nil || c.force
-	written.Plan, written.after = planned.Plan, after
+	written.Plan = planned.Plan
+	written.after = after
 	tx.SetPassbooks(passbooks)
 	for _, p := range changed {
-		old, action := before.Policy(p.Name), "policy.create"
+		old := before.Policy(p.Name)
+		action := "policy.create"
 		if old != nil {
 			action = "policy.update"
 		}
@@ -134,7 +139,8 @@ func (c change) audit(tx *store.Tx, action string, before, after *fleet.Policy) 
 		name = p.Name
 		return &wire.Policy{Spec: p.Spec, Revision: p.Revision}
 	}
-	was, is := content(before), content(after)
+	was := content(before)
+	is := content(after)
 	if c.action != "" {
 		action = c.action
 	}

@@ -70,7 +70,8 @@ func (c *chore) stop() {
 // begin needs the lock.
 func (c *chore) begin() {
 	crew := c.crew
-	c.due, c.running = false, true
+	c.due = false
+	c.running = true
 	crew.busy++
 	c.rounds.Add(1)
 	select {
@@ -100,7 +101,8 @@ func (c *chore) round() {
 	crew.mu.Lock()
 	defer crew.mu.Unlock()
 	// A stream that is never idle goes to the back, or so many as the crew has would starve the others.
-	if c.running = false; c.due && c.urgent && !c.stopped {
+	c.running = false
+	if c.due && c.urgent && !c.stopped {
 		c.begin()
 	} else if c.due {
 		crew.waiting = append(crew.waiting, c)
@@ -119,7 +121,8 @@ func (w *crew) leave() {
 func (w *crew) admit() {
 	for w.busy < crewSize && len(w.waiting) > 0 {
 		next := w.waiting[0]
-		if w.waiting[0], w.waiting = nil, w.waiting[1:]; next.due && !next.running && !next.stopped {
+		w.waiting[0], w.waiting = nil, w.waiting[1:]
+		if next.due && !next.running && !next.stopped {
 			next.begin()
 		}
 	}

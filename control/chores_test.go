@@ -12,7 +12,8 @@ func slowChores(w *crew, n int, gate chan struct{}, yields bool) (chores []*chor
 	begun = new(atomic.Int64)
 	for range n {
 		c := &chore{crew: w, do: func(yield func()) {
-			if begun.Add(1); yields {
+			begun.Add(1)
+			if yields {
 				yield()
 			}
 			<-gate
@@ -25,7 +26,8 @@ func slowChores(w *crew, n int, gate chan struct{}, yields bool) (chores []*chor
 
 func expectRounds(t *testing.T, begun *atomic.Int64, want int, when string) {
 	t.Helper()
-	if synctest.Wait(); begun.Load() != int64(want) {
+	synctest.Wait()
+	if begun.Load() != int64(want) {
 		t.Errorf("%s, %d rounds have begun, want %d", when, begun.Load(), want)
 	}
 }
@@ -60,8 +62,11 @@ func TestHostsThatAreSlowToReadDoNotFillTheCrew(t *testing.T) {
 
 func TestOnlyAFewChoresComputeAtOnceButAnUrgentOneAlways(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, gate, begun := newCrew(), make(chan struct{}), new(atomic.Int64)
-		work, few := func() { begun.Add(1); <-gate }, cap(w.computing)
+		w := newCrew()
+		gate := make(chan struct{})
+		begun := new(atomic.Int64)
+		work := func() { begun.Add(1); <-gate }
+		few := cap(w.computing)
 		for range 3 * few {
 			go w.compute(false, work)
 		}

@@ -55,12 +55,16 @@ func (a *accounts) enter(device *record.Device, sample *stream.Sample) (rdma.Rea
 }
 
 // forgetStored is for a device that is missing, whose rows may be deleted before it is back.
-func (a *accounts) forgetStored() { a.stored, a.storedSum = unique.Make[rdma.CounterNames](""), 0 }
+func (a *accounts) forgetStored() {
+	a.stored = unique.Make[rdma.CounterNames]("")
+	a.storedSum = 0
+}
 
 // accountsOf starts from a device's stored counters, which may be the zero Ledger.
 func accountsOf(row record.Ledger) accounts {
 	a := accounts{ledger: row.Decode(), reported: unique.Make[rdma.CounterNames](""), stored: unique.Make(rdma.CounterNames(row.Names))}
-	if a.storedSum = a.stored.Value().Sum(); a.ledger.Names == a.stored.Value() {
+	a.storedSum = a.stored.Value().Sum()
+	if a.ledger.Names == a.stored.Value() {
 		a.ledger.Names = a.stored.Value()
 	}
 	return a

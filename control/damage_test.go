@@ -70,20 +70,24 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 	}
 	host := record.Host{Name: "bad", Connection: "c"}
 	var observation *store.Observation
-	if err = report.Check(); err == nil {
+	err = report.Check()
+	if err == nil {
 		reader := &reportReader{lease: store.Lease{Host: host.Name}, source: report.Hello.Source, offers: &offers{}, tables: &tableCache{}, devices: map[string]*watchedDevice{}}
 		observation, err = reader.read(&mail{Report: report}, time.Now())
 	}
-	if accepted = err == nil; accepted {
+	accepted = err == nil
+	if accepted {
 		host.OwnLabels, host.Level, host.MayHold, host.Bid = report.Hello.Labels, report.Hello.Level, strings.Join(*report.Held, ","), observation.Ack.Bid
-		rows.Devices, rows.QPs = append(rows.Devices, observation.Devices...), append(rows.QPs, observation.QPs...)
+		rows.Devices = append(rows.Devices, observation.Devices...)
+		rows.QPs = append(rows.QPs, observation.QPs...)
 		rows.Rosters = observation.Rosters
 		for _, ledger := range observation.Counters {
 			new(ledger.Decode()).Totals()
 		}
 	} else if len(report.Devices) > 0 {
 		device := rows.Devices[0]
-		device.Host, host.Bid = host.Name, stream.Encode(report.Bid)
+		device.Host = host.Name
+		host.Bid = stream.Encode(report.Bid)
 		rows.Devices, rows.QPs = append(rows.Devices, device), append(rows.QPs, record.Blob{DeviceKey: device.DeviceKey, Data: report.Devices[0].QPs})
 		rows.Rosters = []record.Blob{{DeviceKey: device.DeviceKey, Data: report.Devices[0].Roster}}
 	}
@@ -111,7 +115,8 @@ func soundRows(t *testing.T) *record.Delta {
 		rows.Policies = append(rows.Policies, record.Policy{Name: p.Name, Revision: 1, Form: record.EncodePolicy(p.Spec)})
 		groups = append(groups, streamtest.Group(uint32(i+2), p.Name))
 	}
-	device, key := streamtest.Greeting("good", groups...).Devices[0], record.DeviceKey{Host: "good", Name: streamtest.Device}
+	device := streamtest.Greeting("good", groups...).Devices[0]
+	key := record.DeviceKey{Host: "good", Name: streamtest.Device}
 	rows.Devices = []record.Device{{DeviceKey: key, Source: rdma.Simulated, Description: *device.Description}}
 	rows.QPs = []record.Blob{{DeviceKey: key, Data: device.QPs}}
 	return rows
@@ -123,7 +128,8 @@ func askEverything(t *testing.T, snapshot *fleet.Snapshot) {
 	snapshot = snapshot.WithPassbooks(snapshot.Rebalance())
 	for _, p := range snapshot.Policies {
 		spec := p.Spec
-		spec.QPSelector, spec.Priority = "tenant,job!=x", 1
+		spec.QPSelector = "tenant,job!=x"
+		spec.Priority = 1
 		wider, err := rules.Compile(spec, 2)
 		check(t, err)
 		written, _ := plan.ForPolicies(snapshot, snapshot.WithPolicies([]*rules.Policy{wider}, nil), []string{p.Name}, nil)

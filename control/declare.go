@@ -17,7 +17,8 @@ import (
 
 // Declare creates or replaces a device that has no agent. Its labels, if it gives any, become the operator's.
 func (in *Intent) Declare(ctx context.Context, w Write, host string, description rdma.Device) (device wire.Device, created bool, err error) {
-	if description, err = checkDeclared(description); err != nil {
+	description, err = checkDeclared(description)
+	if err != nil {
 		return device, false, err
 	}
 	key := record.DeviceKey{Host: host, Name: description.Name}
@@ -77,11 +78,13 @@ func (in *Intent) Amend(ctx context.Context, w Write, key record.DeviceKey, labe
 		if err := edit(&row.Description.Capabilities); err != nil {
 			return err
 		}
-		if row.Description, err = checkDeclared(row.Description); err != nil {
+		row.Description, err = checkDeclared(row.Description)
+		if err != nil {
 			return err
 		}
 		if labels != nil {
-			if row.Patch, err = relabel(row.Patch, labels, row.Description.Labels); err != nil {
+			row.Patch, err = relabel(row.Patch, labels, row.Description.Labels)
+			if err != nil {
 				return err
 			}
 		}
@@ -195,7 +198,8 @@ func (d *declaration) finish(names []string) ([]wire.Device, *wire.Plan, error) 
 		var was *wire.Device
 		var patch rdma.LabelPatch
 		if old := d.host.Device(changed.Name); old != nil {
-			was, patch = new(Located{d.host, old}.show()), old.Patch
+			was = new(Located{d.host, old}.show())
+			patch = old.Patch
 		}
 		if !sameJSON(patch, changed.Patch) {
 			d.tx.SetLabels(changed.DeviceKey, changed.Patch)

@@ -13,7 +13,8 @@ import (
 // Of rate and rate_kbps, and of ttl and expires_at, it drops the one that merely repeats the revision that
 // the request names. Comparing with the present revision instead would undo the change on a retry.
 func withoutEchoes(ctx context.Context, tx *store.Tx, present *fleet.Policy, request wire.Policy) (wire.Policy, error) {
-	twoRates, twoEnds := request.Rate != "" && request.RateKbps != nil, request.TTL != "" && request.ExpiresAt != nil
+	twoRates := request.Rate != "" && request.RateKbps != nil
+	twoEnds := request.TTL != "" && request.ExpiresAt != nil
 	if request.Revision <= 0 || !twoRates && !twoEnds {
 		return request, nil
 	}

@@ -129,7 +129,8 @@ func (e *endpoint) lastKnown() string {
 
 // limit names the end's limit, which it must have, and where that comes from.
 func (e *endpoint) limit() string {
-	rate, name := e.Shaper.AppliedKbps.Rounded(), e.Shaper.AppliedPolicy
+	rate := e.Shaper.AppliedKbps.Rounded()
+	name := e.Shaper.AppliedPolicy
 	switch originOf(&e.Shaper, e.device) {
 	case fromBudget:
 		if e.Shaper.Shared() {

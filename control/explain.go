@@ -35,7 +35,8 @@ func (q *Queries) Explain(ctx context.Context, snapshot *fleet.Snapshot, tenant 
 		}
 	}
 	found := findBottleneck(qp, peer)
-	explanation.HeldBackBy, explanation.Message = found.kind, found.message
+	explanation.HeldBackBy = found.kind
+	explanation.Message = found.message
 	if tenant != "" && found.kind == wire.Nothing {
 		explanation.Message += " A tenant is not shown whether a peer or a link that others use holds it back."
 	}
@@ -55,18 +56,21 @@ func candidates(snapshot *fleet.Snapshot, tenant string, d Located, group *strea
 	resolution := d.Resolving(snapshot.Resolver().For(&d.Target))(group)
 	reported := slices.Collect(group.Standings)
 	origin := originOf(&group.Shaper, &d.Description)
-	list, draws := []wire.Candidate{}, resolution.Route(&d.Target).Draws
+	list := []wire.Candidate{}
+	draws := resolution.Route(&d.Target).Draws
 	for _, kind := range [][]rules.Verdict{resolution.Caps, resolution.TenantCaps, resolution.Budgets} {
 		for _, verdict := range kind {
 			p := verdict.Policy
 			c := wire.Candidate{Priority: p.Priority, Rate: p.Rate, Scope: p.Scope, Per: p.Per, ShareBy: p.ShareBy, Won: resolution.Wins(p.Name)}
-			c.Policy, c.Status = p.Name, policy.Overridden
+			c.Policy = p.Name
+			c.Status = policy.Overridden
 			at := slices.IndexFunc(reported, func(s policy.Standing) bool { return s.Policy == p.Name })
 			switch {
 			case !c.Won:
 				c.Why = "lost: " + whyLost(p, kind[0].Policy, resolution, &group.Shaper)
 			case at < 0 || d.Source.HasAgent() && !d.Host.Current():
-				c.Status, c.Why = policy.Pending, verdictOn(p, kind, &policy.Shaper{}, noLimit)+"; the host has yet to confirm it"
+				c.Status = policy.Pending
+				c.Why = verdictOn(p, kind, &policy.Shaper{}, noLimit) + "; the host has yet to confirm it"
 			default:
 				c.Outcome = reported[at].Outcome
 				c.Binds = origin == fromBudget && p.Name == group.Shaper.Budget
@@ -76,7 +80,8 @@ func candidates(snapshot *fleet.Snapshot, tenant string, d Located, group *strea
 				c.Budget = snapshot.Status(p).BudgetStatus
 			}
 			if i := slices.IndexFunc(draws, func(draw budget.Draw) bool { return draw.Terms == p.Terms }); i >= 0 {
-				c.Pool, c.Share = draws[i].Value, draws[i].Sharer
+				c.Pool = draws[i].Value
+				c.Share = draws[i].Sharer
 				c.Why += place(draws[i])
 			}
 			list = append(list, c)

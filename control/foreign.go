@@ -35,7 +35,8 @@ func takeOver(before, after *fleet.Snapshot, w Write) (takeover, *fleet.Snapshot
 	}
 	connected := slices.DeleteFunc(slices.Clone(before.Hosts), func(h *fleet.Host) bool { return !h.Withheld() || !h.Connected() })
 	if t.first && !t.replace && len(connected) > 0 {
-		t.replace, t.refusal = true, wire.Conflict.Errorf("this database has never held a policy, and its first would replace all those on %s, such as %q on %s. Nothing was stored. "+
+		t.replace = true
+		t.refusal = wire.Conflict.Errorf("this database has never held a policy, and its first would replace all those on %s, such as %q on %s. Nothing was stored. "+
 			"If the database or data directory is wrong or lost, use the right one or restore a backup. Otherwise send the whole set with replace=true, or --replace",
 			plan.Count(len(connected), "host"), connected[0].ForeignPolicies()[0], connected[0].Name).At("replace")
 	}

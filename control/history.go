@@ -127,10 +127,12 @@ func (h *History) Usage(ctx context.Context, q UsageQuery) (page wire.History, m
 	if err != nil {
 		return page, false, err
 	}
-	more, sums = len(sums) > q.Limit, sums[:min(len(sums), q.Limit)]
+	more = len(sums) > q.Limit
+	sums = sums[:min(len(sums), q.Limit)]
 	page = wire.History{From: r.From.Time(), To: r.To.Time(), StepSeconds: int64(r.Step.Seconds()), Items: make([]wire.Series, len(sums))}
 	// A step that some hosts have yet to report would look like a dip.
-	complete, points := r.Until(clock.Complete), map[history.SeriesID][]wire.Point{}
+	complete := r.Until(clock.Complete)
+	points := map[history.SeriesID][]wire.Point{}
 	for i, sum := range sums {
 		item := r.Series(sum.Value, sum.Sum)
 		item.Missing = missing[sum.ID]

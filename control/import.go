@@ -103,7 +103,9 @@ func (d *declaration) putInventory(inventory rdma.Inventory, old *fleet.Device, 
 	var qps []byte
 	var ledger *rdma.Ledger
 	if old != nil && old.Name != row.Name { // what the text leaves out moves to the new name
-		row.Patch, qps, ledger = old.Patch, stream.Encode(tableOf(listed(old))), stored
+		row.Patch = old.Patch
+		qps = stream.Encode(tableOf(listed(old)))
+		ledger = stored
 	}
 	if inventory.QPs != nil {
 		encoded := stream.Encode(tableOf(inventory.QPs))
@@ -116,7 +118,8 @@ func (d *declaration) putInventory(inventory rdma.Inventory, old *fleet.Device, 
 		}
 	}
 	if inventory.Counters != nil {
-		merged, reading := &rdma.Ledger{}, overlay(stored.Totals(), *inventory.Counters).Pack("")
+		merged := &rdma.Ledger{}
+		reading := overlay(stored.Totals(), *inventory.Counters).Pack("")
 		if err := reading.Names.Check(); err != nil {
 			return err
 		}
@@ -137,7 +140,8 @@ func tableOf(qps []rdma.QP) *stream.QPTable {
 		kind := rdma.QP{Class: qp.Class, State: qp.State, Owner: qp.Owner}
 		at, known := groups[kind]
 		if !known {
-			at, groups[kind] = len(table.Groups), len(table.Groups)
+			at = len(table.Groups)
+			groups[kind] = len(table.Groups)
 			table.Groups = append(table.Groups, stream.QPGroup{Class: qp.Class, Owner: qp.Owner, State: qp.State})
 			table.Groups[at].Shaper.Status = policy.Unmanaged
 		}

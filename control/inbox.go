@@ -40,7 +40,8 @@ func (in *inbox) put(message io.Reader, err error) (more bool) {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.err = err; err == nil {
+	in.err = err
+	if err == nil {
 		in.fold(report)
 	}
 	return in.err == nil

@@ -26,7 +26,8 @@ func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wi
 			row.Maintenance = *change.Maintenance
 		}
 		if change.Labels != nil || change.Maintenance == nil {
-			if row.Patch, err = relabel(row.Patch, change.Labels, row.OwnLabels); err != nil {
+			row.Patch, err = relabel(row.Patch, change.Labels, row.OwnLabels)
+			if err != nil {
 				return err
 			}
 			row.Generation = tx.Version
@@ -67,7 +68,8 @@ func (in *Intent) LabelDevice(ctx context.Context, w Write, key record.DeviceKey
 			return err
 		}
 		row := *d.Device.Device
-		if row.Patch, err = relabel(row.Patch, change, row.Description.Labels); err != nil {
+		row.Patch, err = relabel(row.Patch, change, row.Description.Labels)
+		if err != nil {
 			return err
 		}
 		after := preview(before, &record.Delta{Hosts: []record.Host{d.Host.Host}, Devices: []record.Device{row}})

@@ -22,7 +22,8 @@ func (hs *Hosts) renewLeases(ctx context.Context) error {
 			if at := ss.link.LastHeard(); time.Since(at) > hs.timing.Lease {
 				ss.end(errSilent)
 			} else if at.After(ss.renewedFor) {
-				leases, heard[ss.Connection] = append(leases, store.Heard{Lease: ss.Lease, Ago: time.Since(at)}), at
+				leases = append(leases, store.Heard{Lease: ss.Lease, Ago: time.Since(at)})
+				heard[ss.Connection] = at
 			}
 		}
 		if len(leases) == 0 {

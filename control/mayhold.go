@@ -53,7 +53,9 @@ func (m *mayHold) sending(push *stream.Push, store func(names *string) error) (g
 		m.sent = append(m.sent, p.Name)
 	}
 	slices.Sort(m.sent)
-	if m.awaited, m.sent = push.Digest, slices.Compact(m.sent); !m.stored.lacksAny(m.sent) {
+	m.awaited = push.Digest
+	m.sent = slices.Compact(m.sent)
+	if !m.stored.lacksAny(m.sent) {
 		return false, nil
 	}
 	return true, store(m.revise())

@@ -34,7 +34,8 @@ func TestANameIsStoredFromItsPushUntilTheHostHasCaughtUp(t *testing.T) {
 	if want := []string{"", "p"}; !slices.Equal(stored, want) {
 		t.Fatalf("stored %q, want %q", stored, want)
 	}
-	if report("4"); len(stored) != 3 || stored[2] != "" {
+	report("4")
+	if len(stored) != 3 || stored[2] != "" {
 		t.Errorf("once the host had caught up, stored %q", stored)
 	}
 }

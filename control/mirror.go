@@ -211,15 +211,18 @@ func (m *Mirror) poll(ctx context.Context) (*view, error) {
 		m.reviewer = &reviewer{store: m.store, timing: m.timing}
 	}
 	if m.reviewer.due() {
-		if next.review, err = m.reviewer.review(ctx, now); err != nil {
+		next.review, err = m.reviewer.review(ctx, now)
+		if err != nil {
 			return nil, err
 		}
 		// A lease that was swept just before the review is in no doubt, so the snapshot must have its end.
-		if position, _, err = m.store.Position(ctx); err != nil {
+		position, _, err = m.store.Position(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if next.stored, err = m.catchUp(ctx, next.stored, position); err != nil {
+	next.stored, err = m.catchUp(ctx, next.stored, position)
+	if err != nil {
 		return nil, err
 	}
 	if next.stored != old.stored || next.doubts != old.doubts {
@@ -292,10 +295,12 @@ func (m *Mirror) lose(ctx context.Context, cause error) error {
 		m.log.Error("lost the database: closing the hosts' streams, and answering 503 until it is back", "error", cause)
 		m.endEpoch()
 		m.store.Reconnect()
-		m.loggedCause, m.loggedAt = cause.Error(), time.Now()
+		m.loggedCause = cause.Error()
+		m.loggedAt = time.Now()
 	} else if cause.Error() != m.loggedCause && time.Since(m.loggedAt) > causeInterval {
 		m.log.Error("the database is still away", "error", cause)
-		m.loggedCause, m.loggedAt = cause.Error(), time.Now()
+		m.loggedCause = cause.Error()
+		m.loggedAt = time.Now()
 	}
 	switch {
 	case later != nil:

@@ -43,7 +43,8 @@ func replica(t *testing.T) *Replica {
 }
 
 func TestADeviceMadeAgainBetweenTwoPollsHasNoOldQPs(t *testing.T) {
-	s, ctx := replica(t), t.Context()
+	s := replica(t)
+	ctx := t.Context()
 	other := newMirror(s.store, s.timing, s.log, func(_, _ *fleet.Snapshot) {})
 	expectQPs := func(want int) {
 		t.Helper()

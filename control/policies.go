@@ -60,7 +60,8 @@ func (in *Intent) PutPolicy(ctx context.Context, w Write, name string, condition
 		if err != nil {
 			return change{}, err
 		}
-		if request, err = withoutEchoes(ctx, tx, present, request); err != nil {
+		request, err = withoutEchoes(ctx, tx, present, request)
+		if err != nil {
 			return change{}, err
 		}
 		p, err := compile(request, tx.Now)

@@ -34,7 +34,8 @@ func (hs *Hosts) push(ctx context.Context, ss *session, yield func()) error {
 				continue
 			}
 		}
-		if ss.told = after; ss.clockDue.Swap(false) && push == nil {
+		ss.told = after
+		if ss.clockDue.Swap(false) && push == nil {
 			push = &stream.Push{}
 		}
 		if push == nil {

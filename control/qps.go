@@ -20,7 +20,8 @@ func (q *Queries) QPs(ctx context.Context, snapshot *fleet.Snapshot, filter Filt
 	var qps []wire.QP
 	var devices []Located
 	for d := range filter.devices(snapshot, after.DeviceKey) {
-		first, before := uint64(0), len(qps)
+		first := uint64(0)
+		before := len(qps)
 		if d.DeviceKey == after.DeviceKey {
 			first = uint64(after.QPN) + 1
 		}
@@ -39,7 +40,8 @@ func (q *Queries) QPs(ctx context.Context, snapshot *fleet.Snapshot, filter Filt
 	traffic, err := q.rates.of(ctx, devices)
 	for i := range qps {
 		if devices[0].DeviceKey != (record.DeviceKey{Host: qps[i].Host, Name: qps[i].Device}) {
-			devices, traffic = devices[1:], traffic[1:]
+			devices = devices[1:]
+			traffic = traffic[1:]
 		}
 		hidePeer(snapshot, filter.Tenant, &qps[i])
 		addRates(&qps[i], traffic[0])
@@ -87,7 +89,8 @@ func (q *Queries) endpoint(ctx context.Context, snapshot *fleet.Snapshot, tenant
 
 func addRates(qp *wire.QP, device stream.Traffic) {
 	if tx, rx, measured := device.Of(qp.QPN); measured {
-		qp.TxKbps, qp.RxKbps = &tx, &rx
+		qp.TxKbps = &tx
+		qp.RxKbps = &rx
 		if out := device.ReadsOf(qp.QPN).Out; out != tx {
 			qp.LinkTxKbps = &out
 		}

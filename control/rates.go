@@ -52,7 +52,8 @@ func (r *rates) forgetAll(connection string) {
 
 // of returns the rates of each device in turn. It leaves out those of a host that is cut off, which say nothing of the present.
 func (r *rates) of(ctx context.Context, devices []Located) ([]stream.Traffic, error) {
-	traffic, places := make([]stream.Traffic, len(devices)), map[record.DeviceKey]int{}
+	traffic := make([]stream.Traffic, len(devices))
+	places := map[record.DeviceKey]int{}
 	var others []record.DeviceKey
 	r.mu.Lock()
 	for i, d := range devices {
@@ -60,8 +61,10 @@ func (r *rates) of(ctx context.Context, devices []Located) ([]stream.Traffic, er
 			continue
 		}
 		var known bool
-		if traffic[i], known = r.own[d.Host.Connection][d.Name]; !known {
-			others, places[d.DeviceKey] = append(others, d.DeviceKey), i
+		traffic[i], known = r.own[d.Host.Connection][d.Name]
+		if !known {
+			others = append(others, d.DeviceKey)
+			places[d.DeviceKey] = i
 		}
 	}
 	r.mu.Unlock()

@@ -48,7 +48,8 @@ func newRecorder(m *Mirror, awaited func() bool, write writeBatch) *recorder {
 
 // record returns once the observation is stored. That holds up its own host and no other.
 func (r *recorder) record(ctx context.Context, o *store.Observation, urgent bool) error {
-	job, queue := &recording{o, make(chan error, 1)}, r.queue
+	job := &recording{o, make(chan error, 1)}
+	queue := r.queue
 	if urgent {
 		queue = r.urgent
 	}
@@ -102,9 +103,11 @@ func (r *recorder) awaitLull(ctx context.Context) {
 
 // gather takes what is queued, up to the first that must wait for the next batch.
 func (r *recorder) gather(first *recording) (batch []*recording, next *recording) {
-	hosts, bytes := map[string]bool{}, 0
+	hosts := map[string]bool{}
+	bytes := 0
 	for next = first; !hosts[next.Host] && len(batch) < maxBatchHosts && bytes < maxBatchBytes; {
-		batch, hosts[next.Host] = append(batch, next), true
+		batch = append(batch, next)
+		hosts[next.Host] = true
 		bytes += next.Bytes()
 		queue := r.queue
 		if len(r.urgent) > 0 {

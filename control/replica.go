@@ -47,7 +47,8 @@ func New(db *store.Store, timing Timing, log *slog.Logger) *Replica {
 	rates := newRates(db)
 	r.Hosts = &Hosts{store: db, rates: rates, log: log, timing: r.timing, draining: r.draining, readers: newCrew(), pushers: newCrew()}
 	r.Mirror = newMirror(db, r.timing, log, r.Hosts.sessions.wake)
-	r.Hosts.mirror, r.Hosts.samples = r.Mirror, newRecorder(r.Mirror, func() bool { return false }, db.Sample)
+	r.Hosts.mirror = r.Mirror
+	r.Hosts.samples = newRecorder(r.Mirror, func() bool { return false }, db.Sample)
 	r.Hosts.reports = newRecorder(r.Mirror, r.Mirror.awaited, r.Hosts.observe)
 	r.Intent = &Intent{store: db, rates: rates, mirror: r.Mirror, writing: make(chan struct{}, 1), tenantsWriting: make(chan struct{}, 1), allowances: newAllowances()}
 	r.Queries = &Queries{store: db, rates: rates}

@@ -63,7 +63,8 @@ func (hs *Hosts) newReportReader(ctx context.Context, lease store.Lease, source 
 	}
 	for _, ledger := range ledgers {
 		if d := r.devices[ledger.Name]; d != nil {
-			if d.accounts = accountsOf(ledger); d.Missing {
+			d.accounts = accountsOf(ledger)
+			if d.Missing {
 				d.forgetStored()
 			}
 		}
@@ -212,7 +213,8 @@ func (r *reportReader) readDevice(news *stream.DeviceReport, o *store.Observatio
 		}
 	}
 	if sample := news.Sample; sample != nil {
-		o.Counters, d.trafficBytes = append(o.Counters, d.count(sample, now)), len(sample.Traffic)
+		o.Counters = append(o.Counters, d.count(sample, now))
+		d.trafficBytes = len(sample.Traffic)
 		o.Traffic = append(o.Traffic, record.Blob{DeviceKey: d.DeviceKey, Data: sample.Traffic})
 	}
 	d.store(o, now)
@@ -222,17 +224,20 @@ func (r *reportReader) readDevice(news *stream.DeviceReport, o *store.Observatio
 // store adds the device's row to an observation, if it has changed.
 func (d *watchedDevice) store(o *store.Observation, now time.Time) {
 	if d.changed {
-		d.ObservedAt, d.changed = now, false
+		d.ObservedAt = now
+		d.changed = false
 		o.Devices = append(o.Devices, *d.Device)
 	}
 }
 
 func (r *reportReader) readQPs(d *watchedDevice, news *stream.DeviceReport, o *store.Observation, now time.Time) (err error) {
 	if news.Roster != nil {
-		if d.roster, err = stream.DecodeRoster(news.Roster); err != nil {
+		d.roster, err = stream.DecodeRoster(news.Roster)
+		if err != nil {
 			return err
 		}
-		d.rosterBytes, o.Rosters = len(news.Roster), append(o.Rosters, record.Blob{DeviceKey: d.DeviceKey, Data: news.Roster})
+		d.rosterBytes = len(news.Roster)
+		o.Rosters = append(o.Rosters, record.Blob{DeviceKey: d.DeviceKey, Data: news.Roster})
 		r.tables.rosters.offer(o.Rosters[len(o.Rosters)-1], d.roster)
 	}
 	// The devices of one host often do the same work.
@@ -240,7 +245,8 @@ func (r *reportReader) readQPs(d *watchedDevice, news *stream.DeviceReport, o *s
 		if err := stream.CheckTableSize(news.QPs); err != nil {
 			return err
 		}
-		if r.lastTable, err = stream.DecodeQPTable(news.QPs); err != nil {
+		r.lastTable, err = stream.DecodeQPTable(news.QPs)
+		if err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,8 @@ func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {
 	device := streamtest.Greeting("a").Devices[0]
 	sampled := func(names string) stream.DeviceReport {
 		news := device
-		if news.Sample = (&stream.Sample{Counters: []byte{1, 2}}); names != "" {
+		news.Sample = (&stream.Sample{Counters: []byte{1, 2}})
+		if names != "" {
 			news.Sample.Names = new(rdma.CounterNames(names))
 		}
 		return news
@@ -45,7 +46,8 @@ func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {
 
 func TestADeviceThatWasMissingAtTheStartHasItsCountersNamesStoredAgain(t *testing.T) {
 	s := replica(t)
-	lease, names := store.Lease{Host: "h", Connection: "c"}, new(rdma.CounterNames("a\n"))
+	lease := store.Lease{Host: "h", Connection: "c"}
+	names := new(rdma.CounterNames("a\n"))
 	greeting := streamtest.Greeting("a")
 	greeting.Devices[0].Sample = &stream.Sample{Names: names, Counters: []byte{1}}
 	check(t, s.Hosts.reports.record(t.Context(), &store.Observation{Lease: lease, Hello: greeting.Hello}, false))

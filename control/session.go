@@ -112,7 +112,8 @@ func (hs *Hosts) finish(ctx context.Context, ss *session) {
 		ss.reader.close()
 	}
 	hs.rates.forgetAll(ss.Connection)
-	if hs.sessions.remove(ss); ss.claimed {
+	hs.sessions.remove(ss)
+	if ss.claimed {
 		hs.release(ctx, ss)
 	}
 }
@@ -135,11 +136,13 @@ func (hs *Hosts) greet(ctx context.Context, ss *session, report *mail) error {
 		return fmt.Errorf("%w: the first has no hello", ErrBadReport)
 	}
 	err := hs.reports.record(ctx, &store.Observation{Lease: ss.Lease, Hello: report.Hello}, false)
-	if ss.claimed = !errors.Is(err, errFenced); err != nil {
+	ss.claimed = !errors.Is(err, errFenced)
+	if err != nil {
 		return err
 	}
 	hs.sessions.add(ss)
-	if ss.reader, err = hs.newReportReader(ctx, ss.Lease, report.Hello.Source, &ss.offers); err != nil {
+	ss.reader, err = hs.newReportReader(ctx, ss.Lease, report.Hello.Source, &ss.offers)
+	if err != nil {
 		return err
 	}
 	if err := hs.record(ctx, ss, report); err != nil {
@@ -179,14 +182,16 @@ func (hs *Hosts) record(ctx context.Context, ss *session, report *mail) (err err
 	}
 	hs.rates.forget(ss.Connection, report.Gone...)
 	hs.rates.remember(ss.Connection, observation.Traffic)
-	samples, urgent := &store.Observation{Lease: ss.Lease}, ss.urgent.Load()
+	samples := &store.Observation{Lease: ss.Lease}
+	urgent := ss.urgent.Load()
 	observation.Heard = ss.link.LastHeard()
 	// Samples go with a device's row, which they need and whose findings they explain. New names need the lease to hold.
 	if len(observation.Devices) == 0 && !slices.ContainsFunc(observation.Counters, func(l record.Ledger) bool { return l.Names != nil }) {
 		samples.Samples, observation.Samples = observation.Samples, store.Samples{}
 	}
 	err = ss.held.reporting(report.Report, func(names *string) error {
-		if observation.MayHold = names; names == nil && observation.Ack == nil && observation.Counters == nil {
+		observation.MayHold = names
+		if names == nil && observation.Ack == nil && observation.Counters == nil {
 			return nil
 		}
 		return hs.reports.record(ctx, observation, urgent)

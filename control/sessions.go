@@ -40,7 +40,8 @@ func (r *sessions) all() []*session {
 
 // wake rouses the sessions for which a new snapshot has news.
 func (r *sessions) wake(before, after *fleet.Snapshot) {
-	news, revocations := after.News(before), before.Position.Tokens != after.Position.Tokens
+	news := after.News(before)
+	revocations := before.Position.Tokens != after.Position.Tokens
 	if len(news) == 0 && !revocations {
 		return
 	}

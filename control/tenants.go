@@ -44,7 +44,8 @@ func checkQuotas(before, after *fleet.Snapshot) error {
 		}
 		return counts
 	}
-	had, has := count(before), count(after)
+	had := count(before)
+	has := count(after)
 	for tenant, n := range has {
 		if tenant == "" && n > max(wire.MaxPolicies, had[""]) {
 			return wire.InvalidRequest.Errorf("there can be %d policies at most: delete some, or widen their selectors", wire.MaxPolicies)
@@ -97,7 +98,8 @@ func (w *waitingRoom) leave(tenant string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.all--
-	if w.byTenant[tenant]--; w.byTenant[tenant] == 0 {
+	w.byTenant[tenant]--
+	if w.byTenant[tenant] == 0 {
 		delete(w.byTenant, tenant)
 	}
 }

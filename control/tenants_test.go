@@ -42,7 +42,8 @@ func TestTenantsLeaveTheOperatorsTheirWaiters(t *testing.T) {
 	tenants := 0
 	for i := range 100 {
 		n := fill(fmt.Sprint("t", i))
-		if tenants += n; n > MaxWaitersPerTenant {
+		tenants += n
+		if n > MaxWaitersPerTenant {
 			t.Fatalf("one tenant has %d", n)
 		}
 	}

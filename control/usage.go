@@ -45,7 +45,8 @@ func (q *Queries) Usage(ctx context.Context, snapshot *fleet.Snapshot, filter Fi
 	var usages []wire.Usage
 	for _, sum := range sums {
 		if sum.MeasuredQPs > 0 {
-			sum.TxKbps, sum.RxKbps = &sum.tx, &sum.rx
+			sum.TxKbps = &sum.tx
+			sum.RxKbps = &sum.rx
 		}
 		usages = append(usages, sum.Usage)
 	}
@@ -93,7 +94,10 @@ func (s *usageSum) add(d Located, group *stream.QPGroup, traffic stream.Traffic,
 	case group.Shaper.Mechanism == policy.Hardware:
 		tx = reads.Out
 	}
-	s.tx, s.rx, usage.MeasuredQPs, usage.Estimated = s.tx+tx, s.rx+rx, measured, measured > 0 && group.Estimated
+	s.tx = s.tx + tx
+	s.rx = s.rx + rx
+	usage.MeasuredQPs = measured
+	usage.Estimated = measured > 0 && group.Estimated
 	if d.Host.Stale(d.Device) {
 		usage.StaleQPs = usage.QPs
 	}

@@ -116,7 +116,8 @@ func (w *Waiter) Answer(ctx context.Context, written *Written, dryRun bool) wire
 	removed := slices.Concat(written.Deleted, written.prunedEarlier)
 	names := slices.Clone(removed)
 	for _, p := range written.Policies {
-		answer.Policies, names = append(answer.Policies, wire.Policy{Spec: p.Spec}), append(names, p.Name)
+		answer.Policies = append(answer.Policies, wire.Policy{Spec: p.Spec})
+		names = append(names, p.Name)
 	}
 	if dryRun {
 		return answer

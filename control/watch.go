@@ -55,7 +55,8 @@ type watchedDevice struct {
 // edit comes before any change to the device's row.
 func (d *watchedDevice) edit() {
 	if !d.changed {
-		d.Device, d.changed = new(*d.Device), true
+		d.Device = new(*d.Device)
+		d.changed = true
 	}
 }
 
@@ -90,9 +91,13 @@ func (d *watchedDevice) describe(description rdma.Device, source rdma.Source, no
 		}
 	}
 	d.note(wire.DeviceMissing, now, "")
-	if d.described = true; d.Missing || d.Source != source || differs || d.Unreadable != "" {
+	d.described = true
+	if d.Missing || d.Source != source || differs || d.Unreadable != "" {
 		d.edit()
-		d.Description, d.Source, d.Missing, d.Unreadable = description, source, false, ""
+		d.Description = description
+		d.Source = source
+		d.Missing = false
+		d.Unreadable = ""
 	}
 }
 
@@ -109,7 +114,8 @@ func capabilityChange(before, after rdma.Device) string {
 		changes = append(changes, fmt.Sprintf("the card was replaced: node_guid was %s and is %s", before.NodeGUID, after.NodeGUID))
 	}
 	before.NodeGUID = after.NodeGUID
-	was, is := fieldsOf(before.Over(after).Capabilities), fieldsOf(after.Over(before).Capabilities)
+	was := fieldsOf(before.Over(after).Capabilities)
+	is := fieldsOf(after.Over(before).Capabilities)
 	for _, name := range slices.Sorted(maps.Keys(is)) {
 		if !bytes.Equal(was[name], is[name]) {
 			changes = append(changes, fmt.Sprintf("%s was %s and is %s", name, was[name], is[name]))
@@ -125,11 +131,16 @@ func fieldsOf(capabilities rdma.Capabilities) (fields map[string]json.RawMessage
 }
 
 func (d *watchedDevice) vanish(now time.Time) {
-	d.load, d.roster, d.rosterBytes, d.trafficBytes = stream.Load{}, nil, 0, 0
+	d.load = stream.Load{}
+	d.roster = nil
+	d.rosterBytes = 0
+	d.trafficBytes = 0
 	d.restoring = false
 	d.forgetStored()
 	d.edit()
-	d.Findings, d.Missing, d.described = nil, true, false
+	d.Findings = nil
+	d.Missing = true
+	d.described = false
 	d.note(wire.DeviceMissing, now, "the host's agent no longer finds this device. Delete it if it was removed on purpose.")
 }
 
@@ -138,7 +149,8 @@ func (d *watchedDevice) inspect(table *stream.QPTable, now time.Time) {
 	d.watchLimits(table, now)
 	var slotsLow string
 	if limit := d.Description.Capabilities.RateLimit; limit != nil && limit.Slots != nil {
-		kind, slots := rules.TraitsOf(d.Description.Driver).Slots, int(*limit.Slots)
+		kind := rules.TraitsOf(d.Description.Driver).Slots
+		slots := int(*limit.Slots)
 		if used := fleet.SlotsUsed(d.Description.Driver, table); used > 0 && used*100 >= kind.Usable(slots)*slotsLowPercent {
 			slotsLow = fmt.Sprintf("%d of %d %s are in use. Once they run out, new limits are rejected.", used, slots, kind)
 		}
@@ -158,7 +170,8 @@ func (d *watchedDevice) count(sample *stream.Sample, now time.Time) record.Ledge
 		case rdma.IsSaturated(counter.Name, raw):
 			pinned = append(pinned, fmt.Sprintf("%s on port %d", counter.Name, counter.Port))
 		case counter.Name == "tx_bytes":
-			sent, counted = sent+raw, true
+			sent = sent + raw
+			counted = true
 		}
 	}
 	d.watchTransmitCounter(sent, counted && sample.Traffic.Sending(), now)
@@ -171,7 +184,8 @@ func (d *watchedDevice) count(sample *stream.Sample, now time.Time) record.Ledge
 // watchSaturation names the counters that have stopped at their maximum.
 func (d *watchedDevice) watchSaturation(pinned []string, now time.Time) {
 	var detail string
-	if slices.Sort(pinned); len(pinned) > 0 {
+	slices.Sort(pinned)
+	if len(pinned) > 0 {
 		detail = fmt.Sprintf("these counters have stopped at their maximum, so their totals are too low and look idle: %.300s. "+
 			"Clear them, on InfiniBand with perfquery -R; the totals go on from where they are.", strings.Join(pinned, ", "))
 	}
@@ -181,7 +195,9 @@ func (d *watchedDevice) watchSaturation(pinned []string, now time.Time) {
 func (d *watchedDevice) watchTransmitCounter(sent uint64, sending bool, now time.Time) {
 	first := d.movedAt.IsZero()
 	if first || sent != d.sent || !sending {
-		d.sent, d.movedAt, d.stillFor = sent, now, 0
+		d.sent = sent
+		d.movedAt = now
+		d.stillFor = 0
 		if !first { // one sample says nothing either way
 			d.note(wire.CountersStuck, now, "")
 		}

@@ -20,7 +20,8 @@ func withReason(table *stream.QPTable, reason policy.Reason) (qps int, example u
 			found = found || standing.Reason == reason
 		}
 		if found {
-			qps, example = qps+group.QPNs.Len(), group.QPNs[0]
+			qps = qps + group.QPNs.Len()
+			example = group.QPNs[0]
 		}
 	}
 	return qps, example
@@ -85,7 +86,8 @@ func isResidual(shaper *policy.Shaper, device rdma.Device) bool {
 func sendingAtLimit(group *stream.QPGroup, traffic stream.Traffic) (qps int, example uint32) {
 	for qpn := range group.QPNs.All {
 		if tx, _, _ := traffic.Of(qpn); tx.Fills(group.Shaper.AppliedKbps) {
-			qps, example = qps+1, qpn
+			qps = qps + 1
+			example = qpn
 		}
 	}
 	return qps, example

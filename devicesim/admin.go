@@ -27,7 +27,8 @@ func (d *Device) Admin(cmd efa.Command, labels rdma.LabelSet) (efa.Completion, e
 	case d.qps.find(cmd.QPHandle) != nil:
 		var done efa.Completion
 		err := d.changeLocked(s, cmd.QPHandle, func(s *segment, q *qp) error {
-			if done = queue.Submit(cmd, &q.QP); cmd.Opcode == efa.DestroyQP && done.Err() == nil {
+			done = queue.Submit(cmd, &q.QP)
+			if cmd.Opcode == efa.DestroyQP && done.Err() == nil {
 				d.forget(s, q)
 			}
 			return nil

@@ -43,7 +43,8 @@ func (q queue) illegal(cmd efa.Command) {
 
 func TestAdminQPLifecycle(t *testing.T) {
 	q := newQueue(t)
-	uar, pd := q.ok(efa.Command{Opcode: efa.AllocUAR}).UAR, q.ok(efa.Command{Opcode: efa.AllocPD}).PD
+	uar := q.ok(efa.Command{Opcode: efa.AllocUAR}).UAR
+	pd := q.ok(efa.Command{Opcode: efa.AllocPD}).PD
 	q.illegal(efa.Command{Opcode: efa.CreateCQ, UAR: uar, CQDepth: 65536})
 	cq := q.ok(efa.Command{Opcode: efa.CreateCQ, UAR: uar, CQDepth: 1024}).CQ
 	create := efa.Command{Opcode: efa.CreateQP, QPType: rdma.SRD, PD: pd, UAR: uar, SendCQ: cq, RecvCQ: cq}
@@ -77,7 +78,11 @@ func TestAdminQPLifecycle(t *testing.T) {
 func TestAdminEnforcesEachLimit(t *testing.T) {
 	one := new(uint32(1))
 	q := newQueue(t, func(c *devicesim.Card) {
-		c.Capabilities.MaxPD, c.Capabilities.MaxCQ, c.Capabilities.MaxQP, c.Capabilities.MaxAH, c.Capabilities.MaxMR = one, one, one, one, one
+		c.Capabilities.MaxPD = one
+		c.Capabilities.MaxCQ = one
+		c.Capabilities.MaxQP = one
+		c.Capabilities.MaxAH = one
+		c.Capabilities.MaxMR = one
 	})
 	for range 255 {
 		q.ok(efa.Command{Opcode: efa.AllocUAR})
@@ -89,7 +94,8 @@ func TestAdminEnforcesEachLimit(t *testing.T) {
 		q.ok(cmd)
 		q.gives(efa.AllocationFailure, rdma.ENOMEM, cmd)
 	}
-	first, other := efa.Command{Opcode: efa.CreateAH, PD: 1, DestAddr: "fe80::1"}, efa.Command{Opcode: efa.CreateAH, PD: 1, DestAddr: "fe80::2"}
+	first := efa.Command{Opcode: efa.CreateAH, PD: 1, DestAddr: "fe80::1"}
+	other := efa.Command{Opcode: efa.CreateAH, PD: 1, DestAddr: "fe80::2"}
 	ah := q.ok(first).AH
 	if again := q.ok(first).AH; again != ah {
 		t.Errorf("one destination has the handles %d and %d", ah, again)
@@ -131,7 +137,8 @@ func TestAdminRegistersMemory(t *testing.T) {
 		{efa.Command{MRLength: 1, Permissions: 8}, efa.MalformedRequest, 0, ""},
 		{efa.Command{MRLength: 1, Physical: true}, efa.IllegalParameter, 0, ""},
 	} {
-		c.cmd.Opcode, c.cmd.PD = efa.RegMR, pd
+		c.cmd.Opcode = efa.RegMR
+		c.cmd.PD = pd
 		errno := rdma.EINVAL
 		if c.status == efa.Success {
 			errno = ""
@@ -167,7 +174,8 @@ func TestEFAWorksThroughItsQueue(t *testing.T) {
 	q.want(qp.move(rdma.Err), rdma.ETIME)
 	q.want(q.dev.DestroyQP(qp.QPN), rdma.ENODEV)
 	q.gives(efa.NoCompletion, rdma.ENODEV, efa.Command{Opcode: efa.AllocPD})
-	if reading = q.dev.Counters(); len(reading.Ports[0].Counters) != 0 || reading.Device["no_completion_cmds"] != 1 {
+	reading = q.dev.Counters()
+	if len(reading.Ports[0].Counters) != 0 || reading.Device["no_completion_cmds"] != 1 {
 		t.Errorf("with the queue stopped: %+v", reading)
 	}
 	q.dev.ClearFaults()

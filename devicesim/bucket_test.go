@@ -51,7 +51,9 @@ func TestQPsShareAShaperEvenlyWithinTheirOwnCaps(t *testing.T) {
 			qps[0].holds(100 * rdma.Mbps)
 			qps[1].holds(900 * rdma.Mbps)
 			qps[0].waited(2 * time.Second)
-			capped, other, alone := qps[0].view(), qps[1].view(), qps[3].view()
+			capped := qps[0].view()
+			other := qps[1].view()
+			alone := qps[3].view()
 			if capped.ShaperID == "" || capped.ShaperID != other.ShaperID || alone.ShaperID != "" || capped.ShaperKbps != 900_000 || other.UnshapedBytes != 0 {
 				t.Errorf("the QPs read %+v, %+v and %+v", capped, other, alone)
 			}

@@ -43,7 +43,8 @@ func describesItself(t *testing.T, r *rig, model string) {
 	if !c.RateLimit.Supported && (c.RateLimit.MaxKbps != 0 || len(c.RateLimit.QPTypes) > 0) {
 		t.Errorf("a device that does not pace reports %+v", c.RateLimit)
 	}
-	again, elsewhere := r.device(model).Describe(), r.fabric.AddDevice("other", d.Card()).Describe()
+	again := r.device(model).Describe()
+	elsewhere := r.fabric.AddDevice("other", d.Card()).Describe()
 	if got.NodeGUID == "" || again.NodeGUID != got.NodeGUID || elsewhere.NodeGUID == got.NodeGUID {
 		t.Errorf("GUID %s, then %s on the same host and %s on another", got.NodeGUID, again.NodeGUID, elsewhere.NodeGUID)
 	}
@@ -63,9 +64,11 @@ func followsStateTable(t *testing.T, r *rig, model string) {
 	for _, from := range rdma.QPStates {
 		for _, to := range rdma.QPStates {
 			q := r.qpIn(from, d, ofType(rdma.UD), nil)
-			wantState, wantErr := from, error(rdma.EINVAL)
+			wantState := from
+			wantErr := error(rdma.EINVAL)
 			if slices.Contains(valid[from], to) && !(to == rdma.SQD && d.Card().Driver == rdma.Mlx5) {
-				wantState, wantErr = to, nil
+				wantState = to
+				wantErr = nil
 			}
 			r.want(q.move(to), wantErr)
 			if got := q.view().State; got != wantState {
@@ -119,7 +122,8 @@ func keepsToItsLimits(_ *testing.T, r *rig, model string) {
 
 func doesNotReuseNumbers(t *testing.T, r *rig, model string) {
 	d := r.device(model)
-	first, second := r.qp(d, rdma.UD, nil), r.qp(d, rdma.UD, nil)
+	first := r.qp(d, rdma.UD, nil)
+	second := r.qp(d, rdma.UD, nil)
 	r.must(d.DestroyQP(first.QPN))
 	r.want(d.DestroyQP(first.QPN), rdma.ENOENT)
 	r.want(first.limit(rdma.Gbps), rdma.ENOENT)
@@ -159,7 +163,8 @@ func losesCountersInAReset(t *testing.T, r *rig, model string) {
 }
 
 func countsOnFromAnEdit(t *testing.T, r *rig, model string) {
-	d, name := r.device(model), packetCounter(model)
+	d := r.device(model)
+	name := packetCounter(model)
 	r.qp(d, rdma.UD, offer("send", "8Mbps", 1000))
 	r.now += time.Second
 	r.must(d.SetCounter(1, name, 1<<64-10))

@@ -16,7 +16,8 @@ var thousandWrites = offer("write", "8Mbps", 1000)
 
 func TestBnxtPortsCountACKsAndQPsDoNot(t *testing.T) {
 	r := newRig(t)
-	writer, target := r.qp(r.device(devicesim.BnxtP7), rdma.RC, thousandWrites), r.qp(r.device(devicesim.BnxtP5), rdma.RC, nil)
+	writer := r.qp(r.device(devicesim.BnxtP7), rdma.RC, thousandWrites)
+	target := r.qp(r.device(devicesim.BnxtP5), rdma.RC, nil)
 	r.connect(writer, target)
 	r.now += time.Second
 	wantCounters(t, portCounters(writer.Device, 1), map[string]uint64{
@@ -105,7 +106,10 @@ func TestRepresentorsCountTheirOwnQPs(t *testing.T) {
 		}
 	}
 
-	old := r.device(devicesim.Mlx5CX6Dx, func(c *devicesim.Card) { c.Representors, c.VportCounters = 2, false }).Counters()
+	old := r.device(devicesim.Mlx5CX6Dx, func(c *devicesim.Card) {
+		c.Representors = 2
+		c.VportCounters = false
+	}).Counters()
 	if len(old.Ports) != 3 || len(old.Ports[1].Counters) != 0 || len(old.Device) == 0 {
 		t.Errorf("without the capabilities: %+v", old)
 	}

@@ -42,7 +42,8 @@ func (f *Fabric) Connect(a, b Endpoint) error {
 	defer f.mu.Unlock()
 	s := join(a.Device.segment.Load(), b.Device.segment.Load())
 	defer s.mu.Unlock()
-	from, to := a.Device.qps.find(a.QPN), b.Device.qps.find(b.QPN)
+	from := a.Device.qps.find(a.QPN)
+	to := b.Device.qps.find(b.QPN)
 	switch {
 	case from == nil:
 		return rdma.ENOENT
@@ -82,7 +83,8 @@ func (s *segment) disconnect(q *qp) {
 	q.advance(s.now)
 	q.halt()
 	if q.peer != nil {
-		q.peer.peer, q.peer = nil, nil
+		q.peer.peer = nil
+		q.peer = nil
 	}
 	s.changed()
 }

@@ -73,10 +73,14 @@ func (d *Device) ResetFirmware() {
 	d.catchUp(s)
 	qps := make([]*hw.QP, len(d.qps.all))
 	for i, q := range d.qps.all {
-		q.Shaper, q.tokens, qps[i] = rdma.Limit{}, 0, &q.QP
+		q.Shaper = rdma.Limit{}
+		q.tokens = 0
+		qps[i] = &q.QP
 	}
 	d.driver.ResetFirmware(qps)
 	clear(d.meter.Functions)
-	d.started, d.startedAt, d.offsets = s.now, time.Now().UnixNano(), nil
+	d.started = s.now
+	d.startedAt = time.Now().UnixNano()
+	d.offsets = nil
 	s.share()
 }

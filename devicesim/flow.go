@@ -71,7 +71,8 @@ func (q *qp) run(seconds float64) {
 
 // send counts messages at both ends.
 func (q *qp) send(messages float64) {
-	traffic, own := q.traffic, q.totals()
+	traffic := q.traffic
+	own := q.totals()
 	q.sent(messages * traffic.request.bytes)
 	q.fetch(messages * traffic.responseBytes)
 	traffic.request.count(&own.Tx, messages)
@@ -96,7 +97,8 @@ func (q *qp) answer(traffic *pattern, messages float64) {
 
 // notify counts congestion notifications, which go from the end that gets the data to the end that sends it.
 func (q *qp) notify(cnps hw.Count) {
-	sender, receiver := q, q.peer
+	sender := q
+	receiver := q.peer
 	if q.traffic.responseBytes > 0 {
 		sender, receiver = receiver, sender
 	}
@@ -170,7 +172,8 @@ func (q *qp) halt() {
 
 // soloPace is the pace that demand and shapers allow the QP's messages if the peer sends none.
 func (q *qp) soloPace() float64 {
-	traffic, peer := q.traffic, q.peer
+	traffic := q.traffic
+	peer := q.peer
 	if traffic == nil || q.State != rdma.RTS || len(q.device.stopped) > 0 && q.device.stopped[q.Comm] != nil || peer != nil && reliable(q.Type) && !peer.receives() {
 		return 0
 	}
@@ -191,7 +194,8 @@ func (q *qp) soloPace() float64 {
 // shapedPace is soloPace where a shaper may serve both a QP's own requests and its responses to
 // the peer's READs. Each gets half, or what the other leaves.
 func (q *qp) shapedPace() float64 {
-	pace, peer := q.soloPace(), q.peer
+	pace := q.soloPace()
+	peer := q.peer
 	if pace == 0 || peer == nil || peer.traffic == nil {
 		return pace
 	}

@@ -24,7 +24,8 @@ func (q *qp) addLoad() {
 	if q.pace == 0 {
 		return
 	}
-	requests, responses := q.pace*q.traffic.request.bytes, q.pace*q.traffic.responseBytes
+	requests := q.pace * q.traffic.request.bytes
+	responses := q.pace * q.traffic.responseBytes
 	q.device.load[outbound] += requests
 	q.device.load[inbound] += responses
 	if q.peer != nil {
@@ -73,7 +74,8 @@ func appendClaim(claims []claim, q *qp, requests bool) []claim {
 func fairLevel(claims []claim, capacity float64) float64 {
 	level := capacity / float64(max(len(claims), 1))
 	for {
-		left, unmet := capacity, 0
+		left := capacity
+		unmet := 0
 		for _, c := range claims {
 			if c.rate <= level {
 				left -= c.rate

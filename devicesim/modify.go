@@ -17,7 +17,8 @@ func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) e
 	}
 	s.sync()
 	q.advance(s.now)
-	state, limit := q.State, q.Shaper
+	state := q.State
+	limit := q.Shaper
 	err := edit(s, q)
 	s.followLimit(q, limit)
 	if q.State != state {

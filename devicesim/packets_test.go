@@ -25,7 +25,9 @@ type packetQueue struct {
 
 func packetSizes(qpType rdma.QPType, op string, message, mtu int) (sizes []float64) {
 	for left := message; left > 0; left -= mtu {
-		size, first, last := min(left, mtu)+58, left == message, left <= mtu
+		size := min(left, mtu) + 58
+		first := left == message
+		last := left <= mtu
 		switch {
 		case qpType == rdma.RawPacket:
 			size += 14 - 58
@@ -51,10 +53,13 @@ func (q *packetQueue) ready() float64 {
 func (q *packetQueue) send(now float64) float64 {
 	size := q.sizes[q.packet]
 	// Beyond its burst, the bucket holds the few packets that can be waiting for the link.
-	q.tokens, q.filled = min(q.burst+3*q.sizes[0], q.tokens+(now-q.filled)*q.rate)-size, now
+	q.tokens = min(q.burst+3*q.sizes[0], q.tokens+(now-q.filled)*q.rate) - size
+	q.filled = now
 	q.sent += size
-	if q.packet++; q.packet == len(q.sizes) {
-		q.message, q.packet = q.message+1, 0
+	q.packet++
+	if q.packet == len(q.sizes) {
+		q.message = q.message + 1
+		q.packet = 0
 	}
 	return size
 }
@@ -67,7 +72,8 @@ func runPackets(queues []*packetQueue, link float64) (now float64) {
 		wake := math.Inf(1)
 		for _, q := range queues {
 			if at := q.ready(); at > now {
-				wake, q.turn = min(wake, at), max(q.turn, turn)
+				wake = min(wake, at)
+				q.turn = max(q.turn, turn)
 			} else if next == nil || q.turn < next.turn {
 				next = q
 			}
@@ -110,7 +116,8 @@ func compare(t *testing.T, model string, qpType rdma.QPType, speed rdma.Kbps, fl
 		if f.limit != 0 {
 			r.must(d.SetLimit(sender.QPN, rdma.Limit{RateKbps: uint32(f.limit), MaxBurstBytes: f.burst}))
 		}
-		senders, requesters = append(senders, sender), append(requesters, requester)
+		senders = append(senders, sender)
+		requesters = append(requesters, requester)
 		queues = append(queues, &packetQueue{
 			sizes: packetSizes(qpType, f.op, f.message, f.mtu), period: float64(f.message) / (float64(f.offer) * 125),
 			rate: float64(f.limit) * 125, burst: float64(f.burst), tokens: float64(f.burst),

@@ -26,7 +26,8 @@ type Template struct {
 // Template checks a kind of QP against the card, and fills in a zero MTU or depth. No traffic means
 // idle. Its error starts with the fleet file's key at fault, and wraps the errno where a verb gives one.
 func (c *Card) Template(attributes hw.Attributes, traffic *Traffic) (*Template, error) {
-	maxWR, family := *c.Capabilities.MaxQPWR, families[c.Driver]
+	maxWR := *c.Capabilities.MaxQPWR
+	family := families[c.Driver]
 	attributes.MTU = cmp.Or(attributes.MTU, defaultMTU)
 	attributes.MaxSendWR = cmp.Or(attributes.MaxSendWR, min(defaultMaxSendWR, maxWR))
 	switch {
@@ -185,7 +186,8 @@ func (d *Device) newQP(template *Template) *qp {
 
 func (d *Device) admit(s *segment, q *qp) {
 	d.births++
-	q.since, q.birth = s.now, d.births
+	q.since = s.now
+	q.birth = d.births
 	d.qps.add(q)
 	s.qps++
 	q.joinJob(s)

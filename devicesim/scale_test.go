@@ -67,7 +67,10 @@ func BenchmarkMillionQPs(b *testing.B) {
 				d.Shaper(devicesim.FirstQPN + qpn)
 			}
 		}
-		read := func(d *devicesim.Device) { bytes, _ = d.Bytes(bytes[:0]), d.Counters() }
+		read := func(d *devicesim.Device) {
+			bytes = d.Bytes(bytes[:0])
+			_ = d.Counters()
+		}
 		for _, job := range []struct {
 			name string
 			run  func(*devicesim.Device)

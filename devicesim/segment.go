@@ -116,7 +116,8 @@ func (s *segment) shareIn(ahead leap) {
 	for _, device := range s.devices {
 		for _, q := range device.qps.all {
 			q.advance(s.now)
-			q.pace, q.congested = q.shapedPace(), false
+			q.pace = q.shapedPace()
+			q.congested = false
 			bursting = bursting || q.tokens >= 1
 		}
 		device.fitBuckets(s.now)
@@ -129,7 +130,8 @@ func (s *segment) shareIn(ahead leap) {
 			device.fitLink(way)
 		}
 	}
-	s.stale, s.due = false, never
+	s.stale = false
+	s.due = never
 	if bursting {
 		s.due = s.nextBurstEnd()
 	}
@@ -175,7 +177,8 @@ func timeToSpend(tokens, excess float64) time.Duration {
 func (s *segment) absorb(other *segment) {
 	other.sync()
 	s.sync()
-	s.now, s.due = max(s.now, other.now), min(s.due, other.due)
+	s.now = max(s.now, other.now)
+	s.due = min(s.due, other.due)
 	s.devices = append(s.devices, other.devices...)
 	s.qps += other.qps
 	s.changed()

@@ -20,7 +20,8 @@ var oneGbpsShaper = rdma.ShaperState{Allocated: true, RateKbps: 1_000_000}
 func TestBnxtSucceedsWithNoShaperLeft(t *testing.T) {
 	r := newRig(t)
 	d := r.device(devicesim.BnxtP7, slots(1))
-	first, second := r.qp(d, rdma.RC, nil), r.qp(d, rdma.RC, nil)
+	first := r.qp(d, rdma.RC, nil)
+	second := r.qp(d, rdma.RC, nil)
 	r.must(first.limit(rdma.Gbps))
 	r.must(second.limit(rdma.Gbps))
 	second.readsBack(rdma.ShaperState{})
@@ -58,7 +59,8 @@ func TestBnxtRefusesARateOutOfRangeAndStaysPut(t *testing.T) {
 func TestBnxtDebugfs(t *testing.T) {
 	r := newRig(t)
 	d := r.device(devicesim.BnxtP7)
-	q, peer := r.qp(d, rdma.RC, nil), r.qp(d, rdma.RC, nil)
+	q := r.qp(d, rdma.RC, nil)
+	peer := r.qp(d, rdma.RC, nil)
 	r.connect(q, peer)
 	r.must(q.limit(rdma.Gbps))
 	const want = "QPN\t\t: 2\ntransport\t: RC\nstate\t\t: RTS\nmtu\t\t: 4096\ntimeout\t\t: 14\nremote QPN\t: 3\n" +
@@ -75,7 +77,8 @@ func TestBnxtDebugfs(t *testing.T) {
 func TestBnxtFirmwareResetFreesEveryShaper(t *testing.T) {
 	r := newRig(t)
 	d := r.device(devicesim.BnxtP7, slots(1))
-	first, second := r.qp(d, rdma.RC, nil), r.qp(d, rdma.RC, nil)
+	first := r.qp(d, rdma.RC, nil)
+	second := r.qp(d, rdma.RC, nil)
 	r.must(first.limit(rdma.Gbps))
 	d.ResetFirmware()
 	first.readsBack(rdma.ShaperState{})
@@ -90,7 +93,9 @@ func TestBnxtFirmwareResetFreesEveryShaper(t *testing.T) {
 func TestMlx5RateTable(t *testing.T) {
 	r := newRig(t)
 	d := r.device(devicesim.Mlx5CX6Dx, slots(2))
-	a, b, c := r.qp(d, rdma.RawPacket, nil), r.qp(d, rdma.RawPacket, nil), r.qp(d, rdma.RawPacket, nil)
+	a := r.qp(d, rdma.RawPacket, nil)
+	b := r.qp(d, rdma.RawPacket, nil)
+	c := r.qp(d, rdma.RawPacket, nil)
 	if _, can := d.Shaper(a.QPN); can {
 		t.Error("mlx5 reads a rate back")
 	}

@@ -64,7 +64,8 @@ func (q *qp) joinJob(s *segment) {
 		return
 	}
 	s.sync()
-	d, key := q.device, jobKey{q.Attributes, q.traffic.plan}
+	d := q.device
+	key := jobKey{q.Attributes, q.traffic.plan}
 	j := d.jobs[key]
 	if j == nil {
 		j = &job{jobKey: key, began: s.now}

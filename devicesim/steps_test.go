@@ -121,7 +121,8 @@ func TestOtherTrafficTakesAQPOutOfItsEntrysSteps(t *testing.T) {
 
 func TestASuccessorsQPsStillTakeTurns(t *testing.T) {
 	r := newRig(t)
-	d, owned := r.device(devicesim.BnxtP7), ofType(rdma.RC)
+	d := r.device(devicesim.BnxtP7)
+	owned := ofType(rdma.RC)
 	owned.Owner = rdma.Owner{PID: 7, Comm: "mpi"}
 	qps := r.entry(d, 2, owned, inTurn(stepsOf(100, "")))
 	remains, err := d.Kill("mpi", "")
@@ -188,15 +189,18 @@ func TestOneLongReadingAgreesWithManyShortOnes(t *testing.T) {
 		{"jobs that share a link, repeated", 300 * rdma.Mbps, 20 * time.Second, 0.1},
 	} {
 		for seed := range uint64(5) {
-			once, often := newRig(t), newRig(t)
-			got, want := randomJobs(once, seed, c.link), randomJobs(often, seed, c.link)
+			once := newRig(t)
+			often := newRig(t)
+			got := randomJobs(once, seed, c.link)
+			want := randomJobs(often, seed, c.link)
 			for often.now < c.over {
 				often.now += 10 * ms
 				want[0].view()
 			}
 			once.now = often.now
 			for i := range got {
-				got, want := got[i].view(), want[i].view()
+				got := got[i].view()
+				want := want[i].view()
 				bytesOff := math.Abs(float64(got.TxBytes)/float64(want.TxBytes) - 1)
 				stepsOff := math.Abs(float64(got.Steps)/float64(want.Steps) - 1)
 				if max(bytesOff, stepsOff) > c.tolerance {

@@ -48,10 +48,13 @@ func (t *qpTable) nextNumber(last uint32) uint32 {
 
 func (t *qpTable) add(q *qp) {
 	i, _ := slices.BinarySearch(t.numbers, q.QPN)
-	t.numbers, t.all, t.newest = slices.Insert(t.numbers, i, q.QPN), slices.Insert(t.all, i, q), q.QPN
+	t.numbers = slices.Insert(t.numbers, i, q.QPN)
+	t.all = slices.Insert(t.all, i, q)
+	t.newest = q.QPN
 }
 
 func (t *qpTable) remove(q *qp) {
 	i, _ := slices.BinarySearch(t.numbers, q.QPN)
-	t.numbers, t.all = slices.Delete(t.numbers, i, i+1), slices.Delete(t.all, i, i+1)
+	t.numbers = slices.Delete(t.numbers, i, i+1)
+	t.all = slices.Delete(t.all, i, i+1)
 }

@@ -31,14 +31,16 @@ func TestWhatOneMessageCounts(t *testing.T) {
 		{rdma.UD, "send", 1024, 4096, 1090, 0},
 		{rdma.RawPacket, "send", 1400, 4096, 1414, 0},
 	} {
-		r, attributes := newRig(t), ofType(c.qpType)
+		r := newRig(t)
+		attributes := ofType(c.qpType)
 		attributes.MTU = c.mtu
 		const messages = 125 // at one kbps for each byte of a message
 		q := r.qpIn(rdma.RTS, r.device(devicesim.BnxtP7), attributes, offer(c.op, rdma.Kbps(c.size).String(), c.size))
 		peer := r.qpIn(rdma.RTS, r.device(devicesim.BnxtP7), attributes, nil)
 		r.connect(q, peer)
 		r.now += time.Second
-		own, other := q.view(), peer.view()
+		own := q.view()
+		other := peer.view()
 		if own.TxBytes != messages*c.ownBytes || other.TxBytes != messages*c.peerSent || own.RxBytes != other.TxBytes || other.RxBytes != own.TxBytes {
 			t.Errorf("%+v: sent %d and got %d; the peer sent %d and got %d", c, own.TxBytes, own.RxBytes, other.TxBytes, other.RxBytes)
 		}
@@ -60,7 +62,8 @@ func TestRatesAreDecimalAndDoNotOverflow(t *testing.T) {
 func TestEachChangeCountsFromItsOwnMoment(t *testing.T) {
 	r := newRig(t)
 	d := r.device(devicesim.BnxtP7, link(8*rdma.Gbps))
-	a, b := r.qp(d, rdma.RC, offer("write", "9Gbps", 4096)), r.qp(d, rdma.RC, offer("write", "9Gbps", 4096))
+	a := r.qp(d, rdma.RC, offer("write", "9Gbps", 4096))
+	b := r.qp(d, rdma.RC, offer("write", "9Gbps", 4096))
 	r.now += time.Second // 4 and 4
 	r.must(a.limit(rdma.Gbps))
 	r.now += time.Second // 1 and 7
@@ -178,7 +181,9 @@ func TestNoLimitOrLinkIsEverExceeded(t *testing.T) {
 		var tx, rx [2]float64
 		for i, after := range r.fabric.Snapshot(devices, 0, len(qps), func(rdma.LabelSet) bool { return true }) {
 			sent := float64(after.TxBytes - before[i].TxBytes)
-			tx[i/12], rx[i/12], moved = tx[i/12]+sent, rx[i/12]+float64(after.RxBytes-before[i].RxBytes), moved+sent
+			tx[i/12] = tx[i/12] + sent
+			rx[i/12] = rx[i/12] + float64(after.RxBytes-before[i].RxBytes)
+			moved = moved + sent
 			if after.RateKbps != 0 && sent > allowed(rdma.Kbps(after.RateKbps)) {
 				t.Fatalf("step %d: %.0f bytes in %s at %d kbps", step, sent, elapsed, after.RateKbps)
 			}

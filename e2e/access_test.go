@@ -51,7 +51,8 @@ func TestEveryRouteAdmitsItsRolesOnly(t *testing.T) {
 	}
 	for _, route := range routerRoutes(t) {
 		// The parameter fails the request after its guard, so that none has an effect.
-		line, roles := strings.NewReplacer("{", "", "}", "").Replace(route)+"?probe=1", rolesFor(route)
+		line := strings.NewReplacer("{", "", "}", "").Replace(route) + "?probe=1"
+		roles := rolesFor(route)
 		if roles == nil {
 			s.as("").send(route, "").is(200)
 			continue
@@ -110,7 +111,8 @@ func TestAnAgentConnectsOnlyAsItsHosts(t *testing.T) {
 
 func TestEveryChangeIsAudited(t *testing.T) {
 	s := start(t, "")
-	alice, audited := s.newToken("alice", "admin", ""), map[string]bool{}
+	alice := s.newToken("alice", "admin", "")
+	audited := map[string]bool{}
 	for i, c := range []struct{ route, path, body, record string }{
 		{"PUT /v1/policies/{name}", "policies/p", capAll, "action: policy.create, before: null, after: {rate: 1Gbps, revision: 1}"},
 		{"PATCH /v1/policies/{name}", "policies/p", `{"rate": "2Gbps"}`, "action: policy.update, before.rate: 1Gbps, after.rate: 2Gbps"},
@@ -128,7 +130,8 @@ func TestEveryChangeIsAudited(t *testing.T) {
 	} {
 		method, _, _ := strings.Cut(c.route, " ")
 		alice.do(method+" /v1/"+c.path, c.body)
-		if audited[c.route] = true; !strings.Contains(c.record, "resource") {
+		audited[c.route] = true
+		if !strings.Contains(c.record, "resource") {
 			c.record += ", resource: " + c.path
 		}
 		s.get("/v1/audit").has(fmt.Sprintf("items.len: %d, items.0: {actor: alice, time: ~Z, %s}", i+2, c.record))
@@ -142,7 +145,8 @@ func TestEveryChangeIsAudited(t *testing.T) {
 
 func TestNoSecretIsRepeated(t *testing.T) {
 	s := start(t, mixedFleet)
-	viewer, mistyped := s.newToken("v", "viewer", ""), s.as("qp_one-letter-is-wrong")
+	viewer := s.newToken("v", "viewer", "")
+	mistyped := s.as("qp_one-letter-is-wrong")
 	var shown strings.Builder
 	for _, caller := range []*system{s, viewer, mistyped} {
 		for _, line := range []string{"GET /v1/fleet", "GET /v1/tokens", "GET /v1/audit", "PUT /v1/policies/p", "GET /v1/hosts/h/stream", "GET /sim/v1/qps", "GET /v1/fleet?token=" + caller.token} {

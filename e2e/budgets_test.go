@@ -10,7 +10,8 @@ import (
 func (s *system) limits() (rates []float64, sum float64) {
 	s.t.Helper()
 	for _, qp := range s.get("/sim/v1/qps").items() {
-		rates, sum = append(rates, qp.number("rate_kbps")), sum+qp.number("rate_kbps")
+		rates = append(rates, qp.number("rate_kbps"))
+		sum = sum + qp.number("rate_kbps")
 	}
 	return rates, sum
 }

@@ -83,7 +83,8 @@ func TestADeviceThatJavaScriptRoundedCanBePutBack(t *testing.T) {
 func TestPlansOnRealHostsNames(t *testing.T) {
 	s := start(t, "")
 	old := inventorytest.BnxtRe()
-	old.MinKbps, old.MaxKbps = 0, 0
+	old.MinKbps = 0
+	old.MaxKbps = 0
 	s.do("POST /v1/hosts/old/import", old.Devinfo())
 	s.do("POST /v1/hosts/lab/import", toolOutput(s, "comm.txt"))
 	s.do("POST /v1/hosts/nvme/import", toolOutput(s, "kernel-qp.txt"))

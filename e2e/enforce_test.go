@@ -95,9 +95,11 @@ func TestClamp(t *testing.T) {
 
 func TestLifting(t *testing.T) {
 	onEachPacer(t, "", func(s *system) {
-		reason, kbps := `""`, "0"
+		reason := `""`
+		kbps := "0"
 		if s.get(dev).text("driver") == "bnxt_re" {
-			reason, kbps = "lifted_to_max", "100000000"
+			reason = "lifted_to_max"
+			kbps = "100000000"
 		}
 		lifted := func(status string) {
 			s.t.Helper()

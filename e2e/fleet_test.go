@@ -202,7 +202,8 @@ func (s *system) keysByPage(path, fields string, limit int) (keys []string) {
 			}
 			keys = append(keys, key)
 		}
-		if cursor = page.text("next"); len(keys) > 1000 {
+		cursor = page.text("next")
+		if len(keys) > 1000 {
 			s.t.Fatalf("%s does not end", path)
 		}
 	}

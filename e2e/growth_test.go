@@ -27,11 +27,13 @@ func TestATenantCanWriteOnlySoManyBytes(t *testing.T) {
 	stored := 0
 	var last *answer
 	for ; stored < 10; stored++ {
-		if last = a.send("POST /v1/apply", largestApply(1+stored)); last.status != http.StatusOK {
+		last = a.send("POST /v1/apply", largestApply(1+stored))
+		if last.status != http.StatusOK {
 			break
 		}
 	}
-	if last.fails(429, "MiB"); stored < 2 || last.header.Get("Retry-After") == "" {
+	last.fails(429, "MiB")
+	if stored < 2 || last.header.Get("Retry-After") == "" {
 		t.Errorf("%d applies were stored, and then: %s", stored, last)
 	}
 	a.do("POST /v1/apply", largestApply(stored)) // changes nothing

@@ -144,7 +144,8 @@ func (s *system) simulate(fleetFile string) {
 	s.must(err)
 	simulator, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"}, s.uplink())
 	s.must(err)
-	s.simURL, s.stopSimulator = simulator.URL, simulator.Stop
+	s.simURL = simulator.URL
+	s.stopSimulator = simulator.Stop
 	s.t.Cleanup(simulator.Stop)
 	for _, device := range s.get("/sim/v1/devices").items() {
 		s.await("/v1/hosts/"+device.text("host")+"/devices/"+device.text("name"), "connected: true")
@@ -188,9 +189,11 @@ var transport = new(http.Transport)
 func (s *system) send(line, body string, headers ...string) *answer {
 	s.t.Helper()
 	method, path, _ := strings.Cut(line, " ")
-	base, spec := s.url, controlSpec()
+	base := s.url
+	spec := controlSpec()
 	if strings.HasPrefix(path, sim+"/") {
-		base, spec = s.simURL, simulatorSpec()
+		base = s.simURL
+		spec = simulatorSpec()
 	}
 	request, err := http.NewRequestWithContext(s.t.Context(), method, base+path, strings.NewReader(body))
 	s.must(err)

@@ -24,7 +24,8 @@ const (
 
 // observe runs qpacer agent on a made-up machine. It sets PATH, so its test cannot be parallel.
 func observe(t *testing.T, cards ...inventorytest.Device) (*system, *linuxtest.Machine) {
-	s, machine := newSystem(t), linuxtest.New(t, cards...)
+	s := newSystem(t)
+	machine := linuxtest.New(t, cards...)
 	t.Setenv("PATH", machine.Bin)
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error)
@@ -136,7 +137,8 @@ func TestCapturesThroughTheRoute(t *testing.T) {
 			a.is(200).has(fmt.Sprint("devices.len: ", len(capture.Expect)))
 			for j, device := range capture.Expect {
 				for key, raw := range device {
-					want, id := string(raw), 0
+					want := string(raw)
+					id := 0
 					if _, err := fmt.Sscanf(want, `"0x%x"`, &id); err == nil {
 						want = fmt.Sprint(id)
 					}

@@ -11,8 +11,10 @@ func TestAnImportRenamesAnAbsentAgentsCardOnlyIfItCouldHoldNoLimit(t *testing.T)
 	s := start(t, "")
 	const guid = "0200:00ff:fe00:0009"
 	for source, status := range map[rdma.Source]int{rdma.Managed: 409, rdma.Observed: 200} {
-		host, report := string(source), greeting()
-		report.Hello.Source, report.Devices[0].Description.NodeGUID = source, guid
+		host := string(source)
+		report := greeting()
+		report.Hello.Source = source
+		report.Devices[0].Description.NodeGUID = guid
 		agent, err := rig.DialAgent(t.Context(), s.url, s.token, host, report)
 		s.must(err)
 		s.await("/v1/hosts/"+host+"/devices/d", "connected: true")

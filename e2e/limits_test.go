@@ -20,7 +20,8 @@ func TestALargeBodyIsRefusedBeforeItIsSent(t *testing.T) {
 		if operation.RequestBody == nil {
 			return
 		}
-		mib, base := max(1, map[string]int{"POST /v1/apply": 16, "POST /v1/hosts/{host}/import": 32}[route]), s.url
+		mib := max(1, map[string]int{"POST /v1/apply": 16, "POST /v1/hosts/{host}/import": 32}[route])
+		base := s.url
 		if strings.Contains(route, sim) {
 			base = s.simURL
 		}

@@ -21,7 +21,8 @@ import (
 // test cannot be parallel.
 func manage(t *testing.T, card inventorytest.Device) (_ *system, _ *linuxtest.Machine, path func(*linuxtest.QP) string) {
 	card.QPs = nil
-	s, machine := newSystem(t), linuxtest.New(t, card)
+	s := newSystem(t)
+	machine := linuxtest.New(t, card)
 	t.Setenv("PATH", machine.Bin)
 	config := daemon.AgentConfig{Name: "real", Machine: machine.Config(nil), StateDir: t.TempDir(), LockFile: filepath.Join(t.TempDir(), "lock")}
 	config.Machine.Enforce = true
@@ -50,7 +51,8 @@ func TestAManagedBroadcomHost(t *testing.T) {
 	machine.SetSlots("bnxt_re0", 2)
 	trainer := machine.Start(100, "trainer", 0, "/system.slice/train.service")
 	file := trainer.Open("bnxt_re0")
-	plain, modest := file.Create(connectedTo(7)), file.Create(connectedTo(8))
+	plain := file.Create(connectedTo(7))
+	modest := file.Create(connectedTo(8))
 	modest.SetOwnLimit(500_000)
 	s.await(path(modest), "labels.unit: train.service, shaper.applied_kbps: 500000")
 

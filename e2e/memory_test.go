@@ -84,7 +84,9 @@ func crowded(devices, groups, others int) *stream.Report {
 	table := stream.QPTable{Groups: make([]stream.QPGroup, groups)}
 	for i := range table.Groups {
 		group := &table.Groups[i]
-		group.QPNs, group.Shaper.Status, group.Others = stream.QPNs{uint32(i), 1}, policy.Unmanaged, slices.Repeat([]policy.Standing{loser}, others)
+		group.QPNs = stream.QPNs{uint32(i), 1}
+		group.Shaper.Status = policy.Unmanaged
+		group.Others = slices.Repeat([]policy.Standing{loser}, others)
 	}
 	report := streamtest.Greeting("a")
 	report.Devices = nil
@@ -102,7 +104,8 @@ func emptyItems(key byte, n int) []byte {
 
 func TestWhatAReportCanCostIsBounded(t *testing.T) {
 	s := newSystem(t)
-	emptyGroups, manyCounters := crowded(1, 0, 0), crowded(1, 0, 0)
+	emptyGroups := crowded(1, 0, 0)
+	manyCounters := crowded(1, 0, 0)
 	emptyGroups.Devices[0].QPs = emptyItems(1, 1_000_000)
 	var manyNames strings.Builder
 	for i := range 100_000 {
@@ -138,14 +141,16 @@ func TestWhatAReportCanCostIsBounded(t *testing.T) {
 		}
 		g.Labels = labels.Set()
 	})
-	manyRates, rates := crowded(3, 0, 0), stream.NewTraffic(stream.MaxQPsPerDevice)
+	manyRates := crowded(3, 0, 0)
+	rates := stream.NewTraffic(stream.MaxQPsPerDevice)
 	for qpn := range uint32(stream.MaxQPsPerDevice) {
 		rates = rates.Append(qpn, 0, 0)
 	}
 	for i := range manyRates.Devices {
 		manyRates.Devices[i].Sample = &stream.Sample{Traffic: rates}
 	}
-	manyUses, longBid := crowded(1, 1, 0), crowded(1, 1, 0)
+	manyUses := crowded(1, 1, 0)
+	longBid := crowded(1, 1, 0)
 	for i := range 400_000 {
 		manyUses.Bid.Uses = append(manyUses.Bid.Uses, budget.Use{Pool: budget.Pool{Budget: "b", Device: fmt.Sprintf("%06d", i)}})
 	}

@@ -50,7 +50,8 @@ func TestAlertRules(t *testing.T) {
 
 func TestAlertsAndTheManualNameRealMetrics(t *testing.T) {
 	_, metrics := metricsOfEveryKind(t)
-	rules, manual := readFile(t, "../deploy/alerts.yml"), readFile(t, "../docs/monitoring.md")
+	rules := readFile(t, "../deploy/alerts.yml")
+	manual := readFile(t, "../docs/monitoring.md")
 	used := regexp.MustCompile(`(qpacer_\w+)(?:\{(\w+="[^"]*")[,}])?`).FindAllStringSubmatch(rules, -1)
 	if len(used) == 0 {
 		t.Fatal("the rules use no metric")

@@ -47,7 +47,8 @@ func startObserver(t *testing.T, machine *linuxtest.Machine, stateDir string) (f
 }
 
 func TestAReadOnlyAgentKeepsItsTotals(t *testing.T) {
-	machine, dir := linuxtest.New(t, inventorytest.BnxtRe()), t.TempDir()
+	machine := linuxtest.New(t, inventorytest.BnxtRe())
+	dir := t.TempDir()
 	t.Setenv("PATH", machine.Bin)
 	enforcers := filepath.Join(dir, "policies.cbor")
 	if err := os.WriteFile(enforcers, []byte("an enforcing agent's"), 0o600); err != nil {

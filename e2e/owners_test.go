@@ -25,7 +25,8 @@ func (s *system) simulateWith(fleetFile string, change func(*daemon.Uplink)) {
 	change(&uplink)
 	simulator, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"}, uplink)
 	s.must(err)
-	s.simURL, s.stopSimulator = simulator.URL, simulator.Stop
+	s.simURL = simulator.URL
+	s.stopSimulator = simulator.Stop
 	s.t.Cleanup(simulator.Stop)
 }
 
@@ -87,7 +88,8 @@ func TestAStoppedOwnerIsNoFailureOfItsDevice(t *testing.T) {
 }
 
 func TestAnAgentEnforcesFromItsStateDirectoryWithNoServer(t *testing.T) {
-	s, dir := start(t, ""), t.TempDir()
+	s := start(t, "")
+	dir := t.TempDir()
 	withState := func(uplink *daemon.Uplink) { uplink.StateDir = dir }
 	s.simulateWith(twoOwners("mlx5-cx6dx", "RAW_PACKET"), withState)
 	s.await(dev, "connected: true")

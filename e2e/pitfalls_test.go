@@ -30,7 +30,8 @@ func (s *system) awaitBytesPerSecond(qp string, want float64) {
 	s.eventually(func() error {
 		last := read()
 		sent := last.bytes - first.bytes
-		lowest, highest := sent/last.after.Sub(first.before).Seconds(), sent/last.before.Sub(first.after).Seconds()
+		lowest := sent / last.after.Sub(first.before).Seconds()
+		highest := sent / last.before.Sub(first.after).Seconds()
 		if lowest >= 0.99*want && highest <= 1.01*want {
 			return nil
 		}

@@ -25,7 +25,8 @@ func TestAnAnswerCanBeSentBack(t *testing.T) {
 		"free":   `{"qp_selector": "tenant=b", "rate": "unlimited", "priority": 3}`,
 		"budget": `{"device_selector": "rack in (r1)", "rate": "10Gbps", "scope": "fleet"}`,
 	} {
-		written, path := s.put(name, body), "/v1/policies/"+name
+		written := s.put(name, body)
+		path := "/v1/policies/" + name
 		s.storesNothing(func() {
 			s.put(name, written.body).is(200)
 			s.put(name, s.get(path).body).is(200)

@@ -51,7 +51,8 @@ func TestAClientThatNeverFinishesItsBodyIsDropped(t *testing.T) {
 	}
 
 	// Neither a wait nor a stream is held to that time.
-	ended, started := s.connectSilentHost("mute"), time.Now()
+	ended := s.connectSilentHost("mute")
+	started := time.Now()
 	s.send("PUT /v1/policies/p?wait=2s", capAll).is(201)
 	if took := time.Since(started); took < 2*timeout || len(ended) > 0 {
 		t.Errorf("the wait took %s, and %d streams ended", took, len(ended))

@@ -72,7 +72,8 @@ var problemCodes = map[int]string{
 
 // check accepts a response that its route lists, or a 404 or 405 where there is no such route.
 func (spec *specification) check(response *http.Response, body []byte) error {
-	request, status := response.Request, response.StatusCode
+	request := response.Request
+	status := response.StatusCode
 	contentType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	method := strings.Replace(request.Method, http.MethodHead, http.MethodGet, 1)
 	schema := spec.Components.Schemas["wire.Problem"]
@@ -108,7 +109,8 @@ func (spec *specification) check(response *http.Response, body []byte) error {
 
 // example is the request that Swagger UI sends for a route if nothing is edited.
 func (spec *specification) example(route string) (line, body string) {
-	operation, query := spec.operations[route], url.Values{}
+	operation := spec.operations[route]
+	query := url.Values{}
 	for _, parameter := range operation.Parameters {
 		p := parameter.Value
 		value := p.Schema.Value.Default
@@ -124,7 +126,8 @@ func (spec *specification) example(route string) (line, body string) {
 	if operation.RequestBody != nil {
 		for contentType, content := range operation.RequestBody.Value.Content {
 			text, _ := json.Marshal(content.Schema.Value.Example)
-			if body = string(text); contentType == "text/plain" {
+			body = string(text)
+			if contentType == "text/plain" {
 				body = fmt.Sprint(content.Schema.Value.Example)
 			}
 		}

@@ -18,7 +18,8 @@ func TestTheDemo(t *testing.T) {
 	demo, err := daemon.StartDemo(t.Context(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", AdminToken: adminToken, Log: s.log.logger()})
 	s.must(err)
 	t.Cleanup(demo.Stop)
-	s.url, s.simURL = demo.URL, demo.Simulator.URL
+	s.url = demo.URL
+	s.simURL = demo.Simulator.URL
 	s.get("/v1/policies").has(`items: [{status.qps.enforced: 1..}, {status.qps.rejected: 1..}, {status.state: enforced}, {status.state: enforced},
 		{status.pools: 2}, {scope: device}, {status.qps.unsupported: 1..}]`)
 	s.run("Swagger UI", driveSwaggerUI)

@@ -41,7 +41,8 @@ func TestATenantsTokenNeedsItsTenant(t *testing.T) {
 
 func TestATenantIsShownNothingOfAnother(t *testing.T) {
 	s := start(t, tenantsFleet)
-	vision, rival := s.newTenant("vision"), s.newTenant("rival")
+	vision := s.newTenant("vision")
+	rival := s.newTenant("rival")
 	s.do("PUT /v1/hosts/rival-lab/devices/d", `{"driver": "mlx5"}`)
 	s.put("all", `{"qp_selector": "type=RC", "rate": "20Gbps", "scope": "fleet", "share_by": "tenant", "shares": {"rival": {"weight": 2}}}`)
 	s.put("rival-cap", `{"qp_selector": "tenant=rival,type=RC", "rate": "1Gbps"}`)
@@ -137,7 +138,8 @@ func TestATenantLeavesTheOperatorItsShapers(t *testing.T) {
 
 func TestATenantHasQuotasOfItsOwn(t *testing.T) {
 	s := start(t, "")
-	a, b := s.newTenant("a"), s.newTenant("b")
+	a := s.newTenant("a")
+	b := s.newTenant("b")
 	for i := range wire.MaxPoliciesPerTenant {
 		a.do(fmt.Sprint("PUT /v1/policies/p", i), capAll)
 	}

@@ -50,7 +50,8 @@ func TestACounterKeepsCountingPastAWrapOrAReset(t *testing.T) {
 		{"bits64", "tx_bytes", 9000, 9000},
 		{"bits64", "tx_bytes", 100, 9100},
 	} {
-		device, counter := "/v1/hosts/h/devices/"+step.device, "ports.0.counters."+step.counter+": "
+		device := "/v1/hosts/h/devices/" + step.device
+		counter := "ports.0.counters." + step.counter + ": "
 		s.setCounter(device, 1, step.counter, step.raw)
 		s.await(device+"/counters", fmt.Sprint(counter, step.total))
 		s.get(sim + device + "/counters").has(fmt.Sprint(counter, step.raw))

@@ -36,7 +36,8 @@ func (s Share) GuaranteeKbps() rdma.Kbps {
 
 // normalizeSharing checks per, share_by and shares. It leaves the caller's map as it is.
 func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
-	s.Per, s.ShareBy = strings.TrimSpace(s.Per), strings.TrimSpace(s.ShareBy)
+	s.Per = strings.TrimSpace(s.Per)
+	s.ShareBy = strings.TrimSpace(s.ShareBy)
 	for _, label := range [][2]string{{"per", s.Per}, {"share_by", s.ShareBy}} {
 		if label[1] == "" {
 			continue
@@ -69,7 +70,8 @@ func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
 		if err != nil {
 			return field.In("shares."+value, err)
 		}
-		shares[value], guaranteed = share, guaranteed+share.GuaranteeKbps()
+		shares[value] = share
+		guaranteed = guaranteed + share.GuaranteeKbps()
 	}
 	if guaranteed > rate {
 		return field.Errorf("shares", "the guarantees add up to %s, which is more than the rate of %s: lower them, or raise the rate", guaranteed, rate)
@@ -101,7 +103,8 @@ func (s Share) normalize() (Share, error) {
 func SpellShares(shares map[string]Share) string {
 	var entries []string
 	for _, value := range slices.Sorted(maps.Keys(shares)) {
-		entry, share := value+":", shares[value]
+		entry := value + ":"
+		share := shares[value]
 		if share.Weight != nil {
 			entry += " weight=" + strconv.FormatFloat(*share.Weight, 'f', -1, 64)
 		}

@@ -95,11 +95,13 @@ func (s Spec) Normalize() (Spec, error) {
 	if err != nil {
 		return s, err
 	}
-	s.Rate, s.RateKbps = Unlimited, &rate
+	s.Rate = Unlimited
+	s.RateKbps = &rate
 	if rate != 0 {
 		s.Rate = rate.String()
 	}
-	s.DeviceSelector, s.QPSelector = strings.TrimSpace(s.DeviceSelector), strings.TrimSpace(s.QPSelector)
+	s.DeviceSelector = strings.TrimSpace(s.DeviceSelector)
+	s.QPSelector = strings.TrimSpace(s.QPSelector)
 	if s.ExpiresAt != nil {
 		s.ExpiresAt = new(s.ExpiresAt.UTC())
 	}
@@ -145,7 +147,8 @@ func (s Spec) rate() (rdma.Kbps, error) {
 	var rate rdma.Kbps
 	if !strings.EqualFold(strings.TrimSpace(s.Rate), Unlimited) {
 		var err error
-		if rate, err = rdma.ParseRate(s.Rate); err != nil {
+		rate, err = rdma.ParseRate(s.Rate)
+		if err != nil {
 			return 0, field.In("rate", err)
 		}
 	}

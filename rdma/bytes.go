@@ -4,7 +4,8 @@ import "fmt"
 
 // SpellBytes gives an amount of traffic to three digits, in decimal units as rates are: "1.25GB".
 func SpellBytes(n uint64) string {
-	size, units := float64(n), []string{"B", "kB", "MB", "GB", "TB", "PB", "EB"}
+	size := float64(n)
+	units := []string{"B", "kB", "MB", "GB", "TB", "PB", "EB"}
 	for ; size >= 999.5; size /= 1000 {
 		units = units[1:]
 	}

@@ -133,17 +133,20 @@ func (s LabelSet) Lookup(key string) (string, bool) {
 // Only returns the labels whose keys are wanted.
 func (s LabelSet) Only(wanted func(key string) bool) LabelSet {
 	var kept LabelSet
-	at, from := 0, 0 // while its pairs are neighbours, kept is the part of s that starts at from
+	at := 0
+	from := 0 // while its pairs are neighbours, kept is the part of s that starts at from
 	for key, value := range s.All {
 		end := at + len(key) + len("=") + len(value)
 		switch {
 		case !wanted(key):
 		case kept == "":
-			kept, from = s[at:end], at
+			kept = s[at:end]
+			from = at
 		case from+len(kept)+len(",") == at:
 			kept = s[from:end]
 		default:
-			kept, from = kept+","+s[at:end], len(s)
+			kept = kept + "," + s[at:end]
+			from = len(s)
 		}
 		at = end + len(",")
 	}

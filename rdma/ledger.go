@@ -72,7 +72,8 @@ func (l *Ledger) lines(yield func(Counter, Account) bool) {
 // restarted its counters, or 0.
 func (l *Ledger) Record(driver Driver, reading Reading, resetAt int64) {
 	wasReset := resetAt != 0 && resetAt != l.ResetAt
-	values, accounts := varints(reading.Values), make([]byte, 0, max(len(l.Accounts)+8, 3*len(reading.Values)/2))
+	values := varints(reading.Values)
+	accounts := make([]byte, 0, max(len(l.Accounts)+8, 3*len(reading.Values)/2))
 	enter := func(name string, account Account, present bool) {
 		if wasReset {
 			account.Raw, account.Carried = 0, account.total()
@@ -95,14 +96,16 @@ func (l *Ledger) Record(driver Driver, reading Reading, resetAt int64) {
 	} else {
 		l.Names = l.merge(reading.Names, enter)
 	}
-	l.Accounts, l.ResetAt = accounts, resetAt
+	l.Accounts = accounts
+	l.ResetAt = resetAt
 }
 
 // merge visits the counters of the ledger and of a reading in order, and returns the names of both.
 func (l *Ledger) merge(names CounterNames, visit func(name string, account Account, read bool)) CounterNames {
 	var lines []Counter
 	add := func(line Counter, account Account, read bool) {
-		if lines = append(lines, line); line.Name != "" {
+		lines = append(lines, line)
+		if line.Name != "" {
 			visit(line.Name, account, read)
 		}
 	}
@@ -113,7 +116,8 @@ func (l *Ledger) merge(names CounterNames, visit func(name string, account Accou
 		}
 		read := len(unread) > 0 && unread[0].compare(line) == 0
 		if read {
-			line, unread = unread[0], unread[1:] // a port's role may have changed
+			line = unread[0]
+			unread = unread[1:] // a port's role may have changed
 		}
 		add(line, account, read)
 	}
@@ -130,7 +134,8 @@ func (a *Account) take(driver Driver, name string, raw uint64) {
 	// Traffic may read zero for any time. To come back above its old count after a real reset, it would have
 	// to pass all of that between two readings, so taking that for no reset loses one interval at most.
 	case raw == 0 && (!wasZeroed || countsTraffic(name)):
-		a.State, raw = Zeroed, a.Raw
+		a.State = Zeroed
+		raw = a.Raw
 	default:
 		a.Carried = saturatingAdd(a.Carried, lost(driver, name, a.Raw, raw))
 	}
@@ -164,14 +169,16 @@ func (l *Ledger) Totals() Counters {
 		case IsGauge(line.Name): // a reset, or an earlier release, may have carried its value
 			port.Counters[line.Name] = account.Raw
 		default:
-			if port.Counters[line.Name] = account.total(); account.State != Zeroed && IsSaturated(line.Name, account.Raw) {
+			port.Counters[line.Name] = account.total()
+			if account.State != Zeroed && IsSaturated(line.Name, account.Raw) {
 				port.Saturated = append(port.Saturated, line.Name)
 			}
 		}
 	}
 	for i := range totals.Ports {
 		port := &totals.Ports[i]
-		port.XmitBytes, port.RcvBytes = dataBytes(port.Counters, PortXmitData), dataBytes(port.Counters, PortRcvData)
+		port.XmitBytes = dataBytes(port.Counters, PortXmitData)
+		port.RcvBytes = dataBytes(port.Counters, PortRcvData)
 	}
 	return totals
 }

@@ -123,7 +123,8 @@ func TestALedgerFollowsReadingsWhoseNamesChange(t *testing.T) {
 			}
 		}
 		reading := counters.Pack(names)
-		if names = reading.Names; names.Check() != nil || !reflect.DeepEqual(reading, counters.Pack("")) {
+		names = reading.Names
+		if names.Check() != nil || !reflect.DeepEqual(reading, counters.Pack("")) {
 			t.Fatalf("round %d: %+v packs as %q: %v", round, counters, reading, names.Check())
 		}
 		ledger.Record(BnxtRe, reading, 0)

@@ -48,7 +48,9 @@ func ParseRate(text string) (Kbps, error) {
 	if parts == nil {
 		parts = make([]string, 4)
 	}
-	number, prefix, unit := parts[1], parts[2][:min(len(parts[2]), 1)], parts[3]
+	number := parts[1]
+	prefix := parts[2][:min(len(parts[2]), 1)]
+	unit := parts[3]
 	if bytesUnit.MatchString(unit) {
 		return 0, fmt.Errorf("%.80q reads as bytes, and rates are in bits: %s", text, rateSpelling)
 	}

@@ -47,7 +47,8 @@ func (c Counter) compare(other Counter) int {
 func (n CounterNames) lines(yield func(Counter) bool) {
 	var counter Counter
 	for line := range strings.Lines(string(n)) {
-		if counter.Name = strings.TrimSuffix(line, "\n"); line[0] == '\t' {
+		counter.Name = strings.TrimSuffix(line, "\n")
+		if line[0] == '\t' {
 			port, role, _ := strings.Cut(counter.Name[1:], " ")
 			number, _ := strconv.ParseUint(port, 10, 32)
 			counter = Counter{Port: uint32(number), Role: PortRole(role)}
@@ -79,7 +80,8 @@ func (n CounterNames) Check() error {
 	for line := range n.lines {
 		switch counters++; {
 		case line.Name == "":
-			if counters = 0; line.Port <= last.Port || line.Port > MaxPortsPerDevice || line.Role != Uplink && line.Role != Representor {
+			counters = 0
+			if line.Port <= last.Port || line.Port > MaxPortsPerDevice || line.Role != Uplink && line.Role != Representor {
 				return fmt.Errorf("port %d has no valid number or role", line.Port)
 			}
 		case counters > MaxCountersPerPort:
@@ -131,7 +133,8 @@ func (c Counters) Pack(like CounterNames) Reading {
 		}
 		for _, name := range slices.Sorted(maps.Keys(port.Counters)) {
 			if CheckCounterName(name) == nil {
-				lines, values = append(lines, Counter{port.Port, port.Role, name}), binary.AppendUvarint(values, port.Counters[name])
+				lines = append(lines, Counter{port.Port, port.Role, name})
+				values = binary.AppendUvarint(values, port.Counters[name])
 			}
 		}
 	}
@@ -144,13 +147,16 @@ func (c Counters) packAs(names CounterNames) (reading Reading, fits bool) {
 		unpacked += 1 + len(port.Counters)
 	}
 	reading = Reading{names, make([]byte, 0, 3*unpacked)}
-	counters, ports := c.Device, c.Ports
+	counters := c.Device
+	ports := c.Ports
 	for line := range names.lines {
-		if unpacked--; line.Name == "" {
+		unpacked--
+		if line.Name == "" {
 			if len(ports) == 0 || ports[0].Port != line.Port || ports[0].Role != line.Role {
 				return reading, false
 			}
-			counters, ports = ports[0].Counters, ports[1:]
+			counters = ports[0].Counters
+			ports = ports[1:]
 		} else if value, present := counters[line.Name]; present {
 			reading.Values = binary.AppendUvarint(reading.Values, value)
 		} else {

@@ -37,7 +37,8 @@ func (s *Store) Position(ctx context.Context) (record.Position, time.Time, error
 	err := probe(ctx, func(ctx context.Context) error {
 		marked, err := scanPosition(&at, s.control.QueryRow(ctx, positionQuery))
 		if err == nil && !marked {
-			if _, err = s.control.Exec(ctx, beginWrite+";"+beginIncarnation+"; COMMIT"); err == nil {
+			_, err = s.control.Exec(ctx, beginWrite+";"+beginIncarnation+"; COMMIT")
+			if err == nil {
 				_, err = scanPosition(&at, s.control.QueryRow(ctx, positionQuery))
 			}
 		}

@@ -50,12 +50,14 @@ func wantUsage(t *testing.T, s *Store, filter SeriesFilter, want string) {
 func TestReplicasThatRecordTheSameTotalsCountThemOnce(t *testing.T) {
 	s := migrated(t)
 	exec(t, s, `INSERT INTO policy_revisions VALUES ('cap', 1, '{}', now(), 'admin')`)
-	a, b := []stream.Subject{{Tenant: "a"}, {Tenant: "a", Policy: "cap"}}, []stream.Subject{{Tenant: "b"}, {Tenant: "b", Policy: "cap"}, {Tenant: "b", Policy: "foreign"}}
+	a := []stream.Subject{{Tenant: "a"}, {Tenant: "a", Policy: "cap"}}
+	b := []stream.Subject{{Tenant: "b"}, {Tenant: "b", Policy: "cap"}, {Tenant: "b", Policy: "foreign"}}
 	var replicas sync.WaitGroup
 	for range 3 {
 		replicas.Go(func() {
 			for n := range 5 {
-				clock, ago := time.Duration(n+1)*10*time.Second, time.Duration(4-n)*10*time.Second
+				clock := time.Duration(n+1) * 10 * time.Second
+				ago := time.Duration(4-n) * 10 * time.Second
 				recordUsage(t, s, sending("h1", clock, ago, a...), sending("h2", clock, ago, slices.Concat(a, b)...))
 			}
 		})
@@ -86,7 +88,8 @@ func TestOldHistoryGoesByWholePartitions(t *testing.T) {
 	s := migrated(t)
 	const day = 24 * time.Hour
 	recordUsage(t, s, sending("gone", 10*time.Second, 60*day, stream.Subject{Tenant: "old"}), sending("here", 10*time.Second, 0, stream.Subject{Tenant: "new"}))
-	batch, old := &pgx.Batch{}, history.At(time.Now().Add(-60*day))
+	batch := &pgx.Batch{}
+	old := history.At(time.Now().Add(-60 * day))
 	eventTable.prepare(batch, new([]string), old)
 	stepTables[history.TenSeconds].prepare(batch, new([]string), history.At(time.Now().Add(-2*day)))
 	check(t, s.control.SendBatch(t.Context(), batch).Close())
@@ -138,13 +141,16 @@ func TestReplicasThatSeeTheSameChangeRecordItOnce(t *testing.T) {
 		"[finding.raised h]":                                                    {Host: "h"},
 	} {
 		var got []string
-		filter.Span, filter.Kinds = always, wire.EventKinds
+		filter.Span = always
+		filter.Kinds = wire.EventKinds
 		for before := (EventPlace{Time: math.MaxInt64}); ; {
 			page, err := s.Events(t.Context(), filter, before, 1)
-			if check(t, err); len(page) == 0 {
+			check(t, err)
+			if len(page) == 0 {
 				break
 			}
-			got, before = append(got, string(page[0].Event.Kind), page[0].Event.Policy+page[0].Event.Host), page[0].EventPlace
+			got = append(got, string(page[0].Event.Kind), page[0].Event.Policy+page[0].Event.Host)
+			before = page[0].EventPlace
 		}
 		if fmt.Sprint(got) != want {
 			t.Errorf("%+v gives %v", filter, got)

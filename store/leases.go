@@ -13,7 +13,8 @@ type Lease struct{ Host, Connection string }
 // queueClaims gives an agent its host's name unless another agent holds it on a replica that lives. A
 // stream of the same agent must be later than the last, or come a whole lease after it.
 func (s *Store) queueClaims(batch *pgx.Batch, claims []*Observation, lease time.Duration, note func(pgx.Rows) error) {
-	hosts, agents := column(claims, hostOf), column(claims, func(o *Observation) string { return o.Hello.Agent })
+	hosts := column(claims, hostOf)
+	agents := column(claims, func(o *Observation) string { return o.Hello.Agent })
 	batch.Queue(`
 		INSERT INTO hosts AS h (name, connection, agent, attempt, own_labels, level, replica, last_seen, heard, tick)
 		SELECT claim.*, $7::integer, clock_timestamp(), `+presentMark+`, (SELECT tick FROM clock)

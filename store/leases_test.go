@@ -38,16 +38,19 @@ func TestAMarkJudgesALeaseWhateverTheClockSays(t *testing.T) {
 	mark := sweep(t, s, Cutoffs{})
 	renews(t, s, "c")
 	exec(t, s, `UPDATE hosts SET last_seen = now() - interval '1 hour'`)
-	if mark = sweep(t, s, Cutoffs{Holders: mark}); theHost(t, s).Connection == "" {
+	mark = sweep(t, s, Cutoffs{Holders: mark})
+	if theHost(t, s).Connection == "" {
 		t.Fatal("a step forwards ended a lease that was renewed")
 	}
-	if sweep(t, s, Cutoffs{Holders: mark}); theHost(t, s).Connection != "" {
+	sweep(t, s, Cutoffs{Holders: mark})
+	if theHost(t, s).Connection != "" {
 		t.Error("the lease of a silent host goes on")
 	}
 }
 
 func TestRenewalsAndSamplesWaitForNoWrite(t *testing.T) {
-	s, key := migrated(t), record.DeviceKey{Host: "h", Name: "d"}
+	s := migrated(t)
+	key := record.DeviceKey{Host: "h", Name: "d"}
 	claim(t, s, "c", "a", 1)
 	observe(t, s, deviceReport("c", key.Name, ""))
 	sample := func(connection, rates string) bool {
@@ -68,7 +71,8 @@ func TestRenewalsAndSamplesWaitForNoWrite(t *testing.T) {
 	check(t, err)
 	defer writing.Rollback(t.Context())
 	_, err = writing.Exec(t.Context(), `UPDATE hosts SET held = 'p'`)
-	if check(t, err); renews(t, s, "c") {
+	check(t, err)
+	if renews(t, s, "c") {
 		t.Error("a row that is being written was renewed")
 	}
 }
@@ -77,7 +81,8 @@ func TestANewReplicaEndsALeaseFromTheFuture(t *testing.T) {
 	s := migrated(t)
 	claim(t, s, "c", "a", 1)
 	exec(t, s, `UPDATE hosts SET last_seen = now() + interval '1 hour'`)
-	if sweep(t, s, Cutoffs{}); theHost(t, s).Connection != "" {
+	sweep(t, s, Cutoffs{})
+	if theHost(t, s).Connection != "" {
 		t.Error("it goes on")
 	}
 }
@@ -115,10 +120,12 @@ func TestAReportRenewsTheLeaseOfAHostThatWasJustHeard(t *testing.T) {
 	s := migrated(t)
 	claim(t, s, "c", "a", 1)
 	for _, ago := range []time.Duration{0, time.Minute} {
-		mark, report := sweep(t, s, Cutoffs{}), deviceReport("c", "d", "")
+		mark := sweep(t, s, Cutoffs{})
+		report := deviceReport("c", "d", "")
 		report.Heard = time.Now().Add(-ago)
 		observe(t, s, report)
-		if sweep(t, s, Cutoffs{Holders: mark}); (theHost(t, s).Connection != "") != (ago == 0) {
+		sweep(t, s, Cutoffs{Holders: mark})
+		if (theHost(t, s).Connection != "") != (ago == 0) {
 			t.Errorf("after a report that waited %s, the lease is %q", ago, theHost(t, s).Connection)
 		}
 	}

@@ -99,7 +99,8 @@ func (s *Store) observing(ctx context.Context, how manner, first, then func(*pgx
 	} else {
 		batch.Queue(`UPDATE clock SET tick = tick + 1`)
 	}
-	if first(batch); then != nil {
+	first(batch)
+	if then != nil {
 		if err := conn.SendBatch(ctx, batch).Close(); err != nil {
 			return err
 		}

@@ -62,7 +62,8 @@ func (s *Store) Attend(ctx context.Context) error {
 
 // attend needs the presence's lock.
 func (s *Store) attend(ctx context.Context) error {
-	p, sql := s.presence, `SELECT`
+	p := s.presence
+	sql := `SELECT`
 	if p.conn == nil {
 		conn, err := pgconn.ConnectConfig(ctx, &s.control.Config().ConnConfig.Config)
 		if err != nil {

@@ -34,7 +34,8 @@ func TestAnUpgradeKeepsALongerHistoryThatNoFlagAsksFor(t *testing.T) {
 			check(t, s.SetRetention(t.Context(), history.For(30*day)))
 			check(t, s.DropOldHistory(t.Context()))
 			left, err := read(t.Context(), s, "", pgx.RowTo[int64], `SELECT id FROM events`)
-			if check(t, err); (len(left) == 2) != (age == 0) || len(left) == 0 {
+			check(t, err)
+			if (len(left) == 2) != (age == 0) || len(left) == 0 {
 				t.Errorf("30 days keep the events %v", left)
 			}
 		})

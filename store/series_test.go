@@ -52,7 +52,8 @@ func TestShortLivedTenantsGiveUpTheirNamesToAHeavyOne(t *testing.T) {
 				t.Errorf("%d tenants have names", len(tenants))
 			}
 			all, err := s.SumUsage(t.Context(), SeriesFilter{By: wire.ByTenant}, history.Span{To: always.To.Floor(history.Daily.Width())}, 0, 2000)
-			if check(t, err); len(all) != history.MaxTenants+1 {
+			check(t, err)
+			if len(all) != history.MaxTenants+1 {
 				t.Errorf("the past has %d tenants, and the one that gave way should be among them", len(all))
 			}
 		})

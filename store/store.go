@@ -79,7 +79,8 @@ func Open(ctx context.Context, databaseURL string) (*Store, error) {
 		if pool == &s.intent {
 			sized.BeforeConnect = neverCancel
 		}
-		if *pool, err = pgxpool.NewWithConfig(ctx, sized); err != nil {
+		*pool, err = pgxpool.NewWithConfig(ctx, sized)
+		if err != nil {
 			return nil, err
 		}
 	}

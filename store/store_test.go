@@ -202,7 +202,8 @@ func TestChangesHasOnlyWhatChanged(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 	check(t, s.Write(t.Context(), "test", LockIntent, func(tx *Tx) error { tx.SetPassbooks(map[string]*budget.Passbook{"h": {Serial: 1}}); return nil }))
-	if c = changes(t, s, c.Position); len(c.Passbooks) != 1 || c.Policies != nil || c.Tokens != nil {
+	c = changes(t, s, c.Position)
+	if len(c.Passbooks) != 1 || c.Policies != nil || c.Tokens != nil {
 		t.Errorf("after a rebalance, got %+v", c)
 	}
 	check(t, s.Write(t.Context(), "test", LockFleet, func(tx *Tx) error { tx.Delete(record.DeviceKey{Host: "h", Name: "first"}); return nil }))
@@ -236,7 +237,8 @@ func TestACrashOrARestoreIsNoticed(t *testing.T) {
 	} {
 		claim(t, s, "c", what, 1)
 		before := position(t, s)
-		if exec(t, s, sql); position(t, s).Follows(before) {
+		exec(t, s, sql)
+		if position(t, s).Follows(before) {
 			t.Errorf("%s, which went unnoticed", what)
 		}
 		if hosts := changes(t, s, record.Position{}).Hosts; len(hosts) != 1 || hosts[0].Connection != "" {
@@ -246,7 +248,8 @@ func TestACrashOrARestoreIsNoticed(t *testing.T) {
 }
 
 func TestAWriteCanReadWhileEveryLoopWaitsForItsLock(t *testing.T) {
-	s, ctx := migrated(t), t.Context()
+	s := migrated(t)
+	ctx := t.Context()
 	claim(t, s, "c", "a", 1)
 	exec(t, s, `UPDATE hosts SET last_seen = now() - interval '1 hour'`)
 	var loops sync.WaitGroup

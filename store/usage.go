@@ -31,7 +31,8 @@ func (s *Store) RecordUsage(ctx context.Context, hosts []HostTotals, retention, 
 	err = s.recording(ctx, "usage", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 		r := &usageRecording{tx: tx, now: now, began: time.Now(), retention: retention}
 		uses, err := r.advance(ctx, hosts, lag)
-		if n = len(uses); err != nil {
+		n = len(uses)
+		if err != nil {
 			return err
 		}
 		directory, err := r.readDirectory(ctx, uses)
@@ -177,7 +178,8 @@ func (r *usageRecording) post(ctx context.Context, directory *history.Directory,
 			end := keys[0].Start.Floor(table.span()) + table.span()
 			n, _ := slices.BinarySearchFunc(keys, end, func(k history.Key, end history.Millis) int { return cmp.Compare(k.Start, end) })
 			group := stepGroup{table.prepare(&r.batch, &partitions, keys[0].Start), history.Tier(tier), keys[:n]}
-			groups, keys = append(groups, group), keys[n:]
+			groups = append(groups, group)
+			keys = keys[n:]
 		}
 	}
 	// A statement cannot be described before its table is there.
@@ -211,7 +213,8 @@ func (r *usageRecording) queueRead(group stepGroup, steps map[history.Key]*histo
 		var extents []byte
 		_, err := pgx.ForEachRow(rows, sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series), &extents), func() error {
 			step := steps[key]
-			if step.Sum = sum; extents != nil {
+			step.Sum = sum
+			if extents != nil {
 				_, _ = binary.Decode(extents, binary.LittleEndian, &step.Extents) // without them, times that overlap may count twice in this step
 			}
 			return nil

@@ -88,7 +88,8 @@ func halfOf(usage wire.Usage) string {
 	if usage.TxKbps == nil {
 		return ""
 	}
-	half, unit := *usage.TxKbps/rdma.Kbps(2*usage.MeasuredQPs), rdma.Kbps(1)
+	half := *usage.TxKbps / rdma.Kbps(2*usage.MeasuredQPs)
+	unit := rdma.Kbps(1)
 	if half == 0 {
 		return ""
 	}

@@ -20,7 +20,8 @@ func listDevices(v *visit) (err error) {
 	view.Devices, err = fetchPage(v, "devices", longList, func(page client.Page) (wire.List[wire.Device], error) {
 		return v.api.Devices(v.ctx, view.Selector, page)
 	})
-	if view.Error, err = badFilter(err); err != nil {
+	view.Error, err = badFilter(err)
+	if err != nil {
 		return err
 	}
 	return render(v, devicesPage, statusOf(view.Error), view)
@@ -43,9 +44,11 @@ type tab struct {
 }
 
 func showDevice(v *visit) (err error) {
-	host, name := v.r.PathValue("host"), v.r.PathValue("device")
+	host := v.r.PathValue("host")
+	name := v.r.PathValue("device")
 	var view deviceView
-	if view.Device, err = v.api.Device(v.ctx, host, name); err != nil {
+	view.Device, err = v.api.Device(v.ctx, host, name)
+	if err != nil {
 		return err
 	}
 	machine, err := v.api.Host(v.ctx, host)
@@ -53,12 +56,14 @@ func showDevice(v *visit) (err error) {
 		return err
 	}
 	view.HostLabels = machine.Labels
-	if view.Findings, err = v.findings(client.FindingFilter{Host: host}, shortList); err != nil {
+	view.Findings, err = v.findings(client.FindingFilter{Host: host}, shortList)
+	if err != nil {
 		return err
 	}
 	filter := v.typedFilter()
 	filter.DeviceSelector = deviceSelector(host, name)
-	if view.Shapers, err = v.qps("shapers", filter, shortList); err != nil {
+	view.Shapers, err = v.qps("shapers", filter, shortList)
+	if err != nil {
 		return err
 	}
 	counters, err := v.api.Counters(v.ctx, host, name)
@@ -83,7 +88,8 @@ func (d *deviceView) addCounters(v *visit, counters rdma.Counters) {
 		}
 		d.Tabs = append(d.Tabs, tab{label, v.linkWith("port", fmt.Sprint(port.Port)), i == current})
 		if i == current {
-			d.Counters, d.Saturated = port.Counters, port.Saturated
+			d.Counters = port.Counters
+			d.Saturated = port.Saturated
 		}
 	}
 }

@@ -85,7 +85,9 @@ func TestEditingKeepsTheRestAndNoticesOthersChanges(t *testing.T) {
 	apply["description"] = form["description"]
 	u.want(u.post(formPath, apply), http.StatusSeeOther)
 	want := before.Spec
-	want.Rate, want.RateKbps, want.Description = "2Gbps", new(2*rdma.Gbps), "two\nlines"
+	want.Rate = "2Gbps"
+	want.RateKbps = new(2 * rdma.Gbps)
+	want.Description = "two\nlines"
 	if got := wantRate(t, "edited", "2Gbps").Spec; !got.Equal(want) {
 		t.Errorf("stored %+v, want %+v", got, want)
 	}
@@ -214,7 +216,8 @@ func TestOneConfirmationSentAtOnceSeveralTimesSucceedsEachTime(t *testing.T) {
 		wantRate(t, name, rate)
 	}
 	confirm(formPath, u.plan(url.Values{"name": {name}, "qp_selector": {"tenant=nobody"}, "rate": {"1Gbps"}, "ttl": {"1h"}}), "1Gbps")
-	restore, remove := fmt.Sprint(page+"/rollback?to=", wantRate(t, name, "1Gbps").Revision), page+"/delete"
+	restore := fmt.Sprint(page+"/rollback?to=", wantRate(t, name, "1Gbps").Revision)
+	remove := page + "/delete"
 	confirm(remove, u.get(remove).form(), "")
 	confirm(restore, u.get(restore).form(), "1Gbps")
 	if rows := u.get(page).all(`<tr data-key="(\d+)"`); len(rows) != 2 {

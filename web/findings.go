@@ -16,7 +16,8 @@ func listFindings(v *visit) (err error) {
 		Host: v.query("host"), Code: wire.FindingCode(v.query("code")), Severity: wire.Severity(v.query("severity")),
 	}}
 	view.Findings, err = v.findings(view.FindingFilter, longList)
-	if view.Error, err = badFilter(err); err != nil {
+	view.Error, err = badFilter(err)
+	if err != nil {
 		return err
 	}
 	return render(v, findingsPage, statusOf(view.Error), view)

@@ -31,7 +31,8 @@ type fleetView struct {
 
 func showFleet(v *visit) (err error) {
 	view := fleetView{By: cmp.Or(v.query("by"), defaultUsageLabel)}
-	if view.Fleet, err = v.api.Fleet(v.ctx); err != nil {
+	view.Fleet, err = v.api.Fleet(v.ctx)
+	if err != nil {
 		return err
 	}
 	if v.user.Role != wire.Tenant {
@@ -42,7 +43,8 @@ func showFleet(v *visit) (err error) {
 	view.Usage, err = fetchPage(v, "usage", shortList, func(page client.Page) (wire.List[wire.Usage], error) {
 		return v.api.Usage(v.ctx, view.By, client.Filter{}, page)
 	})
-	if view.ByError, err = badFilter(err); err != nil {
+	view.ByError, err = badFilter(err)
+	if err != nil {
 		return err
 	}
 	for _, usage := range view.Usage.Items {
@@ -54,18 +56,21 @@ func showFleet(v *visit) (err error) {
 	if err != nil {
 		return err
 	}
-	if view.Held, err = v.heldPolicies(); err != nil {
+	view.Held, err = v.heldPolicies()
+	if err != nil {
 		return err
 	}
 	view.Policies = len(policies)
 	troubled := slices.DeleteFunc(policies, isCalm)
 	slices.SortStableFunc(troubled, func(a, b wire.Policy) int { return urgency(b) - urgency(a) })
-	view.Troubled, view.Attention = len(troubled), troubled[:min(len(troubled), shortList)]
+	view.Troubled = len(troubled)
+	view.Attention = troubled[:min(len(troubled), shortList)]
 	return render(v, fleetPage, http.StatusOK, view)
 }
 
 func (f *fleetView) addFindings(v *visit) (err error) {
-	if f.Findings, err = v.findings(client.FindingFilter{}, shortList); err != nil {
+	f.Findings, err = v.findings(client.FindingFilter{}, shortList)
+	if err != nil {
 		return err
 	}
 	critical, err := v.api.FilterFindings(v.ctx, client.FindingFilter{Severity: wire.Critical}, client.Page{Limit: 1})

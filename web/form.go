@@ -91,7 +91,8 @@ func (f policyForm) parse() (p wire.Policy, revision int64, err error) {
 		TypicalPacketBytes: uint16(number("typical_packet_bytes", 0, math.MaxUint16)),
 	}}
 	shares, bad := policy.ParseShares(text("shares"))
-	if p.Shares = shares; bad != nil {
+	p.Shares = shares
+	if bad != nil {
 		refuse("shares", "%v", bad)
 	}
 	if text("expires_at") != "" {
@@ -109,7 +110,8 @@ func (f policyForm) parse() (p wire.Policy, revision int64, err error) {
 type difference struct{ Field, From, To string }
 
 func differences(before, after policy.Spec) (list []difference) {
-	from, to := formOf(before), formOf(after)
+	from := formOf(before)
+	to := formOf(after)
 	for _, field := range specFields {
 		if from.Get(field) != to.Get(field) {
 			list = append(list, difference{label(field), from.shown(field), to.shown(field)})

@@ -69,7 +69,8 @@ func (v *visit) past(query client.HistoryQuery, fallbackRange string) (p pastVie
 	p.plot = plotData{From: history.From, To: history.To, Step: history.StepSeconds}
 	p.Note = history.Note
 	if len(history.Items) > 0 {
-		p.Total, p.plot.Points = &history.Items[0], history.Items[0].Points
+		p.Total = &history.Items[0]
+		p.plot.Points = history.Items[0].Points
 	}
 	query.By = map[string]string{wire.ByTenant: wire.ByPolicy, wire.ByPolicy: wire.ByTenant}[query.By]
 	p.Parts, err = v.totals("parts", shortList, query, &p.Range)
@@ -113,7 +114,8 @@ func (p *policyView) addPast(v *visit) (err error) {
 			fallback++
 		}
 	}
-	if p.Past, err = v.past(client.HistoryQuery{By: wire.ByPolicy, Policy: p.Name}, ranges[fallback].key); err != nil {
+	p.Past, err = v.past(client.HistoryQuery{By: wire.ByPolicy, Policy: p.Name}, ranges[fallback].key)
+	if err != nil {
 		return err
 	}
 	if !p.Past.Range.Fixed() {
@@ -156,7 +158,8 @@ type tenantsView struct {
 
 func listTenants(v *visit) (err error) {
 	view := tenantsView{Range: v.timeRange("1h")}
-	if view.Tenants, err = v.totals("tenants", longList, client.HistoryQuery{By: wire.ByTenant, Period: view.Range.Period}, &view.Range); err != nil {
+	view.Tenants, err = v.totals("tenants", longList, client.HistoryQuery{By: wire.ByTenant, Period: view.Range.Period}, &view.Range)
+	if err != nil {
 		return err
 	}
 	if len(view.Tenants.Items) > 0 {
@@ -175,7 +178,8 @@ type tenantView struct {
 func showTenant(v *visit) (err error) {
 	view := tenantView{Name: v.r.PathValue("name")}
 	view.Labelled = view.Name != wire.NoTenant && view.Name != wire.OtherTenants
-	if view.Past, err = v.past(client.HistoryQuery{By: wire.ByTenant, Tenant: &view.Name}, "1h"); err != nil {
+	view.Past, err = v.past(client.HistoryQuery{By: wire.ByTenant, Tenant: &view.Name}, "1h")
+	if err != nil {
 		return err
 	}
 	var policies []string
@@ -203,7 +207,8 @@ func listEvents(v *visit) (err error) {
 	view.Events, err = fetchPage(v, "events", longList, func(page client.Page) (wire.List[wire.Event], error) {
 		return v.api.Events(v.ctx, view.EventFilter, page)
 	})
-	if view.Error, err = badFilter(err); err != nil {
+	view.Error, err = badFilter(err)
+	if err != nil {
 		return err
 	}
 	return render(v, eventsPage, statusOf(cmp.Or(view.Error, view.Range.Error)), view)

@@ -11,7 +11,8 @@ import (
 
 func TestADevicesPageSaysWhatItsFiguresHide(t *testing.T) {
 	card := inventorytest.BnxtRe()
-	card.MinKbps, card.MaxKbps = 0, 0
+	card.MinKbps = 0
+	card.MaxKbps = 0
 	if _, err := api.Import(t.Context(), "aged", []byte(card.Devinfo()+"link bnxt_re0/1 link_downed 255 \n"), client.Options{}); err != nil {
 		t.Fatal(err)
 	}

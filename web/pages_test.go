@@ -42,7 +42,8 @@ func TestUsersTextStaysText(t *testing.T) {
 	first := put(t, spec, "")
 	spec.Owner = ""
 	put(t, spec, "")
-	u, query := signedIn(t, demo.URL, adminToken), url.QueryEscape(hostile)
+	u := signedIn(t, demo.URL, adminToken)
+	query := url.QueryEscape(hostile)
 	for i, got := range []answer{
 		u.get("/ui/policies"), u.get("/ui/policies/hostile"), u.get("/ui/policies/hostile/edit"),
 		u.get(fmt.Sprint("/ui/policies/hostile/rollback?to=", first.Revision)), u.get("/ui/policies/" + url.PathEscape(hostile)),
@@ -69,7 +70,8 @@ func TestListsArePaged(t *testing.T) {
 	if _, err := own.Apply(t.Context(), set, client.Options{}); err != nil {
 		t.Fatal(err)
 	}
-	onOwn, onDemo := signedIn(t, server.URL, adminToken), signedIn(t, demo.URL, adminToken)
+	onOwn := signedIn(t, server.URL, adminToken)
+	onDemo := signedIn(t, demo.URL, adminToken)
 	onOwn.want(onOwn.get("/ui/hosts/host/devices/n00"), http.StatusOK, "no agent", "ibv_devinfo -v", "No counters")
 	for _, c := range []struct {
 		u     user
@@ -84,11 +86,13 @@ func TestListsArePaged(t *testing.T) {
 		var sizes []int
 		seen := map[string]bool{}
 		for next := c.path; next != "" && len(sizes) <= len(c.sizes); {
-			got, before := c.u.want(c.u.get(next), http.StatusOK), len(seen)
+			got := c.u.want(c.u.get(next), http.StatusOK)
+			before := len(seen)
 			for _, row := range got.all(`<tr data-key="([^"]*)"`) {
 				seen[row] = true
 			}
-			sizes, next = append(sizes, len(seen)-before), got.link("next")
+			sizes = append(sizes, len(seen)-before)
+			next = got.link("next")
 		}
 		if !slices.Equal(sizes, c.sizes) {
 			t.Errorf("%s has pages of %v new rows, want %v", c.path, sizes, c.sizes)
@@ -124,7 +128,8 @@ func TestPagesSpeakTheirOwnWords(t *testing.T) {
 
 func TestFindingsAreCountedFilteredAndNeverHiddenByAnEmptiedPage(t *testing.T) {
 	server := startServer(t, postgrestest.URL(t))
-	own, u := client.New([]string{server.URL}, adminToken, nil), signedIn(t, server.URL, adminToken)
+	own := client.New([]string{server.URL}, adminToken, nil)
+	u := signedIn(t, server.URL, adminToken)
 	simulator := simulate(t, server.URL, nil, `hosts: [{name: h, count: 11, devices: [{name: d, model: efa}]}]`)
 	awaitFleet(t, own, wire.Fleet{Hosts: 11, HostsConnected: 11, Devices: 11})
 	simulator.Stop()

@@ -34,7 +34,8 @@ func fetchPage[T any](v *visit, section string, rows int, list func(client.Page)
 	p.List, err = list(client.Page{Limit: rows, Cursor: cursor})
 	// A later page that has emptied must not pass for an empty list.
 	if cursor != "" && (err == nil && len(p.Items) == 0 || client.Is(err, wire.InvalidRequest)) {
-		trail, cursor = []string{""}, ""
+		trail = []string{""}
+		cursor = ""
 		p.List, err = list(client.Page{Limit: rows})
 	}
 	link := func(trail []string) string {
@@ -54,8 +55,10 @@ func fetchPage[T any](v *visit, section string, rows int, list func(client.Page)
 
 // linkWith returns this page's address with one query parameter changed, or with "" removed.
 func (v *visit) linkWith(param, value string) string {
-	target, query := *v.r.URL, v.r.URL.Query()
-	if query.Del(param); value != "" {
+	target := *v.r.URL
+	query := v.r.URL.Query()
+	query.Del(param)
+	if value != "" {
 		query.Set(param, value)
 	}
 	target.RawQuery = query.Encode()

@@ -26,11 +26,13 @@ func listPolicies(v *visit) (err error) {
 	} else if view.Removed {
 		list = func(page client.Page) (wire.List[wire.Policy], error) { return v.api.DeletedPolicies(v.ctx, "", page) }
 	}
-	if view.Policies, err = fetchPage(v, "policies", longList, list); err != nil {
+	view.Policies, err = fetchPage(v, "policies", longList, list)
+	if err != nil {
 		return err
 	}
 	if !view.Removed {
-		if view.Held, err = v.heldPolicies(); err != nil {
+		view.Held, err = v.heldPolicies()
+		if err != nil {
 			return err
 		}
 	}
@@ -87,7 +89,8 @@ func showPolicy(v *visit) (err error) {
 	if err != nil {
 		return err
 	}
-	if view.Policy, err = v.findPolicy(view.Name); err != nil {
+	view.Policy, err = v.findPolicy(view.Name)
+	if err != nil {
 		return err
 	}
 	// After the policy, so that one which was deleted in between is not called lifted too soon.
@@ -118,7 +121,8 @@ func (v *visit) findPolicy(name string) (*wire.Policy, error) {
 }
 
 func (p *policyView) addStatus(v *visit) (err error) {
-	if p.Groups, err = v.api.Groups(v.ctx, p.Name); err != nil {
+	p.Groups, err = v.api.Groups(v.ctx, p.Name)
+	if err != nil {
 		return err
 	}
 	budget := p.Policy.Status.BudgetStatus

@@ -17,8 +17,10 @@ import (
 )
 
 func TestReplacingWhatHostsHoldNeedsATickAndAPlan(t *testing.T) {
-	right, wrong := startServer(t, postgrestest.URL(t)), startServer(t, postgrestest.URL(t))
-	onRight, onWrong := client.New([]string{right.URL}, adminToken, nil), client.New([]string{wrong.URL}, adminToken, nil)
+	right := startServer(t, postgrestest.URL(t))
+	wrong := startServer(t, postgrestest.URL(t))
+	onRight := client.New([]string{right.URL}, adminToken, nil)
+	onWrong := client.New([]string{wrong.URL}, adminToken, nil)
 	// The host always dials one address, behind which the server changes.
 	var address atomic.Pointer[string]
 	address.Store(&right.URL)

@@ -64,10 +64,12 @@ func (c change) planAndWrite(confirmed string) (*review, error) {
 		return nil, err
 	}
 	r := &review{Result: planned, Seal: c.seal(planned.Plan)}
-	if r.Outdated = confirmed != "" && confirmed != r.Seal; confirmed != r.Seal || !planned.Plan.Accepted {
+	r.Outdated = confirmed != "" && confirmed != r.Seal
+	if confirmed != r.Seal || !planned.Plan.Accepted {
 		return r, nil
 	}
-	options.DryRun, options.Wait = false, confirmWait
+	options.DryRun = false
+	options.Wait = confirmWait
 	_, err = c.write(options)
 	r.applied = err == nil
 	return r, err

@@ -76,7 +76,8 @@ func TestOtherPathsStayTheAPIs(t *testing.T) {
 func TestPostsMustProveTheirOrigin(t *testing.T) {
 	u := signedIn(t, demo.URL, adminToken)
 	const path = "/ui/policies/infer-cap/delete"
-	form, cookie := u.get(path).form(), u.header.Get("Cookie")
+	form := u.get(path).form()
+	cookie := u.header.Get("Cookie")
 	form.Set("token", adminToken)
 	for _, header := range []http.Header{
 		{}, {"Sec-Fetch-Site": {"cross-site"}}, {"Sec-Fetch-Site": {"same-site"}}, {"Origin": {"http://elsewhere.example"}}, {"Origin": {"null"}},
@@ -110,8 +111,10 @@ func TestSignInLeadsNowhereElse(t *testing.T) {
 
 func TestASessionWorksAndEndsOnEveryReplica(t *testing.T) {
 	database := postgrestest.URL(t)
-	first, second := startServer(t, database).URL, startServer(t, database).URL
-	u, other := signedIn(t, first, adminToken), signedIn(t, first, adminToken)
+	first := startServer(t, database).URL
+	second := startServer(t, database).URL
+	u := signedIn(t, first, adminToken)
+	other := signedIn(t, first, adminToken)
 	u.base = second
 	u.want(u.get("/"), http.StatusOK, "No host has reported a QP yet")
 
@@ -159,7 +162,8 @@ func TestNeitherTheCookieNorTheDatabaseHoldsTheToken(t *testing.T) {
 
 func TestATokenHasOnlySoManySessions(t *testing.T) {
 	base := startServer(t, postgrestest.URL(t)).URL
-	oldest, next := signedIn(t, base, adminToken), signedIn(t, base, adminToken)
+	oldest := signedIn(t, base, adminToken)
+	next := signedIn(t, base, adminToken)
 	for range store.MaxSessionsPerToken - 1 {
 		signedIn(t, base, adminToken)
 	}

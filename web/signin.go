@@ -67,7 +67,8 @@ func showSignIn(v *visit) error {
 }
 
 func signIn(v *visit) error {
-	token, next := strings.TrimSpace(v.r.PostFormValue("token")), ownPage(v.r.PostFormValue("next"))
+	token := strings.TrimSpace(v.r.PostFormValue("token"))
+	next := ownPage(v.r.PostFormValue("next"))
 	var err error
 	if token == "" {
 		err = wire.InvalidRequest.Errorf("enter a token")

@@ -28,7 +28,8 @@ func TestATenantCapsItselfAndFindsNoOtherOnAnyPage(t *testing.T) {
 	wantRate(t, "infer:mine", "200Mbps")
 
 	// The other tenants of the demo. Hints in the forms give some of these names as examples.
-	others, hints := regexp.MustCompile(`\b(batch|analytics|backup|legacy|storage|video|train)\b`), regexp.MustCompile(`placeholder="[^"]*"|[Ss]uch as [^.]*\.`)
+	others := regexp.MustCompile(`\b(batch|analytics|backup|legacy|storage|video|train)\b`)
+	hints := regexp.MustCompile(`placeholder="[^"]*"|[Ss]uch as [^.]*\.`)
 	kind := regexp.MustCompile(`\d+|\?range=.*`)
 	var seen []string
 	for links := []string{"/"}; len(links) > 0; links = links[1:] {

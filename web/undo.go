@@ -54,9 +54,11 @@ func rollBack(v *visit) error {
 	view := confirmView{Name: name, Title: fmt.Sprintf("Restore %s from revision %d", name, to), Button: "Restore", Present: present}
 	if present != nil {
 		c.revision = present.Revision
-		view.Title, view.Button = fmt.Sprintf("Roll %s back to revision %d", name, to), "Roll back"
+		view.Title = fmt.Sprintf("Roll %s back to revision %d", name, to)
+		view.Button = "Roll back"
 	}
-	if view.Review, err = v.review(c); err != nil {
+	view.Review, err = v.review(c)
+	if err != nil {
 		return v.reworded(err, name)
 	}
 	if present != nil {

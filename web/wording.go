@@ -42,7 +42,8 @@ func sentence(text string) string {
 	text = formAdvice.Replace(routeHint.ReplaceAllString(text, ""))
 	var start string
 	if names := fieldAtStart.FindStringSubmatch(text); names != nil {
-		start, text = label(names[1]), text[len(names[0]):]
+		start = label(names[1])
+		text = text[len(names[0]):]
 		if names[2] != "" {
 			start += " and " + label(names[2])
 		}

@@ -122,7 +122,8 @@ type Usage struct {
 
 // Add counts other QPs in.
 func (u *Usage) Add(other Usage) {
-	u.TxKbps, u.RxKbps = sumOfKnown(u.TxKbps, other.TxKbps), sumOfKnown(u.RxKbps, other.RxKbps)
+	u.TxKbps = sumOfKnown(u.TxKbps, other.TxKbps)
+	u.RxKbps = sumOfKnown(u.RxKbps, other.RxKbps)
 	u.QPs += other.QPs
 	u.MeasuredQPs += other.MeasuredQPs
 	u.Estimated = u.Estimated || other.Estimated

@@ -53,7 +53,8 @@ const (
 // stops waiting for it. Its owner gets no other batch until it is answered, as that could overtake it.
 func (h *Host) Stalled(batch *Batch) {
 	if d := batch.device; !batch.stalled && d.batches[batch.Owner.PID] == batch {
-		batch.stalled, d.allStale = true, true
+		batch.stalled = true
+		d.allStale = true
 		d.running--
 		d.revision++
 		for i := range batch.Commands {
@@ -94,7 +95,8 @@ func (d *device) answered(now uptime.Instant, batch *Batch) (members bool) {
 	if !batch.stalled {
 		d.running--
 	}
-	d.allStale, d.backlog = d.allStale || d.backlog, false
+	d.allStale = d.allStale || d.backlog
+	d.backlog = false
 	for i := range batch.Commands {
 		command := &batch.Commands[i]
 		q := command.qp
@@ -111,8 +113,11 @@ func (d *device) answered(now uptime.Instant, batch *Batch) (members bool) {
 
 // conclude records the answer to a command, and reports whether the QP now has its limit.
 func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
-	q, answer, crossed := command.qp, command.Answer, command.qp.call == crossedCall
-	q.call, d.limited = noCall, now.Elapsed
+	q := command.qp
+	answer := command.Answer
+	crossed := command.qp.call == crossedCall
+	q.call = noCall
+	d.limited = now.Elapsed
 	d.revision++
 	d.outdate(q.qpn)
 	if command.slots != rules.NoSlots {
@@ -154,14 +159,18 @@ func (d *device) concludeSharing(now uptime.Instant, answer Answer) {
 
 // retract takes back the doubt that a command cast, as it changed nothing.
 func (c *Command) retract() {
-	c.qp.readBack, c.qp.highest, c.qp.certainty, c.qp.renewing = c.readBack, c.highest, c.certainty, c.renewing
+	c.qp.readBack = c.readBack
+	c.qp.highest = c.highest
+	c.qp.certainty = c.certainty
+	c.qp.renewing = c.renewing
 	if !c.qp.isUnsure() {
 		c.qp.unanswered = unique.Handle[string]{}
 	}
 }
 
 func (d *device) fail(now uptime.Instant, command *Command) {
-	q, err := command.qp, command.Answer.Err
+	q := command.qp
+	err := command.Answer.Err
 	cause, unreachable := errors.AsType[Unreachable](err)
 	switch refusal := d.refusalOf(command.Limit, err); {
 	case refusal != notRefused:
@@ -215,7 +224,8 @@ func (d *device) refuse(q *qp, limit rdma.Limit, why refusal) {
 		return
 	}
 	d.readmit = true
-	q.refused, q.refusal = limit, why
+	q.refused = limit
+	q.refusal = why
 	d.contended = d.contended || why == noShaper || why == noTableEntry
 }
 
@@ -238,7 +248,8 @@ func (d *device) refusalOf(sent rdma.Limit, err error) refusal {
 func (d *device) backOff(now uptime.Instant, silent bool) {
 	if d.retryAt == 0 {
 		d.backoff = min(max(2*d.backoff, firstBackoff), maxBackoff)
-		d.retryAt, d.silent = after(now, d.backoff), false
+		d.retryAt = after(now, d.backoff)
+		d.silent = false
 	}
 	d.silent = d.silent || silent
 }

@@ -125,7 +125,8 @@ func (d *device) agentsOrder(q *qp, goal rules.Setting) *Order {
 	switch traits := q.traits(); {
 	case traits.LiftsToMax && goal.Limit.RateKbps == 0:
 		// A command that went unanswered may have left a shaper, which only the read-back can tell.
-		order.Setting, order.Way = q.resolution.Lifted(), IfShaped
+		order.Setting = q.resolution.Lifted()
+		order.Way = IfShaped
 	case traits.IgnoresRepeats && q.isWiped() && goal.Limit.RateKbps != 0:
 		order.Way = ThroughZero
 	}

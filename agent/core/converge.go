@@ -14,7 +14,8 @@ func (d *device) convergeStale() {
 	if d.allStale {
 		qps = d.qps
 	}
-	d.stale, d.allStale = nil, false
+	d.stale = nil
+	d.allStale = false
 	d.converge(qps)
 }
 
@@ -33,7 +34,9 @@ func (d *device) converge(qps []*qp) {
 		}
 		// Neighbours are nearly always alike, and comparing costs less than deciding.
 		if q.condition != alike {
-			alike, goal, order = q.condition, q.goal(), nil
+			alike = q.condition
+			goal = q.goal()
+			order = nil
 		}
 		switch {
 		case q.holds(goal.Limit) && !q.needsPlacing():
@@ -122,7 +125,9 @@ func (d *device) forgetRefusals() {
 	if free == 0 || !d.contended {
 		return
 	}
-	d.contended, d.allStale, d.readmit = false, true, true
+	d.contended = false
+	d.allStale = true
+	d.readmit = true
 	for _, q := range d.qps {
 		switch {
 		case q.refusal != noShaper && q.refusal != noTableEntry:

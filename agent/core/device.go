@@ -127,15 +127,18 @@ func (d *device) touch(q *qp) {
 	if q.member != nil || len(q.resolution.Drawn) > 0 && q.traits().Active(q.state) {
 		d.sharesStale = true
 	} else if !d.allStale && !q.stale {
-		d.stale, q.stale = append(d.stale, q), true
+		d.stale = append(d.stale, q)
+		q.stale = true
 	}
 }
 
 // resolveWith gives every QP its resolution under new policies.
 func (d *device) resolveWith(resolver *rules.DeviceResolver) {
 	alike := resolver.SeesAlike(d.resolver)
-	d.resolver, d.allStale = resolver, true
-	if d.revision++; !alike {
+	d.resolver = resolver
+	d.allStale = true
+	d.revision++
+	if !alike {
 		d.rosterRevision++
 	}
 	var last, next *rules.Resolution
@@ -147,7 +150,9 @@ func (d *device) resolveWith(resolver *rules.DeviceResolver) {
 			if !alike {
 				class = q.identity.Class
 			}
-			last, lastIdentity, next = q.resolution, q.identity, resolver.Resolve(class)
+			last = q.resolution
+			lastIdentity = q.identity
+			next = resolver.Resolve(class)
 			regoverned = !samePayers(last, next)
 		}
 		if regoverned {
@@ -166,7 +171,8 @@ func (d *device) govern(q *qp, next *rules.Resolution) {
 	}
 	software := next.Traits.Mechanism == policy.Software
 	rewritten := (software || q.sharing.Shaper != 0 || q.refusal != notRefused || q.tenantRefusal != notRefused) && q.retryRewritten(last, next)
-	next, d.readmit = d.admitted(q, next), true
+	next = d.admitted(q, next)
+	d.readmit = true
 	q.resolution = next
 	q.tally.flags |= misfiled
 	if len(next.Drawn) == 0 {
@@ -191,7 +197,8 @@ func differ(a, b *rules.Verdict) bool {
 
 // change makes any change to the limit that a QP has, and keeps the slots and the measurements in step with it.
 func (d *device) change(q *qp, apply func()) {
-	slot, inForce := q.slot(), q.inForce()
+	slot := q.slot()
+	inForce := q.inForce()
 	apply()
 	d.changed(q, slot, inForce)
 }
@@ -227,14 +234,18 @@ func (d *device) moveSlot(q *qp, from, to rdma.Limit) {
 
 // hold records what the device now has for a QP.
 func (d *device) hold(q *qp, setting rules.Setting) {
-	slot, inForce := q.slot(), q.inForce()
+	slot := q.slot()
+	inForce := q.inForce()
 	q.confirm(setting)
 	d.changed(q, slot, inForce)
 }
 
 // release records that a QP has lost its limit, and its application's too.
 func (d *device) release(q *qp) {
-	d.change(q, func() { q.holding, q.tableFull = holding{}, false })
+	d.change(q, func() {
+		q.holding = holding{}
+		q.tableFull = false
+	})
 }
 
 // enter records a QP's new state. One that has gone back has been through RESET, seen or not.

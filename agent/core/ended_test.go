@@ -142,7 +142,8 @@ func TestTenantsThatHaveLeftMakeRoomForOneThatIsThere(t *testing.T) {
 	c.run("create 5000 tenant=real")
 	c.pass(10, &live)
 
-	named, other := live.bytesOf(stream.Subject{Tenant: "real"}), live.bytesOf(stream.Subject{Tenant: wire.OtherTenants})
+	named := live.bytesOf(stream.Subject{Tenant: "real"})
+	other := live.bytesOf(stream.Subject{Tenant: wire.OtherTenants})
 	if named < c.sent["real"]*7/10 || named+other != c.sent["real"] {
 		t.Errorf("of its %d bytes, %d have its name and %d none", c.sent["real"], named, other)
 	}

@@ -103,7 +103,8 @@ func (f *fake) bucketRate(q *fakeQP) rdma.Kbps {
 
 // heldTo is the lowest of the QP's limits, or 0 if it has none.
 func (f *fake) heldTo(q *fakeQP) rdma.Kbps {
-	own, shared := max(q.limit.Rate(), q.paced.Rate()), f.bucketRate(q)
+	own := max(q.limit.Rate(), q.paced.Rate())
+	shared := f.bucketRate(q)
 	return min(cmp.Or(own, shared), cmp.Or(shared, own))
 }
 
@@ -134,7 +135,8 @@ func (f *fake) enter(q *fakeQP, state rdma.QPState) {
 		q.sharing = rdma.Sharing{}
 	}
 	if bnxt := f.description.Driver == rdma.BnxtRe; state == rdma.Reset || state == rdma.Err && !bnxt {
-		q.limit, q.paced = rdma.Limit{}, rdma.Limit{}
+		q.limit = rdma.Limit{}
+		q.paced = rdma.Limit{}
 		if !bnxt {
 			q.believed = rdma.Limit{}
 		}

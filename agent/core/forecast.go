@@ -90,7 +90,8 @@ func (f *Forecaster) run(description *rdma.Device, premises []Premise, singly bo
 }
 
 func (f *Forecaster) populate(premises []Premise, singly bool) {
-	f.qps, f.listed = f.qps[:0], f.listed[:0]
+	f.qps = f.qps[:0]
+	f.listed = f.listed[:0]
 	for i := range premises {
 		premise := &premises[i]
 		q := qp{qpn: premise.Group.QPNs[0], birth: uint64(i), identity: anyOwner, condition: condition{
@@ -99,7 +100,8 @@ func (f *Forecaster) populate(premises []Premise, singly bool) {
 		}}
 		// An application's limit that is not in force was taken by a reset, and is still in the driver's table.
 		if traits := q.traits(); traits.IgnoresRepeats && q.Limit.RateKbps == 0 && q.Application.RateKbps != 0 && traits.Active(q.state) {
-			q.Limit, q.certainty = q.Application, wiped
+			q.Limit = q.Application
+			q.certainty = wiped
 		}
 		if !singly {
 			q.twins = uint32(premise.Group.QPNs.Len() - 1)

@@ -14,7 +14,8 @@ import (
 
 // Were each device's reading to end an interval, a pool would forget at once that it is growing, and even out all its shares.
 func TestTwoDevicesEndOneInterval(t *testing.T) {
-	host, now := core.New(core.Config{Host: "h", Agent: "a", Source: rdma.Simulated, ReportInterval: 10 * time.Second}), uptime.Instant{Boot: "1", Elapsed: time.Second}
+	host := core.New(core.Config{Host: "h", Agent: "a", Source: rdma.Simulated, ReportInterval: 10 * time.Second})
+	now := uptime.Instant{Boot: "1", Elapsed: time.Second}
 	pacing := rdma.Capabilities{RateLimit: &rdma.RateLimit{Supported: true, MinKbps: 1, MaxKbps: rdma.Tbps, QPTypes: []rdma.QPType{rdma.RC}}}
 	host.Discovered(now, []rdma.Device{{Name: "d", Driver: rdma.BnxtRe, Capabilities: pacing}, {Name: "e", Driver: rdma.BnxtRe, Capabilities: pacing}})
 	p, err := rules.Compile(policy.Spec{Name: "p", MatchAll: true, Rate: "10Gbps", Scope: policy.ScopeDevice}, 1)

@@ -83,8 +83,13 @@ func (h *holding) isUnsure() bool { return h.certainty == unsure || h.certainty 
 
 // confirm records that the hardware has a setting.
 func (h *holding) confirm(setting rules.Setting) {
-	h.Setting, h.certainty, h.deferred, h.bounded, h.renewing = setting, confirmed, false, false, false
-	h.highest, h.unanswered = 0, unique.Handle[string]{}
+	h.Setting = setting
+	h.certainty = confirmed
+	h.deferred = false
+	h.bounded = false
+	h.renewing = false
+	h.highest = 0
+	h.unanswered = unique.Handle[string]{}
 	if setting.Limit.RateKbps == 0 {
 		h.strikes = 0
 	}
@@ -95,7 +100,9 @@ func (h *holding) confirm(setting rules.Setting) {
 
 // doubt records that a rate may have reached the hardware.
 func (h *holding) doubt(rateKbps uint32) {
-	h.highest, h.bounded, h.renewing = max(h.highest, rateKbps), false, false
+	h.highest = max(h.highest, rateKbps)
+	h.bounded = false
+	h.renewing = false
 	if h.isWiped() {
 		h.certainty = wipedUnsure
 	} else {
@@ -108,7 +115,10 @@ func (h *holding) wipe() {
 	if h.Limit.RateKbps != 0 || h.certainty != confirmed {
 		h.certainty = wiped
 	}
-	h.highest, h.unanswered, h.refusal, h.strikes = 0, unique.Handle[string]{}, notRefused, 0
+	h.highest = 0
+	h.unanswered = unique.Handle[string]{}
+	h.refusal = notRefused
+	h.strikes = 0
 }
 
 func (h *holding) leaveUnanswered(policy string) {

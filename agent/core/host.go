@@ -98,9 +98,11 @@ func (h *Host) Decide(now uptime.Instant) (work Work) {
 		work.Batches = append(work.Batches, d.takeBatches()...)
 		h.watch(now, d)
 		if d.unmarked && !d.busy() {
-			d.unmarked, work.Mark = false, append(work.Mark, d.description.Name)
+			d.unmarked = false
+			work.Mark = append(work.Mark, d.description.Name)
 		}
-		work.List, d.misled = work.List || d.misled, false
+		work.List = work.List || d.misled
+		d.misled = false
 		wake = wake.earlier(d.retryAt).earlier(d.watchAt)
 	}
 	if wake != 0 {
@@ -119,7 +121,8 @@ func (h *Host) catchUp(now uptime.Instant) {
 		d.stamp(now.Elapsed)
 		d.today = h.intent.clock.Now(now)
 		if d.retryAt.passed(now) {
-			d.retryAt, d.allStale = 0, true
+			d.retryAt = 0
+			d.allStale = true
 		}
 	}
 	if h.reshareAt.passed(now) || h.reshareAt != 0 && !slices.ContainsFunc(h.devices, (*device).busy) {
@@ -136,7 +139,9 @@ func (h *Host) reconcile(now uptime.Instant) {
 		d.sharesStale = false
 	}
 	if h.reshare {
-		h.reshare, h.reshareAt, h.raisesWait = false, 0, false
+		h.reshare = false
+		h.reshareAt = 0
+		h.raisesWait = false
 		h.shareBudgets(now)
 	}
 	for _, d := range h.devices {
@@ -152,7 +157,8 @@ func (h *Host) Settled() bool {
 
 // Discovered takes in the host's present devices. A new one has no QPs until it is listed.
 func (h *Host) Discovered(now uptime.Instant, found []rdma.Device) {
-	devices, changed := make([]*device, len(found)), false
+	devices := make([]*device, len(found))
+	changed := false
 	unclaimed := slices.Concat(h.devices, h.absent)
 	// Names go first, as functions of one card may share a GUID.
 	for _, same := range []func(a, b *rdma.Device) bool{sameName, sameCard} {
@@ -167,7 +173,8 @@ func (h *Host) Discovered(now uptime.Instant, found []rdma.Device) {
 	for i := range found {
 		switch d := devices[i]; {
 		case d == nil:
-			devices[i], changed = newDevice(new(found[i]), h.config.Source.CanEnforce()), true
+			devices[i] = newDevice(new(found[i]), h.config.Source.CanEnforce())
+			changed = true
 		case !found[i].Equal(d.description) || !slices.Contains(h.devices, d):
 			d.describe(new(found[i]))
 			changed = true
@@ -175,7 +182,8 @@ func (h *Host) Discovered(now uptime.Instant, found []rdma.Device) {
 	}
 	h.absent = nil
 	for _, d := range unclaimed {
-		changed, d.failed = changed || slices.Contains(h.devices, d), blindAfter
+		changed = changed || slices.Contains(h.devices, d)
+		d.failed = blindAfter
 		if len(d.qps) > 0 && len(h.absent) < maxAbsent && !slices.ContainsFunc(found, func(f rdma.Device) bool { return f.Name == d.description.Name }) {
 			h.absent = append(h.absent, d)
 		} else {
@@ -207,7 +215,8 @@ func (h *Host) resolve(now uptime.Instant) {
 		d.target = h.intent.overrides.Target(h.config.Host, labels, h.config.Source, d.description)
 		d.resolveWith(resolver.For(&d.target))
 	}
-	h.reshare, h.rewritten = true, true
+	h.reshare = true
+	h.rewritten = true
 }
 
 // device returns nil for one that the host does not have. An event about such a device is dropped.

@@ -79,12 +79,14 @@ func (in *intent) update(push *stream.Push, hold func(stream.Policy, *HeldPolicy
 	var replaced []*HeldPolicy
 	renamed := push.Whole || len(push.Removed) > 0
 	if push.Whole {
-		replaced, in.policies = in.policies, nil
+		replaced = in.policies
+		in.policies = nil
 	}
 	for _, p := range push.Policies {
 		at, found := find(in.policies, p.Name)
 		if !found {
-			in.policies, renamed = slices.Insert(in.policies, at, nil), true
+			in.policies = slices.Insert(in.policies, at, nil)
+			renamed = true
 		}
 		if was, had := find(replaced, p.Name); had {
 			in.policies[at] = replaced[was]
@@ -102,7 +104,8 @@ func (in *intent) update(push *stream.Push, hold func(stream.Policy, *HeldPolicy
 			in.names[i] = held.pushed.Name
 		}
 	}
-	in.digest, in.overrides = push.Digest, push.Labels
+	in.digest = push.Digest
+	in.overrides = push.Labels
 	in.sharing.Receive(push.Grants)
 }
 
@@ -118,7 +121,9 @@ func (in *intent) whole() stream.Push {
 // live returns the policies that have not expired, and notes when the next will.
 func (in *intent) live(now time.Time) []*rules.Policy {
 	live := make([]*rules.Policy, 0, len(in.names))
-	in.budgets, in.expiry, in.lapse = nil, time.Time{}, time.Time{}
+	in.budgets = nil
+	in.expiry = time.Time{}
+	in.lapse = time.Time{}
 	for _, held := range in.policies {
 		p := held.compiled
 		if p.Expired(now) {

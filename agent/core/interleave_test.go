@@ -76,7 +76,8 @@ func (w *interleaving) decide() {
 				// A driver takes no rate from a QP that has left the states for it.
 				fault := w.fault()
 				if q := w.device.qps[batch.Commands[i].QPN]; q != nil && q.State != rdma.RTR && q.State != rdma.RTS {
-					fault.err, fault.applies = rdma.EIO, false
+					fault.err = rdma.EIO
+					fault.applies = false
 				}
 				batch.Commands[i].Answer = w.device.perform(&batch.Commands[i], fault)
 			}
@@ -178,11 +179,13 @@ func (w *interleaving) crash() {
 	if len(w.busy) > 0 {
 		return
 	}
-	intent, holdings := w.host.SaveIntent(w.now), w.host.SaveHoldings(w.now)
+	intent := w.host.SaveIntent(w.now)
+	holdings := w.host.SaveHoldings(w.now)
 	for range w.IntN(len(w.later) + 1) {
 		w.advance()
 	}
-	w.later, w.listing = nil, false
+	w.later = nil
+	w.listing = false
 	if err := w.restart(intent, holdings); err != nil {
 		w.Fatal(err)
 	}
@@ -202,7 +205,8 @@ func (w *interleaving) check(when string) {
 		w.Fatalf("%s: the host acknowledges %q: %v", when, report.Digest, err)
 	}
 	for _, q := range w.device.sorted() {
-		shaper, has := table.Find(q.QPN).Shaper, w.device.heldTo(q)
+		shaper := table.Find(q.QPN).Shaper
+		has := w.device.heldTo(q)
 		if q.State != rdma.RTS {
 			continue
 		}

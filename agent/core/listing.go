@@ -63,7 +63,8 @@ func (l *listings) outdate(qpn uint32) {
 // BeginListing says that a device's QPs are about to be listed. It has one listing at a time.
 func (h *Host) BeginListing(name string) {
 	if d := h.device(name); d != nil {
-		d.open, d.newer = true, nil
+		d.open = true
+		d.newer = nil
 	}
 }
 
@@ -88,7 +89,8 @@ func (h *Host) Listed(name string, listed []QP) {
 		slices.SortStableFunc(listed, byNumber)
 	}
 	// Nearly every listing has the numbers of the last, and each QP then keeps its place.
-	known, merged := d.qps, d.qps[:0]
+	known := d.qps
+	merged := d.qps[:0]
 	if len(newer) > 0 || !slices.EqualFunc(known, listed, func(q *qp, found QP) bool { return q.qpn == found.QPN }) {
 		merged = make([]*qp, 0, len(listed))
 	}
@@ -110,7 +112,8 @@ func (h *Host) Listed(name string, listed []QP) {
 		}
 		var q *qp
 		if len(known) > 0 && known[0].qpn == found.QPN {
-			q, known = known[0], known[1:]
+			q = known[0]
+			known = known[1:]
 		}
 		if !newer[found.QPN] && (q == nil || !current(q)) {
 			q = d.observe(q, found)
@@ -191,7 +194,8 @@ func (d *device) identify(q *qp, who identity) {
 	if d.lastIdentity == nil || *d.lastIdentity != who {
 		d.lastIdentity = new(who)
 	}
-	q.identity, q.pid = d.lastIdentity, who.PID
+	q.identity = d.lastIdentity
+	q.pid = who.PID
 	d.rosterRevision++
 	d.govern(q, d.resolver.Resolve(who.Class))
 	d.touch(q)

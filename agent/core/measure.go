@@ -122,7 +122,8 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 		rates, setApart := d.endReadInterval(q, count, elapsed)
 		// Counts that fall, or change their source, start afresh.
 		if flow == q.flow && count.Tx >= q.meter.tx && count.Rx >= q.meter.rx {
-			sent, received := count.Tx-q.meter.tx, count.Rx-q.meter.rx
+			sent := count.Tx - q.meter.tx
+			received := count.Rx - q.meter.rx
 			sample.Traffic = sample.Traffic.Append(q.qpn, kbps(sent, elapsed), kbps(received, elapsed))
 			if setApart {
 				readRates = readRates.AppendReads(q.qpn, rates)
@@ -146,13 +147,15 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 	if d.reset != nil {
 		sample.SinceReset = max(now.Since(*d.reset), 1)
 	}
-	d.measured, d.sample = read.Moment, &sample
+	d.measured = read.Moment
+	d.sample = &sample
 	h.gaugeShapers(d, read, func(g *gauge) { g.endInterval(read.Moment, h.config.ReportInterval) })
 	d.renewUnseenLimits()
 	d.noteUnmeasured(read)
 	// Each device's reading comes here, and together they end one interval.
 	if next := &h.intent.nextInterval; *next == 0 || next.passed(now) {
-		h.intervalEnded, *next = true, after(now, h.config.ReportInterval/2)
+		h.intervalEnded = true
+		*next = after(now, h.config.ReportInterval/2)
 	}
 	h.reshare = h.reshare || len(h.intent.budgets) > 0
 }

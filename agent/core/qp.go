@@ -133,7 +133,8 @@ var deviceError = policy.Outcome{Status: policy.Pending, Reason: policy.DeviceEr
 
 // outcome says whether the QP has its goal. This is the one place that calls a limit enforced.
 func (c *condition) outcome(d *device) policy.Outcome {
-	goal, managed := c.goal(), c.managed()
+	goal := c.goal()
+	managed := c.managed()
 	switch {
 	case managed && d.blind():
 		return deviceError
@@ -159,9 +160,11 @@ func (c *condition) outcome(d *device) policy.Outcome {
 // shaper says how the matching policies fare on the QP, and what is in force.
 func (c *condition) shaper(d *device) (policy.Shaper, []policy.Standing) {
 	shaper, others := c.resolution.Report(rules.Result{Outcome: c.outcome(d), Allotment: c.allotment, Within: c.within(d)})
-	shaper.AppliedKbps, shaper.ApplicationKbps = c.inForce().Rate(), c.Application.Rate()
+	shaper.AppliedKbps = c.inForce().Rate()
+	shaper.ApplicationKbps = c.Application.Rate()
 	if shaper.AppliedKbps != 0 {
-		shaper.AppliedPolicy, shaper.Mechanism = c.Policy, c.traits().Mechanism
+		shaper.AppliedPolicy = c.Policy
+		shaper.Mechanism = c.traits().Mechanism
 	}
 	if c.place.sharedBy > 1 && c.sharing.Shaper == c.place.Shaper {
 		shaper.SharedBy = c.place.sharedBy

@@ -62,7 +62,8 @@ func (d *device) endReadInterval(q *qp, count *rdma.QPBytes, elapsed time.Durati
 	if meter == nil {
 		return stream.ReadRates{}, false
 	}
-	began, now := meter.began, *count.Read
+	began := meter.began
+	now := *count.Read
 	meter.began = now
 	// Out is a difference of two counts that are not read at one instant, so it may seem to fall a little.
 	return stream.ReadRates{

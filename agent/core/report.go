@@ -74,7 +74,10 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 		return nil
 	}
 	r.lapsed = lapsed
-	r.greeted, r.digest, r.held, r.bid = true, report.Digest, h.intent.names, report.Bid
+	r.greeted = true
+	r.digest = report.Digest
+	r.held = h.intent.names
+	r.bid = report.Bid
 	return report
 }
 
@@ -105,14 +108,19 @@ func (r *Reporter) news(d *device) stream.DeviceReport {
 	if told.device != d || told.rosterRevision != d.rosterRevision {
 		roster := stream.Encode(d.roster())
 		if hash := maphash.Bytes(hashSeed, roster); told.device == nil || hash != told.rosterHash {
-			told.rosterHash, news.Roster = hash, roster
+			told.rosterHash = hash
+			news.Roster = roster
 		}
 	}
 	table := d.qpTable().Encode()
 	if hash := maphash.Bytes(hashSeed, table); news.Roster != nil || hash != told.tableHash {
-		told.tableHash, news.QPs = hash, table
+		told.tableHash = hash
+		news.QPs = table
 	}
-	told.device, told.description, told.revision, told.rosterRevision = d, d.description, d.revision, d.rosterRevision
+	told.device = d
+	told.description = d.description
+	told.revision = d.revision
+	told.rosterRevision = d.rosterRevision
 	return news
 }
 
@@ -126,8 +134,10 @@ func (d *device) qpTable() *stream.QPTable {
 	for _, q := range d.qps {
 		if last == nil || q.condition != last.condition {
 			var known bool
-			if at, known = groups[q.condition]; !known {
-				at, groups[q.condition] = len(table.Groups), len(table.Groups)
+			at, known = groups[q.condition]
+			if !known {
+				at = len(table.Groups)
+				groups[q.condition] = len(table.Groups)
 				table.Groups = append(table.Groups, d.group(q))
 				table.Groups[at].OwnerHangs = q.hung && oneOwnerHangs
 			}

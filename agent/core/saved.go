@@ -104,7 +104,8 @@ func (d *device) savedGroups() (groups []savedGroup) {
 		at, known := index[like]
 		if !known {
 			who := q.identity
-			at, index[like] = len(groups), len(groups)
+			at = len(groups)
+			index[like] = len(groups)
 			groups = append(groups, savedGroup{
 				Class: who.Class, Owner: who.Owner, State: q.state, Limit: q.Limit, Policy: q.Policy, Lifted: q.Lifted, Application: q.Application,
 				Certainty: q.certainty, Highest: q.highest, Refused: q.refused, Refusal: q.refusal, Deferred: q.deferred, Strikes: q.strikes, ReadBack: q.readBack,
@@ -131,7 +132,8 @@ func (h *Host) RestoreIntent(now uptime.Instant, data []byte) error {
 	}
 	// Another boot may be another machine, made from an image of this one. That must show as a second agent.
 	if saved.Clock.At.Boot == now.Boot {
-		h.config.Agent, h.streams = saved.Agent, saved.Streams
+		h.config.Agent = saved.Agent
+		h.streams = saved.Streams
 	}
 	h.intent.clock = saved.Clock
 	h.intent.update(&saved.Push, h.config.Hold)
@@ -179,7 +181,8 @@ func (g savedGroup) damaged() bool {
 }
 
 func (d *device) restore(saved savedDevice) {
-	d.reset, d.contended = saved.Reset, true
+	d.reset = saved.Reset
+	d.contended = true
 	for _, g := range saved.Groups {
 		like := qp{readBack: g.ReadBack, identity: &identity{g.Class, g.Owner}, pid: g.Owner.PID, condition: condition{
 			resolution: d.resolver.Resolve(g.Class), state: g.State,
@@ -199,7 +202,8 @@ func (d *device) restore(saved savedDevice) {
 		}
 		for i, qpn := range g.Numbers {
 			q := new(like)
-			q.qpn, q.birth = qpn, g.Births[i]
+			q.qpn = qpn
+			q.birth = g.Births[i]
 			d.arrive(q)
 			d.qps = append(d.qps, q)
 			d.moveSlot(q, rdma.Limit{}, q.slot())

@@ -25,7 +25,8 @@ func TestSavedStateGoesOnOpening(t *testing.T) {
 	report, table, err := s.report()
 	s.must(err)
 	want := policy.Shaper{RequestedKbps: rdma.Gbps, AppliedPolicy: "p", AppliedKbps: rdma.Gbps, Mechanism: policy.Hardware, ApplicationKbps: 5 * rdma.Gbps}
-	want.Policy, want.Status = "p", policy.Enforced
+	want.Policy = "p"
+	want.Status = policy.Enforced
 	if got := table.Find(1).Shaper; string(stream.Encode(got)) != string(stream.Encode(want)) || report.Digest != "set-1" {
 		t.Errorf("it reports %+v under %q", got, report.Digest)
 	}
@@ -33,8 +34,10 @@ func TestSavedStateGoesOnOpening(t *testing.T) {
 
 func TestSavedStateIsNotTakenForAnotherHosts(t *testing.T) {
 	w := newWorld(newFake(rdma.Mlx5, nil), rdma.Simulated)
-	intent, holdings := w.host.SaveIntent(w.now), w.host.SaveHoldings(w.now)
-	if w.config.Host = "other"; w.restart(intent, holdings) == nil {
+	intent := w.host.SaveIntent(w.now)
+	holdings := w.host.SaveHoldings(w.now)
+	w.config.Host = "other"
+	if w.restart(intent, holdings) == nil {
 		t.Error("it is restored under another name")
 	}
 }
@@ -42,8 +45,10 @@ func TestSavedStateIsNotTakenForAnotherHosts(t *testing.T) {
 func TestACopyOfTheStateOnAnotherMachineIsAnotherAgent(t *testing.T) {
 	for boot, want := range map[string]string{"1": "a", "another": "new"} {
 		w := newWorld(newFake(rdma.Mlx5, nil), rdma.Simulated)
-		intent, holdings := w.host.SaveIntent(w.now), w.host.SaveHoldings(w.now)
-		w.config.Agent, w.now.Boot = "new", boot
+		intent := w.host.SaveIntent(w.now)
+		holdings := w.host.SaveHoldings(w.now)
+		w.config.Agent = "new"
+		w.now.Boot = boot
 		if err := w.restart(intent, holdings); err != nil {
 			t.Fatal(err)
 		}

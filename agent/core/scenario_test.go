@@ -50,7 +50,8 @@ func TestScenarios(t *testing.T) {
 				want = []byte(s.out.String())
 				s.must(os.WriteFile(file, want, 0o644))
 			}
-			gotLines, wantLines := strings.Split(s.out.String(), "\n"), strings.Split(string(want), "\n")
+			gotLines := strings.Split(s.out.String(), "\n")
+			wantLines := strings.Split(string(want), "\n")
 			for i := range gotLines {
 				if i >= len(wantLines) || gotLines[i] != wantLines[i] {
 					t.Fatalf("%s:%d: got %q. Run with -update, and read the diff", file, i+1, gotLines[i])
@@ -143,7 +144,8 @@ func (w *world) push() {
 
 // restart replaces the agent with one that has only what it saved.
 func (w *world) restart(intent, holdings []byte) error {
-	w.host, w.held = core.New(w.config), nil
+	w.host = core.New(w.config)
+	w.held = nil
 	err := cmp.Or(w.host.RestoreIntent(w.now, intent), w.host.RestoreHoldings(w.now, holdings))
 	w.host.Discovered(w.now, []rdma.Device{w.device.description})
 	w.list()
@@ -208,7 +210,8 @@ func (s *scenario) do(command string, a arguments) {
 		s.tell(s.qp(a), a)
 	case "reconnect":
 		q := s.qp(a)
-		q.limit, q.doubtful = rdma.Limit{}, true
+		q.limit = rdma.Limit{}
+		q.doubtful = true
 	case "verb":
 		s.verb(a)
 	case "list":
@@ -289,7 +292,8 @@ func (s *scenario) tell(q *fakeQP, a arguments) {
 }
 
 func (s *scenario) verb(a arguments) {
-	q, verb := s.qp(a), rdma.Modify{State: rdma.QPState(a.options["state"])}
+	q := s.qp(a)
+	verb := rdma.Modify{State: rdma.QPState(a.options["state"])}
 	if rate := s.rate(a.options["rate"]); rate != 0 {
 		verb.Limit = &rdma.Limit{RateKbps: uint32(rate)}
 	}
@@ -301,7 +305,8 @@ func (s *scenario) verb(a arguments) {
 	s.verbs[turn] = func() {
 		fault := s.faultOf(q.QPN)
 		if a.has("fails") {
-			fault.err, fault.applies = rdma.ETIMEDOUT, true
+			fault.err = rdma.ETIMEDOUT
+			fault.applies = true
 		}
 		result := s.device.verb(q, verb, turn.Order, fault)
 		if turn.Order != nil {
@@ -359,7 +364,8 @@ func (w *world) faultOf(qpn uint32) fault {
 }
 
 func (s *scenario) restartAs(a arguments) {
-	intent, holdings := s.host.SaveIntent(s.now), s.host.SaveHoldings(s.now)
+	intent := s.host.SaveIntent(s.now)
+	holdings := s.host.SaveHoldings(s.now)
 	for _, batch := range s.held { // the calls were made, and nobody heard the answers
 		for i := range batch.Commands {
 			s.device.perform(&batch.Commands[i], fault{})
@@ -367,7 +373,8 @@ func (s *scenario) restartAs(a arguments) {
 	}
 	clear(s.hanging)
 	down := s.duration(cmp.Or(a.options["after"], "0s"))
-	if s.now.Elapsed += down; a.has("reboot") {
+	s.now.Elapsed += down
+	if a.has("reboot") {
 		s.now = uptime.Instant{Boot: s.now.Boot + "1", Elapsed: down}
 		s.device.resetFirmware()
 		for _, q := range s.device.qps {
@@ -393,7 +400,8 @@ func (s *scenario) measure(a arguments) {
 	read := core.Reading{Moment: core.Moment{Before: s.now.Elapsed, After: s.now.Elapsed}}
 	for _, q := range s.device.sorted() {
 		q.bytes.Tx += s.rate(a.options[fmt.Sprint(q.QPN)]).BytesPerSecond() * uint64(length.Seconds())
-		q.bytes.Estimated, q.bytes.Bypassed = a.has("estimated"), a.has("bypassed")
+		q.bytes.Estimated = a.has("estimated")
+		q.bytes.Bypassed = a.has("bypassed")
 		if !a.has("uncounted") {
 			read.Counts = append(read.Counts, q.bytes)
 		}
@@ -413,7 +421,8 @@ func (s *scenario) send(a arguments) {
 func (s *scenario) settle() {
 	for range 100 {
 		work := s.host.Decide(s.now)
-		if s.alarm = 0; work.Wake > 0 {
+		s.alarm = 0
+		if work.Wake > 0 {
 			s.alarm = s.now.Elapsed + work.Wake
 		}
 		if work.List {
@@ -507,7 +516,8 @@ func (s *scenario) show() {
 	s.must(err)
 	for _, run := range table.Runs(func(*stream.QPGroup) bool { return true }) {
 		for qpn := run.First; qpn < run.First+run.Count; qpn++ {
-			shaper, has := run.Group.Shaper, "nothing"
+			shaper := run.Group.Shaper
+			has := "nothing"
 			if q := s.device.qps[qpn]; q != nil {
 				has = limitText(s.device.heldTo(q))
 			}

@@ -138,7 +138,8 @@ func (d *device) regovern(q *qp) {
 	if d.countedAt != 0 && q.tally.flags&frozen == 0 {
 		d.file(q)
 		q.tally.flags |= frozen
-		d.recount, d.unmarked = true, true
+		d.recount = true
+		d.unmarked = true
 	}
 }
 
@@ -179,8 +180,10 @@ func (d *device) file(q *qp) {
 		return
 	}
 	var holder string
-	if t.limit = 0; q.Policy != "" && q.strikes < maxStrikes && q.inForce().RateKbps != 0 {
-		holder, t.limit = q.Policy, q.inForce().RateKbps
+	t.limit = 0
+	if q.Policy != "" && q.strikes < maxStrikes && q.inForce().RateKbps != 0 {
+		holder = q.Policy
+		t.limit = q.inForce().RateKbps
 	}
 	t.part = 0
 	if q.place.sharedBy > 1 {
@@ -190,9 +193,11 @@ func (d *device) file(q *qp) {
 		return
 	}
 	if last := &d.filed; last.resolution != q.resolution || last.payers.Value().holder != holder {
-		last.resolution, last.payers = q.resolution, unique.Make(d.payersOf(q, holder))
+		last.resolution = q.resolution
+		last.payers = unique.Make(d.payersOf(q, holder))
 	}
-	t.payers, t.flags = d.filed.payers, t.flags&^misfiled
+	t.payers = d.filed.payers
+	t.flags = t.flags &^ misfiled
 }
 
 func (d *device) payersOf(q *qp, holder string) payers {
@@ -215,27 +220,35 @@ func (d *device) payersOf(q *qp, holder string) payers {
 // take returns the bytes that a count adds to the totals, and false if it only says where they start.
 func (t *tally) take(tx uint64, estimate bool) (sent uint64, measured bool) {
 	was := t.flags
-	if t.flags = was&^guessed | begun; estimate {
+	t.flags = was&^guessed | begun
+	if estimate {
 		t.flags |= guessed
 	}
 	switch {
 	case was&inherited != 0 && !estimate:
-		t.counted, t.flags = tx, t.flags&^inherited
+		t.counted = tx
+		t.flags = t.flags &^ inherited
 	case was&begun == 0:
-		if measured = was&inherited == 0; measured {
+		measured = was&inherited == 0
+		if measured {
 			sent = tx
 		}
 	case was&guessed == 0 && estimate: // the estimate goes on from here
 	case estimate && tx >= t.last:
-		sent, measured = tx-t.last, true
+		sent = tx - t.last
+		measured = true
 	case !estimate && (was&guessed != 0 || tx >= t.last):
-		sent, measured = tx-min(t.counted, tx), true
+		sent = tx - min(t.counted, tx)
+		measured = true
 	default: // the count has started again
-		if sent, measured = tx, true; !estimate {
+		sent = tx
+		measured = true
+		if !estimate {
 			t.counted = 0
 		}
 	}
-	t.last, t.counted = tx, t.counted+sent
+	t.last = tx
+	t.counted = t.counted + sent
 	return sent, measured
 }
 
@@ -287,7 +300,8 @@ func (h *Host) count(d *device, read Reading) {
 			q.tally.flags &^= frozen
 		}
 	}
-	d.countedAt, d.recount = max(now, 1), false
+	d.countedAt = max(now, 1)
+	d.recount = false
 }
 
 // rejoin gives their tallies back to the QPs that are still there.
@@ -306,7 +320,8 @@ func (d *device) rejoin() {
 // forgetDeparted gives up on last counts that two reports' readings have not brought.
 func (d *device) forgetDeparted() {
 	for key, gone := range d.departed {
-		if gone.readings++; gone.readings >= 2 {
+		gone.readings++
+		if gone.readings >= 2 {
 			delete(d.departed, key)
 		}
 	}

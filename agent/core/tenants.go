@@ -62,10 +62,12 @@ func (q *qp) retryRewritten(last, next *rules.Resolution) (rewritten bool) {
 		return true
 	}
 	if last, next := last.Barred(rules.NoSpareSlot), next.Barred(rules.NoSpareSlot); !sameGovernors(last, next) {
-		q.refusal, rewritten = notRefused, true // an operator who rewrites a policy expects it to be tried again
+		q.refusal = notRefused
+		rewritten = true // an operator who rewrites a policy expects it to be tried again
 	}
 	if !sameGovernors(last.Whole(), next.Whole()) {
-		q.tenantRefusal, rewritten = notRefused, true
+		q.tenantRefusal = notRefused
+		rewritten = true
 	}
 	return rewritten
 }

@@ -67,7 +67,9 @@ func (w *tenancy) calmDown() {
 }
 
 func (w *tenancy) put(p stream.Policy) {
-	p.Revision, p.Level, p.Scope = cmp.Or(p.Revision, w.revision+1), 1, cmp.Or(p.Scope, policy.ScopeQP)
+	p.Revision = cmp.Or(p.Revision, w.revision+1)
+	p.Level = 1
+	p.Scope = cmp.Or(p.Scope, policy.ScopeQP)
 	w.policies[p.Name] = p
 	w.push()
 	w.settle()
@@ -109,16 +111,20 @@ func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values
 
 // Two hosts get the same writes of an operator and of the tenant b. Only one gets those of the tenant a.
 func TestNoTenantsWriteRaisesALimitOrTouchesAnothersQPs(t *testing.T) {
-	lowered, lent := 0, 0
+	lowered := 0
+	lent := 0
 	for seed := range uint64(450) {
 		r := rand.New(rand.NewPCG(seed, 17))
-		driver, slots := oneOf(r, rdma.BnxtRe, rdma.Mlx5, "other"), oneOf(r, nil, new(uint32(3)), new(uint32(5)), new(uint32(13)), new(uint32(64)))
-		source, shared := oneOf(r, rdma.Simulated, rdma.Simulated, rdma.Managed), seed%3 == 0
+		driver := oneOf(r, rdma.BnxtRe, rdma.Mlx5, "other")
+		slots := oneOf(r, nil, new(uint32(3)), new(uint32(5)), new(uint32(13)), new(uint32(64)))
+		source := oneOf(r, rdma.Simulated, rdma.Simulated, rdma.Managed)
+		shared := seed%3 == 0
 		var classes []rdma.Class
 		for range 6 {
 			classes = append(classes, rdma.Class{Type: rdma.RC, Labels: oneOf[rdma.LabelSet](r, "tenant=a", "job=x,tenant=a", "tenant=b", "job=x,tenant=b", "")})
 		}
-		with, without := newTenancy(t, driver, slots, source, classes...), newTenancy(t, driver, slots, source, classes...)
+		with := newTenancy(t, driver, slots, source, classes...)
+		without := newTenancy(t, driver, slots, source, classes...)
 
 		for step := range int64(30) {
 			p := randomWrite(r, shared)
@@ -137,7 +143,8 @@ func TestNoTenantsWriteRaisesALimitOrTouchesAnothersQPs(t *testing.T) {
 				}
 			}
 			lower, higher := compareTenancies(with, without, fmt.Sprintf("seed %d, step %d", seed, step))
-			lowered, lent = lowered+lower, lent+higher
+			lowered = lowered + lower
+			lent = lent + higher
 		}
 	}
 	if lowered < 1000 || lent < 100 {
@@ -154,16 +161,21 @@ func randomWrite(r *rand.Rand, shared bool) stream.Policy {
 	}
 	switch tenant := policy.TenantOf(p.Name); {
 	case tenant != "":
-		p.Scope, p.Overwrite = oneOf(r, policy.ScopeQP, policy.ScopeQP, policy.ScopeDevice, policy.ScopeFleet), r.IntN(12) == 0
+		p.Scope = oneOf(r, policy.ScopeQP, policy.ScopeQP, policy.ScopeDevice, policy.ScopeFleet)
+		p.Overwrite = r.IntN(12) == 0
 		if r.IntN(12) == 0 && p.Kbps != 0 {
 			p.MaxBurstBytes = 1 << 30
 		}
 	case shared && p.Name == "first":
-		p.Scope, p.Kbps, p.Overwrite = policy.ScopeDevice, 6*rdma.Gbps, true
+		p.Scope = policy.ScopeDevice
+		p.Kbps = 6 * rdma.Gbps
+		p.Overwrite = true
 	case shared:
-		p.Clamp, p.Overwrite = true, true
+		p.Clamp = true
+		p.Overwrite = true
 	default:
-		if p.Overwrite = r.IntN(3) > 0; p.Kbps != 0 {
+		p.Overwrite = r.IntN(3) > 0
+		if p.Kbps != 0 {
 			p.MaxBurstBytes = oneOf[uint32](r, 0, 0, 4096)
 		}
 	}
@@ -172,10 +184,14 @@ func randomWrite(r *rand.Rand, shared bool) stream.Policy {
 
 // compareTenancies counts the QPs that the tenant a has lowered, and those that a shared budget has lent more.
 func compareTenancies(with, without *tenancy, when string) (lowered, lent int) {
-	got, base := with.table(), without.table()
+	got := with.table()
+	base := without.table()
 	var inShared, inOwn, wasInOwn rdma.Kbps
 	for _, q := range with.device.sorted() {
-		is, was, has, had := got.Find(q.QPN), base.Find(q.QPN), with.most(q.QPN), without.most(q.QPN)
+		is := got.Find(q.QPN)
+		was := base.Find(q.QPN)
+		has := with.most(q.QPN)
+		had := without.most(q.QPN)
 		fail := func(what string) {
 			with.Fatalf("%s: QP %d (%s) %s\nwith a    %s %+v %+v\nwithout a %s %+v %+v\n%+v", when, q.QPN, q.Labels, what, has, is.Shaper, is.Others, had, was.Shaper, was.Others, with.policies)
 		}
@@ -183,7 +199,8 @@ func compareTenancies(with, without *tenancy, when string) (lowered, lent int) {
 		switch burst := without.device.qps[q.QPN].limit.MaxBurstBytes; {
 		case with.policies["first"].Scope == policy.ScopeDevice && slices.Contains(was.Shaper.Budgets, "b:first"):
 			// What one of b's QPs is lent, b's own budget may take from another, so only their sum tells.
-			inOwn, wasInOwn = inOwn+is.Shaper.AppliedKbps, wasInOwn+was.Shaper.AppliedKbps
+			inOwn = inOwn + is.Shaper.AppliedKbps
+			wasInOwn = wasInOwn + was.Shaper.AppliedKbps
 		case shares && has > had:
 			lent++
 		case has > had:

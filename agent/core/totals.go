@@ -49,13 +49,15 @@ type coverage struct {
 }
 
 func (c *coverage) cover(from, to time.Duration) {
-	if from = max(from, c.reached); to <= from {
+	from = max(from, c.reached)
+	if to <= from {
 		return
 	}
 	if c.sum == 0 {
 		c.first = from
 	}
-	c.first, c.last = min(c.first, from), max(c.last, to)
+	c.first = min(c.first, from)
+	c.last = max(c.last, to)
 	c.sum = min(c.sum+to-from, c.last-c.first)
 }
 
@@ -122,7 +124,8 @@ func (e *entries) linesOf(who unique.Handle[payers]) []*line {
 func (e *entries) enter(t *tally, count counted, since, until time.Duration) {
 	from := min(cmp.Or(t.at, since), until)
 	sent, measured := t.take(count.tx, count.estimate)
-	if t.at = until; !measured {
+	t.at = until
+	if !measured {
 		return
 	}
 	// A pacer's count is its process's word.
@@ -145,7 +148,9 @@ func (e *entries) enter(t *tally, count counted, since, until time.Duration) {
 		if l.Policy != "" {
 			bytes = governed
 		}
-		if l.TxBytes, l.reports = l.TxBytes+bytes, 0; count.estimate {
+		l.TxBytes = l.TxBytes + bytes
+		l.reports = 0
+		if count.estimate {
 			l.EstimatedBytes += bytes
 		}
 		l.growing = true
@@ -170,10 +175,12 @@ func (h *Host) countSample(d *device, read Reading) {
 		h.publish()
 	}
 	if t := &h.totals; !t.started {
-		t.started, t.origin = true, read.middle()
+		t.started = true
+		t.origin = read.middle()
 	}
 	h.count(d, read)
-	if d.sampled = true; !d.blind() {
+	d.sampled = true
+	if !d.blind() {
 		d.forgetDeparted()
 	}
 	if !slices.ContainsFunc(h.devices, func(d *device) bool { return !d.sampled }) {
@@ -182,11 +189,13 @@ func (h *Host) countSample(d *device, read Reading) {
 }
 
 func (h *Host) publish() {
-	t, limits := &h.totals, map[*line]rdma.Kbps{}
+	t := &h.totals
+	limits := map[*line]rdma.Kbps{}
 	var first, last time.Duration
 	for _, d := range h.devices {
 		if d.sampled && d.countedAt != 0 {
-			first, last = min(cmp.Or(first, d.countedAt), d.countedAt), max(last, d.countedAt)
+			first = min(cmp.Or(first, d.countedAt), d.countedAt)
+			last = max(last, d.countedAt)
 		}
 		for l, limit := range d.limits {
 			limits[l] += limit.kbps
@@ -220,7 +229,8 @@ func (h *Host) publish() {
 // the next, since a server dates totals by their arrival.
 func (r *Reporter) newTotals(t *totals) *stream.Totals {
 	told := r.totals
-	if r.totals = t.published; !r.greeted || told == t.published || t.published == nil {
+	r.totals = t.published
+	if !r.greeted || told == t.published || t.published == nil {
 		return nil
 	}
 	news := *t.published
@@ -278,7 +288,9 @@ func (h *Host) SaveTotals(now uptime.Instant) []byte {
 	}
 	for _, l := range t.lines {
 		total := l.Total
-		total.Measured.Time, total.Capped.Time, total.Held.Time = l.measured.before+l.measured.sum, l.capped.before+l.capped.sum, l.held.before+l.held.sum
+		total.Measured.Time = l.measured.before + l.measured.sum
+		total.Capped.Time = l.capped.before + l.capped.sum
+		total.Held.Time = l.held.before + l.held.sum
 		saved.Lines = append(saved.Lines, total)
 	}
 	slices.SortFunc(saved.Lines, func(a, b stream.Total) int { return a.Compare(b.Subject) })
@@ -296,7 +308,9 @@ func (d *device) savedTallies() (groups []savedTallies) {
 		at, known := index[t.payers]
 		if !known {
 			p := t.payers.Value()
-			at, index[t.payers], groups = len(groups), len(groups), append(groups, savedTallies{Tenant: p.tenant, Policies: p.policies, Holder: p.holder})
+			at = len(groups)
+			index[t.payers] = len(groups)
+			groups = append(groups, savedTallies{Tenant: p.tenant, Policies: p.policies, Holder: p.holder})
 		}
 		groups[at].QPs = append(groups[at].QPs, savedTally{QPN: key.QPN, Birth: key.Birth, Counted: t.counted, Last: t.last, At: t.at, Limit: t.limit, Flags: t.flags &^ frozen})
 	}
@@ -325,7 +339,10 @@ func (h *Host) RestoreTotals(now uptime.Instant, data []byte) error {
 		return err
 	}
 	t := &h.totals
-	t.id, t.started, t.origin, t.published = saved.ID, true, now.Elapsed-restored.Clock, restored
+	t.id = saved.ID
+	t.started = true
+	t.origin = now.Elapsed - restored.Clock
+	t.published = restored
 	t.resumed = restored.Clock
 	t.ended = endedLines{newest: saved.Ended, count: len(saved.Ended), txBytes: saved.EndedBytes}
 	for _, total := range saved.Lines {
@@ -349,7 +366,8 @@ func (d *device) restoreCounting(now time.Duration, saved savedCounting) {
 		for _, q := range group.QPs {
 			t := tally{counted: q.Counted, last: q.Last, at: q.At, payers: who, limit: q.Limit, flags: q.Flags}
 			if t.flags&guessed != 0 {
-				t.last, t.at = 0, now // nobody estimated meanwhile
+				t.last = 0
+				t.at = now // nobody estimated meanwhile
 			}
 			d.departed[Key{q.QPN, q.Birth}] = &departed{tally: t, until: now}
 		}

@@ -50,7 +50,8 @@ func (c *counter) send(d time.Duration) {
 		}
 		tenant, _ := q.Labels.Lookup(rdma.KeyTenant)
 		bytes := rate.BytesPerSecond() * uint64(d.Milliseconds()) / 1000
-		q.bytes.Tx, c.sent[tenant] = q.bytes.Tx+bytes, c.sent[tenant]+bytes
+		q.bytes.Tx = q.bytes.Tx + bytes
+		c.sent[tenant] = c.sent[tenant] + bytes
 	}
 }
 
@@ -70,9 +71,12 @@ func (c *counter) read() *stream.Totals {
 }
 
 func (c *counter) save() (restart func()) {
-	intent, holdings, totals := c.host.SaveIntent(c.now), c.host.SaveHoldings(c.now), c.host.SaveTotals(c.now)
+	intent := c.host.SaveIntent(c.now)
+	holdings := c.host.SaveHoldings(c.now)
+	totals := c.host.SaveTotals(c.now)
 	return func() {
-		c.host, c.reporter = core.New(c.config), core.Reporter{}
+		c.host = core.New(c.config)
+		c.reporter = core.Reporter{}
 		c.must(c.host.RestoreIntent(c.now, intent))
 		c.must(c.host.RestoreHoldings(c.now, holdings))
 		c.must(c.host.RestoreTotals(c.now, totals))
@@ -146,7 +150,8 @@ func TestEstimatesAndTrueCountsOfOneQPDoNotOverlap(t *testing.T) {
 
 func TestTotalsEqualTheDevicesCountsWhateverHappens(t *testing.T) {
 	for seed := range uint64(40) {
-		random, c := rand.New(rand.NewPCG(seed, 0)), newCounter(t)
+		random := rand.New(rand.NewPCG(seed, 0))
+		c := newCounter(t)
 		restart := c.save()
 		for range 150 {
 			qpn := 1 + random.Uint32N(5)
@@ -189,7 +194,8 @@ func TestAHostWithEndlessTenantsKeepsItsBytesInBoundedTotals(t *testing.T) {
 	}
 	c.run("list")
 	c.send(time.Second)
-	totals, sum := c.read(), uint64(0)
+	totals := c.read()
+	sum := uint64(0)
 	for _, l := range totals.Lines {
 		sum += l.TxBytes
 	}

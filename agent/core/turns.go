@@ -70,7 +70,8 @@ func (h *Host) grantTurns(now uptime.Instant) (granted []*Turn) {
 		if turn.granted || !ready && !turn.deadline.passed(now) {
 			continue
 		}
-		turn.granted, turn.deadline = true, after(now, turnTimeout)
+		turn.granted = true
+		turn.deadline = after(now, turnTimeout)
 		if q.call == noCall {
 			turn.begin()
 		}
@@ -81,8 +82,10 @@ func (h *Host) grantTurns(now uptime.Instant) (granted []*Turn) {
 
 // begin gives the QP to its owner, with the limit that it is to be born with.
 func (t *Turn) begin() {
-	d, q := t.device, t.qp
-	t.exclusive, q.call = true, ownersCall
+	d := t.device
+	q := t.qp
+	t.exclusive = true
+	q.call = ownersCall
 	if !t.starts() || t.verb.Limit != nil || !d.enforces {
 		return
 	}
@@ -117,13 +120,15 @@ func (h *Host) endOverdueTurns(now uptime.Instant) {
 
 // end gives the QP back to the agent.
 func (t *Turn) end(now uptime.Instant) {
-	d, q := t.device, t.qp
+	d := t.device
+	q := t.qp
 	if t.exclusive && t.Order != nil {
 		d.conclude(now, &t.command)
 	} else if t.exclusive {
 		q.call = noCall
 	}
-	t.exclusive, q.skipped = false, q.skipped && q.call != noCall
+	t.exclusive = false
+	q.skipped = q.skipped && q.call != noCall
 	if q.member != nil {
 		q.member.joinBy = 0
 	}
@@ -133,7 +138,9 @@ func (t *Turn) end(now uptime.Instant) {
 // Done takes in the result of a turn. Every turn must be done, also one that was never granted.
 func (h *Host) Done(now uptime.Instant, t *Turn, result TurnResult) {
 	h.turns = slices.DeleteFunc(h.turns, func(other *Turn) bool { return other == t })
-	d, q, late := t.device, t.qp, !t.exclusive
+	d := t.device
+	q := t.qp
+	late := !t.exclusive
 	ordered := t.exclusive && q.call == ownersCall
 	t.command.Answer = result.WithLimit
 	t.end(now)
@@ -165,7 +172,8 @@ func (d *device) follow(now uptime.Instant, q *qp, verb rdma.Modify, answer Answ
 		return
 	}
 	if own {
-		q.Application, q.deferred = *verb.Limit, traits.DefersRates
+		q.Application = *verb.Limit
+		q.deferred = traits.DefersRates
 	}
 	to := cmp.Or(verb.State, q.state)
 	applied := own && !traits.DefersRates || q.deferred && to == rdma.RTS && (q.state == rdma.RTR || q.state == rdma.RTS)
@@ -174,7 +182,8 @@ func (d *device) follow(now uptime.Instant, q *qp, verb rdma.Modify, answer Answ
 		q.interfere(func() { q.doubt(q.Application.RateKbps) })
 	} else if applied && !ignored {
 		q.interfere(func() {
-			q.readBack, d.limited = answer.ReadBack.rateKbps(), now.Elapsed
+			q.readBack = answer.ReadBack.rateKbps()
+			d.limited = now.Elapsed
 			d.accept(now, q, &Order{Setting: rules.Setting{Limit: q.Application}, ReadBack: traits.ReadsBack}, answer.ReadBack)
 			if !ordered && d.enforces {
 				q.doubt(0)

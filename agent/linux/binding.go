@@ -155,9 +155,12 @@ func (d *Device) bind(p *process) error {
 		if slices.ContainsFunc(b.qps, func(q *qp) bool { return d.qps[q.QPN] != q || q.process != p }) {
 			continue
 		}
-		b.madeAt, b.bound = time.Now(), p.bound
+		b.madeAt = time.Now()
+		b.bound = p.bound
 		for i, q := range b.qps {
-			q.binding, q.unmatchedAt, b.readings = b, time.Time{}, append(b.readings, q.last)
+			q.binding = b
+			q.unmatchedAt = time.Time{}
+			b.readings = append(b.readings, q.last)
 			p.bound[b.handles[i]] = b
 		}
 	}
@@ -167,7 +170,9 @@ func (d *Device) bind(p *process) error {
 // matchAgain forgets the bindings that owners have outdated. As traffic tells QPs apart, it gives another try now and
 // then to those that could not be matched, and to twins that share a limit which is not their own.
 func (d *Device) matchAgain() {
-	bound, due, sharing := map[*process]bool{}, map[*process]bool{}, map[*binding]*process{}
+	bound := map[*process]bool{}
+	due := map[*process]bool{}
+	sharing := map[*binding]*process{}
 	d.mu.Lock()
 	for _, q := range d.qps {
 		if q.binding != nil {
@@ -177,7 +182,8 @@ func (d *Device) matchAgain() {
 			}
 		}
 		if !q.unmatchedAt.IsZero() && time.Since(q.unmatchedAt) >= time.Second && q.process != nil && (d.last.changed || q.pace > 0 || time.Since(q.unmatchedAt) >= time.Minute) {
-			q.unmatchedAt, due[q.process] = time.Now(), true
+			q.unmatchedAt = time.Now()
+			due[q.process] = true
 		}
 	}
 	for b, p := range sharing {

@@ -51,7 +51,12 @@ func TestNoRightIsNeededWhereNoDevicePaces(t *testing.T) {
 
 func TestExamine(t *testing.T) {
 	old := inventorytest.BnxtRe()
-	old.Name, old.PCIAddress, old.GUID, old.MinKbps, old.MaxKbps, old.QPs = "bnxt_re1", "0000:3c:00.0", "0200:00ff:fe00:0009", 0, 0, nil
+	old.Name = "bnxt_re1"
+	old.PCIAddress = "0000:3c:00.0"
+	old.GUID = "0200:00ff:fe00:0009"
+	old.MinKbps = 0
+	old.MaxKbps = 0
+	old.QPs = nil
 	o := observe(t, inventorytest.BnxtRe(), old, inventorytest.Mlx5())
 	o.Write(filepath.Join(o.Root, "usr/lib/x86_64-linux-gnu/libibverbs.so.1.14.44.0"), "")
 	checkup := linux.Examine(t.Context(), o.config)

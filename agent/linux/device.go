@@ -71,7 +71,8 @@ func (d *Device) Describe() rdma.Device {
 	defer d.mu.Unlock()
 	described := d.fromSysfs.Over(d.fromTool)
 	// A link comes and goes, so nothing remembered may stand in for it.
-	described.Capabilities.LinkLayer, described.Capabilities.LinkKbps = d.fromSysfs.Capabilities.LinkLayer, d.fromSysfs.Capabilities.LinkKbps
+	described.Capabilities.LinkLayer = d.fromSysfs.Capabilities.LinkLayer
+	described.Capabilities.LinkKbps = d.fromSysfs.Capabilities.LinkKbps
 	described.QPsUnlisted = d.unlisted
 	return described
 }

@@ -26,7 +26,8 @@ func devinfo(ctx context.Context, timeout time.Duration) (inventory.Result, erro
 	stdout := boundedBuffer{limit: inventory.MaxInputBytes + 1, whenFull: cancel}
 	stderr := boundedBuffer{limit: maxStderrBytes, whenFull: func() {}}
 	cmd := exec.CommandContext(ctx, "ibv_devinfo", "-v")
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	cmd.WaitDelay = time.Second // for a child that outlives the tool and holds its pipes
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "QPACER_") })
 

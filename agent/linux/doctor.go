@@ -93,7 +93,9 @@ func (d *Device) examine(ctx context.Context) DeviceCheckup {
 }
 
 func checkQPs(qps []core.QP, pacing *rdma.RateLimit) []Check {
-	applications, limitable, unreachable := 0, 0, map[string]int{}
+	applications := 0
+	limitable := 0
+	unreachable := map[string]int{}
 	for _, qp := range qps {
 		if qp.Kernel {
 			continue

@@ -99,7 +99,8 @@ func (s *sizer) needsPorts(packets duplex, now time.Time) bool {
 func (s *sizer) size(packets, portBytes duplex, mtu int, now time.Time) duplex {
 	full := float64(mtu + headerBytes)
 	if s.since.IsZero() {
-		s.since, s.portBytes = now, portBytes
+		s.since = now
+		s.portBytes = portBytes
 	}
 	s.packets = s.packets.plus(packets)
 	fill := s.fill
@@ -107,7 +108,8 @@ func (s *sizer) size(packets, portBytes duplex, mtu int, now time.Time) duplex {
 		fill = filling(duplex{s.packets.tx * full, s.packets.rx * full}, portBytes.minus(s.portBytes))
 		if closes {
 			idle := s.packets == duplex{} // which says nothing of the traffic to come
-			if *s = (sizer{since: now, portBytes: portBytes}); !idle {
+			*s = (sizer{since: now, portBytes: portBytes})
+			if !idle {
 				s.fill = fill
 			}
 		}

@@ -131,7 +131,8 @@ func TestAQPThatLeavesRTSAtTheLastMomentGetsNoLimit(t *testing.T) {
 
 func TestAResetBetweenTwoListingsCastsDoubtOnTheReadBack(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	qp, other := j.file.Create(rc(7)), j.file.Create(rc(8))
+	qp := j.file.Create(rc(7))
+	other := j.file.Create(rc(8))
 	doubts := func() []bool { return []bool{j.listed(qp).ReadBack.Doubtful, j.listed(other).ReadBack.Doubtful} }
 	j.set(qp, 9000)
 	j.set(other, 9000)
@@ -173,8 +174,10 @@ func TestADescriptorThatNowNamesAnotherFile(t *testing.T) {
 // The owner acts at any step of the agent's at which the guard would let it.
 func TestNoRateLandsOnAnotherQP(t *testing.T) {
 	steps := []linuxtest.Call{linuxtest.ListQPs, linuxtest.ReadQP, linuxtest.Descriptors, linuxtest.Borrow, linuxtest.Hold, linuxtest.Release}
-	random, j := rand.New(rand.NewPCG(1, 2)), newJob(t, inventorytest.BnxtRe())
-	qps, peer := make([]*linuxtest.QP, 4), uint32(0)
+	random := rand.New(rand.NewPCG(1, 2))
+	j := newJob(t, inventorytest.BnxtRe())
+	qps := make([]*linuxtest.QP, 4)
+	peer := uint32(0)
 	create := func(i int) {
 		peer++
 		qps[i] = j.file.Create(rc(peer))
@@ -183,14 +186,19 @@ func TestNoRateLandsOnAnotherQP(t *testing.T) {
 		create(i)
 	}
 	// The rates that each QP may have: none, and those that were asked for it.
-	asked, set := map[*linuxtest.QP][]uint32{}, 0
+	asked := map[*linuxtest.QP][]uint32{}
+	set := 0
 	for round := range uint32(400) {
-		target, kbps := qps[random.IntN(len(qps))], 10_000+round
-		key, reconnected := j.key(target), false
+		target := qps[random.IntN(len(qps))]
+		kbps := 10_000 + round
+		key := j.key(target)
+		reconnected := false
 		var act func()
-		step, after := steps[random.IntN(len(steps))], random.IntN(4)
+		step := steps[random.IntN(len(steps))]
+		after := random.IntN(4)
 		act = func() {
-			if after--; after >= 0 {
+			after--
+			if after >= 0 {
 				j.Before(step, act)
 			} else if i := random.IntN(len(qps)); random.IntN(3) > 0 {
 				qps[i].Destroy()
@@ -237,7 +245,8 @@ func TestAQPThatIsBeingDestroyedIsNotTakenForItsLookAlike(t *testing.T) {
 // The guard's last note on its handle is still the destroy.
 func TestASpareQPOnADestroyedOnesHandleHoldsUpNoLimit(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	qp, gone := j.file.Create(rc(7)), j.file.Create(rc(8))
+	qp := j.file.Create(rc(7))
+	gone := j.file.Create(rc(8))
 	key := j.key(qp)
 	gone.Destroy()
 	j.file.Create(kernel.QP{Type: rdma.RC, Reading: kernel.Reading{State: rdma.Reset}})

@@ -91,7 +91,8 @@ func (h *Host) Scan(ctx context.Context) []*Device {
 		links, _ = kernel.Devices(h.config.Calls) // a device that it leaves out says why when it is listed
 	}
 
-	known, devices := h.known(), make(map[string]*Device, len(dirs))
+	known := h.known()
+	devices := make(map[string]*Device, len(dirs))
 	found := make([]*Device, len(dirs))
 	// A new device may have come with another ib_core.
 	mayList := sync.OnceValue(func() bool { return h.config.AcceptListingRisk || h.hasListingFix() })
@@ -129,7 +130,8 @@ func (h *Host) meet(d *Device, dir deviceDir, links []kernel.Device, mayList fun
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if now.Firmware != "" && now.Firmware != d.fromSysfs.Firmware {
-		d.fromTool, h.capabilitiesAt = rdma.Device{}, time.Time{}
+		d.fromTool = rdma.Device{}
+		h.capabilitiesAt = time.Time{}
 	}
 	d.fromSysfs = now.Over(d.fromSysfs)
 	d.fromSysfs.Capabilities = now.Capabilities

@@ -107,7 +107,10 @@ func TestScanNamesTheDriver(t *testing.T) {
 
 func TestScanNamesSRDFromSysfs(t *testing.T) {
 	efa := inventorytest.Mlx5()
-	efa.Name, efa.Module, efa.VendorID, efa.QPs[0].Type = "rdmap0s6", "efa", 0x1d0f, "DRIVER"
+	efa.Name = "rdmap0s6"
+	efa.Module = "efa"
+	efa.VendorID = 0x1d0f
+	efa.QPs[0].Type = "DRIVER"
 	same(t, list(t, observe(t, efa).scanOne(t))[0].Type, rdma.SRD)
 }
 
@@ -150,7 +153,8 @@ func TestCapabilitiesLastAsLongAsTheCard(t *testing.T) {
 			d := inventorytest.BnxtRe()
 			o := observe(t, d)
 			o.scanOne(t)
-			d.MinKbps, d.MaxKbps = 0, 0
+			d.MinKbps = 0
+			d.MaxKbps = 0
 			o.Set(d)
 			same(t, o.scanOne(t).Describe().Capabilities.RateLimit.Supported, true)
 			change(&d)
@@ -185,8 +189,10 @@ func described(t *testing.T, d *linux.Device) {
 }
 
 func TestScan(t *testing.T) {
-	bnxt, mlx5 := inventorytest.BnxtRe(), inventorytest.Mlx5()
-	bnxt.Counters["hw_counters/cmds_err"], bnxt.Counters["hw_counters/lifespan"] = "3", "10"
+	bnxt := inventorytest.BnxtRe()
+	mlx5 := inventorytest.Mlx5()
+	bnxt.Counters["hw_counters/cmds_err"] = "3"
+	bnxt.Counters["hw_counters/lifespan"] = "10"
 	o := observe(t, bnxt, mlx5)
 	devices := o.scan(t)
 	described(t, devices[0])

@@ -39,7 +39,8 @@ func (d *Device) SetLimit(ctx context.Context, key core.Key, limit rdma.Limit) e
 		d.mu.Unlock()
 		return core.ErrGone
 	}
-	p, qpType := q.process, q.Type
+	p := q.process
+	qpType := q.Type
 	d.mu.Unlock()
 	if !d.host.config.Enforce {
 		return rdma.EOPNOTSUPP
@@ -61,7 +62,8 @@ func (d *Device) SetLimit(ctx context.Context, key core.Key, limit rdma.Limit) e
 	err := d.apply(ctx, p, q)
 	if err != nil {
 		d.mu.Lock()
-		if q.wanted = before; errors.Is(err, core.ErrNewReadBack) {
+		q.wanted = before
+		if errors.Is(err, core.ErrNewReadBack) {
 			q.wanted = nil
 		}
 		d.mu.Unlock()
@@ -97,8 +99,10 @@ func (d *Device) apply(ctx context.Context, p *process, q *qp) (err error) {
 			}
 		}
 		d.mu.Lock()
-		b, gone := q.binding, d.qps[q.QPN] != q
-		stale, tried := b == nil || b.maySplit() && b.lowest() != *q.wanted, b == nil && time.Since(q.triedAt) < time.Second
+		b := q.binding
+		gone := d.qps[q.QPN] != q
+		stale := b == nil || b.maySplit() && b.lowest() != *q.wanted
+		tried := b == nil && time.Since(q.triedAt) < time.Second
 		d.mu.Unlock()
 		if gone {
 			return core.ErrGone
@@ -106,7 +110,8 @@ func (d *Device) apply(ctx context.Context, p *process, q *qp) (err error) {
 			return unmatched
 		}
 		if stale {
-			if err = d.bind(p); errors.Is(err, errOutdated) {
+			err = d.bind(p)
+			if errors.Is(err, errOutdated) {
 				continue
 			} else if err != nil {
 				return err
@@ -217,7 +222,9 @@ func (d *Device) modify(ctx context.Context, q *qp, b *binding) error {
 	defer d.mu.Unlock()
 	b.served = map[*qp]bool{q: true}
 	for _, member := range b.qps {
-		member.held, member.toldKbps, member.astray = &limit, 0, false
+		member.held = &limit
+		member.toldKbps = 0
+		member.astray = false
 	}
 	return nil
 }
@@ -234,7 +241,8 @@ func (d *Device) showsNewLimit(q *qp) bool {
 		return false
 	}
 	// Whatever the agent had set is gone.
-	q.toldKbps, q.held = shown.RateKbps, nil
+	q.toldKbps = shown.RateKbps
+	q.held = nil
 	return true
 }
 

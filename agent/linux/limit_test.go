@@ -89,8 +89,12 @@ func unreachable(t *testing.T, err error, cause string) {
 func TestALimitReachesOnlyItsQP(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
 	j.process.Hold(j.file) // a dup
-	second, neighbour := j.process.Open(j.card), j.Start(200, "other", 0, "/").Open(j.card)
-	a, b, c, d := j.file.Create(rc(7)), j.file.Create(rc(8)), second.Create(rc(9)), neighbour.Create(rc(8))
+	second := j.process.Open(j.card)
+	neighbour := j.Start(200, "other", 0, "/").Open(j.card)
+	a := j.file.Create(rc(7))
+	b := j.file.Create(rc(8))
+	c := second.Create(rc(9))
+	d := neighbour.Create(rc(8))
 	j.set(b, 9000)
 	j.set(c, 10_000)
 	same(t, rates(a, b, c, d), []uint32{0, 9000, 10_000, 0})
@@ -113,7 +117,9 @@ func TestManyHandles(t *testing.T) {
 
 func TestBroadcomsAnswers(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	a, b, ud := j.file.Create(rc(7)), j.file.Create(rc(8)), j.file.Create(kernel.QP{Type: rdma.UD})
+	a := j.file.Create(rc(7))
+	b := j.file.Create(rc(8))
+	ud := j.file.Create(kernel.QP{Type: rdma.UD})
 	key := j.key(a)
 	// Its kernel side checks none of these.
 	for _, limit := range []rdma.Limit{{}, {RateKbps: 7999}, {RateKbps: maxKbps + 1}, {RateKbps: 9000, MaxBurstBytes: 1}, {RateKbps: 9000, TypicalPacketBytes: 1}} {
@@ -139,7 +145,8 @@ func TestNVIDIAsAnswers(t *testing.T) {
 	card := inventorytest.Mlx5()
 	card.Burst = true
 	j := newJob(t, card)
-	a, connection := j.file.Create(raw), j.file.Create(rc(7))
+	a := j.file.Create(raw)
+	connection := j.file.Create(rc(7))
 	same(t, j.try(j.key(connection), 9000), error(rdma.EOPNOTSUPP))
 
 	limit := rdma.Limit{RateKbps: 9000, MaxBurstBytes: 64 << 10, TypicalPacketBytes: 1400}
@@ -172,7 +179,8 @@ func TestAReusedNumberOrHandleGetsNoLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t, c.card)
-			old, bystander := j.file.Create(c.old), j.file.Create(rc(9))
+			old := j.file.Create(c.old)
+			bystander := j.file.Create(rc(9))
 			j.set(old, 9000)
 			key := j.key(old)
 			var successor *linuxtest.QP
@@ -205,7 +213,8 @@ func TestAQPThatComesAfterTheCallKeepsItsOwnLimit(t *testing.T) {
 // Netlink shows the same QP as before, and another has its handle.
 func TestAHandleThatIsReusedUnseen(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	a, b := j.file.Create(rc(7)), j.file.Create(rc(8))
+	a := j.file.Create(rc(7))
+	b := j.file.Create(rc(8))
 	j.set(a, 9000)
 	key := j.key(a)
 	a.Destroy()
@@ -247,7 +256,8 @@ func TestTwinsShareTheLowestLimit(t *testing.T) {
 
 func TestATwinThatGoesLeavesTheOtherItsLimit(t *testing.T) {
 	j := newJob(t, inventorytest.Mlx5())
-	a, b := j.file.Create(raw), j.file.Create(raw)
+	a := j.file.Create(raw)
+	b := j.file.Create(raw)
 	j.set(a, 9000)
 	j.set(b, 9000)
 	key := j.key(b)
@@ -326,7 +336,8 @@ func TestASilentDeviceIsNotTakenForAnEmptyOne(t *testing.T) {
 
 func TestATwinsOwnLowerLimitIsNotRaised(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	modest, plain := j.file.Create(rc(7)), j.file.Create(rc(7))
+	modest := j.file.Create(rc(7))
+	plain := j.file.Create(rc(7))
 	modest.SetOwnLimit(10_000)
 	unreachable(t, j.try(j.key(plain), 50_000), "nothing that tells it from another")
 	same(t, rates(modest, plain), []uint32{10_000, 0})

@@ -91,7 +91,9 @@ func (d *Device) QPs(ctx context.Context, into []core.QP) ([]core.QP, error) {
 	}
 	d.matchAgain()
 	d.mend(ctx)
-	driver, paces, first := d.Describe().Driver, d.paces(), len(into)
+	driver := d.Describe().Driver
+	paces := d.paces()
+	first := len(into)
 	d.mu.Lock()
 	d.unreported = false
 	for _, q := range d.qps {
@@ -113,7 +115,8 @@ const noReadBack = "cannot read QPs' rate limits from debugfs"
 // Without its read-back no limit on a QP could be confirmed, so none is set.
 func (d *Device) readAllBack(qps []core.QP, paces bool) []core.QP {
 	problem := d.shapers.check()
-	kept, mounted := qps[:0], problem == nil
+	kept := qps[:0]
+	mounted := problem == nil
 	for _, found := range qps {
 		var err error
 		if mounted {
@@ -140,7 +143,9 @@ func (q *qp) describe(driver rdma.Driver, paces bool) rdma.QP {
 	}
 	cause := noHolder
 	if q.process != nil {
-		described.Labels, described.Owner, cause = q.process.labels, q.process.name, q.process.unreachable
+		described.Labels = q.process.labels
+		described.Owner = q.process.name
+		cause = q.process.unreachable
 	}
 	switch {
 	case described.Kernel:
@@ -269,14 +274,17 @@ func (d *Device) record(reading kernel.QP, traits *rules.Traits, p *process, at 
 		q = &qp{number: reading.QPN, birth: d.birth(reading)}
 		d.qps[reading.QPN] = q
 		if !at.Equal(d.newestAt) || reading.QPN > d.newest.QPN {
-			d.newest, d.newestAt = reading, at
+			d.newest = reading
+			d.newestAt = at
 		}
 	}
 	changed = q.State != reading.State
 	if traits.Releases(reading.State) {
-		q.wanted, q.held = nil, nil
+		q.wanted = nil
+		q.held = nil
 	}
-	q.QP, q.process = reading, p
+	q.QP = reading
+	q.process = p
 	q.recordedAt = at
 	q.unanswered = false
 	d.count(q, reading.Reading, at)
@@ -342,12 +350,14 @@ func (d *Device) count(q *qp, reading kernel.Reading, at time.Time) {
 // readQPs takes the census first, so that a change during the listing shows in the next one.
 func (d *Device) readQPs(census *kernel.Census) (_ readings, err error) {
 	if d.link == nil {
-		if _, err = kernel.Devices(d.host.config.Calls); err == nil {
+		_, err = kernel.Devices(d.host.config.Calls)
+		if err == nil {
 			err = errors.New("it is not in this network namespace")
 		}
 		return readings{}, fmt.Errorf("RDMA netlink does not know the device: %w", err)
 	}
-	if *census, err = d.link.Census(); err != nil {
+	*census, err = d.link.Census()
+	if err != nil {
 		return readings{}, fmt.Errorf("count the device's objects: %w", err)
 	}
 	all, err := d.dump()

@@ -77,7 +77,8 @@ func TestOwnersLabels(t *testing.T) {
 	same(t, j.listed(nameless).Labels, "tenant=3100000000,user=3100000000")
 	same(t, j.log.String(), "")
 
-	j.config.Owners.TenantFrom, j.config.Owners.PodLogs = "slurm_job", "/nowhere"
+	j.config.Owners.TenantFrom = "slurm_job"
+	j.config.Owners.PodLogs = "/nowhere"
 	j.device = linux.New(j.config).Scan(t.Context())[0]
 	same(t, j.listed(job).Labels.Labels()["tenant"], "41")
 	same(t, j.listed(pod).Labels, "comm=python3,tenant=root,user=root")
@@ -121,7 +122,8 @@ func TestADaemonsQPsAreFoundInItsChild(t *testing.T) {
 
 func TestEstimates(t *testing.T) {
 	j := newJob(t, inventorytest.Mlx5())
-	busy, idle := j.file.Create(rc(7)), j.file.Create(rc(8))
+	busy := j.file.Create(rc(7))
+	idle := j.file.Create(rc(8))
 	j.file.Create(raw)
 	j.Write(j.DevicePath(j.card, "ports/1/gid_attrs/ndevs/0"), "eth2")
 	j.Write(filepath.Join(j.Sysfs, "class/net/eth2/mtu"), "1500")
@@ -136,7 +138,10 @@ func TestEstimates(t *testing.T) {
 	}
 	same(t, len(bytes()), 0) // the driver may never move its numbers
 
-	busy.Change(func(qp *kernel.QP) { qp.SendPSN, qp.ReceivePSN = 1000, 10 })
+	busy.Change(func(qp *kernel.QP) {
+		qp.SendPSN = 1000
+		qp.ReceivePSN = 10
+	})
 	same(t, bytes(), map[uint32]rdma.QPBytes{
 		busy.QPN: {QPN: busy.QPN, Tx: 1000 * 1082, Rx: 10 * 1082, Estimated: true},
 		idle.QPN: {QPN: idle.QPN, Estimated: true},
@@ -163,10 +168,12 @@ func TestWatch(t *testing.T) {
 	})
 	// quiet waits for a run of polls that list nothing.
 	quiet := func() {
-		listings, reads := -1, 0
+		listings := -1
+		reads := 0
 		eventually(t, func() bool {
 			if now := j.Count(linuxtest.ListQPs); now != listings {
-				listings, reads = now, j.Count(linuxtest.ReadQP)
+				listings = now
+				reads = j.Count(linuxtest.ReadQP)
 			}
 			return j.Count(linuxtest.ReadQP) > reads
 		})
@@ -219,7 +226,8 @@ func TestASwapAmongManyQPsIsFoundWithoutReadingThemAll(t *testing.T) {
 			list(t, j.device)
 			list(t, j.device) // which finds no more change
 			j.file.Create(kernel.QP{Type: rdma.RC, QPN: last + 1}).Destroy()
-			if eventually(t, j.device.Rested); j.device.Poll() {
+			eventually(t, j.device.Rested)
+			if j.device.Poll() {
 				t.Fatal("a QP that came and went between two polls costs a listing")
 			}
 			qp.Destroy()
@@ -267,7 +275,8 @@ func TestAskingForBytesOftenCostsFewListings(t *testing.T) {
 // With no read-back, it would count as a QP whose own limit is unknown.
 func TestAQPThatGoesBeforeItsReadBackIsNotListed(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	gone, kept := j.file.Create(rc(7)), j.file.Create(rc(8))
+	gone := j.file.Create(rc(7))
+	kept := j.file.Create(rc(8))
 	j.Before(linuxtest.Borrow, gone.Destroy)
 	qps := list(t, j.device)
 	if len(qps) != 1 || qps[0].QPN != kept.QPN || !qps[0].ReadBack.Readable {

@@ -36,11 +36,13 @@ func Lock(path string) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		holder, _ := io.ReadAll(io.LimitReader(file, 20)) // only for the message
 		err = fmt.Errorf("another qpacer agent is already enforcing on this host (PID %s holds %s): stop it first", holder, path)
 	} else if err == nil {
-		if err = file.Truncate(0); err == nil {
+		err = file.Truncate(0)
+		if err == nil {
 			_, err = fmt.Fprint(file, os.Getpid())
 		}
 	}

@@ -30,7 +30,8 @@ func match(qps []span, handles []kernel.Reading) (pairings []pairing) {
 			continue
 		}
 		if alike[l] == nil {
-			alike[l], looks = &pairing{}, append(looks, l)
+			alike[l] = &pairing{}
+			looks = append(looks, l)
 		}
 		alike[l].qps = append(alike[l].qps, i)
 	}
@@ -54,7 +55,8 @@ func match(qps []span, handles []kernel.Reading) (pairings []pairing) {
 // split parts QPs that look alike by their sequence numbers. If some QP fits no handle, as when a
 // retransmission has set its number back, the numbers are not to be trusted and all stay together.
 func (whole pairing) split(qps []span, handles []kernel.Reading) (parts []pairing) {
-	freeQPs, freeHandles := slices.Clone(whole.qps), slices.Clone(whole.handles)
+	freeQPs := slices.Clone(whole.qps)
+	freeHandles := slices.Clone(whole.handles)
 	for len(freeQPs) > 0 {
 		part := pairing{qps: []int{freeQPs[0]}}
 		freeQPs = freeQPs[1:]

@@ -20,11 +20,13 @@ func moving(t rdma.QPType, peer, from, to uint32) span {
 
 func TestMatch(t *testing.T) {
 	rc := func(peer, from, to uint32) span { return moving(rdma.RC, peer, from, to) }
-	raw, ud := moving(rdma.RawPacket, 0, 0, 0), moving(rdma.UD, 0, 0, 0)
+	raw := moving(rdma.RawPacket, 0, 0, 0)
+	ud := moving(rdma.UD, 0, 0, 0)
 	failed := rc(7, 0, 0)
 	failed.after.State = rdma.Err
 	receiver := rc(7, 0, 0)
-	receiver.before.ReceivePSN, receiver.after.ReceivePSN = 50, 60
+	receiver.before.ReceivePSN = 50
+	receiver.after.ReceivePSN = 60
 	type readings = []kernel.Reading
 	for name, c := range map[string]struct {
 		qps     []span
@@ -58,13 +60,16 @@ func TestMatch(t *testing.T) {
 // Handle i is QP i's, and the last ones are strangers'. Few peers and numbers make many look alike.
 func TestMatchNeverPairsWrongly(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	paired, unpaired := 0, 0
+	paired := 0
+	unpaired := 0
 	for range 5000 {
 		var qps []span
 		var handles []kernel.Reading
-		own, strangers := 1+random.IntN(8), random.IntN(3)
+		own := 1 + random.IntN(8)
+		strangers := random.IntN(3)
 		for i := range own + strangers {
-			peer, from := random.Uint32N(3), kernel.PSNs-20+random.Uint32N(40)
+			peer := random.Uint32N(3)
+			from := kernel.PSNs - 20 + random.Uint32N(40)
 			during := from + random.Uint32N(4)
 			handles = append(handles, sending(peer, during%kernel.PSNs))
 			if i < own {
@@ -81,7 +86,8 @@ func TestMatchNeverPairsWrongly(t *testing.T) {
 		if strangers == 0 && left != 0 {
 			t.Fatalf("%d are left out of %v and %v", left, qps, handles)
 		}
-		paired, unpaired = paired+own-left, unpaired+left
+		paired = paired + own - left
+		unpaired = unpaired + left
 	}
 	if unpaired == 0 || paired < 10*unpaired {
 		t.Errorf("%d paired and %d not: want most paired, and some kept apart by strangers", paired, unpaired)

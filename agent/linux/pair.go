@@ -60,7 +60,8 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 		}
 		b := &binding{stamps: map[handle]kernel.Stamp{}}
 		for i, h := range p.handles {
-			b.qps, b.handles = append(b.qps, qps[p.qps[i]]), append(b.handles, handles[h])
+			b.qps = append(b.qps, qps[p.qps[i]])
+			b.handles = append(b.handles, handles[h])
 			b.stamps[handles[h]] = lastVerbs[h].Stamp
 			if began := lastVerbs[h].Began; began.After(b.lastVerb) {
 				b.lastVerb = began
@@ -74,11 +75,13 @@ func (d *Device) pair(verbs kernel.Verbs, qps []*qp, handles []handle) ([]*bindi
 // query reads each handle's QP. One that is being destroyed, or is of a kind that cannot be read, gets a zero reading.
 // So may as many more as are known to be unanswered. After those, it is the device that fails.
 func query(verbs kernel.Verbs, handles []handle, unanswered int) ([]kernel.Reading, []kernel.Verb, error) {
-	readings, lastVerbs := make([]kernel.Reading, len(handles)), make([]kernel.Verb, len(handles))
+	readings := make([]kernel.Reading, len(handles))
+	lastVerbs := make([]kernel.Verb, len(handles))
 	for i, h := range handles {
 		err := borrow(verbs, h.Descriptor, func(c kernel.Context) error {
 			reading, last, err := c.Query(h.number)
-			if lastVerbs[i] = last; err == nil {
+			lastVerbs[i] = last
+			if err == nil {
 				readings[i] = reading
 			} else if errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ETIMEDOUT) {
 				if unanswered == 0 {

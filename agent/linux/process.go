@@ -47,7 +47,8 @@ type process struct {
 // findOwners returns the process of each QP that has one. A process that has gone keeps its QPs, and
 // they their labels, until adoptOrphans finds who holds them now.
 func (d *Device) findOwners(found map[uint32]kernel.QP) map[uint32]*process {
-	owners, byThread := make(map[uint32]*process, len(found)), map[int]*process{0: nil}
+	owners := make(map[uint32]*process, len(found))
+	byThread := map[int]*process{0: nil}
 	ofThread := func(thread int) *process {
 		if _, known := byThread[thread]; !known {
 			byThread[thread] = d.readProcess(thread)
@@ -59,7 +60,8 @@ func (d *Device) findOwners(found map[uint32]kernel.QP) map[uint32]*process {
 	d.mu.Lock()
 	for qpn, reading := range found {
 		if q := d.qps[qpn]; q != nil && q.process != nil && q.PD == reading.PD && (reading.Thread == q.Thread || reading.Thread == 0) {
-			owners[qpn], byPD[reading.PD] = q.process, q.process
+			owners[qpn] = q.process
+			byPD[reading.PD] = q.process
 		} else if reading.Module == "" {
 			unknown = append(unknown, reading)
 		}
@@ -103,9 +105,11 @@ func (d *Device) readProcess(thread int) *process {
 	defer d.mu.Unlock()
 	p = cmp.Or(d.processes[found.Process], p) // another goroutine may have met it meanwhile
 	d.processes[found.Process] = p
-	p.readAt, p.unreachable = time.Now(), unreachable
+	p.readAt = time.Now()
+	p.unreachable = unreachable
 	if p.labels == "" || !found.Exited { // one that has exited has left its cgroups
-		p.name, p.labels = rdma.Owner{PID: uint32(found.PID), Comm: inventory.Printable(found.Comm)}, found.Labels.Set()
+		p.name = rdma.Owner{PID: uint32(found.PID), Comm: inventory.Printable(found.Comm)}
+		p.labels = found.Labels.Set()
 	}
 	return p
 }
@@ -116,7 +120,8 @@ func (d *Device) refresh(p *process) {
 	d.mu.Unlock()
 	if due && d.readProcess(p.PID) != p {
 		d.mu.Lock()
-		p.readAt, p.unreachable = time.Now(), noHolder
+		p.readAt = time.Now()
+		p.unreachable = noHolder
 		d.mu.Unlock()
 	}
 }
@@ -168,6 +173,9 @@ func (d *Device) cannotReach(p *process, cause core.Unreachable) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if p.unreachable != cause {
-		p.readAt, p.unreachable, d.searchedAt, d.unreported = time.Now(), cause, time.Time{}, true
+		p.readAt = time.Now()
+		p.unreachable = cause
+		d.searchedAt = time.Time{}
+		d.unreported = true
 	}
 }

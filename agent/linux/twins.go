@@ -56,7 +56,8 @@ func (d *Device) leaveHalfSet(b *binding, limit rdma.Limit, failure error) error
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, twin := range b.qps {
-		if twin.held = nil; twin.wanted == nil {
+		twin.held = nil
+		if twin.wanted == nil {
 			twin.held = &limit
 		}
 	}
@@ -71,8 +72,10 @@ func (d *Device) leaveHalfSet(b *binding, limit rdma.Limit, failure error) error
 // sharing its own, or by going in the middle of a call.
 func (d *Device) mend(ctx context.Context) {
 	device := d.Describe()
-	none, traits := noLimit(device), rules.TraitsOf(device.Driver)
-	amiss, lowest := map[*process][]*qp{}, shares{}
+	none := noLimit(device)
+	traits := rules.TraitsOf(device.Driver)
+	amiss := map[*process][]*qp{}
+	lowest := shares{}
 	d.mu.Lock()
 	for _, q := range d.qps {
 		if q.process != nil && traits.Settable(q.State) && q.isAmiss(lowest) {
@@ -88,7 +91,8 @@ func (d *Device) mend(ctx context.Context) {
 		}
 		for _, q := range qps {
 			d.mu.Lock()
-			due, told := q.isAmiss(shares{}), q.toldKbps
+			due := q.isAmiss(shares{})
+			told := q.toldKbps
 			if due && q.wanted == nil {
 				q.wanted = &none
 			}
@@ -99,7 +103,9 @@ func (d *Device) mend(ctx context.Context) {
 			err := d.apply(ctx, p, q)
 			d.mu.Lock()
 			if errors.Is(err, core.ErrNewReadBack) { // its owner has replaced what was amiss, and the core has yet to be told
-				q.wanted, q.toldKbps, err = nil, told, nil
+				q.wanted = nil
+				q.toldKbps = told
+				err = nil
 			}
 			q.astray = err != nil && !errors.Is(err, core.ErrGone)
 			d.mu.Unlock()

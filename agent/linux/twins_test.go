@@ -14,7 +14,8 @@ import (
 
 func TestALiftThatWaitedForATwinIsMadeWhenTheTwinGoes(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	a, b := j.file.Create(rc(7)), j.file.Create(rc(7))
+	a := j.file.Create(rc(7))
+	b := j.file.Create(rc(7))
 	j.set(a, 9000)
 	j.set(b, 9000)
 	j.set(a, maxKbps)
@@ -26,7 +27,9 @@ func TestALiftThatWaitedForATwinIsMadeWhenTheTwinGoes(t *testing.T) {
 func TestALimitThatADeadTwinLeftIsPutRight(t *testing.T) {
 	for _, failure := range []error{nil, syscall.EIO} {
 		j := newJob(t, inventorytest.Mlx5())
-		limited, free, dying := j.file.Create(raw), j.file.Create(raw), j.file.Create(raw)
+		limited := j.file.Create(raw)
+		free := j.file.Create(raw)
+		dying := j.file.Create(raw)
 		j.set(limited, 9000)
 		key := j.key(dying)
 		// The newest handle comes first, so it goes with two of three calls made.
@@ -47,7 +50,8 @@ func TestALimitThatADeadTwinLeftIsPutRight(t *testing.T) {
 
 func TestATwinThatAsksAndGoesInMidCallLeavesNoLimit(t *testing.T) {
 	j := newJob(t, inventorytest.Mlx5())
-	asking, free := j.file.Create(raw), j.file.Create(raw)
+	asking := j.file.Create(raw)
+	free := j.file.Create(raw)
 	key := j.key(asking)
 	j.Before(linuxtest.Modify, func() { j.Before(linuxtest.Release, asking.Destroy) })
 	same(t, j.try(key, 9000), core.ErrGone)
@@ -87,7 +91,8 @@ func TestALimitSharedWithATwinIsNotTakenForItsOwn(t *testing.T) {
 
 func TestAnApplicationsOwnLimitIsNotSharedWithATwin(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	modest, plain := j.file.Create(rc(7)), j.file.Create(rc(7))
+	modest := j.file.Create(rc(7))
+	plain := j.file.Create(rc(7))
 	modest.SetOwnLimit(10_000)
 	unreachable(t, j.try(j.key(modest), 10_000), "nothing that tells it from another")
 	same(t, rates(modest, plain), []uint32{10_000, 0})

@@ -54,7 +54,8 @@ func (d *Device) poll() bool {
 	}
 	d.listing.Unlock()
 	d.mu.Lock()
-	last, unreported := d.last, d.unreported
+	last := d.last
+	unreported := d.unreported
 	d.mu.Unlock()
 	if !last.rested() {
 		return false
@@ -83,9 +84,11 @@ func (d *Device) poll() bool {
 // hasSuccessor looks for a new QP where a driver that gives its numbers out in turn would have put it.
 func (d *Device) hasSuccessor() bool {
 	d.mu.Lock()
-	next, unknown := d.newest, []kernel.QP(nil)
+	next := d.newest
+	unknown := []kernel.QP(nil)
 	for range nextNumbers {
-		if next.QPN++; d.qps[next.QPN] == nil {
+		next.QPN++
+		if d.qps[next.QPN] == nil {
 			unknown = append(unknown, next)
 		}
 	}
@@ -106,7 +109,8 @@ func (l *listed) rested() bool { return time.Since(l.ended) >= l.ended.Sub(l.beg
 
 // toLookAt returns the QPs that a poll reads.
 func (d *Device) toLookAt() (qps []*qp) {
-	paces, now := d.paces(), time.Now()
+	paces := d.paces()
+	now := time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var connecting, others []*qp

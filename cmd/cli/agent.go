@@ -51,8 +51,10 @@ enforces its saved policies when it starts, with or without a server.`,
 			if config.Machine.Enforce && config.StateDir == "" {
 				return misuse("--state-dir: an agent that enforces needs one, to know its limits again after a restart")
 			}
-			if config.Labels = labels; config.Name == "" {
-				if config.Name, err = os.Hostname(); err != nil {
+			config.Labels = labels
+			if config.Name == "" {
+				config.Name, err = os.Hostname()
+				if err != nil {
 					return fmt.Errorf("%w: pass --host", err)
 				}
 				config.Name, _, _ = strings.Cut(config.Name, ".")

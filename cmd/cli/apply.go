@@ -37,9 +37,11 @@ func (l *lifetime) override(p *wire.Policy) {
 	switch *l {
 	case "":
 	case never:
-		p.TTL, p.ExpiresAt = "", nil
+		p.TTL = ""
+		p.ExpiresAt = nil
 	default:
-		p.TTL, p.ExpiresAt = string(*l), nil
+		p.TTL = string(*l)
+		p.ExpiresAt = nil
 	}
 }
 
@@ -136,9 +138,11 @@ Exit 3 means refused, or stored but degraded, not yet confirmed, or limiting no 
 		if spec.QPSelector == "" && spec.DeviceSelector == "" && !spec.MatchAll {
 			return misuse("say what to limit: --qps SELECTOR, --devices SELECTOR or --match-all")
 		}
-		spec.Name, spec.Rate = args[0], args[1]
+		spec.Name = args[0]
+		spec.Rate = args[1]
 		var err error
-		if spec.Shares, err = policy.ParseShares(strings.Join(shares, ";")); err != nil {
+		spec.Shares, err = policy.ParseShares(strings.Join(shares, ";"))
+		if err != nil {
 			return misuse("--share: %v", err)
 		}
 		if _, err := rules.Compile(spec, 0); err != nil {
@@ -205,7 +209,8 @@ last of a deleted policy. "qpacer get revisions NAME" lists them. A rollback is 
 			}
 			p, err := r.api.Rollback(r.ctx, args[0], to, options)
 			plan := p.Plan
-			p.Plan, p.Warnings = nil, nil
+			p.Plan = nil
+			p.Warnings = nil
 			return wire.Applied{Policies: []wire.Policy{p}, Deleted: []string{}, Plan: plan}, err
 		})
 	})

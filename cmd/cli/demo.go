@@ -34,7 +34,8 @@ QPACER_ADMIN_TOKEN sets the token; otherwise one is generated.`,
   qpacer demo --listen 127.0.0.1:9080 --sim-listen 127.0.0.1:9081 --data-dir ./demo-data`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if config.Log, err = logs.start(); err != nil {
+			config.Log, err = logs.start()
+			if err != nil {
 				return err
 			}
 			config.AdminToken = adminToken()

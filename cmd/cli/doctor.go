@@ -21,7 +21,8 @@ server and changes nothing. It exits 1 if something is missing.`,
 		Example: "  sudo qpacer doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			checkup, out := linux.Examine(cmd.Context(), machine), terminal.New(cmd.OutOrStdout())
+			checkup := linux.Examine(cmd.Context(), machine)
+			out := terminal.New(cmd.OutOrStdout())
 			out.Printf("This host\n")
 			printChecks(out, checkup.Checks, checkup.Notes)
 			for _, device := range checkup.Devices {

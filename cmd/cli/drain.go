@@ -34,7 +34,8 @@ func withMaintenance(maintenance bool, cmd *cobra.Command) *cobra.Command {
 	var options client.Options
 	r := newRemote(cmd)
 	addDryRunFlag(cmd, &options.DryRun)
-	cmd.Args, cmd.ValidArgsFunction = names(1, many), r.hostNames(many)
+	cmd.Args = names(1, many)
+	cmd.ValidArgsFunction = r.hostNames(many)
 	cmd.RunE = r.run(func(names []string) error {
 		var hosts []wire.Host
 		err := each(names, func(name string) error {

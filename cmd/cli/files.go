@@ -38,7 +38,8 @@ func readFile(path string, limit int64) ([]byte, error) {
 	file := os.Stdin
 	if path != stdinPath {
 		var err error
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
@@ -83,7 +84,8 @@ func readPolicies(paths []string) (_ []wire.Policy, err error) {
 	for _, path := range paths {
 		files := []string{path}
 		if isFolder(path) {
-			if files, err = policyFiles(path); err != nil {
+			files, err = policyFiles(path)
+			if err != nil {
 				return nil, err
 			} else if len(files) == 0 {
 				return nil, fmt.Errorf("%s: the folder has no file that ends in %s", path, strings.Join(policyExtensions, ", "))

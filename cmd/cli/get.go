@@ -41,7 +41,8 @@ func fetchNamed[T any](r *remote, names []string, fetch func(string) (T, error),
 	items := make([]T, len(names))
 	for i, name := range names {
 		var err error
-		if items[i], err = fetch(name); err != nil {
+		items[i], err = fetch(name)
+		if err != nil {
 			return err
 		}
 	}
@@ -103,7 +104,8 @@ func newGetDevices(r *remote) *cobra.Command {
 				return fetchNamed(r, []string{path}, r.device, func(one []wire.Device) *terminal.Table { return deviceDetails(one[0]) })
 			}
 			if len(args) > 0 {
-				if selector, err = r.within(selector, path); err != nil {
+				selector, err = r.within(selector, path)
+				if err != nil {
 					return err
 				}
 			}
@@ -131,7 +133,8 @@ func newGetQPs(r *remote) *cobra.Command {
 				return fetchNamed(r, []string{path}, func(string) (wire.QP, error) { return r.api.QP(r.ctx, host, device, qpn) }, qpTable)
 			}
 			if len(args) > 0 {
-				if filter.DeviceSelector, err = r.within(filter.DeviceSelector, path); err != nil {
+				filter.DeviceSelector, err = r.within(filter.DeviceSelector, path)
+				if err != nil {
 					return err
 				}
 			}
@@ -211,7 +214,8 @@ func newGetAudit(r *remote) *cobra.Command {
 		Example: "  qpacer get audit\n  qpacer get audit --resource policies/train --from 7d\n  qpacer get audit --limit 0 -o json",
 		Args:    arguments(0, 0),
 		RunE: r.run(func([]string) (err error) {
-			if filter.Period, err = flags.period(time.Now()); err != nil {
+			filter.Period, err = flags.period(time.Now())
+			if err != nil {
 				return err
 			}
 			return fetchList(r, "audit records", limit, func(page client.Page) (wire.List[wire.AuditRecord], error) {

@@ -65,12 +65,14 @@ func (r *remote) describePolicy(name string) error {
 	var pools []wire.Pool
 	if budget := p.Status.BudgetStatus; budget != nil {
 		table.Row("budget", budgetUse(budget))
-		if grants, err = client.Collect(r.grants(name)); err != nil {
+		grants, err = client.Collect(r.grants(name))
+		if err != nil {
 			return err
 		}
 	}
 	if p.Per != "" || p.ShareBy != "" {
-		if pools, err = client.Collect(r.pools(name)); err != nil {
+		pools, err = client.Collect(r.pools(name))
+		if err != nil {
 			return err
 		}
 	}

@@ -40,10 +40,12 @@ LIMITED the time for which any of them sent at its limit. A time with no zone is
 	r := newRemote(cmd)
 	r.offerCSV(cmd)
 	cmd.RunE = r.run(func([]string) (err error) {
-		if query.By = strings.ToLower(query.By); query.By != wire.ByTenant && query.By != wire.ByPolicy {
+		query.By = strings.ToLower(query.By)
+		if query.By != wire.ByTenant && query.By != wire.ByPolicy {
 			return misuse("--by: use tenant or policy")
 		}
-		if query.Period, err = reportPeriod(flags, time.Now()); err != nil {
+		query.Period, err = reportPeriod(flags, time.Now())
+		if err != nil {
 			return err
 		}
 		if tenant != "" {
@@ -93,7 +95,9 @@ func reportPeriod(flags periodFlags, now time.Time) (client.Period, error) {
 func (r *remote) history(query client.HistoryQuery) (all wire.History, err error) {
 	items, err := client.Collect(func(page client.Page) (wire.List[wire.Series], error) {
 		got, err := r.api.History(r.ctx, query, page)
-		all, query.From, query.To = got, got.From, got.To
+		all = got
+		query.From = got.From
+		query.To = got.To
 		return wire.List[wire.Series]{Items: got.Items, Next: got.Next}, err
 	})
 	all.Items = items
@@ -199,7 +203,8 @@ func newGetEvents(r *remote) *cobra.Command {
 		Example: "  qpacer get events --from 22:00 --to 06:00\n  qpacer get events --policy noisy\n  qpacer get events --kind finding --host gpu-1",
 		Args:    arguments(0, 0),
 		RunE: r.run(func([]string) (err error) {
-			if filter.Period, err = flags.period(time.Now()); err != nil {
+			filter.Period, err = flags.period(time.Now())
+			if err != nil {
 				return err
 			}
 			return fetchList(r, "events", limit, func(page client.Page) (wire.List[wire.Event], error) { return r.api.Events(r.ctx, filter, page) }, eventTable)

@@ -34,16 +34,20 @@ func (f *uplinkFlags) addFlags(flags *pflag.FlagSet) {
 }
 
 func (f *uplinkFlags) uplink() (uplink daemon.Uplink, err error) {
-	if uplink.ReportInterval = f.interval; f.interval < minReportInterval {
+	uplink.ReportInterval = f.interval
+	if f.interval < minReportInterval {
 		return uplink, misuse("--report-interval: give at least %s", minReportInterval)
 	}
-	if uplink.Servers, err = f.servers(); err != nil {
+	uplink.Servers, err = f.servers()
+	if err != nil {
 		return uplink, err
 	}
-	if uplink.Token, err = f.secret(); err != nil {
+	uplink.Token, err = f.secret()
+	if err != nil {
 		return uplink, err
 	}
-	if uplink.HTTPClient, err = httpClient(f.tlsCA); err != nil {
+	uplink.HTTPClient, err = httpClient(f.tlsCA)
+	if err != nil {
 		return uplink, err
 	}
 	uplink.Log, err = f.start()

@@ -73,12 +73,14 @@ A file that fails does not stop the others, but fails the run.`,
 			}
 			return each(parts, func(part inventory.Part) (err error) {
 				file.Host = part.Host
-				if file.Imported, err = r.importHost(part, options); err != nil && len(parts) > 1 {
+				file.Imported, err = r.importHost(part, options)
+				if err != nil && len(parts) > 1 {
 					return fmt.Errorf("%s: in the output of %s: %w", fileLabel(file.File), part, err)
 				} else if err != nil {
 					return fmt.Errorf("%s: %w", fileLabel(file.File), err)
 				}
-				if imported = append(imported, file); r.format == asTable {
+				imported = append(imported, file)
+				if r.format == asTable {
 					writeImported(r.stdout, file, options.DryRun)
 				}
 				return nil
@@ -101,12 +103,14 @@ func sortImportArguments(host string, paths, args []string) (string, []string, e
 		_, err := os.Stat(args[0])
 		switch {
 		case len(paths) > 0 || err != nil:
-			host, args = args[0], args[1:]
+			host = args[0]
+			args = args[1:]
 		case !isFolder(args[0]) || len(args) > 1:
 			return "", nil, misuse("%q could be a host or a file: write --host %[1]s or ./%[1]s", args[0])
 		}
 	}
-	if paths = slices.Concat(paths, args); len(paths) == 0 {
+	paths = slices.Concat(paths, args)
+	if len(paths) == 0 {
 		if host == "" || term.IsTerminal(int(os.Stdin.Fd())) {
 			return "", nil, misuse("give the output of ibv_devinfo -v: -f FILE, -f FOLDER, or HOST and a pipe")
 		}
@@ -127,7 +131,8 @@ func importFiles(host string, paths []string) (files []importedFile, err error) 
 			if host != "" {
 				return nil, misuse("%s is a folder, whose files name their own hosts: leave out %q, or name its files", path, host)
 			}
-			if found, err = folderEntries(path); err != nil {
+			found, err = folderEntries(path)
+			if err != nil {
 				return nil, err
 			} else if len(found) == 0 {
 				return nil, fmt.Errorf("%s: the folder is empty: give it a file for each host, such as gpu-7.txt", path)
@@ -136,7 +141,8 @@ func importFiles(host string, paths []string) (files []importedFile, err error) 
 		for _, file := range found {
 			name := host
 			if name == "" {
-				if name = filepath.Base(file); hasExtension(name, outputExtensions) {
+				name = filepath.Base(file)
+				if hasExtension(name, outputExtensions) {
 					name = strings.TrimSuffix(name, filepath.Ext(name))
 				}
 			}

@@ -113,7 +113,8 @@ func budgetUse(b *wire.BudgetStatus) string {
 
 // verdict says in a sentence what a policy's status means for its QPs.
 func verdict(status *wire.PolicyStatus) string {
-	qps, hosts := status.QPs, status.Hosts
+	qps := status.QPs
+	hosts := status.Hosts
 	switch {
 	case status.Unreadable != "":
 		return fmt.Sprintf("it limits nothing, as what is stored cannot be read (%s): write it again, roll it back or delete it", status.Unreadable)

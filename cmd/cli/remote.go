@@ -32,7 +32,8 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(name string) error {
-	if *f = format(strings.ToLower(name)); !slices.Contains([]format{asTable, asJSON, asYAML, asCSV}, *f) {
+	*f = format(strings.ToLower(name))
+	if !slices.Contains([]format{asTable, asJSON, asYAML, asCSV}, *f) {
 		return errors.New("use table, json, yaml or csv")
 	}
 	return nil
@@ -63,8 +64,10 @@ func (r *remote) connect(cmd *cobra.Command) error {
 	servers, badServer := r.servers()
 	token, badToken := r.secret()
 	transport, badCA := httpClient(r.tlsCA)
-	r.ctx, r.api = cmd.Context(), client.New(servers, token, transport)
-	r.stdout, r.stderr = terminal.New(cmd.OutOrStdout()), terminal.New(cmd.ErrOrStderr())
+	r.ctx = cmd.Context()
+	r.api = client.New(servers, token, transport)
+	r.stdout = terminal.New(cmd.OutOrStdout())
+	r.stderr = terminal.New(cmd.ErrOrStderr())
 	return cmp.Or(badServer, badToken, badCA)
 }
 

@@ -52,7 +52,8 @@ The exit code is the command's, or 127 if there is no such command.`,
 		if err != nil {
 			return err
 		}
-		if launch.Library, err = pacer.FindLibrary(self); err != nil {
+		launch.Library, err = pacer.FindLibrary(self)
+		if err != nil {
 			return err
 		}
 		variables, err := launch.Variables(os.Getenv)

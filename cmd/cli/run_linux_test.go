@@ -20,7 +20,8 @@ func TestRun(t *testing.T) {
 	}
 	prefix, err := filepath.EvalSymlinks(t.TempDir())
 	must(err)
-	program, lib := filepath.Join(prefix, "bin", "qpacer"), filepath.Join(prefix, "lib")
+	program := filepath.Join(prefix, "bin", "qpacer")
+	lib := filepath.Join(prefix, "lib")
 	library := filepath.Join(lib, "libqpacer.so")
 	self, err := os.Executable()
 	must(err)
@@ -29,9 +30,11 @@ func TestRun(t *testing.T) {
 	run := func(code int, want string, args ...string) {
 		t.Helper()
 		cmd := exec.Command(program, append([]string{"run"}, args...)...)
-		cmd.Dir, cmd.Env = prefix, []string{"PATH=" + os.Getenv("PATH"), "QPACER_SOCKET=none.sock", "GORACE=atexit_sleep_ms=0"}
+		cmd.Dir = prefix
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "QPACER_SOCKET=none.sock", "GORACE=atexit_sleep_ms=0"}
 		output, _ := cmd.CombinedOutput()
-		if want = strings.ReplaceAll(want, "PID", fmt.Sprint(cmd.Process.Pid)); cmd.ProcessState.ExitCode() != code || !strings.Contains(string(output), want) {
+		want = strings.ReplaceAll(want, "PID", fmt.Sprint(cmd.Process.Pid))
+		if cmd.ProcessState.ExitCode() != code || !strings.Contains(string(output), want) {
 			t.Errorf("%q: exit code %d, want %d and %q in:\n%s", args, cmd.ProcessState.ExitCode(), code, want, output)
 		}
 	}

@@ -72,18 +72,22 @@ func TestScripts(t *testing.T) {
 
 // exits CODE COMMAND... checks a command's exit code.
 func exits(ts *testscript.TestScript, _ bool, args []string) {
-	code, err := 0, ts.Exec(args[1], args[2:]...)
+	code := 0
+	err := ts.Exec(args[1], args[2:]...)
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		code, err = failed.ExitCode(), nil
+		code = failed.ExitCode()
+		err = nil
 	}
-	if ts.Check(err); strconv.Itoa(code) != args[0] {
+	ts.Check(err)
+	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit code %d, want %s", code, args[0])
 	}
 }
 
 // eventually PATTERN COMMAND... repeats a command until its output matches, as hosts report in their own time.
 func eventually(ts *testscript.TestScript, _ bool, args []string) {
-	pattern, deadline := regexp.MustCompile("(?m)"+args[0]), time.Now().Add(time.Minute)
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	deadline := time.Now().Add(time.Minute)
 	for now := range time.Tick(200 * time.Millisecond) {
 		if ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
 			return

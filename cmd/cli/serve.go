@@ -86,10 +86,12 @@ first start, and "qpacer token show" prints it.`,
   QPACER_DATABASE_URL=postgres://qpacer@db/qpacer qpacer serve --listen :8443 --tls-cert cert.pem --tls-key key.pem`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if config.Log, err = logs.start(); err != nil {
+			config.Log, err = logs.start()
+			if err != nil {
 				return err
 			}
-			if config.Timing.Retention, err = parseRetention(retention); err != nil {
+			config.Timing.Retention, err = parseRetention(retention)
+			if err != nil {
 				return err
 			}
 			config.AdminToken = adminToken()

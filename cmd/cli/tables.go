@@ -90,7 +90,8 @@ func scopeText(spec *policy.Spec) string {
 func hostTable(hosts []wire.Host) *terminal.Table {
 	table := terminal.NewTable("NAME", "AGENT", "LAST SEEN", "DEVICES", "QPS", "LABELS")
 	for _, h := range hosts {
-		agent, seen := terminal.Plain.Of("none"), ""
+		agent := terminal.Plain.Of("none")
+		seen := ""
 		if h.LastSeen != nil {
 			agent, seen = terminal.Red.Of("disconnected"), ago(*h.LastSeen)
 		}
@@ -130,7 +131,8 @@ func deviceTable(devices []wire.Device) *terminal.Table {
 }
 
 func deviceDetails(d wire.Device) *terminal.Table {
-	table, can := &terminal.Table{}, d.Capabilities
+	table := &terminal.Table{}
+	can := d.Capabilities
 	table.Row("device", d.Host+"/"+d.Name)
 	table.Row("source", sourceText(d))
 	table.Row("observed", ago(d.ObservedAt))

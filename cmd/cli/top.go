@@ -95,7 +95,8 @@ elsewhere it prints once.`,
 // read takes a reading: for a screen, only of the first page of sums, which is more than fits.
 func (r *remote) read(query usageQuery, forScreen bool) (now reading, err error) {
 	now = reading{Time: time.Now(), By: query.by}
-	if now.Fleet, err = r.api.Fleet(r.ctx); err != nil {
+	now.Fleet, err = r.api.Fleet(r.ctx)
+	if err != nil {
 		return now, err
 	}
 	findings, err := r.api.Findings(r.ctx, "", client.Page{Limit: 1})
@@ -146,7 +147,8 @@ func (r *remote) watch(query usageQuery, last reading, interval time.Duration) {
 		case <-resized:
 		case <-ticker.C:
 			var next reading
-			if next, failure = r.read(query, true); failure == nil {
+			next, failure = r.read(query, true)
+			if failure == nil {
 				last = next
 			}
 		}
@@ -160,7 +162,8 @@ func (now reading) write(w *terminal.Writer, rows int) {
 	now.writeSummary(w)
 	const summaryRows, headingRows, budgetHeadingRows = 2, 1, 2
 	budgets := fit(now.Budgets, rows/3)
-	if rows -= summaryRows + headingRows; len(budgets) > 0 {
+	rows -= summaryRows + headingRows
+	if len(budgets) > 0 {
 		rows -= budgetHeadingRows + min(len(now.Budgets), len(budgets)+1)
 	}
 	sums := fit(now.Usage, rows)
@@ -263,7 +266,8 @@ func budgetTable(budgets []wire.Policy) *terminal.Table {
 	table := terminal.NewTable("BUDGET", "SCOPE", "STATE", "TOTAL", "GRANTED", "USED", "USE", "OVER")
 	for _, p := range budgets {
 		b := p.Status.BudgetStatus
-		use, over := terminal.Text{}, "unknown"
+		use := terminal.Text{}
+		over := "unknown"
 		if b.UsedKbps != nil && b.StaleQPs == 0 {
 			use = percent(*b.UsedKbps, b.BudgetKbps)
 		}
@@ -279,7 +283,8 @@ func percent(used, limit rdma.Kbps) terminal.Text {
 	if limit == 0 {
 		return terminal.Text{}
 	}
-	share, style := 100*float64(used)/float64(limit), terminal.Green
+	share := 100 * float64(used) / float64(limit)
+	style := terminal.Green
 	if share > overLimitPercent {
 		style = terminal.Red
 	}

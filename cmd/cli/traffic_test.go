@@ -19,7 +19,8 @@ func wantLines(t *testing.T, screen string, lines ...string) {
 }
 
 func TestTopTellsUnknownFromIdle(t *testing.T) {
-	rate, idle := new(100*rdma.Gbps), new(rdma.Kbps(0))
+	rate := new(100 * rdma.Gbps)
+	idle := new(rdma.Kbps(0))
 	now := reading{By: "tenant", Fleet: wire.Fleet{Hosts: 19, HostsConnected: 10, HostsWithoutAgent: 9}, Findings: 2, Usage: []wire.Usage{
 		{Value: "lifted", QPs: 1, MeasuredQPs: 1, TxKbps: rate, RxKbps: idle, LimitedQPs: 1, ResidualQPs: 1, LimitKbps: *rate},
 		{Value: "partly", QPs: 2, MeasuredQPs: 1, StaleQPs: 1, TxKbps: rate, RxKbps: idle},
@@ -33,7 +34,8 @@ func TestTopTellsUnknownFromIdle(t *testing.T) {
 }
 
 func TestAPlanShowsItsTraffic(t *testing.T) {
-	before, after := new(730*rdma.Gbps), new(900*rdma.Mbps)
+	before := new(730 * rdma.Gbps)
+	after := new(900 * rdma.Mbps)
 	for want, traffic := range map[string]wire.Traffic{
 		"Traffic: 730Gbps now, at most 900Mbps afterwards.": {QPs: 16, MeasuredQPs: 16, BeforeKbps: before, AfterKbps: after},
 		"afterwards, on the 4 of 16 QPs that are measured.": {QPs: 16, MeasuredQPs: 4, BeforeKbps: before, AfterKbps: after},

@@ -45,7 +45,9 @@ func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 			return err
 		}
 		defer lock.Close()
-		settings.Source, settings.StateDir, doing = rdma.Managed, config.StateDir, "enforcing"
+		settings.Source = rdma.Managed
+		settings.StateDir = config.StateDir
+		doing = "enforcing"
 	} else if config.StateDir != "" {
 		dir, lock, err := takeObserversDir(config)
 		if err != nil {
@@ -59,7 +61,8 @@ func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 	var pacers *pacer.Server
 	if config.Machine.Enforce && config.Socket != "" {
 		var err error
-		if pacers, err = pacer.Listen(config.Socket, uplink.Log); err != nil {
+		pacers, err = pacer.Listen(config.Socket, uplink.Log)
+		if err != nil {
 			return err
 		}
 		defer pacers.Close()

@@ -75,22 +75,25 @@ func StartDemo(ctx context.Context, config DemoConfig) (_ *Demo, err error) {
 	d := &Demo{}
 	defer d.started.unwindOn(&err)
 	if config.DataDir == "" {
-		if config.DataDir, err = os.MkdirTemp("", "qpacer-demo-"); err != nil {
+		config.DataDir, err = os.MkdirTemp("", "qpacer-demo-")
+		if err != nil {
 			return nil, err
 		}
 		d.started.push(func() { _ = os.RemoveAll(config.DataDir) })
 	}
 	warmedUp := make(chan struct{})
-	if d.Server, err = StartServer(ctx, ServerConfig{
+	d.Server, err = StartServer(ctx, ServerConfig{
 		Endpoint: Endpoint{Listen: config.Listen}, DataDir: config.DataDir, AdminToken: config.AdminToken, Log: config.Log, warmedUp: warmedUp,
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	d.started.push(d.Server.Stop)
 	fleet := simapi.DemoFleet()
-	if d.Simulator, err = StartSimulator(fleet, Endpoint{Listen: config.SimListen}, Uplink{
+	d.Simulator, err = StartSimulator(fleet, Endpoint{Listen: config.SimListen}, Uplink{
 		Servers: []string{d.URL}, Token: d.AdminToken, ReportInterval: demoReportInterval, Log: config.Log,
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	d.started.push(d.Simulator.Stop)

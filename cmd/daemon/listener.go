@@ -54,7 +54,8 @@ func (e Endpoint) listen() (*listener, error) {
 	}
 	var err error
 	l.Listener, err = net.Listen("tcp", e.Listen)
-	if l.moved = e.OrAnyPort && errors.Is(err, syscall.EADDRINUSE); l.moved {
+	l.moved = e.OrAnyPort && errors.Is(err, syscall.EADDRINUSE)
+	if l.moved {
 		l.Listener, err = net.Listen("tcp", "127.0.0.1:0")
 	}
 	if err != nil {
@@ -65,7 +66,8 @@ func (e Endpoint) listen() (*listener, error) {
 
 // url is where this machine reaches the listener.
 func (l *listener) url() string {
-	address, scheme := l.Addr().(*net.TCPAddr), "http"
+	address := l.Addr().(*net.TCPAddr)
+	scheme := "http"
 	host := address.IP.String()
 	if address.IP.IsUnspecified() {
 		host = "127.0.0.1"

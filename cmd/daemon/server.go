@@ -60,7 +60,8 @@ func StartServer(ctx context.Context, config ServerConfig) (_ *Server, err error
 		return nil, err
 	}
 	if s.AdminToken == "" {
-		if s.AdminToken, err = ensureAdminToken(config.DataDir); err != nil {
+		s.AdminToken, err = ensureAdminToken(config.DataDir)
+		if err != nil {
 			return nil, fmt.Errorf("keep an admin token in the data directory: %w: pass --data-dir, or set QPACER_ADMIN_TOKEN", err)
 		}
 		config.Log.Info(`the admin token is in a file, which "qpacer token show" prints`, "file", adminTokenPath(config.DataDir))

@@ -44,7 +44,8 @@ func ensureAdminToken(dataDir string) (string, error) {
 	}
 	defer os.Remove(draft.Name()) //nolint:errcheck // It has served its purpose either way.
 	_, err = draft.WriteString(control.NewSecret() + "\n")
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	err = errors.Join(err, draft.Sync(), draft.Close())
+	if err != nil {
 		return "", err
 	}
 	// A link appears whole and never replaces a file, so replicas that start together agree on one token.

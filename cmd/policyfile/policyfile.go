@@ -47,7 +47,8 @@ func (s *Set) read(file string, data []byte) error {
 	if s.places == nil {
 		s.places = map[string]string{}
 	}
-	r, had := &reader{Set: s, file: file}, len(s.Policies)
+	r := &reader{Set: s, file: file}
+	had := len(s.Policies)
 	if err := format.Read("a policy", data, r.document); err != nil {
 		return err
 	}
@@ -137,7 +138,8 @@ func (r *reader) policy(item strictyaml.Entry, owner string) error {
 	if err := r.check(p, owner); err != nil {
 		return fmt.Errorf("line %d: %w", item.LineOf(field.Of(err)), err)
 	}
-	r.Policies, r.places[p.Name] = append(r.Policies, p), fmt.Sprintf("%s, line %d", r.file, item.Line)
+	r.Policies = append(r.Policies, p)
+	r.places[p.Name] = fmt.Sprintf("%s, line %d", r.file, item.Line)
 	return nil
 }
 

@@ -32,7 +32,8 @@ func (t *Table) Row(cells ...any) {
 	row := make([]Text, len(cells))
 	for i, cell := range cells {
 		text, _ := cell.(Text)
-		if row[i] = text.Style.Of(Escape(fmt.Sprint(cell))); row[i].Value == "" {
+		row[i] = text.Style.Of(Escape(fmt.Sprint(cell)))
+		if row[i].Value == "" {
 			row[i] = emptyCell
 		}
 	}

@@ -73,7 +73,8 @@ type Writer struct {
 func New(out io.Writer) *Writer {
 	w := &Writer{out: out}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		w.tty, w.colour = file, os.Getenv("NO_COLOR") == ""
+		w.tty = file
+		w.colour = os.Getenv("NO_COLOR") == ""
 	}
 	return w
 }

@@ -12,10 +12,12 @@ import (
 func BenchmarkManyBudgets(b *testing.B) {
 	for _, n := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			before, budgets := twoHosts(b), make([]*rules.Policy, n)
+			before := twoHosts(b)
+			budgets := make([]*rules.Policy, n)
 			for i := range budgets {
 				var err error
-				if budgets[i], err = rules.Compile(policy.Spec{Name: fmt.Sprint("p", i), QPSelector: fmt.Sprint("tenant=t", i), Rate: "1Gbps", Scope: policy.ScopeFleet}, 1); err != nil {
+				budgets[i], err = rules.Compile(policy.Spec{Name: fmt.Sprint("p", i), QPSelector: fmt.Sprint("tenant=t", i), Rate: "1Gbps", Scope: policy.ScopeFleet}, 1)
+				if err != nil {
 					b.Fatal(err)
 				}
 			}

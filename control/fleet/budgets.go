@@ -48,13 +48,16 @@ func (s *Snapshot) stakes(h *Host, terms *budget.Terms, resolver func() *rules.R
 	for len(uses)+len(accounts) > 0 {
 		st := stake{host: h}
 		if len(uses) == 0 || len(accounts) > 0 && accounts[0].Pool.Compare(uses[0].Pool) <= 0 {
-			st.pool, st.account, accounts = accounts[0].Pool, &accounts[0], accounts[1:]
+			st.pool = accounts[0].Pool
+			st.account = &accounts[0]
+			accounts = accounts[1:]
 		} else {
 			st.pool = uses[0].Pool
 		}
 		n := 0
 		for ; n < len(uses) && uses[n].Pool == st.pool; n++ {
-			st.qps, st.inForce = st.qps+int(uses[n].QPs), min(st.inForce+uses[n].Held+uses[n].Lifted, rdma.MaxRate)
+			st.qps = st.qps + int(uses[n].QPs)
+			st.inForce = min(st.inForce+uses[n].Held+uses[n].Lifted, rdma.MaxRate)
 		}
 		st.uses, uses = uses[:n], uses[n:]
 		st.assess(terms)
@@ -68,7 +71,8 @@ func (st *stake) assess(terms *budget.Terms) {
 	switch {
 	case h.Drained():
 	case !terms.Fleet:
-		st.charged, st.mayHold = st.inForce, st.inForce
+		st.charged = st.inForce
+		st.mayHold = st.inForce
 	case st.account == nil:
 		st.mayHold = st.inForce
 	default:
@@ -76,7 +80,8 @@ func (st *stake) assess(terms *budget.Terms) {
 		if h.Listening() && h.bid.Shapes[terms.Name] == terms.Shape {
 			account.Charged = account.ConfirmedBy(h.bid) // the next rebalance has yet to book that
 		}
-		st.charged, st.mayHold = h.presence().Charge(&account, terms.Rate), max(account.Charged, st.inForce)
+		st.charged = h.presence().Charge(&account, terms.Rate)
+		st.mayHold = max(account.Charged, st.inForce)
 	}
 }
 
@@ -127,7 +132,9 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
 		qps              int
 		charged, mayHold rdma.Kbps
 	}
-	status, pools, resolver := &wire.BudgetStatus{OvercommitKbps: new(rdma.Kbps), FrozenByHosts: s.FrozenBy(terms)}, map[place]sums{}, s.lazyResolver()
+	status := &wire.BudgetStatus{OvercommitKbps: new(rdma.Kbps), FrozenByHosts: s.FrozenBy(terms)}
+	pools := map[place]sums{}
+	resolver := s.lazyResolver()
 	if terms.Fleet && terms.Per == "" {
 		pools[place{Pool: budget.Pool{Budget: terms.Name}}] = sums{}
 	}
@@ -157,7 +164,8 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
 		*status.OvercommitKbps = min(*status.OvercommitKbps+sum.mayHold-min(sum.mayHold, terms.Rate), rdma.MaxRate)
 		if sum.qps > 0 || terms.Fleet && terms.Per == "" {
 			status.Pools++
-			status.BudgetKbps, status.GrantedKbps = min(status.BudgetKbps+terms.Rate, rdma.MaxRate), min(status.GrantedKbps+sum.charged, rdma.MaxRate)
+			status.BudgetKbps = min(status.BudgetKbps+terms.Rate, rdma.MaxRate)
+			status.GrantedKbps = min(status.GrantedKbps+sum.charged, rdma.MaxRate)
 		}
 	}
 	status.UsedKbps = sent.used()
@@ -192,7 +200,8 @@ func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
 	if p.Terms == nil {
 		return []wire.Pool{}
 	}
-	rows, resolver := map[wire.Pool]*row{}, s.lazyResolver()
+	rows := map[wire.Pool]*row{}
+	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
 		stakes, _ := s.stakes(h, p.Terms, resolver)
 		for _, st := range stakes {
@@ -212,7 +221,9 @@ func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Share, b.Share))
 	}) {
 		r := rows[pool]
-		pool.QPs, pool.GrantedKbps, pool.UsedKbps = r.qps, r.granted, r.used()
+		pool.QPs = r.qps
+		pool.GrantedKbps = r.granted
+		pool.UsedKbps = r.used()
 		pool.StaleQPs = r.stale
 		pools = append(pools, pool)
 	}
@@ -242,9 +253,11 @@ func (s *Snapshot) HostGrants(p *rules.Policy) (grants []wire.HostGrant) {
 		var sent traffic
 		for _, st := range stakes {
 			sent.add(h, st.uses...)
-			granted, charged := p.Kbps, p.Kbps
+			granted := p.Kbps
+			charged := p.Kbps
 			if p.Terms.Fleet {
-				granted, charged = 0, st.charged
+				granted = 0
+				charged = st.charged
 			}
 			if st.account != nil && h.Listening() {
 				granted = min(st.account.Kbps, charged)
@@ -252,7 +265,9 @@ func (s *Snapshot) HostGrants(p *rules.Policy) (grants []wire.HostGrant) {
 				granted = charged
 			}
 			grant.QPs += st.qps
-			grant.GrantedKbps, grant.ChargedKbps, grant.InForceKbps = grant.GrantedKbps+granted, grant.ChargedKbps+charged, min(grant.InForceKbps+st.inForce, rdma.MaxRate)
+			grant.GrantedKbps = grant.GrantedKbps + granted
+			grant.ChargedKbps = grant.ChargedKbps + charged
+			grant.InForceKbps = min(grant.InForceKbps+st.inForce, rdma.MaxRate)
 		}
 		if h.Listening() { // one that is away may have QPs by now
 			grant.UsedKbps = sent.used()
@@ -274,7 +289,9 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 		// lowering are the hosts that have yet to confirm a lower grant. One that is stuck has it, and cannot fit it.
 		lowering []*Host
 	}
-	pools, settling, blocked := map[budget.Pool]sums{}, map[*Host]bool{}, false
+	pools := map[budget.Pool]sums{}
+	settling := map[*Host]bool{}
+	blocked := false
 	var waiting []*Host
 	for _, h := range s.Hosts {
 		passbook := s.Passbook(h.Name)
@@ -283,7 +300,8 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 		}
 		accounts := passbook.Of(p.Name)
 		for i := range accounts {
-			account, sum := accounts[i], pools[accounts[i].Pool]
+			account := accounts[i]
+			sum := pools[accounts[i].Pool]
 			if h.Listening() {
 				account.Charged = account.ConfirmedBy(h.bid)
 			}

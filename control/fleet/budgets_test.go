@@ -16,7 +16,9 @@ import (
 
 // budgeted has the budget p of 40 Gbps, which the hosts a and b have confirmed with this bid, on one QP each.
 func budgeted(t *testing.T, spec policy.Spec, bid budget.Bid) (*Snapshot, *rules.Policy) {
-	spec.Name, spec.MatchAll, spec.Rate = "p", true, "40Gbps"
+	spec.Name = "p"
+	spec.MatchAll = true
+	spec.Rate = "40Gbps"
 	p, err := rules.Compile(spec, 1)
 	if err != nil {
 		t.Fatal(err)

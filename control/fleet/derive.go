@@ -11,7 +11,8 @@ import (
 
 // derive works out the host's labels and policies anew.
 func (h *Host) derive(policies []*Policy) {
-	h.Labels, h.Overrides = h.Patch.Over(h.OwnLabels), stream.Overrides{Host: h.Patch, Devices: map[string]rdma.LabelPatch{}}
+	h.Labels = h.Patch.Over(h.OwnLabels)
+	h.Overrides = stream.Overrides{Host: h.Patch, Devices: map[string]rdma.LabelPatch{}}
 	for _, d := range h.Devices {
 		if len(d.Patch) > 0 {
 			h.Overrides.Devices[d.Name] = d.Patch
@@ -52,10 +53,15 @@ func (h *Host) unenforced(d *Device) bool { return h.bystander || !d.Source.HasA
 
 // count adds up the host's QPs. h.Devices must be the host's own copy.
 func (h *Host) count(resolver func() *rules.Resolver) {
-	h.Tally, h.lingering, h.QPs, h.statuses, h.hasUnenforcedQPs = make(map[string]policy.Counts, len(h.Tally)), nil, 0, 0, false
+	h.Tally = make(map[string]policy.Counts, len(h.Tally))
+	h.lingering = nil
+	h.QPs = 0
+	h.statuses = 0
+	h.hasUnenforcedQPs = false
 	h.tenants = nil
 	for i, d := range h.Devices {
-		if d = d.Unfolded(h.qpKeys); h.unenforced(d) {
+		d = d.Unfolded(h.qpKeys)
+		if h.unenforced(d) {
 			d = new(*d)
 			d.Table = withShapers(d.Table, resolver().For(&d.Target))
 		}
@@ -100,7 +106,8 @@ func withShapers(table *stream.QPTable, resolver *rules.DeviceResolver) *stream.
 		group := &resolved.Groups[i]
 		var shaper policy.Shaper
 		shaper, group.Others = resolver.Resolve(group.Class).Report(rules.Result{Outcome: policy.Outcome{Status: policy.Enforced}})
-		group.Shaper.Standing, group.Shaper.RequestedKbps = shaper.Standing, shaper.RequestedKbps
+		group.Shaper.Standing = shaper.Standing
+		group.Shaper.RequestedKbps = shaper.RequestedKbps
 	}
 	return resolved
 }

@@ -32,7 +32,8 @@ func (s *Snapshot) Adopting(replace bool) (next *Snapshot, adopted []string) {
 			next.Hosts = slices.Clone(s.Hosts)
 		}
 		next.Hosts[i] = new(*h)
-		next.Hosts[i].Foreign, adopted = "", append(adopted, h.Name)
+		next.Hosts[i].Foreign = ""
+		adopted = append(adopted, h.Name)
 	}
 	return next, adopted
 }

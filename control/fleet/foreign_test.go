@@ -12,7 +12,10 @@ import (
 
 func TestAHostWithForeignPoliciesIsWithheldUntilItIsAdopted(t *testing.T) {
 	s := acknowledge(t, put(t, twoHosts(t), "p", "", "1Gbps", 1), "a", "p")
-	s = edit(t, s, "b", func(row *record.Host) { row.Foreign, row.MayHold = "x,y", "x,y" })
+	s = edit(t, s, "b", func(row *record.Host) {
+		row.Foreign = "x,y"
+		row.MayHold = "x,y"
+	})
 	expectHosts(t, s, policy.HostCounts{Acknowledged: 1, Unverified: 1})
 	expectDoubt(t, s, wire.ForeignPolicies)
 	if s.Awaits("p", func(time.Time) bool { return true }) {

@@ -56,7 +56,8 @@ func TestAWriteGrantsAheadOfRoomOnlyToAHostThatItTakesIn(t *testing.T) {
 	whole := budget.Account{Grant: budget.Grant{Pool: budget.Pool{Budget: "p"}, Kbps: rate}, Serial: 1, Charged: rate, Of: rate}
 	s = s.WithPassbooks(map[string]*budget.Passbook{"a": {Serial: 1, Accounts: []budget.Account{whole}}})
 	for selected, want := range map[string]rdma.Kbps{"host=a": rate / 2, "host": 0} {
-		before, written := s.WithPolicies(selecting(selected), nil), selecting("host")
+		before := s.WithPolicies(selecting(selected), nil)
+		written := selecting("host")
 		if got := before.WithPolicies(written, nil).RebalanceFor(before, written, nil)["b"].Of("p")[0].Kbps; got != want {
 			t.Errorf("where the budget had selected %q, b is granted %s, want %s", selected, got, want)
 		}
@@ -71,7 +72,8 @@ func TestARebalanceOutlastsOnlyWritesThatMoveNoGrant(t *testing.T) {
 		s.Position = position
 		return s
 	}
-	policyWrite, otherWrite := record.Position{Revision: 1, Version: 1}, record.Position{Version: 1}
+	policyWrite := record.Position{Revision: 1, Version: 1}
+	otherWrite := record.Position{Version: 1}
 	for name, c := range map[string]struct {
 		later  *Snapshot
 		admits bool

@@ -37,13 +37,17 @@ func (s *Snapshot) Holders(name string) (holders []wire.Holder) {
 			holder.Reason = wire.HolderMaintenance
 			holder.Message = "the host is away for maintenance. Unless it is off, it keeps the limit until it is back or the policy's ttl ends"
 		case !h.Connected():
-			holder.Reason, holder.Message = wire.HolderDisconnected, "the host is cut off, and keeps the limit until it is back or the policy's ttl ends"
+			holder.Reason = wire.HolderDisconnected
+			holder.Message = "the host is cut off, and keeps the limit until it is back or the policy's ttl ends"
 		case !h.Vouches() || h.Withheld():
-			holder.Reason, holder.Message = wire.HolderUnverified, "the host's reports cannot be trusted: see its findings"
+			holder.Reason = wire.HolderUnverified
+			holder.Message = "the host's reports cannot be trusted: see its findings"
 		case unconfirmed:
-			holder.Reason, holder.Message = wire.HolderWaiting, "the host has yet to confirm that the limit is lifted"
+			holder.Reason = wire.HolderWaiting
+			holder.Message = "the host has yet to confirm that the limit is lifted"
 		default:
-			holder.Reason, holder.Message = wire.HolderDeviceError, "the device has not taken the change, and is being retried"
+			holder.Reason = wire.HolderDeviceError
+			holder.Message = "the device has not taken the change, and is being retried"
 		}
 		for _, d := range h.Devices {
 			before := holder.QPs

@@ -39,7 +39,8 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 	slices.SortFunc(added, byName)
 	slices.SortFunc(removed, byName)
 	next := *s
-	next.Policies, next.Hosts = replace(s.Policies, removed, added), slices.Clone(s.Hosts)
+	next.Policies = replace(s.Policies, removed, added)
+	next.Hosts = slices.Clone(s.Hosts)
 	resolver := next.lazyResolver()
 	changed := slices.Concat(added, removed)
 	budgets := slices.ContainsFunc(changed, func(p *Policy) bool { return p.IsBudget() })

@@ -34,7 +34,8 @@ func (h *Host) setBidding() {
 		if p.Terms == nil {
 			continue
 		}
-		selected, first := false, len(h.reserves)
+		selected := false
+		first := len(h.reserves)
 		for _, d := range h.Devices {
 			if !d.Source.CanEnforce() || !p.Selects(&d.Target) {
 				continue
@@ -109,7 +110,8 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 	needed := false
 	for _, p := range s.Policies {
 		if p.Terms != nil {
-			fleet.Budgets[p.Name], needed = p.Terms, needed || p.Terms.Fleet
+			fleet.Budgets[p.Name] = p.Terms
+			needed = needed || p.Terms.Fleet
 		}
 	}
 	for _, passbook := range s.passbooks {
@@ -133,7 +135,8 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 			bidder.Budgeted = slices.ContainsFunc(was.budgets, func(terms *budget.Terms) bool { return terms.Fleet })
 		}
 		if !h.bystander {
-			bidder.Budgets, bidder.Reserves = h.budgets, h.reserves
+			bidder.Budgets = h.budgets
+			bidder.Reserves = h.reserves
 		}
 		fleet.Hosts = append(fleet.Hosts, bidder)
 	}
@@ -148,7 +151,8 @@ func (s *Snapshot) RebalancesLike(earlier *Snapshot) bool {
 // AdmitsRebalanceOf reports whether a step that was decided on an earlier snapshot may still be stored. It may if only
 // caps and exemptions have been written since. Those move no grant, so the result is as if the step had come first.
 func (s *Snapshot) AdmitsRebalanceOf(earlier *Snapshot) bool {
-	now, then := s.Position, earlier.Position
+	now := s.Position
+	then := earlier.Position
 	onlyPolicies := now.Version-then.Version == now.Revision-then.Revision
 	return now.Follows(then) && onlyPolicies && slices.Equal(s.budgets(), earlier.budgets()) && maps.Equal(s.passbooks, earlier.passbooks)
 }
@@ -179,7 +183,8 @@ func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []b
 		if !d.Source.CanEnforce() {
 			continue
 		}
-		resolve, routes := d.Resolving(resolver), map[*rules.Resolution]*budget.Route{}
+		resolve := d.Resolving(resolver)
+		routes := map[*rules.Resolution]*budget.Route{}
 		for i := range d.Table.Groups {
 			group := &d.Table.Groups[i]
 			r := resolve(group)

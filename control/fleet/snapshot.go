@@ -248,7 +248,8 @@ func (d *Device) SlotsUsed() int { return SlotsUsed(d.Description.Driver, d.Tabl
 // SlotsUsed is how many shapers or rate-table entries these QPs take. Limits that differ only in
 // their burst count as one entry, as reports leave bursts out.
 func SlotsUsed(driver rdma.Driver, table *stream.QPTable) int {
-	qps, rates := 0, map[rdma.Kbps]bool{}
+	qps := 0
+	rates := map[rdma.Kbps]bool{}
 	for i := range table.Groups {
 		if group := &table.Groups[i]; group.Shaper.AppliedKbps != 0 && group.Shaper.Mechanism != policy.Software {
 			qps += group.QPNs.Len()

@@ -42,7 +42,10 @@ func edit(t *testing.T, s *Snapshot, name string, change func(*record.Host)) *Sn
 }
 
 func acknowledge(t *testing.T, s *Snapshot, name, held string) *Snapshot {
-	return edit(t, s, name, func(row *record.Host) { row.Digest, row.MayHold = &s.Host(name).DesiredDigest, held })
+	return edit(t, s, name, func(row *record.Host) {
+		row.Digest = &s.Host(name).DesiredDigest
+		row.MayHold = held
+	})
 }
 
 func expectHosts(t *testing.T, s *Snapshot, want policy.HostCounts) {

@@ -65,13 +65,15 @@ func (s *Snapshot) SizeOf(tenant string) (size wire.Fleet) {
 		devices := size.Devices
 		for _, d := range h.Devices {
 			if qps := d.QPsOf(tenant); qps > 0 {
-				size.Devices, size.QPs = size.Devices+1, size.QPs+qps
+				size.Devices = size.Devices + 1
+				size.QPs = size.QPs + qps
 			}
 		}
 		if size.Devices == devices {
 			continue
 		}
-		if size.Hosts++; h.Connected() {
+		size.Hosts++
+		if h.Connected() {
 			size.HostsConnected++
 		} else if !h.HasAgent() {
 			size.HostsWithoutAgent++

@@ -30,13 +30,15 @@ func (d *Device) Fault() string { return cmp.Or(d.Unreadable, d.unreadableTable,
 // checkDevice marks a stored device that reads as JSON, but is none that this release knows.
 func checkDevice(row record.Device) record.Device {
 	if err := row.Description.Capabilities.RateLimit.Check(); err != nil {
-		row.Unreadable, row.Description = fmt.Sprintf("description: %v", err), rdma.Device{}
+		row.Unreadable = fmt.Sprintf("description: %v", err)
+		row.Description = rdma.Device{}
 	}
 	if !row.Source.HasAgent() && !agentless(row.Source) {
 		row.Unreadable = fmt.Sprintf("source: %.40q is not one that this release knows", row.Source)
 	}
 	if row.Unreadable != "" {
-		row.Description.Name, row.Description.Driver = row.Name, cmp.Or(row.Description.Driver, rdma.UnknownDriver)
+		row.Description.Name = row.Name
+		row.Description.Driver = cmp.Or(row.Description.Driver, rdma.UnknownDriver)
 	}
 	return row
 }
@@ -49,7 +51,8 @@ func (h *Host) assess() {
 	h.damaged = h.Fault() != "" || h.Oversized != ""
 	for _, d := range h.Devices {
 		if !agentless(d.Source) {
-			h.unplaced, h.damaged = h.unplaced || d.Unreadable != "", h.damaged || d.Fault() != ""
+			h.unplaced = h.unplaced || d.Unreadable != ""
+			h.damaged = h.damaged || d.Fault() != ""
 		}
 	}
 	h.bystander = !h.Connected() && !h.damaged && !slices.ContainsFunc(h.Devices, (*Device).couldLimit)

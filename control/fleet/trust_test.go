@@ -122,9 +122,12 @@ func TestHoldersAreNamedUntilTheyHaveLetGo(t *testing.T) {
 	expectHolders(t, s, "a waiting [d] 1", "b disconnected [d] 1")
 
 	stuck := streamtest.Group(2, "t")
-	stuck.Shaper.Reason, stuck.Shaper.AppliedPolicy, stuck.Shaper.AppliedKbps = policy.DeviceError, "p", rdma.Gbps
+	stuck.Shaper.Reason = policy.DeviceError
+	stuck.Shaper.AppliedPolicy = "p"
+	stuck.Shaper.AppliedKbps = rdma.Gbps
 	paused := stuck
-	paused.QPNs, paused.Shaper.Reason = stream.QPNs{3, 1}, policy.QPState
+	paused.QPNs = stream.QPNs{3, 1}
+	paused.Shaper.Reason = policy.QPState
 	s = acknowledge(t, reportQPs(t, s, "a", stuck, paused), "a", "")
 	s = acknowledge(t, reportQPs(t, s, "b"), "b", "")
 	expectHolders(t, s, "a device_error [d] 1")
@@ -150,9 +153,13 @@ func TestAPolicyAboveAHostsLevelIsUnsupportedThere(t *testing.T) {
 }
 
 func TestAWaitCoversAHostThatMayBeComingBack(t *testing.T) {
-	s, now := enforcedOnBoth(t), time.Now()
+	s := enforcedOnBoth(t)
+	now := time.Now()
 	for what, change := range map[string]func(*record.Host){
-		"lost":      func(row *record.Host) { row.Connection, row.LastSeen = "", &now },
+		"lost": func(row *record.Host) {
+			row.Connection = ""
+			row.LastSeen = &now
+		},
 		"contested": func(row *record.Host) { row.ContestedSince = &now },
 	} {
 		for _, recent := range []bool{true, false} {

@@ -54,7 +54,8 @@ func (s *Snapshot) policyChanges(rows []record.Policy, now time.Time) (written [
 		}
 		compiled, err := record.DecodePolicy(row.Name, row.Form, row.Revision)
 		p := newPolicy(compiled)
-		if p.readAt = now; err != nil {
+		p.readAt = now
+		if err != nil {
 			p.Unreadable = fmt.Sprintf("%.200s", err)
 		}
 		written = append(written, p)
@@ -133,21 +134,29 @@ func (s *Snapshot) setHosts(delta *record.Delta, decode Decoder) {
 		row.Host = cmp.Or(h.Name, row.Host)
 		shareWith(last, &row)
 		last = &row
-		h.device(row.Name).Device, h.reselect = last, true
+		h.device(row.Name).Device = last
+		h.reselect = true
 	}
 	for _, blob := range delta.QPs {
 		h := edits.host(blob.Host)
 		d := h.device(blob.Name)
 		table, err := decode.Table(blob)
-		if d.Table, d.unreadableTable, h.recount = table, "", true; err != nil {
-			d.Table, d.unreadableTable = &stream.QPTable{}, fmt.Sprintf("qps: %.200s", err)
+		d.Table = table
+		d.unreadableTable = ""
+		h.recount = true
+		if err != nil {
+			d.Table = &stream.QPTable{}
+			d.unreadableTable = fmt.Sprintf("qps: %.200s", err)
 		}
 	}
 	for _, blob := range delta.Rosters {
 		d := edits.host(blob.Host).device(blob.Name)
 		roster, err := decode.Roster(blob)
-		if d.roster, d.unreadableRoster = roster, ""; err != nil {
-			d.roster, d.unreadableRoster = nil, fmt.Sprintf("roster: %.200s", err)
+		d.roster = roster
+		d.unreadableRoster = ""
+		if err != nil {
+			d.roster = nil
+			d.unreadableRoster = fmt.Sprintf("roster: %.200s", err)
 		}
 	}
 	hosts := slices.Clone(s.Hosts)
@@ -155,7 +164,8 @@ func (s *Snapshot) setHosts(delta *record.Delta, decode Decoder) {
 		s.stirred++
 		hosts = edits.purge(hosts, delta.Remaining)
 	}
-	known, resolver := len(hosts), s.lazyResolver()
+	known := len(hosts)
+	resolver := s.lazyResolver()
 	for name, h := range edits.hosts {
 		if h.reselect {
 			h.derive(s.Policies)
@@ -164,7 +174,8 @@ func (s *Snapshot) setHosts(delta *record.Delta, decode Decoder) {
 			s.stirred++
 		}
 		wasBystander := h.bystander
-		if h.assess(); h.reselect || h.recount || h.bystander != wasBystander {
+		h.assess()
+		if h.reselect || h.recount || h.bystander != wasBystander {
 			h.count(resolver)
 		}
 		if i, found := find(hosts[:known], name, hostName); found {
@@ -181,9 +192,14 @@ func (s *Snapshot) setHosts(delta *record.Delta, decode Decoder) {
 
 // shareWith makes a row use the memory of another where they say the same, as like cards do in most things.
 func shareWith(other, row *record.Device) {
-	was, is := &other.Description, &row.Description
+	was := &other.Description
+	is := &row.Description
 	if is.Driver == was.Driver && is.Model == was.Model && is.Firmware == was.Firmware && row.Source == other.Source && reflect.DeepEqual(&is.Capabilities, &was.Capabilities) {
-		is.Driver, is.Model, is.Firmware, is.Capabilities, row.Source = was.Driver, was.Model, was.Firmware, was.Capabilities, other.Source
+		is.Driver = was.Driver
+		is.Model = was.Model
+		is.Firmware = was.Firmware
+		is.Capabilities = was.Capabilities
+		row.Source = other.Source
 	}
 	if is.Name == row.Name {
 		is.Name = row.Name
@@ -209,21 +225,30 @@ func (h *draft) setRow(row record.Host, now time.Time, lists map[string]nameList
 		h.MayHold, h.held = lists[row.MayHold].text, lists[row.MayHold].names
 	}
 	row.MayHold = h.MayHold
-	h.Host.Host, h.readAt = row, now
+	h.Host.Host = row
+	h.readAt = now
 	h.compareDigests()
 	if row.Bid == nil {
 		return // it has never reported, or the row is a copy of this host's own
 	}
 	bid, err := stream.DecodeBid(row.Bid)
-	if h.bid, h.Bid, h.unreadableBid = bid, nil, ""; err != nil {
-		h.bid, h.unreadableBid = noBid, fmt.Sprintf("budgets: %.200s", err)
+	h.bid = bid
+	h.Bid = nil
+	h.unreadableBid = ""
+	if err != nil {
+		h.bid = noBid
+		h.unreadableBid = fmt.Sprintf("budgets: %.200s", err)
 	}
 }
 
 // asksAlike reports whether a host's row differs from an earlier one only in what no grant follows.
 func (h *Host) asksAlike(old *Host) bool {
-	a, b := h.Host, old.Host
-	a.LastSeen, a.Bid, b.LastSeen, b.Bid = nil, nil, nil, nil
+	a := h.Host
+	b := old.Host
+	a.LastSeen = nil
+	a.Bid = nil
+	b.LastSeen = nil
+	b.Bid = nil
 	return h.unreadableBid == old.unreadableBid && reflect.DeepEqual(a, b) && h.bid.AsksAlike(old.bid)
 }
 
@@ -238,7 +263,8 @@ func (d drafts) purge(hosts []*Host, remaining []record.DeviceKey) []*Host {
 	for _, h := range hosts {
 		if slices.ContainsFunc(h.Devices, gone) {
 			edit := d.host(h.Name)
-			edit.Devices, edit.reselect = slices.DeleteFunc(edit.Devices, gone), true
+			edit.Devices = slices.DeleteFunc(edit.Devices, gone)
+			edit.reselect = true
 		}
 	}
 	return hosts

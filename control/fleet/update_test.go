@@ -39,9 +39,11 @@ func (db *database) listPolicies(delta *record.Delta) {
 // step makes one random change.
 func (db *database) step(t *testing.T) (delta record.Delta) {
 	db.version++
-	name, key := db.pick("p", "q", "r"), record.DeviceKey{Host: db.pick("a", "b", "c"), Name: db.pick("d", "e")}
+	name := db.pick("p", "q", "r")
+	key := record.DeviceKey{Host: db.pick("a", "b", "c"), Name: db.pick("d", "e")}
 	host := db.hosts[key.Host]
-	host.Name, host.Connection = key.Host, db.pick("", "c", "c")
+	host.Name = key.Host
+	host.Connection = db.pick("", "c", "c")
 	switch db.IntN(7) {
 	case 0, 1:
 		p, err := rules.Compile(policy.Spec{Name: name, MatchAll: true, DeviceSelector: db.pick("", "rack=1", "host!=a", "device=d"), Rate: db.pick("1Gbps", "2Gbps")}, db.version)
@@ -56,13 +58,15 @@ func (db *database) step(t *testing.T) (delta record.Delta) {
 		db.listPolicies(&delta)
 		return delta
 	case 3:
-		host.Patch, host.Generation = rdma.LabelPatch{"rack": new(db.pick("1", "2"))}, db.version
+		host.Patch = rdma.LabelPatch{"rack": new(db.pick("1", "2"))}
+		host.Generation = db.version
 	case 4, 5:
 		description := *streamtest.Greeting("").Devices[0].Description
 		description.Name = key.Name
 		db.devices[key] = record.Device{DeviceKey: key, Source: rdma.Source(db.pick("simulated", "simulated", "imported")), Description: description}
 		db.qps[key] = record.Blob{DeviceKey: key, Data: stream.Encode(stream.QPTable{Groups: []stream.QPGroup{streamtest.Limited(2, "t", name, rdma.Gbps)}})}
-		delta.Devices, delta.QPs = []record.Device{db.devices[key]}, []record.Blob{db.qps[key]}
+		delta.Devices = []record.Device{db.devices[key]}
+		delta.QPs = []record.Blob{db.qps[key]}
 	case 6:
 		wholeHost := db.IntN(2) == 0
 		for other := range db.devices {
@@ -71,7 +75,8 @@ func (db *database) step(t *testing.T) (delta record.Delta) {
 				delete(db.qps, other)
 			}
 		}
-		if db.hosts[key.Host] = host; wholeHost {
+		db.hosts[key.Host] = host
+		if wholeHost {
 			delete(db.hosts, key.Host)
 		}
 		delta.Remaining = slices.AppendSeq([]record.DeviceKey{}, maps.Keys(db.devices))
@@ -82,7 +87,8 @@ func (db *database) step(t *testing.T) (delta record.Delta) {
 			return delta
 		}
 	}
-	db.hosts[key.Host], delta.Hosts = host, []record.Host{host}
+	db.hosts[key.Host] = host
+	delta.Hosts = []record.Host{host}
 	return delta
 }
 
@@ -118,7 +124,8 @@ func TestFollowingDeltasGivesTheSameAsReadingEverything(t *testing.T) {
 		}
 		followed := &Snapshot{}
 		for step := range 60 {
-			earlier, was := followed, describe(followed)
+			earlier := followed
+			was := describe(followed)
 			followed = apply(t, followed, db.step(t))
 			if got, want := describe(followed), describe(apply(t, &Snapshot{}, db.whole())); got != want {
 				t.Fatalf("seed %d, step %d:\n%s\nwant:\n%s", seed, step, got, want)

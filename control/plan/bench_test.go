@@ -25,11 +25,13 @@ func BenchmarkALargeApply(b *testing.B) {
 	}
 	before := new(fleet.Snapshot).Apply(&rows, fleet.Plain{})
 	var err error
-	policies, names := make([]*rules.Policy, 2000), make([]string, 2000)
+	policies := make([]*rules.Policy, 2000)
+	names := make([]string, 2000)
 	for i := range policies {
 		names[i] = fmt.Sprint("p", i)
 		spec := policy.Spec{Name: names[i], DeviceSelector: "driver=bnxt_re", QPSelector: fmt.Sprint("tenant=t", i), Rate: "1Gbps"}
-		if policies[i], err = rules.Compile(spec, 1); err != nil {
+		policies[i], err = rules.Compile(spec, 1)
+		if err != nil {
 			b.Fatal(err)
 		}
 	}

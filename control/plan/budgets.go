@@ -31,7 +31,8 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 			tallies[name] = &budgetTally{terms: s.Terms, sharers: map[string]bool{}}
 		}
 	}
-	if warnings = p.frozenWarnings(); len(tallies) == 0 {
+	warnings = p.frozenWarnings()
+	if len(tallies) == 0 {
 		return nil, warnings
 	}
 	s := p.will.sharingAmong(p.after.Hosts, false)
@@ -53,11 +54,13 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 		if t.QPs == 0 {
 			continue
 		}
-		t.Policy, t.OvercommitKbps = name, &t.overcommit
+		t.Policy = name
+		t.OvercommitKbps = &t.overcommit
 		if old := p.before.Policy(name); old != nil && old.Terms != nil {
 			t.UsedKbps = p.before.Status(old.Policy).UsedKbps
 		}
-		plans, warnings = append(plans, t.BudgetPlan), append(warnings, t.warnings()...)
+		plans = append(plans, t.BudgetPlan)
+		warnings = append(warnings, t.warnings()...)
 	}
 	return plans, warnings
 }
@@ -73,14 +76,17 @@ type budgetTally struct {
 
 func (t *budgetTally) addQPs(draw budget.Draw, share rdma.Kbps, qps int) {
 	t.QPs += qps
-	t.MinShareKbps, t.MaxShareKbps = min(cmp.Or(t.MinShareKbps, share), share), max(t.MaxShareKbps, share)
-	t.pooled, t.sharers[draw.Sharer] = t.pooled || draw.Value != "", true
+	t.MinShareKbps = min(cmp.Or(t.MinShareKbps, share), share)
+	t.MaxShareKbps = max(t.MaxShareKbps, share)
+	t.pooled = t.pooled || draw.Value != ""
+	t.sharers[draw.Sharer] = true
 }
 
 func (t *budgetTally) addPool(shares rdma.Kbps, absent fleet.Absent) {
 	t.Pools++
 	t.BudgetKbps = min(t.BudgetKbps+t.terms.Rate, rdma.MaxRate)
-	t.GrantedKbps, t.away = min(t.GrantedKbps+shares+absent.Charged, rdma.MaxRate), t.away+absent.Charged
+	t.GrantedKbps = min(t.GrantedKbps+shares+absent.Charged, rdma.MaxRate)
+	t.away = t.away + absent.Charged
 	t.overcommit += max(shares+absent.MayHold, t.terms.Rate) - t.terms.Rate
 }
 

@@ -15,7 +15,8 @@ import (
 func TestAPlanWarnsOfRaisesThatAFrozenBudgetCannotGive(t *testing.T) {
 	budgetAt := func(rate string) policy.Spec { return policy.Spec{Name: "b", Rate: rate, Scope: policy.ScopeFleet} }
 	group := limited(qps("a", 2, 1), "cap", 10*rdma.Gbps)
-	group.Shaper.Budget, group.Shaper.Budgets = "b", []string{"b"}
+	group.Shaper.Budget = "b"
+	group.Shaper.Budgets = []string{"b"}
 	sound, _ := with(t, oneDevice(rdma.Simulated, card(rdma.BnxtRe, 8), group), budgetAt("40Gbps"), policy.Spec{Name: "cap", Rate: "10Gbps"})
 	reported := sound.Host("h").Host
 	reported.Digest = &sound.Host("h").DesiredDigest

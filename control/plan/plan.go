@@ -21,8 +21,10 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 	p := newPlanner(before, after)
 	var concerned []*rules.Policy
 	for _, name := range slices.Concat(written, deleted) {
-		old, next := before.Policy(name), after.Policy(name)
-		p.concerned[name], p.changed[name] = true, old != next
+		old := before.Policy(name)
+		next := after.Policy(name)
+		p.concerned[name] = true
+		p.changed[name] = old != next
 		if next != nil {
 			p.addSubject(next.Policy)
 			if old != nil && tightens(old.Policy, next.Policy) {
@@ -206,17 +208,21 @@ func (p *planner) plan() *wire.Plan {
 			}
 		}
 	}
-	plan.Changes, plan.Groups, plan.Warnings = p.changes, p.groups.list(), p.qpWarnings()
+	plan.Changes = p.changes
+	plan.Groups = p.groups.list()
+	plan.Warnings = p.qpWarnings()
 	budgets, warnings := p.budgetPlans()
 	p.prepareLoad()
-	plan.Budgets, plan.Warnings = budgets, append(plan.Warnings, warnings...)
+	plan.Budgets = budgets
+	plan.Warnings = append(plan.Warnings, warnings...)
 	return plan
 }
 
 // noteProspects judges the device itself under each subject that selects it.
 func (p *planner) noteProspects(d *device) {
 	for _, judged := range p.judge(d) {
-		s, outcome := judged.subject, judged.outcome
+		s := judged.subject
+		outcome := judged.outcome
 		idle := s.matchedOn != d.Device
 		s.selected++
 		if !d.Source.HasAgent() {
@@ -236,7 +242,8 @@ func (p *planner) noteProspects(d *device) {
 		if !outcome.Status.Refused() || s.qps.Enforced+s.qps.Pending > 0 && !idle {
 			s.able++
 		} else if idle && d.Source == rdma.Managed && rules.PacerCouldHelp(outcome.Reason) {
-			s.able, s.pacerOnly = s.able+1, append(s.pacerOnly, d.Device)
+			s.able = s.able + 1
+			s.pacerOnly = append(s.pacerOnly, d.Device)
 		} else if idle {
 			s.idleUnable = append(s.idleUnable, d.Device)
 		}

@@ -29,12 +29,16 @@ func qps(tenant string, numbers ...uint32) stream.QPGroup {
 }
 
 func limited(group stream.QPGroup, by string, rate rdma.Kbps) stream.QPGroup {
-	group.Shaper.Status, group.Shaper.Policy, group.Shaper.AppliedPolicy, group.Shaper.AppliedKbps = policy.Enforced, by, by, rate
+	group.Shaper.Status = policy.Enforced
+	group.Shaper.Policy = by
+	group.Shaper.AppliedPolicy = by
+	group.Shaper.AppliedKbps = rate
 	return group
 }
 
 func oneDevice(source rdma.Source, device rdma.Device, groups ...stream.QPGroup) *fleet.Snapshot {
-	key, host := record.DeviceKey{Host: "h", Name: device.Name}, record.Host{Name: "h"}
+	key := record.DeviceKey{Host: "h", Name: device.Name}
+	host := record.Host{Name: "h"}
 	if source.HasAgent() {
 		host.Connection = "c"
 	}
@@ -53,7 +57,8 @@ func with(t *testing.T, snapshot *fleet.Snapshot, specs ...policy.Spec) (after *
 		if err != nil {
 			t.Fatal(err)
 		}
-		policies, names = append(policies, p), append(names, p.Name)
+		policies = append(policies, p)
+		names = append(names, p.Name)
 	}
 	return snapshot.WithPolicies(policies, nil), names
 }
@@ -106,7 +111,10 @@ func TestWhatAPlanExpects(t *testing.T) {
 			"a enforced hardware 1", true,
 		},
 		"the pacer takes what no hardware paces": {
-			oneDevice(rdma.Managed, rdma.Device{Name: "d", Driver: rdma.EFA}, class(qps("a", 2, 2), func(g *stream.QPGroup) { g.Type, g.Pacer = rdma.SRD, true })),
+			oneDevice(rdma.Managed, rdma.Device{Name: "d", Driver: rdma.EFA}, class(qps("a", 2, 2), func(g *stream.QPGroup) {
+				g.Type = rdma.SRD
+				g.Pacer = true
+			})),
 			[]policy.Spec{capAt("a", "a", "1Gbps")}, "a enforced software 2", true,
 		},
 		"an observed device limits nothing": {
@@ -150,7 +158,8 @@ func TestAnImportedDeviceGetsThePlanOfItsSimulatedCopy(t *testing.T) {
 		var groups []stream.QPGroup
 		for i := range uint32(1 + random.IntN(4)) {
 			group := qps(fmt.Sprint("t", random.IntN(3)), 10*i, 1+random.Uint32N(4))
-			group.Type, group.Kernel = []rdma.QPType{rdma.RC, rdma.RC, rdma.RC, rdma.UD}[random.IntN(4)], random.IntN(10) == 0
+			group.Type = []rdma.QPType{rdma.RC, rdma.RC, rdma.RC, rdma.UD}[random.IntN(4)]
+			group.Kernel = random.IntN(10) == 0
 			group.State = []rdma.QPState{rdma.RTS, rdma.RTS, rdma.RTS, rdma.RTR, rdma.Init, rdma.Err}[random.IntN(6)]
 			groups = append(groups, group)
 		}
@@ -164,7 +173,10 @@ func TestAnImportedDeviceGetsThePlanOfItsSimulatedCopy(t *testing.T) {
 		// A device with no agent is also listed where it has no QP, as that is all that its plan can say.
 		expected := func(source rdma.Source) (withQPs []wire.Group) {
 			for _, g := range planOf(t, oneDevice(source, device, groups...), specs...).Groups {
-				if g.Source, g.Message, seen[g.Reason] = "", "", true; g.QPs > 0 {
+				g.Source = ""
+				g.Message = ""
+				seen[g.Reason] = true
+				if g.QPs > 0 {
 					withQPs = append(withQPs, g)
 				}
 			}

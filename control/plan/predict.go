@@ -45,7 +45,9 @@ func (p *planner) predict(d *device) {
 }
 
 func (p *planner) forecast(d *device) {
-	p.premises, p.predictions, p.predicted = p.premises[:0], p.predictions[:0], d
+	p.premises = p.premises[:0]
+	p.predictions = p.predictions[:0]
+	p.predicted = d
 	clear(p.outlooks)
 	resolve := d.Resolving(d.resolver)
 	for i := range d.Table.Groups {
@@ -72,10 +74,12 @@ func (p *planner) holding(shaper *policy.Shaper) rules.Holding {
 	if shaper.AppliedKbps == 0 {
 		return has
 	}
-	has.Limit.RateKbps, has.Policy = uint32(shaper.AppliedKbps), shaper.AppliedPolicy
+	has.Limit.RateKbps = uint32(shaper.AppliedKbps)
+	has.Policy = shaper.AppliedPolicy
 	has.Lifted = has.Policy == "" && shaper.ApplicationKbps == 0
 	if applied := p.before.Policy(has.Policy); applied != nil {
-		has.Limit.MaxBurstBytes, has.Limit.TypicalPacketBytes = applied.MaxBurstBytes, applied.TypicalPacketBytes
+		has.Limit.MaxBurstBytes = applied.MaxBurstBytes
+		has.Limit.TypicalPacketBytes = applied.TypicalPacketBytes
 	}
 	return has
 }

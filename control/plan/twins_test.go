@@ -36,7 +36,8 @@ func nearTwins(random *rand.Rand) *record.Delta {
 		description := card(pick(random, rdma.BnxtRe, rdma.BnxtRe, rdma.Mlx5), pick[uint32](random, 3, 64))
 		for i := range 4 {
 			key := record.DeviceKey{Host: host, Name: fmt.Sprint("d", i)}
-			description.Name, description.Labels = key.Name, pick(random, nil, nil, rdma.Labels{"rail": "1"}, rdma.Labels{"tenant": "x"})
+			description.Name = key.Name
+			description.Labels = pick(random, nil, nil, rdma.Labels{"rail": "1"}, rdma.Labels{"tenant": "x"})
 			table := stream.QPTable{Groups: []stream.QPGroup{qps("x", 2, pick[uint32](random, 3, 3, 3, 9)), qps("y", 20, 1)}}
 			table.Groups[1].Shaper.ApplicationKbps = 20 * rdma.Mbps
 			delta.Devices = append(delta.Devices, record.Device{DeviceKey: key, Source: pick(random, rdma.Simulated, rdma.Simulated, rdma.Simulated, rdma.Imported), Description: description})
@@ -57,7 +58,8 @@ func TestTakingTwinsTogetherChangesNoPlanOrGrant(t *testing.T) {
 			})
 		}
 		delta := nearTwins(random)
-		apart, together := new(fleet.Snapshot).Apply(delta, fleet.Plain{}), new(fleet.Snapshot).Apply(delta, sharingTables{known: map[string]*stream.QPTable{}})
+		apart := new(fleet.Snapshot).Apply(delta, fleet.Plain{})
+		together := new(fleet.Snapshot).Apply(delta, sharingTables{known: map[string]*stream.QPTable{}})
 		if want, got := planOf(t, apart, specs...), planOf(t, together, specs...); !reflect.DeepEqual(got, want) {
 			t.Fatalf("seed %d: the plan is\n%+v, and should be\n%+v", seed, got, want)
 		}

@@ -70,7 +70,8 @@ func (d *Driver) shape(qp *hw.QP, rate uint32) error {
 		}
 		d.freeShapers--
 	}
-	qp.Shaper.RateKbps, qp.Programmed.RateKbps = rate, rate
+	qp.Shaper.RateKbps = rate
+	qp.Programmed.RateKbps = rate
 	return nil
 }
 
@@ -107,7 +108,9 @@ const ackTimeout = 14
 
 // Debugfs is the text of /sys/kernel/debug/bnxt_re/<PCI address>/QPs/0x<QPN>.
 func Debugfs(qp *hw.QP, remoteQPN uint32) string {
-	transport, state, allocated := string(qp.Type), string(qp.State), 0
+	transport := string(qp.Type)
+	state := string(qp.State)
+	allocated := 0
 	if qp.Type == rdma.RawPacket {
 		transport = "RAW_ETHERTYPE"
 	}

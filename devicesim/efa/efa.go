@@ -65,7 +65,8 @@ func (d *Driver) exchange(cmd Command, qp *hw.QP) Completion {
 	}
 	done := d.device.execute(cmd, qp)
 	done.Status = cmp.Or(done.Status, Success)
-	done.StatusCode, done.Errno = new(statuses[done.Status].code), statuses[done.Status].errno
+	done.StatusCode = new(statuses[done.Status].code)
+	done.Errno = statuses[done.Status].errno
 	d.counters["completed_cmds"]++
 	if done.failed() {
 		d.counters["cmds_err"]++
@@ -79,7 +80,10 @@ func (d *Driver) Create(qp *hw.QP) error {
 		return err
 	}
 	cmd := d.context
-	cmd.Opcode, cmd.QPType, cmd.SendQueueDepth, cmd.RecvCQ = CreateQP, qp.Type, qp.MaxSendWR, cmd.SendCQ
+	cmd.Opcode = CreateQP
+	cmd.QPType = qp.Type
+	cmd.SendQueueDepth = qp.MaxSendWR
+	cmd.RecvCQ = cmd.SendCQ
 	return d.Submit(cmd, qp).Err()
 }
 

@@ -139,10 +139,12 @@ func (f *firmware) createAH(cmd Command) Completion {
 	ah, exists := f.ahByDestination[to]
 	if !exists {
 		var done Completion
-		if ah, done = f.ahs.allocate(reference{"pd", f.pds, cmd.PD}); done.failed() {
+		ah, done = f.ahs.allocate(reference{"pd", f.pds, cmd.PD})
+		if done.failed() {
 			return done
 		}
-		f.ahByDestination[to], f.destinations[ah] = ah, &sharedAH{destination: to}
+		f.ahByDestination[to] = ah
+		f.destinations[ah] = &sharedAH{destination: to}
 	}
 	f.destinations[ah].references++
 	return Completion{AH: ah}
@@ -156,7 +158,8 @@ func (f *firmware) destroyAH(cmd Command) Completion {
 	if shared.pd != cmd.PD {
 		return refuse(IllegalParameter, "pd: give %d, which AH %d was made with", shared.pd, cmd.AH)
 	}
-	if shared.references--; shared.references > 0 {
+	shared.references--
+	if shared.references > 0 {
 		return Completion{}
 	}
 	delete(f.ahByDestination, shared.destination)

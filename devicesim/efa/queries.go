@@ -59,7 +59,8 @@ var statsTypes = []string{statsBasic, statsMessages, statsRead, statsWrite, stat
 
 func (f *firmware) getStats(cmd Command) Completion {
 	totals := &f.meter.Functions[0]
-	tx, rx := &totals.Tx, &totals.Rx
+	tx := &totals.Tx
+	rx := &totals.Rx
 	var stats map[string]uint64
 	switch cmp.Or(strings.ToUpper(cmd.StatsType), statsBasic) {
 	case statsBasic:

@@ -54,9 +54,12 @@ const portDataUnit = 4
 func (m *Meter) AddPortCounters(counters map[string]uint64) {
 	var txBytes, txPackets, rxBytes, rxPackets Count
 	for i := range m.Functions {
-		tx, rx := &m.Functions[i].Tx, &m.Functions[i].Rx
-		txBytes, txPackets = txBytes+tx.Bytes, txPackets+tx.Packets
-		rxBytes, rxPackets = rxBytes+rx.Bytes, rxPackets+rx.Packets
+		tx := &m.Functions[i].Tx
+		rx := &m.Functions[i].Rx
+		txBytes = txBytes + tx.Bytes
+		txPackets = txPackets + tx.Packets
+		rxBytes = rxBytes + rx.Bytes
+		rxPackets = rxPackets + rx.Packets
 	}
 	counters[rdma.PortXmitData] = txBytes.Whole() / portDataUnit
 	counters[rdma.PortRcvData] = rxBytes.Whole() / portDataUnit

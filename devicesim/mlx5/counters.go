@@ -82,7 +82,8 @@ func (d *Driver) Counters() rdma.Counters {
 		Ports:  []rdma.PortCounters{{Port: 1, Role: rdma.Uplink, Counters: plain}},
 	}
 	if len(virtual) > 0 {
-		reading.Device, reading.Ports[0].Counters = plain, maps.Clone(d.counters.vport)
+		reading.Device = plain
+		reading.Ports[0].Counters = maps.Clone(d.counters.vport)
 	}
 	d.meter.AddPortCounters(reading.Ports[0].Counters)
 	for vf := range virtual {

@@ -48,7 +48,8 @@ func (d *Driver) Transition(qp *hw.QP, to rdma.QPState, rate *uint32) error {
 			return err
 		}
 	}
-	qp.State, qp.Requested = to, limit
+	qp.State = to
+	qp.Requested = limit
 	return nil
 }
 
@@ -92,7 +93,8 @@ func (d *Driver) apply(qp *hw.QP, limit rdma.Limit) error {
 	}
 	d.table[limit]++
 	d.release(qp)
-	qp.Shaper, qp.Programmed = limit, limit
+	qp.Shaper = limit
+	qp.Programmed = limit
 	return nil
 }
 
@@ -102,7 +104,8 @@ func (d *Driver) release(qp *hw.QP) {
 	} else {
 		delete(d.table, qp.Programmed)
 	}
-	qp.Shaper, qp.Programmed = rdma.Limit{}, rdma.Limit{}
+	qp.Shaper = rdma.Limit{}
+	qp.Programmed = rdma.Limit{}
 }
 
 // Destroy implements hw.Driver.

@@ -10,12 +10,14 @@ import (
 
 // createQP makes a QP, connects it and walks it to its state. If a step fails, the QP is destroyed.
 func (s *Simulator) createQP(device *devicesim.Device, spec QPSpec) (devicesim.Endpoint, error) {
-	at, h := devicesim.Endpoint{Device: device}, s.hostOf(device)
+	at := devicesim.Endpoint{Device: device}
+	h := s.hostOf(device)
 	checked, err := spec.recipe(device.Card())
 	if err != nil {
 		return at, invalid(err)
 	}
-	if at.QPN, err = h.create(device, checked.template); err != nil {
+	at.QPN, err = h.create(device, checked.template)
+	if err != nil {
 		return at, refusal(at, err)
 	}
 	if spec.Peer != nil {
@@ -108,7 +110,8 @@ func (s *Simulator) killOwner(device *devicesim.Device, comm string, restart boo
 			continue
 		}
 		var made rdma.QP
-		if made, err = device.Recreate(old); err == nil {
+		made, err = device.Recreate(old)
+		if err == nil {
 			at := devicesim.Endpoint{Device: device, QPN: made.QPN}
 			h.track(at)
 			err = h.walk(at, old.State, false)

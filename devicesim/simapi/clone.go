@@ -30,9 +30,11 @@ func Clone(devices []wire.Device, qps []wire.QP, hosts []wire.Host) (fleet Fleet
 		key := [2]string{qps[i].Host, qps[i].Device}
 		qpsOf[key] = append(qpsOf[key], &qps[i].QP)
 	}
-	labels, taken := map[string]rdma.Labels{}, map[string]bool{}
+	labels := map[string]rdma.Labels{}
+	taken := map[string]bool{}
 	for _, host := range hosts {
-		labels[host.Name], taken[host.Name] = host.Labels, true
+		labels[host.Name] = host.Labels
+		taken[host.Name] = true
 	}
 	copies := map[string][]Device{}
 	for _, device := range devices {
@@ -73,7 +75,8 @@ func (c *cloner) note(format string, args ...any) {
 }
 
 func (c *cloner) device(qps []*rdma.QP) (Device, bool) {
-	from, caps := c.source, c.source.Capabilities
+	from := c.source
+	caps := c.source.Capabilities
 	if !c.chooseCard() {
 		return Device{}, false
 	}
@@ -117,7 +120,8 @@ func (c *cloner) chooseCard() bool {
 
 // pacing copies what the device is known to pace, and makes up nothing.
 func (c *cloner) pacing() *RateLimit {
-	none, known := &RateLimit{Supported: new(false)}, c.source.Capabilities.RateLimit
+	none := &RateLimit{Supported: new(false)}
+	known := c.source.Capabilities.RateLimit
 	if known == nil || known.Supported && known.QPTypes == nil {
 		if c.source.Driver != rdma.EFA {
 			c.note("what it can pace is unknown, so the copy paces nothing: import the output of ibv_devinfo -v")
@@ -154,7 +158,8 @@ func (c *cloner) fold(qps []*rdma.QP) []QPGroup {
 		comm  string
 	}
 	var groups []QPGroup
-	counts, skipped := map[likeness]*int{}, map[rdma.QPType]int{}
+	counts := map[likeness]*int{}
+	skipped := map[rdma.QPType]int{}
 	for _, qp := range qps {
 		if !c.card.Creates(qp.Type) {
 			skipped[qp.Type]++

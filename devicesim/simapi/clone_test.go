@@ -73,7 +73,8 @@ func TestCloneNamesWhatItLeavesOut(t *testing.T) {
 		}
 	}
 	devices, qps := inventory(t, rewritten(t, fleet))
-	older, terse := devices[0].Capabilities.RateLimit, devices[1].Capabilities.RateLimit
+	older := devices[0].Capabilities.RateLimit
+	terse := devices[1].Capabilities.RateLimit
 	if terse.Supported || *older.Burst || older.MaxKbps != 25*rdma.Gbps || len(qps) != 2 || !qps[0].Kernel || qps[1].Kernel {
 		t.Errorf("the copies pace %+v and %+v, and have %+v", terse, older, qps)
 	}

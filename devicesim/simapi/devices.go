@@ -62,7 +62,8 @@ func (s *Simulator) submitAdmin(w http.ResponseWriter, r *http.Request, device *
 	if len(cmd.Labels) > 0 && cmd.Opcode != efa.CreateQP {
 		return wire.InvalidRequest.Fieldf("labels", "only CREATE_QP takes them: leave them out")
 	}
-	cmd.QPType, cmd.QPState = rdma.QPType(strings.ToUpper(string(cmd.QPType))), rdma.QPState(strings.ToUpper(string(cmd.QPState)))
+	cmd.QPType = rdma.QPType(strings.ToUpper(string(cmd.QPType)))
+	cmd.QPState = rdma.QPState(strings.ToUpper(string(cmd.QPState)))
 	defer s.notePeer(devicesim.Endpoint{Device: device, QPN: cmd.QPHandle})()
 	done, err := s.hostOf(device).admin(device, cmd.Command, cmd.Labels.Set())
 	if err != nil {

@@ -156,7 +156,8 @@ func (r *RateLimit) applyTo(pacing *rdma.RateLimit) (err error) {
 		pacing.QPTypes = make([]rdma.QPType, len(r.QPTypes))
 	}
 	for i, name := range r.QPTypes {
-		if pacing.QPTypes[i], err = rdma.ParseQPType(string(name)); err != nil {
+		pacing.QPTypes[i], err = rdma.ParseQPType(string(name))
+		if err != nil {
 			return err
 		}
 	}

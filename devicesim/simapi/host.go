@@ -39,7 +39,8 @@ func (h *host) start(ctx context.Context) {
 	defer h.mu.Unlock()
 	h.launch = func() {
 		ctx, cancel := context.WithCancel(ctx)
-		running, done := h.agent, make(chan struct{})
+		running := h.agent
+		done := make(chan struct{})
 		go func() {
 			defer close(done)
 			running.Run(ctx)
@@ -137,7 +138,8 @@ func (h *host) inTurn(at devicesim.Endpoint, m rdma.Modify, verb func(rdma.Modif
 	case turn.Order.Mechanism == policy.Software:
 		_ = at.Device.SetPacerLimit(at.QPN, listed.Birth, turn.Order.Limit) // fails only if the verb will
 		err := verb(m)
-		if result.WithLimit.Made = err == nil; err != nil {
+		result.WithLimit.Made = err == nil
+		if err != nil {
 			_ = at.Device.SetPacerLimit(at.QPN, listed.Birth, rdma.Limit{})
 		}
 		turn.Done(result)
@@ -182,7 +184,8 @@ func (h *host) relist() {
 func (h *host) admin(device *devicesim.Device, cmd efa.Command, labels rdma.LabelSet) (done efa.Completion, err error) {
 	at := devicesim.Endpoint{Device: device, QPN: cmd.QPHandle}
 	submit := func() error {
-		if done, err = device.Admin(cmd, labels); err != nil {
+		done, err = device.Admin(cmd, labels)
+		if err != nil {
 			return err
 		}
 		return done.Err()

@@ -106,7 +106,8 @@ func (l *layout) addHosts(entry int, host Host) error {
 		if l.byName[added.name] != nil {
 			return field.Errorf("name", "there is a host %q already: give this one another name", added.name)
 		}
-		l.hosts, l.byName[added.name] = append(l.hosts, added), added
+		l.hosts = append(l.hosts, added)
+		l.byName[added.name] = added
 	}
 	return nil
 }
@@ -131,7 +132,8 @@ func layOutDevices(devices []Device) ([]*deviceLayout, error) {
 			return nil, field.Errorf(field.Item("devices", i)+".name", "the host has a device %q already: give this one another name", device.Name)
 		}
 		var err error
-		if layouts[i], err = layOutDevice(device); err != nil {
+		layouts[i], err = layOutDevice(device)
+		if err != nil {
 			return nil, field.In(field.Item("devices", i), err)
 		}
 	}
@@ -166,7 +168,8 @@ func (d *deviceLayout) addGroup(group *QPGroup) error {
 	}
 	d.groups = append(d.groups, groupLayout{checked, uint32(devicesim.FirstQPN + d.qps), uint32(count), group.Type, group.Peer})
 	d.peered = d.peered || group.Peer != nil
-	if d.qps += count; d.qps > d.card.QPCapacity() {
+	d.qps += count
+	if d.qps > d.card.QPCapacity() {
 		return field.Errorf("count", "this makes %d QPs, and the device holds %d: lower it, or raise max_qp", d.qps, d.card.QPCapacity())
 	}
 	return nil
@@ -179,7 +182,8 @@ func (l *layout) connectDevice(host string, device *deviceLayout, partners map[r
 	}
 	for i, group := range device.groups {
 		for n := uint32(0); n < group.count && group.peer != nil; n++ {
-			from, to := rdma.Peer{Host: host, Device: device.card.Name, QPN: group.firstQPN + n}, *group.peer
+			from := rdma.Peer{Host: host, Device: device.card.Name, QPN: group.firstQPN + n}
+			to := *group.peer
 			to.QPN += n
 			if err := l.connect(from, to, group.qpType, partners); err != nil {
 				return field.In(field.Item("qps", i)+".peer", err)
@@ -206,7 +210,8 @@ func (l *layout) connect(from, to rdma.Peer, qpType rdma.QPType, partners map[rd
 			return fmt.Errorf("QP %d of %s/%s has a peer already, and can have only one: choose another", end.QPN, end.Host, end.Device)
 		}
 	}
-	partners[from], partners[to] = to, from
+	partners[from] = to
+	partners[to] = from
 	l.connections = append(l.connections, [2]rdma.Peer{from, to})
 	return nil
 }

@@ -36,7 +36,8 @@ func (s *Simulator) listDevices(w http.ResponseWriter, r *http.Request) error {
 	page := query.Page("sim-devices")
 	rest := s.devices
 	if page.After != "" {
-		if rest = s.devicesFrom(page.After); len(rest) == 0 {
+		rest = s.devicesFrom(page.After)
+		if len(rest) == 0 {
 			query.BadCursor()
 		} else {
 			rest = rest[1:]
@@ -103,13 +104,15 @@ func (s *Simulator) listQPs(w http.ResponseWriter, r *http.Request) error {
 // pageQPs serves a page of the QPs of one device, or of all.
 func (s *Simulator) pageQPs(w http.ResponseWriter, r *http.Request, list string, devices []*devicesim.Device) error {
 	query := httpx.ParseQuery(r)
-	page, match := query.Page(list), labelFilter(query)
+	page := query.Page(list)
+	match := labelFilter(query)
 	var afterQPN uint64
 	if page.After != "" {
 		path, number, _ := strings.Cut(page.After, " ")
 		rest := s.devicesFrom(path)
 		var err error
-		if afterQPN, err = strconv.ParseUint(number, 10, 32); err != nil || len(rest) == 0 {
+		afterQPN, err = strconv.ParseUint(number, 10, 32)
+		if err != nil || len(rest) == 0 {
 			query.BadCursor()
 		}
 		if len(devices) > 1 {

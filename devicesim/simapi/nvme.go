@@ -90,7 +90,8 @@ func (s *Simulator) createQueue(initiator, target *devicesim.Device, depth rdma.
 	if err != nil {
 		return NVMeConnection{}, err
 	}
-	spec.Comm, spec.Peer = "nvme_rdma", &rdma.Peer{Host: target.Host(), Device: target.Card().Name, QPN: to.QPN}
+	spec.Comm = "nvme_rdma"
+	spec.Peer = &rdma.Peer{Host: target.Host(), Device: target.Card().Name, QPN: to.QPN}
 	from, err := s.createQP(initiator, spec)
 	if err != nil {
 		_ = s.destroyQP(to) // the first failure is the one to report

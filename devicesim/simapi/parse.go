@@ -27,7 +27,8 @@ func ParseFleet(data []byte) (Fleet, error) {
 	err := fleetFormat.Read(fleetFile, data, func(document strictyaml.Entry) error {
 		var part Fleet
 		err := document.Decode(&part)
-		firstHosts, fleet.Hosts = append(firstHosts, len(fleet.Hosts)), append(fleet.Hosts, part.Hosts...)
+		firstHosts = append(firstHosts, len(fleet.Hosts))
+		fleet.Hosts = append(fleet.Hosts, part.Hosts...)
 		return err
 	})
 	if err != nil {

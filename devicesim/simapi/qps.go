@@ -173,7 +173,8 @@ func (c ModifyCall) modify() (m rdma.Modify, err error) {
 	case c.MaxBurstBytes != 0 || c.TypicalPacketBytes != 0:
 		return m, field.Errorf("state", "a transition has no max_burst_bytes or typical_packet_bytes: send them in a call with no state")
 	}
-	if m.State, err = rdma.ParseQPState(string(c.State)); err != nil {
+	m.State, err = rdma.ParseQPState(string(c.State))
+	if err != nil {
 		return m, field.In("state", err)
 	}
 	return m, nil

@@ -73,7 +73,8 @@ func New(fleet Fleet, config Config) (*Simulator, error) {
 	neighbours := agent.NewNeighbours()
 	for _, planned := range plan.hosts {
 		h := s.hosts[planned.name]
-		if h.agent, err = agent.New(config.agent(planned, h, neighbours)); err != nil {
+		h.agent, err = agent.New(config.agent(planned, h, neighbours))
+		if err != nil {
 			return nil, fmt.Errorf("host %s: %w", planned.name, err)
 		}
 	}

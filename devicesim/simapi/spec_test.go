@@ -84,7 +84,9 @@ func TestEveryExampleWorksInAnyOrder(t *testing.T) {
 }
 
 func TestEveryRouteIsSpecifiedAndGuarded(t *testing.T) {
-	b, all, guarded := newBench(t, simapi.DemoFleet()), operations(t), 0
+	b := newBench(t, simapi.DemoFleet())
+	all := operations(t)
+	guarded := 0
 	err := chi.Walk(b.sim.Handler().(chi.Routes), func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		op, specified := all[method+" "+path]
 		if path == "/" || strings.HasPrefix(path, "/swagger") || path == "/healthz" || path == "/readyz" {

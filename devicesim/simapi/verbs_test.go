@@ -64,9 +64,12 @@ func TestModifyGivesTheKernelsAnswers(t *testing.T) {
 		}
 		got := call[simapi.ModifyResult](b, "POST "+path+"/modify", body).Errno
 
-		wantErrno, wantState, wantRate := rdma.Errno(c.Expect), c.From, uint32(0)
+		wantErrno := rdma.Errno(c.Expect)
+		wantState := c.From
+		wantRate := uint32(0)
 		if c.Expect == "ok" {
-			wantErrno, wantState = "", c.To
+			wantErrno = ""
+			wantState = c.To
 			if !strings.HasSuffix(c.ID, "-deferred") {
 				wantRate = c.RateKbps
 			}

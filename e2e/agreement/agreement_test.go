@@ -77,7 +77,9 @@ func all[T any](w *world, list func(client.Page) (wire.List[T], error)) []T {
 }
 
 func start(t *testing.T, d dice) *world {
-	w, log, anywhere := &world{T: t, dice: d}, slog.New(slog.DiscardHandler), daemon.Endpoint{Listen: "127.0.0.1:0"}
+	w := &world{T: t, dice: d}
+	log := slog.New(slog.DiscardHandler)
+	anywhere := daemon.Endpoint{Listen: "127.0.0.1:0"}
 	server, err := daemon.StartServer(t.Context(), daemon.ServerConfig{Endpoint: anywhere, DatabaseURL: postgrestest.URL(t), AdminToken: "t", Log: log})
 	w.must(err)
 	t.Cleanup(server.Stop)
@@ -86,7 +88,8 @@ func start(t *testing.T, d dice) *world {
 	sim, err := daemon.StartSimulator(fleet, anywhere, daemon.Uplink{Servers: []string{server.URL}, Token: "t", ReportInterval: time.Hour, Log: log})
 	w.must(err)
 	t.Cleanup(sim.Stop)
-	w.api, w.sim = client.New([]string{server.URL}, "t", nil), rig.Simulator{URL: sim.URL, Token: "t"}
+	w.api = client.New([]string{server.URL}, "t", nil)
+	w.sim = rig.Simulator{URL: sim.URL, Token: "t"}
 	w.must(rig.Await(t.Context(), 5*time.Millisecond, func() error {
 		devices, err := w.api.Devices(t.Context(), "device=d0", client.Page{})
 		if err == nil && len(devices.Items) < len(fleet.Hosts) {
@@ -104,7 +107,8 @@ func (w *world) barrier() {
 	answer, err := w.api.PutPolicy(w.Context(), wire.Policy{Spec: policy.Spec{
 		Name: "barrier", Description: fmt.Sprint(w.barriers), QPSelector: "tenant=nobody", Rate: "1Gbps", AllowPartial: true,
 	}}, wait)
-	if w.must(err); answer.Status.State != policy.StateIdle {
+	w.must(err)
+	if answer.Status.State != policy.StateIdle {
 		w.Fatalf("the hosts did not report: %+v", answer.Status)
 	}
 }
@@ -140,7 +144,8 @@ func (w *world) check() {
 	if len(s.reported) != len(s.truth) {
 		w.Fatalf("%d QPs are reported, and the devices have %d", len(s.reported), len(s.truth))
 	}
-	matched, drawn := map[string]int{}, map[[2]string]rdma.Kbps{}
+	matched := map[string]int{}
+	drawn := map[[2]string]rdma.Kbps{}
 	for i, truth := range s.truth {
 		qp := s.reported[i]
 		if qp.Host != truth.Host || qp.Device != truth.Device || qp.QPN != truth.QPN || qp.State != truth.State {
@@ -182,7 +187,8 @@ func (w *world) put() {
 	} else if refused {
 		return
 	}
-	if w.must(err); w.estimated(request) {
+	w.must(err)
+	if w.estimated(request) {
 		return
 	}
 	if answer.Status.QPs != dryRun.Plan.QPs {
@@ -240,18 +246,21 @@ func (w *world) delete() {
 	}
 	w.must(err)
 	_, err = w.api.DeletePolicy(w.Context(), name, wait)
-	if w.must(err); !w.estimated(wire.Policy{}) {
+	w.must(err)
+	if !w.estimated(wire.Policy{}) {
 		w.checkChanges(dryRun.Plan)
 	}
 }
 
 func (w *world) relabel() {
-	host, rack := pick(w.dice, "h0", "h1"), pick(w.dice, "r1", "r2")
+	host := pick(w.dice, "h0", "h1")
+	rack := pick(w.dice, "r1", "r2")
 	w.Logf("move %s to %s", host, rack)
 	answer, err := w.api.LabelHost(w.Context(), host, rdma.LabelPatch{"rack": &rack}, client.Options{})
 	w.must(err)
 	_, err = w.api.Policy(w.Context(), "barrier", wait.Wait)
-	if w.must(err); !w.estimated(wire.Policy{}) {
+	w.must(err)
+	if !w.estimated(wire.Policy{}) {
 		w.checkChanges(answer.Plan)
 	}
 }
@@ -282,7 +291,8 @@ func (w *world) modify() {
 }
 
 func (w *world) upset() {
-	qp, fault := w.someQP(), pick(w.dice, "firmware_reset", "agent_restart")
+	qp := w.someQP()
+	fault := pick(w.dice, "firmware_reset", "agent_restart")
 	w.Logf("%s on %s/%s", fault, qp.Host, qp.Device)
 	w.must(w.sim.Inject(w.Context(), qp.Host, qp.Device, fault))
 }

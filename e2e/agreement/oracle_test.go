@@ -54,7 +54,8 @@ func (s *state) contenders(qp devicesim.QP) (limit, budget *wire.Policy, matchin
 
 // wanted is the rate that a cap should put on a QP, or else why it cannot.
 func wanted(p *wire.Policy, device wire.Device, qp devicesim.QP) (rdma.Kbps, policy.Reason) {
-	limit, rate := device.Capabilities.RateLimit, *p.RateKbps
+	limit := device.Capabilities.RateLimit
+	rate := *p.RateKbps
 	switch {
 	case !limit.Supported:
 		return 0, policy.NoRateLimitSupport
@@ -74,7 +75,8 @@ func wanted(p *wire.Policy, device wire.Device, qp devicesim.QP) (rdma.Kbps, pol
 
 // judge compares what is reported of a QP with what its device holds, and with what it should.
 func (s *state) judge(truth devicesim.QP, shaper policy.Shaper) error {
-	device, held := s.devices[truth.Host+"/"+truth.Device], rdma.Kbps(truth.RateKbps)
+	device := s.devices[truth.Host+"/"+truth.Device]
+	held := rdma.Kbps(truth.RateKbps)
 	limit, budget, _ := s.contenders(truth)
 	switch {
 	case shaper.AppliedKbps != held:
@@ -144,10 +146,12 @@ func judgeMember(limit *wire.Policy, device wire.Device, truth devicesim.QP, sha
 }
 
 func (s *state) slotsUsed(on devicesim.QP) int {
-	shapers, entries := 0, map[[2]uint32]bool{}
+	shapers := 0
+	entries := map[[2]uint32]bool{}
 	for _, qp := range s.truth {
 		if qp.Host == on.Host && qp.Device == on.Device && qp.RateKbps != 0 {
-			shapers, entries[[2]uint32{qp.RateKbps, qp.MaxBurstBytes}] = shapers+1, true
+			shapers = shapers + 1
+			entries[[2]uint32{qp.RateKbps, qp.MaxBurstBytes}] = true
 		}
 	}
 	if s.devices[on.Host+"/"+on.Device].Driver == rdma.BnxtRe {

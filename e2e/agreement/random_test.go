@@ -39,7 +39,8 @@ func (d dice) device(name string) simapi.Device {
 		limit.Slots = new(pick[uint32](d, 3, 6, 100))
 		device.RateLimit = limit
 	case devicesim.Mlx5CX6Dx:
-		limit.Slots, limit.Burst = new(pick[uint32](d, 2, 3, 100)), new(!d.oneIn(3))
+		limit.Slots = new(pick[uint32](d, 2, 3, 100))
+		limit.Burst = new(!d.oneIn(3))
 		limit.QPTypes = pick(d, nil, []rdma.QPType{rdma.RawPacket, rdma.UD})
 		device.RateLimit = limit
 	}
@@ -86,7 +87,8 @@ func (d dice) policy() wire.Policy {
 // verb is a call that an application might make, valid or not.
 func (d dice) verb(state rdma.QPState) (call simapi.ModifyCall) {
 	next := map[rdma.QPState]rdma.QPState{rdma.Reset: rdma.Init, rdma.Init: rdma.RTR, rdma.RTR: rdma.RTS, rdma.SQD: rdma.RTS, rdma.Err: rdma.Reset}
-	if call.State = next[state]; call.State == "" {
+	call.State = next[state]
+	if call.State == "" {
 		call.State = pick(d, "", "", "", rdma.Reset, rdma.Err, rdma.SQD)
 	}
 	if call.State == "" || d.oneIn(5) {

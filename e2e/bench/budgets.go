@@ -67,7 +67,8 @@ func measureSharing(ctx context.Context, s settings, sys *system, results *table
 		var sent sharing
 		for sent.used < 0.95 || sent.spread > 0.05 {
 			var err error
-			if sent, err = d.watch(ctx, sys, budget, sharingInterval/4); err != nil {
+			sent, err = d.watch(ctx, sys, budget, sharingInterval/4)
+			if err != nil {
 				return err
 			}
 			if time.Since(started) > maxIntervals*sharingInterval {
@@ -130,7 +131,8 @@ func (d demand) watch(ctx context.Context, sys *system, budget rdma.Kbps, over t
 	if err != nil {
 		return s, err
 	}
-	lowest, highest := map[rdma.Kbps]float64{}, map[rdma.Kbps]float64{}
+	lowest := map[rdma.Kbps]float64{}
+	highest := map[rdma.Kbps]float64{}
 	for i := range after {
 		page := i / wire.MaxPageSize
 		kbps := float64(after[i].TxBytes-before[i].TxBytes) / 125 / afterAt[page].Sub(beforeAt[page]).Seconds()
@@ -140,7 +142,8 @@ func (d demand) watch(ctx context.Context, sys *system, budget rdma.Kbps, over t
 			if _, seen := lowest[offered]; !seen {
 				lowest[offered] = math.Inf(1)
 			}
-			lowest[offered], highest[offered] = min(lowest[offered], kbps), max(highest[offered], kbps)
+			lowest[offered] = min(lowest[offered], kbps)
+			highest[offered] = max(highest[offered], kbps)
 		}
 	}
 	for offered, high := range highest {
@@ -175,7 +178,8 @@ func measureRebalance(ctx context.Context, s settings, sys *system, results *tab
 		return err
 	}
 	took, err = median(s.rounds, func(round int) (time.Duration, error) {
-		started, half := time.Now(), round%2
+		started := time.Now()
+		half := round % 2
 		exemption := policy.Spec{Name: "exempt", Priority: 1, DeviceSelector: fmt.Sprint("half=h", half), Rate: policy.Unlimited}
 		if _, err := sys.enforce(ctx, exemption, qps/2); err != nil {
 			return 0, err

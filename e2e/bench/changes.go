@@ -91,7 +91,8 @@ type latencies struct {
 
 // measureChanges times the fleet-wide change and its dry run.
 func (l *latencies) measureChanges(ctx context.Context, s settings, sys *system, all *fleetWide) (err error) {
-	if l.change, err = all.measure(ctx, s, sys); err != nil {
+	l.change, err = all.measure(ctx, s, sys)
+	if err != nil {
 		return err
 	}
 	l.dryRun, err = median(s.rounds, func(int) (time.Duration, error) { return all.dryRun(ctx, sys) })
@@ -106,7 +107,8 @@ func (l *latencies) measureOneHost(ctx context.Context, s settings, sys *system)
 	if err != nil {
 		return err
 	}
-	spec, changes := policy.Spec{Name: "one-host", Priority: 2, DeviceSelector: "host=" + hostName(3)}, 0
+	spec := policy.Spec{Name: "one-host", Priority: 2, DeviceSelector: "host=" + hostName(3)}
+	changes := 0
 	l.oneHost, err = median(s.rounds, func(int) (time.Duration, error) {
 		return mean(repeats, func() error {
 			changes++
@@ -119,7 +121,8 @@ func (l *latencies) measureOneHost(ctx context.Context, s settings, sys *system)
 		return err
 	}
 	after, err := sys.metric(ctx, "?counters=false", "qpacer_pushes_total")
-	if l.pushes = (after - before) / float64(changes); err != nil {
+	l.pushes = (after - before) / float64(changes)
+	if err != nil {
 		return err
 	}
 	_, err = sys.api.DeletePolicy(ctx, spec.Name, wait)
@@ -127,7 +130,9 @@ func (l *latencies) measureOneHost(ctx context.Context, s settings, sys *system)
 }
 
 func (l *latencies) measureReads(ctx context.Context, s settings, sys *system, hosts int) error {
-	fullOfDevices, fullOfQPs, oneQP := hasItems[wire.Device](min(wire.DefaultPageSize, hosts*devicesPerHost)), hasItems[wire.QP](wire.DefaultPageSize), hasItems[wire.QP](1)
+	fullOfDevices := hasItems[wire.Device](min(wire.DefaultPageSize, hosts*devicesPerHost))
+	fullOfQPs := hasItems[wire.QP](wire.DefaultPageSize)
+	oneQP := hasItems[wire.QP](1)
 	for into, read := range map[*time.Duration]func() error{
 		&l.devices:    func() error { return fullOfDevices(sys.api.Devices(ctx, "", client.Page{})) },
 		&l.qps:        func() error { return fullOfQPs(sys.api.QPs(ctx, client.Filter{}, client.Page{})) },
@@ -135,7 +140,8 @@ func (l *latencies) measureReads(ctx context.Context, s settings, sys *system, h
 		&l.policyRead: func() error { _, err := sys.api.Policy(ctx, "all", 0); return err },
 	} {
 		var err error
-		if *into, err = median(s.rounds, func(int) (time.Duration, error) { return mean(repeats, read) }); err != nil {
+		*into, err = median(s.rounds, func(int) (time.Duration, error) { return mean(repeats, read) })
+		if err != nil {
 			return err
 		}
 	}

@@ -111,7 +111,8 @@ const (
 // churn creates and destroys QPs at a steady pace until ctx ends, and counts them. Each must be born limited.
 func churn(ctx context.Context, sys *system, hosts int, count *atomic.Int64) error {
 	spec := simapi.QPSpec{Type: rdma.RC, Labels: rdma.Labels{"role": "data"}, Traffic: &devicesim.Traffic{Rate: "3Gbps"}}
-	calls, started := context.WithoutCancel(ctx), time.Now()
+	calls := context.WithoutCancel(ctx)
+	started := time.Now()
 	var workers errgroup.Group
 	for worker := range churnWorkers {
 		workers.Go(func() error {
@@ -122,8 +123,10 @@ func churn(ctx context.Context, sys *system, hosts int, count *atomic.Int64) err
 				if err == nil && (qp.RateKbps == 0 || qp.UnshapedBytes > 0) {
 					err = fmt.Errorf("a QP was born without its limit: %+v", qp)
 				}
-				if living = append(living, qp); err == nil && len(living) > churnPerSecond/churnWorkers {
-					err, living = sys.sim.Destroy(calls, living[0]), living[1:]
+				living = append(living, qp)
+				if err == nil && len(living) > churnPerSecond/churnWorkers {
+					err = sys.sim.Destroy(calls, living[0])
+					living = living[1:]
 				}
 				if err != nil {
 					return err

@@ -57,7 +57,8 @@ func measureHistory(ctx context.Context, s settings, results *table) error {
 			err := idle(ctx, s.steady)
 			server, database := cores()
 			results.note("steady state, with --history-retention "+retention, fmt.Sprintf("%.3f cores: server %.3f, PostgreSQL %.3f", server+database, server, database))
-			if used = server + database; err != nil || more == nil {
+			used = server + database
+			if err != nil || more == nil {
 				return err
 			}
 			return more(sys)
@@ -138,10 +139,14 @@ func (sys *system) fillHistory(ctx context.Context, results *table) error {
 	}
 	now := history.At(time.Now())
 	for tier, name := range [history.Tiers]string{"usage_10s", "usage_5m", "usage_1h", "usage_1d"} {
-		width, filled, kept := history.Tier(tier).Width(), history.For(month), history.For(history.RetentionDefault)
+		width := history.Tier(tier).Width()
+		filled := history.For(month)
+		kept := history.For(history.RetentionDefault)
 		extents := "NULL::bytea"
 		if history.Tier(tier) == history.TenSeconds {
-			filled, kept, extents = history.For(day), history.For(day), `'\x000010270000102700001027'`
+			filled = history.For(day)
+			kept = history.For(day)
+			extents = `'\x000010270000102700001027'`
 		}
 		from := (now - filled).Floor(width)
 		var size float64

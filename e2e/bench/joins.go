@@ -72,7 +72,9 @@ func measureJoins(ctx context.Context, s settings, c card, results *table) error
 			var modifies uint32
 			var sum, worst float64
 			for _, qp := range qps {
-				modifies, sum, worst = modifies+qp.Modifies, sum+float64(qp.RateKbps), max(worst, off(float64(qp.RateKbps), float64(80*rdma.Gbps)/joins))
+				modifies = modifies + qp.Modifies
+				sum = sum + float64(qp.RateKbps)
+				worst = max(worst, off(float64(qp.RateKbps), float64(80*rdma.Gbps)/joins))
 			}
 			if sum > float64(80*rdma.Gbps) {
 				return fmt.Errorf("the limits of the %s budget add up to %.0f kbps", scope, sum)
@@ -130,7 +132,8 @@ func measureWaking(ctx context.Context, s settings, c card, results *table) erro
 				return 0, err
 			}
 			err = rig.Await(ctx, 20*time.Millisecond, func() error {
-				if sleeper, err = sys.sim.QPs(ctx, label); err == nil && rdma.Kbps(sleeper[0].RateKbps) < share/2 {
+				sleeper, err = sys.sim.QPs(ctx, label)
+				if err == nil && rdma.Kbps(sleeper[0].RateKbps) < share/2 {
 					return fmt.Errorf("it has %d kbps", sleeper[0].RateKbps)
 				}
 				return err

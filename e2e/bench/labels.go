@@ -14,12 +14,14 @@ func measureLabels(ctx context.Context, s settings, results *table) error {
 		server, sims int
 	}
 	measure := func(sys *system, selector string) (c costs, err error) {
-		if c.change, err = (&fleetWide{selector: selector, shape: jobShape(s.hosts)}).measure(ctx, s, sys); err != nil {
+		c.change, err = (&fleetWide{selector: selector, shape: jobShape(s.hosts)}).measure(ctx, s, sys)
+		if err != nil {
 			return c, err
 		}
 		for _, sim := range sys.sims {
 			bytes, err := peakBytes(sim.PID())
-			if c.sims += bytes; err != nil {
+			c.sims += bytes
+			if err != nil {
 				return c, err
 			}
 		}
@@ -35,7 +37,8 @@ func measureLabels(ctx context.Context, s settings, results *table) error {
 		return err
 	}
 	err = withSystem(ctx, s, s.hosts, defaultInterval, inFiles(s.hosts, writeLabelledJobs), func(sys *system) (err error) {
-		if unused, err = measure(sys, "role=data"); err == nil {
+		unused, err = measure(sys, "role=data")
+		if err == nil {
 			selected, err = measure(sys, "id,id!=none")
 		}
 		return err

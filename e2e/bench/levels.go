@@ -77,7 +77,8 @@ func (sys *system) overhead(ctx context.Context) (float64, error) {
 	read := func() (bytes uint64, at time.Time) {
 		at = time.Now()
 		page, pageErr := sys.sim.QPPage(ctx, "", client.Page{Limit: 1})
-		if err = errors.Join(err, pageErr); err != nil {
+		err = errors.Join(err, pageErr)
+		if err != nil {
 			return 0, at
 		}
 		return page.Items[0].TxBytes, at
@@ -97,8 +98,11 @@ func exactShares(hosts int, d demand, overhead float64) []exact {
 		left   float64
 		rising int
 	}
-	qps, poolsOf := make([]exact, hosts*sharingQPsPerHost), map[int][]*pool{}
-	whole, rack, device := &pool{left: float64(rdma.Kbps(hosts) * ratePerHost)}, &pool{}, &pool{}
+	qps := make([]exact, hosts*sharingQPsPerHost)
+	poolsOf := map[int][]*pool{}
+	whole := &pool{left: float64(rdma.Kbps(hosts) * ratePerHost)}
+	rack := &pool{}
+	device := &pool{}
 	for i := range qps {
 		if i%(hostsPerRack*sharingQPsPerHost) == 0 {
 			rack = &pool{left: float64(rackRate)}
@@ -140,7 +144,8 @@ func followDemand(ctx context.Context, sys *system, d demand, exact []exact, dri
 	look := func() (worst float64, modifies uint32, err error) {
 		qps, err := sys.sim.QPs(ctx, "")
 		for i, qp := range qps {
-			if modifies += qp.Modifies; exact[i].share > 0 {
+			modifies += qp.Modifies
+			if exact[i].share > 0 {
 				worst = max(worst, off(min(float64(qp.RateKbps), exact[i].offered), exact[i].share))
 			}
 		}
@@ -149,7 +154,8 @@ func followDemand(ctx context.Context, sys *system, d demand, exact []exact, dri
 	started := time.Now()
 	err := d.offer(ctx, sys)
 	for worst := 1.0; err == nil && worst > 0.05 && time.Since(started) < maxIntervals*sharingInterval; {
-		if err = idle(ctx, sharingInterval/8); err == nil {
+		err = idle(ctx, sharingInterval/8)
+		if err == nil {
 			worst, _, err = look()
 		}
 	}
@@ -166,7 +172,8 @@ func followDemand(ctx context.Context, sys *system, d demand, exact []exact, dri
 // reclaimGuarantee guarantees a quarter of the hosts a third of the fleet's rate, and lets them lend it and want it back.
 func reclaimGuarantee(ctx context.Context, sys *system, whole policy.Spec, driver string, results *table) error {
 	guarantee := *whole.RateKbps / 3
-	whole.ShareBy, whole.Shares = "tenant", map[string]policy.Share{"t0": {Guarantee: guarantee.String()}}
+	whole.ShareBy = "tenant"
+	whole.Shares = map[string]policy.Share{"t0": {Guarantee: guarantee.String()}}
 	if _, err := sys.enforce(ctx, whole, 1); err != nil {
 		return err
 	}
@@ -192,7 +199,8 @@ func reclaimGuarantee(ctx context.Context, sys *system, whole policy.Spec, drive
 			}
 			return err
 		})
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return err
 		}
 		if wanted == 0 {

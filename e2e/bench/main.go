@@ -40,7 +40,8 @@ func main() {
 	parts := flag.String("parts", "fleet,labels,scale,replicas,budgets,steps,joins,pools,history", "which parts to run")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
-	if s.parts = strings.Split(*parts, ","); s.hosts < 100 || s.hosts%100 != 0 || s.rounds < 1 {
+	s.parts = strings.Split(*parts, ",")
+	if s.hosts < 100 || s.hosts%100 != 0 || s.rounds < 1 {
 		log.Fatal("-hosts must be a multiple of 100, and -rounds at least 1")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

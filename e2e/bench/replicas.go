@@ -29,7 +29,8 @@ func measureReplicas(ctx context.Context, s settings, results *table) error {
 		}
 	}
 	show := func(seconds [2][2]float64) string {
-		one, two := seconds[0][0], seconds[1]
+		one := seconds[0][0]
+		two := seconds[1]
 		return fmt.Sprintf("one replica %.2f s; two %.2f and %.2f s, or %.0f%% and %.0f%% of that", one, two[0], two[1], 100*two[0]/one, 100*two[1]/one)
 	}
 	results.judge(fmt.Sprintf("CPU for %s of %d hosts' streams", s.steady, fleet.hosts), show(steady), "about half", max(steady[1][0], steady[1][1]) <= 0.65*steady[0][0])
@@ -40,7 +41,8 @@ func measureReplicas(ctx context.Context, s settings, results *table) error {
 // spend notes the CPU seconds that each server uses during some work.
 func (sys *system) spend(seconds *[2]float64, work func() error) error {
 	used := func() (times [2]time.Duration) {
-		if times[0] = cpuTime(sys.server.PID()); sys.second != nil {
+		times[0] = cpuTime(sys.server.PID())
+		if sys.second != nil {
 			times[1] = cpuTime(sys.second.PID())
 		}
 		return times

@@ -60,7 +60,8 @@ func measureScale(ctx context.Context, s settings, results *table) error {
 		}
 		log.Printf("%+v", costs[i])
 	}
-	small, large := &costs[0], &costs[len(costs)-1]
+	small := &costs[0]
+	large := &costs[len(costs)-1]
 	row := func(of func(*scaled) string) string { return of(&costs[0]) + "; " + of(&costs[1]) + "; " + of(large) }
 	proportion := func(measure string, of func(*scaled) time.Duration) {
 		times := float64(of(large)) / float64(of(small))
@@ -122,13 +123,16 @@ func (c *scaled) measure(ctx context.Context, s settings, sys *system, fleet sha
 		}
 	}
 	reopened, err := sys.streamsOpened(ctx)
-	if c.lostLeases = reopened - opened; err != nil {
+	c.lostLeases = reopened - opened
+	if err != nil {
 		return err
 	}
-	if c.peakBytes, err = peakBytes(sys.server.PID()); err != nil {
+	c.peakBytes, err = peakBytes(sys.server.PID())
+	if err != nil {
 		return err
 	}
-	if c.restart, c.modifies, err = sys.restart(ctx, 1, fleet.hosts+1); err != nil {
+	c.restart, c.modifies, err = sys.restart(ctx, 1, fleet.hosts+1)
+	if err != nil {
 		return err
 	}
 	restarted, err := peakBytes(sys.server.PID())
@@ -142,7 +146,8 @@ func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, bud
 	c.budget, err = median(s.rounds, func(round int) (time.Duration, error) {
 		if round > 0 {
 			lifted, err := mean(1, func() error { _, err := sys.api.DeletePolicy(ctx, budget.Name, wait); return err })
-			if err = errors.Join(err, rest(ctx, lifted)); err != nil {
+			err = errors.Join(err, rest(ctx, lifted))
+			if err != nil {
 				return 0, err
 			}
 		}
@@ -164,7 +169,8 @@ func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, bud
 type answers struct{ page, cap time.Duration }
 
 func (a *answers) measure(ctx context.Context, sys *system, work func() error) error {
-	started, done := time.Now(), make(chan error, 1)
+	started := time.Now()
+	done := make(chan error, 1)
 	go func() { done <- work() }()
 	emergency := policy.Spec{Name: "emergency", Priority: 2, DeviceSelector: "host=" + loneHost}
 	for rate := 100 * rdma.Mbps; len(done) == 0; rate-- {
@@ -180,7 +186,8 @@ func (a *answers) measure(ctx context.Context, sys *system, work func() error) e
 		if err != nil {
 			return err
 		}
-		a.page, a.cap = max(a.page, paged), max(a.cap, capped)
+		a.page = max(a.page, paged)
+		a.cap = max(a.cap, capped)
 	}
 	return errors.Join(<-done, rest(ctx, time.Since(started)))
 }

@@ -94,9 +94,13 @@ func stepTime(before, after devicesim.QP) time.Duration {
 
 func (t trial) judge(results *table, job, fixed stepTimes) {
 	measure := t.title + ", " + t.where.title
-	took, base, kind := job.mean, fixed.mean, "a step"
+	took := job.mean
+	base := fixed.mean
+	kind := "a step"
 	if t.byWorst {
-		took, base, kind = job.worst, fixed.worst, "at worst"
+		took = job.worst
+		base = fixed.worst
+		kind = "at worst"
 	}
 	result := "no step finished"
 	var speed float64

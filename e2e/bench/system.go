@@ -55,17 +55,20 @@ func withSystem(ctx context.Context, s settings, hosts int, interval time.Durati
 		}
 	}()
 	sys := &system{rig: rig.Rig{Binary: s.binary, Dir: dir, Token: control.NewSecret()}}
-	if sys.database, err = postgres.Start(ctx, filepath.Join(dir, "database")); err != nil {
+	sys.database, err = postgres.Start(ctx, filepath.Join(dir, "database"))
+	if err != nil {
 		return err
 	}
 	defer sys.database.Stop() //nolint:errcheck // Its data is about to be removed.
-	if sys.server, err = sys.rig.Serve(ctx, "server", sys.database.URL(), s.serveFlags...); err != nil {
+	sys.server, err = sys.rig.Serve(ctx, "server", sys.database.URL(), s.serveFlags...)
+	if err != nil {
 		return err
 	}
 	defer sys.server.Kill()
 	urls := []string{sys.server.URL}
 	if s.twoReplicas {
-		if sys.second, err = sys.rig.Serve(ctx, "second", sys.database.URL(), s.serveFlags...); err != nil {
+		sys.second, err = sys.rig.Serve(ctx, "second", sys.database.URL(), s.serveFlags...)
+		if err != nil {
 			return err
 		}
 		defer sys.second.Kill()
@@ -164,7 +167,9 @@ func (sys *system) databaseBytes(ctx context.Context) (int64, error) {
 
 // cores returns a function that tells how many the server and PostgreSQL have each used since.
 func (sys *system) cores() func() (server, database float64) {
-	started, serverBefore, databaseBefore := time.Now(), cpuTime(sys.server.PID()), cpuTime(sys.database.PID())
+	started := time.Now()
+	serverBefore := cpuTime(sys.server.PID())
+	databaseBefore := cpuTime(sys.database.PID())
 	return func() (float64, float64) {
 		elapsed := time.Since(started).Seconds()
 		return (cpuTime(sys.server.PID()) - serverBefore).Seconds() / elapsed, (cpuTime(sys.database.PID()) - databaseBefore).Seconds() / elapsed

@@ -56,7 +56,8 @@ func median(rounds int, measure func(round int) (time.Duration, error)) (time.Du
 	times := make([]time.Duration, rounds)
 	for round := range times {
 		var err error
-		if times[round], err = measure(round); err != nil {
+		times[round], err = measure(round)
+		if err != nil {
 			return 0, err
 		}
 	}

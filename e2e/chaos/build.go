@@ -44,7 +44,8 @@ func build(ctx context.Context, dir string, bug *plant) (string, error) {
 			return "", err
 		}
 	}
-	overlay, binary := filepath.Join(sources, "overlay.json"), filepath.Join(dir, "qpacer")
+	overlay := filepath.Join(sources, "overlay.json")
+	binary := filepath.Join(dir, "qpacer")
 	text, _ := json.Marshal(struct{ Replace map[string]string }{replace})
 	if err := os.WriteFile(overlay, text, 0o600); err != nil {
 		return "", err

@@ -43,7 +43,8 @@ type clocks struct {
 }
 
 func newClocks() (c clocks, err error) {
-	if c.dir, err = os.MkdirTemp("", "qpacer-clocks-"); err != nil {
+	c.dir, err = os.MkdirTemp("", "qpacer-clocks-")
+	if err != nil {
 		return c, err
 	}
 	c.database = clock(filepath.Join(c.dir, "database"))

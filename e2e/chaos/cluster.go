@@ -58,7 +58,8 @@ func startCluster(ctx context.Context, binary, dir string) (_ *cluster, err erro
 	if err != nil {
 		return nil, err
 	}
-	if c.database, err = startDatabase(ctx, dir, c.clocks.inPostgreSQL()); err != nil {
+	c.database, err = startDatabase(ctx, dir, c.clocks.inPostgreSQL())
+	if err != nil {
 		return nil, err
 	}
 	c.undo = append(c.undo, func() error { return c.database.Stop() }) // whichever is the primary by then
@@ -82,11 +83,13 @@ func (c *cluster) proxy(target string) (*rig.Proxy, error) {
 func (c *cluster) startServer(ctx context.Context, launcher rig.Rig, i int) (err error) {
 	database := c.database.address
 	launcher.Env = c.clocks.processes[i].env()
-	if c.toDatabase[i], err = c.proxy(database.Host); err != nil {
+	c.toDatabase[i], err = c.proxy(database.Host)
+	if err != nil {
 		return err
 	}
 	database.Host = c.toDatabase[i].Address()
-	if c.servers[i], err = launcher.Serve(ctx, fmt.Sprintf("server-%d", i+1), database.String(), "--log-level", "debug"); err != nil {
+	c.servers[i], err = launcher.Serve(ctx, fmt.Sprintf("server-%d", i+1), database.String(), "--log-level", "debug")
+	if err != nil {
 		return err
 	}
 	c.undo = append(c.undo, c.servers[i].Stop)
@@ -123,7 +126,8 @@ func (c *cluster) startHosts(ctx context.Context, launcher rig.Rig) error {
 		return err
 	}
 	c.undo = append(c.undo, simulator.Stop)
-	c.simulatorNode, c.simulator = simulator, rig.Simulator{URL: simulator.URL, Token: launcher.Token}
+	c.simulatorNode = simulator
+	c.simulator = rig.Simulator{URL: simulator.URL, Token: launcher.Token}
 	return nil
 }
 

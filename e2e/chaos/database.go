@@ -38,7 +38,8 @@ func startDatabase(ctx context.Context, dir string, clock postgres.Option) (*dat
 		postgres.Setting("wal_sender_timeout", "0"), postgres.Setting("wal_receiver_timeout", "0"),
 	}}
 	var err error
-	if db.Server, err = postgres.Start(ctx, dir, db.options...); err != nil {
+	db.Server, err = postgres.Start(ctx, dir, db.options...)
+	if err != nil {
 		return nil, err
 	}
 	db.address = addressOf(db.Server)
@@ -147,9 +148,11 @@ func ownLike(tree, model string) error {
 
 // promote puts a standby in the place of the primary, which has crashed, and returns its HOST:PORT.
 func (db *database) promote(ctx context.Context, standby *postgres.Server) (string, error) {
-	old, host := db.Server, addressOf(standby).Host
+	old := db.Server
+	host := addressOf(standby).Host
 	db.mu.Lock()
-	db.Server, db.address.Host = standby, host // it has the primary's password
+	db.Server = standby
+	db.address.Host = host // it has the primary's password
 	db.mu.Unlock()
 	return host, errors.Join(old.Stop(), db.exec(ctx, `SELECT pg_promote()`))
 }

@@ -65,7 +65,8 @@ func (t tenant) runsOn(host int) bool { return t.rack == "" || t.rack == rackOf(
 
 func (t tenant) policy(content history.Content) wire.Policy {
 	spec := policy.Spec{Name: t.name, Description: content.Tag, QPSelector: tenantLabel + "=" + t.name, RateKbps: &content.Kbps, Scope: t.scope}
-	if spec.DeviceSelector = "rack"; t.rack != "" {
+	spec.DeviceSelector = "rack"
+	if t.rack != "" {
 		spec.DeviceSelector = "rack=" + t.rack
 	}
 	return wire.Policy{Spec: spec, TTL: lifetime.String()}

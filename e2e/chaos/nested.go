@@ -47,7 +47,9 @@ func nestedBudgets(number int) wire.Apply {
 		"racks": {QPSelector: teamLabel, Rate: rackRate.String(), Scope: policy.ScopeFleet, Per: "rack"},
 		"team":  {QPSelector: teamLabel + "=" + teams[0], Rate: teamRate.String(), Scope: policy.ScopeDevice},
 	} {
-		spec.Name, spec.DeviceSelector, spec.AllowPartial = fmt.Sprint(nestedOwner, "-", name, "-", number), "rack", true
+		spec.Name = fmt.Sprint(nestedOwner, "-", name, "-", number)
+		spec.DeviceSelector = "rack"
+		spec.AllowPartial = true
 		set.Policies = append(set.Policies, wire.Policy{Spec: spec})
 	}
 	return set
@@ -116,7 +118,8 @@ func drainHost(ctx context.Context, r *run, host int, hold func()) error {
 	if err == nil {
 		err = errors.Join(breakLinks(hostLinks, (*rig.Proxy).Cut)(ctx, r, host, hold), r.setMaintenance(ctx, host, false))
 	}
-	if release(); err != nil {
+	release()
+	if err != nil {
 		return err
 	}
 	err = r.insist(ctx, func(ctx context.Context, c *client.Client) error {

@@ -29,9 +29,11 @@ func report(w io.Writer, o options, faults []fault, r *record, results []history
 	}
 
 	fmt.Fprint(w, "\n| Fault | Injected | Longer than the lease |\n|---|---|---|\n")
-	injected, long := map[string]int{}, map[string]int{}
+	injected := map[string]int{}
+	long := map[string]int{}
 	for _, f := range faults {
-		if injected[f.name]++; f.lasts > stream.LeaseDefault {
+		injected[f.name]++
+		if f.lasts > stream.LeaseDefault {
 			long[f.name]++
 		}
 	}

@@ -53,8 +53,10 @@ func (r *run) commits(ctx context.Context) ([]history.Commit, error) {
 		SELECT coalesce(after, before), after IS NULL FROM audit WHERE resource LIKE 'policies/%' AND resource NOT LIKE 'policies/`+greedyTenant+`:%' ORDER BY id`,
 		func(row pgx.CollectableRow) (commit history.Commit, err error) {
 			var p wire.Policy
-			if err = row.Scan(&p, &commit.Deleted); err == nil {
-				commit.Policy, commit.Version = p.Name, r.era.version(p)
+			err = row.Scan(&p, &commit.Deleted)
+			if err == nil {
+				commit.Policy = p.Name
+				commit.Version = r.era.version(p)
 			}
 			return commit, err
 		})
@@ -122,11 +124,17 @@ func (r *run) noteRestore(span history.Span, restored []history.Commit) {
 		op := history.Op{Span: span, Policy: t.name, Outcome: history.OK}
 		switch was, is := last(r.Log, t.name), last(restored, t.name); {
 		case !is.Deleted:
-			op.Method, op.Sent, op.Got = http.MethodPut, is.Content, is.Version
-			r.Ops, r.Log = append(r.Ops, op), append(r.Log, is)
+			op.Method = http.MethodPut
+			op.Sent = is.Content
+			op.Got = is.Version
+			r.Ops = append(r.Ops, op)
+			r.Log = append(r.Log, is)
 		case !was.Deleted:
-			op.Method, op.IfRevision, was.Deleted = http.MethodDelete, was.Revision, true
-			r.Ops, r.Log = append(r.Ops, op), append(r.Log, was)
+			op.Method = http.MethodDelete
+			op.IfRevision = was.Revision
+			was.Deleted = true
+			r.Ops = append(r.Ops, op)
+			r.Log = append(r.Log, was)
 		}
 	}
 }

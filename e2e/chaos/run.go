@@ -115,7 +115,8 @@ func (r *run) seed(ctx context.Context) error {
 			if read.Enforced {
 				return nil
 			}
-			if tries++; read.Outcome == history.NotFound {
+			tries++
+			if read.Outcome == history.NotFound {
 				r.request(ctx, r.clients[0], t, history.Op{Method: http.MethodPut, Sent: history.Content{Tag: fmt.Sprint("first-", tries), Kbps: t.lowest}}, 0)
 			}
 			return fmt.Errorf("not enforced: %s", read)
@@ -179,7 +180,8 @@ func (r *run) snapshot(ctx context.Context) error {
 		seen := history.QP{QPKey: history.QPKey{Device: deviceKey(qp.Host, qp.Device), QPN: qp.QPN}, Kbps: rdma.Kbps(qp.RateKbps), UnshapedBytes: qp.UnshapedBytes}
 		seen.Shared = history.SharedShaper{ID: qp.ShaperID, Kbps: rdma.Kbps(qp.ShaperKbps)}
 		var nested bool
-		if seen.Policy, nested = qp.Labels.Lookup(teamLabel); nested {
+		seen.Policy, nested = qp.Labels.Lookup(teamLabel)
+		if nested {
 			snapshot.Nested = append(snapshot.Nested, seen)
 		} else {
 			seen.Policy, _ = qp.Labels.Lookup(tenantLabel)
@@ -198,7 +200,8 @@ func (r *run) converge(ctx context.Context) error {
 	defer cancel()
 	// Whether it converged is for the check to say.
 	_ = rig.Await(patience, lookInterval, func() error {
-		if r.End, failed = r.look(ctx); failed != nil || r.End.Check(r.Devices).Passed() {
+		r.End, failed = r.look(ctx)
+		if failed != nil || r.End.Check(r.Devices).Passed() {
 			return failed
 		}
 		return errors.New("not at rest")
@@ -222,7 +225,9 @@ func (r *run) look(ctx context.Context) (end history.End, err error) {
 		return end, err
 	}
 	last := r.Snapshots[len(r.Snapshots)-1]
-	end.QPs, end.Nested, end.Full = last.QPs, last.Nested, r.Pools[:1]
+	end.QPs = last.QPs
+	end.Nested = last.Nested
+	end.Full = r.Pools[:1]
 	for _, c := range r.clients {
 		policies, policiesErr := c.Policies(ctx, "", client.Page{})
 		findings, findingsErr := c.Findings(ctx, "", client.Page{})

@@ -49,7 +49,8 @@ func (r *run) scrape(ctx context.Context) error {
 	var text []byte
 	var err error
 	for _, server := range r.servers {
-		if text, err = rig.Scrape(ctx, server.URL, r.simulator.Token); err == nil {
+		text, err = rig.Scrape(ctx, server.URL, r.simulator.Token)
+		if err == nil {
 			break
 		}
 	}
@@ -58,7 +59,8 @@ func (r *run) scrape(ctx context.Context) error {
 	}
 	counted := history.Bytes{}
 	for _, found := range tenantBytes.FindAllSubmatch(text, -1) {
-		if counted[string(found[1])], err = strconv.ParseFloat(string(found[2]), 64); err != nil {
+		counted[string(found[1])], err = strconv.ParseFloat(string(found[2]), 64)
+		if err != nil {
 			return err
 		}
 	}
@@ -95,10 +97,12 @@ func (r *run) settleUsage(ctx context.Context) error {
 	// Counters only rise, so one that is too high shows only once all has come in.
 	settled := time.Now().Add(2 * control.UsageDefault)
 	_ = rig.Await(patience, scrapeInterval, func() error {
-		if err = r.scrape(ctx); err != nil {
+		err = r.scrape(ctx)
+		if err != nil {
 			return err
 		}
-		if r.usage = r.meter.Check(r.meter.scraped); !r.usage.Passed() || time.Now().Before(settled) {
+		r.usage = r.meter.Check(r.meter.scraped)
+		if !r.usage.Passed() || time.Now().Before(settled) {
 			return fmt.Errorf("not caught up: %v", r.usage.Violations)
 		}
 		return nil

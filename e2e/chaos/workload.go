@@ -87,7 +87,8 @@ func (r *run) request(ctx context.Context, c *client.Client, t tenant, op histor
 	defer cancel()
 	var answer wire.Policy
 	var err error
-	from, options := r.now(), client.Options{Wait: wait, IfRevision: op.IfRevision % revisionsPerEra}
+	from := r.now()
+	options := client.Options{Wait: wait, IfRevision: op.IfRevision % revisionsPerEra}
 	switch op.Method {
 	case http.MethodGet:
 		answer, err = c.Policy(ctx, t.name, wait)
@@ -102,12 +103,16 @@ func (r *run) request(ctx context.Context, c *client.Client, t tenant, op histor
 	case http.MethodDelete:
 		_, err = c.DeletePolicy(ctx, t.name, options)
 	}
-	op.Span, op.Policy, op.Outcome = r.since(from), t.name, outcomeOf(err)
-	op.Sent, op.IfRevision = r.era.content(op.Sent), r.era.revision(op.IfRevision)
+	op.Span = r.since(from)
+	op.Policy = t.name
+	op.Outcome = outcomeOf(err)
+	op.Sent = r.era.content(op.Sent)
+	op.IfRevision = r.era.revision(op.IfRevision)
 	if err != nil {
 		op.Error = err.Error()
 	} else if op.Method != http.MethodDelete {
-		op.Got, op.Enforced = r.era.version(answer), answer.Status.State == policy.StateEnforced
+		op.Got = r.era.version(answer)
+		op.Enforced = answer.Status.State == policy.StateEnforced
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -143,7 +148,8 @@ func (a *application) step(ctx context.Context) error {
 	a.simulatorUp.RLock()
 	defer a.simulatorUp.RUnlock()
 	if a.reboots != len(a.Reboots) {
-		a.opened, a.reboots = nil, len(a.Reboots)
+		a.opened = nil
+		a.reboots = len(a.Reboots)
 	}
 	if a.random.IntN(2) == 0 {
 		return a.changeDemand(ctx)
@@ -154,7 +160,9 @@ func (a *application) step(ctx context.Context) error {
 		// Its bytes go with it.
 		return errors.Join(a.snapshot(ctx), a.simulator.Destroy(ctx, closing))
 	}
-	host, c, t := a.random.IntN(hostCount), pick(a.random, cards...), pick(a.random, tenants...)
+	host := a.random.IntN(hostCount)
+	c := pick(a.random, cards...)
+	t := pick(a.random, tenants...)
 	if !t.runsOn(host) {
 		return nil
 	}

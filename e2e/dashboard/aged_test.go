@@ -89,8 +89,10 @@ func between(from, to time.Time) string {
 
 func TestHistoryOlderThanADaySaysWhatItCoversAndLacks(t *testing.T) {
 	s := newPastSite(t, 50*time.Hour)
-	began, limit := s.now, new(40*rdma.Gbps)
-	steady, lost := newPastHost("steady"), newPastHost("lost")
+	began := s.now
+	limit := new(40 * rdma.Gbps)
+	steady := newPastHost("steady")
+	lost := newPastHost("lost")
 	hosts := []*pastHost{steady, lost}
 	round := func() []*pastHost {
 		for _, h := range hosts {
@@ -125,7 +127,8 @@ func TestHistoryOlderThanADaySaysWhatItCoversAndLacks(t *testing.T) {
 	b.until(`JSON.stringify(` + plotData + `.points.map((p) => !!p.gap)) === "[false,true,true,true,false]"`)
 	b.mayPhotograph("aged")
 	after, err := s.api.History(t.Context(), client.HistoryQuery{Period: client.Period{From: began.Add(15 * time.Minute), To: began.Add(20 * time.Minute)}}, client.Page{})
-	if s.must(err); after.Items[0].Missing != nil {
+	s.must(err)
+	if after.Items[0].Missing != nil {
 		t.Errorf("once the host is back, the history lacks %+v", after.Items[0].Missing)
 	}
 	b.wantNoComplaints()
@@ -134,7 +137,9 @@ func TestHistoryOlderThanADaySaysWhatItCoversAndLacks(t *testing.T) {
 func TestAPlotShowsTheTimeBeforeACapAndWhatEscapesIt(t *testing.T) {
 	s := newPastSite(t, 20*time.Minute)
 	began := s.now
-	limited, loose, away := newPastHost("limited"), newPastHost("loose"), newPastHost("away")
+	limited := newPastHost("limited")
+	loose := newPastHost("loose")
+	away := newPastHost("away")
 	all := []*pastHost{limited, loose, away}
 	s.pass(2*time.Minute, func() []*pastHost {
 		limited.send(200*rdma.Gbps, nil)

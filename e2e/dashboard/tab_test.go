@@ -50,7 +50,8 @@ type tab struct {
 func newTab(t *testing.T, base string) *tab {
 	t.Helper()
 	b := &tab{t: t, ctx: browser.New(t), base: base}
-	messages, requests := chromedp.Console(b.ctx), chromedp.Events(b.ctx, network.RequestWillBeSent)
+	messages := chromedp.Console(b.ctx)
+	requests := chromedp.Events(b.ctx, network.RequestWillBeSent)
 	go func() {
 		for message, err := range messages {
 			if err == nil && message.Type != "debug" {

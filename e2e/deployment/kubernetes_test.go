@@ -19,7 +19,9 @@ import (
 // startCluster runs an API server with its usual admission and no node, and returns its kubectl.
 func startCluster(t *testing.T) func(input string, args ...string) (string, error) {
 	program := testtool.Require(t, "kubectl")
-	etcd, address, certificates := "http://"+freeAddress(t), freeAddress(t), t.TempDir()
+	etcd := "http://" + freeAddress(t)
+	address := freeAddress(t)
+	certificates := t.TempDir()
 	serve(t, "etcd", "--data-dir", t.TempDir(), "--unsafe-no-fsync", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", "http://"+freeAddress(t))
 
@@ -38,7 +40,8 @@ func startCluster(t *testing.T) func(input string, args ...string) (string, erro
 	kubectl := func(input string, args ...string) (string, error) {
 		cmd := exec.CommandContext(t.Context(), program, append(args, "--server", "https://"+address, "--token", token,
 			"--certificate-authority", filepath.Join(certificates, "apiserver.crt"), "--warnings-as-errors")...)
-		cmd.Env, cmd.Stdin = []string{"HOME=" + home}, strings.NewReader(input)
+		cmd.Env = []string{"HOME=" + home}
+		cmd.Stdin = strings.NewReader(input)
 		output, err := cmd.CombinedOutput()
 		if err != nil {
 			err = fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, output)

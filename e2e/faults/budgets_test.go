@@ -35,14 +35,16 @@ func shareABudget(t *testing.T) *sharers {
 
 func tenantBudget(name string, rate rdma.Kbps) wire.Policy {
 	p := fleetBudget("a", rate)
-	p.Name, p.Owner = name, "git"
+	p.Name = name
+	p.Owner = "git"
 	return p
 }
 
 func (h *host) offer(busyNow bool) {
 	for _, qp := range h.qps("a") {
 		traffic := busy(qp.Device, "a").Traffic
-		if traffic.Rate = "60Gbps"; !busyNow {
+		traffic.Rate = "60Gbps"
+		if !busyNow {
 			traffic = nil
 		}
 		check(h.t, h.SetTraffic(h.t.Context(), qp, traffic))
@@ -70,7 +72,8 @@ func (s *sharers) awaitStatus(name string, atMost rdma.Kbps, wanted func(*wire.P
 		if sum := s.near.inForce("a") + s.far.inForce("a"); sum > atMost {
 			s.t.Fatalf("the limits add up to %s", sum)
 		}
-		if status = p.Status; err == nil && !wanted(status) {
+		status = p.Status
+		if err == nil && !wanted(status) {
 			err = fmt.Errorf("the status is %+v, with %+v", status, status.BudgetStatus)
 		}
 		return err
@@ -184,7 +187,8 @@ func TestLoweringABudgetStarvesNoLiveHostForADeadOne(t *testing.T) {
 func TestAReadOnlyAgentIsNotChargedWhatItSaysItHolds(t *testing.T) {
 	s := shareABudget(t)
 	// Its device matches the budget's selector, which is more than it needs to be ignored.
-	pool, lie := budget.Pool{Budget: "a"}, streamtest.Greeting("liar", streamtest.Limited(2, "a", "a", 40*rdma.Gbps))
+	pool := budget.Pool{Budget: "a"}
+	lie := streamtest.Greeting("liar", streamtest.Limited(2, "a", "a", 40*rdma.Gbps))
 	lie.Hello.Source = rdma.Observed
 	lie.Bid = budget.Bid{
 		Serial: 1000, Granted: []budget.Grant{{Pool: pool, Kbps: 40 * rdma.Gbps}}, Uses: []budget.Use{{Pool: pool, QPs: 1, Held: 40 * rdma.Gbps}},

@@ -85,7 +85,8 @@ func TestADeletedPolicyNamesWhoStillHoldsIt(t *testing.T) {
 	check(t, stuck.Inject(t.Context(), "one", mlx5, "command_timeout"))
 
 	const want = "one device_error [mlx5_0] 1; two disconnected [bnxt_re0 mlx5_0] 2; "
-	first, again := apply("b"), apply("b")
+	first := apply("b")
+	again := apply("b")
 	later, err := server.Holders(t.Context(), "a", 0, client.Page{})
 	check(t, err)
 	for when, holders := range map[string][]wire.Holder{"the prune": first.Holders, "its repetition": again.Holders, "a later question": later.Items} {

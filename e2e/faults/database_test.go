@@ -103,7 +103,8 @@ func TestAnEmptyDatabaseLiftsNothingUntilItIsToldTo(t *testing.T) {
 			t.Parallel()
 			db, server, h := oneLimitedHost(t)
 			server.enforce(limit("b", rdma.Gbps))
-			keptA, keptB := h.untouched("a"), h.untouched("b")
+			keptA := h.untouched("a")
+			keptB := h.untouched("b")
 
 			if restart {
 				server.Stop()
@@ -209,7 +210,8 @@ func TestAnOlderBackupConverges(t *testing.T) {
 
 // intent is all that people have asked of a server, as JSON.
 func (r *replica) intent() string {
-	ctx, all := r.t.Context(), client.Page{}
+	ctx := r.t.Context()
+	all := client.Page{}
 	policies, err1 := r.Policies(ctx, "", all)
 	revisions, err2 := r.Revisions(ctx, "a", all)
 	host, err3 := r.Host(ctx, "one")
@@ -227,7 +229,8 @@ func (r *replica) intent() string {
 
 func TestABackupRestoresWhole(t *testing.T) {
 	t.Parallel()
-	ctx, db := t.Context(), newDatabase(t)
+	ctx := t.Context()
+	db := newDatabase(t)
 	server := serve(t, db)
 	simulate(t, "one", server.URL)
 	server.awaitHosts(1)

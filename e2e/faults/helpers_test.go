@@ -151,7 +151,8 @@ func newReplica(t *testing.T, db database) *replica {
 }
 
 func (r *replica) start() (err error) {
-	if r.Server, err = daemon.StartServer(r.t.Context(), r.config); err == nil {
+	r.Server, err = daemon.StartServer(r.t.Context(), r.config)
+	if err == nil {
 		r.t.Cleanup(r.Server.Stop)
 	}
 	return err
@@ -189,7 +190,8 @@ func (r *replica) awaitState(name string, want policy.State) (status *wire.Polic
 	r.t.Helper()
 	eventually(r.t, func() error {
 		p, err := r.Policy(r.t.Context(), name, 0)
-		if status = p.Status; err == nil && status.State != want {
+		status = p.Status
+		if err == nil && status.State != want {
 			err = fmt.Errorf("%s is not %s: %+v", name, want, status)
 		}
 		return err
@@ -253,7 +255,9 @@ func simulateWith(t *testing.T, name string, at daemon.Endpoint, uplink daemon.U
 		return simapi.Device{Name: name, Model: model, QPs: []simapi.QPGroup{{QPSpec: busy(name, "a")}, {QPSpec: busy(name, "b")}}}
 	}
 	fleet := simapi.Fleet{Hosts: []simapi.Host{{Name: name, Devices: []simapi.Device{device(bnxt, devicesim.BnxtP7), device(mlx5, devicesim.Mlx5CX7)}}}}
-	at.Listen, uplink.ReportInterval, uplink.Log = "127.0.0.1:0", 500*time.Millisecond, logOf(t)
+	at.Listen = "127.0.0.1:0"
+	uplink.ReportInterval = 500 * time.Millisecond
+	uplink.Log = logOf(t)
 	simulator, err := daemon.StartSimulator(fleet, at, uplink)
 	check(t, err)
 	t.Cleanup(simulator.Stop)

@@ -21,7 +21,8 @@ import (
 
 func serveHistory(t *testing.T, db database) *replica {
 	r := newReplica(t, db)
-	r.config.Timing.Usage, r.config.Timing.Events = 200*time.Millisecond, 50*time.Millisecond
+	r.config.Timing.Usage = 200 * time.Millisecond
+	r.config.Timing.Events = 50 * time.Millisecond
 	check(t, r.start())
 	return r
 }
@@ -35,7 +36,8 @@ func (r *replica) series(query client.HistoryQuery) (wire.Series, error) {
 func (r *replica) awaitSeries(query client.HistoryQuery, holds func(wire.Series) bool) (series wire.Series) {
 	r.t.Helper()
 	eventually(r.t, func() (err error) {
-		if series, err = r.series(query); err == nil && !holds(series) {
+		series, err = r.series(query)
+		if err == nil && !holds(series) {
 			series.Points = nil
 			err = fmt.Errorf("the history is %+v", series)
 		}
@@ -54,17 +56,21 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	var replicas []*replica
 	for range 2 {
 		r := newReplica(t, database{})
-		r.config.DatabaseURL, r.config.Timing.Usage, r.config.Timing.Events = own.URL(), 200*time.Millisecond, 50*time.Millisecond
+		r.config.DatabaseURL = own.URL()
+		r.config.Timing.Usage = 200 * time.Millisecond
+		r.config.Timing.Events = 50 * time.Millisecond
 		check(t, r.start())
 		replicas = append(replicas, r)
 	}
-	r, ctx := replicas[0], t.Context()
+	r := replicas[0]
+	ctx := t.Context()
 	hosts := []*host{simulate(t, "h1", replicas[0].URL), simulate(t, "h2", replicas[1].URL)}
 	r.awaitHosts(2)
 
 	// All of the tenant's QPs are made here, and fall idle before they go, so the devices' counts are whole.
 	var sent float64
-	tenant, byPolicy := client.HistoryQuery{Tenant: new("c")}, client.HistoryQuery{By: wire.ByPolicy, Policy: "c"}
+	tenant := client.HistoryQuery{Tenant: new("c")}
+	byPolicy := client.HistoryQuery{By: wire.ByPolicy, Policy: "c"}
 	open := func(h *host, device string) devicesim.QP {
 		qp, err := h.Create(ctx, h.name, device, busy(device, "c"))
 		check(t, err)
@@ -79,7 +85,8 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	lasting := []devicesim.QP{open(hosts[0], bnxt), open(hosts[1], mlx5)}
 	r.awaitSeries(tenant, func(s wire.Series) bool { return s.TxBytes > 0 })
 
-	capped, began := limit("c", rdma.Gbps), time.Now()
+	capped := limit("c", rdma.Gbps)
+	began := time.Now()
 	r.enforce(capped)
 	finish(hosts[0], open(hosts[0], mlx5))
 	r.awaitSeries(byPolicy, func(s wire.Series) bool { return s.LimitedSeconds >= 2 })
@@ -117,14 +124,16 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	}
 	for _, replica := range replicas {
 		got, err := replica.series(tenant)
-		if check(t, err); !within2Percent(float64(got.TxBytes), sent) {
+		check(t, err)
+		if !within2Percent(float64(got.TxBytes), sent) {
 			t.Errorf("the report has %d bytes, and the devices sent %.0f", got.TxBytes, sent)
 		}
 		t.Logf("the report has %d bytes of the devices' %.0f", got.TxBytes, sent)
 	}
 	held, err := r.series(byPolicy)
 	allowed := 3 * float64(rdma.Gbps.BytesPerSecond()) * life.Seconds()
-	if check(t, err); held.LimitedSeconds < 2 || held.LimitedSeconds > life.Seconds()+2 || held.TxBytes == 0 || float64(held.TxBytes) > allowed {
+	check(t, err)
+	if held.LimitedSeconds < 2 || held.LimitedSeconds > life.Seconds()+2 || held.TxBytes == 0 || float64(held.TxBytes) > allowed {
 		t.Errorf("a cap of 1Gbps for %s has %d bytes, and held for %v s", life, held.TxBytes, held.LimitedSeconds)
 	}
 	text, err := rig.Scrape(ctx, replicas[1].URL, adminToken)
@@ -140,7 +149,8 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	}
 
 	events, err := r.Events(ctx, client.EventFilter{Kind: "policy.create,policy.expire"}, client.Page{})
-	if check(t, err); len(events.Items) != 2 || events.Items[0].Kind != wire.PolicyExpired || events.Items[0].Time.Before(*stored.ExpiresAt) {
+	check(t, err)
+	if len(events.Items) != 2 || events.Items[0].Kind != wire.PolicyExpired || events.Items[0].Time.Before(*stored.ExpiresAt) {
 		t.Errorf("the events are %+v", events.Items)
 	}
 }
@@ -149,7 +159,8 @@ func (r *replica) awaitEvent(filter client.EventFilter) (events []wire.Event) {
 	r.t.Helper()
 	eventually(r.t, func() error {
 		list, err := r.Events(r.t.Context(), filter, client.Page{})
-		if events = list.Items; err == nil && len(events) == 0 {
+		events = list.Items
+		if err == nil && len(events) == 0 {
 			err = fmt.Errorf("no event matches %+v", filter)
 		}
 		return err
@@ -160,7 +171,8 @@ func (r *replica) awaitEvent(filter client.EventFilter) (events []wire.Event) {
 func TestTwoReplicasTellOfAHostsAbsenceOnce(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
-	r, other := serveHistory(t, db), serveHistory(t, db)
+	r := serveHistory(t, db)
+	other := serveHistory(t, db)
 	h := simulate(t, "h", r.URL)
 	r.awaitHosts(1)
 	r.enforce(limit("a", rdma.Gbps))
@@ -191,7 +203,10 @@ func TestAHostThatInventsUsageCostsOnlyItself(t *testing.T) {
 	lie.Totals = &stream.Totals{ID: "x", Clock: 10 * time.Second, Interval: 50 * 365 * 24 * time.Hour}
 	for i := range stream.MaxTotals {
 		line := stream.Total{Subject: stream.Subject{Tenant: fmt.Sprintf("fake-%04d", i)}, TxBytes: 1000, LimitKbps: math.MaxUint64}
-		if line.Measured.Time, line.Capped.Time, line.Held.Time = time.Hour, time.Hour, time.Hour; i%2 == 1 {
+		line.Measured.Time = time.Hour
+		line.Capped.Time = time.Hour
+		line.Held.Time = time.Hour
+		if i%2 == 1 {
 			line.TxBytes = math.MaxUint64
 		}
 		lie.Totals.Lines = append(lie.Totals.Lines, line)

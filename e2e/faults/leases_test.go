@@ -87,7 +87,8 @@ func TestAStepOfTheDatabasesClockDoesNotLengthenALease(t *testing.T) {
 func TestAContestedHostVouchesForNothing(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
-	first, second := serve(t, db), serve(t, db)
+	first := serve(t, db)
+	second := serve(t, db)
 	holder := simulate(t, "one", first.URL)
 	first.awaitHosts(1)
 	first.enforce(limit("a", rdma.Gbps))
@@ -127,7 +128,8 @@ func TestAHostHearsTheDatabasesTimeWhileAPolicyCanExpire(t *testing.T) {
 	brief.TTL = "30m"
 	server.put(brief, 0)
 	h := greet(t, server, "one")
-	first, next := h.push(), h.push()
+	first := h.push()
+	next := h.push()
 	if left := first.Policies[0].ExpiresAt.Sub(first.Now); left > 30*time.Minute || left < 30*time.Minute-patience {
 		t.Errorf("the policy arrives with %s to live", left)
 	}
@@ -158,7 +160,8 @@ func TestABacklogCostsNoLiveHostItsLease(t *testing.T) {
 	check(t, holding.Rollback(t.Context()))
 	server.enforce(limit("a", 2*rdma.Gbps))
 	var streams int
-	if check(t, conn.QueryRow(t.Context(), `SELECT attempt FROM hosts`).Scan(&streams)); streams != 1 {
+	check(t, conn.QueryRow(t.Context(), `SELECT attempt FROM hosts`).Scan(&streams))
+	if streams != 1 {
 		t.Errorf("the host has had %d streams", streams)
 	}
 }

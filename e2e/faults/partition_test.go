@@ -16,7 +16,8 @@ import (
 func twoHosts(t *testing.T, serve func(*testing.T, database) *replica) (server *replica, near, far *host, link *rig.Proxy) {
 	server = serve(t, newDatabase(t))
 	link = server.proxy()
-	near, far = simulate(t, "near", server.URL), simulate(t, "far", link.URL())
+	near = simulate(t, "near", server.URL)
+	far = simulate(t, "far", link.URL())
 	server.awaitHosts(2)
 	return server, near, far, link
 }

@@ -89,12 +89,14 @@ func testReplicas(t *testing.T, db database) {
 
 // pgBouncer pools so many connections by transaction. It hands them out in turn, so that they do change hands.
 func pgBouncer(t *testing.T, db database, connections int) database {
-	program, dir := testtool.Require(t, "pgbouncer"), t.TempDir()
+	program := testtool.Require(t, "pgbouncer")
+	dir := t.TempDir()
 	address, err := rig.FreeAddress()
 	check(t, err)
 	listenHost, listenPort, _ := net.SplitHostPort(address)
 	password, _ := db.User.Password()
-	users, config := filepath.Join(dir, "users"), filepath.Join(dir, "pgbouncer.ini")
+	users := filepath.Join(dir, "users")
+	config := filepath.Join(dir, "pgbouncer.ini")
 	check(t, os.WriteFile(users, fmt.Appendf(nil, "%q %q\n", db.User.Username(), password), 0o600))
 	check(t, os.WriteFile(config, fmt.Appendf(nil, `[databases]
 * = host=%s port=%s
@@ -141,8 +143,10 @@ func TestAHostFailsOver(t *testing.T) {
 			t.Parallel()
 			db := newDatabase(t)
 			toDatabase := proxyTo(t, db.Host)
-			first, second := serve(t, db.through(toDatabase.Address())), serve(t, db)
-			toFirst, toSecond := first.proxy(), second.proxy()
+			first := serve(t, db.through(toDatabase.Address()))
+			second := serve(t, db)
+			toFirst := first.proxy()
+			toSecond := second.proxy()
 			toSecond.Cut()
 			h := simulate(t, "one", toFirst.URL(), toSecond.URL())
 			first.awaitHosts(1)
@@ -179,7 +183,8 @@ func TestAServersRestartSendsNoModify(t *testing.T) {
 func TestRevokingATokenClosesItsStreamOnAnotherReplica(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
-	first, second := serve(t, db), serve(t, db)
+	first := serve(t, db)
+	second := serve(t, db)
 	token, err := first.CreateToken(t.Context(), wire.Identity{Name: "rack", Role: wire.Agent, Hosts: "o*"})
 	check(t, err)
 	h := simulateWith(t, "one", daemon.Endpoint{}, daemon.Uplink{Servers: []string{second.URL}, Token: token.Token})

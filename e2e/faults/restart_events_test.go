@@ -93,7 +93,8 @@ func TestAnExpiryHasItsOwnTimeThoughNoServerRan(t *testing.T) {
 		t.Errorf("the later events are %q", story)
 	}
 	gone, err := r.DeletedPolicies(t.Context(), "", client.Page{})
-	if check(t, err); gone.Items[0].Deleted.Time.Sub(expiry).Abs() > time.Millisecond {
+	check(t, err)
+	if gone.Items[0].Deleted.Time.Sub(expiry).Abs() > time.Millisecond {
 		t.Errorf("it is listed as gone since %s", gone.Items[0].Deleted.Time)
 	}
 }

@@ -120,7 +120,8 @@ func TestAReplicaFindsThePrimary(t *testing.T) {
 	markAsStandby(t, copied)
 	second := startNode(t, copied)
 
-	standbyFirst, primaryFirst := serve(t, listing(t, second, first)), serve(t, listing(t, first, second))
+	standbyFirst := serve(t, listing(t, second, first))
+	primaryFirst := serve(t, listing(t, first, second))
 	standbyFirst.put(limit("b", rdma.Gbps), 0)
 
 	// The old primary is back as a standby before the other is promoted.

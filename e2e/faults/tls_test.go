@@ -26,8 +26,10 @@ func ownCA(t *testing.T) (certFile, keyFile string, trusting *http.Client) {
 	issue := func(template, parent *x509.Certificate, signer ed25519.PrivateKey) (*x509.Certificate, ed25519.PrivateKey) {
 		public, private, err := ed25519.GenerateKey(nil)
 		check(t, err)
-		if template.NotAfter = time.Now().Add(time.Hour); parent == nil {
-			parent, signer = template, private
+		template.NotAfter = time.Now().Add(time.Hour)
+		if parent == nil {
+			parent = template
+			signer = private
 		}
 		der, err := x509.CreateCertificate(rand.Reader, template, parent, public, signer)
 		check(t, err)
@@ -40,7 +42,8 @@ func ownCA(t *testing.T) (certFile, keyFile string, trusting *http.Client) {
 	key, err := x509.MarshalPKCS8PrivateKey(leafKey)
 	check(t, err)
 
-	certFile, keyFile = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	certFile = filepath.Join(t.TempDir(), "cert.pem")
+	keyFile = filepath.Join(t.TempDir(), "key.pem")
 	check(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Raw}), 0o600))
 	check(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	transport := http.DefaultTransport.(*http.Transport).Clone()
@@ -53,7 +56,8 @@ func TestTLSWithAnOwnCA(t *testing.T) {
 	t.Parallel()
 	cert, key, trusting := ownCA(t)
 	server := newReplica(t, newDatabase(t))
-	server.config.TLSCert, server.config.TLSKey = cert, key
+	server.config.TLSCert = cert
+	server.config.TLSKey = key
 	check(t, server.start())
 	server.Client = client.New([]string{server.URL}, adminToken, trusting)
 

@@ -85,7 +85,8 @@ func TestAStatusNeedsNoWriteToStopVouching(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db := listing(t, startNode(t, t.TempDir()))
-			holder, other := serve(t, db), serve(t, db)
+			holder := serve(t, db)
+			other := serve(t, db)
 			h := simulate(t, "one", holder.URL)
 			holder.awaitHosts(1)
 			holder.enforce(limit("a", rdma.Gbps))
@@ -131,7 +132,8 @@ func (r *replica) awaitProbe(path string, want int) {
 func TestAHostWhoseNewsCannotBeStoredStopsVouching(t *testing.T) {
 	t.Parallel()
 	db := listing(t, startNode(t, t.TempDir()))
-	holder, other := serve(t, db), serve(t, db)
+	holder := serve(t, db)
+	other := serve(t, db)
 	h := simulate(t, "one", holder.URL)
 	holder.awaitHosts(1)
 	holder.enforce(limit("a", rdma.Gbps))

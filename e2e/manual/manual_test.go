@@ -53,7 +53,8 @@ var (
 // blocksOf returns a page's sh blocks, and of its console blocks the lines that have a prompt.
 func blocksOf(page string) (blocks []block) {
 	for _, at := range fenced.FindAllStringSubmatchIndex(page, -1) {
-		language, text := page[at[2]:at[3]], page[at[4]:at[5]]
+		language := page[at[2]:at[3]]
+		text := page[at[4]:at[5]]
 		b := block{line: 1 + strings.Count(page[:at[0]], "\n"), commands: text}
 		if language == "console" {
 			b.commands = ""

@@ -91,7 +91,8 @@ func FreeAddress() (address string, err error) {
 	for range tries {
 		address = net.JoinHostPort(loopback, strconv.Itoa(firstPort+rand.IntN(ports)))
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", address); err == nil {
+		listener, err = net.Listen("tcp", address)
+		if err == nil {
 			return address, listener.Close()
 		}
 	}

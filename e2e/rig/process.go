@@ -55,7 +55,8 @@ func (p *Process) Start(ctx context.Context) error {
 			return fmt.Errorf("%s did not become ready (%w): see %s", p.Path, errors.Join(ctx.Err(), err), p.LogFile)
 		case <-ticker.C:
 		}
-		if err = p.Ready(ctx); err == nil {
+		err = p.Ready(ctx)
+		if err == nil {
 			return nil
 		}
 	}
@@ -74,9 +75,12 @@ func (p *Process) launch() (*run, error) {
 	defer log.Close()
 	cmd := exec.Command(p.Path, p.Args...)
 	cmd.Env = append([]string{}, p.Env...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, childAttributes()
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.SysProcAttr = childAttributes()
 
-	started, launched := &run{exited: make(chan struct{})}, make(chan error)
+	started := &run{exited: make(chan struct{})}
+	launched := make(chan error)
 	go func() {
 		// The parent-death signal fires when the forking thread ends, so keep that thread.
 		runtime.LockOSThread()

@@ -193,7 +193,8 @@ func (p *Proxy) pump(alive context.Context, from, to *net.TCPConn, count *atomic
 // awaitDelivery waits until what came at some time may go on. It is false if the proxy is cut first.
 func (p *Proxy) awaitDelivery(alive context.Context, came time.Time) bool {
 	p.mu.Lock()
-	delay, flowing := p.delay, p.flowing
+	delay := p.delay
+	flowing := p.flowing
 	p.mu.Unlock()
 	if delay > 0 {
 		select {

@@ -47,7 +47,8 @@ func dial(t *testing.T, proxy *Proxy) *net.TCPConn {
 
 func ping(conn net.Conn, patience time.Duration) error {
 	_, err := conn.Write([]byte("ping"))
-	if err = errors.Join(err, conn.SetReadDeadline(time.Now().Add(patience))); err == nil {
+	err = errors.Join(err, conn.SetReadDeadline(time.Now().Add(patience)))
+	if err == nil {
 		_, err = io.ReadFull(conn, make([]byte, 4))
 	}
 	return err
@@ -101,7 +102,8 @@ func TestDelayAppliesEachWay(t *testing.T) {
 	const delay = 30 * time.Millisecond
 	proxy := echoProxy(t)
 	proxy.Delay(delay)
-	conn, start := dial(t, proxy), time.Now()
+	conn := dial(t, proxy)
+	start := time.Now()
 	if err := ping(conn, time.Minute); err != nil || time.Since(start) < 2*delay {
 		t.Errorf("a round trip took %s (%v), want at least %s", time.Since(start), err, 2*delay)
 	}

@@ -105,7 +105,8 @@ func qpPath(qp devicesim.QP) string {
 func call[T any](ctx context.Context, s Simulator, method, path string, body any) (result T, err error) {
 	var text []byte
 	if body != nil {
-		if text, err = json.Marshal(body); err != nil {
+		text, err = json.Marshal(body)
+		if err != nil {
 			return result, err
 		}
 	}
@@ -120,7 +121,8 @@ func call[T any](ctx context.Context, s Simulator, method, path string, body any
 		return result, err
 	}
 	defer answer.Body.Close()
-	if text, err = io.ReadAll(answer.Body); err != nil || answer.StatusCode == http.StatusNoContent {
+	text, err = io.ReadAll(answer.Body)
+	if err != nil || answer.StatusCode == http.StatusNoContent {
 		return result, err
 	}
 	if answer.StatusCode < http.StatusMultipleChoices {

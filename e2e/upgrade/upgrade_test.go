@@ -134,7 +134,8 @@ func testDataDirectory(t *testing.T, r release) {
 	dir, err := os.MkdirTemp("", "qpacer-upgrade-") // unlike t.TempDir's, another user can enter it
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	cluster, process := filepath.Join(dir, "pgdata"), &syscall.SysProcAttr{}
+	cluster := filepath.Join(dir, "pgdata")
+	process := &syscall.SysProcAttr{}
 	check(t, errors.Join(os.Chmod(dir, 0o711), os.Mkdir(cluster, 0o700)))
 	if os.Geteuid() == 0 {
 		const nobody = 65534
@@ -143,7 +144,10 @@ func testDataDirectory(t *testing.T, r release) {
 	}
 	run := func(input []byte, program string, args ...string) {
 		cmd := exec.CommandContext(t.Context(), postgrestest.Bin(t, program), args...)
-		cmd.Dir, cmd.Stdin, cmd.SysProcAttr, cmd.Env = "/", bytes.NewReader(input), process, []string{"PGDATA=" + cluster}
+		cmd.Dir = "/"
+		cmd.Stdin = bytes.NewReader(input)
+		cmd.SysProcAttr = process
+		cmd.Env = []string{"PGDATA=" + cluster}
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%.2000s", program, err, output)
 		}

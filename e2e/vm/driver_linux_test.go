@@ -26,7 +26,8 @@ func driverRates(t *testing.T) (kbps map[uint32]uint32, modifies int) {
 			numbers[i], err = strconv.Atoi(word)
 			check(t, err)
 		}
-		kbps[uint32(numbers[0])], modifies = uint32(numbers[1]), modifies+numbers[2]
+		kbps[uint32(numbers[0])] = uint32(numbers[1])
+		modifies = modifies + numbers[2]
 	}
 	return kbps, modifies
 }

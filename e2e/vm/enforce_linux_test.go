@@ -109,7 +109,8 @@ func TestJobsThatChurnForkAndStop(t *testing.T) {
 	tuneDriver(t, "delay_us", 200) // as long as firmware might take, which widens every race
 	f.limit("tenant=alice", "30Mbps")
 	makeQPs(t, bob, "hold", 2)
-	churn, bystander := makeQPs(t, alice, "churn", 20), makeQPs(t, bob, "churn", 20)
+	churn := makeQPs(t, alice, "churn", 20)
+	bystander := makeQPs(t, bob, "churn", 20)
 	makeQPs(t, alice, "twins", 3)
 	makeQPs(t, alice, "daemon", 2)
 	makeQPs(t, alice, "hold", 2).signal(syscall.SIGSTOP)
@@ -195,7 +196,8 @@ func TestABudgetFollowsTheEstimates(t *testing.T) {
 	f.put(policy.Spec{Name: "team", QPSelector: "tenant=alice", Rate: "120Mbps", Scope: policy.ScopeFleet})
 	// Nothing has moved yet, so nothing can be estimated.
 	even := f.qps("tenant=alice", 3, func(qp wire.QP) error {
-		if holds(); qp.Shaper.Status != policy.Enforced || qp.Shaper.AppliedKbps < budget/4 || qp.TxKbps != nil {
+		holds()
+		if qp.Shaper.Status != policy.Enforced || qp.Shaper.AppliedKbps < budget/4 || qp.TxKbps != nil {
 			return fmt.Errorf("it sends %v: want no figure, and about a third of the budget", qp.TxKbps)
 		}
 		return nil

@@ -96,7 +96,8 @@ func TestAWaitingDestroyOutlastsAKilledAgentAndCanBeKilled(t *testing.T) {
 	agent := f.enforcer()
 	f.limit("tenant=alice", "30Mbps")
 	killed := collide(t, "hold")
-	if killed.kill(); killed.ProcessState.SystemTime() > 5*time.Second {
+	killed.kill()
+	if killed.ProcessState.SystemTime() > 5*time.Second {
 		t.Error("the killed job went on waiting until the hold ran out")
 	}
 	endCall(t)
@@ -130,7 +131,8 @@ func TestTheGuardNotesAnOwnersVerb(t *testing.T) {
 
 		release, err := file.Hold(handle)
 		check(t, err)
-		connected, asked := last(), time.Now()
+		connected := last()
+		asked := time.Now()
 		job.beginVerb()
 		waiting := last()
 		if waiting.Destroy != destroys || waiting.Stamp == connected.Stamp || !connected.Began.Before(asked) || waiting.Began.Before(asked) {

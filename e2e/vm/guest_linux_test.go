@@ -61,7 +61,9 @@ func start(t *testing.T, user uint32, command ...string) *process {
 	check(t, err)
 	defer log.Close()
 	p := &process{Cmd: exec.Command(command[0], command[1:]...), t: t, log: log.Name(), exited: make(chan struct{})}
-	p.Stdout, p.Stderr, p.Dir = log, log, "/"
+	p.Stdout = log
+	p.Stderr = log
+	p.Dir = "/"
 	p.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: &syscall.Credential{Uid: user, Gid: user}}
 	check(t, p.Start())
 	go func() {

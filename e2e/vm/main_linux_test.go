@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 	var err error
 	switch {
 	case *programs != "":
-		if err = setUpGuest(); err == nil {
+		err = setUpGuest()
+		if err == nil {
 			m.Run()
 		}
 	case *boot:
@@ -113,7 +114,8 @@ func buildPrograms(dir string) error {
 
 func show(program string, args ...string) error {
 	cmd := exec.Command(program, args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", program, err)

@@ -50,13 +50,17 @@ func compareEstimate(t *testing.T, f *fleet) error {
 	time.Sleep(margin - time.Since(began))
 	for last := time.Now(); time.Since(began) < seconds-margin; time.Sleep(pollInterval) {
 		usage, err := f.Usage(t.Context(), "tenant", client.Filter{QPSelector: "tenant=alice"}, client.Page{})
-		if check(t, err); len(usage.Items) == 1 && usage.Items[0].MeasuredQPs == 2 {
+		check(t, err)
+		if len(usage.Items) == 1 && usage.Items[0].MeasuredQPs == 2 {
 			// A busy machine is asked less often, and is slower then.
 			since := time.Since(last).Seconds()
-			weighted, covered, last = weighted+since*float64(*usage.Items[0].TxKbps)/1000, covered+since, time.Now()
+			weighted = weighted + since*float64(*usage.Items[0].TxKbps)/1000
+			covered = covered + since
+			last = time.Now()
 		}
 	}
-	estimate, own := weighted/covered, megabits(t, job.wait())
+	estimate := weighted / covered
+	own := megabits(t, job.wait())
 	t.Logf("estimated %.1f Mbps with headers, where ib_write_bw reports %.1f Mbps of payload: %+.1f%%", estimate, own, 100*(estimate/own-1))
 	if !(math.Abs(estimate/own-1) <= 0.1) {
 		return errors.New("that is not within 10%")

@@ -79,7 +79,8 @@ func tryThrice(t *testing.T, measure func(*stalls) error) {
 	for try := 1; ; try++ {
 		ctx, stop := context.WithCancel(t.Context())
 		err := measure(watchStalls(ctx))
-		if stop(); err == nil || try == 3 {
+		stop()
+		if err == nil || try == 3 {
 			check(t, err)
 			return
 		}
@@ -113,7 +114,8 @@ func (f flows) measure(from, length time.Duration) (rc, uc pace) {
 			switch at := time.Duration(seconds * 1e9); {
 			case at < from:
 			case rc.from == 0:
-				rc.from, first = at, bytes
+				rc.from = at
+				first = bytes
 			case at >= rc.from+length:
 				perByte := 8e-6 / (at - rc.from).Seconds()
 				rc, uc = pace{(bytes[0] - first[0]) * perByte, rc.from, at}, pace{(bytes[1] - first[1]) * perByte, rc.from, at}

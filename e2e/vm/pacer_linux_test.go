@@ -66,7 +66,8 @@ func TestPacerBeforeAndAfter(t *testing.T) {
 	}
 	var before float64
 	tryThrice(t, func(*stalls) error {
-		if before = show("by itself", nil, "2000"); before <= 20 {
+		before = show("by itself", nil, "2000")
+		if before <= 20 {
 			return fmt.Errorf("a job that sends %.1f Mbps cannot show a cap of 20", before)
 		}
 		return nil
@@ -98,7 +99,8 @@ func TestPacerRunsRealPrograms(t *testing.T) {
 		mbps        float64
 		size, count int
 	}
-	streaming, pingPong := load{8, 16384, 125}, load{0.4, 4096, 25}
+	streaming := load{8, 16384, 125}
+	pingPong := load{0.4, 4096, 25}
 	perftestSeconds := func(t *testing.T, output string) float64 {
 		return float64(streaming.size*streaming.count) * 8e-6 / megabits(t, output)
 	}
@@ -140,7 +142,8 @@ func TestPacerRunsRealPrograms(t *testing.T) {
 				began := monotonic()
 				output := start(t, alice, command(c.client)...).wait()
 				got := pace{from: began, to: monotonic()}
-				if output += server.wait(); regexp.MustCompile(`(?i)invalid data|mismatch|failed`).MatchString(output) {
+				output += server.wait()
+				if regexp.MustCompile(`(?i)invalid data|mismatch|failed`).MatchString(output) {
 					t.Errorf("it says:\n%s", output)
 				}
 				// The first message waits for nothing.
@@ -170,7 +173,8 @@ func TestPacerFollowsChangesAndOutlastsTheAgent(t *testing.T) {
 	tryThrice(t, func(stalls *stalls) error {
 		rc, uc := job.measure(monotonic(), 3*time.Second)
 		// A thread that slept in the RC QP's posts would let the other send only a few messages for each of those.
-		if t.Logf("the thread's other QP sends %.0f Mbps", uc.mbps); uc.mbps < 5*rc.mbps {
+		t.Logf("the thread's other QP sends %.0f Mbps", uc.mbps)
+		if uc.mbps < 5*rc.mbps {
 			return errors.New("the limited QP slows the other")
 		}
 		return stalls.fills(t, "a dlopen program", rc, 1)
@@ -184,7 +188,8 @@ func TestPacerFollowsChangesAndOutlastsTheAgent(t *testing.T) {
 			return stalls.fills(t, what, rc, 2)
 		})
 	}
-	spec.Name, spec.Rate = "paced", "2Mbps"
+	spec.Name = "paced"
+	spec.Rate = "2Mbps"
 	_, err := f.PutPolicy(t.Context(), wire.Policy{Spec: spec}, client.Options{})
 	check(t, err)
 	holds("from a second after a change", time.Second)
@@ -199,7 +204,8 @@ func TestPacerFollowsChangesAndOutlastsTheAgent(t *testing.T) {
 
 	agent.kill()
 	holds("with the agent dead", 0)
-	stalls, restarted := watchStalls(t.Context()), monotonic()
+	stalls := watchStalls(t.Context())
+	restarted := monotonic()
 	f.enforcer("--state-dir", stateDir)
 	f.qps(spec.QPSelector, 2, enforcedAt(2000), by(policy.Software))
 	rc, _ := job.measure(restarted, max(3*time.Second, monotonic()-restarted))
@@ -238,7 +244,8 @@ func TestPacerSharesABudgetBetweenProcesses(t *testing.T) {
 	f := newFleet(t)
 	f.enforcer()
 	f.pace(policy.Spec{DeviceSelector: "device=" + plain, QPSelector: "job=paced,type=RC", Scope: policy.ScopeDevice, Rate: "6Mbps"})
-	hers, his := startFlows(t, alice), startFlows(t, bob)
+	hers := startFlows(t, alice)
+	his := startFlows(t, bob)
 	f.qps("job=paced,type=RC", 4, by(policy.Software), enforcedAt(3000), func(qp wire.QP) error {
 		if qp.Shaper.SharedBy != 2 {
 			return errors.New("want a shaper that the process's two QPs share")
@@ -249,7 +256,8 @@ func TestPacerSharesABudgetBetweenProcesses(t *testing.T) {
 		from := monotonic()
 		first, _ := hers.measure(from, 3*time.Second)
 		second, _ := his.measure(from, 3*time.Second)
-		if t.Logf("alice sends %.2f Mbps, and bob %.2f", first.mbps, second.mbps); min(first.mbps, second.mbps) < 0.75*max(first.mbps, second.mbps) {
+		t.Logf("alice sends %.2f Mbps, and bob %.2f", first.mbps, second.mbps)
+		if min(first.mbps, second.mbps) < 0.75*max(first.mbps, second.mbps) {
 			return errors.New("their shares are uneven")
 		}
 		return stalls.fills(t, "two processes together", pace{first.mbps + second.mbps, first.from, first.to}, 6)

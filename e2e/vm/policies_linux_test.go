@@ -33,7 +33,8 @@ func (f *fleet) limit(selector, rate string) {
 func (f *fleet) state(name string, want policy.State) (p wire.Policy) {
 	f.t.Helper()
 	eventually(f.t, func() (err error) {
-		if p, err = f.Policy(f.t.Context(), name, 0); err == nil && p.Status.State != want {
+		p, err = f.Policy(f.t.Context(), name, 0)
+		if err == nil && p.Status.State != want {
 			err = fmt.Errorf("%s is %+v, want %s", name, *p.Status, want)
 		}
 		return err

@@ -77,7 +77,8 @@ func (s stepper) mbps(steps int, in time.Duration) float64 {
 
 // meanPace is its rate over some steps and the pauses between them.
 func (s stepper) meanPace(steps []step) pace {
-	from, to := steps[0].began, steps[len(steps)-1].ended
+	from := steps[0].began
+	to := steps[len(steps)-1].ended
 	return pace{s.mbps(len(steps), to-from), from, to}
 }
 
@@ -213,7 +214,8 @@ func TestBudgetDoesNotSlowAnMPIJobThatNeedsHalfOfIt(t *testing.T) {
 
 				// The emulated machine's own speed drifts.
 				free := max(before[len(before)/2], after[len(after)/2])
-				median, worst := under[len(under)/2], under[len(under)-1]
+				median := under[len(under)/2]
+				worst := under[len(under)-1]
 				t.Logf("under %s a step takes %s, and the slowest of %d took %s; with no policy, %s and %s", budget, median, len(under), worst, free, before[len(before)-1])
 				if median > free*11/10 {
 					return errors.New("the budget slows it")

@@ -17,7 +17,8 @@ import (
 // timeToLimit has a process make a QP, and returns how long that goes without a rate.
 func timeToLimit(t *testing.T, p *process, signal syscall.Signal) time.Duration {
 	t.Helper()
-	before, began := p.output(), time.Now()
+	before := p.output()
+	began := time.Now()
 	p.signal(signal)
 	for ; time.Since(began) < patience; time.Sleep(10 * time.Millisecond) {
 		var qpn uint32
@@ -59,7 +60,8 @@ func TestTheCostOfAThousandQPs(t *testing.T) {
 	agent := f.enforcer("--report-interval", "1h")
 	qps := f.qps("tenant=alice", count)
 	for change, kbps := range []uint32{1_000_000, 2_000_000} {
-		queries, began := driverCount(t, "queries"), time.Now()
+		queries := driverCount(t, "queries")
+		began := time.Now()
 		f.limit("tenant=alice", fmt.Sprint(kbps, "kbps"))
 		driverHas(t, kbps, qps...)
 		t.Logf("change %d took %s, and %.1f queries for each QP", change+1, time.Since(began).Round(time.Millisecond), float64(driverCount(t, "queries")-queries)/count)
@@ -76,9 +78,12 @@ func TestTheCostOfAThousandQPs(t *testing.T) {
 		check(t, err)
 		return stat.CPUTime()
 	}
-	began, queries, cpu := time.Now(), driverCount(t, "queries"), busy()
+	began := time.Now()
+	queries := driverCount(t, "queries")
+	cpu := busy()
 	time.Sleep(3 * time.Second)
-	queries, seconds := driverCount(t, "queries")-queries, time.Since(began).Seconds()
+	queries = driverCount(t, "queries") - queries
+	seconds := time.Since(began).Seconds()
 	t.Logf("at rest: %.0f queries a second, and %.1f%% of an emulated processor", float64(queries)/seconds, 100*(busy()-cpu)/seconds)
 	// Five polls a second look at 25 QPs each. One listing would add a thousand.
 	if float64(queries) > 125*(seconds+0.5) {

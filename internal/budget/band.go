@@ -64,7 +64,8 @@ func fit(bands []*band, rate rdma.Kbps) {
 			slack := b.fair - b.low
 			lowered = roundDown(b.fair-slack/2, slack/2)
 		}
-		sum, b.value = sum-(b.value-lowered), lowered
+		sum = sum - (b.value - lowered)
+		b.value = lowered
 		if sum <= rate {
 			return
 		}

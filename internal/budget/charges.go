@@ -32,7 +32,9 @@ func (m *Member) shapers() int {
 
 // UsesOf stands in for a bid that does not reflect a budget yet. It reports whether all its QPs have a limit.
 func UsesOf(terms *Terms, members []Member) (uses []Use, limited bool) {
-	byKey, seats, limited := map[useKey]Use{}, newSeats(), true
+	byKey := map[useKey]Use{}
+	seats := newSeats()
+	limited = true
 	for _, m := range members {
 		for _, draw := range m.Route.Draws {
 			if draw.Terms.Name != terms.Name {
@@ -103,7 +105,8 @@ func (f *Fleet) open(h *Bidder, recovery Recovery) *book {
 	for _, terms := range h.Budgets {
 		if h.Bid.Shapes[terms.Name] != terms.Shape || h.Presence != Listening && h.Relabelled {
 			if b.unreported == nil {
-				b.unreported, b.members = map[*Terms]bool{}, h.Members()
+				b.unreported = map[*Terms]bool{}
+				b.members = h.Members()
 			}
 			b.unreported[terms] = true
 		}
@@ -141,8 +144,10 @@ func (b *book) settleLowered(f *Fleet) {
 		if e.Under == 0 || terms == nil || b.Bid.Shapes[terms.Name] != terms.Shape {
 			continue
 		}
-		if e.Charged = e.ConfirmedBy(b.Bid); e.Charged == e.Kbps {
-			e.Of, e.Under = e.Under, 0
+		e.Charged = e.ConfirmedBy(b.Bid)
+		if e.Charged == e.Kbps {
+			e.Of = e.Under
+			e.Under = 0
 		}
 	}
 }
@@ -151,7 +156,8 @@ func (b *book) settleLowered(f *Fleet) {
 // host is no longer charged for their limits, nor for anything in a budget that no remaining device draws on.
 func (p *Passbook) Without(deleted []Member, remains func(budget string) bool) *Passbook {
 	next := *p
-	next.Serial, next.Accounts = p.Serial+1, nil
+	next.Serial = p.Serial + 1
+	next.Accounts = nil
 	for _, account := range p.Accounts {
 		for _, m := range deleted {
 			elsewhere := func(d Draw) bool { return d.Terms.Name == account.Pool.Budget && d.Value != account.Pool.Value }
@@ -160,7 +166,8 @@ func (p *Passbook) Without(deleted []Member, remains func(budget string) bool) *
 			}
 		}
 		if account.Kbps > account.Charged {
-			account.Kbps, account.Serial = account.Charged, next.Serial
+			account.Kbps = account.Charged
+			account.Serial = next.Serial
 		}
 		if remains(account.Pool.Budget) {
 			next.Accounts = append(next.Accounts, account)

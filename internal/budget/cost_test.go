@@ -32,7 +32,8 @@ func TestJoiningQPsCostTenModifiesEachAtMost(t *testing.T) {
 				if i%10 == 9 {
 					w.glimpse()
 				}
-				if w.settle(); i%100 == 99 {
+				w.settle()
+				if i%100 == 99 {
 					w.pass(1)
 					w.checkSums()
 				}
@@ -88,8 +89,10 @@ func TestThreeLevelsFollowDemand(t *testing.T) {
 				w.pass(3)
 				w.checkSums()
 				w.checkAgainstNaive(uint64(step))
-				modifies, rewrites := w.modifies, w.rewrites
-				if w.pass(2); w.modifies != modifies || w.rewrites != rewrites {
+				modifies := w.modifies
+				rewrites := w.rewrites
+				w.pass(2)
+				if w.modifies != modifies || w.rewrites != rewrites {
 					t.Errorf("step %d: steady demand caused %d modifies and %d writes", step, w.modifies-modifies, w.rewrites-rewrites)
 				}
 			}
@@ -105,7 +108,8 @@ func TestAWakingQPMovesFewGrantsAndWaitsForTwoRoundTrips(t *testing.T) {
 	}
 	w.apply(fleetBudget("b", 8000*gbps))
 	w.pass(1)
-	q, rewrites := h.qps[0], w.rewrites
+	q := h.qps[0]
+	rewrites := w.rewrites
 	q.offered = busy
 	w.glimpse()
 	if trips := w.settle(); trips > 2 || w.rewrites-rewrites > 150 {
@@ -120,7 +124,8 @@ func TestAGuaranteeIsLentAndComesBack(t *testing.T) {
 	w.apply(fleetBudget("b", 90*gbps).by("tenant", map[string]Entitlement{"llm": {Weight: 2, Guarantee: 30 * gbps}}))
 	w.pass(1)
 	expect(t, w.hosts[1].qps, 90)
-	llm.offered, w.afterModify = busy, w.checkSums
+	llm.offered = busy
+	w.afterModify = w.checkSums
 	w.pass(1)
 	expect(t, w.qps(), 70, 20)
 }

@@ -28,7 +28,8 @@ func randomQP(random *rand.Rand, host int, driver func(string, rdma.Kbps) *simQP
 }
 
 func randomWorld(t *testing.T, random *rand.Rand) *world {
-	hosts, driver := make([][]*simQP, 1+random.IntN(6)), pick(random, bnxt, mlx5)
+	hosts := make([][]*simQP, 1+random.IntN(6))
+	driver := pick(random, bnxt, mlx5)
 	for i := range hosts {
 		hosts[i] = repeat(random.IntN(7), func() *simQP { return randomQP(random, i, driver) })
 	}
@@ -119,7 +120,8 @@ func TestEveryQPThatWantsMoreHasABottleneck(t *testing.T) {
 			}
 		}
 		before := w.modifies
-		if w.pass(2); w.modifies != before {
+		w.pass(2)
+		if w.modifies != before {
 			t.Fatalf("seed %d: steady demand caused %d modifies", seed, w.modifies-before)
 		}
 	}
@@ -137,7 +139,8 @@ func sharersOf(q *simQP) []Draw {
 }
 
 func isBottleneck(s *spec, qps []*simQP, q *simQP) bool {
-	got, mine := map[string]float64{}, q.labels[s.ShareBy]
+	got := map[string]float64{}
+	mine := q.labels[s.ShareBy]
 	for _, other := range qps {
 		got[other.labels[s.ShareBy]] += float64(other.limit)
 		if slices.Equal(sharersOf(other), sharersOf(q)) && other.limit > q.limit*105/100 {
@@ -236,7 +239,8 @@ func TestARateTableIsNeverMoreThanHalfFull(t *testing.T) {
 		}
 		before := w.modifies
 		w.pass(2)
-		if w.checkSums(); w.mostLevels() > c.levels || sent < 60*gbps*rdma.Kbps(c.usedPercent)/100 || w.modifies != before {
+		w.checkSums()
+		if w.mostLevels() > c.levels || sent < 60*gbps*rdma.Kbps(c.usedPercent)/100 || w.modifies != before {
 			t.Errorf("%+v: %d levels, %s sent, and %d modifies under steady demand", c, w.mostLevels(), sent, w.modifies-before)
 		}
 	}
@@ -255,14 +259,16 @@ func TestTheManualsExamples(t *testing.T) {
 		expect(t, w.qps(), 80)
 	})
 	t.Run("a rack's uplink", func(t *testing.T) {
-		llm, etl := ample("rack=r1,tenant=llm"), ample("rack=r1,tenant=etl")
+		llm := ample("rack=r1,tenant=llm")
+		etl := ample("rack=r1,tenant=etl")
 		w := newWorld(t, []*simQP{llm}, []*simQP{etl, ample("rack=r1,tenant=batch")}, []*simQP{ample("rack=r2,tenant=etl")})
 		w.apply(fleetBudget("uplinks", 800*gbps).each("rack").by("tenant", map[string]Entitlement{"llm": {Weight: 2, Guarantee: 200 * gbps}}))
 		expect(t, w.qps(), 500, 150, 150, 800)
 		etl.offered = 60 * gbps
 		w.pass(2)
 		expect(t, w.qps(), 560, 61, 180, 800)
-		llm.offered, etl.offered = 0, rdma.Tbps
+		llm.offered = 0
+		etl.offered = rdma.Tbps
 		w.pass(2)
 		expect(t, w.qps()[1:], 400, 400, 800)
 	})

@@ -64,7 +64,8 @@ func (f *Forecast) connect(h *forecastHost, route *Route) *lane {
 		draw = h.seats.admit(draw)
 		name := hostsPool{h.name, draw.pool(route.Device)}
 		if draw.Terms.Fleet {
-			if name.host = ""; f.pools[name] == nil && draw.Value != "" && f.counts[name.Budget] >= MaxPools {
+			name.host = ""
+			if f.pools[name] == nil && draw.Value != "" && f.counts[name.Budget] >= MaxPools {
 				name.Value = Overflow
 			}
 		}
@@ -104,7 +105,8 @@ func (f *Forecast) Solve() {
 func (e *Expected) Allotment() Allotment {
 	a := e.lane.standing(e.flow)
 	e.lane.noteShortfalls(e.flow, &a)
-	if a.Share = uint32(e.flow.share); e.band.value != 0 {
+	a.Share = uint32(e.flow.share)
+	if e.band.value != 0 {
 		a.Share = uint32(e.band.value)
 	}
 	return a

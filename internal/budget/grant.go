@@ -50,9 +50,11 @@ func (p *fleetPool) grant(written bool) {
 		e.Grant = Grant{Pool: e.Pool, Kbps: kbps, Parts: aims[i].parts, TooSmall: slices.ContainsFunc(aims[i].parts, func(part Part) bool { return part.TooSmall })}
 		if kbps >= e.Charged {
 			p.charged += kbps - e.Charged
-			e.Charged, e.Of = kbps, p.terms.Rate
+			e.Charged = kbps
+			e.Of = p.terms.Rate
 		}
-		if e.Under = 0; e.Of != p.terms.Rate {
+		e.Under = 0
+		if e.Of != p.terms.Rate {
 			e.Under = p.terms.Rate
 		}
 	}

@@ -84,7 +84,8 @@ func (h *Host) EndInterval() {
 // have been seen to fall.
 func (h *Host) Divide(budgets []*Terms, qps []QP) Bid {
 	if len(budgets) == 0 {
-		h.seated, h.counts = nil, nil
+		h.seated = nil
+		h.counts = nil
 		return h.emptyBid()
 	}
 	members := spareMembers.Get().(*[]member)
@@ -172,7 +173,8 @@ func (h *Host) gather(qps []QP, members []member) *hostDivision {
 	var l *lane
 	for i := range qps {
 		if route := qps[i].Route; l == nil || l.Route != route {
-			if l = lanes[route]; l == nil {
+			l = lanes[route]
+			if l == nil {
 				l = &lane{Route: route, flows: map[flowKey]*flow{}}
 				lanes[route], d.lanes = l, append(d.lanes, l)
 			}
@@ -288,7 +290,8 @@ func (d *hostDivision) coarsenWants() {
 }
 
 func (d *hostDivision) add(m *member) {
-	l, claim := m.lane, Claim{Floor: m.Floor, Want: m.want(), Ceiling: m.Ceiling}
+	l := m.lane
+	claim := Claim{Floor: m.Floor, Want: m.want(), Ceiling: m.Ceiling}
 	if l.table != nil && claim.Want != Newcomer {
 		at, _ := slices.BinarySearch(l.table.wants, claim.Want)
 		claim.Want = l.table.wants[at]
@@ -299,7 +302,9 @@ func (d *hostDivision) add(m *member) {
 		key.ceiling = clamp(min(rdma.Kbps(m.Share), m.Held), m.Floor, m.Ceiling)
 	}
 	if l.last == nil || key != l.lastKey {
-		if l.last, l.lastKey = l.flows[key], key; l.last == nil {
+		l.last = l.flows[key]
+		l.lastKey = key
+		if l.last == nil {
 			l.last = d.addFlow("", Claim{Floor: claim.Floor, Want: claim.Want, Ceiling: key.ceiling}, l.sharers)
 			l.last.paused = m.Paused
 			l.flows[key], l.ordered = l.last, append(l.ordered, key)
@@ -355,9 +360,12 @@ func (d *hostDivision) noteGrowth() {
 func (d *hostDivision) steady() {
 	for i := range d.members {
 		m := &d.members[i]
-		tolerance, crowded, fair := narrow, false, m.flow.share
+		tolerance := narrow
+		crowded := false
+		fair := m.flow.share
 		for _, p := range m.lane.pools {
-			tolerance, crowded = max(tolerance, p.tolerance), crowded || p.qps > fewPayers
+			tolerance = max(tolerance, p.tolerance)
+			crowded = crowded || p.qps > fewPayers
 		}
 		if fair == m.flow.Ceiling {
 			m.band = band{value: fair, low: fair, fair: fair, high: fair}

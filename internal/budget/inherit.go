@@ -130,7 +130,8 @@ func rateOfWhich(charged, part, rate rdma.Kbps) rdma.Kbps {
 
 func total(accounts []Account) (charged, of rdma.Kbps) {
 	for _, account := range accounts {
-		charged, of = min(charged+account.Charged, rdma.MaxRate), min(of+account.Of, rdma.MaxRate)
+		charged = min(charged+account.Charged, rdma.MaxRate)
+		of = min(of+account.Of, rdma.MaxRate)
 	}
 	return charged, of
 }
@@ -162,12 +163,14 @@ func tightest(drawnOn map[string][]Account, names []string, pool Pool) (best []A
 	for _, name := range names {
 		accounts := drawnOn[name]
 		if i := slices.IndexFunc(accounts, func(a Account) bool { return a.Pool.Value == pool.Value }); i >= 0 {
-			if accounts = accounts[i : i+1]; name == pool.Budget {
+			accounts = accounts[i : i+1]
+			if name == pool.Budget {
 				return accounts
 			}
 		}
 		if charged, _ := total(accounts); len(accounts) > 0 && charged < least {
-			best, least = accounts, charged
+			best = accounts
+			least = charged
 		}
 	}
 	return best

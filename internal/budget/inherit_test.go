@@ -115,7 +115,8 @@ func TestARenameThatIsUndoneBeforeAHostReportsKeepsWhatItWasGrantedBetween(t *te
 	w := newWorld(t, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)})
 	b := fleetBudget("b", 40*gbps)
 	w.apply(b)
-	slow, other := w.hosts[0], w.hosts[1]
+	slow := w.hosts[0]
+	other := w.hosts[1]
 	other.qps[0].offered = 0
 	other.qps[0].ceiling = gbps
 	w.afterModify = w.checkSums

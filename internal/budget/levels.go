@@ -46,15 +46,18 @@ func (t *table) levels() (shares, wants int) {
 // coarsen picks the few wants to which all others are rounded up, wasting as little as it can. Rounding
 // shares down instead would hold QPs under their demand, which reads as hunger, and they would never settle.
 func (t *table) coarsen() {
-	wants, qps := slices.Sorted(maps.Keys(t.qps)), t.qps
+	wants := slices.Sorted(maps.Keys(t.qps))
+	qps := t.qps
 	_, levels := t.levels()
-	if t.wants = wants; len(wants) <= levels {
+	t.wants = wants
+	if len(wants) <= levels {
 		return
 	}
 	counts := make([]rdma.Kbps, len(wants))
 	var total rdma.Kbps
 	for i, want := range wants {
-		counts[i], total = qps[want], total+qps[want]
+		counts[i] = qps[want]
+		total = total + qps[want]
 	}
 	// tops merges runs of wants from the highest down, wasting at most so much in each.
 	tops := func(waste int) (tops []rdma.Kbps) {
@@ -64,7 +67,8 @@ func (t *table) coarsen() {
 				wasted += (tops[len(tops)-1] - want) * counts[i]
 			}
 			if len(tops) == 0 || wasted > rdma.Kbps(waste) {
-				tops, wasted = append(tops, want), 0
+				tops = append(tops, want)
+				wasted = 0
 			}
 		}
 		return tops
@@ -88,7 +92,8 @@ func (t *table) thin() {
 			l = &level{rate: b.value}
 			byRate[b.value] = l
 		}
-		l.low, l.shares = max(l.low, b.low), append(l.shares, b)
+		l.low = max(l.low, b.low)
+		l.shares = append(l.shares, b)
 	}
 	steps := slices.SortedFunc(maps.Values(byRate), func(a, b *level) int { return cmp.Compare(a.rate, b.rate) })
 	cost := func(i int) (outOfBand, lost rdma.Kbps) {
@@ -103,11 +108,13 @@ func (t *table) thin() {
 				cheapest = i
 			}
 		}
-		from, to := steps[cheapest], steps[cheapest-1]
+		from := steps[cheapest]
+		to := steps[cheapest-1]
 		for _, b := range from.shares {
 			b.value = to.rate
 		}
-		to.low, to.shares = max(to.low, from.low), append(to.shares, from.shares...)
+		to.low = max(to.low, from.low)
+		to.shares = append(to.shares, from.shares...)
 		steps = slices.Delete(steps, cheapest, cheapest+1)
 	}
 }

@@ -175,11 +175,13 @@ func (b *Bid) span(budget string) (from, to int) {
 // report: in a pool that the terms do not have, on a device that the host lacks, or past MaxSeats.
 func (b *Bid) Credible(terms *Terms, hasDevice func(string) bool) iter.Seq2[int, Use] {
 	return func(yield func(int, Use) bool) {
-		values, sharers := map[string]bool{}, map[seat]bool{}
+		values := map[string]bool{}
+		sharers := map[seat]bool{}
 		from, to := b.span(terms.Name)
 		for i := from; i < to; i++ {
 			use := b.Uses[i]
-			value, device := use.Pool.Value, use.Pool.Device
+			value := use.Pool.Value
+			device := use.Pool.Device
 			_, listed := terms.Entitlements[use.Sharer]
 			switch {
 			case terms.Fleet != (device == "") || !terms.Fleet && !hasDevice(device):

@@ -48,7 +48,8 @@ func TestASharerPaysForItsOwnMinimums(t *testing.T) {
 		w.checkSums()
 		modifies := w.modifies
 		rewrites := w.rewrites
-		if w.pass(1); w.modifies != modifies || w.rewrites != rewrites {
+		w.pass(1)
+		if w.modifies != modifies || w.rewrites != rewrites {
 			t.Errorf("steady demand caused %d modifies and %d writes", w.modifies-modifies, w.rewrites-rewrites)
 		}
 

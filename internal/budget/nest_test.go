@@ -125,7 +125,8 @@ func TestNestedSharesAgreeWithANaiveAllocator(t *testing.T) {
 		}
 		w.checkAgainstNaive(seed)
 		before := w.modifies
-		if w.pass(2); w.modifies != before {
+		w.pass(2)
+		if w.modifies != before {
 			t.Fatalf("seed %d: steady demand caused %d modifies", seed, w.modifies-before)
 		}
 	}

@@ -143,7 +143,8 @@ func (f *Fleet) gather() *step {
 			if p := s.poolFor(e.Pool, e.was != nil); p != nil {
 				// The new rate has been reached, and may have been called enforced. From here on it binds.
 				if e.Under == p.terms.Rate && p.unshrunk <= p.terms.Rate {
-					e.Of, e.Under = e.Under, 0
+					e.Of = e.Under
+					e.Under = 0
 				}
 				charge := b.Presence.Charge(&e.Account, p.terms.Rate)
 				p.charged = min(p.charged+charge, 2*rdma.MaxRate)
@@ -331,7 +332,8 @@ func (e *entry) hungry() bool {
 func (s *step) close(b *book) *Passbook {
 	next := &Passbook{Serial: b.serial, Full: b.Passbook.Full, Incarnation: b.Passbook.Incarnation, Doubted: b.recovery == Awaited}
 	if b.Presence == Listening {
-		next.Full, next.Incarnation = nil, s.fleet.Incarnation
+		next.Full = nil
+		next.Incarnation = s.fleet.Incarnation
 		for _, terms := range b.Budgets {
 			if s.poolCounts[terms.Name] >= MaxPools {
 				next.Full = append(next.Full, terms.Name)
@@ -345,7 +347,8 @@ func (s *step) close(b *book) *Passbook {
 			e.Closing = false
 		case b.Presence == Listening || e.was == nil:
 			// A host that is away is sent no grant for a pool that is new to it. It keeps its limits until it is back.
-			e.Grant, e.Closing = Grant{Pool: e.Pool}, true
+			e.Grant = Grant{Pool: e.Pool}
+			e.Closing = true
 		}
 		if b.Presence == Listening && (e.was == nil || b.recovery == Ahead || !e.sameGrant(e.was)) {
 			e.Serial = b.serial + 1

@@ -112,7 +112,8 @@ func (b *book) adopt(f *Fleet) {
 	// claim returns the pool's entry, charged for as much as could be true, or nil if nothing could.
 	claim := func(pool Pool, kbps rdma.Kbps) *entry {
 		// A budget that the database does not have may have the shape of one that it does.
-		most, terms := highest, f.Budgets[pool.Budget]
+		most := highest
+		terms := f.Budgets[pool.Budget]
 		exists := terms != nil && terms.Fleet
 		if exists {
 			most = terms.Rate
@@ -122,7 +123,8 @@ func (b *book) adopt(f *Fleet) {
 		}
 		e := b.entry(pool)
 		e.Charged = max(e.Charged, min(kbps, most))
-		if e.Of = e.Charged; exists {
+		e.Of = e.Charged
+		if exists {
 			e.Of = terms.Rate
 		}
 		return e
@@ -141,7 +143,8 @@ func (b *book) adopt(f *Fleet) {
 			continue
 		}
 		if use.Pool != last {
-			last, held = use.Pool, b.Bid.held(use.Pool)
+			last = use.Pool
+			held = b.Bid.held(use.Pool)
 		}
 		if e := claim(use.Pool, held); e != nil {
 			e.inherited = min(e.inherited+granted, e.Charged)

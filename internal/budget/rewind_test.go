@@ -23,11 +23,13 @@ func TestAHostThatIsAheadOfAStandbyIsChargedWhatItHolds(t *testing.T) {
 				w.restore(standby, w.lineage)
 				before(w, w.hosts[0])
 				holder := w.hosts[1]
-				if holder.reconnect(); booked {
+				holder.reconnect()
+				if booked {
 					w.rebalance()
 				}
 				holder.cutOff()
-				if w.pass(2); booked {
+				w.pass(2)
+				if booked {
 					w.checkSums()
 				} else if !holder.passbook.Doubted {
 					t.Errorf("its passbook is %+v", holder.passbook)
@@ -41,18 +43,21 @@ func TestAHostThatIsAheadOfAStandbyIsChargedWhatItHolds(t *testing.T) {
 }
 
 func TestAFirstReportIsBelievedOnlyAsFarAsItCouldBeTrue(t *testing.T) {
-	w, b := newWorld(t, []*simQP{bnxt("", busy)}, nil), fleetBudget("b", 40*gbps)
+	w := newWorld(t, []*simQP{bnxt("", busy)}, nil)
+	b := fleetBudget("b", 40*gbps)
 	w.apply(b, fleetBudget("others", 80*gbps))
 	w.restore(w.backup(), "second")
 	w.hosts[1].reconnect()
 	bid := &w.hosts[1].last.bid
-	bid.Serial, bid.Granted = 1<<40, nil
+	bid.Serial = 1 << 40
+	bid.Granted = nil
 	for _, name := range []string{"b", "gone", "others"} {
 		bid.Granted = append(bid.Granted, Grant{Pool: Pool{Budget: name}, Kbps: rdma.MaxRate})
 		bid.Uses = append(bid.Uses, Use{Pool: Pool{Budget: name}, QPs: 1000, Held: 1000 * gbps})
 	}
 	f := w.fleet()
-	f.Hosts[1].Budgets, f.Hosts[1].Reserves = f.Hosts[1].Budgets[:1], f.Hosts[1].Reserves[:1]
+	f.Hosts[1].Budgets = f.Hosts[1].Budgets[:1]
+	f.Hosts[1].Reserves = f.Hosts[1].Reserves[:1]
 	passbook := f.Rebalance()["h1"]
 	for name, want := range map[string]rdma.Kbps{"b": b.Rate, "gone": b.Rate, "others": 0} {
 		if charged, _ := total(passbook.Of(name)); charged != want {

@@ -94,14 +94,17 @@ func (w *world) disturb(random *rand.Rand, step int, saved *backup) {
 
 // lopsided has one busy QP on each of two hosts, of which the second holds nearly all of 40 Gbps.
 func lopsided(t *testing.T) (w *world, b *spec, before backup) {
-	w, b = newWorld(t, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", 0)}), fleetBudget("b", 40*gbps)
+	w = newWorld(t, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", 0)})
+	b = fleetBudget("b", 40*gbps)
 	w.apply(b)
 	w.pass(1)
 	before = w.backup()
-	w.hosts[0].qps[0].offered, w.hosts[1].qps[0].offered = 0, busy
+	w.hosts[0].qps[0].offered = 0
+	w.hosts[1].qps[0].offered = busy
 	w.pass(1)
 	expect(t, w.hosts[1].qps, 40)
-	w.hosts[0].qps[0].offered, w.afterModify = busy, w.checkSums
+	w.hosts[0].qps[0].offered = busy
+	w.afterModify = w.checkSums
 	return w, b, before
 }
 
@@ -215,13 +218,15 @@ func TestARenameDropsNobodyToTheFloor(t *testing.T) {
 	before := w.modifies
 	w.apply(fleetBudget("c", 40*gbps))
 	w.hosts[1].reconnect()
-	if w.pass(1); w.modifies != before {
+	w.pass(1)
+	if w.modifies != before {
 		t.Errorf("%d modifies", w.modifies-before)
 	}
 }
 
 func TestLoweringABudgetDoesNotStarveLiveHostsForADeadOne(t *testing.T) {
-	w, b := newWorld(t, busyQPs(4, ""), busyQPs(9, ""), busyQPs(9, "")), fleetBudget("b", 500*gbps)
+	w := newWorld(t, busyQPs(4, ""), busyQPs(9, ""), busyQPs(9, ""))
+	b := fleetBudget("b", 500*gbps)
 	w.apply(b)
 	w.hosts[0].cutOff()
 	w.apply(b.at(80 * gbps))
@@ -235,7 +240,8 @@ func TestLoweringABudgetDoesNotStarveLiveHostsForADeadOne(t *testing.T) {
 func TestAHostThatIsLostOnceALoweredBudgetFitsKeepsItsWholeCharge(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 9))
-		w, b := newWorld(t, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)}), fleetBudget("b", 90*gbps)
+		w := newWorld(t, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)})
+		b := fleetBudget("b", 90*gbps)
 		w.apply(b)
 		// The first host's part then falls by less than the rate does.
 		w.hosts[2].qps[0].offered = pick(random, 10*gbps, 20*gbps, busy)
@@ -246,7 +252,8 @@ func TestAHostThatIsLostOnceALoweredBudgetFitsKeepsItsWholeCharge(t *testing.T) 
 		fits := func() bool {
 			var charged rdma.Kbps
 			for _, h := range w.hosts {
-				if charged += h.passbook.Accounts[0].ConfirmedBy(&h.last.bid); h.last.qps[0].route.Draws[0].Terms != &lowered.Terms {
+				charged += h.passbook.Accounts[0].ConfirmedBy(&h.last.bid)
+				if h.last.qps[0].route.Draws[0].Terms != &lowered.Terms {
 					return false
 				}
 			}
@@ -298,10 +305,15 @@ func TestADeletedDeviceIsNotChargedFor(t *testing.T) {
 }
 
 func TestAFalseReportCostsNoOtherHost(t *testing.T) {
-	pool, greedy := Pool{Budget: "b"}, Claim{Floor: 40 * gbps, Want: Hungry, Ceiling: Hungry}
+	pool := Pool{Budget: "b"}
+	greedy := Claim{Floor: 40 * gbps, Want: Hungry, Ceiling: Hungry}
 	for name, lie := range map[string]func(*Bidder){
-		"from a host that is not selected": func(b *Bidder) { b.Budgets, b.Reserves, b.QPs = nil, nil, 1000 },
-		"of QPs that it has not listed":    func(*Bidder) {},
+		"from a host that is not selected": func(b *Bidder) {
+			b.Budgets = nil
+			b.Reserves = nil
+			b.QPs = 1000
+		},
+		"of QPs that it has not listed": func(*Bidder) {},
 		"from a host that was never seen": func(b *Bidder) {
 			if b.Passbook.Serial < b.Bid.Serial {
 				b.Passbook = &Passbook{}
@@ -309,7 +321,8 @@ func TestAFalseReportCostsNoOtherHost(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, b := newWorld(t, []*simQP{bnxt("", busy)}, nil, nil), fleetBudget("b", 40*gbps)
+			w := newWorld(t, []*simQP{bnxt("", busy)}, nil, nil)
+			b := fleetBudget("b", 40*gbps)
 			w.apply(b)
 			// The database restarts, and the third host stays unheard.
 			w.restore(w.backup(), w.lineage)

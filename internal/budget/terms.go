@@ -111,7 +111,8 @@ func (s *seats) admit(d Draw) Draw {
 	}
 	if s.counts[d.Terms.Name] < MaxSeats {
 		s.counts[d.Terms.Name]++
-		s.taken[d.seat()], s.pools[d.pool("")] = true, true
+		s.taken[d.seat()] = true
+		s.pools[d.pool("")] = true
 		return d
 	}
 	if d.Value != "" && !s.pools[d.pool("")] {

@@ -36,7 +36,8 @@ func (s spec) at(rate rdma.Kbps) *spec    { s.Rate = rate; return &s }
 func (s spec) named(name string) *spec    { s.Name = name; return &s }
 
 func (s spec) by(key string, entitlements map[string]Entitlement) *spec {
-	s.ShareBy, s.Entitlements = key, entitlements
+	s.ShareBy = key
+	s.Entitlements = entitlements
 	return &s
 }
 
@@ -88,7 +89,8 @@ func bnxt(text string, offered rdma.Kbps) *simQP {
 
 func mlx5(text string, offered rdma.Kbps) *simQP {
 	q := bnxt(text, offered)
-	q.floor, q.slots = 1, 127
+	q.floor = 1
+	q.slots = 127
 	return q
 }
 
@@ -178,8 +180,10 @@ func (h *simHost) route(q *simQP) {
 	if h.routes[key] == nil {
 		h.routes[key] = route
 	}
-	if q.route = h.routes[key]; len(route.Draws) == 0 {
-		q.limit, q.allotment = 0, Allotment{}
+	q.route = h.routes[key]
+	if len(route.Draws) == 0 {
+		q.limit = 0
+		q.allotment = Allotment{}
 	}
 }
 
@@ -195,7 +199,8 @@ func (h *simHost) divide() {
 		for i, q := range members {
 			qps[i] = QP{Route: q.route, Claim: Claim{Floor: q.floor, Want: q.want, Ceiling: q.ceiling}, Held: q.limit, Sent: q.sent(), Allotment: q.allotment}
 		}
-		bid, before := h.state.Divide(terms, qps), h.world.modifies
+		bid := h.state.Divide(terms, qps)
+		before := h.world.modifies
 		for _, waiting := range []bool{false, true} {
 			for i, q := range members {
 				if (qps[i].Waiting && q.limit == 0) == waiting && (!waiting || before == h.world.modifies) {
@@ -215,7 +220,8 @@ func (h *simHost) divide() {
 }
 
 func (h *simHost) set(q *simQP, allotment Allotment) {
-	if q.allotment = allotment; q.limit != rdma.Kbps(allotment.Share) {
+	q.allotment = allotment
+	if q.limit != rdma.Kbps(allotment.Share) {
 		q.limit = rdma.Kbps(allotment.Share)
 		h.world.modifies++
 		if h.world.afterModify != nil {
@@ -279,14 +285,16 @@ func (h *simHost) confirm() bool {
 	if len(h.up) == 0 || h.presence != Listening {
 		return false
 	}
-	h.last, h.up = h.up[0], h.up[1:]
+	h.last = h.up[0]
+	h.up = h.up[1:]
 	return true
 }
 
 // reboot loses the host's limits and all that its agent knew.
 func (h *simHost) reboot() {
 	h.cutOff()
-	h.state, h.specs = Host{}, nil
+	h.state = Host{}
+	h.specs = nil
 	h.resolve()
 }
 
@@ -294,9 +302,11 @@ func (h *simHost) reboot() {
 func (h *simHost) restart(reportsFirst bool) {
 	qps := h.qps
 	h.cutOff()
-	h.state, h.qps = Host{Grants: h.state.Grants}, nil
+	h.state = Host{Grants: h.state.Grants}
+	h.qps = nil
 	for _, q := range qps {
-		q.limit, q.allotment = 0, Allotment{}
+		q.limit = 0
+		q.allotment = Allotment{}
 	}
 	if reportsFirst {
 		h.reconnect()
@@ -309,17 +319,22 @@ func (h *simHost) restart(reportsFirst bool) {
 func (h *simHost) cutOff() { h.drain(h.maintenance, false) }
 
 func (h *simHost) drain(maintenance, connected bool) {
-	if h.maintenance = maintenance; connected {
+	h.maintenance = maintenance
+	if connected {
 		return
 	}
-	h.presence, h.down, h.told = Away, nil, nil
+	h.presence = Away
+	h.down = nil
+	h.told = nil
 	if maintenance {
 		h.presence = Drained
 	}
 }
 
 func (h *simHost) reconnect() {
-	h.presence, h.unheard, h.up = Listening, false, nil
+	h.presence = Listening
+	h.unheard = false
+	h.up = nil
 	h.divide()
 	h.confirm()
 	h.tell()
@@ -328,7 +343,8 @@ func (h *simHost) reconnect() {
 func (h *simHost) tell() {
 	p := push{h.world.specs, h.passbook.Grants(h.world.lineage)}
 	if h.presence == Listening && (h.told == nil || h.told.grants.Serial != p.grants.Serial || !slices.Equal(h.told.specs, p.specs)) {
-		h.told, h.down = &p, append(h.down, p)
+		h.told = &p
+		h.down = append(h.down, p)
 	}
 }
 
@@ -338,7 +354,8 @@ func (w *world) fleet() *Fleet {
 	var terms []*Terms
 	var reserves []Pool
 	for _, s := range w.specs {
-		f.Budgets[s.Name], terms = &s.Terms, append(terms, &s.Terms)
+		f.Budgets[s.Name] = &s.Terms
+		terms = append(terms, &s.Terms)
 		if s.Fleet && s.Per == "" {
 			reserves = append(reserves, Pool{Budget: s.Name})
 		}
@@ -390,7 +407,8 @@ func (w *world) write(specs ...*spec) {
 		if !slices.Contains(w.specs, s) {
 			shape := fnv.New64()
 			_, _ = fmt.Fprint(shape, s.Fleet, s.selector, s.Per, s.ShareBy)
-			s.Shape, written = shape.Sum64(), append(written, s.Name)
+			s.Shape = shape.Sum64()
+			written = append(written, s.Name)
 		}
 	}
 	w.budgeted = slices.ContainsFunc(w.specs, func(s *spec) bool { return s.Fleet })
@@ -425,7 +443,8 @@ func (w *world) glimpse() {
 		woke := false
 		for _, q := range h.qps {
 			if Dozes(q.want, q.judged, q.limit) && Woke(q.sent(), q.limit) {
-				q.want, woke = Hungry, true
+				q.want = Hungry
+				woke = true
 			}
 		}
 		if woke {
@@ -459,9 +478,12 @@ func (w *world) backup() backup {
 
 // restore takes the server back, and leaves every host cut off. A copied data directory keeps its lineage.
 func (w *world) restore(b backup, lineage string) {
-	w.specs, w.lineage, w.restarts = b.specs, lineage, w.restarts+1
+	w.specs = b.specs
+	w.lineage = lineage
+	w.restarts = w.restarts + 1
 	for i, h := range w.hosts {
-		h.record, h.unheard = b.records[i], true
+		h.record = b.records[i]
+		h.unheard = true
 		h.cutOff()
 	}
 	w.rebalance()

@@ -63,14 +63,16 @@ func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) 
 	last := Bookmark{Totals: &stream.Totals{TxBytes: new(uint64)}}
 	i := slices.IndexFunc(b, func(mark Bookmark) bool { return mark.Totals.ID == totals.ID })
 	if i >= 0 {
-		last, b = b[i], slices.Clone(b)
+		last = b[i]
+		b = slices.Clone(b)
 	}
 	elapsed := For(totals.Clock) - For(last.Totals.Clock)
 	// Totals that stay behind are not late, but from a state directory that was put back. They are a new start.
 	if rewound := elapsed < -minute && at > last.At+minute; elapsed <= 0 && !rewound {
 		return nil, nil
 	}
-	span, uses := Span{at, at}, []Use(nil)
+	span := Span{at, at}
+	uses := []Use(nil)
 	if elapsed > 0 {
 		span = b.place(elapsed, at, i == 0)
 		gap := elapsed > longestWait(totals) || elapsed > 2*span.length()
@@ -118,7 +120,8 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 	most := float64(maxHostRate.BytesPerSecond()) * max(span.length(), second).Seconds()
 	uses = make([]Use, 0, len(after))
 	for i := range after {
-		is, was := &after[i], &stream.Total{}
+		is := &after[i]
+		was := &stream.Total{}
 		for len(before) > 0 && before[0].Compare(is.Subject) < 0 {
 			before = before[1:]
 		}
@@ -133,7 +136,8 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 		use.Ongoing = is.Measured.Ongoing
 		use.Weight = weightOf(is)
 		use.Measured = span.part(was.Measured, is.Measured, elapsed)
-		use.Capped, use.Held = span.part(was.Capped, is.Capped, elapsed), span.part(was.Held, is.Held, elapsed)
+		use.Capped = span.part(was.Capped, is.Capped, elapsed)
+		use.Held = span.part(was.Held, is.Held, elapsed)
 		if use.Measured.length() == 0 && use.Bytes > 0 {
 			use.Measured = span
 		}

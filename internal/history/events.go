@@ -114,11 +114,14 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 	if m.Revision != sighting.Revision {
 		m = Memo{Topic: m.Topic, Revision: sighting.Revision} // whoever changes a policy wants to know what came of it
 	}
-	if m.Since = min(m.Since, now); m.Seen == m.Told && m.Untold == 0 && now >= m.Since+quietAfter {
+	m.Since = min(m.Since, now)
+	if m.Seen == m.Told && m.Untold == 0 && now >= m.Since+quietAfter {
 		m.Events = 0
 	}
 	if m.Seen != sighting.State {
-		m.Seen, m.Since, m.Untold = sighting.State, now, m.Untold+1
+		m.Seen = sighting.State
+		m.Since = now
+		m.Untold = m.Untold + 1
 	}
 	switch due := m.Since + m.patience(); {
 	case m.Seen == m.Told && (m.Events < FlapEvents || m.Untold == 0):
@@ -129,7 +132,9 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 		m.Untold = 0 // it has come to rest where the events left it
 	default:
 		n.Events = append(n.Events, m.event(sighting))
-		m.Told, m.Events, m.Untold = m.Seen, min(m.Events+1, FlapEvents), 0
+		m.Told = m.Seen
+		m.Events = min(m.Events+1, FlapEvents)
+		m.Untold = 0
 	}
 	switch cleared := m.Seen == "" && m.Told == ""; {
 	case cleared && now >= m.Since+quietAfter:
@@ -157,11 +162,15 @@ func (m *Memo) event(sighting Sighting) Event {
 	e := wire.Event{Time: m.Since.Time(), Host: m.Host, Device: m.Device, Policy: m.Policy, Code: string(m.Finding)}
 	switch {
 	case m.Policy != "":
-		e.Kind, e.Code, e.Detail = wire.PolicyStateChanged, m.Seen, m.Seen+": "+sighting.Detail
+		e.Kind = wire.PolicyStateChanged
+		e.Code = m.Seen
+		e.Detail = m.Seen + ": " + sighting.Detail
 	case m.Seen == Raised:
-		e.Kind, e.Detail = wire.FindingRaised, e.Code+": "+sighting.Detail
+		e.Kind = wire.FindingRaised
+		e.Detail = e.Code + ": " + sighting.Detail
 	default:
-		e.Kind, e.Detail = wire.FindingCleared, e.Code+": cleared"
+		e.Kind = wire.FindingCleared
+		e.Detail = e.Code + ": cleared"
 	}
 	switch sentence := strings.TrimSuffix(e.Detail, "."); {
 	case m.Events >= FlapEvents && m.Untold > 1:

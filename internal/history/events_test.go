@@ -18,8 +18,10 @@ type diary struct {
 }
 
 func (d *diary) look(after Millis, sightings ...Sighting) Notes {
-	if d.now += after; d.memos == nil {
-		d.memos, d.now = map[Topic]Memo{}, noon
+	d.now += after
+	if d.memos == nil {
+		d.memos = map[Topic]Memo{}
+		d.now = noon
 	}
 	notes := Note(slices.Collect(maps.Values(d.memos)), sightings, d.now)
 	for _, m := range notes.Changed {
@@ -48,7 +50,8 @@ func TestAChangeIsOneEventHoweverOftenItIsSeen(t *testing.T) {
 	if len(d.events) != 2 || d.events[0].Detail != "host_disconnected: it is away." || d.last().Kind != wire.FindingCleared {
 		t.Errorf("%+v", d.events)
 	}
-	if d.look(d.look(0).Again - d.now); len(d.memos) > 0 {
+	d.look(d.look(0).Again - d.now)
+	if len(d.memos) > 0 {
 		t.Errorf("it remembers %+v", d.memos)
 	}
 }
@@ -80,7 +83,8 @@ func TestAnOperatorsChangeIsNeverTakenForFlapping(t *testing.T) {
 	if len(d.events) != 20 {
 		t.Fatalf("%d events", len(d.events))
 	}
-	if d.look(d.look(second, state("converging", 21)).Again-d.now, state("converging", 21)); d.last().Code != "converging" {
+	d.look(d.look(second, state("converging", 21)).Again-d.now, state("converging", 21))
+	if d.last().Code != "converging" {
 		t.Errorf("a policy that is stuck ends with %+v", d.last())
 	}
 }
@@ -90,7 +94,8 @@ func TestAHostThatInventsDevicesCostsOnlyItself(t *testing.T) {
 	for i := range 2000 {
 		d.look(second, Sighting{Topic: Topic{Host: "rogue", Device: fmt.Sprint(i), Finding: wire.DeviceReset}, State: Raised})
 	}
-	if d.look(second, away); len(d.events) != 2*MaxTopicsPerHost+1 || d.last().Host != "h" {
+	d.look(second, away)
+	if len(d.events) != 2*MaxTopicsPerHost+1 || d.last().Host != "h" {
 		t.Errorf("%d events, the last %+v", len(d.events), d.last())
 	}
 }

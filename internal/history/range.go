@@ -33,7 +33,8 @@ func NewRange(asked Span, step, now, retention Millis) (Range, error) {
 		return TenSeconds.Width()
 	}
 	kept := Span{FiveMinutes.Oldest(now, retention), now}
-	from, to := min(max(asked.From, kept.From), kept.To), min(max(asked.To, kept.From), kept.To)
+	from := min(max(asked.From, kept.From), kept.To)
+	to := min(max(asked.To, kept.From), kept.To)
 	r := Range{Span: Span{from.Floor(narrowest(from)), to.ceil(narrowest(to))}}
 	if asked.within(kept).length() == 0 {
 		r.To = r.From
@@ -44,7 +45,8 @@ func NewRange(asked Span, step, now, retention Millis) (Range, error) {
 			step = stepsDefault[i]
 		}
 	}
-	if r.Step = step.ceil(narrowest(from)); r.Points() > MaxPoints {
+	r.Step = step.ceil(narrowest(from))
+	if r.Points() > MaxPoints {
 		return r, field.Errorf("step", "%s makes %d points of this range, and there may be %d: give a longer step, or a shorter range", time.Duration(r.Step)*time.Millisecond, r.Points(), MaxPoints)
 	}
 	return r, nil
@@ -123,7 +125,8 @@ func (r Range) Blank() []wire.Point {
 func (r Range) Fill(points []wire.Point, start Millis, sum Sum) {
 	p := &points[r.index(start)]
 	p.TxBytes = whole(sum.Bytes())
-	p.TxKbps, p.LimitKbps = rate(8*sum.TxBytes, sum.Measured), rate(sum.AllowedBits, sum.Capped)
+	p.TxKbps = rate(8*sum.TxBytes, sum.Measured)
+	p.LimitKbps = rate(sum.AllowedBits, sum.Capped)
 	if sum.OutsideBytes > 0 && p.LimitKbps != nil {
 		p.OutsideKbps = rate(8*sum.OutsideBytes, sum.Measured)
 	}

@@ -58,7 +58,9 @@ func (s *Sheet) Enter(series SeriesID, use *Use) {
 		case use.Gap:
 			// The narrower tiers get it all in the first of their steps that the gap touches.
 			sum := entry(s.gaps[tier], Key{step.From.Floor(TenSeconds.Width()), series})
-			sum.GapBytes, sum.Held, sum.Estimated = sum.GapBytes+use.bytesIn(step), max(sum.Held, held), sum.Estimated || use.Estimated
+			sum.GapBytes = sum.GapBytes + use.bytesIn(step)
+			sum.Held = max(sum.Held, held)
+			sum.Estimated = sum.Estimated || use.Estimated
 		default:
 			entry(s.measured, Key{start, series}).overlay(new(use.in(start, step)))
 		}
@@ -68,10 +70,13 @@ func (s *Sheet) Enter(series SeriesID, use *Use) {
 func (u *Use) in(start Millis, span Span) (step Step) {
 	for i, stint := range [...]Span{u.Measured, u.Capped, u.Held} {
 		if part := stint.within(span); part.length() > 0 {
-			*step.times()[i], step.Extents[i] = part.length(), Extent{int16(part.From - start), int16(part.To - start)}
+			*step.times()[i] = part.length()
+			step.Extents[i] = Extent{int16(part.From - start), int16(part.To - start)}
 		}
 	}
-	step.TxBytes, step.AllowedBits, step.Estimated = u.bytesIn(span), float64(u.LimitKbps)*float64(step.Capped), u.Estimated
+	step.TxBytes = u.bytesIn(span)
+	step.AllowedBits = float64(u.LimitKbps) * float64(step.Capped)
+	step.Estimated = u.Estimated
 	if u.OutsideBytes > 0 {
 		step.OutsideBytes = math.Round(step.TxBytes * float64(u.OutsideBytes) / float64(u.Bytes))
 	}
@@ -122,7 +127,10 @@ func (s *Sheet) Post(steps Steps) map[SeriesID]*Sum {
 		if step := steps[TenSeconds][key]; step != nil {
 			before := step.Sum
 			step.overlay(added)
-			gain.Measured, gain.Capped, gain.Held, gain.PeakBytes = step.Measured-before.Measured, step.Capped-before.Capped, step.Held-before.Held, step.PeakBytes
+			gain.Measured = step.Measured - before.Measured
+			gain.Capped = step.Capped - before.Capped
+			gain.Held = step.Held - before.Held
+			gain.PeakBytes = step.PeakBytes
 		}
 		add(FiveMinutes, key, gain)
 	}

@@ -30,7 +30,8 @@ func (b Bookmarks) SilenceBefore(next Bookmarks) (Silence, bool) {
 	if len(b) == 0 {
 		return Silence{}, false
 	}
-	last, now := b[0], next[0]
+	last := b[0]
+	now := next[0]
 	silence := Silence{Span: Span{last.At, now.At}}
 	silence.Counted = countedThrough(last.Totals, now.Totals, silence.length())
 	return silence, silence.length() > longestWait(now.Totals)
@@ -107,7 +108,8 @@ func (r Range) MarkGaps(points map[SeriesID][]wire.Point, silences []Silence) {
 		if span.length() == 0 {
 			continue
 		}
-		first, last := r.index(span.From), r.index(span.To-1)
+		first := r.index(span.From)
+		last := r.index(span.To - 1)
 		for _, id := range silence.Series {
 			for i := max(first, marked[id]); i <= last && i < len(points[id]); i++ {
 				points[id][i].Gap = true

@@ -99,10 +99,15 @@ type Sum struct {
 
 // Add takes in the usage of another time.
 func (s *Sum) Add(other Sum) {
-	s.TxBytes, s.GapBytes, s.AllowedBits = s.TxBytes+other.TxBytes, s.GapBytes+other.GapBytes, s.AllowedBits+other.AllowedBits
+	s.TxBytes = s.TxBytes + other.TxBytes
+	s.GapBytes = s.GapBytes + other.GapBytes
+	s.AllowedBits = s.AllowedBits + other.AllowedBits
 	s.OutsideBytes += other.OutsideBytes
-	s.Measured, s.Capped, s.Held = s.Measured+other.Measured, s.Capped+other.Capped, s.Held+other.Held
-	s.PeakBytes, s.Estimated = max(s.PeakBytes, other.PeakBytes), s.Estimated || other.Estimated
+	s.Measured = s.Measured + other.Measured
+	s.Capped = s.Capped + other.Capped
+	s.Held = s.Held + other.Held
+	s.PeakBytes = max(s.PeakBytes, other.PeakBytes)
+	s.Estimated = s.Estimated || other.Estimated
 }
 
 // Bytes is all that was sent.
@@ -136,7 +141,8 @@ func (s *Step) overlay(other *Step) {
 	s.Add(other.Sum)
 	s.PeakBytes = s.TxBytes
 	for i, time := range s.times() {
-		extent, added := &s.Extents[i], other.Extents[i]
+		extent := &s.Extents[i]
+		added := other.Extents[i]
 		switch {
 		case added == Extent{}:
 		case *extent == Extent{}:

@@ -76,7 +76,8 @@ func steady(id string, clock Millis) *stream.Totals {
 
 func TestEveryByteCountsOnceHoweverTotalsArrive(t *testing.T) {
 	for seed := range uint64(100) {
-		random, m := rand.New(rand.NewPCG(seed, 0)), newMemory()
+		random := rand.New(rand.NewPCG(seed, 0))
+		m := newMemory()
 		type arrival struct {
 			totals *stream.Totals
 			at     Millis
@@ -88,7 +89,8 @@ func TestEveryByteCountsOnceHoweverTotalsArrive(t *testing.T) {
 			var clock Millis
 			for range 20 {
 				pause := Millis(1 + random.Int64N(int64([]Millis{second, 12 * second, 12 * second, 20 * minute, 3 * hour}[random.IntN(5)])))
-				now, clock = now+pause, clock+pause
+				now = now + pause
+				clock = clock + pause
 				sent = append(sent, arrival{steady(fmt.Sprint(life), clock), now + Millis(random.IntN(300))})
 				// Some are lost, and a slow replica brings some again, or for the first time, after later ones.
 				for _, a := range []arrival{sent[len(sent)-1], sent[random.IntN(len(sent))]} {
@@ -109,7 +111,8 @@ func TestEveryByteCountsOnceHoweverTotalsArrive(t *testing.T) {
 }
 
 func TestHostsThatAreHeldTogetherCountTheTimeOnce(t *testing.T) {
-	m, random := newMemory(), rand.New(rand.NewPCG(1, 1))
+	m := newMemory()
+	random := rand.New(rand.NewPCG(1, 1))
 	for clock := 10 * second; clock <= 200*second; clock += 10 * second {
 		for host := range Millis(7) {
 			m.record(fmt.Sprint(host), steady("a", clock), noon+clock+host*1300+Millis(random.IntN(400)))
@@ -192,19 +195,22 @@ func TestPiecesCoverARangeExactlyWithFewSteps(t *testing.T) {
 		ago := func() Millis {
 			return noon - Millis(random.Int64N(int64([]Millis{hour, 2 * day, 100 * day}[random.IntN(3)])))
 		}
-		a, b := ago(), ago()
+		a := ago()
+		b := ago()
 		r, err := NewRange(Span{min(a, b), max(a, b)}, 0, noon, retention)
 		if err != nil || r.Points() > pointsDefault+1 {
 			t.Fatal(r, r.Points(), err)
 		}
 		for name, pieces := range map[string][]Piece{"totals": r.Pieces(), "points": r.PointPieces()} {
-			reached, steps := r.From, Millis(0)
+			reached := r.From
+			steps := Millis(0)
 			for _, p := range pieces {
 				width := p.Tier.Width()
 				if p.From != reached || p.From%width != 0 || p.To%width != 0 || name == "points" && r.Step%width != 0 || p.From < p.Tier.Oldest(noon, retention) {
 					t.Fatalf("%s of %+v: %+v", name, r, pieces)
 				}
-				reached, steps = p.To, steps+p.length()/width
+				reached = p.To
+				steps = steps + p.length()/width
 			}
 			if reached != r.To || name == "totals" && steps > 220 {
 				t.Fatalf("%s of %+v take %d steps: %+v", name, r, steps, pieces)

@@ -45,7 +45,9 @@ func summarize(d rdma.Device) summary {
 		s.VendorID = fmt.Sprintf("0x%04x", *d.VendorID)
 	}
 	if limit := c.RateLimit; limit != nil {
-		s.MinKbps, s.MaxKbps, s.QPTypes = &limit.MinKbps, &limit.MaxKbps, limit.QPTypes
+		s.MinKbps = &limit.MinKbps
+		s.MaxKbps = &limit.MaxKbps
+		s.QPTypes = limit.QPTypes
 	}
 	return s
 }

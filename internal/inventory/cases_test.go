@@ -70,7 +70,8 @@ func TestSummariesOnlyFillGaps(t *testing.T) {
 			Capabilities: rdma.Capabilities{LinkKbps: new(25 * rdma.Gbps), LinkLayer: "Ethernet"},
 		},
 	} {
-		want.Name, want.Driver = "bnxt_re0", rdma.BnxtRe
+		want.Name = "bnxt_re0"
+		want.Driver = rdma.BnxtRe
 		same(t, read(t, summary), inventory.Result{Devices: []rdma.Inventory{{Device: want}}})
 		same(t, read(t, summary+bnxtDevinfo+summary), read(t, bnxtDevinfo))
 	}
@@ -81,7 +82,8 @@ func TestSummariesOnlyFillGaps(t *testing.T) {
 
 func TestAP7ThatShowsNoPacingIsToldWhatItNeeds(t *testing.T) {
 	card := inventorytest.BnxtRe()
-	card.MinKbps, card.MaxKbps = 0, 0
+	card.MinKbps = 0
+	card.MaxKbps = 0
 	warns(t, read(t, card.Devinfo()), "rdma-core 62")
 }
 

@@ -165,7 +165,8 @@ func (r *reader) readPort(key, value string) {
 	if key == "port" {
 		b.closePort()
 		var ok bool
-		if b.port, ok = ParsePort(value); !ok {
+		b.port, ok = ParsePort(value)
+		if !ok {
 			r.warn(r.line, "left out a port, as %.40q is not a number from 1 to %d", value, maxPort)
 		}
 		b.portSaid = map[string]string{}

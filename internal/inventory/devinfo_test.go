@@ -83,7 +83,9 @@ func TestPacing(t *testing.T) {
 
 func TestLikeCardsAreJudgedApart(t *testing.T) {
 	plain := inventorytest.BnxtRe()
-	plain.Name, plain.MinKbps, plain.MaxKbps = "bnxt_re1", 0, 0
+	plain.Name = "bnxt_re1"
+	plain.MinKbps = 0
+	plain.MaxKbps = 0
 	devices := read(t, bnxtDevinfo+plain.Devinfo()).Devices
 	same(t, devices[0].Device.Capabilities.RateLimit.Supported, true)
 	same(t, devices[1].Device.Capabilities.RateLimit.Supported, false)

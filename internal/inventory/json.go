@@ -16,7 +16,8 @@ func startsJSON(text string) bool {
 	const space = " \n"
 	text = strings.TrimLeft(text, " ")
 	for depth := 0; depth <= maxJSONDepth && strings.HasPrefix(text, "["); depth++ {
-		if text = strings.TrimLeft(text[1:], space); text == "" {
+		text = strings.TrimLeft(text[1:], space)
+		if text == "" {
 			return true
 		}
 	}
@@ -94,7 +95,8 @@ func (j *jsonReader) readObject() error {
 		case "ifname":
 			// Old versions print "mlx5_0/1".
 			var port string
-			if c.device, port, _ = strings.Cut(value, "/"); port != "" {
+			c.device, port, _ = strings.Cut(value, "/")
+			if port != "" {
 				c.port = port
 			}
 		case "port":

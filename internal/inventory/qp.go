@@ -83,7 +83,8 @@ func parseQP(c *record) (rdma.QP, error) {
 
 	// A kernel module has no pid, or in old versions pid 0. Most versions put its name in brackets.
 	comm := c.comm()
-	if qp.Kernel = qp.PID == 0 && comm != ""; qp.Kernel {
+	qp.Kernel = qp.PID == 0 && comm != ""
+	if qp.Kernel {
 		comm = strings.Trim(comm, "[]")
 	}
 	qp.Comm = Printable(comm)

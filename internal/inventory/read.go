@@ -120,7 +120,8 @@ func (r *reader) readLine(line string) error {
 		return err
 	}
 	key, value, isField := strings.Cut(line, ":")
-	key, value = strings.ToLower(strings.TrimSpace(key)), strings.TrimSpace(value)
+	key = strings.ToLower(strings.TrimSpace(key))
+	value = strings.TrimSpace(value)
 	if isField && key == "hca_id" {
 		return r.openBlock(value)
 	}
@@ -199,7 +200,8 @@ func isPrompt(words []string) bool {
 
 // closeOpen ends whatever is being read, as something else begins.
 func (r *reader) closeOpen() error {
-	r.askedFor, r.summary = "", nil
+	r.askedFor = ""
+	r.summary = nil
 	r.closeBlock()
 	return r.closeRecord()
 }

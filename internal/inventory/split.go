@@ -27,7 +27,8 @@ func Split(text []byte) (parts []Part, strays []string, err error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("decode the text: %w", err)
 	}
-	if parts, strays, err = splitByPrefix(plain, true); len(parts) == 1 {
+	parts, strays, err = splitByPrefix(plain, true)
+	if len(parts) == 1 {
 		parts, err = splitByHeading(parts[0].Text)
 	}
 	return parts, strays, err
@@ -81,7 +82,8 @@ func prefixes(text string) iter.Seq[string] {
 				continue // as are most lines of a large text
 			}
 			if prefix, opens := prefixOf(line); opens {
-				if last = prefix; !yield(prefix) {
+				last = prefix
+				if !yield(prefix) {
 					return
 				}
 			}
@@ -107,7 +109,8 @@ func splitByPrefix(text string, maybeStamped bool) (_ []Part, strays []string, _
 		if maybeStamped && !known[prefix] && stamp.MatchString(prefix+" ") {
 			return splitByPrefix(withoutStamps(text), false)
 		}
-		if known[prefix] = true; len(known) > maxHosts {
+		known[prefix] = true
+		if len(known) > maxHosts {
 			return nil, nil, errTooManyHosts
 		}
 	}
@@ -152,12 +155,14 @@ func splitByHeading(text string) ([]Part, error) {
 	for line := range strings.Lines(text) {
 		trimmed := strings.TrimSpace(line)
 		if heading := ansibleHeading.FindStringSubmatch(line); heading != nil {
-			host, line = heading[1], strings.ReplaceAll(heading[2], `\n`, "\n")+"\n"
+			host = heading[1]
+			line = strings.ReplaceAll(heading[2], `\n`, "\n") + "\n"
 		} else if rule.MatchString(trimmed) && trimmed == above[0] && above[1] != "" {
 			host = strings.TrimSuffix(above[1], " (1)")
 			trimmed = "" // the lower rule is not also the next heading's upper one
 		}
-		if sorted.add(host, line); len(sorted.order) > maxHosts {
+		sorted.add(host, line)
+		if len(sorted.order) > maxHosts {
 			return nil, errTooManyHosts
 		}
 		above = [2]string{above[1], trimmed}
@@ -181,7 +186,8 @@ func (s *sorter) add(mark, line string) {
 		if s.texts == nil {
 			s.texts = map[string]*strings.Builder{}
 		}
-		s.order, s.texts[mark] = append(s.order, Part{mark: mark}), &strings.Builder{}
+		s.order = append(s.order, Part{mark: mark})
+		s.texts[mark] = &strings.Builder{}
 	}
 	s.texts[mark].WriteString(line)
 }

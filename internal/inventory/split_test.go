@@ -38,7 +38,8 @@ func TestAPrefixChangesNothing(t *testing.T) {
 }
 
 func TestSeveralHosts(t *testing.T) {
-	alpha, beta := inventorytest.Mlx5().Devinfo(), bnxtDevinfo
+	alpha := inventorytest.Mlx5().Devinfo()
+	beta := bnxtDevinfo
 	const rule = "---------------\n"
 	for tool, text := range map[string]string{
 		"ansible": "$ ansible all -a 'ibv_devinfo -v'\nalpha | CHANGED | rc=0 >>\n" + alpha + "beta | SUCCESS | rc=0 >>\n" + beta,

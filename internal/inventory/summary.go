@@ -85,7 +85,8 @@ func (d *device) fillFirmware(text string) {
 // fillGUID refuses a second GUID for one name, which is the sign of a second host.
 func (d *device) fillGUID(line int, text string) error {
 	var guid rdma.Text
-	if setGUID(&guid, text); guid == "" {
+	setGUID(&guid, text)
+	if guid == "" {
 		return nil
 	}
 	d.NodeGUID = guid

@@ -44,7 +44,8 @@ func (s Sysfs) Describe() rdma.Device {
 		device.Driver = "rxe"
 		return device
 	}
-	if device.Driver = driverByName(device); device.Driver == "rxe" || device.Driver == "siw" {
+	device.Driver = driverByName(device)
+	if device.Driver == "rxe" || device.Driver == "siw" {
 		return device
 	}
 	setHex(&device.VendorID, s.Vendor)

@@ -71,7 +71,8 @@ func TestABudgetTooManyIsRejectedAndDisplacesNone(t *testing.T) {
 
 func TestAQPCannotChooseALabelThatItsDeviceHas(t *testing.T) {
 	device := bnxt()
-	device.Host, device.Labels = "h", rdma.Labels{"rack": "r1"}
+	device.Host = "h"
+	device.Labels = rdma.Labels{"rack": "r1"}
 	class := rdma.Class{Type: rdma.RC, Labels: "job=j,rack=mine,tenant=train"}
 	for key, want := range map[string]string{"rack": "r1", "job": "j", "host": "h", "type": "RC", "zone": ""} {
 		r := resolve(t, device, class, policy.Spec{Name: "b", Rate: "1Gbps", Scope: policy.ScopeFleet, Per: key, ShareBy: "tenant"})
@@ -90,7 +91,10 @@ func TestSharingIsChecked(t *testing.T) {
 		{func(s *policy.Spec) { s.Scope = policy.ScopeQP }, "share_by", "set scope"},
 		{func(s *policy.Spec) { s.Per = "a b" }, "per", ""},
 		{func(s *policy.Spec) { s.Per = "tenant" }, "per", "two different labels"},
-		{func(s *policy.Spec) { s.ShareBy, s.Shares = "", shares{"a": {}} }, "shares", "share_by"},
+		{func(s *policy.Spec) {
+			s.ShareBy = ""
+			s.Shares = shares{"a": {}}
+		}, "shares", "share_by"},
 		{func(s *policy.Spec) { s.Shares = shares{"*": {}} }, "shares", "not a value"},
 		{func(s *policy.Spec) { s.Shares = shares{"a": {Weight: new(0.0)}} }, "shares.a.weight", "leave it out"},
 		{func(s *policy.Spec) { s.Shares = shares{"a": {Guarantee: "5GB/s"}} }, "shares.a.guarantee", "byte"},

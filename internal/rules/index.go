@@ -19,7 +19,8 @@ func newIndex(policies []*Policy) *index {
 	for at, p := range policies {
 		key, values := p.qps.required()
 		if p.Tenant != "" {
-			key, values = rdma.KeyTenant, []string{p.Tenant}
+			key = rdma.KeyTenant
+			values = []string{p.Tenant}
 		}
 		for _, value := range values {
 			ix.byLabel[[2]string{key, value}] = append(ix.byLabel[[2]string{key, value}], at)

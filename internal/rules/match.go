@@ -73,10 +73,12 @@ func (c *condition) add(term *labels.Requirement) {
 		if c.allowed != nil {
 			values = slices.DeleteFunc(c.allowed, func(value string) bool { return !slices.Contains(values, value) })
 		}
-		c.needed, c.allowed = true, values
+		c.needed = true
+		c.allowed = values
 	case selection.GreaterThan, selection.LessThan:
 		bound, _ := strconv.ParseInt(values[0], 10, 64) // the parser has checked it
-		c.needed, c.between = true, cmp.Or(c.between, &bounds{0, math.MaxInt64})
+		c.needed = true
+		c.between = cmp.Or(c.between, &bounds{0, math.MaxInt64})
 		c.between.narrow(operator, bound)
 	}
 }

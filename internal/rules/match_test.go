@@ -80,7 +80,8 @@ func TestAMatchCostsNoMoreThanTheSubjectHasLabels(t *testing.T) {
 		}
 		long, err := ParseDeviceSelector(strings.Join(terms, ","))
 		device := &countedLabels{targetLabels: &targetLabels{Host: "h", Labels: rdma.Labels{"rack": "999"}, Device: &rdma.Device{}}}
-		if long.matches(device); err != nil || device.lookups > 1 {
+		long.matches(device)
+		if err != nil || device.lookups > 1 {
 			t.Errorf("350 terms like %s took %d look-ups (%v)", term, device.lookups, err)
 		}
 	}

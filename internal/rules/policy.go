@@ -35,14 +35,16 @@ func Compile(spec policy.Spec, revision int64) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{Spec: spec, Revision: revision, Tenant: policy.TenantOf(spec.Name), Level: levelOf(spec), Kbps: *spec.RateKbps, Terms: termsOf(spec)}
-	if p.devices, err = ParseDeviceSelector(spec.DeviceSelector); err != nil {
+	p.devices, err = ParseDeviceSelector(spec.DeviceSelector)
+	if err != nil {
 		return nil, err
 	}
 	// A status counts the hosts that a policy selects, which would tell where other tenants are.
 	if p.Tenant != "" && slices.ContainsFunc(p.devices.selector, func(c condition) bool { return c.key == rdma.KeyTenant }) {
 		return nil, field.Errorf("device_selector", "a tenant's policy applies to its own QPs already: leave out the term on %q", rdma.KeyTenant)
 	}
-	if p.qps, err = ParseQPSelector(spec.QPSelector); err != nil {
+	p.qps, err = ParseQPSelector(spec.QPSelector)
+	if err != nil {
 		return nil, err
 	}
 	p.qpKeys = slices.DeleteFunc(append(p.qps.Keys(), spec.Per, spec.ShareBy), func(key string) bool { return key == "" || key == rdma.KeyType })

@@ -42,7 +42,9 @@ type Resolution struct {
 
 func newResolution(class rdma.Class, caps, tenantCaps, budgets []Verdict, pacing pacing) *Resolution {
 	r := &Resolution{Caps: caps, TenantCaps: tenantCaps, Budgets: budgets, Cap: best(caps), class: class, Floor: pacing.min, Ceiling: pacing.max, maxKbps: pacing.max}
-	r.Traits, r.Unreachable, r.OwnLimitUnknown = pacing.traits, pacing.unreachable, pacing.hidesOwnLimits
+	r.Traits = pacing.traits
+	r.Unreachable = pacing.unreachable
+	r.OwnLimitUnknown = pacing.hidesOwnLimits
 	if r.capped() {
 		r.Ceiling = r.Cap.Limit.Rate()
 	}
@@ -172,7 +174,8 @@ func (r *Resolution) Report(result Result) (shaper policy.Shaper, others []polic
 		note(&r.Budgets[i], !r.Exempts(r.Budgets[i].Policy))
 	}
 	if binding := r.binding(result.Allotment); binding != nil {
-		shaper.Budget, shaper.Budgets = binding.Name, r.drawnNames
+		shaper.Budget = binding.Name
+		shaper.Budgets = r.drawnNames
 	}
 	if shaper.Status == policy.Unmanaged && result.Reason != policy.ApplicationLower {
 		shaper.Reason = result.Reason // what is left of a policy's limit, and why

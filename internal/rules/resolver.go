@@ -63,7 +63,8 @@ func NewResolver(policies []*Policy) *Resolver {
 		place, known := places[p.DeviceSelector]
 		if !known {
 			place = len(r.selectors)
-			places[p.DeviceSelector], r.selectors = place, append(r.selectors, p.devices)
+			places[p.DeviceSelector] = place
+			r.selectors = append(r.selectors, p.devices)
 		}
 		r.selectorOf[at] = place
 	}
@@ -101,7 +102,8 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 	for at, p := range r.policies {
 		if i := r.selectorOf[at]; selected[i/8]&(1<<(i%8)) != 0 {
 			d.policies = append(d.policies, p)
-			if d.hasTenants = d.hasTenants || p.Tenant != ""; p.IsBudget() {
+			d.hasTenants = d.hasTenants || p.Tenant != ""
+			if p.IsBudget() {
 				d.budgets = append(d.budgets, p)
 			}
 		}

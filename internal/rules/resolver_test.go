@@ -45,7 +45,8 @@ func TestSelectorsSeeLabelsAndReservedKeys(t *testing.T) {
 		false: {{DeviceSelector: "tenant=train"}, {QPSelector: "rack=r1"}, {QPSelector: "type!=RC"}, {QPSelector: "!job"}},
 	} {
 		for _, spec := range specs {
-			spec.Name, spec.Rate = "p", "1Gbps"
+			spec.Name = "p"
+			spec.Rate = "1Gbps"
 			if got := resolve(t, bnxt(), trainRC, spec).Named("p") != nil; got != want {
 				t.Errorf("%q %q: matches = %v", spec.DeviceSelector, spec.QPSelector, got)
 			}
@@ -144,7 +145,8 @@ func TestAQPReportsItsWinnerAndCarriesTheBestThatItCan(t *testing.T) {
 
 func TestGoal(t *testing.T) {
 	rate := func(kbps uint32) rdma.Limit { return rdma.Limit{RateKbps: kbps} }
-	capped, refused := []policy.Spec{{Name: "p", Rate: "1Gbps"}}, []policy.Spec{{Name: "p", Rate: "1kbps"}}
+	capped := []policy.Spec{{Name: "p", Rate: "1Gbps"}}
+	refused := []policy.Spec{{Name: "p", Rate: "1kbps"}}
 	ours := Setting{Limit: rate(2_000_000), Policy: "p"}
 	for _, c := range []struct {
 		what   string

@@ -12,7 +12,8 @@ func TestCompileNormalises(t *testing.T) {
 	for _, spec := range []policy.Spec{
 		{Rate: "2500 mbit/s"}, {RateKbps: new(rdma.Kbps(2_500_000))}, {Rate: "2.5Gbps", RateKbps: new(rdma.Kbps(2_500_000)), Scope: "QP"},
 	} {
-		spec.Name, spec.QPSelector = "p", " tenant=a "
+		spec.Name = "p"
+		spec.QPSelector = " tenant=a "
 		p, err := Compile(spec, 1)
 		want := policy.Spec{Name: "p", QPSelector: "tenant=a", Rate: "2.5Gbps", RateKbps: new(rdma.Kbps(2_500_000)), Scope: policy.ScopeQP}
 		if err != nil || !p.Equal(want) {
@@ -30,12 +31,24 @@ func TestCompileNamesTheField(t *testing.T) {
 		{"description", func(s *policy.Spec) { s.Description = "a\x00" }},
 		{"owner", func(s *policy.Spec) { s.Owner = strings.Repeat("x", policy.MaxOwnerBytes+1) }},
 		{"scope", func(s *policy.Spec) { s.Scope = "rack" }},
-		{"scope", func(s *policy.Spec) { s.Scope, s.Rate = policy.ScopeFleet, policy.Unlimited }},
+		{"scope", func(s *policy.Spec) {
+			s.Scope = policy.ScopeFleet
+			s.Rate = policy.Unlimited
+		}},
 		{"rate", func(s *policy.Spec) { s.Rate = "" }},
-		{"rate", func(s *policy.Spec) { s.Rate, s.Clamp = "4294967296kbps", true }},
-		{"rate_kbps", func(s *policy.Spec) { s.Rate, s.RateKbps = "", new(rdma.Kbps(0)) }},
+		{"rate", func(s *policy.Spec) {
+			s.Rate = "4294967296kbps"
+			s.Clamp = true
+		}},
+		{"rate_kbps", func(s *policy.Spec) {
+			s.Rate = ""
+			s.RateKbps = new(rdma.Kbps(0))
+		}},
 		{"rate, rate_kbps", func(s *policy.Spec) { s.RateKbps = new(rdma.Kbps(5)) }},
-		{"max_burst_bytes", func(s *policy.Spec) { s.Rate, s.MaxBurstBytes = policy.Unlimited, 1 }},
+		{"max_burst_bytes", func(s *policy.Spec) {
+			s.Rate = policy.Unlimited
+			s.MaxBurstBytes = 1
+		}},
 		{"device_selector, qp_selector", func(s *policy.Spec) { s.QPSelector = " " }},
 		{"device_selector", func(s *policy.Spec) { s.DeviceSelector = "type=RC" }},
 		{"device_selector", func(s *policy.Spec) { s.DeviceSelector = "rack in (r1" }},

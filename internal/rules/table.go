@@ -63,8 +63,10 @@ func (m *Moves[T]) Add(move Move, mover T) {
 		if m.index == nil {
 			m.index = map[[2]rdma.Limit]int{}
 		}
-		i, m.index[key] = len(m.moves), len(m.moves)
-		m.moves, m.movers = append(m.moves, Move{From: move.From, To: move.To}), append(m.movers, nil)
+		i = len(m.moves)
+		m.index[key] = len(m.moves)
+		m.moves = append(m.moves, Move{From: move.From, To: move.To})
+		m.movers = append(m.movers, nil)
 	}
 	m.moves[i].QPs += move.QPs
 	m.movers[i] = append(m.movers[i], mover)

@@ -61,7 +61,8 @@ type variants struct {
 // lowerByTenant finds the tenant's cap that holds, if one is below the operator's.
 func (r *Resolution) lowerByTenant() {
 	if lowest := best(r.TenantCaps); lowest != nil && (!r.capped() || lowest.Limit.Rate() < r.Ceiling) {
-		r.TenantCap, r.Ceiling = lowest, lowest.Limit.Rate()
+		r.TenantCap = lowest
+		r.Ceiling = lowest.Limit.Rate()
 	}
 	// Without the tenant the QP would have its cap's burst at times, so it gets no larger one now.
 	if r.TenantLowers() && r.capped() && r.Cap.Limit.MaxBurstBytes != 0 && (r.burst.MaxBurstBytes == 0 || r.Cap.Limit.MaxBurstBytes < r.burst.MaxBurstBytes) {

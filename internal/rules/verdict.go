@@ -29,7 +29,8 @@ type pacing struct {
 }
 
 func pacingOf(device *rdma.Device) pacing {
-	traits, limit := TraitsOf(device.Driver), device.Capabilities.RateLimit
+	traits := TraitsOf(device.Driver)
+	limit := device.Capabilities.RateLimit
 	switch {
 	case device.QPsUnlisted: // a limit in hardware needs the kernel's word on the QP
 		return pacing{traits: traits, refusal: policy.NoRateLimitSupport}

@@ -52,7 +52,8 @@ func bidOf(uses []schema1Use) *budget.Bid {
 	for _, use := range uses {
 		pool := budget.Pool{Budget: use.Budget}
 		if use.Held.Serial != 0 {
-			bid.Serial, bid.Granted = max(bid.Serial, use.Held.Serial), append(bid.Granted, budget.Grant{Pool: pool, Kbps: use.Held.Kbps})
+			bid.Serial = max(bid.Serial, use.Held.Serial)
+			bid.Granted = append(bid.Granted, budget.Grant{Pool: pool, Kbps: use.Held.Kbps})
 		}
 		for _, c := range use.Claims {
 			bid.Flows = append(bid.Flows, budget.Flow{Claim: budget.Claim{Floor: c[0], Want: c[1], Ceiling: c[2]}, QPs: uint32(c[3]), Uses: []int{len(bid.Uses)}})

@@ -187,10 +187,12 @@ func isLabelSet(labels rdma.LabelSet) bool {
 	if labels == "" {
 		return true
 	}
-	pairs, last := 0, ""
+	pairs := 0
+	last := ""
 	for pair := range strings.SplitSeq(string(labels), ",") {
 		key, value, paired := strings.Cut(pair, "=")
-		if pairs++; !paired || key <= last || len(key) > maxLabelKeyBytes || !madeOf(key, "/") || !isWord(value) || pairs > rdma.MaxLabels {
+		pairs++
+		if !paired || key <= last || len(key) > maxLabelKeyBytes || !madeOf(key, "/") || !isWord(value) || pairs > rdma.MaxLabels {
 			return false
 		}
 		last = key

@@ -126,7 +126,9 @@ func FuzzReport(f *testing.F) {
 }
 
 func TestMergeKeepsTheLatestOfEachPart(t *testing.T) {
-	described, sampled, held := &rdma.Device{Name: "a"}, &Sample{ResetAt: 1}, &[]string{"p"}
+	described := &rdma.Device{Name: "a"}
+	sampled := &Sample{ResetAt: 1}
+	held := &[]string{"p"}
 	names := new(rdma.CounterNames("a\n"))
 	got := Report{Digest: "1", Held: held, Bid: budget.Bid{Serial: 1}, Gone: []string{"back"}, Devices: []DeviceReport{
 		{Name: "a", Description: described, QPs: []byte("old"), Roster: []byte("who"), Sample: &Sample{Names: names}}, {Name: "leaves", QPs: []byte("x")},

@@ -100,7 +100,9 @@ func (r *Report) Follows() string {
 
 // Merge folds a later report in, so that storing the result is as good as storing both.
 func (r *Report) Merge(later *Report) error {
-	r.Digest, r.Bid, r.Held = later.Digest, later.Bid, cmp.Or(later.Held, r.Held)
+	r.Digest = later.Digest
+	r.Bid = later.Bid
+	r.Held = cmp.Or(later.Held, r.Held)
 	r.Lapsed = later.Lapsed
 	r.Totals = later.Totals.Replacing(r.Totals)
 	r.Devices = slices.DeleteFunc(r.Devices, func(d DeviceReport) bool { return slices.Contains(later.Gone, d.Name) })
@@ -115,7 +117,8 @@ func (r *Report) Merge(later *Report) error {
 		if news.Sample != nil && d.Sample != nil {
 			news.Sample.Names = cmp.Or(news.Sample.Names, d.Sample.Names)
 		}
-		d.Description, d.Sample = cmp.Or(news.Description, d.Description), cmp.Or(news.Sample, d.Sample)
+		d.Description = cmp.Or(news.Description, d.Description)
+		d.Sample = cmp.Or(news.Sample, d.Sample)
 		if news.QPs != nil {
 			d.QPs = news.QPs
 		}

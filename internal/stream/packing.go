@@ -85,10 +85,12 @@ func unpackTable(data []byte) (*QPTable, error) {
 	}
 	for i, at := range packed.Places {
 		group := &packed.Groups[i]
-		if group.Others, err = itemsAt(packed.Standings, at.Others); err != nil {
+		group.Others, err = itemsAt(packed.Standings, at.Others)
+		if err != nil {
 			return nil, err
 		}
-		if group.Shaper.Budgets, err = itemsAt(packed.Budgets, at.Budgets); err != nil {
+		group.Shaper.Budgets, err = itemsAt(packed.Budgets, at.Budgets)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -75,7 +75,8 @@ func TestAPushWithAnUnknownFieldIsRefused(t *testing.T) {
 }
 
 func TestAClockFollowsStepsButNotDelays(t *testing.T) {
-	noon, at := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC), uptime.Instant{Boot: "a", Elapsed: time.Hour}
+	noon := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	at := uptime.Instant{Boot: "a", Elapsed: time.Hour}
 	for step, want := range map[time.Duration]time.Duration{time.Hour: time.Hour, -time.Hour: -time.Hour, -time.Second / 2: 0} {
 		if got := (stream.Clock{Told: noon, At: at}).Set(noon.Add(step), at).Now(at).Sub(noon); got != want {
 			t.Errorf("told of a step of %s, it moves by %s", step, got)

@@ -88,11 +88,13 @@ func DecodeRoster(data []byte) (*Roster, error) {
 			return nil, errors.New("a roster's text is cut short")
 		}
 		owner, labels := r.member(uint32(i))
-		if start = member.End; !isComm(owner.Comm) || !isLabelSet(labels) {
+		start = member.End
+		if !isComm(owner.Comm) || !isLabelSet(labels) {
 			return nil, errors.New("a QP's command name or labels are not valid")
 		}
 		for key := range labels.All {
-			if keys[key] = true; len(keys) > MaxGroupsPerHost {
+			keys[key] = true
+			if len(keys) > MaxGroupsPerHost {
 				return nil, tooLarge("a device's QPs may have %d label keys at most", MaxGroupsPerHost)
 			}
 		}
@@ -101,7 +103,8 @@ func DecodeRoster(data []byte) (*Roster, error) {
 	var next uint64
 	for _, run := range r.Runs {
 		ordered := uint64(run.First) >= next
-		if next = uint64(run.First) + uint64(run.Count); !ordered || run.Count == 0 || next > maxQPN+1 || int(run.Member) >= len(r.Members) {
+		next = uint64(run.First) + uint64(run.Count)
+		if !ordered || run.Count == 0 || next > maxQPN+1 || int(run.Member) >= len(r.Members) {
 			return nil, fmt.Errorf("QP %d is out of order or range in the roster", run.First)
 		}
 	}
@@ -150,11 +153,14 @@ const noMember = ^uint32(0)
 // pieces cuts a group's QPs into runs of one member each.
 func (r *Roster) pieces(qpns QPNs, visit func(RosterRun)) {
 	for i := 1; i < len(qpns); i += 2 {
-		first, end := qpns[i-1], qpns[i-1]+qpns[i]
+		first := qpns[i-1]
+		end := qpns[i-1] + qpns[i]
 		for runs := r.from(first); first < end; {
 			piece := RosterRun{First: first, Count: end - first, Member: noMember}
 			if len(runs) > 0 && runs[0].First <= first {
-				piece.Count, piece.Member, runs = min(end, runs[0].First+runs[0].Count)-first, runs[0].Member, runs[1:]
+				piece.Count = min(end, runs[0].First+runs[0].Count) - first
+				piece.Member = runs[0].Member
+				runs = runs[1:]
 			} else if len(runs) > 0 {
 				piece.Count = min(end, runs[0].First) - first
 			}
@@ -189,20 +195,25 @@ func (r *Roster) Unfold(table *QPTable, keys []string) *QPTable {
 	if r == nil || !slices.ContainsFunc(r.keys, wanted) {
 		return table
 	}
-	unfolded, byLabels := &QPTable{Peers: table.Peers}, map[rdma.LabelSet]int{}
+	unfolded := &QPTable{Peers: table.Peers}
+	byLabels := map[rdma.LabelSet]int{}
 	// placed has, for noMember and then for each member, one more than the place of its last unfolded group.
 	placed := make([]int, len(r.Members)+1)
 	for i := range table.Groups {
-		group, first := &table.Groups[i], len(unfolded.Groups)
+		group := &table.Groups[i]
+		first := len(unfolded.Groups)
 		r.pieces(group.QPNs, func(piece RosterRun) {
 			place := &placed[piece.Member+1]
 			if *place <= first {
 				_, text, _ := strings.Cut(r.text(piece.Member), "\n")
 				labels := rdma.LabelSet(text).Only(wanted)
-				if *place = byLabels[labels]; *place <= first {
+				*place = byLabels[labels]
+				if *place <= first {
 					unfolded.Groups = append(unfolded.Groups, *group)
-					*place, byLabels[labels] = len(unfolded.Groups), len(unfolded.Groups)
-					unfolded.Groups[*place-1].Labels, unfolded.Groups[*place-1].QPNs = group.Labels.With(labels), nil
+					*place = len(unfolded.Groups)
+					byLabels[labels] = len(unfolded.Groups)
+					unfolded.Groups[*place-1].Labels = group.Labels.With(labels)
+					unfolded.Groups[*place-1].QPNs = nil
 				}
 			}
 			part := &unfolded.Groups[*place-1]

@@ -22,7 +22,8 @@ func randomDevice(t *testing.T, random *rand.Rand) (qps []rdma.QP, table *QPTabl
 		qp := rdma.QP{QPN: qpn, Class: group.Class}
 		if job, user := random.IntN(4)/3, random.IntN(5)/4; random.IntN(6) > 0 {
 			hidden := rdma.LabelSet(fmt.Sprintf("job=j%d,user=u%d", job, user))
-			qp.Owner, qp.Peer = rdma.Owner{PID: uint32(1 + job), Comm: fmt.Sprint("app ", user)}, &rdma.Peer{QPN: qpn + 1}
+			qp.Owner = rdma.Owner{PID: uint32(1 + job), Comm: fmt.Sprint("app ", user)}
+			qp.Peer = &rdma.Peer{QPN: qpn + 1}
 			qp.Labels = rdma.LabelSet(fmt.Sprintf("job=j%d,%s,user=u%d", job, group.Labels, user))
 			if _, known := members[hidden]; !known {
 				members[hidden] = writer.Member(qp.Owner, hidden)
@@ -47,7 +48,8 @@ func TestATableAndItsRosterSayAllOfEachQP(t *testing.T) {
 			if (table == folded) != (keys[0] == "other") {
 				t.Fatalf("unfolding by %q made a new table: %v", keys, table != folded)
 			}
-			kinds, count := map[rdma.LabelSet]bool{}, 0
+			kinds := map[rdma.LabelSet]bool{}
+			count := 0
 			for _, want := range qps {
 				group := table.Find(want.QPN)
 				seen := want.Labels.Only(func(key string) bool { return key == "tenant" || slices.Contains(keys, key) })

@@ -80,7 +80,8 @@ func (t Traffic) from(qpn uint32) Traffic {
 
 // Of returns one QP's rates, and false if it was not measured.
 func (t Traffic) Of(qpn uint32) (tx, rx rdma.Kbps, measured bool) {
-	if t = t.from(qpn); len(t) == 0 || t.qpn() != qpn {
+	t = t.from(qpn)
+	if len(t) == 0 || t.qpn() != qpn {
 		return 0, 0, false
 	}
 	tx, rx = t.rates()
@@ -103,7 +104,9 @@ func (t Traffic) Among(qpns QPNs) iter.Seq2[rdma.Kbps, rdma.Kbps] {
 // Sum adds up the rates of those of the QPs that were measured, and counts those.
 func (t Traffic) Sum(qpns QPNs) (tx, rx rdma.Kbps, measured int) {
 	for sent, received := range t.Among(qpns) {
-		tx, rx, measured = tx+sent, rx+received, measured+1
+		tx = tx + sent
+		rx = rx + received
+		measured = measured + 1
 	}
 	return tx, rx, measured
 }
@@ -126,7 +129,8 @@ func (t Traffic) OnLink(yield func(out, in rdma.Kbps) bool) {
 func (t Traffic) Only(runs []Run) (kept Traffic) {
 	for _, flag := range [...]uint32{0, readsFlag} {
 		for _, run := range runs {
-			first, beyond := t.from(run.First|flag), t.from((run.First+run.Count)|flag)
+			first := t.from(run.First | flag)
+			beyond := t.from((run.First + run.Count) | flag)
 			kept = append(kept, first[:len(first)-len(beyond)]...)
 		}
 	}

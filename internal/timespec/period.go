@@ -16,12 +16,14 @@ type Period struct{ From, To time.Time }
 func ParsePeriod(fromText, toText string, now time.Time) (p Period, err error) {
 	var from, to moment
 	if fromText != "" {
-		if from, err = parseMoment(fromText, now); err != nil {
+		from, err = parseMoment(fromText, now)
+		if err != nil {
 			return p, field.In("from", err)
 		}
 	}
 	if toText != "" {
-		if to, err = parseMoment(toText, now); err != nil {
+		to, err = parseMoment(toText, now)
+		if err != nil {
 			return p, field.In("to", err)
 		}
 	}

@@ -26,7 +26,8 @@ func TestStoredLedgersStillOpen(t *testing.T) {
 		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s reads as %+v, want %+v", text, got, want)
 		}
-		if got.Record(rdma.BnxtRe, reading(5), 9); got.Totals().Ports[0].Counters["tx_bytes"] != 7 {
+		got.Record(rdma.BnxtRe, reading(5), 9)
+		if got.Totals().Ports[0].Counters["tx_bytes"] != 7 {
 			t.Errorf("%s goes on as %+v", text, got.Totals())
 		}
 	}
@@ -39,7 +40,8 @@ func TestAccountsAreNotReadUnderOtherNames(t *testing.T) {
 	if got := row.Decode(); !reflect.DeepEqual(got, ledger) {
 		t.Errorf("got %+v, want %+v", got, ledger)
 	}
-	if row.Names = []byte("\t1 uplink\nrx_bytes\n"); len(new(row.Decode()).Totals().Ports) > 0 {
+	row.Names = []byte("\t1 uplink\nrx_bytes\n")
+	if len(new(row.Decode()).Totals().Ports) > 0 {
 		t.Errorf("got %+v", row.Decode())
 	}
 }

@@ -32,7 +32,8 @@ func (s *system) Netlink(request netlink.Message) (answer []netlink.Message, err
 	case conn = <-s.idle:
 	default:
 		// 32 KiB is the most that the kernel puts in one part of a listing.
-		if conn, err = netlink.Dial(unix.NETLINK_RDMA, &netlink.Config{MessageBufferSize: 32 << 10}); err != nil {
+		conn, err = netlink.Dial(unix.NETLINK_RDMA, &netlink.Config{MessageBufferSize: 32 << 10})
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -45,7 +45,8 @@ func loadGuard() (*guard, error) {
 		&g.verbs: {Name: "qpacer_verbs", Type: ebpf.LRUHash, KeySize: 16, ValueSize: 16, MaxEntries: 1 << 16},
 	} {
 		var err error
-		if *table, err = ebpf.NewMap(spec); err != nil {
+		*table, err = ebpf.NewMap(spec)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +62,8 @@ func loadGuard() (*guard, error) {
 		return nil, err
 	}
 	defer program.Close() // the link keeps it
-	if g.link, err = link.AttachLSM(link.LSMOptions{Program: program}); err != nil {
+	g.link, err = link.AttachLSM(link.LSMOptions{Program: program})
+	if err != nil {
 		return nil, err
 	}
 	// A kernel that was booted without the bpf module attaches the program, and never runs it.
@@ -85,7 +87,8 @@ func skipsBusyPrograms() bool {
 func (g *guard) identify(fd int) (file uint64, err error) {
 	question := g.questions.Add(1)
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), identifyIoctl, uintptr(question)) // no driver knows it
-	if err = g.files.LookupAndDelete(question, &file); errors.Is(err, ebpf.ErrKeyNotExist) {
+	err = g.files.LookupAndDelete(question, &file)
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
 		err = ErrGuardIdle
 	}
 	return file, err

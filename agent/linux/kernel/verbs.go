@@ -85,7 +85,8 @@ type Context struct {
 // Handles lists the handles of the newest MaxHandles QPs, newest first. It touches no QP.
 func (c Context) Handles() ([]uint32, error) {
 	for room := 256; ; room = min(room*8, MaxHandles) {
-		total, list := make([]byte, 4), make([]byte, 4*room)
+		total := make([]byte, 4)
+		list := make([]byte, 4*room)
 		err := c.file.Ioctl(c.driverID, methodHandles, constant(attrObject, objectQP),
 			Attribute{ID: attrTotal, Data: total, Output: true}, Attribute{ID: attrHandles, Data: list, Output: true})
 		if err != nil {
@@ -105,7 +106,8 @@ func (c Context) Handles() ([]uint32, error) {
 // Query reads a QP, and says what its owner last did to it. The answer has neither its number nor its type.
 func (c Context) Query(handle uint32) (Reading, Verb, error) {
 	// struct ib_uverbs_query_qp, and its response.
-	command, response := make([]byte, 16), make([]byte, 128)
+	command := make([]byte, 16)
+	response := make([]byte, 128)
 	binary.NativeEndian.PutUint32(command[handleAt:], handle)
 	last, err := c.call(handle, func(Verb) bool { return true }, constant(attrCommand, commandQueryQP),
 		Attribute{ID: attrCommandIn, Data: command}, Attribute{ID: attrCommandOut, Data: response, Output: true})
@@ -121,7 +123,8 @@ func (c Context) Query(handle uint32) (Reading, Verb, error) {
 // mlx5's own form, which is the only one that there is.
 func (c Context) SetLimit(handle uint32, stamp Stamp, limit rdma.Limit) error {
 	// struct ib_uverbs_ex_modify_qp, and its response.
-	command, response := make([]byte, 120), make([]byte, 8)
+	command := make([]byte, 120)
+	response := make([]byte, 8)
 	binary.NativeEndian.PutUint32(command[modifyHandleAt:], handle)
 	binary.NativeEndian.PutUint32(command[68:], maskRateLimit)
 	binary.NativeEndian.PutUint32(command[112:], limit.RateKbps)

@@ -99,7 +99,8 @@ func (c calls) Netlink(request netlink.Message) (answer []netlink.Message, err e
 		c.check(err)
 		answer = append(answer, netlink.Message{Data: data})
 	}
-	command, dump := request.Header.Type-5<<10, request.Header.Flags&netlink.Dump != 0
+	command := request.Header.Type - 5<<10
+	dump := request.Header.Flags&netlink.Dump != 0
 	if command == 1 {
 		for _, card := range c.cards {
 			reply(func(e *netlink.AttributeEncoder) { e.Uint32(1, card.index); e.String(2, card.Name) })
@@ -346,7 +347,8 @@ func (l loan) modify(command, driverData []byte) error {
 	}
 	limit := rdma.Limit{RateKbps: native.Uint32(command[112:])}
 	if driverData != nil {
-		limit.MaxBurstBytes, limit.TypicalPacketBytes = native.Uint32(driverData[4:]), native.Uint16(driverData[8:])
+		limit.MaxBurstBytes = native.Uint32(driverData[4:])
+		limit.TypicalPacketBytes = native.Uint16(driverData[8:])
 	}
 	return qp.setLimit(limit)
 }

@@ -180,7 +180,8 @@ func (f *File) Create(like kernel.QP) *QP {
 	f.m.mu.Lock()
 	defer f.m.mu.Unlock()
 	qp := &QP{QP: like, m: f.m, card: f.card, file: f}
-	qp.Port, qp.PD = 1, f.pd
+	qp.Port = 1
+	qp.PD = f.pd
 	if qp.State == "" {
 		qp.State = rdma.RTS
 	}
@@ -304,10 +305,13 @@ func (q *QP) publish() {
 
 // setLimit is the driver's side of the rate-only call.
 func (q *QP) setLimit(limit rdma.Limit) error {
-	card, shapers, entries := q.card, 0, map[rdma.Limit]bool{}
+	card := q.card
+	shapers := 0
+	entries := map[rdma.Limit]bool{}
 	for _, other := range card.qps {
 		if other.limit.RateKbps != 0 {
-			shapers, entries[other.limit] = shapers+1, true
+			shapers = shapers + 1
+			entries[other.limit] = true
 		}
 	}
 	inRange := limit.RateKbps >= card.MinKbps && limit.RateKbps <= card.MaxKbps

@@ -153,7 +153,8 @@ func (r Reader) userName(uid uint64) string {
 	account, err := user.LookupId(number)
 	if err != nil {
 		lender := r.lender(uid)
-		if account, err = user.LookupId(lender); err != nil { // it is a name already, or there is none
+		account, err = user.LookupId(lender)
+		if err != nil { // it is a name already, or there is none
 			return cmp.Or(rdma.LabelValue(lender), number)
 		}
 	}

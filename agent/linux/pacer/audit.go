@@ -39,7 +39,8 @@ type audit struct {
 }
 
 func (a *audit) setLimit(limit rdma.Limit) {
-	if a.limit = limit; limit.RateKbps == 0 || a.loosest.RateKbps == 0 {
+	a.limit = limit
+	if limit.RateKbps == 0 || a.loosest.RateKbps == 0 {
 		a.loosest = rdma.Limit{}
 	} else {
 		a.loosest = rdma.Limit{RateKbps: max(a.loosest.RateKbps, limit.RateKbps), MaxBurstBytes: max(a.loosest.MaxBurstBytes, limit.MaxBurstBytes)}
@@ -49,7 +50,9 @@ func (a *audit) setLimit(limit rdma.Limit) {
 // read reports whether the QP is under suspicion.
 func (a *audit) read(now counts) (bypassed bool) {
 	if !a.started {
-		a.started, a.last, a.inFlight = true, now, int64(min(now.packets, maxInFlight))
+		a.started = true
+		a.last = now
+		a.inFlight = int64(min(now.packets, maxInFlight))
 	}
 	if uncounted, overdrawn := a.sentUncounted(now), a.sentInDebt(now); uncounted || overdrawn || now.bytes < a.last.bytes {
 		a.suspectUntil = now.at + suspicion
@@ -76,7 +79,8 @@ func (a *audit) sentUncounted(now counts) bool {
 // sentInDebt reports whether the library has let work through although the QP was in debt all the while. However large
 // its messages, a QP that keeps its limit never does that.
 func (a *audit) sentInDebt(now counts) bool {
-	perSecond, sent := float64(a.loosest.Rate().BytesPerSecond()), float64(now.bytes-min(a.last.bytes, now.bytes))
+	perSecond := float64(a.loosest.Rate().BytesPerSecond())
+	sent := float64(now.bytes - min(a.last.bytes, now.bytes))
 	savings := float64(a.limit.MaxBurstBytes) + float64(a.limit.Rate().BytesPerSecond())*leeway.Seconds()
 	if perSecond == 0 {
 		a.debt = -savings

@@ -80,14 +80,16 @@ func (c *claim) remove() {
 
 // drop is remove, for a claim that may have been all that was left of its peer.
 func (c *claim) drop() {
-	if c.remove(); !c.peer.connected && len(c.peer.claims) == 0 {
+	c.remove()
+	if !c.peer.connected && len(c.peer.claims) == 0 {
 		c.peer.forget()
 	}
 }
 
 // end is drop for a QP that is gone. Its count is the one that was reported, unless its slot still has a later one.
 func (c *claim) end(reported uint64) {
-	s, sent := &c.peer.memory.slots[c.last.Slot], max(reported, c.audit.last.bytes)
+	s := &c.peer.memory.slots[c.last.Slot]
+	sent := max(reported, c.audit.last.bytes)
 	if bytes, birth := s.bytes.Load(), s.birth.Load(); birth == 0 && reported == 0 || birth == uint64(c.last.Birth) {
 		sent = max(sent, bytes)
 	}
@@ -138,7 +140,8 @@ func (c *claim) describe(device *rdma.Device, qp *core.QP) {
 }
 
 func (p *peer) describe(device *rdma.Device, qp *core.QP) {
-	qp.Pacer, qp.Labels = true, withLabels(qp.Labels, p.labels)
+	qp.Pacer = true
+	qp.Labels = withLabels(qp.Labels, p.labels)
 	if rules.MechanismUnderPacer(device, qp.Type) == policy.Software {
 		qp.Unreachable = "" // that is about borrowing its file
 	}
@@ -202,7 +205,8 @@ func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 		estimate.Waited = c.bucket.waited
 	}
 	if !estimate.Bypassed || !estimate.Estimated {
-		estimate.Tx, estimate.Estimated = now.bytes, false
+		estimate.Tx = now.bytes
+		estimate.Estimated = false
 		addReads(estimate, s.fetched.Load())
 	}
 	return true

@@ -45,10 +45,12 @@ type device struct {
 
 // Wrap takes all of the host's devices, each time that they have been found, and returns them for the agent.
 func (s *Server) Wrap(found []Device) []agent.Device {
-	wrapped, devices := make([]agent.Device, len(found)), make(map[string]*device, len(found))
+	wrapped := make([]agent.Device, len(found))
+	devices := make(map[string]*device, len(found))
 	for i, inner := range found {
 		d := &device{Device: inner, server: s, name: inner.Describe().Name, claims: map[uint32]*claim{}, buckets: map[bucketName]*bucket{}, unconfirmedOf: map[string]int{}}
-		wrapped[i], devices[d.name] = d, d
+		wrapped[i] = d
+		devices[d.name] = d
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -56,7 +58,8 @@ func (s *Server) Wrap(found []Device) []agent.Device {
 	for i := range wrapped {
 		d := wrapped[i].(*device)
 		if known := s.devices[d.name]; known != nil && known.Device == d.Device {
-			wrapped[i], devices[d.name] = known, known
+			wrapped[i] = known
+			devices[d.name] = known
 		} else {
 			added = true
 		}
@@ -81,7 +84,8 @@ func (s *Server) Wrap(found []Device) []agent.Device {
 }
 
 func (d *device) QPs(ctx context.Context, into []core.QP) ([]core.QP, error) {
-	began, first := time.Now(), len(into)
+	began := time.Now()
+	first := len(into)
 	into, err := d.Device.QPs(ctx, into)
 	if err != nil {
 		return into, err
@@ -118,7 +122,8 @@ func (d *device) merge(qps []core.QP, began time.Time) (merged []core.QP, disown
 // It returns those claims' numbers, and needs the lock.
 func (d *device) describeAll(qps []core.QP, described *rdma.Device, began time.Time) (disowned map[uint32]bool) {
 	s := d.server
-	listed, disowned := make(map[*claim]bool, len(d.claims)), map[uint32]bool{}
+	listed := make(map[*claim]bool, len(d.claims))
+	disowned = map[uint32]bool{}
 	for i := range qps {
 		qp := &qps[i]
 		if c := d.claims[qp.QPN]; c != nil && !c.unconfirmed && c.peer.pid == qp.PID && c.slot() != nil {

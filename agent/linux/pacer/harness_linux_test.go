@@ -119,7 +119,8 @@ func (c *card) Packets(qp core.Key) (sent uint64, known bool) {
 
 func (c *card) Find(qpn uint32) (core.QP, error) {
 	var stall chan struct{}
-	if c.locked(func() { stall, c.stall = c.stall, nil }); stall != nil {
+	c.locked(func() { stall, c.stall = c.stall, nil })
+	if stall != nil {
 		<-stall
 	}
 	return c.read(qpn)
@@ -138,7 +139,10 @@ func (c *card) read(qpn uint32) (qp core.QP, err error) {
 	if err != nil {
 		return core.QP{}, err
 	}
-	qp.QPN, qp.Type, qp.State, qp.Labels = qpn, rdma.RC, rdma.QPStates[state], "tenant=alice"
+	qp.QPN = qpn
+	qp.Type = rdma.RC
+	qp.State = rdma.QPStates[state]
+	qp.Labels = "tenant=alice"
 	return qp, nil
 }
 
@@ -154,7 +158,8 @@ func (c *card) QPs(_ context.Context, into []core.QP) ([]core.QP, error) {
 		}
 	}
 	var listed func()
-	if c.locked(func() { listed, c.listed = c.listed, nil }); listed != nil {
+	c.locked(func() { listed, c.listed = c.listed, nil })
+	if listed != nil {
 		listed()
 	}
 	return into, err
@@ -234,7 +239,8 @@ func (m *machine) startAgent() {
 // put stores a policy for all of alice's QPs, and waits for the host to have it.
 func (m *machine) put(spec policy.Spec) {
 	m.t.Helper()
-	spec.Name, spec.QPSelector = "p", "tenant=alice"
+	spec.Name = "p"
+	spec.QPSelector = "tenant=alice"
 	_, err := m.PutPolicy(m.t.Context(), wire.Policy{Spec: spec}, client.Options{Wait: patience})
 	check(m.t, err)
 }

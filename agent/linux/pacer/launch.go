@@ -66,7 +66,8 @@ func (l *Launch) Check() (err error) {
 	if err := checkLabels(l.Labels); err != nil {
 		return fmt.Errorf("--label: %w", err)
 	}
-	if l.Socket, err = filepath.Abs(l.Socket); err == nil && len(l.Socket) > maxSocketPath {
+	l.Socket, err = filepath.Abs(l.Socket)
+	if err == nil && len(l.Socket) > maxSocketPath {
 		err = fmt.Errorf("--socket: a socket's path can have %d bytes at most", maxSocketPath)
 	}
 	return err

@@ -22,7 +22,8 @@ func TestAQPIsBornWithASoftwareLimitThatFollowsItsPolicy(t *testing.T) {
 	m := newMachine(t, noPacing)
 	m.put(crawl)
 	a := m.run(rdma.Labels{"job": "a"})
-	if a.connect(false); !a.isHeld() {
+	a.connect(false)
+	if !a.isHeld() {
 		t.Fatal("the QP's first messages were not limited")
 	}
 	m.await(a.qpn, enforced(policy.Software, 1))
@@ -39,7 +40,8 @@ func TestAQPIsBornWithASoftwareLimitThatFollowsItsPolicy(t *testing.T) {
 	for range 2 { // a QP that is connected again is born limited again
 		a.do("move", stateErr)
 		a.do("move", stateReset)
-		if a.start(); !a.isHeld() {
+		a.start()
+		if !a.isHeld() {
 			t.Fatal("the QP lost its limit in RESET")
 		}
 	}
@@ -60,13 +62,15 @@ func TestAQPIsBornWithASoftwareLimitThatFollowsItsPolicy(t *testing.T) {
 func TestAListingLeavesOutAQPThatEndedDuringIt(t *testing.T) {
 	m := newMachine(t, noPacing)
 	m.put(crawl)
-	ending, staying := m.run(nil), m.run(nil)
+	ending := m.run(nil)
+	staying := m.run(nil)
 	for _, a := range []*app{ending, staying} {
 		a.connect(false)
 		m.await(a.qpn, enforced(policy.Software, 1))
 	}
 	// The agent's own listing is held up, so that the next is the test's.
-	held, stall := make(chan struct{}), make(chan struct{})
+	held := make(chan struct{})
+	stall := make(chan struct{})
 	defer close(stall)
 	m.card.locked(func() { m.card.listed = func() { close(held); <-stall } })
 	<-held
@@ -115,7 +119,8 @@ func TestHardwareComesFirst(t *testing.T) {
 	}
 
 	// A provider that takes no rate with a transition: the application waits while it is set from outside.
-	if a.connect(false); outside() != 5_000_000 {
+	a.connect(false)
+	if outside() != 5_000_000 {
 		t.Errorf("the QP could send with a limit of %d kbps", outside())
 	}
 	m.await(a.qpn, enforced(policy.Hardware, 5_000_000))
@@ -132,7 +137,8 @@ func TestALimitMovesToHardwareThatTurnsOutToPace(t *testing.T) {
 
 func TestEveryByteIsCounted(t *testing.T) {
 	m := newMachine(t, noPacing)
-	a, writes := m.run(nil), 0
+	a := m.run(nil)
+	writes := 0
 	a.connect(false)
 	m.await(a.qpn, func(qp wire.QP) bool {
 		writes = a.do("write", mebibyte)
@@ -164,7 +170,8 @@ func TestALimitOutlastsItsAgent(t *testing.T) {
 		t.Fatal("the limit went with the agent")
 	}
 	late := m.run(nil)
-	if late.connect(false); late.isHeld() {
+	late.connect(false)
+	if late.isHeld() {
 		t.Fatal("a QP was limited with no agent")
 	}
 
@@ -215,7 +222,8 @@ func TestASlowAgentIsNotWaitedForAndThenCatchesUp(t *testing.T) {
 	stall := make(chan struct{})
 	m.card.locked(func() { m.card.stall = stall })
 	a := m.run(nil)
-	if a.connect(false); a.isHeld() {
+	a.connect(false)
+	if a.isHeld() {
 		t.Error("the QP has a limit that nobody gave it")
 	}
 	m.await(a.qpn, func(qp wire.QP) bool { return qp.State == rdma.RTS && qp.Shaper.Status == policy.Unsupported })
@@ -290,7 +298,8 @@ func TestABucketHoldsQPsThatHardwarePacesToo(t *testing.T) {
 func TestABudgetDoesNotStarveLargeMessages(t *testing.T) {
 	m := newMachine(t, noPacing)
 	m.put(policy.Spec{Rate: "8Mbps", Scope: policy.ScopeDevice})
-	large, busy := m.run(nil), m.run(nil)
+	large := m.run(nil)
+	busy := m.run(nil)
 	large.connect(false)
 	busy.connect(false)
 	for range 4 {

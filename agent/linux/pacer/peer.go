@@ -100,7 +100,11 @@ func (p *peer) greet() error {
 
 	p.server.mu.Lock()
 	defer p.server.mu.Unlock()
-	p.memory, p.stopWatch, p.labels, p.clockOffset, p.connected = memory, stopWatch, labels, offset, true
+	p.memory = memory
+	p.stopWatch = stopWatch
+	p.labels = labels
+	p.clockOffset = offset
+	p.connected = true
 	return p.ctx.Err()
 }
 
@@ -130,7 +134,8 @@ func (p *peer) forget() {
 	}
 	if i := slices.Index(s.peers[p.pid], p); i >= 0 {
 		s.peerCount--
-		if s.peers[p.pid] = slices.Delete(s.peers[p.pid], i, i+1); len(s.peers[p.pid]) == 0 {
+		s.peers[p.pid] = slices.Delete(s.peers[p.pid], i, i+1)
+		if len(s.peers[p.pid]) == 0 {
 			delete(s.peers, p.pid)
 		}
 	}
@@ -140,16 +145,19 @@ func (p *peer) forget() {
 func (p *peer) hear(r *report) error {
 	s := p.server
 	s.mu.Lock()
-	c, d := p.claims[r.Slot], s.devices[r.device()]
+	c := p.claims[r.Slot]
+	d := s.devices[r.device()]
 	var gone *claim
 	if c != nil && (c.last.Birth != r.Birth || c.last.QPN != r.QPN || c.device != d) {
-		gone, c = c, nil
+		gone = c
+		c = nil
 		gone.end(r.LastBytes)
 	}
 	var last report
 	var open *turn
 	if c != nil {
-		last, open = c.last, c.turn
+		last = c.last
+		open = c.turn
 		c.turn = nil
 		c.update(r)
 	}
@@ -172,7 +180,8 @@ func (p *peer) hear(r *report) error {
 	asks := r.Question != 0 && (verb.Limit != nil || verb.State == rdma.RTS || verb.State == rules.TraitsOf(d.Describe().Driver).FirstState)
 	if c == nil || asks || r.State != last.State || r.Unseen != last.Unseen {
 		var err error
-		if c, err = p.confirm(d, r, asks); err != nil {
+		c, err = p.confirm(d, r, asks)
+		if err != nil {
 			return err
 		} else if c == nil {
 			return errors.Join(p.answer(r, 0), p.misses.Wait(p.ctx))
@@ -231,7 +240,8 @@ func (p *peer) confirm(d *device, r *report, asks bool) (*claim, error) {
 		c = newClaim(p, d, r, r.QPN)
 	}
 	c.setUnconfirmed(false)
-	c.key, c.confirmedAt = found.Key(), time.Now()
+	c.key = found.Key()
+	c.confirmedAt = time.Now()
 	c.describe(&described, &found)
 	s.mu.Unlock()
 	if a := s.attachedAgent(); a != nil {

@@ -97,7 +97,8 @@ func (c caller) awaitHangUp(what string) {
 func (m *machine) serves() *app {
 	m.t.Helper()
 	a := m.run(nil)
-	if a.connect(false); !a.isHeld() {
+	a.connect(false)
+	if !a.isHeld() {
 		m.t.Fatal("a QP was born with no limit")
 	}
 	return a

@@ -208,7 +208,8 @@ func (s *Server) evict() bool {
 			if len(p.claims) > 0 {
 				continue
 			}
-			if idle[p.uid]++; idle[p.uid] > idle[greediest] {
+			idle[p.uid]++
+			if idle[p.uid] > idle[greediest] {
 				greediest = p.uid
 			}
 			if oldest[p.uid] == nil || p.since.Before(oldest[p.uid].since) {

@@ -28,7 +28,8 @@ type turn struct {
 
 // startTurn answers a question once the agent allows. Meanwhile the process's other threads are served.
 func (c *claim) startTurn(question *report) {
-	s, t := c.peer.server, &turn{claim: c, question: *question, granted: make(chan struct{})}
+	s := c.peer.server
+	t := &turn{claim: c, question: *question, granted: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.turn = t
@@ -46,7 +47,8 @@ func (c *claim) startTurn(question *report) {
 
 // ask returns the rate for the library to add to its verb.
 func (t *turn) ask(key core.Key) (kbps uint32) {
-	c, deadline := t.claim, time.Now().Add(patience)
+	c := t.claim
+	deadline := time.Now().Add(patience)
 	s := c.peer.server
 	select {
 	case <-s.attached:
@@ -69,10 +71,12 @@ func (t *turn) ask(key core.Key) (kbps uint32) {
 // finish tells the agent what came of the verb, by the reports before and after it. It returns the first with all
 // that the agent has now been told.
 func (t *turn) finish(before report, after *report) (told report) {
-	if <-t.granted; t.leave == nil {
+	<-t.granted
+	if t.leave == nil {
 		return before
 	}
-	verb, order := t.question.modify(), t.leave.Order
+	verb := t.question.modify()
+	order := t.leave.Order
 	made := uint32(after.State) == t.question.Next.State && (verb.Limit == nil || after.Own.Count != before.Own.Count && after.Own.Kbps == verb.Limit.RateKbps)
 	var result core.TurnResult
 	switch {
@@ -87,7 +91,8 @@ func (t *turn) finish(before report, after *report) (told report) {
 	}
 	t.leave.Done(result)
 	if made {
-		before.State, before.Own = after.State, after.Own
+		before.State = after.State
+		before.Own = after.Own
 	}
 	return before
 }
@@ -97,7 +102,8 @@ func (c *claim) abandonTurn() {
 	if t := c.turn; t != nil {
 		c.turn = nil
 		go func() {
-			if <-t.granted; t.leave != nil {
+			<-t.granted
+			if t.leave != nil {
 				t.leave.Done(core.TurnResult{WithLimit: core.Answer{Made: t.leave.Order != nil, Err: context.Canceled}})
 			}
 		}()

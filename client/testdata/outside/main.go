@@ -12,13 +12,15 @@ import (
 )
 
 func main() {
-	ctx, api := context.Background(), client.New([]string{os.Getenv("QPACER_SERVER")}, os.Getenv("QPACER_TOKEN"), nil)
+	ctx := context.Background()
+	api := client.New([]string{os.Getenv("QPACER_SERVER")}, os.Getenv("QPACER_TOKEN"), nil)
 	p, err := api.Policy(ctx, os.Args[1], 0)
 	if err != nil {
 		log.Fatal(err)
 	}
 	p.Rate = os.Args[2]
-	if p, err = api.PutPolicy(ctx, p, client.Options{Wait: time.Minute}); err != nil {
+	p, err = api.PutPolicy(ctx, p, client.Options{Wait: time.Minute})
+	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(p.Rate, *p.RateKbps, p.Status.State)

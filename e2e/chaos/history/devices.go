@@ -57,7 +57,8 @@ func (h *History) shaped(lines map[string]*timeline) Result {
 	var before Snapshot
 	last := map[QPKey]sighting{}
 	for _, snapshot := range h.Snapshots {
-		between, now := Span{before.From, snapshot.To}, make(map[QPKey]sighting, len(snapshot.QPs))
+		between := Span{before.From, snapshot.To}
+		now := make(map[QPKey]sighting, len(snapshot.QPs))
 		rebooted := slices.ContainsFunc(h.Reboots, func(r Reboot) bool { return between.overlaps(Span{r.At, r.At}) })
 		if rebooted {
 			clear(last)
@@ -84,7 +85,8 @@ func (h *History) shaped(lines map[string]*timeline) Result {
 					qp.QPKey, qp.Policy, qp.UnshapedBytes-was.UnshapedBytes, between, qp.Kbps)
 			}
 		}
-		before, last = snapshot, now
+		before = snapshot
+		last = now
 	}
 	result.Summary = fmt.Sprintf("%d intervals of a QP's life, %d of them births; %d excused by a device's own fault", result.Examined, births, excused)
 	return result

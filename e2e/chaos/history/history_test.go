@@ -45,7 +45,10 @@ func (s *story) put(at Span, revision int64, kbps rdma.Kbps) *Op {
 	return s.add(Op{Span: at, Method: http.MethodPut, Sent: v.Content, Outcome: OK, Got: v})
 }
 
-func (op *Op) unanswered() { op.Outcome, op.Got = Unknown, Version{} }
+func (op *Op) unanswered() {
+	op.Outcome = Unknown
+	op.Got = Version{}
+}
 
 func (s *story) unlog() { s.Log = s.Log[:len(s.Log)-1] }
 
@@ -123,7 +126,8 @@ func TestWrites(t *testing.T) {
 		}, []string{Durable}},
 		{"a refused write is stored", func(s *story) {
 			op := s.put(span(20, 30), 2, 200)
-			op.Outcome, op.IfRevision = Stale, 7
+			op.Outcome = Stale
+			op.IfRevision = 7
 		}, []string{Durable}},
 		{"If-Match ignored", func(s *story) {
 			s.put(span(20, 30), 2, 200).IfRevision = 1
@@ -134,12 +138,14 @@ func TestWrites(t *testing.T) {
 		}, []string{Linearizable}},
 		{"a patch keeps the rate", func(s *story) {
 			op := s.put(span(20, 30), 2, 100)
-			op.Method, op.Sent.Kbps = http.MethodPatch, 0
+			op.Method = http.MethodPatch
+			op.Sent.Kbps = 0
 		}, nil},
 		{"a patch undoes another write", func(s *story) {
 			s.put(span(20, 30), 2, 200)
 			op := s.put(span(20, 30), 3, 100)
-			op.Method, op.Sent.Kbps = http.MethodPatch, 0
+			op.Method = http.MethodPatch
+			op.Sent.Kbps = 0
 		}, []string{Linearizable}},
 		{"two failed deletes, of which one lands", func(s *story) {
 			s.delete(span(20, 30), 1).unanswered()
@@ -250,8 +256,11 @@ func TestConvergence(t *testing.T) {
 		"a finding":          func(_ *End, r *Replica) { r.Findings = []wire.Finding{{Code: wire.HostDisconnected}} },
 		"stale":              func(_ *End, r *Replica) { r.QPs[0].Stale = true },
 		"misreported":        func(_ *End, r *Replica) { r.QPs[0].Shaper.AppliedKbps = 99 },
-		"half a budget":      func(_ *End, r *Replica) { r.Policies[0].Scope, *r.Policies[0].RateKbps = policy.ScopeFleet, 200 },
-		"nothing seen":       func(e *End, _ *Replica) { e.Replicas = nil },
+		"half a budget": func(_ *End, r *Replica) {
+			r.Policies[0].Scope = policy.ScopeFleet
+			*r.Policies[0].RateKbps = 200
+		},
+		"nothing seen": func(e *End, _ *Replica) { e.Replicas = nil },
 	} {
 		end := End{QPs: []QP{{QPKey: QPKey{device, 2}, Policy: "p", Kbps: 100}}, Replicas: []Replica{{
 			Policies: []wire.Policy{{

@@ -31,12 +31,15 @@ func (h *History) timelines() map[string]*timeline {
 	for name := range h.Scopes {
 		lines[name] = &timeline{reboots: h.Reboots}
 	}
-	sent, index := h.firstSent(), map[writeKey]int{}
+	sent := h.firstSent()
+	index := map[writeKey]int{}
 	var latest time.Duration
 	for _, commit := range h.Log {
 		line := lines[commit.Policy]
-		latest, index[commit.key()] = max(latest, sent[commit.key()]), len(line.commits)
-		line.commits, line.earliest = append(line.commits, commit), append(line.earliest, latest)
+		latest = max(latest, sent[commit.key()])
+		index[commit.key()] = len(line.commits)
+		line.commits = append(line.commits, commit)
+		line.earliest = append(line.earliest, latest)
 	}
 	for _, op := range slices.SortedFunc(slices.Values(h.Ops), func(a, b Op) int { return cmp.Compare(a.To, b.To) }) {
 		// An answer about a version that is not in the log is the other checks' to report.
@@ -47,7 +50,8 @@ func (h *History) timelines() map[string]*timeline {
 		line := lines[op.Policy]
 		asked := op.From
 		if n := len(line.promises); n > 0 {
-			floor, asked = max(floor, line.promises[n-1].floor), max(asked, line.promises[n-1].asked)
+			floor = max(floor, line.promises[n-1].floor)
+			asked = max(asked, line.promises[n-1].asked)
 		}
 		line.promises = append(line.promises, promise{op, floor, asked})
 	}

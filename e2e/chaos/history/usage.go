@@ -43,7 +43,8 @@ type sentAt struct {
 // Read takes in counts, which are no older than any before them.
 func (u *Usage) Read(at time.Duration, counts []Count) {
 	if u.sent == nil {
-		u.sent, u.excused = Bytes{}, Bytes{}
+		u.sent = Bytes{}
+		u.excused = Bytes{}
 	}
 	first := u.last == nil
 	if first {
@@ -57,7 +58,8 @@ func (u *Usage) Read(at time.Duration, counts []Count) {
 		}
 		u.last[key] = count.TxBytes
 		// The devices send from before their agents start.
-		if u.sent[count.Tenant] += float64(gained); first {
+		u.sent[count.Tenant] += float64(gained)
+		if first {
 			u.excused[count.Tenant] += float64(gained)
 		}
 	}
@@ -74,7 +76,8 @@ func (u *Usage) Rebooted() {
 			u.excused[tenant] += sent - u.recent[0].sent[tenant]
 		}
 	}
-	u.last, u.recent = nil, nil
+	u.last = nil
+	u.recent = nil
 }
 
 // Forgot says that the hosts have lost their state too, when the servers had counted at least so much.
@@ -82,7 +85,9 @@ func (u *Usage) Forgot(counted Bytes) {
 	for tenant, sent := range u.sent {
 		u.excused[tenant] = sent - counted[tenant]
 	}
-	u.kept, u.last, u.recent = maps.Clone(counted), nil, nil
+	u.kept = maps.Clone(counted)
+	u.last = nil
+	u.recent = nil
 }
 
 // Restored says that the database has gone back to when it had counted at least so much. Hosts bring back
@@ -99,9 +104,13 @@ func (u *Usage) Check(counted Bytes) Result {
 	result := Result{Check: Counted, Examined: len(u.sent)}
 	var allSent, allCounted, allExcused float64
 	for _, tenant := range slices.Sorted(maps.Keys(u.sent)) {
-		most, got := u.sent[tenant], counted[tenant]
+		most := u.sent[tenant]
+		got := counted[tenant]
 		least := most - u.excused[tenant]
-		if allSent, allCounted, allExcused = allSent+most, allCounted+got, allExcused+most-least; got < least*(1-usageTolerance) || got > most*(1+usageTolerance) {
+		allSent = allSent + most
+		allCounted = allCounted + got
+		allExcused = allExcused + most - least
+		if got < least*(1-usageTolerance) || got > most*(1+usageTolerance) {
 			result.Violations = append(result.Violations, fmt.Sprintf("tenant %s has %.0f bytes counted, and should have from %.0f to %.0f", tenant, got, least, most))
 		}
 	}

@@ -59,7 +59,8 @@ func (h *History) firstSent() map[writeKey]time.Duration {
 
 // durable checks that the log has every acknowledged write, once, and none that was refused or never sent.
 func (h *History) durable() Result {
-	result, commits := Result{Check: Durable}, h.commits()
+	result := Result{Check: Durable}
+	commits := h.commits()
 	for _, op := range h.Ops {
 		if op.Method == http.MethodGet || op.Outcome != OK {
 			continue
@@ -115,7 +116,9 @@ var model = porcupine.Model{
 // linearizable checks that each policy behaved as one register. The log settles which unanswered writes
 // happened, which keeps the search small: if it is wrong about one, no order fits the answers.
 func (h *History) linearizable() Result {
-	result, unanswered, sent := Result{Check: Linearizable}, h.commits(), h.firstSent()
+	result := Result{Check: Linearizable}
+	unanswered := h.commits()
+	sent := h.firstSent()
 	for _, op := range h.Ops {
 		if op.mayHaveWritten() && op.Outcome == OK {
 			delete(unanswered, op.key())
@@ -139,7 +142,8 @@ func (h *History) linearizable() Result {
 			if !happened || op.From != sent[op.key()] {
 				continue
 			}
-			op.Got, returned = commit.Version, math.MaxInt64
+			op.Got = commit.Version
+			returned = math.MaxInt64
 			stored++
 		case Stale:
 			refused++
@@ -175,7 +179,8 @@ func firstUnplaced(ops []porcupine.Operation, info porcupine.LinearizationInfo) 
 	earliest := int64(math.MaxInt64)
 	for i, op := range ops {
 		if !placed[i] && op.Return <= earliest {
-			first, earliest = op.Input.(Op), op.Return
+			first = op.Input.(Op)
+			earliest = op.Return
 		}
 	}
 	return first

@@ -60,7 +60,8 @@ func (r reader) value(path string, into reflect.Value) error {
 		return leaf(path, text, into, t)
 	}
 	token, _ := r.Token()
-	isList, isNew := t.Kind() == reflect.Slice, into.Kind() == reflect.Pointer && into.IsNil()
+	isList := t.Kind() == reflect.Slice
+	isNew := into.Kind() == reflect.Pointer && into.IsNil()
 	switch {
 	case token == nil:
 		into.SetZero()

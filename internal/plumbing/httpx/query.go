@@ -28,7 +28,8 @@ type Query struct {
 func ParseQuery(r *http.Request) *Query {
 	q := &Query{}
 	var err error
-	if q.values, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+	q.values, err = url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
 		q.err = wire.InvalidRequest.Errorf("the query is malformed (%.100s): percent-encode its values", err.Error())
 	}
 	return q

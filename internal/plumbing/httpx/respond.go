@@ -63,7 +63,8 @@ func write[T any](w http.ResponseWriter, status int, contentType string, body T)
 // BearerToken returns the request's token.
 func BearerToken(r *http.Request) (string, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return "", wire.Unauthenticated.Errorf(`send a token in the header "Authorization: Bearer TOKEN"`)
 	}
 	return token, nil

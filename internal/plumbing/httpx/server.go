@@ -58,7 +58,8 @@ func (a *watchedAnswer) extend() { _ = a.connection.SetWriteDeadline(time.Now().
 
 // WriteHeader lets a refused client go at once. Otherwise the server would wait for the rest of its body first.
 func (a *watchedAnswer) WriteHeader(status int) {
-	if a.upgraded = status == http.StatusSwitchingProtocols; status == http.StatusUnauthorized {
+	a.upgraded = status == http.StatusSwitchingProtocols
+	if status == http.StatusUnauthorized {
 		a.Header().Set("Connection", "close")
 		_ = a.connection.SetReadDeadline(time.Now().Add(a.stall))
 	}
@@ -69,7 +70,8 @@ func (a *watchedAnswer) Write(data []byte) (written int, err error) {
 	for piece := range slices.Chunk(data, pieceBytes) {
 		a.extend()
 		n, err := a.ResponseWriter.Write(piece)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

@@ -52,10 +52,12 @@ func binDirCandidates() [][]string {
 // of the first group that has one of MinVersion or later.
 func findBinDir(ctx context.Context, groups [][]string, major int) (string, error) {
 	for _, group := range groups {
-		best, newest := "", MinVersion-1
+		best := ""
+		newest := MinVersion - 1
 		for _, candidate := range group {
 			if dir, version := serverIn(ctx, candidate); version > newest && (major == 0 || version == major) {
-				best, newest = dir, version
+				best = dir
+				newest = version
 			}
 		}
 		if best != "" {

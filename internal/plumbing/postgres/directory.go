@@ -76,7 +76,8 @@ func (d *directory) prepare(ctx context.Context) error {
 	if name := filepath.Base(string(previous)); strings.HasPrefix(name, runDirPrefix) {
 		_ = os.RemoveAll(filepath.Join(runDirParent, name)) // litter at worst
 	}
-	if d.runDir, err = os.MkdirTemp(runDirParent, runDirPrefix); err != nil {
+	d.runDir, err = os.MkdirTemp(runDirParent, runDirPrefix)
+	if err != nil {
 		return fmt.Errorf("create PostgreSQL's socket directory: %w", err)
 	}
 	if err := d.record(filepath.Base(d.runDir)); err != nil {

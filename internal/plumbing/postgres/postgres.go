@@ -54,7 +54,10 @@ func Env(variables ...string) Option {
 // ListenTCP also listens on 127.0.0.1, on a free port if port is 0. Any local user can reach that
 // port, so it takes a generated password. URL then names the port and carries the password.
 func ListenTCP(port int) Option {
-	return func(s *Server) { s.port, s.password = port, rand.Text() }
+	return func(s *Server) {
+		s.port = port
+		s.password = rand.Text()
+	}
 }
 
 // Server is a private PostgreSQL. Its methods are safe for concurrent use.
@@ -79,7 +82,8 @@ func Start(ctx context.Context, dir string, opts ...Option) (*Server, error) {
 		opt(s)
 	}
 	var err error
-	if s.dir, err = openDirectory(ctx, dir); err != nil {
+	s.dir, err = openDirectory(ctx, dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := s.start(ctx); err != nil {
@@ -93,11 +97,13 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.binDir, err = findBinDir(ctx, binDirCandidates(), major); err != nil {
+	s.binDir, err = findBinDir(ctx, binDirCandidates(), major)
+	if err != nil {
 		return err
 	}
 	if s.port == 0 {
-		if s.port, err = freePort(); err != nil {
+		s.port, err = freePort()
+		if err != nil {
 			return err
 		}
 	}

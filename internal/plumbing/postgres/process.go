@@ -57,16 +57,19 @@ func spawn(program string, args, env []string, dirs []sharedDir, busy *os.File, 
 	}
 	defer log.Close()
 	p := &process{exited: make(chan struct{})}
-	if p.logStart, err = log.Seek(0, io.SeekEnd); err != nil {
+	p.logStart, err = log.Seek(0, io.SeekEnd)
+	if err != nil {
 		return nil, err
 	}
 
 	cmd := exec.Command(program, args...)
 	cmd.Dir = "/"
 	cmd.Env = append(childEnv(), env...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.ExtraFiles = []*os.File{busy}
-	if cmd.SysProcAttr, err = processAttributes(); err != nil {
+	cmd.SysProcAttr, err = processAttributes()
+	if err != nil {
 		return nil, err
 	}
 	for _, dir := range dirs {

@@ -33,7 +33,8 @@ func FieldsOf(t reflect.Type) *Fields {
 		if key == "" || key == "-" {
 			continue
 		}
-		if fields.ByKey[key] = field; !ReadOnly(field) {
+		fields.ByKey[key] = field
+		if !ReadOnly(field) {
 			fields.Writable = append(fields.Writable, key)
 		}
 	}
@@ -46,9 +47,11 @@ func ReadOnly(field reflect.StructField) bool { return field.Tag.Get("readonly")
 
 // Range says which values an integer holds. Unless signed, they start at zero.
 func Range(number reflect.Value, signed bool) string {
-	least, most := int64(0), ^uint64(0)>>(64-number.Type().Bits())
+	least := int64(0)
+	most := ^uint64(0) >> (64 - number.Type().Bits())
 	if number.CanInt() {
-		if most >>= 1; signed {
+		most >>= 1
+		if signed {
 			least = int64(-1) << (number.Type().Bits() - 1)
 		}
 	}

@@ -42,7 +42,8 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: specgen MODULE_ROOT")
 		os.Exit(2)
 	}
-	root, code := os.Args[1], 0
+	root := os.Args[1]
+	code := 0
 	for _, t := range targets {
 		text, err := t.generate(root)
 		if err == nil {

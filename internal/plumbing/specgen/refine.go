@@ -18,7 +18,9 @@ const (
 
 // refine makes the changes to swag's output that the package comment lists.
 func refine(doc *spec.Swagger, examples examples) error {
-	doc.Host, doc.Schemes, doc.Info.Description = "", nil, unwrap(doc.Info.Description)
+	doc.Host = ""
+	doc.Schemes = nil
+	doc.Info.Description = unwrap(doc.Info.Description)
 	if contact := doc.Info.Contact; contact != nil && contact.ContactInfoProps == (spec.ContactInfoProps{}) {
 		doc.Info.Contact = nil
 	}

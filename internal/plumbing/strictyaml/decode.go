@@ -69,7 +69,8 @@ func (e Entry) decodeMap(into reflect.Value) error {
 		into.Set(reflect.MakeMap(into.Type()))
 	}
 	for i := 0; err == nil && i < len(entries); i++ {
-		entry, value := entries[i], reflect.New(into.Type().Elem()).Elem()
+		entry := entries[i]
+		value := reflect.New(into.Type().Elem()).Elem()
 		key := reflect.ValueOf(entry.Key)
 		if value.Kind() == reflect.String {
 			value.SetString(entry.Value.Value) // a label may read "null"
@@ -82,10 +83,13 @@ func (e Entry) decodeMap(into reflect.Value) error {
 }
 
 func (e Entry) decodeScalar(into reflect.Value) (err error) {
-	node, target, format := e.Value, into.Addr().Interface(), e.file.Format
+	node := e.Value
+	target := into.Addr().Interface()
+	format := e.file.Format
 	switch moment, isTime := target.(*time.Time); {
 	case isTime:
-		if *moment, err = policy.ParseTime(node.Value); err != nil {
+		*moment, err = policy.ParseTime(node.Value)
+		if err != nil {
 			return e.Errorf("%w", err)
 		}
 	case into.Kind() == reflect.String:

@@ -81,7 +81,8 @@ func roots(text []byte) iter.Seq2[*yaml.Node, error] {
 // loneBangs finds each "! ". At the start of a value YAML drops it without a trace, which would turn the
 // selector "! tenant" into its opposite.
 func loneBangs(text []byte) map[position]bool {
-	found, at := map[position]bool{}, position{1, 0}
+	found := map[position]bool{}
+	at := position{1, 0}
 	for offset, r := range string(text[:bytes.LastIndex(text, []byte("! "))+1]) {
 		at[1]++
 		if r == '\n' {

@@ -27,7 +27,8 @@ type Entry struct {
 // inner makes the entry of a value below e. It follows an alias, and counts the value against the file's limit.
 func (e Entry) inner(key string, line int, value *yaml.Node) (Entry, error) {
 	value = cmp.Or(value.Alias, value)
-	if e.file.values += 1 + (len(key)+len(value.Value))/bytesPerValue; e.file.values > e.file.MaxValues {
+	e.file.values += 1 + (len(key)+len(value.Value))/bytesPerValue
+	if e.file.values > e.file.MaxValues {
 		return e, fmt.Errorf("line %d: with its aliases spelt out, the file has over %d values: use fewer", line, e.file.MaxValues)
 	}
 	return Entry{key, line, value, e.file}, nil
@@ -53,7 +54,8 @@ func (e Entry) Items() (items []Entry, err error) {
 	}
 	items = make([]Entry, len(e.Value.Content))
 	for i, item := range e.Value.Content {
-		if items[i], err = e.inner(e.Key, item.Line, item); err != nil {
+		items[i], err = e.inner(e.Key, item.Line, item)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -70,7 +72,8 @@ func (e Entry) entries(depth int) ([]Entry, error) {
 		return nil, e.Errorf("with its aliases spelt out, the file merges over %d deep: spell some out", maxMergeDepth)
 	}
 	var merged []Entry
-	entries, seen := make([]Entry, 0, len(e.Value.Content)/2), map[string]bool{}
+	entries := make([]Entry, 0, len(e.Value.Content)/2)
+	seen := map[string]bool{}
 	for pair := range slices.Chunk(e.Value.Content, 2) {
 		key := cmp.Or(pair[0].Alias, pair[0])
 		entry, err := e.inner(key.Value, key.Line, pair[1])
@@ -85,7 +88,8 @@ func (e Entry) entries(depth int) ([]Entry, error) {
 		default:
 			merged = []Entry{entry}
 		}
-		if seen[key.Value] = true; err != nil {
+		seen[key.Value] = true
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +100,8 @@ func (e Entry) entries(depth int) ([]Entry, error) {
 		}
 		for _, entry := range inherited {
 			if !seen[entry.Key] {
-				entries, seen[entry.Key] = append(entries, entry), true
+				entries = append(entries, entry)
+				seen[entry.Key] = true
 			}
 		}
 	}

@@ -18,7 +18,8 @@ const maxJSONDepth = 100
 func parseJSON(text []byte) ([]*yaml.Node, bool) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	open, line := []*yaml.Node{{}}, 1
+	open := []*yaml.Node{{}}
+	line := 1
 	for len(open) <= maxJSONDepth {
 		from := decoder.InputOffset()
 		token, err := decoder.Token()
@@ -26,7 +27,8 @@ func parseJSON(text []byte) ([]*yaml.Node, bool) {
 			return open[0].Content, errors.Is(err, io.EOF) && len(open) == 1 && utf8.Valid(text)
 		}
 		line += bytes.Count(text[from:decoder.InputOffset()], []byte("\n"))
-		parent, node := open[len(open)-1], &yaml.Node{Kind: yaml.ScalarNode, Line: line}
+		parent := open[len(open)-1]
+		node := &yaml.Node{Kind: yaml.ScalarNode, Line: line}
 		switch _, isString := token.(string); {
 		case token == json.Delim('}') || token == json.Delim(']'):
 			open = open[:len(open)-1]
@@ -36,7 +38,8 @@ func parseJSON(text []byte) ([]*yaml.Node, bool) {
 		case token == json.Delim('['):
 			node.Kind, open = yaml.SequenceNode, append(open, node)
 		case isString:
-			node.Value, node.Style = fmt.Sprint(token), yaml.DoubleQuotedStyle
+			node.Value = fmt.Sprint(token)
+			node.Style = yaml.DoubleQuotedStyle
 		case token == nil:
 			node.Value = "null"
 		default:

@@ -27,7 +27,8 @@ func (i Instant) Since(earlier Instant) time.Duration {
 // Clock returns a function that gives the present instant. Where the kernel does not name its boot,
 // each call of Clock counts as one.
 func Clock() func() Instant {
-	start, started := sinceBoot(), time.Now()
+	start := sinceBoot()
+	started := time.Now()
 	return func() Instant { return Instant{start.Boot, start.Elapsed + time.Since(started)} }
 }
 

@@ -40,8 +40,11 @@ func Group(qpn uint32, tenant string) stream.QPGroup {
 // Limited is a Group on which a policy is enforced.
 func Limited(qpn uint32, tenant, by string, rate rdma.Kbps) stream.QPGroup {
 	group := Group(qpn, tenant)
-	group.Shaper.Status, group.Shaper.Policy, group.Shaper.AppliedPolicy = policy.Enforced, by, by
-	group.Shaper.RequestedKbps, group.Shaper.AppliedKbps = rate, rate
+	group.Shaper.Status = policy.Enforced
+	group.Shaper.Policy = by
+	group.Shaper.AppliedPolicy = by
+	group.Shaper.RequestedKbps = rate
+	group.Shaper.AppliedKbps = rate
 	return group
 }
 
@@ -56,17 +59,21 @@ func Damaged(random *rand.Rand, tenants ...string) *stream.Report {
 	var writer stream.RosterWriter
 	for i, tenant := range tenants {
 		qpn := uint32(2 + i)
-		table.Groups, traffic = append(table.Groups, Limited(qpn, tenant, tenant, rdma.Gbps)), traffic.Append(qpn, rdma.Gbps, rdma.Mbps)
+		table.Groups = append(table.Groups, Limited(qpn, tenant, tenant, rdma.Gbps))
+		traffic = traffic.Append(qpn, rdma.Gbps, rdma.Mbps)
 		writer.QP(qpn, writer.Member(rdma.Owner{PID: qpn, Comm: "app"}, rdma.Labels{"job": tenant}.Set()), nil)
 	}
 	counters := rdma.Counters{Ports: []rdma.PortCounters{{Port: 1, Role: rdma.Uplink, Counters: map[string]uint64{"tx_bytes": 1}}}}
 	report := Greeting("damaged")
-	report.Held, report.Devices[0].Sample = new(slices.Sorted(slices.Values(tenants))), &stream.Sample{Traffic: traffic}
+	report.Held = new(slices.Sorted(slices.Values(tenants)))
+	report.Devices[0].Sample = &stream.Sample{Traffic: traffic}
 	report.Bid = budget.Bid{Serial: 1, Shapes: map[string]uint64{}}
 	for i, name := range *report.Held {
-		bid, pool := &report.Bid, budget.Pool{Budget: name}
+		bid := &report.Bid
+		pool := budget.Pool{Budget: name}
 		bid.Shapes[name] = AnyShape
-		bid.Uses, bid.Granted = append(bid.Uses, budget.Use{Pool: pool, QPs: 1, Held: rdma.Gbps, Sent: rdma.Gbps}), append(bid.Granted, budget.Grant{Pool: pool, Kbps: rdma.Gbps})
+		bid.Uses = append(bid.Uses, budget.Use{Pool: pool, QPs: 1, Held: rdma.Gbps, Sent: rdma.Gbps})
+		bid.Granted = append(bid.Granted, budget.Grant{Pool: pool, Kbps: rdma.Gbps})
 		bid.Flows = append(bid.Flows, budget.Flow{Claim: budget.Claim{Floor: 8 * rdma.Mbps, Want: rdma.Gbps, Ceiling: 100 * rdma.Gbps}, QPs: 1, Uses: []int{i}})
 	}
 
@@ -74,9 +81,14 @@ func Damaged(random *rand.Rand, tenants ...string) *stream.Report {
 	d.hit(&table, random.IntN(4))
 	d.hit(&report.Bid, random.IntN(3))
 	d.hit(&counters, random.IntN(4)/3)
-	roster, reading, device := writer.Roster(), counters.Pack(""), &report.Devices[0]
+	roster := writer.Roster()
+	reading := counters.Pack("")
+	device := &report.Devices[0]
 	d.hit(roster, random.IntN(4)/3)
-	device.QPs, device.Roster, device.Sample.Names, device.Sample.Counters = stream.Encode(table), stream.Encode(roster), &reading.Names, reading.Values
+	device.QPs = stream.Encode(table)
+	device.Roster = stream.Encode(roster)
+	device.Sample.Names = &reading.Names
+	device.Sample.Counters = reading.Values
 	d.hit(report, random.IntN(4))
 	return report
 }

@@ -89,7 +89,8 @@ func ensureStarted(t testing.TB) {
 }
 
 func start() (err error) {
-	if dir, err = os.MkdirTemp("", "qpacer-test-"); err != nil {
+	dir, err = os.MkdirTemp("", "qpacer-test-")
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
