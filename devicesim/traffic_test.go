@@ -12,7 +12,7 @@ import (
 	"qpacer/rdma"
 )
 
-// These are the rows of the table in docs/traffic.md.
+// These are the rows of the table in docs/reference/traffic.md.
 func TestWhatOneMessageCounts(t *testing.T) {
 	for _, c := range []struct {
 		qpType             rdma.QPType

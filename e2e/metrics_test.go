@@ -51,7 +51,7 @@ func TestAlertRules(t *testing.T) {
 func TestAlertsAndTheManualNameRealMetrics(t *testing.T) {
 	_, metrics := metricsOfEveryKind(t)
 	rules := readFile(t, "../deploy/alerts.yml")
-	manual := readFile(t, "../docs/monitoring.md")
+	manual := readFile(t, "../docs/reference/monitoring.md")
 	used := regexp.MustCompile(`(qpacer_\w+)(?:\{(\w+="[^"]*")[,}])?`).FindAllStringSubmatch(rules, -1)
 	if len(used) == 0 {
 		t.Fatal("the rules use no metric")
@@ -63,7 +63,7 @@ func TestAlertsAndTheManualNameRealMetrics(t *testing.T) {
 	}
 	for _, family := range regexp.MustCompile(`# TYPE (qpacer_\w+)`).FindAllStringSubmatch(metrics.body, -1) {
 		if !strings.Contains(manual, "`"+family[1]+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", family[1])
+			t.Errorf("docs/reference/monitoring.md lacks %s", family[1])
 		}
 	}
 	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1) {

@@ -1,4 +1,4 @@
-// What a work request costs a limit. docs/traffic.md has the rules.
+// What a work request costs a limit. docs/reference/traffic.md has the rules.
 #pragma once
 
 #include <infiniband/verbs.h>

@@ -1,4 +1,4 @@
-// libqpacer.so holds a process's QPs to the rates that the agent gives it. docs/pacer.md is the manual.
+// libqpacer.so holds a process's QPs to the rates that the agent gives it. docs/reference/pacer.md is the manual.
 //
 //   symbols.c   answers dlsym and dlvsym, and finds the functions that we stand in for
 //   context.c   follows contexts from their making to their end

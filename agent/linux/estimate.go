@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// headerBytes is what RoCEv2 over IPv4 adds to a packet, as docs/traffic.md counts it.
+	// headerBytes is what RoCEv2 over IPv4 adds to a packet, as docs/reference/traffic.md counts it.
 	headerBytes = 58
 	// maxRewind is how far a retransmission may set a sequence number back.
 	maxRewind = 1 << 16

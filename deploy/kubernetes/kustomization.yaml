@@ -1,4 +1,4 @@
-# A server and an agent on each RDMA node. docs/deployment.md says which images and secrets to make first.
+# A server and an agent on each RDMA node. docs/guides/deploy.md says which images and secrets to make first.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -20,7 +20,7 @@ import (
 // every host. Neither they nor its QPs are part of the history: the checks show that the others do not suffer.
 const (
 	greedyTenant = "greedy"
-	// These are the limits in docs/tenants.md and docs/budgets.md.
+	// These are the limits in docs/reference/tenants.md and docs/reference/budgets.md.
 	greedyPolicies, greedyBudgets, greedyShares = 20, 16, 1000
 	// greedyInterval is shorter than its rate of writes allows.
 	greedyInterval = 100 * time.Millisecond

@@ -1,5 +1,5 @@
 // Chaos runs two servers, PostgreSQL and a simulated fleet as real processes under seeded faults, records
-// what clients and devices saw, and checks that history. docs/chaos.md describes the method.
+// what clients and devices saw, and checks that history. docs/internals/chaos.md describes the method.
 package main
 
 import (
@@ -95,7 +95,7 @@ func (o options) kinds(bug *plant) ([]kind, error) {
 		}
 	}
 	if len(chosen) == 0 {
-		return nil, fmt.Errorf("-only: %q matches no fault: docs/chaos.md lists them", o.only)
+		return nil, fmt.Errorf("-only: %q matches no fault: docs/internals/chaos.md lists them", o.only)
 	}
 	return chosen, nil
 }

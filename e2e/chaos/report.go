@@ -11,7 +11,7 @@ import (
 
 const violationsShown = 5
 
-// report prints a run's figures as Markdown, for docs/chaos.md.
+// report prints a run's figures as Markdown, for docs/internals/chaos.md.
 func report(w io.Writer, o options, faults []fault, r *record, results []history.Result) {
 	args := fmt.Sprintf("-faults %d -seed %d", o.faults, o.seed)
 	if o.only != "" {

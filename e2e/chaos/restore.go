@@ -75,7 +75,7 @@ func (r *run) closeEra(ctx context.Context) error {
 	return err
 }
 
-// restoreBackup follows docs/operations.md: a dump while the servers run, and a restore while they are stopped.
+// restoreBackup follows docs/guides/back-up-and-upgrade.md: a dump while the servers run, and a restore while they are stopped.
 func restoreBackup(ctx context.Context, r *run, _ int, hold func()) error {
 	dump := filepath.Join(r.database.dir, "qpacer.dump")
 	usageRestored := r.meter.backedUp()

@@ -144,7 +144,7 @@ func TestAnEmptyDatabaseLiftsNothingUntilItIsToldTo(t *testing.T) {
 	}
 }
 
-// backUp and restore run the commands in docs/operations.md.
+// backUp and restore run the commands in docs/guides/back-up-and-upgrade.md.
 func (db database) backUp(t *testing.T) (file string) {
 	file = filepath.Join(t.TempDir(), "qpacer.dump")
 	runTool(t, "pg_dump", "--format=custom", "--file", file, "--dbname", db.String())

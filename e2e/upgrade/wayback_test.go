@@ -19,7 +19,7 @@ import (
 
 func TestABackupIsTheWayBackFromAnUpgrade(t *testing.T) { forEachRelease(t, testWayBack) }
 
-// testWayBack runs the commands in docs/operations.md.
+// testWayBack runs the commands in docs/guides/back-up-and-upgrade.md.
 func testWayBack(t *testing.T, r release) {
 	url := r.database(t)
 	tables := tablesOf(t, url)

@@ -5,7 +5,7 @@ import (
 	"qpacer/rdma"
 )
 
-// Traits are how a driver behaves, for whoever sets its limits. docs/drivers.md has the sources.
+// Traits are how a driver behaves, for whoever sets its limits. docs/reference/drivers.md has the sources.
 type Traits struct {
 	Mechanism policy.Mechanism
 	// FirstState is the earliest state in which a rate takes effect.
