@@ -3,7 +3,6 @@ package client_test
 import (
 	"context"
 	"log"
-	"log/slog"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -20,7 +20,7 @@ import (
 
 // TestMain points the environment at a demo, as its export line would.
 func TestMain(m *testing.M) {
-	demo, err := daemon.StartDemo(context.Background(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)})
+	demo, err := testrig.StartDemo(daemon.DemoConfig{})
 	if err != nil {
 		log.Fatal(err)
 	}

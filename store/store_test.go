@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/jackc/pgx/v5"
 
+	"qpacer/e2e/await"
 	"qpacer/internal/budget"
 	"qpacer/internal/history"
 	"qpacer/internal/plumbing/postgres/postgrestest"
@@ -92,11 +94,14 @@ func deviceReport(connection, name, qps string) Observation {
 // awaitBlocked returns once so many sessions wait for a lock.
 func awaitBlocked(t *testing.T, s *Store, sessions int) {
 	t.Helper()
-	for blocked := 0; blocked < sessions; {
+	await.Until(t, func() error {
 		pids, err := read(t.Context(), s, "list waiters", pgx.RowTo[int], `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
 		check(t, err)
-		blocked = len(pids)
-	}
+		if len(pids) < sessions {
+			return fmt.Errorf("%d sessions wait for a lock, want %d", len(pids), sessions)
+		}
+		return nil
+	})
 }
 
 func TestMigratesUpAndDown(t *testing.T) {

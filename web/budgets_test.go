@@ -9,7 +9,8 @@ import (
 
 	"qpacer/client"
 	"qpacer/devicesim"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -32,7 +33,7 @@ func TestABudgetCanBeDeletedWhileItsLoadMoves(t *testing.T) {
 			server := startServer(t, postgrestest.URL(t))
 			c := client.New([]string{server.URL}, adminToken, nil)
 			fleet := `hosts: [{name: h, count: 2, devices: [{name: d, model: bnxt-p7, qps: [{count: 2, type: RC}]}]}]`
-			simulator := rig.Simulator{URL: simulate(t, server.URL, http.DefaultClient, fleet).URL, Token: adminToken}
+			simulator := testrig.SimulatorClient(simulate(t, server.URL, http.DefaultClient, fleet))
 			awaitFleet(t, c, wire.Fleet{Hosts: 2, HostsConnected: 2, Devices: 2, QPs: 4})
 			qps, err := simulator.QPs(ctx, "")
 			must(err)
@@ -40,7 +41,7 @@ func TestABudgetCanBeDeletedWhileItsLoadMoves(t *testing.T) {
 				for _, qp := range qps[:busy] {
 					must(simulator.SetTraffic(ctx, qp, &devicesim.Traffic{Rate: "90Gbps"}))
 				}
-				must(rig.Await(ctx, 20*time.Millisecond, func() error {
+				await.Until(t, func() error {
 					page, err := c.QPs(ctx, client.Filter{}, client.Page{})
 					for _, qp := range page.Items[:min(busy, len(page.Items))] {
 						if qp.TxKbps == nil || !qp.TxKbps.Fills(each) || !each.Fills(qp.Shaper.AppliedKbps) {
@@ -48,7 +49,7 @@ func TestABudgetCanBeDeletedWhileItsLoadMoves(t *testing.T) {
 						}
 					}
 					return err
-				}))
+				})
 			}
 			_, err = c.Apply(ctx, wire.Apply{Policies: []wire.Policy{
 				{Spec: policy.Spec{Name: "tenant", MatchAll: true, Rate: "60Gbps", Scope: policy.ScopeFleet}},

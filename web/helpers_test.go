@@ -5,7 +5,6 @@ import (
 	"html"
 	"io"
 	"log"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,12 +14,13 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
 )
 
-const adminToken = "web-test"
+const adminToken = testrig.AdminToken
 
 // The tests share a demo, and each keeps to policies and tokens of its own.
 var (
@@ -30,13 +30,11 @@ var (
 
 func TestMain(m *testing.M) {
 	var err error
-	demo, err = daemon.StartDemo(context.Background(), daemon.DemoConfig{
-		Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", AdminToken: adminToken, Log: slog.New(slog.DiscardHandler),
-	})
+	demo, err = testrig.StartDemo(daemon.DemoConfig{AdminToken: adminToken})
 	if err != nil {
 		log.Fatal(err)
 	}
-	api = client.New([]string{demo.URL}, adminToken, nil)
+	api = testrig.Client(demo.Server)
 	code := postgrestest.Main(m)
 	demo.Stop()
 	os.Exit(code)
@@ -45,14 +43,7 @@ func TestMain(m *testing.M) {
 // startServer starts a replica with no fleet.
 func startServer(t *testing.T, databaseURL string) *daemon.Server {
 	t.Helper()
-	server, err := daemon.StartServer(t.Context(), daemon.ServerConfig{
-		Endpoint: daemon.Endpoint{Listen: "127.0.0.1:0"}, DatabaseURL: databaseURL, AdminToken: adminToken, Log: slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Stop)
-	return server
+	return testrig.Server(t, daemon.ServerConfig{DatabaseURL: databaseURL})
 }
 
 // user sends what a browser on the dashboard's own pages would, and follows no redirect.

@@ -1,9 +1,7 @@
 package web_test
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,8 +11,8 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
-	"qpacer/devicesim/simapi"
-	"qpacer/internal/plumbing/loop"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/internal/stream"
 	"qpacer/policy"
@@ -149,32 +147,19 @@ func TestFindingsAreCountedFilteredAndNeverHiddenByAnEmptiedPage(t *testing.T) {
 	}
 }
 
-func simulate(t *testing.T, server string, uplink *http.Client, fleetFile string) *daemon.Simulator {
+func simulate(t *testing.T, server string, httpClient *http.Client, fleetFile string) *daemon.Simulator {
 	t.Helper()
-	fleet, err := simapi.ParseFleet([]byte(fleetFile))
-	if err != nil {
-		t.Fatal(err)
-	}
-	simulator, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"},
-		daemon.Uplink{Servers: []string{server}, HTTPClient: uplink, Token: adminToken, ReportInterval: time.Second, Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(simulator.Stop)
-	return simulator
+	uplink := daemon.Uplink{Servers: []string{server}, HTTPClient: httpClient, ReportInterval: time.Second}
+	return testrig.Simulator(t, testrig.Fleet(t, fleetFile), uplink)
 }
 
 func awaitFleet(t *testing.T, c *client.Client, want wire.Fleet) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	for {
-		got, err := c.Fleet(ctx)
-		if got == want {
-			return
+	await.Until(t, func() error {
+		got, err := c.Fleet(t.Context())
+		if err == nil && got != want {
+			return fmt.Errorf("the fleet is %+v, want %+v", got, want)
 		}
-		if !loop.Pause(ctx, 20*time.Millisecond) {
-			t.Fatalf("the fleet is %+v (%v), want %+v", got, err, want)
-		}
-	}
+		return err
+	})
 }

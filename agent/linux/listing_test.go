@@ -13,17 +13,19 @@ import (
 	"qpacer/agent/linux"
 	"qpacer/agent/linux/kernel"
 	"qpacer/agent/linux/linuxtest"
+	"qpacer/e2e/await"
 	"qpacer/internal/inventory/inventorytest"
 	"qpacer/rdma"
 )
 
 func eventually(t *testing.T, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it did not happen")
+	await.Until(t, func() error {
+		if !holds() {
+			return errors.New("the condition is still false")
 		}
-	}
+		return nil
+	})
 }
 
 func TestBirths(t *testing.T) {

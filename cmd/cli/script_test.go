@@ -5,7 +5,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,7 +21,9 @@ import (
 
 	"qpacer/agent/linux/linuxtest"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/inventory/inventorytest"
 	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
@@ -46,7 +47,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			demo, err := daemon.StartDemo(context.Background(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)})
+			demo, err := testrig.StartDemo(daemon.DemoConfig{})
 			if err != nil {
 				return err
 			}
@@ -87,15 +88,17 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 // eventually PATTERN COMMAND... repeats a command until its output matches, as hosts report in their own time.
 func eventually(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	deadline := time.Now().Add(time.Minute)
-	for now := range time.Tick(200 * time.Millisecond) {
-		if ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
-			return
+	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
+	defer cancel()
+	ts.Check(await.Poll(ctx, 200*time.Millisecond, func() error {
+		if err := ts.Exec(args[1], args[2:]...); err != nil {
+			return err
 		}
-		if now.After(deadline) {
-			ts.Fatalf("no match for %s", args[0])
+		if output := ts.ReadFile("stdout"); !pattern.MatchString(output) {
+			return fmt.Errorf("no match for %s in:\n%s", args[0], output)
 		}
-	}
+		return nil
+	}))
 }
 
 // [!] freeze stops the background command, or lets it go on.

@@ -14,6 +14,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
@@ -90,7 +91,7 @@ func start(t *testing.T, d dice) *world {
 	t.Cleanup(sim.Stop)
 	w.api = client.New([]string{server.URL}, "t", nil)
 	w.sim = rig.Simulator{URL: sim.URL, Token: "t"}
-	w.must(rig.Await(t.Context(), 5*time.Millisecond, func() error {
+	w.must(await.Poll(t.Context(), 5*time.Millisecond, func() error {
 		devices, err := w.api.Devices(t.Context(), "device=d0", client.Page{})
 		if err == nil && len(devices.Items) < len(fleet.Hosts) {
 			err = errors.New("the hosts have not reported")

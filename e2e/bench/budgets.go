@@ -11,7 +11,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/devicesim"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -184,7 +184,7 @@ func measureRebalance(ctx context.Context, s settings, sys *system, results *tab
 		if _, err := sys.enforce(ctx, exemption, qps/2); err != nil {
 			return 0, err
 		}
-		err := rig.Await(ctx, 20*time.Millisecond, func() error { return sharedEvenly(ctx, sys, budget, s.hosts/2) })
+		err := await.Poll(ctx, 20*time.Millisecond, func() error { return sharedEvenly(ctx, sys, budget, s.hosts/2) })
 		return time.Since(started), err
 	})
 	results.judge("moving all of it to the other half of the hosts", spell(took), "10 s", took <= defaultInterval)

@@ -12,7 +12,7 @@ import (
 	"qpacer/client"
 	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -190,7 +190,7 @@ func (sys *system) restart(ctx context.Context, rounds, hosts int) (took time.Du
 		if err := sys.server.Start(ctx); err != nil {
 			return 0, err
 		}
-		err := rig.Await(ctx, time.Duration(hosts)*10*time.Microsecond, func() error {
+		err := await.Poll(ctx, time.Duration(hosts)*10*time.Microsecond, func() error {
 			p, err := sys.api.Policy(ctx, "all", wait.Wait)
 			if err == nil && (p.Status.State != policy.StateEnforced || p.Status.Hosts.Acknowledged != hosts) {
 				err = fmt.Errorf("the status is %+v", *p.Status)

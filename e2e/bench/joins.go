@@ -9,7 +9,7 @@ import (
 
 	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -90,7 +90,7 @@ func measureJoins(ctx context.Context, s settings, c card, results *table) error
 func (sys *system) awaitEnforced(ctx context.Context, spec policy.Spec, qps int) error {
 	ctx, cancel := context.WithTimeout(ctx, wait.Wait)
 	defer cancel()
-	return rig.Await(ctx, 100*time.Millisecond, func() error {
+	return await.Poll(ctx, 100*time.Millisecond, func() error {
 		_, err := sys.enforce(ctx, spec, qps)
 		return err
 	})
@@ -131,7 +131,7 @@ func measureWaking(ctx context.Context, s settings, c card, results *table) erro
 			if err := sys.sim.SetTraffic(ctx, sleeper[0], &devicesim.Traffic{Rate: "20Gbps"}); err != nil {
 				return 0, err
 			}
-			err = rig.Await(ctx, 20*time.Millisecond, func() error {
+			err = await.Poll(ctx, 20*time.Millisecond, func() error {
 				sleeper, err = sys.sim.QPs(ctx, label)
 				if err == nil && rdma.Kbps(sleeper[0].RateKbps) < share/2 {
 					return fmt.Errorf("it has %d kbps", sleeper[0].RateKbps)

@@ -11,7 +11,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/devicesim"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -188,7 +188,7 @@ func reclaimGuarantee(ctx context.Context, sys *system, whole policy.Spec, drive
 			return err
 		}
 		patience, cancel := context.WithTimeout(ctx, wait.Wait)
-		err = rig.Await(patience, sharingInterval/8, func() error {
+		err = await.Poll(patience, sharingInterval/8, func() error {
 			var sum rdma.Kbps
 			qps, err := sys.sim.QPs(ctx, "tenant=t0")
 			for _, qp := range qps {

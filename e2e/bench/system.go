@@ -16,6 +16,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/control"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/loop"
 	"qpacer/internal/plumbing/postgres"
@@ -85,7 +86,7 @@ func withSystem(ctx context.Context, s settings, hosts int, interval time.Durati
 	httpClient := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 	sys.api = client.New([]string{sys.server.URL}, sys.rig.Token, httpClient)
 	sys.sim = rig.Simulator{URL: sys.sims[0].URL, Token: sys.rig.Token, HTTP: httpClient}
-	err = rig.Await(ctx, 100*time.Millisecond, func() error {
+	err = await.Poll(ctx, 100*time.Millisecond, func() error {
 		fleet, err := sys.api.Fleet(ctx)
 		if err == nil && (fleet.HostsConnected < hosts || fleet.Devices < hosts) {
 			err = fmt.Errorf("%d hosts are connected", fleet.HostsConnected)
@@ -146,7 +147,7 @@ func (sys *system) number(ctx context.Context, query string) (n int64, err error
 
 // awaitReports returns once each host's first report is stored.
 func (sys *system) awaitReports(ctx context.Context) error {
-	return rig.Await(ctx, 100*time.Millisecond, func() error {
+	return await.Poll(ctx, 100*time.Millisecond, func() error {
 		silent, err := sys.number(ctx, `SELECT count(*) FROM hosts WHERE digest IS NULL`)
 		if err == nil && silent > 0 {
 			err = fmt.Errorf("%d hosts have yet to report", silent)

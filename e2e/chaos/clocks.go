@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"qpacer/e2e/await"
 	"qpacer/e2e/chaos/stepped"
-	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/postgres"
 )
 
@@ -96,7 +96,7 @@ func stepDatabaseClock(ctx context.Context, r *run, _ int, hold func()) error {
 		defer hold()
 		ctx, cancel := context.WithTimeout(ctx, startTimeout)
 		defer cancel()
-		return rig.Await(ctx, lookInterval, func() error {
+		return await.Poll(ctx, lookInterval, func() error {
 			now, err := queryValue[time.Time](ctx, r.database.url(), `SELECT now()`)
 			if off := time.Until(now); err == nil && (off-step).Abs() > time.Minute {
 				err = fmt.Errorf("the database's clock is off by %s, and not by %s", off, step)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/loop"
 	"qpacer/internal/stream/streamtest"
@@ -67,7 +68,7 @@ func (r *run) removeStray(ctx context.Context) error {
 func (r *run) persist(ctx context.Context, ask func(ctx context.Context, replica int) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*startTimeout)
 	defer cancel()
-	return rig.Await(ctx, lookInterval, func() error {
+	return await.Poll(ctx, lookInterval, func() error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		return ask(ctx, mathrand.IntN(replicas))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/internal/plumbing/postgres"
 )
 
@@ -118,7 +118,7 @@ func (db *database) startStandby(ctx context.Context) (*postgres.Server, error) 
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(db.exec(ctx, `ALTER SYSTEM SET synchronous_standby_names = '*'`, `SELECT pg_reload_conf()`), rig.Await(ctx, lookInterval, func() error {
+	err = errors.Join(db.exec(ctx, `ALTER SYSTEM SET synchronous_standby_names = '*'`, `SELECT pg_reload_conf()`), await.Poll(ctx, lookInterval, func() error {
 		synchronous, err := queryValue[bool](ctx, db.url(), `SELECT sync_state = 'sync' FROM pg_stat_replication`)
 		if err == nil && !synchronous {
 			err = errors.New("the standby is not synchronous")

@@ -8,6 +8,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/devicesim/simapi"
+	"qpacer/e2e/await"
 	"qpacer/e2e/chaos/history"
 	"qpacer/e2e/rig"
 	"qpacer/policy"
@@ -73,7 +74,7 @@ func (r *run) insist(ctx context.Context, request func(context.Context, *client.
 	ctx, cancel := context.WithTimeout(ctx, 2*convergeTimeout)
 	defer cancel()
 	tries := 0
-	return rig.Await(ctx, lookInterval, func() error {
+	return await.Poll(ctx, lookInterval, func() error {
 		ctx, cancel := context.WithTimeout(ctx, longWait+patience)
 		defer cancel()
 		tries++

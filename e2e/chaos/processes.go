@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"qpacer/e2e/await"
 	"qpacer/e2e/chaos/history"
 	"qpacer/e2e/rig"
 )
@@ -23,7 +24,7 @@ func kill(node *rig.Node) error {
 func revive(ctx context.Context, node *rig.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	return rig.Await(ctx, time.Second, func() error { return node.Start(ctx) })
+	return await.Poll(ctx, time.Second, func() error { return node.Start(ctx) })
 }
 
 func killServer(ctx context.Context, r *run, target int, hold func()) error {

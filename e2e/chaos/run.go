@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/e2e/chaos/history"
-	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/loop"
 	"qpacer/internal/stream"
 	"qpacer/rdma"
@@ -101,7 +101,7 @@ func play(ctx context.Context, binary, dir string, o options, faults []fault) (_
 func (r *run) seed(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	err := rig.Await(ctx, lookInterval, func() error {
+	err := await.Poll(ctx, lookInterval, func() error {
 		size, err := r.clients[0].Fleet(ctx)
 		if err == nil && size.Devices != len(r.Devices) {
 			err = fmt.Errorf("only %d devices have been reported", size.Devices)
@@ -110,7 +110,7 @@ func (r *run) seed(ctx context.Context) error {
 	})
 	for _, t := range tenants {
 		tries := 0
-		err = errors.Join(err, rig.Await(ctx, lookInterval, func() error {
+		err = errors.Join(err, await.Poll(ctx, lookInterval, func() error {
 			read := r.request(ctx, r.clients[0], t, history.Op{Method: http.MethodGet}, longWait)
 			if read.Enforced {
 				return nil
@@ -199,7 +199,7 @@ func (r *run) converge(ctx context.Context) error {
 	patience, cancel := context.WithTimeout(ctx, convergeTimeout)
 	defer cancel()
 	// Whether it converged is for the check to say.
-	_ = rig.Await(patience, lookInterval, func() error {
+	_ = await.Poll(patience, lookInterval, func() error {
 		r.End, failed = r.look(ctx)
 		if failed != nil || r.End.Check(r.Devices).Passed() {
 			return failed

@@ -11,6 +11,7 @@ import (
 
 	"qpacer/control"
 	"qpacer/devicesim"
+	"qpacer/e2e/await"
 	"qpacer/e2e/chaos/history"
 	"qpacer/e2e/rig"
 )
@@ -96,7 +97,7 @@ func (r *run) settleUsage(ctx context.Context) error {
 	defer cancel()
 	// Counters only rise, so one that is too high shows only once all has come in.
 	settled := time.Now().Add(2 * control.UsageDefault)
-	_ = rig.Await(patience, scrapeInterval, func() error {
+	_ = await.Poll(patience, scrapeInterval, func() error {
 		err = r.scrape(ctx)
 		if err != nil {
 			return err

@@ -16,7 +16,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
@@ -106,7 +106,7 @@ func (s *site) await(what string, holds func() bool) {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
-	s.must(rig.Await(ctx, 50*time.Millisecond, func() error {
+	s.must(await.Poll(ctx, 50*time.Millisecond, func() error {
 		if !holds() {
 			return wire.Unavailable.Errorf("gave up waiting for %s", what)
 		}

@@ -16,7 +16,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/internal/plumbing/testtool/browser"
 )
 
@@ -147,7 +147,7 @@ func (b *tab) until(condition string) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
-	err := rig.Await(ctx, 100*time.Millisecond, func() error {
+	err := await.Poll(ctx, 100*time.Millisecond, func() error {
 		holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("!!("+condition+")"))
 		if err == nil && !holds {
 			err = errors.New("it does not hold")

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/testtool"
 )
@@ -28,7 +29,7 @@ func eventually(t *testing.T, holds func() error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	check(t, rig.Await(ctx, 300*time.Millisecond, holds))
+	check(t, await.Poll(ctx, 300*time.Millisecond, holds))
 }
 
 func freeAddress(t *testing.T) string {

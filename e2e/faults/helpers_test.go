@@ -24,6 +24,7 @@ import (
 	"qpacer/control"
 	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/postgres"
 	"qpacer/policy"
@@ -80,7 +81,7 @@ func eventually(t *testing.T, holds func() error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	check(t, rig.Await(ctx, pollInterval, holds))
+	check(t, await.Poll(ctx, pollInterval, holds))
 }
 
 func logOf(t *testing.T) *slog.Logger {

@@ -16,7 +16,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/cli"
 	"qpacer/cmd/daemon"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/internal/inventory/inventorytest"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/internal/plumbing/testtool"
@@ -170,7 +170,7 @@ func (s shell) run(t *testing.T, commands string) error {
 	if failed, _ := os.ReadFile(failures); len(failed) > 0 {
 		return fmt.Errorf("%s%s", failed, &complaints)
 	}
-	return rig.Await(ctx, 100*time.Millisecond, func() error {
+	return await.Poll(ctx, 100*time.Millisecond, func() error {
 		size, err := s.admin.Fleet(ctx)
 		if err == nil && size.HostsConnected != s.demoHosts {
 			return fmt.Errorf("%d hosts are connected, and the demo has %d", size.HostsConnected, s.demoHosts)

@@ -98,23 +98,3 @@ func FreeAddress() (address string, err error) {
 	}
 	return "", fmt.Errorf("find a free port: %w", err)
 }
-
-// Await calls check at an interval until it returns nil. If ctx ends first, the error is the last
-// one that check gave of its own accord.
-func Await(ctx context.Context, interval time.Duration, check func() error) error {
-	var last error
-	for {
-		err := check()
-		if err == nil {
-			return nil
-		}
-		if last == nil || ctx.Err() == nil {
-			last = err
-		}
-		select {
-		case <-ctx.Done():
-			return last
-		case <-time.After(interval):
-		}
-	}
-}

@@ -23,7 +23,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 	"qpacer/internal/history"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
@@ -124,7 +124,7 @@ func eventually(t *testing.T, holds func() error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	check(t, rig.Await(ctx, 50*time.Millisecond, holds))
+	check(t, await.Poll(ctx, 50*time.Millisecond, holds))
 }
 
 func TestAReleasedDataDirectoryOpensWhole(t *testing.T) { forEachRelease(t, testDataDirectory) }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
 )
 
 const (
@@ -42,7 +42,7 @@ func eventually(t *testing.T, holds func() error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience) // a clean-up outlives the test's context
 	defer cancel()
-	check(t, rig.Await(ctx, pollInterval, holds))
+	check(t, await.Poll(ctx, pollInterval, holds))
 }
 
 // process is a child in a process group of its own, which is killed when the test ends.

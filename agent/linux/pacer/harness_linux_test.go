@@ -24,7 +24,8 @@ import (
 	"qpacer/agent/linux/pacer"
 	"qpacer/client"
 	"qpacer/cmd/daemon"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/internal/plumbing/testtool"
 	"qpacer/policy"
@@ -40,10 +41,9 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	token  = "admin-token-for-tests"
-	device = "null0"
-	// patience is reached only by a test that fails.
-	patience = time.Minute
+	token    = testrig.AdminToken
+	device   = "null0"
+	patience = await.Patience
 	mebibyte = 1 << 20
 )
 
@@ -56,9 +56,7 @@ func check(t *testing.T, err error) {
 
 func eventually(t *testing.T, holds func() error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	check(t, rig.Await(ctx, 20*time.Millisecond, holds))
+	await.Until(t, holds)
 }
 
 // card stands in for the kernel. Its QPs are files in dir, named by number and holding "PID STATE PEER", which
@@ -190,14 +188,10 @@ func shortFolder(t *testing.T) string {
 
 func newMachine(t *testing.T, pacing rdma.RateLimit) *machine {
 	t.Parallel()
-	server, err := daemon.StartServer(t.Context(), daemon.ServerConfig{
-		Endpoint: daemon.Endpoint{Listen: "127.0.0.1:0"}, DatabaseURL: postgrestest.URL(t), AdminToken: token, Log: slog.New(slog.DiscardHandler),
-	})
-	check(t, err)
-	t.Cleanup(server.Stop)
+	server := testrig.Server(t, daemon.ServerConfig{})
 	dir := shortFolder(t)
 	m := &machine{
-		Client: client.New([]string{server.URL}, token, nil), t: t, url: server.URL, socket: filepath.Join(dir, "run", "agent.sock"), stateDir: t.TempDir(),
+		Client: testrig.Client(server), t: t, url: server.URL, socket: filepath.Join(dir, "run", "agent.sock"), stateDir: t.TempDir(),
 		card: &card{
 			dir: t.TempDir(), limits: map[uint32]uint32{}, sequenced: map[uint32]uint64{},
 			description: rdma.Device{Name: device, Driver: "null", Capabilities: rdma.Capabilities{RateLimit: &pacing}},
