@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"qpacer/control"
+	"qpacer/control/intent"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/store"
 	"qpacer/wire"
@@ -36,7 +36,7 @@ func (s *server) listTokens(c *call) error {
 	page := c.Page("tokens")
 	tokens := make([]wire.Token, len(c.snapshot.Tokens))
 	for i, token := range c.snapshot.Tokens {
-		tokens[i] = control.ShowToken(token)
+		tokens[i] = intent.ShowToken(token)
 	}
 	return ok(c, pageOf(page, tokens, func(t wire.Token) string { return t.Name }), c.Err())
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"qpacer/control"
+	"qpacer/control/auth"
 	"qpacer/control/fleet"
+	"qpacer/control/intent"
+	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/internal/rules"
 	"qpacer/rdma"
@@ -28,7 +30,7 @@ type call struct {
 	// ctx also ends if the database is lost.
 	ctx      context.Context
 	snapshot *fleet.Snapshot
-	caller   control.Caller
+	caller   auth.Caller
 	*httpx.Query
 	// forbidden is set once a tenant has asked for what is not its own.
 	forbidden error
@@ -47,23 +49,23 @@ func (c *call) device() record.DeviceKey {
 	return record.DeviceKey{Host: c.name("host"), Name: c.name("device")}
 }
 
-func (c *call) qp() control.QPKey {
+func (c *call) qp() query.QPKey {
 	key := c.device()
 	text := chi.URLParam(c.r, "qpn")
 	qpn, err := strconv.ParseUint(text, 10, 32)
 	if err != nil {
 		c.Refuse("qpn", "%.40q is not a QP's number: give it in decimal, such as 17", text)
 	}
-	return control.QPKey{DeviceKey: key, QPN: uint32(qpn)}
+	return query.QPKey{DeviceKey: key, QPN: uint32(qpn)}
 }
 
 // write reads dry_run, for the routes that take it.
-func (c *call) write() control.Write {
-	return control.Write{Actor: c.caller.Name, Tenant: c.caller.Tenant, DryRun: c.Bool("dry_run")}
+func (c *call) write() intent.Write {
+	return intent.Write{Actor: c.caller.Name, Tenant: c.caller.Tenant, DryRun: c.Bool("dry_run")}
 }
 
 // realWrite is for the routes that do not.
-func (c *call) realWrite() control.Write { return control.Write{Actor: c.caller.Name} }
+func (c *call) realWrite() intent.Write { return intent.Write{Actor: c.caller.Name} }
 
 // refuseConditions keeps a write from going ahead in spite of a condition that it would not check.
 func (c *call) refuseConditions() {
@@ -79,8 +81,8 @@ func (c *call) refuseConditions() {
 	}
 }
 
-func (c *call) condition() control.Condition {
-	return control.Condition{IfMatch: strings.Join(c.r.Header.Values("If-Match"), ","), IfAbsent: c.r.Header.Get("If-None-Match") == "*"}
+func (c *call) condition() intent.Condition {
+	return intent.Condition{IfMatch: strings.Join(c.r.Header.Values("If-Match"), ","), IfAbsent: c.r.Header.Get("If-None-Match") == "*"}
 }
 
 func (c *call) deviceSelector() rules.DeviceSelector {

@@ -10,7 +10,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
-	"qpacer/control"
+	"qpacer/control/query"
 	"qpacer/rdma"
 	"qpacer/store/record"
 )
@@ -29,7 +29,7 @@ func (s *server) liveLedgers(c *call) (deviceLedgers, error) {
 	}
 	ledgers, err := s.store.Ledgers(c.ctx, hosts)
 	return slices.DeleteFunc(ledgers, func(b record.Ledger) bool {
-		d, err := control.FindDevice(c.snapshot, b.DeviceKey)
+		d, err := query.FindDevice(c.snapshot, b.DeviceKey)
 		return err != nil || !d.Host.Live(d.Device)
 	}), err
 }

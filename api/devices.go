@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"qpacer/control"
+	"qpacer/control/query"
 	"qpacer/internal/plumbing/field"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/rdma"
@@ -14,12 +14,12 @@ import (
 )
 
 // foundDevice checks the request, and finds the device that its path names.
-func (c *call) foundDevice() (control.Located, error) {
+func (c *call) foundDevice() (query.Located, error) {
 	key := c.device()
 	if err := c.Err(); err != nil {
-		return control.Located{}, err
+		return query.Located{}, err
 	}
-	return control.FindDevice(c.snapshot, key)
+	return query.FindDevice(c.snapshot, key)
 }
 
 // listDevices pages through the devices.
@@ -41,7 +41,7 @@ func (s *server) listDevices(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	devices, err := s.queries.ShowDevices(c.ctx, control.Devices(c.snapshot, selector, after, page.Limit+1))
+	devices, err := s.queries.ShowDevices(c.ctx, query.Devices(c.snapshot, selector, after, page.Limit+1))
 	if err == nil {
 		err = s.queries.MarkFindings(c.ctx, c.snapshot, devices)
 	}
@@ -68,7 +68,7 @@ func (s *server) getDevice(c *call) error {
 	if err != nil {
 		return err
 	}
-	devices, err := s.queries.ShowDevices(c.ctx, []control.Located{d})
+	devices, err := s.queries.ShowDevices(c.ctx, []query.Located{d})
 	return ok(c, devices[0], err)
 }
 
@@ -209,7 +209,7 @@ func (s *server) queueDepth(c *call) error {
 	}
 	var ends []rdma.Device
 	for _, key := range keys {
-		d, err := control.FindDevice(c.snapshot, key)
+		d, err := query.FindDevice(c.snapshot, key)
 		if err != nil {
 			return err
 		}

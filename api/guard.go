@@ -12,7 +12,7 @@ import (
 	"github.com/go-chi/chi/v5/middleware"
 	"github.com/go-chi/httprate"
 
-	"qpacer/control"
+	"qpacer/control/auth"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/store"
 	"qpacer/wire"
@@ -50,7 +50,7 @@ func (s *server) guard(needs access, handle func(*call) error) httpx.Handler {
 		if err != nil {
 			return err
 		}
-		caller, known := control.Identify(snapshot, s.admin, secret)
+		caller, known := auth.Identify(snapshot, s.admin, secret)
 		if !known {
 			return s.refuseToken(w, r)
 		}

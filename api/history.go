@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"qpacer/control"
+	"qpacer/control/past"
 	"qpacer/internal/history"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/internal/timespec"
@@ -59,7 +59,7 @@ func (c *call) timeRange() (from, to time.Time) {
 //	@Router			/v1/history [get]
 func (s *server) getHistory(c *call) error {
 	page := c.Page("history")
-	q := control.UsageQuery{Step: c.Duration("step", history.RetentionMax), Points: c.Bool("points") || !c.r.URL.Query().Has("points"), Skip: c.positionAfter(page), Limit: page.Limit}
+	q := past.UsageQuery{Step: c.Duration("step", history.RetentionMax), Points: c.Bool("points") || !c.r.URL.Query().Has("points"), Skip: c.positionAfter(page), Limit: page.Limit}
 	q.From, q.To = c.timeRange()
 	q.By = c.String("by")
 	q.Policy = c.policyFilter()

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"qpacer/control"
 	"qpacer/control/fleet"
+	"qpacer/control/query"
 	"qpacer/internal/inventory"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/rdma"
@@ -62,7 +62,7 @@ func (s *server) listFindings(c *call) error {
 		otherDevice := place.Name != "" && f.Device != "" && f.Device != place.Name
 		return otherHost || otherDevice || code != "" && f.Code != code || severity != "" && f.Severity != severity
 	})
-	list := pageOf(page, findings, control.FindingKey)
+	list := pageOf(page, findings, query.FindingKey)
 	list.Total = len(findings)
 	list.Note = c.misses().OfPlace(place)
 	return ok(c, list, err)
@@ -103,7 +103,7 @@ func (s *server) getHost(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	h, err := control.FindHost(c.snapshot, name)
+	h, err := query.FindHost(c.snapshot, name)
 	if err != nil {
 		return err
 	}

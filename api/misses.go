@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"strings"
 
-	"qpacer/control"
+	"qpacer/control/query"
 	"qpacer/rdma"
 	"qpacer/store/record"
 )
 
-func (c *call) misses() control.Misses {
-	return control.Misses{Snapshot: c.snapshot, Tenant: c.caller.Tenant}
+func (c *call) misses() query.Misses {
+	return query.Misses{Snapshot: c.snapshot, Tenant: c.caller.Tenant}
 }
 
 // deviceSelectorText is the parameter device_selector, where HOST and HOST/DEVICE stand for their selectors.
@@ -42,7 +42,7 @@ func (c *call) whyNoDevice() string {
 }
 
 // whyNoQP is the note for a filter that picked none.
-func (c *call) whyNoQP(filter control.Filter) string {
+func (c *call) whyNoQP(filter query.Filter) string {
 	misses := c.misses()
 	note := cmp.Or(misses.OfQPSelector(c.String("qp_selector")), c.whyNoDevice(), misses.OfPolicy(filter.Policy))
 	if note == "" && filter.Label.Key != "" {

@@ -9,6 +9,8 @@ import (
 
 	"qpacer/control"
 	"qpacer/control/fleet"
+	"qpacer/control/intent"
+	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/policy"
 	"qpacer/store"
@@ -20,9 +22,9 @@ const maxApplyBytes = 16 << 20
 
 // policyWrite is the parameters that every write of policies takes.
 type policyWrite struct {
-	control.Write
+	intent.Write
 	wait      time.Duration
-	condition control.Condition
+	condition intent.Condition
 }
 
 func (c *call) policyWrite() policyWrite {
@@ -30,7 +32,7 @@ func (c *call) policyWrite() policyWrite {
 }
 
 // carryOut makes a write, and waits for the hosts if asked to.
-func (s *server) carryOut(c *call, w policyWrite, write func() (*control.Written, error)) (answer wire.Applied, created bool, err error) {
+func (s *server) carryOut(c *call, w policyWrite, write func() (*intent.Written, error)) (answer wire.Applied, created bool, err error) {
 	if err := s.paceTenant(c, w.Write); err != nil {
 		return answer, false, err
 	}
@@ -48,7 +50,7 @@ func (s *server) carryOut(c *call, w policyWrite, write func() (*control.Written
 }
 
 // answerPolicy makes a write of one policy, and answers with it.
-func (s *server) answerPolicy(c *call, w policyWrite, statusIfCreated int, write func() (*control.Written, error)) error {
+func (s *server) answerPolicy(c *call, w policyWrite, statusIfCreated int, write func() (*intent.Written, error)) error {
 	answer, created, err := s.carryOut(c, w, write)
 	if err != nil {
 		return err
@@ -106,7 +108,7 @@ func (s *server) listPolicies(c *call) error {
 		if found.More {
 			break
 		}
-		found.Items = append(found.Items, control.ShowPolicy(c.snapshot, p.Policy))
+		found.Items = append(found.Items, query.ShowPolicy(c.snapshot, p.Policy))
 		shares += len(p.Shares)
 	}
 	return ok(c, storedPage(page, found, func(p wire.Policy) string { return p.Name }), nil)
@@ -168,7 +170,7 @@ func (s *server) putPolicy(c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.answerPolicy(c, w, http.StatusCreated, func() (*control.Written, error) {
+	return s.answerPolicy(c, w, http.StatusCreated, func() (*intent.Written, error) {
 		return s.intent.PutPolicy(c.ctx, w.Write, name, w.condition, func(*fleet.Policy) (wire.Policy, error) { return named(request, name) })
 	})
 }
@@ -209,10 +211,10 @@ func (s *server) patchPolicy(c *call) error {
 	if _, err := httpx.Unmarshal[wire.Policy](patch); err != nil {
 		return err
 	}
-	return s.answerPolicy(c, w, http.StatusOK, func() (*control.Written, error) {
+	return s.answerPolicy(c, w, http.StatusOK, func() (*intent.Written, error) {
 		return s.intent.PutPolicy(c.ctx, w.Write, name, w.condition, func(present *fleet.Policy) (wire.Policy, error) {
 			if present == nil {
-				return wire.Policy{}, control.NoPolicy(name)
+				return wire.Policy{}, intent.NoPolicy(name)
 			}
 			merged, err := mergePatch(present.Spec, patch)
 			if err != nil {
@@ -288,7 +290,7 @@ func (s *server) deletePolicy(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	answer, _, err := s.carryOut(c, w, func() (*control.Written, error) { return s.intent.DeletePolicy(c.ctx, w.Write, name, w.condition) })
+	answer, _, err := s.carryOut(c, w, func() (*intent.Written, error) { return s.intent.DeletePolicy(c.ctx, w.Write, name, w.condition) })
 	if w.DryRun {
 		return ok(c, answer, err)
 	}
@@ -325,7 +327,7 @@ func (s *server) apply(c *call) error {
 	if err != nil {
 		return err
 	}
-	answer, _, err := s.carryOut(c, w, func() (*control.Written, error) { return s.intent.Apply(c.ctx, w.Write, request) })
+	answer, _, err := s.carryOut(c, w, func() (*intent.Written, error) { return s.intent.Apply(c.ctx, w.Write, request) })
 	return ok(c, answer, err)
 }
 
@@ -354,7 +356,7 @@ func (s *server) rollback(c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.answerPolicy(c, w, http.StatusOK, func() (*control.Written, error) {
+	return s.answerPolicy(c, w, http.StatusOK, func() (*intent.Written, error) {
 		return s.intent.Rollback(c.ctx, w.Write, name, w.condition, request)
 	})
 }

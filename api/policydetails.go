@@ -3,8 +3,8 @@ package api
 import (
 	"strconv"
 
-	"qpacer/control"
 	"qpacer/control/fleet"
+	"qpacer/control/intent"
 	"qpacer/control/plan"
 	"qpacer/internal/rules"
 	"qpacer/wire"
@@ -19,7 +19,7 @@ func (c *call) policy() (*rules.Policy, error) {
 	if p := c.snapshot.Policy(name); p != nil {
 		return p.Policy, nil
 	}
-	return nil, control.NoPolicy(name)
+	return nil, intent.NoPolicy(name)
 }
 
 // listGroups says why a policy's QPs are as they are.
@@ -107,7 +107,7 @@ func (s *server) listRevisions(c *call) error {
 	}
 	revisions, err := s.store.Revisions(c.ctx, name, below, page.Limit)
 	if err == nil && len(revisions.Items) == 0 && page.After == "" {
-		return control.NoPolicy(name)
+		return intent.NoPolicy(name)
 	}
 	return ok(c, storedPage(page, revisions, func(r wire.Revision) string { return strconv.FormatInt(r.Revision, 10) }), err)
 }

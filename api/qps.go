@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"qpacer/control"
+	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/internal/rules"
 	"qpacer/policy"
@@ -15,7 +15,7 @@ import (
 )
 
 // filter reads the parameters that pick QPs on any device.
-func (c *call) filter() (filter control.Filter) {
+func (c *call) filter() (filter query.Filter) {
 	var err error
 	filter.QPs, err = rules.ParseQPSelector(c.String("qp_selector"))
 	c.Check(err)
@@ -83,19 +83,19 @@ func (s *server) listDeviceQPs(c *call) error {
 	return s.pageQPs(c, filter)
 }
 
-func (s *server) pageQPs(c *call, filter control.Filter) error {
+func (s *server) pageQPs(c *call, filter query.Filter) error {
 	page := c.Page("qps")
 	device, number, _ := strings.Cut(page.After, "#")
 	qpn, err := strconv.ParseUint(number, 10, 32)
 	if page.After != "" && err != nil {
 		c.BadCursor()
 	}
-	after := control.QPKey{DeviceKey: c.deviceAfter(device), QPN: uint32(qpn)}
+	after := query.QPKey{DeviceKey: c.deviceAfter(device), QPN: uint32(qpn)}
 	if err := c.Err(); err != nil {
 		return err
 	}
 	if filter.Only != nil && filter.Tenant == "" { // a tenant is not told which devices exist
-		if _, err := control.FindDevice(c.snapshot, *filter.Only); err != nil {
+		if _, err := query.FindDevice(c.snapshot, *filter.Only); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,8 @@ package api
 import (
 	"slices"
 
-	"qpacer/control"
+	"qpacer/control/past"
+	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/wire"
 )
@@ -16,11 +17,11 @@ func (s *server) listDeletedPolicies(c *call, owner string) error {
 		return err
 	}
 	records, err := s.store.RemovedPolicies(c.ctx, owner, c.caller.Tenant, below, page.Limit)
-	list := converted(storedPage(page, records, auditCursor), control.ShowRemoved)
+	list := converted(storedPage(page, records, auditCursor), past.ShowRemoved)
 	mayBeHeld := c.snapshot.Removed()
 	for _, p := range list.Items {
 		if _, found := slices.BinarySearch(mayBeHeld, p.Name); found {
-			p.Deleted.HeldBy = control.HeldBy(c.snapshot, c.caller.Tenant, p.Name)
+			p.Deleted.HeldBy = query.HeldBy(c.snapshot, c.caller.Tenant, p.Name)
 		}
 	}
 	return ok(c, list, err)
@@ -36,8 +37,8 @@ func (s *server) listHeldPolicies(c *call, owner string) error {
 	records, err := s.store.LastRemovals(c.ctx, names, owner)
 	var held []wire.Policy
 	for _, record := range records {
-		p := control.ShowRemoved(record)
-		p.Deleted.HeldBy = control.HeldBy(c.snapshot, c.caller.Tenant, p.Name)
+		p := past.ShowRemoved(record)
+		p.Deleted.HeldBy = query.HeldBy(c.snapshot, c.caller.Tenant, p.Name)
 		if p.Deleted.HeldBy > 0 {
 			held = append(held, p)
 		}

@@ -9,6 +9,11 @@ import (
 	"github.com/go-chi/httprate"
 
 	"qpacer/control"
+	"qpacer/control/hostlink"
+	"qpacer/control/intent"
+	"qpacer/control/mirror"
+	"qpacer/control/past"
+	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/openapi"
 	"qpacer/store"
@@ -18,11 +23,11 @@ import (
 // server holds what the handlers share.
 type server struct {
 	replica *control.Replica
-	mirror  *control.Mirror
-	hosts   *control.Hosts
-	intent  *control.Intent
-	queries *control.Queries
-	history *control.History
+	mirror  *mirror.Mirror
+	hosts   *hostlink.Server
+	intent  *intent.Intent
+	queries *query.Queries
+	history *past.History
 	// store serves the reads that need no decision.
 	store        *store.Store
 	log          *slog.Logger

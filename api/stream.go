@@ -14,7 +14,8 @@ import (
 
 	"github.com/coder/websocket"
 
-	"qpacer/control"
+	"qpacer/control/auth"
+	"qpacer/control/hostlink"
 	"qpacer/internal/stream"
 	"qpacer/wire"
 )
@@ -51,11 +52,6 @@ func (s *server) stream(c *call) error {
 		return wire.InvalidRequest.Errorf("this is a WebSocket with the subprotocol %s: connect with qpacer sim or qpacer agent, through a proxy that passes Upgrade and Connection", stream.Protocol)
 	}
 	if !has("Sec-WebSocket-Protocol", stream.Protocol) {
-		if has("Sec-WebSocket-Protocol", "qpacer.v1") {
-			if err := s.hosts.NoteOutdated(c.ctx, host, c.snapshot.Host(host)); err != nil {
-				return err
-			}
-		}
 		return wire.InvalidRequest.Errorf("this server speaks only the subprotocol %s: upgrade the host's agent to the server's release", stream.Protocol)
 	}
 	link := &socket{sent: s.metrics.pushes.Inc, closing: s.metrics.streams.Dec}
@@ -75,11 +71,11 @@ func (s *server) stream(c *call) error {
 	return nil
 }
 
-func (s *server) serveStream(caller control.Caller, host string, link *socket) {
+func (s *server) serveStream(caller auth.Caller, host string, link *socket) {
 	s.metrics.streams.Inc()
 	err := s.hosts.Serve(caller, host, link)
 	level := slog.LevelDebug
-	if errors.Is(err, control.ErrBadReport) {
+	if errors.Is(err, hostlink.ErrBadReport) {
 		level = slog.LevelWarn
 	}
 	s.log.Log(context.Background(), level, "stream ended", "host", host, "reason", err.Error())
@@ -96,7 +92,7 @@ func (w smallBuffers) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, bufio.NewReadWriter(bufio.NewReaderSize(conn, 512), bufio.NewWriterSize(conn, 512)), nil
 }
 
-// socket is a control.Link over a WebSocket.
+// socket is a hostlink.Link over a WebSocket.
 type socket struct {
 	conn *websocket.Conn
 	// sent and closing count for the metrics.

@@ -8,7 +8,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/httprate"
 
-	"qpacer/control"
+	"qpacer/control/intent"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -21,7 +21,7 @@ func newTenantLimiter() *httprate.RateLimiter {
 	return httprate.NewRateLimiter(maxTenantWrites, time.Minute, httprate.WithResponseHeaders(httprate.ResponseHeaders{RetryAfter: "Retry-After"}))
 }
 
-func (s *server) paceTenant(c *call, w control.Write) error {
+func (s *server) paceTenant(c *call, w intent.Write) error {
 	if w.Tenant != "" && !w.DryRun && s.tenantWrites.OnLimit(c.w, c.r, w.Tenant) {
 		return wire.RateLimited.Errorf("a tenant may write %d times a minute: try again shortly, and send several policies in one apply", maxTenantWrites)
 	}
@@ -47,7 +47,7 @@ func (c *call) ownPolicy(param, name string) string {
 		c.Refuse(param, "%v", err)
 	}
 	if !c.sees(name) {
-		c.forbidden = control.ForeignPolicy(c.caller.Tenant, name)
+		c.forbidden = intent.ForeignPolicy(c.caller.Tenant, name)
 	}
 	return name
 }

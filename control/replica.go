@@ -1,14 +1,20 @@
-// Package control is the server's work. A Replica has five parts:
+// Package control puts a server together from its parts, and holds a request's answer until the hosts have reported.
 //
-//   - Mirror follows the database, and keeps a fleet.Snapshot of it.
-//   - Hosts serves the hosts' streams and keeps their leases.
-//   - Intent decides and stores each write.
-//   - Queries answers the reads that need more than a snapshot.
-//   - History records usage and events, and reads them.
+//	mirror    follows the database, and keeps a snapshot of it
+//	hostlink  serves the hosts' streams, and keeps their leases
+//	ingest    turns a host's reports into rows and findings
+//	intent    decides and stores each write
+//	query     answers questions about the fleet as it is now
+//	past      records usage and events, and reads them
+//	auth      says whom a token speaks for
+//	fleet     is the snapshot, and all that follows from it
+//	plan      foresees what a write will do
 //
 // Replicas share nothing but PostgreSQL. Every request first brings the snapshot up to date, so a read
 // sees all that any replica has acknowledged. Errors that a client should see are *wire.Problem, or
 // match store.ErrUnavailable.
+//
+// Start with [Replica.Run], which lists every background loop. A Replica is safe for concurrent use.
 package control
 
 import (
@@ -18,21 +24,27 @@ import (
 	"sync"
 	"time"
 
+	"qpacer/control/fleet"
+	"qpacer/control/hostlink"
+	"qpacer/control/intent"
+	"qpacer/control/mirror"
+	"qpacer/control/past"
+	"qpacer/control/query"
 	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/stream"
 	"qpacer/store"
 	"qpacer/wire"
 )
 
 // Replica is one server. Its life is New, Run, Drain, and then the end of Run's context.
 type Replica struct {
-	Mirror  *Mirror
-	Hosts   *Hosts
-	Intent  *Intent
-	Queries *Queries
-	History *History
+	Mirror  *mirror.Mirror
+	Hosts   *hostlink.Server
+	Intent  *intent.Intent
+	Queries *query.Queries
+	History *past.History
 
 	store   *store.Store
-	log     *slog.Logger
 	timing  Timing
 	waiting waitingRoom
 	// draining ends when the replica starts to shut down.
@@ -42,53 +54,52 @@ type Replica struct {
 
 // New returns a replica over a migrated database. It does nothing until Run.
 func New(db *store.Store, timing Timing, log *slog.Logger) *Replica {
-	r := &Replica{store: db, log: log, timing: timing.withDefaults()}
+	timing = timing.withDefaults()
+	r := &Replica{store: db, timing: timing}
 	r.draining, r.drain = context.WithCancel(context.Background())
-	rates := newRates(db)
-	r.Hosts = &Hosts{store: db, rates: rates, log: log, timing: r.timing, draining: r.draining, readers: newCrew(), pushers: newCrew()}
-	r.Mirror = newMirror(db, r.timing, log, r.Hosts.sessions.wake)
-	r.Hosts.mirror = r.Mirror
-	r.Hosts.samples = newRecorder(r.Mirror, func() bool { return false }, db.Sample)
-	r.Hosts.reports = newRecorder(r.Mirror, r.Mirror.awaited, r.Hosts.observe)
-	r.Intent = &Intent{store: db, rates: rates, mirror: r.Mirror, writing: make(chan struct{}, 1), tenantsWriting: make(chan struct{}, 1), allowances: newAllowances()}
-	r.Queries = &Queries{store: db, rates: rates}
-	r.History = newHistory(db, r.Mirror, r.Queries, r.timing)
-	r.Hosts.history = r.History
+
+	// The streams need the mirror and the history, which call back into them. No call comes before Run.
+	tellHosts := func(before, after *fleet.Snapshot) { r.Hosts.NoteSnapshot(before, after) }
+	reportedTraffic := func(connection, device string) (stream.Traffic, bool) { return r.Hosts.Traffic(connection, device) }
+
+	r.Mirror = mirror.New(db, timing.forMirror(), log, tellHosts)
+	r.Queries = query.New(db, reportedTraffic)
+	r.Intent = intent.New(db, r.Mirror, r.Queries)
+	r.History = past.New(db, r.Mirror, r.Queries, timing.forHistory())
+	r.Hosts = hostlink.New(db, r.Mirror, r.History.Offer, timing.forHosts(), log)
 	return r
 }
 
 // Run does the replica's background work until ctx ends. Each loop's name labels it in logs and profiles.
 func (r *Replica) Run(ctx context.Context) {
 	loops := map[string]func(context.Context){
-		"follow the database":    r.Mirror.run,
-		"store reports":          r.Hosts.reports.run,
-		"store samples":          r.Hosts.samples.run,
-		"renew leases":           r.every(r.timing.renewal(), r.Hosts.renewLeases),
-		"sweep leases":           r.every(r.timing.Sweep, r.Hosts.sweepLeases),
-		"expire policies":        r.every(r.timing.Sweep, r.Intent.expirePolicies),
-		"trim tenants' records":  r.every(r.timing.Prune, r.Intent.trimTenants),
-		"rebalance budgets":      r.Intent.rebalanceBudgets,
+		"follow the database":    r.Mirror.Run,
+		"store reports":          r.Hosts.StoreReports,
+		"store samples":          r.Hosts.StoreSamples,
+		"renew leases":           r.every(store.Renewal(r.timing.Lease), r.Hosts.RenewLeases),
+		"sweep leases":           r.every(r.timing.Sweep, r.Hosts.SweepLeases),
+		"expire policies":        r.every(r.timing.Sweep, r.Intent.ExpirePolicies),
+		"trim tenants' records":  r.every(r.timing.Prune, r.Intent.TrimTenants),
+		"rebalance budgets":      r.Intent.KeepRebalancing,
 		"evict stalled replicas": r.every(r.timing.Evict, r.store.EvictStalled),
 	}
-	if r.History.records {
-		loops["record usage"] = r.History.keepRecordingUsage
-		loops["record events"] = r.every(r.timing.Events, r.History.recordEvents)
-		loops["drop old history"] = r.History.keepDroppingOld
+	if r.timing.Retention >= 0 {
+		loops["record usage"] = r.History.KeepRecordingUsage
+		loops["record events"] = r.every(r.timing.Events, r.History.RecordEvents)
+		loops["drop old history"] = r.History.KeepDroppingOld
 	}
 	var running sync.WaitGroup
 	for name, run := range loops {
-		running.Go(func() { pprof.Do(ctx, pprof.Labels(loopLabel, name), run) })
+		running.Go(func() { pprof.Do(ctx, pprof.Labels(mirror.LoopLabel, name), run) })
 	}
 	running.Wait()
 }
-
-const loopLabel = "loop"
 
 // every makes a loop that repeats a chore while the database is there.
 func (r *Replica) every(interval time.Duration, chore func(context.Context) error) func(context.Context) {
 	return func(ctx context.Context) {
 		for loop.Pause(ctx, interval) {
-			r.Mirror.attempt(ctx, chore)
+			r.Mirror.Attempt(ctx, chore)
 		}
 	}
 }
@@ -98,29 +109,29 @@ func (r *Replica) every(interval time.Duration, chore func(context.Context) erro
 func (r *Replica) Drain() {
 	go r.store.Leave() // it waits for a database that is away
 	r.drain()
-	r.Hosts.sessions.open.close()
+	r.Hosts.Drain()
+
 	// A host that has gone for good cannot send its last totals to another replica.
-	ctx, cancel := context.WithTimeout(pprof.WithLabels(context.Background(), pprof.Labels(loopLabel, "record usage")), r.timing.Release)
+	ctx := pprof.WithLabels(context.Background(), pprof.Labels(mirror.LoopLabel, "record usage"))
+	ctx, cancel := context.WithTimeout(ctx, r.timing.Release)
 	defer cancel()
-	r.Mirror.attempt(ctx, r.History.recordUsage)
+	r.Mirror.Attempt(ctx, r.History.RecordUsage)
 }
 
-var (
-	errDraining  = wire.Unavailable.Errorf("this server is shutting down: try again, or try another")
-	errInArrears = wire.Unavailable.Errorf("this server cannot write to its database, and its log has the cause. It still answers reads, and hosts keep their limits")
-)
+var errCannotWrite = wire.Unavailable.Errorf("this server cannot write to its database, and its log has the cause. " +
+	"It still answers reads, and hosts keep their limits")
 
 // Ready returns nil if the replica can serve.
 func (r *Replica) Ready(ctx context.Context) error {
 	if r.draining.Err() != nil {
-		return errDraining
+		return hostlink.ErrDraining
 	}
-	view, err := r.Mirror.freshView(ctx)
+	view, err := r.Mirror.FreshView(ctx)
 	if err != nil {
 		return err
 	}
-	if view.arrears.cause() != nil {
-		return errInArrears
+	if view.Writes.Trouble() != nil {
+		return errCannotWrite
 	}
 	return nil
 }

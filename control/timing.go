@@ -4,14 +4,16 @@ import (
 	"cmp"
 	"time"
 
+	"qpacer/control/hostlink"
+	"qpacer/control/mirror"
+	"qpacer/control/past"
 	"qpacer/internal/stream"
-	"qpacer/store"
 )
 
 // The defaults of Timing. Its Lease is stream.LeaseDefault.
 const (
 	PollDefault        = 50 * time.Millisecond
-	HurriedPollDefault = 10 * time.Millisecond
+	AwaitedPollDefault = 10 * time.Millisecond
 	AwayPollDefault    = 200 * time.Millisecond
 	SweepDefault       = 250 * time.Millisecond
 	EvictDefault       = time.Second
@@ -34,9 +36,9 @@ type Timing struct {
 	// by it. Too short, and a busy host is dropped; too long, and a dead one vouches for its limits
 	// meanwhile. The replicas of one database must agree on it.
 	Lease time.Duration
-	// Poll is how often the mirror asks whether other replicas have written. HurriedPoll holds while a
+	// Poll is how often the mirror asks whether other replicas have written. AwaitedPoll holds while a
 	// request waits for hosts, and AwayPoll while the database is away.
-	Poll, HurriedPoll, AwayPoll time.Duration
+	Poll, AwaitedPoll, AwayPoll time.Duration
 	// Sweep is how often lapsed leases and expired policies are looked for.
 	Sweep time.Duration
 	// Evict is how often a replica that has stalled while it holds a lock is looked for.
@@ -65,7 +67,7 @@ type Timing struct {
 func (t Timing) withDefaults() Timing {
 	t.Lease = cmp.Or(t.Lease, stream.LeaseDefault)
 	t.Poll = cmp.Or(t.Poll, PollDefault)
-	t.HurriedPoll = cmp.Or(t.HurriedPoll, HurriedPollDefault)
+	t.AwaitedPoll = cmp.Or(t.AwaitedPoll, AwaitedPollDefault)
 	t.AwayPoll = cmp.Or(t.AwayPoll, AwayPollDefault)
 	t.Sweep = cmp.Or(t.Sweep, SweepDefault)
 	t.Evict = cmp.Or(t.Evict, EvictDefault)
@@ -80,7 +82,17 @@ func (t Timing) withDefaults() Timing {
 	return t
 }
 
-func (t Timing) renewal() time.Duration { return store.Renewal(t.Lease) }
+func (t Timing) forMirror() mirror.Timing {
+	return mirror.Timing{
+		Lease: t.Lease, Poll: t.Poll, AwaitedPoll: t.AwaitedPoll, AwayPoll: t.AwayPoll,
+		Sweep: t.Sweep, Fresh: t.Fresh, Remigrate: t.Remigrate, Overdue: t.Overdue,
+	}
+}
 
-// rivalry is how long a refused agent is taken to be still trying, which is 10 s by default.
-func (t Timing) rivalry() time.Duration { return t.Lease * 2 / 3 }
+func (t Timing) forHosts() hostlink.Timing {
+	return hostlink.Timing{Lease: t.Lease, Release: t.Release}
+}
+
+func (t Timing) forHistory() past.Timing {
+	return past.Timing{Lease: t.Lease, Usage: t.Usage, Events: t.Events, Prune: t.Prune, Retention: t.Retention}
+}

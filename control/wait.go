@@ -4,11 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/internal/plumbing/loop"
-	"qpacer/internal/rules"
+	"qpacer/control/intent"
+	"qpacer/control/query"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -34,8 +35,8 @@ func (r *Replica) Waiter(tenant string, wait time.Duration) (*Waiter, error) {
 		if err := r.waiting.enter(tenant); err != nil {
 			return nil, err
 		}
-		r.Mirror.waiters.Add(1)
-		loop.Wake(r.Hosts.reports.hurried)
+		r.Mirror.AddWaiter()
+		r.Hosts.NoteWaiter()
 	}
 	return &Waiter{r, tenant, wait}, nil
 }
@@ -43,7 +44,7 @@ func (r *Replica) Waiter(tenant string, wait time.Duration) (*Waiter, error) {
 // Close gives up the place.
 func (w *Waiter) Close() {
 	if w.wait > 0 {
-		w.replica.Mirror.waiters.Add(-1)
+		w.replica.Mirror.RemoveWaiter()
 		w.replica.waiting.leave(w.tenant)
 	}
 }
@@ -61,13 +62,13 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hos
 	recheck := time.NewTicker(w.replica.timing.Sweep)
 	defer recheck.Stop()
 	for {
-		view := w.replica.Mirror.latest()
+		view := w.replica.Mirror.Latest()
 		if !view.Position.Follows(snapshot.Position) {
 			return snapshot
 		}
 		snapshot = view.Snapshot
-		rejoining := time.Since(view.since) < w.replica.timing.Rejoin
-		recent := func(t time.Time) bool { return rejoining || view.now.Sub(t).Abs() < w.replica.timing.Lease }
+		rejoining := time.Since(view.EpochBegan) < w.replica.timing.Rejoin
+		recent := func(t time.Time) bool { return rejoining || view.Now.Sub(t).Abs() < w.replica.timing.Lease }
 		for len(names) > 0 && !snapshot.Awaits(names[0], recent) {
 			names = names[1:]
 		}
@@ -78,7 +79,7 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hos
 			return snapshot
 		}
 		select {
-		case <-view.superseded:
+		case <-view.Superseded:
 		case <-recheck.C:
 		case <-ctx.Done():
 			return snapshot
@@ -95,9 +96,9 @@ func (w *Waiter) Policy(ctx context.Context, snapshot *fleet.Snapshot, name stri
 	}
 	p := snapshot.Policy(name)
 	if p == nil {
-		return wire.Policy{}, NoPolicy(name)
+		return wire.Policy{}, intent.NoPolicy(name)
 	}
-	return ShowPolicy(snapshot.SeenBy(w.tenant), p.Policy), nil
+	return query.ShowPolicy(snapshot.SeenBy(w.tenant), p.Policy), nil
 }
 
 // Holders returns the hosts that may still hold a policy's limit where it no longer applies.
@@ -105,15 +106,10 @@ func (w *Waiter) Holders(ctx context.Context, snapshot *fleet.Snapshot, name str
 	return w.until(ctx, snapshot, []string{name}, nil).SeenBy(w.tenant).Holders(name)
 }
 
-// ShowPolicy returns one of a snapshot's policies with its status.
-func ShowPolicy(snapshot *fleet.Snapshot, p *rules.Policy) wire.Policy {
-	return wire.Policy{Spec: p.Spec, Revision: p.Revision, Status: snapshot.Status(p)}
-}
-
 // Answer reports on a write. It cannot fail, as the write is stored whatever happens now.
-func (w *Waiter) Answer(ctx context.Context, written *Written, dryRun bool) wire.Applied {
+func (w *Waiter) Answer(ctx context.Context, written *intent.Written, dryRun bool) wire.Applied {
 	answer := wire.Applied{Policies: []wire.Policy{}, Deleted: written.Deleted, Plan: written.Plan}
-	removed := slices.Concat(written.Deleted, written.prunedEarlier)
+	removed := slices.Concat(written.Deleted, written.PrunedEarlier)
 	names := slices.Clone(removed)
 	for _, p := range written.Policies {
 		answer.Policies = append(answer.Policies, wire.Policy{Spec: p.Spec})
@@ -124,10 +120,10 @@ func (w *Waiter) Answer(ctx context.Context, written *Written, dryRun bool) wire
 	}
 	snapshot, err := w.replica.Mirror.Fresh(ctx)
 	if err == nil {
-		written.after = nil // it would keep every host's last report alive beside the next
-		snapshot = w.until(ctx, snapshot, names, written.awaited)
+		written.After = nil // it would keep every host's last report alive beside the next
+		snapshot = w.until(ctx, snapshot, names, written.Awaited)
 	} else {
-		snapshot = written.after
+		snapshot = written.After
 	}
 	snapshot = snapshot.SeenBy(w.tenant)
 	for _, name := range removed {
@@ -138,7 +134,7 @@ func (w *Waiter) Answer(ctx context.Context, written *Written, dryRun bool) wire
 	}
 	for i, p := range written.Policies {
 		if present := snapshot.Policy(p.Name); present != nil && present.Revision == p.Revision && present.Equal(p.Spec) {
-			answer.Policies[i] = ShowPolicy(snapshot, p)
+			answer.Policies[i] = query.ShowPolicy(snapshot, p)
 			continue
 		}
 		// The status at hand is another revision's, and must not vouch for this one.
@@ -148,20 +144,42 @@ func (w *Waiter) Answer(ctx context.Context, written *Written, dryRun bool) wire
 	return answer
 }
 
-// AwaitHosts returns the first snapshot in which these hosts are connected and have reported.
-func (m *Mirror) AwaitHosts(ctx context.Context, names []string) (*fleet.Snapshot, error) {
-	for {
-		view := m.latest()
-		if !slices.ContainsFunc(names, func(name string) bool {
-			h := view.Host(name)
-			return h == nil || !h.Connected() || h.Digest == nil || view.Position.Revision > 0 && !h.Current()
-		}) {
-			return view.Snapshot, nil
-		}
-		select {
-		case <-view.superseded:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+// Tenants' waiting requests count apart from MaxWaiters.
+const (
+	MaxWaitersPerTenant = 20
+	maxTenantWaiters    = 1000
+)
+
+// waitingRoom counts one replica's waiting requests.
+type waitingRoom struct {
+	mu       sync.Mutex
+	byTenant map[string]int
+	all      int
+}
+
+func (w *waitingRoom) enter(tenant string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	const advice = "try again, or poll without wait"
+	switch n := w.byTenant[tenant]; {
+	case tenant == "" && n >= MaxWaiters, tenant != "" && n >= MaxWaitersPerTenant:
+		return wire.RateLimited.Fieldf("wait", "%d requests are waiting already: %s", n, advice)
+	case tenant != "" && w.all-w.byTenant[""] >= maxTenantWaiters:
+		return wire.RateLimited.Fieldf("wait", "the server has no room for one more waiting request: %s", advice)
+	case w.byTenant == nil:
+		w.byTenant = map[string]int{}
+	}
+	w.byTenant[tenant]++
+	w.all++
+	return nil
+}
+
+func (w *waitingRoom) leave(tenant string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.all--
+	w.byTenant[tenant]--
+	if w.byTenant[tenant] == 0 {
+		delete(w.byTenant, tenant)
 	}
 }

@@ -7,7 +7,8 @@ import (
 	"os"
 	"time"
 
-	"qpacer/control"
+	"qpacer/control/auth"
+	"qpacer/control/intent"
 	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
 	"qpacer/policy"
@@ -132,7 +133,7 @@ func (d *Demo) seed(ctx context.Context, fleet simapi.Fleet) error {
 		return err
 	}
 	defer waiter.Close()
-	written, err := d.replica.Intent.Apply(ctx, control.Write{Actor: control.SystemActor}, wire.Apply{Policies: demoPolicies, Owner: "demo"})
+	written, err := d.replica.Intent.Apply(ctx, intent.Write{Actor: auth.SystemActor}, wire.Apply{Policies: demoPolicies, Owner: "demo"})
 	if err == nil {
 		waiter.Answer(ctx, written, false)
 	}

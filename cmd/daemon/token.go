@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"qpacer/control"
+	"qpacer/control/auth"
 	"qpacer/internal/plumbing/httpx"
 )
 
@@ -43,7 +43,7 @@ func ensureAdminToken(dataDir string) (string, error) {
 		return "", err
 	}
 	defer os.Remove(draft.Name()) //nolint:errcheck // It has served its purpose either way.
-	_, err = draft.WriteString(control.NewSecret() + "\n")
+	_, err = draft.WriteString(auth.NewSecret() + "\n")
 	err = errors.Join(err, draft.Sync(), draft.Close())
 	if err != nil {
 		return "", err

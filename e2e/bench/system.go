@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/client"
-	"qpacer/control"
+	"qpacer/control/auth"
 	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/loop"
@@ -55,7 +55,7 @@ func withSystem(ctx context.Context, s settings, hosts int, interval time.Durati
 			err = os.RemoveAll(dir)
 		}
 	}()
-	sys := &system{rig: rig.Rig{Binary: s.binary, Dir: dir, Token: control.NewSecret()}}
+	sys := &system{rig: rig.Rig{Binary: s.binary, Dir: dir, Token: auth.NewSecret()}}
 	sys.database, err = postgres.Start(ctx, filepath.Join(dir, "database"))
 	if err != nil {
 		return err

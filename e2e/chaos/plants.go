@@ -21,7 +21,7 @@ type plant struct {
 
 var plants = map[string]*plant{
 	"if-match-ignored": {
-		file:     "control/policies.go",
+		file:     "control/intent/policies.go",
 		right:    `if c.IfMatch == "" {`,
 		wrong:    `if true {`,
 		caughtBy: history.Linearizable,

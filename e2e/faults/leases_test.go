@@ -104,7 +104,7 @@ func TestAContestedHostVouchesForNothing(t *testing.T) {
 	first.awaitState("a", policy.StateEnforced)
 }
 
-func TestAnAgentOfAnEarlierProtocolIsRefusedWithAFinding(t *testing.T) {
+func TestAnAgentOfAnEarlierProtocolIsRefused(t *testing.T) {
 	t.Parallel()
 	server := serve(t, newDatabase(t))
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -116,9 +116,6 @@ func TestAnAgentOfAnEarlierProtocolIsRefusedWithAFinding(t *testing.T) {
 	if err == nil || answer.StatusCode != http.StatusBadRequest {
 		t.Fatalf("got %v", err)
 	}
-	server.awaitFinding("one", wire.AgentOutdated, true)
-	simulate(t, "one", server.URL)
-	server.awaitFinding("one", wire.AgentOutdated, false)
 }
 
 func TestAHostHearsTheDatabasesTimeWhileAPolicyCanExpire(t *testing.T) {

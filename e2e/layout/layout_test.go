@@ -25,6 +25,9 @@ type part struct {
 // shared is what both sides of the wire may import.
 const shared = "policy wire internal/budget internal/rules internal/stream internal/wording "
 
+// controlParts are those that control puts together, and api calls.
+const controlParts = "control/auth control/fleet control/hostlink control/intent control/mirror control/past control/plan control/query "
+
 // forAll are the parts that any other may import.
 var forAll = []string{"rdma", "internal/plumbing/field"}
 
@@ -49,19 +52,31 @@ var parts = map[string]part{
 	"internal/plumbing/field": {why: "pure code uses it", pure: true},
 
 	// The server.
-	"migrations":       {why: "it only embeds files"},
-	"openapi":          {why: "it only embeds files"},
-	"store/record":     {imports: shared + "internal/history", why: "pure code reads these rows"},
-	"store":            {imports: shared + "internal/history internal/plumbing migrations store/record", why: "it holds the SQL and makes no decisions"},
-	"control/fleet":    {imports: shared + "store/record", why: "a snapshot is worked out from rows alone", pure: true},
-	"control/plan":     {imports: shared + "control/fleet agent/core", why: "a plan runs the agent's own code on a snapshot", pure: true},
-	"control/hostlink": {imports: shared + "control/fleet internal/history internal/plumbing store store/record", why: "the hosts' streams know nothing of users' requests"},
-	"control": {
-		imports: shared + "control/fleet control/plan control/hostlink internal/history internal/plumbing internal/timespec store store/record",
-		why:     "the server's work knows neither HTTP nor devices",
+	"migrations":     {why: "it only embeds files"},
+	"openapi":        {why: "it only embeds files"},
+	"store/record":   {imports: shared + "internal/history", why: "pure code reads these rows"},
+	"store":          {imports: shared + "internal/history internal/plumbing migrations store/record", why: "it holds the SQL and makes no decisions"},
+	"control/fleet":  {imports: shared + "store/record", why: "a snapshot is worked out from rows alone", pure: true},
+	"control/plan":   {imports: shared + "control/fleet agent/core", why: "a plan runs the agent's own code on a snapshot", pure: true},
+	"control/auth":   {imports: "wire control/fleet", why: "a token is judged by a snapshot alone"},
+	"control/ingest": {imports: shared + "control/fleet control/plan store store/record", why: "it turns reports into rows, and leaves storing them to its caller"},
+	"control/mirror": {imports: shared + "control/fleet control/ingest internal/plumbing store store/record", why: "the other parts build on it"},
+	"control/hostlink": {
+		imports: shared + "control/auth control/fleet control/ingest control/mirror internal/plumbing store store/record",
+		why:     "the hosts' streams know nothing of users' requests",
 	},
+	"control/query": {imports: shared + "control/fleet control/ingest control/plan store store/record", why: "it answers from the snapshot that it is given"},
+	"control/intent": {
+		imports: shared + "control/auth control/fleet control/mirror control/plan control/query internal/plumbing internal/timespec store store/record",
+		why:     "a write reaches hosts only through the database",
+	},
+	"control/past": {
+		imports: shared + "control/fleet control/mirror control/plan control/query internal/history internal/plumbing store",
+		why:     "history holds up neither reports nor writes",
+	},
+	"control": {imports: shared + controlParts + "internal/plumbing store", why: "the server's work knows neither HTTP nor devices"},
 	"api": {
-		imports: shared + "control control/fleet control/plan control/hostlink internal/history internal/inventory internal/plumbing internal/timespec openapi store store/record",
+		imports: shared + controlParts + "control internal/history internal/inventory internal/plumbing internal/timespec openapi store store/record",
 		why:     "the server learns of devices only from their agents",
 	},
 	"web": {imports: "client policy wire internal/plumbing internal/timespec internal/wording", why: "the dashboard is a client of the API, and has no way round its roles"},
@@ -83,7 +98,7 @@ var parts = map[string]part{
 	"cmd/terminal":   {why: "it only lays out text"},
 	"cmd/policyfile": {imports: shared + "internal/plumbing internal/timespec", why: "reading a file asks no server"},
 	"cmd/daemon": {
-		imports: "agent agent/linux api control control/hostlink devicesim devicesim/simapi policy wire internal/inventory internal/plumbing store web",
+		imports: "agent agent/linux api control control/auth control/intent devicesim devicesim/simapi policy wire internal/inventory internal/plumbing store web",
 		why:     "it wires the parts up, and knows no flags or terminal",
 	},
 	"cmd/cli": {

@@ -1,0 +1,102 @@
+package hostlink
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"unique"
+
+	"qpacer/internal/stream"
+)
+
+// mayHold keeps the stored list of the policies that one stream's host may hold: those that it last
+// reported, and those sent since it last caught up. A name is stored before its policy is sent, so the
+// host counts in that policy's status even if its answer is lost.
+//
+// Its methods call store with the new list, or with nil if that is unchanged. They hold the lock while
+// a list is stored, which keeps the lists in order.
+type mayHold struct {
+	mu       sync.Mutex
+	reported nameList
+	// sent empties once the host reports awaited, the digest of the last push.
+	sent    []string
+	awaited string
+	// stored is the zero nameList until the stream's first report.
+	stored nameList
+}
+
+// nameList is names in order, separated by commas. Most hosts have the same, and share one copy.
+type nameList struct{ unique.Handle[string] }
+
+func listOf(names []string) nameList { return nameList{unique.Make(strings.Join(names, ","))} }
+
+func (l nameList) names() []string {
+	if l == (nameList{}) || l.Value() == "" {
+		return nil
+	}
+	return strings.Split(l.Value(), ",")
+}
+
+func (l nameList) lacksAny(names []string) bool {
+	if len(names) == 0 {
+		return false
+	}
+	listed := l.names()
+	return slices.ContainsFunc(names, func(name string) bool { _, found := slices.BinarySearch(listed, name); return !found })
+}
+
+// sending takes in a push that is about to be sent. It stores nothing unless the list grows.
+func (m *mayHold) sending(push *stream.Push, store func(names *string) error) (grew bool, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range push.Policies {
+		m.sent = append(m.sent, p.Name)
+	}
+	slices.Sort(m.sent)
+	m.awaited = push.Digest
+	m.sent = slices.Compact(m.sent)
+	if !m.stored.lacksAny(m.sent) {
+		return false, nil
+	}
+	return true, store(m.revise())
+}
+
+// reporting takes in a report that is about to be stored.
+func (m *mayHold) reporting(report *stream.Report, store func(names *string) error) error {
+	m.mu.Lock()
+	if report.Held != nil {
+		m.reported = listOf(*report.Held)
+	}
+	if report.Follows() == m.awaited {
+		m.sent = nil
+	}
+	// The stored list is never less than the reported one, so if they are the same it stays.
+	if m.stored != m.reported || report.Held != nil {
+		if names := m.revise(); names != nil {
+			defer m.mu.Unlock()
+			return store(names)
+		}
+	}
+	m.mu.Unlock()
+	return store(nil)
+}
+
+// names lists all that the host may hold.
+func (m *mayHold) names() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.stored.names()
+}
+
+// revise returns the list as it is stored, or nil if it has not changed.
+func (m *mayHold) revise() *string {
+	list := m.reported
+	if len(m.sent) > 0 || list == (nameList{}) {
+		list = listOf(slices.Compact(slices.Sorted(slices.Values(append(m.reported.names(), m.sent...)))))
+	}
+	if list == m.stored {
+		return nil
+	}
+	m.stored = list
+	return new(list.Value())
+}

@@ -1,0 +1,48 @@
+package hostlink
+
+import (
+	"slices"
+	"testing"
+
+	"qpacer/internal/stream"
+)
+
+func TestANameIsStoredFromItsPushUntilTheHostHasCaughtUp(t *testing.T) {
+	var m mayHold
+	var stored []string
+	store := func(names *string) error {
+		if names != nil {
+			stored = append(stored, *names)
+		}
+		return nil
+	}
+	report := func(digest string, held ...string) {
+		check(t, m.reporting(&stream.Report{Digest: digest, Held: &held}, store))
+	}
+	send := func(digest string, policies ...stream.Policy) {
+		_, err := m.sending(&stream.Push{Digest: digest, Policies: policies}, store)
+		check(t, err)
+	}
+	report("")
+	send("1", stream.Policy{Name: "p"})
+	report("1", "p")
+	send("2")
+	send("3", stream.Policy{Name: "p"})
+	report("2") // it has dropped p, which is on its way again
+	send("4")
+	report("3", "p")
+	if want := []string{"", "p"}; !slices.Equal(stored, want) {
+		t.Fatalf("stored %q, want %q", stored, want)
+	}
+	report("4")
+	if len(stored) != 3 || stored[2] != "" {
+		t.Errorf("once the host had caught up, stored %q", stored)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,113 @@
+package intent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/control/fleet"
+	"qpacer/internal/plumbing/field"
+	"qpacer/internal/rules"
+	"qpacer/policy"
+	"qpacer/store"
+	"qpacer/wire"
+)
+
+// Apply stores a set of policies, all or none. Those that have expired count as left out.
+func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Written, error) {
+	if w.Tenant != "" && len(request.Policies) > wire.MaxPoliciesPerTenant {
+		return nil, errTenantQuota(w.Tenant)
+	}
+	request.Policies = slices.Clone(request.Policies)
+	for i := range request.Policies {
+		p := &request.Policies[i]
+		p.Name = policy.Qualify(w.Tenant, p.Name)
+		if w.Tenant != "" && policy.TenantOf(p.Name) != w.Tenant {
+			return nil, ForeignPolicy(w.Tenant, p.Name)
+		}
+	}
+	if err := checkApply(request); err != nil {
+		return nil, wire.InvalidRequest.Wrap(err)
+	}
+	var prunedEarlier []string
+	written, err := in.writePolicies(ctx, w, func(before *fleet.Snapshot, tx *store.Tx) (c change, err error) {
+		listed := map[string]bool{}
+		var lapsed []*rules.Policy
+		for i, item := range request.Policies {
+			if request.Owner != "" {
+				item.Owner = request.Owner
+			}
+			p, err := compile(item, tx.Now)
+			if err != nil {
+				return c, itemProblem(i, item, err)
+			}
+			if p.Expired(tx.Now) {
+				lapsed = append(lapsed, p)
+				continue
+			}
+			if old := before.Policy(p.Name); old != nil && request.Owner != "" && old.Owner != "" && old.Owner != request.Owner {
+				return c, wire.Conflict.Errorf("policy %q belongs to %q, not to %q: rename yours, or first change that one's owner", p.Name, old.Owner, request.Owner).At(field.Item("policies", i) + ".name")
+			}
+			c.put = append(c.put, p)
+			listed[p.Name] = true
+		}
+		for _, p := range before.Policies {
+			// Anyone can give any owner, so an operator prunes no tenant's policies, nor a tenant another's.
+			if request.Prune && p.Tenant == w.Tenant && p.Owner == request.Owner && !listed[p.Name] {
+				c.delete = append(c.delete, p.Name)
+			}
+		}
+		for _, p := range lapsed {
+			c.warnings = append(c.warnings, skipped(p, before.Policy(p.Name) != nil && !slices.Contains(c.delete, p.Name)))
+		}
+		// A prune that is repeated must have the written of the first, for as long as that holds.
+		if removed := slices.DeleteFunc(before.Removed(), func(name string) bool { return listed[name] || policy.TenantOf(name) != w.Tenant }); request.Prune && len(removed) > 0 {
+			prunedEarlier, err = tx.OwnedLast(ctx, request.Owner, removed)
+		}
+		return c, err
+	})
+	if err == nil {
+		written.PrunedEarlier = prunedEarlier
+	}
+	return written, err
+}
+
+// skipped words the warning for a policy whose time has passed. It is no error, or one old file
+// would stop every later sync of its folder.
+func skipped(p *rules.Policy, namesakeStays bool) string {
+	warning := fmt.Sprintf("policy %q is skipped, as it expired at %s: remove it, or give it a later expires_at.", p.Name, p.ExpiresAt.Format(time.RFC3339))
+	if namesakeStays {
+		warning += " The stored policy of that name stays in force."
+	}
+	return warning
+}
+
+// itemProblem names the policy as well as its place, which means little to someone who applied a folder.
+func itemProblem(i int, item wire.Policy, err error) error {
+	place := field.Item("policies", i)
+	return wire.InvalidRequest.Errorf("%s (%.80q): %v", place, item.Name, err).At(field.Of(field.In(place, err)))
+}
+
+func checkApply(request wire.Apply) error {
+	switch {
+	case request.Prune && strings.TrimSpace(request.Owner) == "":
+		return field.Errorf("owner", "pruning deletes only one owner's policies, so give an owner")
+	case len(request.Policies) == 0:
+		return field.Errorf("policies", "the list is empty, which is more often a mistake than a wish: give at least one, and delete the last policy by name")
+	case len(request.Policies) > wire.MaxPolicies:
+		return field.Errorf("policies", "the most is %d", wire.MaxPolicies)
+	}
+	seen := map[string]bool{}
+	for i, item := range request.Policies {
+		if seen[item.Name] {
+			return field.In(field.Item("policies", i), field.Errorf("name", "%.80q is listed twice: keep one", item.Name))
+		}
+		if request.Owner != "" && item.Owner != "" && item.Owner != request.Owner {
+			return field.In(field.Item("policies", i), field.Errorf("owner", "policy %.80q has %.80q, and the request %.80q: leave it out", item.Name, item.Owner, request.Owner))
+		}
+		seen[item.Name] = true
+	}
+	return policy.CheckOwner(request.Owner)
+}

@@ -1,0 +1,96 @@
+package intent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+
+	"qpacer/control/fleet"
+	"qpacer/control/mirror"
+	"qpacer/control/query"
+	"qpacer/store"
+)
+
+// Intent decides and stores what people ask for: policies, labels, declared devices and tokens. It also
+// makes the server's own writes, which are expiry and budgets' grants.
+type Intent struct {
+	store   *store.Store
+	mirror  *mirror.Mirror
+	queries *query.Queries
+	// writing admits one write at a time, so that the others hold no connection while they queue.
+	writing chan struct{}
+	// tenantsWriting comes before it, so that an operator's write queues behind one of the tenants' at most.
+	tenantsWriting chan struct{}
+	allowances     *allowances
+}
+
+// New returns the writer of one replica.
+func New(db *store.Store, m *mirror.Mirror, queries *query.Queries) *Intent {
+	return &Intent{
+		store: db, mirror: m, queries: queries,
+		writing: make(chan struct{}, 1), tenantsWriting: make(chan struct{}, 1), allowances: newAllowances(),
+	}
+}
+
+// Write says who makes a change, and whether to store it.
+type Write struct {
+	Actor string
+	// Tenant, unless it is "", confines a write of policies to that tenant's own.
+	Tenant string
+	DryRun bool
+	// Replace lets a write of policies replace those that hosts have from another database.
+	Replace bool
+}
+
+// write calls decide with the database as it is under the lock. A dry run takes no lock, and what it
+// gathers is dropped. decide may read the database only through its store.Tx.
+func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide func(*fleet.Snapshot, *store.Tx) error) error {
+	if w.DryRun {
+		view := in.mirror.Latest()
+		return decide(view.Snapshot, in.store.DryRun(view.Position, view.Now))
+	}
+	if w.Tenant != "" {
+		leave, err := acquire(ctx, in.tenantsWriting)
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
+	leave, err := acquire(ctx, in.writing)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	view, err := in.mirror.FreshView(ctx)
+	if err != nil {
+		return err
+	}
+	defer in.mirror.PollNow()
+	return in.store.Write(ctx, w.Actor, lock, func(tx *store.Tx) error {
+		missed, err := tx.Missed(ctx, view.Position)
+		if err != nil {
+			return err
+		}
+		if missed == nil {
+			return decide(view.Snapshot, tx)
+		}
+		return decide(view.Stored.Apply(missed, fleet.Plain{}).Doubting(view.LeaseDoubts), tx)
+	})
+}
+
+// acquire waits for a place in a queue, and returns what gives it up.
+func acquire(ctx context.Context, queue chan struct{}) (leave func(), err error) {
+	select {
+	case queue <- struct{}{}:
+		return func() { <-queue }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// sameJSON reports whether two values would be stored alike.
+func sameJSON[T any](a, b T) bool {
+	first, _ := json.Marshal(a)
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}

@@ -1,0 +1,40 @@
+package past
+
+import (
+	"context"
+
+	"qpacer/internal/history"
+	"qpacer/internal/plumbing/loop"
+)
+
+// KeepDroppingOld first stores the retention, if the replica was given one. It does so again for a database that has been restored.
+func (h *History) KeepDroppingOld(ctx context.Context) {
+	var storedIn string
+	round := func(ctx context.Context) error {
+		view, err := h.mirror.FreshView(ctx)
+		if err != nil {
+			return err
+		}
+		if h.timing.Retention != 0 && storedIn != view.Position.Lineage {
+			if err := h.store.SetRetention(ctx, history.For(h.timing.Retention)); err != nil {
+				return err
+			}
+			storedIn = view.Position.Lineage
+		}
+		if err := h.store.TidySilences(ctx); err != nil {
+			return err
+		}
+		return h.store.DropOldHistory(ctx)
+	}
+	for running := true; running; running = loop.Pause(ctx, h.timing.Prune) {
+		h.mirror.Attempt(ctx, round)
+	}
+}
+
+// retention is how far back history is read. A replica that drops nothing shows all that is there.
+func (h *History) retention(ctx context.Context) (history.Millis, error) {
+	if !h.records {
+		return history.For(history.RetentionMax), nil
+	}
+	return h.store.Retention(ctx)
+}
