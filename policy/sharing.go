@@ -43,7 +43,7 @@ func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
 			continue
 		}
 		if s.Scope == ScopeQP {
-			return field.Errorf(label[0], "only a budget is shared: set scope to device or fleet")
+			return field.Errorf(label[0], "only a budget is shared: %w", makeBudget)
 		}
 		if err := rdma.CheckLabelKey(label[1]); err != nil {
 			return field.In(label[0], err)
@@ -56,7 +56,7 @@ func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
 		s.Shares = nil
 		return nil
 	case s.ShareBy == "":
-		return field.Errorf("shares", `they are for the values of a label: name it, as in "share_by": "tenant"`)
+		return field.Errorf("shares", "they are for the values of a label: %w", nameShareBy)
 	case len(s.Shares) > MaxShares:
 		return field.Errorf("shares", "%d are too many: the most is %d, and values that are not listed have weight 1", len(s.Shares), MaxShares)
 	}

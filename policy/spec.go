@@ -115,13 +115,13 @@ func (s Spec) Normalize() (Spec, error) {
 func (s Spec) checkCombination(rate rdma.Kbps) error {
 	switch {
 	case s.DeviceSelector == "" && s.QPSelector == "" && !s.MatchAll:
-		return field.Pairf("device_selector", "qp_selector", `give at least one, or set "match_all": true to limit every QP of the fleet`)
+		return field.Pairf("device_selector", "qp_selector", "give at least one, or %w to limit every QP of the fleet", setMatchAll)
 	case s.Scope == ScopeQP && rate > rdma.MaxQPRate:
-		return field.Errorf("rate", "%s is more than a QP's 32-bit rate holds: use at most %s, or share it with scope device or fleet", rate, rdma.MaxQPRate)
+		return field.Errorf("rate", "%s is more than a QP's 32-bit rate holds: use at most %s, or %w", rate, rdma.MaxQPRate, shareRate)
 	case rate == 0 && s.Scope != ScopeQP:
-		return field.Errorf("scope", `"unlimited" cannot be shared: give a rate, or use scope qp`)
+		return field.Errorf("scope", `"unlimited" cannot be shared: give a rate, or %w`, limitEachQP)
 	case rate == 0 && s.ShapesBursts():
-		return field.Pairf("max_burst_bytes", "typical_packet_bytes", `they mean nothing beside "unlimited": set them to 0`)
+		return field.Pairf("max_burst_bytes", "typical_packet_bytes", `they mean nothing beside "unlimited": %w`, dropBurst)
 	case s.ExpiresAt != nil && (s.ExpiresAt.Year() > 9999 || s.ExpiresAt.Year() < 1970):
 		return field.Errorf("expires_at", "use a year from 1970 to 9999")
 	}

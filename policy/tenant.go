@@ -51,7 +51,7 @@ func (s Spec) checkTenants(rate rdma.Kbps) error {
 	case rate == 0:
 		return field.Errorf("rate", "%s, and exempts nothing: give a rate", only)
 	case s.ShapesBursts():
-		return field.Pairf("max_burst_bytes", "typical_packet_bytes", "%s, and keeps the operator's burst: set them to 0", only)
+		return field.Pairf("max_burst_bytes", "typical_packet_bytes", "%s, and keeps the operator's burst: %w", only, dropBurst)
 	case s.Overwrite:
 		return field.Errorf("overwrite", "%s, and this could raise an application's: leave it out, and ask an operator for a policy that has it", only)
 	}

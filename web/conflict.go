@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"qpacer/client"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -59,7 +60,8 @@ func (v *visit) findRevision(name string, number int64) (*wire.Revision, error) 
 func (f policyForm) rebased(opened policy.Spec, present wire.Policy) policyForm {
 	before := formOf(opened)
 	rebased := editForm(present)
-	for _, name := range specFields {
+	for _, field := range wording.Fields {
+		name := field.Key
 		switch typed := strings.ReplaceAll(f.text(name), "\r\n", "\n"); typed {
 		case before.text(name):
 		case "":

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"qpacer/client"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -28,11 +29,41 @@ type formView struct {
 // input is one of the form's fields.
 type input struct {
 	Name, Label, Hint, Value string
-	Invalid                  bool
+	Wide, Invalid            bool
 }
 
-func (f formView) Field(name, hint string) input {
-	return input{Name: name, Label: label(name), Hint: hint, Value: f.Form.Get(name), Invalid: f.Problem != nil && f.Problem.Field == name}
+// Field returns the input that has a key.
+func (f formView) Field(key string) input {
+	field, _ := wording.FindField(key)
+	isBlamed := f.Problem != nil && f.Problem.Field == key
+	return input{Name: key, Label: wording.Label(key), Hint: field.Hint, Value: f.Form.Get(key), Wide: field.Wide, Invalid: isBlamed}
+}
+
+// WithHint returns the input with a hint other than that of wording.Fields.
+func (i input) WithHint(hint string) input {
+	i.Hint = hint
+	return i
+}
+
+// formSection is a part of the form that is folded away until it has something to show.
+type formSection struct {
+	Open   bool
+	Inputs []input
+}
+
+// Section returns the inputs that wording.Fields puts in a section.
+func (f formView) Section(name wording.Section) formSection {
+	section := formSection{Open: f.Problem != nil}
+	for _, field := range wording.Fields {
+		if field.Section != name {
+			continue
+		}
+		section.Inputs = append(section.Inputs, f.Field(field.Key))
+		if f.Form.Get(field.Key) != "" {
+			section.Open = true
+		}
+	}
+	return section
 }
 
 func policyPath(name string) string { return "/ui/policies/" + url.PathEscape(name) }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/message"
 
 	"qpacer/internal/timespec"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -20,30 +21,34 @@ import (
 
 // formats are the templates' functions. All return plain text, which html/template escapes.
 var formats = template.FuncMap{
-	"number":       message.NewPrinter(language.English).Sprint,
-	"count":        count,
-	"rate":         func(rate rdma.Kbps) string { return spaced(rate.Rounded()) },
-	"exact":        func(rate rdma.Kbps) string { return spaced(rate.String()) },
-	"brief":        func(rate rdma.Kbps) string { return spaced(rate.Brief()) },
-	"spaced":       spaced,
-	"shares":       policy.SpellShares,
-	"tenantOf":     policy.TenantOf,
-	"per":          per,
-	"relative":     func(t time.Time) string { return relative(time.Until(t)) },
-	"instant":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-	"clock":        func(t time.Time) string { return timespec.SpellUTC(t, time.Now()) },
-	"sentence":     sentence,
-	"join":         rdma.Join[rdma.QPType],
-	"bytes":        func(n uint64) string { return spaced(rdma.SpellBytes(n)) },
-	"seconds":      lasting,
-	"tenant":       tenantName,
-	"share":        func(part, whole uint64) bar { return newBar(rdma.Kbps(part), 0, rdma.Kbps(whole)) },
-	"eventKinds":   func() []wire.EventKind { return wire.EventKinds },
-	"bar":          newBar,
-	"statuses":     func() []policy.Status { return append(slices.Clip(policy.QPStatuses), policy.Overridden) },
-	"findingCodes": func() []wire.FindingCode { return wire.FindingCodes },
-	"severities":   func() []wire.Severity { return wire.Severities },
-	"byStatus":     func(qps policy.Counts) iter.Seq2[policy.Status, int] { return qps.All },
+	"number":          message.NewPrinter(language.English).Sprint,
+	"count":           count,
+	"rate":            func(rate rdma.Kbps) string { return spaced(rate.Rounded()) },
+	"exact":           func(rate rdma.Kbps) string { return spaced(rate.String()) },
+	"brief":           func(rate rdma.Kbps) string { return spaced(rate.Brief()) },
+	"spaced":          spaced,
+	"shares":          policy.SpellShares,
+	"tenantOf":        policy.TenantOf,
+	"per":             wording.Scope,
+	"sharing":         wording.Sharing,
+	"scopes":          func() []wording.ScopeWords { return wording.Scopes },
+	"relative":        func(t time.Time) string { return relative(time.Until(t)) },
+	"instant":         func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"clock":           func(t time.Time) string { return timespec.SpellUTC(t, time.Now()) },
+	"sentence":        sentence,
+	"problemSentence": problemSentence,
+	"outcomeSentence": outcomeSentence,
+	"join":            rdma.Join[rdma.QPType],
+	"bytes":           func(n uint64) string { return spaced(rdma.SpellBytes(n)) },
+	"seconds":         lasting,
+	"tenant":          tenantName,
+	"share":           func(part, whole uint64) bar { return newBar(rdma.Kbps(part), 0, rdma.Kbps(whole)) },
+	"eventKinds":      func() []wire.EventKind { return wire.EventKinds },
+	"bar":             newBar,
+	"statuses":        func() []policy.Status { return append(slices.Clip(policy.QPStatuses), policy.Overridden) },
+	"findingCodes":    func() []wire.FindingCode { return wire.FindingCodes },
+	"severities":      func() []wire.Severity { return wire.Severities },
+	"byStatus":        func(qps policy.Counts) iter.Seq2[policy.Status, int] { return qps.All },
 
 	// A template follows a pointer only to pass it to a function that takes the value.
 	"isTrue": func(flag bool) bool { return flag },
@@ -65,10 +70,6 @@ func spaced(rate string) string {
 		return rate[:unit] + "\u00a0" + rate[unit:]
 	}
 	return rate
-}
-
-func per(scope policy.Scope) string {
-	return map[policy.Scope]string{policy.ScopeQP: "per QP", policy.ScopeDevice: "per device", policy.ScopeFleet: "fleet-wide"}[scope]
 }
 
 // relative spells a time by how far ahead it is.

@@ -77,7 +77,7 @@ func (v *visit) fail(err error) {
 		show = func() error { return render(v, formPage, problem.Status, formView{Form: form, Problem: problem}) }
 	}
 	if v.isRefresh() || show() != nil {
-		http.Error(v.w, sentence(problem.Detail), problem.Status)
+		http.Error(v.w, problemSentence(problem), problem.Status)
 	}
 }
 

@@ -1,10 +1,12 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 
 	"qpacer/internal/plumbing/field"
+	"qpacer/policy"
 )
 
 // Code is the kind of a Problem, for programs to branch on.
@@ -51,14 +53,20 @@ type Problem struct {
 	Detail string `json:"detail" validate:"required"`
 	// Field is the field, parameter or header at fault, where there is one, such as "policies[2].qp_selector".
 	Field string `json:"field,omitempty" example:"rate"`
+	// OtherField is a second field beside Field, where the fault lies in the two together.
+	OtherField string `json:"other_field,omitempty"`
+	// Remedy is the advice in Detail, where a form or a command line would give it in other words.
+	Remedy *policy.Remedy `json:"remedy,omitempty"`
 	// Plan comes with a write that is refused as unenforceable, or for want of replace.
 	Plan *Plan `json:"plan,omitempty"`
 }
 
-// Errorf makes a problem whose detail users may see.
+// Errorf makes a problem whose detail users may see. A *policy.Remedy that the format takes with %w becomes the problem's.
 func (c Code) Errorf(format string, args ...any) *Problem {
+	err := fmt.Errorf(format, args...)
+	remedy, _ := errors.AsType[*policy.Remedy](err)
 	status := statusOf[c]
-	return &Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: c, Detail: fmt.Sprintf(format, args...)}
+	return &Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: c, Detail: err.Error(), Remedy: remedy}
 }
 
 // Fieldf makes a problem that blames one field.
@@ -66,8 +74,15 @@ func (c Code) Fieldf(path, format string, args ...any) *Problem {
 	return c.Wrap(field.Errorf(path, format, args...))
 }
 
-// Wrap makes a problem of an error whose message users may see, and keeps the field that it blames.
-func (c Code) Wrap(err error) *Problem { return c.Errorf("%v", err).At(field.Of(err)) }
+// Wrap makes a problem of an error whose message users may see, and keeps the error's fields and remedy.
+func (c Code) Wrap(err error) *Problem {
+	problem := c.Errorf("%w", err)
+	if fault, blamesField := errors.AsType[*field.Error](err); blamesField {
+		problem.Field = fault.Path
+		problem.OtherField = fault.Also
+	}
+	return problem
+}
 
 // At sets the field at fault, and returns the problem.
 func (p *Problem) At(path string) *Problem {
