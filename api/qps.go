@@ -9,6 +9,7 @@ import (
 	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/internal/rules"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -174,7 +175,7 @@ func (s *server) usage(c *call) error {
 	page := c.Page("usage")
 	filter.Devices = c.deviceSelector()
 	if rdma.CheckLabelKey(by) != nil {
-		c.Refuse("by", "%.80q is not a label's key: name the one to sum by, such as by=tenant", by)
+		c.Refuse("by", "%.80q is not a label's key: %w", by, wording.NameGrouping)
 	}
 	position := c.positionAfter(page)
 	if err := c.Err(); err != nil {

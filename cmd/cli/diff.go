@@ -2,9 +2,7 @@ package cli
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +10,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/terminal"
 	"qpacer/control/plan"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -54,35 +53,37 @@ type fieldChange struct{ key, before, after string }
 
 // diffSpecs compares two normalised specs, either of which may be nil.
 func diffSpecs(before, after *policy.Spec) (changes []fieldChange) {
-	for field := range reflect.TypeFor[policy.Spec]().Fields() {
-		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		change := fieldChange{key, spellField(before, field), spellField(after, field)}
-		// rate_kbps only repeats the rate.
-		if change.before != change.after && change.key != "name" && change.key != "rate_kbps" {
+	for _, field := range wording.FieldsInFileOrder {
+		if field.Key == "name" { // The name is in the heading.
+			continue
+		}
+		change := fieldChange{field.Key, spellField(before, field), spellField(after, field)}
+		if change.before != change.after {
 			changes = append(changes, change)
 		}
 	}
 	return changes
 }
 
-func spellField(spec *policy.Spec, field reflect.StructField) string {
-	if spec == nil {
+// spellField returns "" for a field that has its default, and for every field of a nil spec.
+func spellField(spec *policy.Spec, field wording.Field) string {
+	switch {
+	case spec == nil:
 		return ""
-	}
-	value := reflect.ValueOf(*spec).FieldByIndex(field.Index)
-	if field.Name == "Shares" {
-		return policy.SpellShares(spec.Shares)
-	}
-	if value.IsZero() || value.Interface() == policy.ScopeQP {
+	case field.Key == "scope" && spec.Scope == policy.ScopeQP:
 		return ""
+	case field.Key == "expires_at" && spec.ExpiresAt != nil:
+		return spellExpiry(*spec.ExpiresAt)
 	}
-	if moment, ok := value.Interface().(*time.Time); ok {
-		if left := time.Until(*moment); left > 0 {
-			return fmt.Sprintf("%s (in %s)", timestamp(*moment), span(left))
-		}
-		return timestamp(*moment)
+	return field.Text(spec)
+}
+
+func spellExpiry(moment time.Time) string {
+	left := time.Until(moment)
+	if left <= 0 {
+		return timestamp(moment)
 	}
-	return fmt.Sprint(reflect.Indirect(value))
+	return fmt.Sprintf("%s (in %s)", timestamp(moment), span(left))
 }
 
 // writeDiff shows what becomes of one policy.

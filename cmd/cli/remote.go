@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/terminal"
+	"qpacer/internal/wording"
 	"qpacer/wire"
 )
 
@@ -92,9 +92,6 @@ func (r *remote) run(do func(args []string) error) func(*cobra.Command, []string
 	}
 }
 
-// listRoute is how the server's messages point to a list.
-var listRoute = regexp.MustCompile(`/v1/(?:policies/(\S+)/)?(policies|revisions|hosts|devices|tokens|qps) lists`)
-
 // advise adds to an error what to do about it on the command line.
 func (r *remote) advise(err error) error {
 	if several := split(err); len(several) > 1 {
@@ -120,10 +117,7 @@ func (r *remote) advise(err error) error {
 	case problem.Code == wire.Unenforceable:
 		return &exit{exitNotEnforced, err}
 	}
-	return errors.New(listRoute.ReplaceAllStringFunc(err.Error(), func(route string) string {
-		parts := listRoute.FindStringSubmatch(route)
-		return fmt.Sprintf("%q lists", strings.TrimSpace("qpacer get "+parts[2]+" "+parts[1]))
-	}))
+	return errors.New(wording.ForCommand(err.Error(), problem.Remedy))
 }
 
 // each goes on after an item fails, unless the rest would fail alike.

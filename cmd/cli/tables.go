@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"qpacer/cmd/terminal"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -22,7 +23,7 @@ func policyTable(policies []wire.Policy) *terminal.Table {
 		if allReported(p.Status) {
 			limited = strconv.Itoa(p.Status.QPs.Enforced)
 		}
-		table.Row(p.Name, stateText(p.Status.State), fmt.Sprintf("%s/%d", limited, p.Status.QPs.Won()), p.Rate, scopeText(&p.Spec), p.Priority,
+		table.Row(p.Name, stateText(p.Status.State), fmt.Sprintf("%s/%d", limited, p.Status.QPs.Won()), p.Rate, wording.SharingCell(&p.Spec), p.Priority,
 			p.QPSelector, p.DeviceSelector, p.Owner, expiry(p.ExpiresAt), p.Revision)
 	}
 	return table
@@ -31,7 +32,7 @@ func policyTable(policies []wire.Policy) *terminal.Table {
 func revisionTable(revisions []wire.Revision) *terminal.Table {
 	table := terminal.NewTable("REVISION", "CREATED", "BY", "RATE", "SCOPE", "PRIORITY", "QPS", "DEVICES", "DESCRIPTION")
 	for _, r := range revisions {
-		table.Row(r.Revision, timestamp(r.CreatedAt), r.Actor, r.Rate, scopeText(&r.Spec), r.Priority, r.QPSelector, r.DeviceSelector, r.Description)
+		table.Row(r.Revision, timestamp(r.CreatedAt), r.Actor, r.Rate, wording.SharingCell(&r.Spec), r.Priority, r.QPSelector, r.DeviceSelector, r.Description)
 	}
 	return table
 }
@@ -73,18 +74,6 @@ func budgetUsed(used *rdma.Kbps, staleQPs int) string {
 		return fmt.Sprintf("%s+ (%d stale)", used.Rounded(), staleQPs)
 	}
 	return used.Rounded()
-}
-
-// scopeText adds to a budget's scope how it is divided.
-func scopeText(spec *policy.Spec) string {
-	text := string(spec.Scope)
-	if spec.Per != "" {
-		text += ",per=" + spec.Per
-	}
-	if spec.ShareBy != "" {
-		text += ",by=" + spec.ShareBy
-	}
-	return text
 }
 
 func hostTable(hosts []wire.Host) *terminal.Table {

@@ -15,6 +15,7 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/terminal"
 	"qpacer/control/plan"
+	"qpacer/internal/wording"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
@@ -274,7 +275,7 @@ func budgetTable(budgets []wire.Policy) *terminal.Table {
 		if b.OvercommitKbps != nil {
 			over = limit(*b.OvercommitKbps)
 		}
-		table.Row(p.Name, scopeText(&p.Spec), stateText(p.Status.State), b.BudgetKbps, b.GrantedKbps.Rounded(), budgetUsed(b.UsedKbps, b.StaleQPs), use, terminal.Red.Of(over))
+		table.Row(p.Name, wording.SharingCell(&p.Spec), stateText(p.Status.State), b.BudgetKbps, b.GrantedKbps.Rounded(), budgetUsed(b.UsedKbps, b.StaleQPs), use, terminal.Red.Of(over))
 	}
 	return table
 }

@@ -87,7 +87,7 @@ func skipped(p *rules.Policy, namesakeStays bool) string {
 // itemProblem names the policy as well as its place, which means little to someone who applied a folder.
 func itemProblem(i int, item wire.Policy, err error) error {
 	place := field.Item("policies", i)
-	return wire.InvalidRequest.Errorf("%s (%.80q): %v", place, item.Name, err).At(field.Of(field.In(place, err)))
+	return wire.InvalidRequest.Errorf("%s (%.80q): %w", place, item.Name, err).At(field.Of(field.In(place, err)))
 }
 
 func checkApply(request wire.Apply) error {

@@ -11,6 +11,7 @@ import (
 	"qpacer/internal/plumbing/field"
 	"qpacer/internal/rules"
 	"qpacer/internal/timespec"
+	"qpacer/internal/wording"
 	"qpacer/store"
 	"qpacer/wire"
 )
@@ -47,7 +48,7 @@ func (c Condition) check(name string, present *fleet.Policy) error {
 
 // NoPolicy is the error for a policy that does not exist.
 func NoPolicy(name string) error {
-	return wire.NotFound.Errorf("there is no policy %q: /v1/policies lists them", name)
+	return wire.NotFound.Errorf("there is no policy %q: %w", name, wording.SeeAll("policies", "them"))
 }
 
 // PutPolicy creates or replaces a policy with what edit makes of the present one, which may be nil.
@@ -70,7 +71,7 @@ func (in *Intent) PutPolicy(ctx context.Context, w Write, name string, condition
 			return change{}, wire.InvalidRequest.Wrap(err)
 		}
 		if p.Expired(tx.Now) {
-			return change{}, wire.InvalidRequest.Fieldf("expires_at", "%s has passed: give a later time, a ttl, or null", p.ExpiresAt.Format(time.RFC3339))
+			return change{}, wire.InvalidRequest.Fieldf("expires_at", "%s has passed: %w", p.ExpiresAt.Format(time.RFC3339), wording.EndLater)
 		}
 		return change{put: []*rules.Policy{p}}, nil
 	})

@@ -7,6 +7,7 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/internal/rules"
+	"qpacer/internal/wording"
 	"qpacer/store"
 	"qpacer/wire"
 )
@@ -53,7 +54,7 @@ func findRevision(ctx context.Context, tx *store.Tx, name string, present *fleet
 	case len(found) > 0 && (number == nil || found[0].Revision == *number):
 		return found[0], nil
 	case number != nil:
-		return wire.Revision{}, wire.NotFound.Fieldf("revision", "policy %q has no revision %d: /v1/policies/%s/revisions lists them", name, *number, name)
+		return wire.Revision{}, wire.NotFound.Fieldf("revision", "policy %q has no revision %d: %w", name, *number, wording.SeeRevisions(name))
 	case present != nil:
 		return wire.Revision{}, wire.NotFound.Errorf("policy %q has no earlier revision: delete it to undo it", name)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/control/plan"
+	"qpacer/internal/wording"
 	"qpacer/store"
 	"qpacer/wire"
 )
@@ -37,8 +38,8 @@ func takeOver(before, after *fleet.Snapshot, w Write) (takeover, *fleet.Snapshot
 	if t.first && !t.replace && len(connected) > 0 {
 		t.replace = true
 		t.refusal = wire.Conflict.Errorf("this database has never held a policy, and its first would replace all those on %s, such as %q on %s. Nothing was stored. "+
-			"If the database or data directory is wrong or lost, use the right one or restore a backup. Otherwise send the whole set with replace=true, or --replace",
-			plan.Count(len(connected), "host"), connected[0].ForeignPolicies()[0], connected[0].Name).At("replace")
+			"If the database or data directory is wrong or lost, use the right one or restore a backup. Otherwise %w",
+			plan.Count(len(connected), "host"), connected[0].ForeignPolicies()[0], connected[0].Name, wording.Replace).At("replace")
 	}
 	after, t.adopted = after.Adopting(t.replace)
 	for _, h := range after.Hosts {

@@ -11,6 +11,7 @@ import (
 	"qpacer/control/auth"
 	"qpacer/control/fleet"
 	"qpacer/internal/plumbing/field"
+	"qpacer/internal/wording"
 	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/store/record"
@@ -89,7 +90,7 @@ func (in *Intent) DeleteToken(ctx context.Context, w Write, name string) error {
 	return in.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
 		token := tokenNamed(before, name)
 		if token == nil {
-			return wire.NotFound.Errorf("there is no token %q: /v1/tokens lists those that can be revoked", name)
+			return wire.NotFound.Errorf("there is no token %q: %w", name, wording.SeeAll("tokens", "those that can be revoked"))
 		}
 		tx.DeleteToken(name)
 		store.Audit(tx, "token.delete", "tokens/"+name, token, nil)

@@ -15,7 +15,7 @@ import (
 	"qpacer/control/plan"
 	"qpacer/internal/history"
 	"qpacer/internal/plumbing/loop"
-	"qpacer/policy"
+	"qpacer/internal/wording"
 	"qpacer/store"
 	"qpacer/wire"
 )
@@ -169,38 +169,20 @@ func audited(content json.RawMessage) (p wire.Policy) {
 func describeChange(e wire.Event, before, after wire.Policy) string {
 	switch e.Kind {
 	case wire.PolicyExpired:
-		return "expired: it was " + describeSpec(before.Spec)
+		return "expired: it was " + wording.Summary(before.Spec)
 	case wire.PolicyDeleted:
-		return fmt.Sprintf("deleted by %s: it was %s", e.Actor, describeSpec(before.Spec))
+		return fmt.Sprintf("deleted by %s: it was %s", e.Actor, wording.Summary(before.Spec))
 	}
 	verb := map[wire.EventKind]string{wire.PolicyCreated: "created", wire.PolicyUpdated: "changed", wire.PolicyRolledBack: "rolled back"}[e.Kind]
 	if before.Name == "" && e.Kind == wire.PolicyRolledBack {
 		verb = "restored"
 	}
-	text := fmt.Sprintf("%s by %s: %s", verb, e.Actor, describeSpec(after.Spec))
+	text := fmt.Sprintf("%s by %s: %s", verb, e.Actor, wording.Summary(after.Spec))
 	if after.ExpiresAt != nil {
 		text += ", until " + after.ExpiresAt.UTC().Format(time.RFC3339)
 	}
 	if before.Rate != "" && before.Rate != after.Rate {
 		text += " (it was " + before.Rate + ")"
-	}
-	return text
-}
-
-func describeSpec(spec policy.Spec) string {
-	if spec.Rate == "" {
-		return "unreadable"
-	}
-	text := spec.Rate + map[policy.Scope]string{policy.ScopeDevice: " a device", policy.ScopeFleet: " in all"}[spec.Scope]
-	if spec.Per != "" {
-		text = strings.TrimSuffix(text, " in all") + " per " + spec.Per
-	}
-	text += " for " + cmp.Or(spec.QPSelector, "every QP")
-	if tenant := policy.TenantOf(spec.Name); tenant != "" {
-		text += " of " + tenant
-	}
-	if spec.DeviceSelector != "" {
-		text += " on " + spec.DeviceSelector
 	}
 	return text
 }

@@ -10,6 +10,7 @@ import (
 	"qpacer/internal/budget"
 	"qpacer/internal/rules"
 	"qpacer/internal/stream"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -62,6 +63,7 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 	if detail := p.refusal(plan); detail != "" {
 		plan.Accepted = false
 		refusal = wire.Unenforceable.Errorf("%s", detail)
+		refusal.Remedy = wording.AcceptLess
 		refusal.Plan = plan
 	}
 	return p.draft, refusal

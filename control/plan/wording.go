@@ -8,6 +8,7 @@ import (
 
 	"qpacer/internal/budget"
 	"qpacer/internal/rules"
+	"qpacer/internal/wording"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -97,17 +98,7 @@ func Describe(outcome policy.Outcome, mechanism policy.Mechanism, p *rules.Polic
 	if outcome.Status == policy.Exempt {
 		return string(tense) + "exempt from other limits"
 	}
-	how := "limited to " + p.Rate + " each"
-	switch p.Scope {
-	case policy.ScopeDevice:
-		how = "limited to a share of " + p.Rate + " on each device"
-	case policy.ScopeFleet:
-		how = "limited to a share of " + p.Rate + " across the fleet"
-	case policy.ScopeQP:
-	}
-	if p.Per != "" {
-		how = strings.TrimSuffix(how, " across the fleet") + " for each " + p.Per
-	}
+	how := "limited to " + wording.Limit(&p.Spec)
 	if tense == CouldBe {
 		how += ", for " + rdma.Join(p.Prospect(&rules.Target{Device: &device}).Types) + " QPs"
 	}
@@ -145,13 +136,13 @@ func whyNot(reason policy.Reason, p *rules.Policy, limit *rdma.RateLimit) string
 		if p.Tenant != "" {
 			return "the driver does not show a QP's limit, so one that the application set itself could be raised or lost; ask an operator for a cap with overwrite, which this can then lower"
 		}
-		return "the driver does not show a QP's limit, so one that the application set itself could be raised or lost; set overwrite if its applications set none"
+		return "the driver does not show a QP's limit, so one that the application set itself could be raised or lost; " + wording.SetOverwrite.Text + " if its applications set none"
 	case policy.Unreachable:
 		return "the agent cannot get at the QP to set its rate; run qpacer doctor on the host"
 	case policy.BelowMin:
-		return fmt.Sprintf("%s is below the device's minimum of %s; raise the rate, or set clamp", p.Rate, limit.MinKbps)
+		return fmt.Sprintf("%s is below the device's minimum of %s; raise the rate, or %s", p.Rate, limit.MinKbps, wording.SetClamp.Text)
 	case policy.AboveMax:
-		return fmt.Sprintf("%s is above the device's maximum of %s; lower the rate, or set clamp", p.Rate, limit.MaxKbps)
+		return fmt.Sprintf("%s is above the device's maximum of %s; lower the rate, or %s", p.Rate, limit.MaxKbps, wording.SetClamp.Text)
 	case policy.RateTableFull:
 		return "the device's rate table is full, but for one entry that is kept for changes; use a rate that it has already, or fewer distinct rates"
 	case policy.NoShaper:
@@ -202,7 +193,7 @@ func (p *planner) refusal(plan *wire.Plan) string {
 	if len(refused) > 1 {
 		parts = append(parts, fmt.Sprintf("Also refused: %.300s.", strings.Join(refused[1:], ", ")))
 	}
-	return strings.Join(append(parts, "Nothing was stored. Narrow a selector, set clamp for a rate out of range, or set allow_partial to limit only the QPs that can be."), " ")
+	return strings.Join(append(parts, "Nothing was stored. Narrow a selector, "+wording.AcceptLess.Text+" to limit only the QPs that can be."), " ")
 }
 
 func (p *planner) policyWarnings() []string {

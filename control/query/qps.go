@@ -5,6 +5,7 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/internal/stream"
+	"qpacer/internal/wording"
 	"qpacer/store/record"
 	"qpacer/wire"
 )
@@ -65,7 +66,8 @@ func (q *Queries) QP(ctx context.Context, snapshot *fleet.Snapshot, tenant strin
 // endpoint reads one QP together with its device's traffic, so that both are of one report.
 func (q *Queries) endpoint(ctx context.Context, snapshot *fleet.Snapshot, tenant string, key QPKey) (*endpoint, error) {
 	if tenant != "" && !owns(snapshot, tenant, key) {
-		return nil, wire.NotFound.Errorf("the tenant %q has no QP %d on %s/%s: /v1/qps lists those that it has", tenant, key.QPN, key.Host, key.Name)
+		return nil, wire.NotFound.Errorf("the tenant %q has no QP %d on %s/%s: %w",
+			tenant, key.QPN, key.Host, key.Name, wording.SeeAll("qps", "those that it has"))
 	}
 	d, err := FindDevice(snapshot, key.DeviceKey)
 	if err != nil {
@@ -73,7 +75,8 @@ func (q *Queries) endpoint(ctx context.Context, snapshot *fleet.Snapshot, tenant
 	}
 	group := d.Table.Find(key.QPN)
 	if group == nil {
-		return nil, wire.NotFound.Errorf("device %s/%s has no QP %d: /v1/%s/qps lists those that it has", key.Host, key.Name, key.QPN, DeviceResource(key.DeviceKey))
+		route := "/v1/" + DeviceResource(key.DeviceKey) + "/qps"
+		return nil, wire.NotFound.Errorf("device %s/%s has no QP %d: %w", key.Host, key.Name, key.QPN, wording.SeeRoute(route, "those that it has"))
 	}
 	traffic, err := q.Traffic(ctx, []Located{d})
 	qp := d.showQP(group, key.QPN)

@@ -6,6 +6,7 @@ import (
 
 	"qpacer/control/fleet"
 	"qpacer/internal/rules"
+	"qpacer/internal/wording"
 	"qpacer/store/record"
 	"qpacer/wire"
 )
@@ -15,7 +16,7 @@ func FindHost(snapshot *fleet.Snapshot, name string) (*fleet.Host, error) {
 	if h := snapshot.Host(name); h != nil {
 		return h, nil
 	}
-	return nil, wire.NotFound.Errorf("there is no host %q: /v1/hosts lists them", name)
+	return nil, wire.NotFound.Errorf("there is no host %q: %w", name, wording.SeeAll("hosts", "them"))
 }
 
 // Located is a device with its host.
@@ -33,7 +34,8 @@ func FindDevice(snapshot *fleet.Snapshot, key record.DeviceKey) (Located, error)
 	if d := h.Device(key.Name); d != nil {
 		return Located{h, d}, nil
 	}
-	return Located{}, wire.NotFound.Errorf("host %q has no device %q: /v1/devices?device_selector=host=%s lists those that it has", key.Host, key.Name, key.Host)
+	route := "/v1/devices?device_selector=host=" + key.Host
+	return Located{}, wire.NotFound.Errorf("host %q has no device %q: %w", key.Host, key.Name, wording.SeeRoute(route, "those that it has"))
 }
 
 // ShowHost returns a host as the API gives it, from the snapshot alone.

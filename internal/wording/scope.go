@@ -35,18 +35,18 @@ func wordsFor(scope policy.Scope) ScopeWords {
 func Scope(scope policy.Scope) string { return wordsFor(scope).onPage }
 
 // Sharing names a policy's scope with its pools and shares: "per device and rack, shared by tenant".
-func Sharing(spec policy.Spec) string {
+func Sharing(scope policy.Scope, per, shareBy string) string {
 	var text string
 	switch {
-	case spec.Per == "":
-		text = Scope(spec.Scope)
-	case spec.Scope == policy.ScopeFleet:
-		text = "per " + spec.Per
+	case per == "":
+		text = Scope(scope)
+	case scope == policy.ScopeFleet:
+		text = "per " + per
 	default:
-		text = Scope(policy.ScopeDevice) + " and " + spec.Per
+		text = Scope(policy.ScopeDevice) + " and " + per
 	}
-	if spec.ShareBy != "" {
-		text += ", shared by " + spec.ShareBy
+	if shareBy != "" {
+		text += ", shared by " + shareBy
 	}
 	return text
 }
