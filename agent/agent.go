@@ -5,6 +5,8 @@
 // Package core makes every decision. This one does the waiting: it lists and measures the devices, runs
 // commands, keeps the state on disk and holds the stream, and tells the core what came of each. Its one lock
 // is held only while the core thinks. All methods are safe for concurrent use.
+//
+// Start reading at [Agent.step]. device.go says what a back end must provide, and owners.go what it may tell the agent.
 package agent
 
 import (
@@ -57,8 +59,8 @@ type Config struct {
 	// that long for a call that hangs, and a shorter time would blame a host that is only busy.
 	CallTimeout time.Duration
 
-	// Neighbours is nil for an agent that has its process to itself.
-	Neighbours *Neighbours
+	// Process is nil for an agent that has its process to itself.
+	Process Process
 
 	// Uptime is the agent's only clock. It defaults to uptime.Clock().
 	Uptime func() uptime.Instant
@@ -81,10 +83,11 @@ type Agent struct {
 	devices map[string]*attached
 	// sampled, if set, is called at the end of each round of measurements.
 	sampled func()
-	// alarm calls the core when it asked to be.
+	// alarm calls the core again at the time that core.Work.Wake asked for.
 	alarm *time.Timer
-	// granted has a channel to close for each turn that an owner waits for, and settled is closed once the core is.
+	// granted has a channel for each turn that an owner waits for. The channel is closed when the core grants the turn.
 	granted map[*core.Turn]chan struct{}
+	// settled is closed once the core has settled. It is nil while nobody waits for that.
 	settled chan struct{}
 }
 
@@ -92,35 +95,27 @@ type Agent struct {
 // policies in its state directory. It goes on until Run returns, or Stop.
 func New(config Config) (*Agent, error) {
 	a, err := newAgent(config)
-	if err == nil {
-		err = a.restore()
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := a.restore(); err != nil {
 		return nil, err
 	}
 	a.takeStock()
 	return a, nil
 }
 
-// Successor returns a new agent that knows only what this one, which has stopped, would have saved.
-func (a *Agent) Successor() (*Agent, error) {
-	if a.config.StateDir != "" {
-		return New(a.config)
-	}
-	next, err := newAgent(a.config)
+// NewFrom is New for an agent whose predecessor's state is in memory, and not in a state directory.
+func NewFrom(config Config, state State) (*Agent, error) {
+	a, err := newAgent(config)
 	if err != nil {
 		return nil, err
 	}
-	a.mu.Lock()
-	now := a.config.Uptime()
-	err = errors.Join(next.host.RestoreIntent(now, a.host.SaveIntent(now)), next.host.RestoreHoldings(now, a.host.SaveHoldings(now)),
-		next.host.RestoreTotals(now, a.host.SaveTotals(now)))
-	a.mu.Unlock()
-	if err != nil {
+	if err := state.restoreTo(a.host, a.config.Uptime()); err != nil {
 		return nil, err
 	}
-	next.takeStock()
-	return next, nil
+	a.takeStock()
+	return a, nil
 }
 
 func newAgent(config Config) (*Agent, error) {
@@ -138,13 +133,21 @@ func newAgent(config Config) (*Agent, error) {
 	if config.Uptime == nil {
 		config.Uptime = uptime.Clock()
 	}
+	if config.Process == nil {
+		config.Process = ownProcess{}
+	}
+
 	a := &Agent{config: config, news: make(chan struct{}, 1), granted: map[*core.Turn]chan struct{}{}}
 	a.ctx, a.stop = context.WithCancel(context.Background())
-	host := core.Config{Host: config.Host, Labels: config.Labels, Source: config.Source, Agent: rand.Text(), ReportInterval: config.ReportInterval}
-	if config.Neighbours != nil {
-		host.Hold = config.Neighbours.hold
-	}
-	a.host = core.New(host)
+	a.host = core.New(core.Config{
+		Host:           config.Host,
+		Labels:         config.Labels,
+		Source:         config.Source,
+		Agent:          rand.Text(),
+		ReportInterval: config.ReportInterval,
+		Hold:           config.Process.Hold,
+	})
+	// The alarm stays stopped until the core asks for it.
 	a.alarm = time.AfterFunc(time.Hour, func() { a.step(nil) })
 	a.alarm.Stop()
 	return a, nil
@@ -175,10 +178,13 @@ func (a *Agent) Stop() {
 	a.save()
 }
 
-// awaitTasks gives up on a call that hangs.
+// awaitTasks waits for the goroutines that call devices, but gives up after a call's time, as a call may hang.
 func (a *Agent) awaitTasks() {
 	ended := make(chan struct{})
-	go func() { a.tasks.Wait(); close(ended) }()
+	go func() {
+		a.tasks.Wait()
+		close(ended)
+	}()
 	timeout := time.NewTimer(a.config.CallTimeout)
 	defer timeout.Stop()
 	select {
@@ -199,7 +205,7 @@ func (a *Agent) step(event func(now uptime.Instant)) {
 	loop.Wake(a.news)
 }
 
-// decide needs the lock.
+// decide asks the core what to do next, and starts that work. The caller holds the lock.
 func (a *Agent) decide(now uptime.Instant) {
 	if a.ctx.Err() != nil {
 		return

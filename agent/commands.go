@@ -14,6 +14,7 @@ import (
 
 // carryOut makes a batch's calls in order, and hands the answers to the core.
 func (a *Agent) carryOut(device Device, batch *core.Batch) {
+	// The record of a limit must be on disk before the limit is set.
 	a.saveLimits()
 	ctx, cancel := context.WithCancel(a.ctx)
 	defer cancel()
@@ -24,6 +25,7 @@ func (a *Agent) carryOut(device Device, batch *core.Batch) {
 			cancel()
 		}
 	})
+
 	setter := device.Reach(batch.Owner)
 	for i := range batch.Commands {
 		command := &batch.Commands[i]
@@ -32,16 +34,32 @@ func (a *Agent) carryOut(device Device, batch *core.Batch) {
 		if errors.Is(command.Answer.Err, context.Canceled) {
 			command.Answer.Err = core.ErrGivenUp
 		}
-		if err := command.Answer.Err; err != nil && (core.Silence(err) || ctx.Err() != nil) || i%64 == 0 && ctx.Err() != nil {
+		if endsBatch(ctx, i, command.Answer.Err) {
 			break
 		}
 	}
 	setter.Close()
 	watchdog.Stop()
-	a.step(func(now uptime.Instant) { a.host.Answered(now, batch); batch.Recycle() })
+
+	a.step(func(now uptime.Instant) {
+		a.host.Answered(now, batch)
+		batch.Recycle()
+	})
 }
 
-// hangs returns true once the count has stood still for the rest of a call's time, or false when ctx ends.
+// commandsPerCheck is how many commands may succeed between two looks at whether the batch has been given up on.
+const commandsPerCheck = 64
+
+// endsBatch reports whether the commands after the one at an index, which was answered with err, are to be left unmade.
+func endsBatch(ctx context.Context, index int, err error) bool {
+	if err != nil {
+		return core.Silence(err) || ctx.Err() != nil
+	}
+	return index%commandsPerCheck == 0 && ctx.Err() != nil
+}
+
+// hangs returns true once the count of calls made has stood still for three quarters of CallTimeout, or false when ctx
+// ends. The watchdog has waited the first quarter.
 func (a *Agent) hangs(ctx context.Context, made *atomic.Int64) bool {
 	for before := made.Load(); loop.Pause(ctx, a.config.CallTimeout*3/4); before = made.Load() {
 		if made.Load() == before {
@@ -56,6 +74,7 @@ func perform(ctx context.Context, device Device, setter Setter, command *core.Co
 	if !command.Shares {
 		return setLimit(ctx, device, setter, command)
 	}
+	// A QP leaves its bucket only after it has its own limit, and joins a bucket before, so it is never without both.
 	if command.Sharing.Shaper == 0 && command.Way != core.OnlySharing {
 		answer := setLimit(ctx, device, setter, command)
 		answer.Shared = share(device, command.Key, command.Order) == nil
@@ -69,6 +88,7 @@ func perform(ctx context.Context, device Device, setter Setter, command *core.Co
 	return answer
 }
 
+// share gives the pacer an order's Sharing.
 func share(device Device, qp core.Key, order *core.Order) error {
 	sharer, hasPacer := device.(Sharer)
 	if !hasPacer {
@@ -77,6 +97,7 @@ func share(device Device, qp core.Key, order *core.Order) error {
 	return sharer.Share(qp, order.Sharing, order.SharingLife)
 }
 
+// setLimit makes the calls that set a QP's own limit, in the way that the command asks for.
 func setLimit(ctx context.Context, device Device, setter Setter, command *core.Command) core.Answer {
 	answer := core.Answer{Made: true}
 	switch command.Way {

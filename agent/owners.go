@@ -27,7 +27,8 @@ func (a *Agent) Reset(device string) {
 	a.step(func(now uptime.Instant) { a.host.Reset(now, device) })
 }
 
-// Turn is an owner's leave to make one modify verb. The agent sends the QP no command meanwhile, for up to a second.
+// Turn is an owner's permission to make one modify verb. The agent sends the QP no command meanwhile, for up to a
+// second.
 type Turn struct {
 	// Order is the limit to add to the verb, so that the QP has it from its first byte, or nil. If the
 	// verb fails with it, make it again without: a limit must never fail an application's transition.
@@ -53,7 +54,8 @@ func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.
 	a.step(func(now uptime.Instant) {
 		t.turn = a.host.Ask(now, device, qp, verb, patience)
 		if t.turn != nil {
-			a.granted[t.turn], t.device = granted, a.devices[device].Device
+			a.granted[t.turn] = granted
+			t.device = a.devices[device].Device
 		}
 	})
 	if t.turn == nil {
@@ -63,14 +65,26 @@ func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.
 	case <-granted:
 		t.Order = t.turn.Order
 		if t.Order != nil {
-			saved, done := context.WithTimeout(a.ctx, turnSave)
-			go func() { a.saveLimits(); done() }()
-			<-saved.Done()
-			t.shared = t.Order.Shares && share(t.device, qp, t.Order) == nil
+			t.prepareOrder()
 		}
 	case <-a.ctx.Done():
 	}
 	return t
+}
+
+// prepareOrder saves the record of the limit that the owner is about to set, and puts the QP into its bucket.
+func (t *Turn) prepareOrder() {
+	saved, done := context.WithTimeout(t.agent.ctx, turnSave)
+	go func() {
+		t.agent.saveLimits()
+		done()
+	}()
+	<-saved.Done()
+
+	if t.Order.Shares {
+		err := share(t.device, t.qp, t.Order)
+		t.shared = err == nil
+	}
 }
 
 // Done tells what came of the verb with the limit added, and then without. Each may be unmade. The

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"qpacer/agent/core"
 	"qpacer/internal/plumbing/uptime"
 )
 
@@ -25,17 +26,40 @@ const (
 // stateDir says how much of the core's state is on disk. The totals are written apart, so that no limit
 // waits for them to be flushed.
 type stateDir struct {
-	limits, totals                 writer
-	intentAt, holdingsAt, totalsAt uint64
+	limits, totals writer
+	// These are the core's revisions as of the last writes, or 0 after a write has failed.
+	intentRevision, holdingsRevision, totalsRevision uint64
 }
 
 // writer is one queue of writes.
 type writer struct {
 	// mu lets one write serve all who were waiting for it.
-	mu        sync.Mutex
+	mu sync.Mutex
+	// complaint is the last failure that was logged, so that a lasting fault is logged once.
 	complaint string
 	// overdue counts the writes that nobody waits for any longer.
 	overdue atomic.Int32
+}
+
+// State is all that an agent would save in its state directory.
+type State struct{ intent, holdings, totals []byte }
+
+// State returns the agent's present state, for NewFrom.
+func (a *Agent) State() State {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now := a.config.Uptime()
+	return State{intent: a.host.SaveIntent(now), holdings: a.host.SaveHoldings(now), totals: a.host.SaveTotals(now)}
+}
+
+func (s State) restoreTo(host *core.Host, now uptime.Instant) error {
+	if err := host.RestoreIntent(now, s.intent); err != nil {
+		return err
+	}
+	if err := host.RestoreHoldings(now, s.holdings); err != nil {
+		return err
+	}
+	return host.RestoreTotals(now, s.totals)
 }
 
 func (a *Agent) statePath(name string) string { return filepath.Join(a.config.StateDir, name) }
@@ -59,26 +83,35 @@ func (a *Agent) restore() error {
 		err = a.host.RestoreIntent(now, data)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("read %s: %w: use another state directory, or remove the file to start with no policies until a server sends them", a.statePath(intentFile), err)
+		const remedy = "use another state directory, or remove the file to start with no policies until a server sends them"
+		return fmt.Errorf("read %s: %w: %s", a.statePath(intentFile), err, remedy)
 	}
-	// Without the policies, the QPs' limits would be lifted for want of one.
+	// The holdings are restored only with the policies. Otherwise the QPs' limits would be lifted for want of a policy.
 	if err == nil {
-		data, err = os.ReadFile(a.statePath(holdingsFile))
-		if err == nil {
-			err = a.host.RestoreHoldings(now, data)
-		} else if data, _ = os.ReadFile(a.statePath(outdatedFile)); data != nil {
-			err = a.host.RestoreHoldings(now, data)
-			a.host.DoubtHoldings()
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			a.log().Warn("cannot read what the QPs hold: a limit that they have is taken for their application's", "file", a.statePath(holdingsFile), "error", err)
-		}
+		a.restoreHoldings(now)
 		a.restoreTotals(now)
 	}
+
+	// Writing now finds a directory that cannot be written before any limit depends on it.
 	if err := replaceFile(a.statePath(intentFile), a.host.SaveIntent(now), true); err != nil {
 		return fmt.Errorf("write to the state directory: %w", err)
 	}
 	return nil
+}
+
+// restoreHoldings reads what the QPs hold. If only an outdated record is left, every limit in it is set again.
+func (a *Agent) restoreHoldings(now uptime.Instant) {
+	data, err := os.ReadFile(a.statePath(holdingsFile))
+	if err == nil {
+		err = a.host.RestoreHoldings(now, data)
+	} else if outdated, _ := os.ReadFile(a.statePath(outdatedFile)); outdated != nil {
+		err = a.host.RestoreHoldings(now, outdated)
+		a.host.DoubtHoldings()
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		a.log().Warn("cannot read what the QPs hold: a limit that they have is taken for their application's",
+			"file", a.statePath(holdingsFile), "error", err)
+	}
 }
 
 func (a *Agent) restoreTotals(now uptime.Instant) {
@@ -87,7 +120,8 @@ func (a *Agent) restoreTotals(now uptime.Instant) {
 		err = a.host.RestoreTotals(now, data)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		a.log().Warn("cannot read the running totals: history lacks what was sent since the last report", "file", a.statePath(totalsFile), "error", err)
+		a.log().Warn("cannot read the running totals: history lacks what was sent since the last report",
+			"file", a.statePath(totalsFile), "error", err)
 	}
 }
 
@@ -105,7 +139,8 @@ func (a *Agent) saveLimits() {
 	}
 }
 
-// await makes a write in its turn. If the disk fails or hangs the caller goes ahead, as a limit matters more than its record.
+// await makes a write, after those that are queued, and waits for it. If the disk fails or hangs the caller goes ahead,
+// as a limit matters more than its record.
 func (a *Agent) await(w *writer, write func() error) {
 	if a.config.StateDir == "" || w.overdue.Load() > 0 {
 		return
@@ -115,7 +150,8 @@ func (a *Agent) await(w *writer, write func() error) {
 		defer close(written)
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if err := write(); err == nil {
+		err := write()
+		if err == nil {
 			w.complaint = ""
 		} else if w.complaint != err.Error() {
 			w.complaint = err.Error()
@@ -127,7 +163,11 @@ func (a *Agent) await(w *writer, write func() error) {
 	case <-time.After(a.config.CallTimeout):
 		a.log().Error("the state directory's disk does not answer: going on without saving")
 		w.overdue.Add(1)
-		go func() { <-written; w.overdue.Add(-1); a.await(w, write) }()
+		go func() {
+			<-written
+			w.overdue.Add(-1)
+			a.await(w, write) // saves what was skipped while the disk hung
+		}()
 	}
 }
 
@@ -136,21 +176,24 @@ func (a *Agent) writeLimits() error {
 	var intent, holdings []byte
 	a.mu.Lock()
 	now := a.config.Uptime()
-	intentAt, holdingsAt := a.host.Revisions()
-	if intentAt != s.intentAt {
+	intentRevision, holdingsRevision := a.host.Revisions()
+	if intentRevision != s.intentRevision {
 		intent = a.host.SaveIntent(now)
 	}
-	if holdingsAt != s.holdingsAt {
+	if holdingsRevision != s.holdingsRevision {
 		holdings = a.host.SaveHoldings(now)
 	}
 	a.mu.Unlock()
-	err := errors.Join(replaceFile(a.statePath(intentFile), intent, true), replaceFile(a.statePath(holdingsFile), holdings, false))
-	s.intentAt = intentAt
-	s.holdingsAt = holdingsAt
+
+	intentErr := replaceFile(a.statePath(intentFile), intent, true)
+	holdingsErr := replaceFile(a.statePath(holdingsFile), holdings, false)
+	err := errors.Join(intentErr, holdingsErr)
+	s.intentRevision = intentRevision
+	s.holdingsRevision = holdingsRevision
 	if err != nil {
 		_ = os.Rename(a.statePath(holdingsFile), a.statePath(outdatedFile))
-		s.intentAt = 0
-		s.holdingsAt = 0
+		s.intentRevision = 0
+		s.holdingsRevision = 0
 	}
 	return err
 }
@@ -158,14 +201,15 @@ func (a *Agent) writeLimits() error {
 func (a *Agent) writeTotals() error {
 	var totals []byte
 	a.mu.Lock()
-	if at := a.host.TotalsRevision(); at != a.state.totalsAt {
-		a.state.totalsAt, totals = at, a.host.SaveTotals(a.config.Uptime())
+	if at := a.host.TotalsRevision(); at != a.state.totalsRevision {
+		a.state.totalsRevision = at
+		totals = a.host.SaveTotals(a.config.Uptime())
 	}
 	a.mu.Unlock()
 	err := replaceFile(a.statePath(totalsFile), totals, true)
 	if err != nil {
 		_ = os.Remove(a.statePath(totalsFile)) // a successor must not count on from less than was reported
-		a.state.totalsAt = 0
+		a.state.totalsRevision = 0
 	}
 	return err
 }

@@ -31,8 +31,14 @@ const (
 
 // stayConnected keeps a stream open to one server or another until ctx ends.
 func (a *Agent) stayConnected(ctx context.Context) {
-	retries := backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 1.6, MaxInterval: 1500 * time.Millisecond}
+	retries := backoff.ExponentialBackOff{
+		InitialInterval:     100 * time.Millisecond,
+		RandomizationFactor: 0.5,
+		Multiplier:          1.6,
+		MaxInterval:         1500 * time.Millisecond,
+	}
 	servers := a.config.Servers
+	// complaints has each server's last failure that was logged, so that a lasting fault is logged once.
 	complaints := map[string]string{}
 	for next := rand.IntN(len(servers)); ; next++ {
 		server := servers[next%len(servers)]
@@ -41,6 +47,7 @@ func (a *Agent) stayConnected(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		// A stream that outlasted a dial was open, so its failure starts a new series of retries.
 		if time.Since(started) > dialTimeout {
 			retries.Reset()
 			clear(complaints)
@@ -73,6 +80,7 @@ func (a *Agent) stream(ctx context.Context, server string) error {
 	return group.Wait()
 }
 
+// dial opens a stream, and returns how long the server keeps the host's lease without a ping.
 func (a *Agent) dial(ctx context.Context, server string) (conn *websocket.Conn, lease time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
@@ -82,12 +90,10 @@ func (a *Agent) dial(ctx context.Context, server string) (conn *websocket.Conn, 
 		HTTPHeader:   http.Header{"Authorization": {"Bearer " + a.config.Token}},
 		Subprotocols: []string{stream.Protocol},
 	})
-	var problem wire.Problem
-	if err != nil && response != nil && response.Body != nil && json.NewDecoder(response.Body).Decode(&problem) == nil && problem.Detail != "" {
-		return nil, 0, &problem
-	} else if err != nil {
-		return nil, 0, err
+	if err != nil {
+		return nil, 0, refusalIn(response, err)
 	}
+
 	lease, _ = time.ParseDuration(response.Header.Get(stream.LeaseHeader))
 	if lease <= 0 {
 		lease = stream.LeaseDefault
@@ -95,17 +101,38 @@ func (a *Agent) dial(ctx context.Context, server string) (conn *websocket.Conn, 
 	return conn, lease, nil
 }
 
+// refusalIn returns the server's own words for why a dial failed, or dialErr if the response, which may be nil, has none.
+func refusalIn(response *http.Response, dialErr error) error {
+	if response == nil || response.Body == nil {
+		return dialErr
+	}
+	var problem wire.Problem
+	err := json.NewDecoder(response.Body).Decode(&problem)
+	if err != nil || problem.Detail == "" {
+		return dialErr
+	}
+	return &problem
+}
+
+// sendReports sends a report whenever the core has news, until the stream fails.
 func (a *Agent) sendReports(ctx context.Context, conn *websocket.Conn) error {
 	var told core.Reporter
-	for patience := time.Duration(0); ; patience = a.config.CallTimeout + time.Second {
-		if report, cost := a.nextReport(ctx, &told, patience); report != nil {
+	// The first report greets the server, so it does not wait for the core to settle.
+	var patience time.Duration
+	for {
+		report, cost := a.nextReport(ctx, &told, patience)
+		patience = a.config.CallTimeout + time.Second
+		if report != nil {
 			message := stream.Encode(report)
 			a.save()
 			if err := conn.Write(ctx, websocket.MessageBinary, message); err != nil {
 				return fmt.Errorf("send a report: %w", err)
 			}
 			// A host with very many QPs spends at most a fifth of its time describing them.
-			loop.Pause(ctx, min(max(4*cost, reportPause), reportPause+time.Duration(len(message))*time.Microsecond))
+			rest := max(4*cost, reportPause)
+			// A small report that seemed costly was only held up by a busy machine.
+			longestRest := reportPause + time.Duration(len(message))*time.Microsecond
+			loop.Pause(ctx, min(rest, longestRest))
 		}
 		select {
 		case <-ctx.Done():
@@ -115,7 +142,8 @@ func (a *Agent) sendReports(ctx context.Context, conn *websocket.Conn) error {
 	}
 }
 
-// nextReport waits for the core to settle, for so long at most. It returns nil if there is no news, and what the report took to make.
+// nextReport waits for the core to settle, for patience at most. It returns the report, which is nil if there is no
+// news, and how long the report took to make.
 func (a *Agent) nextReport(ctx context.Context, told *core.Reporter, patience time.Duration) (*stream.Report, time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -133,7 +161,8 @@ func (a *Agent) nextReport(ctx context.Context, told *core.Reporter, patience ti
 	return report, time.Since(started)
 }
 
-// readPushes goes on while one is applied, since only a read sees the answers to pings.
+// readPushes queues the server's messages. It goes on while a push is being applied, since only a read sees the answers
+// to pings.
 func readPushes(ctx context.Context, conn *websocket.Conn, pushes chan<- []byte) error {
 	defer close(pushes)
 	for {
@@ -164,7 +193,7 @@ func (a *Agent) applyPushes(ctx context.Context, pushes <-chan []byte) error {
 		if push.OnlyTime() {
 			apply()
 		} else {
-			a.config.Neighbours.inTurn(ctx, apply, a.Settle)
+			a.config.Process.Schedule(ctx, apply, a.Settle)
 		}
 	}
 	return nil

@@ -7,36 +7,40 @@ import (
 	"time"
 	"unique"
 
-	"qpacer/agent/core"
 	"qpacer/internal/plumbing/loop"
 	"qpacer/internal/plumbing/uptime"
-	"qpacer/internal/stream"
 	"qpacer/rdma"
 )
 
-// chores are readings of a device.
-type chores uint8
+// readings is a set of the things that can be read from a device.
+type readings uint8
 
 const (
-	list chores = 1 << iota
-	// sample ends a report interval, judge comes midway between two, and mark follows a change of limits.
+	// list is a listing of the device's QPs.
+	list readings = 1 << iota
+	// sample reads byte counts and counters, and ends a report interval.
 	sample
+	// judge reads byte counts midway between two samples, to judge the demand on budgets.
 	judge
+	// mark reads byte counts after a change of limits, to start a measurement under the new limits.
 	mark
 )
+
+// has reports whether the set has any of the others.
+func (r readings) has(others readings) bool { return r&others != 0 }
 
 // attached is a device with the readings that it owes. One goroutine at a time makes them, so a device
 // that hangs keeps that one and holds up no other. Agent.mu guards the fields.
 type attached struct {
 	Device
 	name       string
-	due, doing chores
-	// began is when those being done were begun.
+	due, doing readings
+	// began is when the readings in doing were begun.
 	began time.Duration
 	// complaint is the last failure of a listing that was logged.
 	complaint string
-	// counterNames are those of its last sample. Like devices share one copy.
-	counterNames unique.Handle[rdma.CounterNames]
+	// counterNames are those of its last sample.
+	counterNames counterNames
 }
 
 // watch has the devices listed and measured at their intervals, until ctx ends.
@@ -52,28 +56,36 @@ func (a *Agent) watch(ctx context.Context) {
 	}
 	interval := a.config.ReportInterval
 	// Hosts that start together must not report together.
-	for next := time.Now().Add(interval/4 + rand.N(interval*3/4+1)); loop.Pause(ctx, time.Until(next)); {
-		a.config.Neighbours.inTurn(ctx, func() { a.discover(ctx) }, a.awaitRound)
+	next := time.Now().Add(interval/4 + rand.N(interval*3/4+1))
+	for loop.Pause(ctx, time.Until(next)) {
+		a.config.Process.Schedule(ctx, func() { a.discover(ctx) }, a.awaitRound)
 		next = next.Add(interval)
+		// A host that has fallen behind does not catch up with short intervals.
 		if time.Until(next) < interval/2 {
 			next = time.Now().Add(interval)
 		}
 		if loop.Pause(ctx, time.Until(next)-interval/2) {
-			a.mu.Lock()
-			hasBudgets := a.host.HasBudgets()
-			a.mu.Unlock()
-			if hasBudgets {
-				a.config.Neighbours.inTurn(ctx, func() { a.request(judge) }, a.awaitRound)
-			}
-			a.save() // the totals of a host that is cut off, which no report saves
+			a.atMidInterval(ctx)
 		}
 	}
+}
+
+// atMidInterval does the work that falls halfway between two samples.
+func (a *Agent) atMidInterval(ctx context.Context) {
+	a.mu.Lock()
+	hasBudgets := a.host.HasBudgets()
+	a.mu.Unlock()
+	if hasBudgets {
+		a.config.Process.Schedule(ctx, func() { a.request(judge) }, a.awaitRound)
+	}
+	// Reports save the totals too, but a host that is cut off sends none.
+	a.save()
 }
 
 // List has every device's QPs listed now, as when an owner is known to have gone.
 func (a *Agent) List() { a.request(list) }
 
-func (a *Agent) request(due chores) {
+func (a *Agent) request(due readings) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.assignAll(due)
@@ -131,7 +143,8 @@ func (a *Agent) discover(ctx context.Context) {
 		if d == nil {
 			d = &attached{name: descriptions[i].Name, counterNames: unique.Make[rdma.CounterNames]("")}
 		}
-		d.Device, a.devices[d.name] = device, d
+		d.Device = device
+		a.devices[d.name] = d
 	}
 	now := a.config.Uptime()
 	a.host.Discovered(now, descriptions)
@@ -139,14 +152,14 @@ func (a *Agent) discover(ctx context.Context) {
 	a.endRound(now)
 }
 
-func (a *Agent) assignAll(due chores) {
+func (a *Agent) assignAll(due readings) {
 	for _, d := range a.devices {
 		a.assign(d, due)
 	}
 }
 
-// assign needs the lock.
-func (a *Agent) assign(d *attached, due chores) {
+// assign adds to the readings that a device owes, and starts its goroutine if none runs. The caller holds the lock.
+func (a *Agent) assign(d *attached, due readings) {
 	idle := d.due|d.doing == 0
 	d.due |= due
 	switch now := a.config.Uptime(); {
@@ -154,7 +167,7 @@ func (a *Agent) assign(d *attached, due chores) {
 	case idle:
 		d.began = now.Elapsed
 		a.tasks.Go(func() { a.survey(d) })
-	case due&list != 0 && a.overdue(d, now):
+	case due.has(list) && a.overdue(d, now):
 		a.host.ListingFailed(d.name)
 		loop.Wake(a.news)
 	}
@@ -164,9 +177,10 @@ func (a *Agent) overdue(d *attached, now uptime.Instant) bool {
 	return now.Elapsed-d.began > a.config.CallTimeout
 }
 
+// measuring reports whether a device that is not overdue still owes its part of a round of measurements.
 func (a *Agent) measuring(now uptime.Instant) bool {
 	for _, d := range a.devices {
-		if (d.due|d.doing)&(sample|judge) != 0 && !a.overdue(d, now) {
+		if (d.due | d.doing).has(sample|judge) && !a.overdue(d, now) {
 			return true
 		}
 	}
@@ -186,7 +200,7 @@ func (a *Agent) endRound(now uptime.Instant) {
 	}
 }
 
-// survey does a device's chores until none is due.
+// survey does a device's readings until none is due.
 func (a *Agent) survey(d *attached) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -197,15 +211,15 @@ func (a *Agent) survey(d *attached) {
 		d.doing = doing
 		d.began = a.config.Uptime().Elapsed
 		ctx, cancel := context.WithTimeout(a.ctx, a.config.CallTimeout)
-		if doing&list != 0 {
+		if doing.has(list) {
 			a.list(ctx, d, device)
 		}
-		if doing&^list != 0 {
+		if doing.has(sample | judge | mark) {
 			a.measure(ctx, d, device, doing)
 		}
 		cancel()
 		d.doing = 0
-		if doing&(sample|judge) != 0 {
+		if doing.has(sample | judge) {
 			a.endRound(a.config.Uptime())
 		}
 	}
@@ -216,82 +230,4 @@ func (a *Agent) unlocked(call func()) {
 	a.mu.Unlock()
 	defer a.mu.Lock()
 	call()
-}
-
-var (
-	qpBuffers   = sync.Pool{New: func() any { return new([]core.QP) }}
-	byteBuffers = sync.Pool{New: func() any { return new([]rdma.QPBytes) }}
-)
-
-func (a *Agent) list(ctx context.Context, d *attached, device Device) {
-	qps := qpBuffers.Get().(*[]core.QP)
-	defer qpBuffers.Put(qps)
-	var err error
-	a.host.BeginListing(d.name)
-	a.unlocked(func() { *qps, err = device.QPs(ctx, (*qps)[:0]) })
-	_, before := a.host.Revisions()
-	if err == nil {
-		d.complaint = ""
-		a.host.Listed(d.name, *qps)
-	} else if a.ctx.Err() == nil {
-		a.host.ListingFailed(d.name)
-		if d.complaint != err.Error() {
-			d.complaint = err.Error()
-			a.unlocked(func() { a.log().Warn("cannot list a device's QPs", "device", d.name, "error", err) })
-		}
-	}
-	if _, after := a.host.Revisions(); after != before {
-		a.decide(a.config.Uptime())
-		loop.Wake(a.news)
-	}
-}
-
-func (a *Agent) measure(ctx context.Context, d *attached, device Device, doing chores) {
-	name := d.name
-	names := d.counterNames
-	counts := byteBuffers.Get().(*[]rdma.QPBytes)
-	defer byteBuffers.Put(counts)
-	var read core.Reading
-	var counted stream.Sample
-	a.unlocked(func() {
-		var ended []core.Ended
-		if doing&sample != 0 {
-			ended = device.Ended()
-		}
-		read = a.readBytes(ctx, device, *counts)
-		read.Ended = ended
-		if witness, ok := device.(Witness); ok && doing&sample != 0 {
-			read.Evidence = witness.Evidence()
-		}
-		if doing&sample != 0 {
-			reading, resetAt := device.Counters(ctx, names.Value())
-			if reading.Names != names.Value() {
-				names = unique.Make(reading.Names)
-			}
-			counted = stream.Sample{Names: new(names.Value()), Counters: reading.Values, ResetAt: resetAt}
-		}
-	})
-	*counts = read.Counts
-	d.counterNames = names
-	if doing&sample != 0 {
-		a.host.Measured(a.config.Uptime(), name, read, counted)
-	} else if a.host.Gauged(name, read, doing&judge != 0) {
-		a.decide(a.config.Uptime())
-		loop.Wake(a.news)
-	}
-}
-
-// readBytes reads again if that took a thousandth of the report interval, as when the process was paused.
-func (a *Agent) readBytes(ctx context.Context, device Device, into []rdma.QPBytes) (read core.Reading) {
-	read.Counts = into
-	for range 3 {
-		read.Before = a.config.Uptime().Elapsed
-		read.Counts = device.Bytes(ctx, read.Counts[:0])
-		read.After = a.config.Uptime().Elapsed
-		read.Vague = read.After-read.Before > a.config.ReportInterval/1000+time.Duration(len(read.Counts))*time.Microsecond
-		if !read.Vague {
-			break
-		}
-	}
-	return read
 }

@@ -28,6 +28,8 @@ type host struct {
 	// mu guards the rest. Verbs hold it for reading, so that the agent misses none while it restarts.
 	mu    sync.RWMutex
 	agent *agent.Agent
+	// agentConfig is kept for restarts.
+	agentConfig agent.Config
 	// launch runs the present agent, and is nil outside Simulator.Run.
 	launch func()
 	// halt stops what launch started, and waits for it.
@@ -69,11 +71,19 @@ func (h *host) restartAgent() error {
 		defer h.launch()
 	}
 	h.agent.Stop()
-	restarted, err := h.agent.Successor()
+	restarted, err := h.successor()
 	if err == nil {
 		h.agent = restarted
 	}
 	return err
+}
+
+// successor returns a new agent that knows only what the present agent, which has stopped, would have saved.
+func (h *host) successor() (*agent.Agent, error) {
+	if h.agentConfig.StateDir != "" {
+		return agent.New(h.agentConfig)
+	}
+	return agent.NewFrom(h.agentConfig, h.agent.State())
 }
 
 // act begins something that the agent must hear of. The call that it returns ends it.

@@ -70,10 +70,11 @@ func New(fleet Fleet, config Config) (*Simulator, error) {
 			return nil, err
 		}
 	}
-	neighbours := agent.NewNeighbours()
+	neighbours := newNeighbours()
 	for _, planned := range plan.hosts {
 		h := s.hosts[planned.name]
-		h.agent, err = agent.New(config.agent(planned, h, neighbours))
+		h.agentConfig = config.agent(planned, h, neighbours)
+		h.agent, err = agent.New(h.agentConfig)
 		if err != nil {
 			return nil, fmt.Errorf("host %s: %w", planned.name, err)
 		}
@@ -97,7 +98,7 @@ func (s *Simulator) addHost(planned *hostLayout) error {
 	return nil
 }
 
-func (c Config) agent(planned *hostLayout, h *host, neighbours *agent.Neighbours) agent.Config {
+func (c Config) agent(planned *hostLayout, h *host, neighbours *neighbours) agent.Config {
 	var devices []agent.Device
 	for _, device := range h.devices {
 		devices = append(devices, backEnd{device})
@@ -105,7 +106,7 @@ func (c Config) agent(planned *hostLayout, h *host, neighbours *agent.Neighbours
 	config := agent.Config{
 		Host: planned.name, Labels: planned.labels, Source: rdma.Simulated, Devices: func(context.Context) []agent.Device { return devices },
 		Servers: c.Servers, Token: c.Token, HTTPClient: h.uplink.client(c.HTTPClient), ReportInterval: c.ReportInterval, CallTimeout: c.CallTimeout, Log: c.Log,
-		Neighbours: neighbours,
+		Process: neighbours,
 	}
 	if c.StateDir != "" {
 		config.StateDir = filepath.Join(c.StateDir, planned.name)

@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"context"
+	"testing"
+
+	"qpacer/agent/core"
+	"qpacer/internal/plumbing/uptime"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// steadyDevice has QPs that take every limit and send nothing.
+type steadyDevice struct{ qps uint32 }
+
+func (steadyDevice) Describe() rdma.Device {
+	limit := &rdma.RateLimit{Supported: true, MinKbps: 1, MaxKbps: rdma.Tbps, QPTypes: []rdma.QPType{rdma.RC}}
+	return rdma.Device{Name: "d", Driver: "other", Capabilities: rdma.Capabilities{RateLimit: limit}}
+}
+
+func (d steadyDevice) QPs(_ context.Context, into []core.QP) ([]core.QP, error) {
+	for qpn := range d.qps {
+		into = append(into, core.QP{QP: rdma.QP{QPN: qpn + 1, Class: rdma.Class{Type: rdma.RC}, State: rdma.RTS}})
+	}
+	return into, nil
+}
+
+func (d steadyDevice) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes {
+	for qpn := range d.qps {
+		into = append(into, rdma.QPBytes{QPN: qpn + 1})
+	}
+	return into
+}
+
+func (steadyDevice) Counters(context.Context, rdma.CounterNames) (rdma.Reading, int64) {
+	return rdma.Reading{}, 0
+}
+
+func (steadyDevice) Ended() []core.Ended                              { return nil }
+func (steadyDevice) ReadBack(core.Key) core.ReadBack                  { return core.ReadBack{} }
+func (d steadyDevice) Reach(rdma.Owner) Setter                        { return d }
+func (steadyDevice) Set(context.Context, core.Key, *core.Order) error { return nil }
+func (steadyDevice) Close()                                           {}
+
+// newSteadyAgent returns an agent with one device of a thousand QPs.
+func newSteadyAgent(b *testing.B) *Agent {
+	devices := func(context.Context) []Device { return []Device{steadyDevice{qps: 1000}} }
+	a, err := New(Config{Host: "h", Source: rdma.Simulated, Devices: devices})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(a.Stop)
+	return a
+}
+
+// enforce pushes one policy for all QPs, and waits until they have their limits.
+func enforce(b *testing.B, a *Agent, scope policy.Scope, rate string) {
+	p, err := rules.Compile(policy.Spec{Name: "p", MatchAll: true, Rate: rate, Scope: scope}, 1)
+	if err != nil {
+		b.Fatal(err)
+	}
+	push := &stream.Push{Digest: rate, Whole: true, Policies: []stream.Policy{stream.PolicyOf(p)}}
+	a.step(func(now uptime.Instant) { a.host.Pushed(now, push) })
+	a.Settle(b.Context())
+}
+
+// BenchmarkReportInterval is what a host pays in each interval while nothing changes.
+func BenchmarkReportInterval(b *testing.B) {
+	for _, scope := range []policy.Scope{policy.ScopeQP, policy.ScopeDevice} {
+		b.Run(string(scope), func(b *testing.B) {
+			a := newSteadyAgent(b)
+			enforce(b, a, scope, "10Gbps")
+			for b.Loop() {
+				a.takeStock()
+			}
+		})
+	}
+}
+
+// BenchmarkChangeOfCap is what a host pays to give every QP a new limit, twice.
+func BenchmarkChangeOfCap(b *testing.B) {
+	a := newSteadyAgent(b)
+	for b.Loop() {
+		enforce(b, a, policy.ScopeQP, "1Gbps")
+		enforce(b, a, policy.ScopeQP, "2Gbps")
+	}
+}

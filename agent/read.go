@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"context"
+	"sync"
+	"time"
+	"unique"
+
+	"qpacer/agent/core"
+	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/stream"
+	"qpacer/rdma"
+)
+
+// This file makes the readings of a device. survey.go says when.
+
+var (
+	qpBuffers   = sync.Pool{New: func() any { return new([]core.QP) }}
+	byteBuffers = sync.Pool{New: func() any { return new([]rdma.QPBytes) }}
+)
+
+// list lists a device's QPs, and tells the core. The caller holds the lock, which is released during the call.
+func (a *Agent) list(ctx context.Context, d *attached, device Device) {
+	qps := qpBuffers.Get().(*[]core.QP)
+	defer qpBuffers.Put(qps)
+	var err error
+	a.host.BeginListing(d.name)
+	a.unlocked(func() { *qps, err = device.QPs(ctx, (*qps)[:0]) })
+	_, before := a.host.Revisions()
+	if err == nil {
+		d.complaint = ""
+		a.host.Listed(d.name, *qps)
+	} else if a.ctx.Err() == nil {
+		a.host.ListingFailed(d.name)
+		if d.complaint != err.Error() {
+			d.complaint = err.Error()
+			a.unlocked(func() { a.log().Warn("cannot list a device's QPs", "device", d.name, "error", err) })
+		}
+	}
+	if _, after := a.host.Revisions(); after != before {
+		a.decide(a.config.Uptime())
+		loop.Wake(a.news)
+	}
+}
+
+// measure reads a device's byte counts, and tells the core. The caller holds the lock, which is released during the calls.
+func (a *Agent) measure(ctx context.Context, d *attached, device Device, doing readings) {
+	counts := byteBuffers.Get().(*[]rdma.QPBytes)
+	defer byteBuffers.Put(counts)
+
+	var read core.Reading
+	if doing.has(sample) {
+		var counters stream.Sample
+		names := d.counterNames
+		a.unlocked(func() {
+			read = a.readIntervalEnd(ctx, device, *counts)
+			counters, names = readCounters(ctx, device, names)
+		})
+		*counts = read.Counts
+		d.counterNames = names
+		a.host.Measured(a.config.Uptime(), d.name, read, counters)
+		return
+	}
+
+	a.unlocked(func() { read = a.readBytes(ctx, device, *counts) })
+	*counts = read.Counts
+	wantRose := a.host.Gauged(d.name, read, doing.has(judge))
+	if wantRose {
+		a.decide(a.config.Uptime())
+		loop.Wake(a.news)
+	}
+}
+
+// readIntervalEnd is readBytes, with what is read only once in a report interval.
+func (a *Agent) readIntervalEnd(ctx context.Context, device Device, into []rdma.QPBytes) core.Reading {
+	ended := device.Ended()
+	read := a.readBytes(ctx, device, into)
+	read.Ended = ended
+	if witness, ok := device.(Witness); ok {
+		read.Evidence = witness.Evidence()
+	}
+	return read
+}
+
+// readCounters reads a device's raw counters. It takes their names from the last sample, and returns those of this sample.
+func readCounters(ctx context.Context, device Device, names counterNames) (stream.Sample, counterNames) {
+	reading, resetAt := device.Counters(ctx, names.Value())
+	if reading.Names != names.Value() {
+		names = unique.Make(reading.Names)
+	}
+	return stream.Sample{Names: new(names.Value()), Counters: reading.Values, ResetAt: resetAt}, names
+}
+
+// counterNames is a list of names of which like devices share one copy.
+type counterNames = unique.Handle[rdma.CounterNames]
+
+// readBytes reads a device's byte counts, and notes when. A slow read, as when the process was paused, does not say when
+// the counts were taken, so it is tried up to three times.
+func (a *Agent) readBytes(ctx context.Context, device Device, into []rdma.QPBytes) (read core.Reading) {
+	read.Counts = into
+	for range 3 {
+		read.Before = a.config.Uptime().Elapsed
+		read.Counts = device.Bytes(ctx, read.Counts[:0])
+		read.After = a.config.Uptime().Elapsed
+		longestExact := a.config.ReportInterval/1000 + time.Duration(len(read.Counts))*time.Microsecond
+		read.Vague = read.After-read.Before > longestExact
+		if !read.Vague {
+			break
+		}
+	}
+	return read
+}

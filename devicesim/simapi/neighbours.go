@@ -1,0 +1,54 @@
+package simapi
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"qpacer/agent/core"
+	"qpacer/internal/stream"
+	"qpacer/wire"
+)
+
+// longestProcessorHold is how long a device that is slow to answer keeps the process's other agents waiting.
+const longestProcessorHold = 5 * time.Millisecond
+
+// neighbours is what the thousands of agents in a simulator's process share. It implements agent.Process.
+type neighbours struct {
+	// processors has an entry for each agent that is applying a push or measuring. If all agents did so at once, their pings
+	// would queue behind that work and time out.
+	processors chan struct{}
+	mu         sync.Mutex
+	// policies are by name, so that each is compiled and kept once.
+	policies map[string]*core.HeldPolicy
+}
+
+func newNeighbours() *neighbours {
+	return &neighbours{processors: make(chan struct{}, runtime.GOMAXPROCS(0)), policies: map[string]*core.HeldPolicy{}}
+}
+
+// Hold gives all agents the same compiled copy of a policy.
+func (n *neighbours) Hold(pushed stream.Policy, _ *core.HeldPolicy) *core.HeldPolicy {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.policies) > wire.MaxStoredPolicies {
+		clear(n.policies)
+	}
+	n.policies[pushed.Name] = core.Hold(pushed, n.policies[pushed.Name])
+	return n.policies[pushed.Name]
+}
+
+// Schedule keeps a processor for an agent's work until the work has ended. Agents are served first come, first served.
+func (n *neighbours) Schedule(ctx context.Context, start func(), await func(context.Context)) {
+	select {
+	case n.processors <- struct{}{}:
+		defer func() { <-n.processors }()
+	case <-ctx.Done():
+		return
+	}
+	start()
+	ctx, cancel := context.WithTimeout(ctx, longestProcessorHold)
+	defer cancel()
+	await(ctx)
+}
