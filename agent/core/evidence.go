@@ -14,6 +14,8 @@ import (
 type Evidence struct {
 	// PortBytes and PortPackets have left by the ports. Each is 0 if its counter is missing or has not moved.
 	PortBytes, PortPackets uint64
+	// ReceivedBytes and ReceivedPackets have come in by the ports.
+	ReceivedBytes, ReceivedPackets uint64
 	// MTU is the most payload that a packet can have.
 	MTU uint64
 	QPs map[Key]Packets
@@ -27,6 +29,8 @@ type Packets struct{ Sent, Received uint64 }
 const (
 	// maxHeaderBytes covers RoCE over IPv6 and a VLAN. Cards differ in whether a limit counts headers, so none count here.
 	maxHeaderBytes = 128
+	// leastMTU is the payload of a full packet on a QP that has the smallest path MTU.
+	leastMTU = 256
 	// counterLag is how old the ports' counts can be. bnxt_re's move once a second.
 	counterLag = time.Second
 )
@@ -88,12 +92,25 @@ func (e *Evidence) leastSent(s suspects, all float64) float64 {
 	// A QP that answers a READ sends the data, and moves its number for receiving.
 	ofOtherQPs := all - s.sent - s.received
 	// This also has retransmissions, and the packets of QPs that were never listed.
-	ofAnyOthers := float64(e.PortPackets) - s.sent
+	ofAnyOthers := float64(e.PortPackets) - e.leastPacketsSent(s)
 	others := max(ofOtherQPs, ofAnyOthers) * float64(e.MTU+maxHeaderBytes)
 
 	// Each packet that they received may have had an ACK.
 	ownHeaders := (s.sent + s.received) * maxHeaderBytes
 	return float64(e.PortBytes) - others - ownHeaders
+}
+
+// leastPacketsSent is the fewest packets that some QPs have put on the wire. That can be far fewer than their numbers for
+// sending show, because a READ moves that number for each packet that comes in with its answer.
+func (e *Evidence) leastPacketsSent(s suspects) float64 {
+	// Each step of either number is a packet that has left or a packet that has come in.
+	byPackets := s.sent + s.received - float64(e.ReceivedPackets)
+	if e.ReceivedBytes == 0 {
+		return max(byPackets, 0)
+	}
+	// A READ's request stands for one packet of its answer, and the others are full. So ACKs explain few READs.
+	byBytes := s.sent - float64(e.ReceivedBytes)/leastMTU
+	return max(byPackets, byBytes, 0)
 }
 
 // allowedBytes is the most that a QP's limit in this interval lets it send in so long.

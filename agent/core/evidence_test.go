@@ -41,6 +41,12 @@ func (p *port) transmit(times float64, payload uint64) (packets uint64) {
 	return packets
 }
 
+// receive has packets of a size come in by the port.
+func (p *port) receive(packets, size uint64) {
+	p.ReceivedPackets += packets
+	p.ReceivedBytes += packets * size
+}
+
 func (p *port) send(qpn uint32, times float64, payload uint64) {
 	p.addQP(qpn, Packets{Sent: p.transmit(times, payload)})
 }
@@ -62,7 +68,13 @@ func TestWhatThePortsCountersProve(t *testing.T) {
 			packets := p.transmit(49, 4096)
 			p.PortPackets += packets / 16
 			p.PortBytes += packets / 16 * ackBytes
+			p.receive(packets, 4096+roceHeaders)
+			p.receive(packets/16, ackBytes)
 			p.addQP(1, Packets{Sent: packets, Received: packets})
+		}, []uint32{1}},
+		"over, with an ACK for every packet": {func(p *port) {
+			p.send(1, 49, 4096)
+			p.receive(p.PortPackets, ackBytes)
 		}, []uint32{1}},
 		"several over, none by enough to tell alone": {func(p *port) {
 			for qpn := range uint32(3) {
@@ -87,6 +99,16 @@ func TestWhatThePortsCountersProve(t *testing.T) {
 		"a reader beside bulk": {func(p *port) {
 			p.addQP(1, Packets{Sent: 10_000_000})
 			p.send(100, 300, 4096)
+		}, nil},
+		"a reader beside bulk of a QP that is not listed": {func(p *port) {
+			p.addQP(1, Packets{Sent: 10_000_000})
+			p.receive(10_000_000, 4096+roceHeaders)
+			p.transmit(300, 4096)
+		}, nil},
+		"a reader with the least MTU, beside bulk of a QP that is not listed": {func(p *port) {
+			p.addQP(1, Packets{Sent: 10_000_000})
+			p.receive(10_000_000, 256+roceHeaders)
+			p.transmit(300, 4096)
 		}, nil},
 		"a reader beside bulk of a QP that has gone": {func(p *port) {
 			p.addQP(1, Packets{Sent: 10_000_000})
