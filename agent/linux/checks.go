@@ -24,6 +24,7 @@ type Check struct {
 func passed(format string, args ...any) Check  { return Check{true, fmt.Sprintf(format, args...)} }
 func missing(format string, args ...any) Check { return Check{false, fmt.Sprintf(format, args...)} }
 
+// failures joins the texts of the checks that failed, and is nil if none did.
 func failures(checks []Check) error {
 	var texts []string
 	for _, check := range checks {
@@ -47,15 +48,18 @@ func (h *Host) Preflight(ctx context.Context) error {
 		reach = failures(h.checkReach())
 	}
 	listed := func(d *Device) bool { return d.link != nil }
-	if h.config.Enforce && (sight != nil && slices.ContainsFunc(devices, listed) || reach != nil && slices.ContainsFunc(devices, (*Device).paces)) {
+	lacksSight := sight != nil && slices.ContainsFunc(devices, listed)
+	lacksReach := reach != nil && slices.ContainsFunc(devices, (*Device).enforces)
+	if h.config.Enforce && (lacksSight || lacksReach) {
 		return fmt.Errorf("cannot enforce: %w", failures(append(h.checkSight(), h.checkReach()...)))
 	}
+
 	h.problems.report("cannot tell who owns each QP", sight)
 	h.problems.report("cannot list QPs safely", failures(h.checkListing(devices)))
 	h.problems.report("cannot set limits in hardware", reach)
 	h.problems.report("cannot set limits in hardware safely, and sets none", failures(h.checkGuard(devices)))
 	for _, d := range devices {
-		if d.paces() && rules.TraitsOf(d.Describe().Driver).ReadsBack {
+		if d.enforces() && rules.TraitsOf(d.Describe().Driver).ReadsBack {
 			d.problems.report(noReadBack, d.shapers.check())
 		}
 	}
@@ -72,7 +76,7 @@ func (h *Host) procFile(path string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// checkSight is about telling who owns a QP.
+// checkSight checks that the agent can tell who owns a QP.
 func (h *Host) checkSight() []Check {
 	// The first PID namespace has this number on every kernel (PROC_PID_INIT_INO).
 	if namespace, _ := os.Readlink(filepath.Join(h.config.Owners.Proc(), "self/ns/pid")); namespace != "pid:[4026531836]" {
@@ -91,11 +95,12 @@ const (
 	capSysPtrace     = 1 << 19
 )
 
-// checkReach is about borrowing a file.
+// checkReach checks that the agent can borrow other processes' files.
 func (h *Host) checkReach() (checks []Check) {
 	release := h.procFile("sys/kernel/osrelease")
 	// No file is of device 0, so this gets as far as having borrowed one and given it back.
-	switch _, err := h.config.Calls.Borrow(kernel.Descriptor{PID: os.Getpid()}, 0); {
+	_, err := h.config.Calls.Borrow(kernel.Descriptor{PID: os.Getpid()}, 0)
+	switch {
 	case errors.Is(err, syscall.EBADF):
 		checks = append(checks, passed("Linux %s can lend a process's file", release))
 	case errors.Is(err, syscall.ENOSYS):

@@ -72,7 +72,9 @@ func parseShaper(text string) (rdma.ShaperState, bool) {
 	allocated, err := strconv.ParseUint(values["shaper allocated"], 10, 8)
 	digits, hasUnit := strings.CutSuffix(values["rate limit"], " kbps")
 	rate, rateErr := strconv.ParseInt(digits, 10, 64)
-	if err != nil || rateErr != nil || !hasUnit || rate < math.MinInt32 || rate > math.MaxUint32 {
+	isRate := rateErr == nil && hasUnit
+	fits32Bits := math.MinInt32 <= rate && rate <= math.MaxUint32
+	if err != nil || !isRate || !fits32Bits {
 		return rdma.ShaperState{}, false
 	}
 	// The driver prints its unsigned rate as a signed number.

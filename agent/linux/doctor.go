@@ -16,7 +16,7 @@ import (
 // Checkup is what could be limited on a host, and what is missing.
 type Checkup struct {
 	Checks []Check
-	// Notes hold whatever is done about the checks.
+	// Notes are facts that stay true whether or not the checks pass.
 	Notes   []string
 	Devices []DeviceCheckup
 }
@@ -63,7 +63,8 @@ func (d *Device) examine(ctx context.Context) DeviceCheckup {
 		c.Checks = append(c.Checks, missing("what it can limit is unknown: %s", d.host.problems.current(noCapabilities)))
 		inSoftware = "whatever the device can do"
 	case pacing.Supported:
-		c.Checks = append(c.Checks, passed("in hardware: %s QPs, from %s to %s, of jobs that are already running", rdma.Join(pacing.QPTypes), pacing.MinKbps, pacing.MaxKbps))
+		types := rdma.Join(pacing.QPTypes)
+		c.Checks = append(c.Checks, passed("in hardware: %s QPs, from %s to %s, of jobs that are already running", types, pacing.MinKbps, pacing.MaxKbps))
 		inSoftware = "the device limits no other type"
 	case c.PacingNeeds() != "":
 		c.Checks = append(c.Checks, missing("%s; this host has %s", c.PacingNeeds(), d.host.versions()))
@@ -75,7 +76,7 @@ func (d *Device) examine(ctx context.Context) DeviceCheckup {
 		c.Checks = append(c.Checks, missing("its QPs cannot be listed: %v", err))
 		return c
 	}
-	if d.paces() {
+	if d.enforces() {
 		if _, err := d.verbs(); err != nil {
 			c.Checks = append(c.Checks, missing("it has no uverbs file (%v): load ib_uverbs", err))
 		}

@@ -23,7 +23,7 @@ const (
 
 // checkGuard loads the guard, if there is a device that needs it. It works only in the host's PID namespace.
 func (h *Host) checkGuard(devices []*Device) []Check {
-	if !slices.ContainsFunc(devices, (*Device).paces) || failures(h.checkSight()) != nil {
+	if !slices.ContainsFunc(devices, (*Device).enforces) || failures(h.checkSight()) != nil {
 		return nil
 	}
 	switch err := h.config.Calls.Guard(); {
@@ -37,8 +37,8 @@ func (h *Host) checkGuard(devices []*Device) []Check {
 	return []Check{passed("the guard keeps the agent's calls out of jobs' way")}
 }
 
-// guards returns a core.Unreachable if the agent must leave a process's QPs alone.
-func (h *Host) guards(hasOldVerbs func() bool) error {
+// checkGuarded returns a core.Unreachable if the agent must leave a process's QPs alone.
+func (h *Host) checkGuarded(hasOldVerbs func() bool) error {
 	switch {
 	case h.config.Calls.Guard() != nil:
 		return noGuard

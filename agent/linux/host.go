@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"qpacer/agent/linux/kernel"
@@ -54,12 +55,12 @@ type Host struct {
 	boot     string
 	problems problems
 
-	// scanning lets one scan run at a time, and guards capabilitiesAt, which is zero while ibv_devinfo is due.
-	scanning       sync.Mutex
-	capabilitiesAt time.Time
-
-	mu      sync.Mutex
-	devices map[string]*Device // replaced, never changed
+	// scanning lets one scan run at a time, and guards capabilitiesDue.
+	scanning sync.Mutex
+	// capabilitiesDue is when ibv_devinfo is next to be run. Zero means at the next scan.
+	capabilitiesDue time.Time
+	// devices is replaced by each scan. The map that it points to never changes.
+	devices atomic.Pointer[map[string]*Device]
 }
 
 // New returns a host that has not looked at the machine yet.
@@ -97,63 +98,77 @@ func (h *Host) Scan(ctx context.Context) []*Device {
 	// A new device may have come with another ib_core.
 	mayList := sync.OnceValue(func() bool { return h.config.AcceptListingRisk || h.hasListingFix() })
 	for i, dir := range dirs {
-		found[i] = h.meet(known[dir.name()], dir, links, mayList)
+		found[i] = h.refresh(known[dir.name()], dir, links, mayList)
 		devices[dir.name()] = found[i]
 	}
-	if len(dirs) > 0 && time.Since(h.capabilitiesAt) >= h.config.CapabilityTTL {
-		h.readCapabilities(ctx, devices)
+	if len(dirs) > 0 && time.Now().After(h.capabilitiesDue) {
+		keepFor := h.readCapabilities(ctx, devices)
+		h.capabilitiesDue = time.Now().Add(keepFor)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.devices = devices
+	h.devices.Store(&devices)
 	return found
 }
 
+// known returns the devices of the last scan, by name.
 func (h *Host) known() map[string]*Device {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.devices
+	devices := h.devices.Load()
+	if devices == nil {
+		return nil
+	}
+	return *devices
 }
 
-// meet brings what is known under a name, which may be nothing, up to date.
-func (h *Host) meet(d *Device, dir deviceDir, links []kernel.Device, mayList func() bool) *Device {
-	now := dir.describe()
+// refresh brings the device that is known under a name up to date. It makes a new one if d is nil, or has been replaced.
+func (h *Host) refresh(d *Device, dir deviceDir, links []kernel.Device, mayList func() bool) *Device {
+	current := dir.describe()
 	var link *kernel.Device
-	if i := slices.IndexFunc(links, func(l kernel.Device) bool { return l.Name == now.Name }); i >= 0 {
+	if i := slices.IndexFunc(links, func(l kernel.Device) bool { return l.Name == current.Name }); i >= 0 {
 		link = &links[i]
 	}
-	if d == nil || now.Replaces(d.Describe()) || link != nil && (d.link == nil || d.link.Index != link.Index) {
+	if d == nil || d.isReplacedBy(current, link) {
 		d = newDevice(h, dir, link)
 		d.unlisted = !mayList()
-		h.capabilitiesAt = time.Time{}
+		h.capabilitiesDue = time.Time{}
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if now.Firmware != "" && now.Firmware != d.fromSysfs.Firmware {
-		d.fromTool = rdma.Device{}
-		h.capabilitiesAt = time.Time{}
+
+	said := *d.description.Load()
+	if current.Firmware != "" && current.Firmware != said.fromSysfs.Firmware {
+		said.fromTool = rdma.Device{}
+		h.capabilitiesDue = time.Time{}
 	}
-	d.fromSysfs = now.Over(d.fromSysfs)
-	d.fromSysfs.Capabilities = now.Capabilities
+	said.fromSysfs = current.Over(said.fromSysfs)
+	said.fromSysfs.Capabilities = current.Capabilities
+	d.description.Store(&said)
 	return d
 }
 
-func (h *Host) readCapabilities(ctx context.Context, devices map[string]*Device) {
+// isReplacedBy reports whether the device's name now stands for another card, or for the same card under a reloaded driver.
+func (d *Device) isReplacedBy(current rdma.Device, link *kernel.Device) bool {
+	hasNewLink := link != nil && (d.link == nil || d.link.Index != link.Index)
+	return hasNewLink || current.Replaces(d.Describe())
+}
+
+// readCapabilities runs ibv_devinfo, and returns how long to wait before the next run.
+func (h *Host) readCapabilities(ctx context.Context, devices map[string]*Device) (keepFor time.Duration) {
 	result, err := devinfo(ctx, h.config.ToolTimeout)
 	if errors.Is(err, errToolHangs) { // or every scan would wait for it
-		h.capabilitiesAt = time.Now().Add(2*h.config.ToolTimeout - h.config.CapabilityTTL)
+		keepFor = 2 * h.config.ToolTimeout
 	}
+
 	// ibv_devinfo fails if it cannot open one device, and still describes the others.
 	undescribed := maps.Clone(devices)
 	for _, described := range result.Devices {
-		if d := devices[described.Device.Name]; d != nil {
-			d.mu.Lock()
-			d.fromTool = described.Device.Over(d.fromTool)
-			d.mu.Unlock()
-			h.capabilitiesAt = time.Now()
-			delete(undescribed, described.Device.Name)
+		d := devices[described.Device.Name]
+		if d == nil {
+			continue
 		}
+		said := *d.description.Load()
+		said.fromTool = described.Device.Over(said.fromTool)
+		d.description.Store(&said)
+		keepFor = h.config.CapabilityTTL
+		delete(undescribed, described.Device.Name)
 	}
+
 	if err == nil && len(undescribed) > 0 {
 		err = fmt.Errorf("ibv_devinfo does not list %s: install the driver's libibverbs provider, and allow access to /dev/infiniband",
 			strings.Join(slices.Sorted(maps.Keys(undescribed)), ", "))
@@ -161,35 +176,7 @@ func (h *Host) readCapabilities(ctx context.Context, devices map[string]*Device)
 	if ctx.Err() == nil {
 		h.problems.report(noCapabilities, err)
 	}
+	return keepFor
 }
 
 const noCapabilities = "cannot read every device's capabilities"
-
-// problems logs a problem unless it is the one that was last logged under the same message.
-type problems struct {
-	log  *slog.Logger
-	mu   sync.Mutex
-	last map[string]string
-}
-
-func (p *problems) report(message string, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case err == nil:
-		delete(p.last, message)
-	case p.last[message] != err.Error():
-		if p.last == nil {
-			p.last = map[string]string{}
-		}
-		p.last[message] = err.Error()
-		p.log.Warn(message, "error", err)
-	}
-}
-
-// current returns the problem that stands under a message, or "".
-func (p *problems) current(message string) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.last[message]
-}

@@ -12,7 +12,7 @@ import (
 	"qpacer/rdma"
 )
 
-func TestALiftThatWaitedForATwinIsMadeWhenTheTwinGoes(t *testing.T) {
+func TestALiftThatWaitedForALookAlikeIsMadeWhenTheLookAlikeGoes(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
 	a := j.file.Create(rc(7))
 	b := j.file.Create(rc(7))
@@ -24,7 +24,7 @@ func TestALiftThatWaitedForATwinIsMadeWhenTheTwinGoes(t *testing.T) {
 	same(t, rates(a), []uint32{maxKbps})
 }
 
-func TestALimitThatADeadTwinLeftIsPutRight(t *testing.T) {
+func TestALimitThatADeadLookAlikeLeftIsPutRight(t *testing.T) {
 	for _, failure := range []error{nil, syscall.EIO} {
 		j := newJob(t, inventorytest.Mlx5())
 		limited := j.file.Create(raw)
@@ -48,7 +48,7 @@ func TestALimitThatADeadTwinLeftIsPutRight(t *testing.T) {
 	}
 }
 
-func TestATwinThatAsksAndGoesInMidCallLeavesNoLimit(t *testing.T) {
+func TestALookAlikeThatAsksAndGoesInMidCallLeavesNoLimit(t *testing.T) {
 	j := newJob(t, inventorytest.Mlx5())
 	asking := j.file.Create(raw)
 	free := j.file.Create(raw)
@@ -60,21 +60,21 @@ func TestATwinThatAsksAndGoesInMidCallLeavesNoLimit(t *testing.T) {
 	same(t, rates(free), []uint32{0})
 }
 
-func TestTwinsGetTheirOwnLimitsOnceTrafficTellsThemApart(t *testing.T) {
+func TestLookAlikesGetTheirOwnLimitsOnceTrafficTellsThemApart(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	twins := []*linuxtest.QP{j.file.Create(rc(7)), j.file.Create(rc(7)), j.file.Create(rc(7))}
-	j.set(twins[0], 8000)
-	j.set(twins[1], 50_000)
-	for i, qp := range twins {
+	alike := []*linuxtest.QP{j.file.Create(rc(7)), j.file.Create(rc(7)), j.file.Create(rc(7))}
+	j.set(alike[0], 8000)
+	j.set(alike[1], 50_000)
+	for i, qp := range alike {
 		qp.Change(func(qp *kernel.QP) { qp.SendPSN = uint32(100 * (i + 1)) })
 	}
 	eventually(t, func() bool {
 		list(t, j.device)
-		return slices.Equal(rates(twins...), []uint32{8000, 50_000, maxKbps})
+		return slices.Equal(rates(alike...), []uint32{8000, 50_000, maxKbps})
 	})
 }
 
-func TestALimitSharedWithATwinIsNotTakenForItsOwn(t *testing.T) {
+func TestALimitSharedWithALookAlikeIsNotTakenForItsOwn(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
 	a := j.file.Create(rc(7))
 	key := j.key(a)
@@ -89,7 +89,7 @@ func TestALimitSharedWithATwinIsNotTakenForItsOwn(t *testing.T) {
 	same(t, rates(b), []uint32{maxKbps})
 }
 
-func TestAnApplicationsOwnLimitIsNotSharedWithATwin(t *testing.T) {
+func TestAnApplicationsOwnLimitIsNotSharedWithALookAlike(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
 	modest := j.file.Create(rc(7))
 	plain := j.file.Create(rc(7))
@@ -98,17 +98,17 @@ func TestAnApplicationsOwnLimitIsNotSharedWithATwin(t *testing.T) {
 	same(t, rates(modest, plain), []uint32{10_000, 0})
 }
 
-func TestTwinsThatCanTakeNoLimitCostNoQuery(t *testing.T) {
+func TestLookAlikesThatCanTakeNoLimitCostNoQuery(t *testing.T) {
 	for _, card := range []inventorytest.Device{inventorytest.BnxtRe(), inventorytest.Mlx5()} {
 		j := newJob(t, card)
 		like := kernel.QP{Type: card.PacedTypes[0]}
-		twins := []*linuxtest.QP{j.file.Create(like), j.file.Create(like)}
-		j.set(twins[0], 9000)
-		for _, qp := range twins {
+		alike := []*linuxtest.QP{j.file.Create(like), j.file.Create(like)}
+		j.set(alike[0], 9000)
+		for _, qp := range alike {
 			qp.Enter(rdma.Err)
 		}
 		queries := j.Count(linuxtest.Query)
-		same(t, j.listed(twins[1]).Unreachable, "")
+		same(t, j.listed(alike[1]).Unreachable, "")
 		same(t, j.Count(linuxtest.Query), queries)
 	}
 }

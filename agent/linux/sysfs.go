@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"qpacer/agent/linux/qptable"
 	"qpacer/internal/inventory"
 	"qpacer/rdma"
 )
@@ -109,7 +110,7 @@ func (d deviceDir) mtu() int {
 	if err != nil {
 		mtu = math.MaxInt32
 	}
-	return pathMTU(mtu)
+	return qptable.PathMTU(mtu)
 }
 
 // A totalCounter is the files in which a driver counts a port's traffic, to be added up, and their unit.

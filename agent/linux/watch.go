@@ -2,25 +2,15 @@ package linux
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
-	"qpacer/agent/linux/kernel"
-	"qpacer/rdma"
+	"qpacer/agent/linux/qptable"
 )
 
-// The kernel has no event for a new QP, and a listing costs a firmware command for each QP. So the host
-// polls the device's count of its objects, which costs none, and looks at a few QPs in turn.
-const (
-	pollInterval = 200 * time.Millisecond
-	// A poll looks at up to spotChecks QPs that are not yet connected, and as many others, that have not been
-	// read for spotCheckAge. The count misses a QP that is connected late, or is swapped for another.
-	spotChecks   = 25
-	spotCheckAge = 300 * time.Millisecond
-	// It also tries so many numbers after the newest QP's. One that is free costs no firmware command.
-	nextNumbers = 8
-)
+// The kernel has no event for a new QP, and a listing costs a firmware command for each QP. So the host polls
+// the device's count of its objects, which costs none, and reads a few QPs each time.
+const pollInterval = 200 * time.Millisecond
 
 // Watch calls changed with a device's name whenever its QPs should be listed again, until ctx ends.
 func (h *Host) Watch(ctx context.Context, changed func(device string)) {
@@ -34,101 +24,94 @@ func (h *Host) Watch(ctx context.Context, changed func(device string)) {
 			return
 		case <-ticker.C:
 		}
+
 		for name, d := range h.known() {
-			if d.link != nil && !d.unlisted && d.polling.CompareAndSwap(false, true) { // a slow device holds up no other
-				polls.Go(func() {
-					defer d.polling.Store(false)
-					if d.poll() {
-						changed(name)
-					}
-				})
+			if d.link == nil || d.unlisted {
+				continue
 			}
+			// Each device has its own goroutine, so that a slow device holds up no other.
+			wasPolling := d.polling.Swap(true)
+			if wasPolling {
+				continue
+			}
+			polls.Go(func() {
+				defer d.polling.Store(false)
+				if d.poll() {
+					changed(name)
+				}
+			})
 		}
 	}
 }
 
-// poll reports whether the device's QPs have changed, or may have.
+// poll reports whether the device's QPs have changed, or may have. It tries the cheapest signs first.
 func (d *Device) poll() bool {
-	if !d.listing.TryLock() {
+	if d.isListing() {
 		return false
+	}
+	baseline := ask(d, (*qptable.Table).Baseline)
+	if !baseline.Rested {
+		return false
+	}
+	if baseline.Unsettled {
+		return true
+	}
+
+	census, err := d.link.Census()
+	if err == nil && census != baseline.Last.Census {
+		return true
+	}
+	enforces := d.enforces()
+	if enforces && (d.findsNextNumber() || d.findsNewShaper(&baseline.Last)) {
+		return true
+	}
+	return d.findsSurge() || d.findsChangedQP(enforces)
+}
+
+func (d *Device) isListing() bool {
+	if !d.listing.TryLock() {
+		return true
 	}
 	d.listing.Unlock()
-	d.mu.Lock()
-	last := d.last
-	unreported := d.unreported
-	d.mu.Unlock()
-	if !last.rested() {
+	return false
+}
+
+// findsNextNumber looks for a new QP just after the newest one's number.
+func (d *Device) findsNextNumber() bool {
+	candidates := ask(d, (*qptable.Table).NextNumbers)
+	for _, candidate := range candidates {
+		if _, err := d.link.QP(candidate); err == nil {
+			d.update(func(t *qptable.Table) { t.RecordNewest(candidate) })
+			return true
+		}
+	}
+	return false
+}
+
+// findsNewShaper looks in debugfs for a QP that has been made since a listing.
+func (d *Device) findsNewShaper(last *qptable.Listing) bool {
+	dirChanged := !d.shapers.changedAt().Equal(last.ShapersChanged)
+	return dirChanged && d.shapers.hasQPFrom(last.Began)
+}
+
+// findsSurge reports whether the ports carry so many more packets than before that some QP's numbers could wrap unseen.
+func (d *Device) findsSurge() bool {
+	due := ask(d, (*qptable.Table).PortPacketsDue)
+	if !due {
 		return false
 	}
-	// One change is seldom the last, and a listing under changes may have skipped a QP.
-	if unreported || last.changed {
-		return true
-	}
-	if census, err := d.link.Census(); err == nil && census != last.census {
-		return true
-	}
-	if d.paces() && (d.hasSuccessor() || !d.shapers.changedAt().Equal(last.shapersChanged) && d.shapers.hasQPFrom(last.began)) {
-		return true
-	}
-	if d.surges() {
-		return true
-	}
-	return slices.ContainsFunc(d.toLookAt(), func(q *qp) bool {
+	packets := d.dir.total(sentPackets) + d.dir.total(receivedPackets)
+	return ask(d, func(t *qptable.Table) bool { return t.RecordPortPackets(packets) })
+}
+
+// findsChangedQP reads a few QPs, and reports whether one has gone or is in another state.
+func (d *Device) findsChangedQP(enforces bool) bool {
+	qps := ask(d, func(t *qptable.Table) []*qptable.QP { return t.SpotChecks(enforces) })
+	for _, q := range qps {
 		reading, err := d.reread(q)
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		return err != nil || reading.State != q.State
-	})
-}
-
-// hasSuccessor looks for a new QP where a driver that gives its numbers out in turn would have put it.
-func (d *Device) hasSuccessor() bool {
-	d.mu.Lock()
-	next := d.newest
-	unknown := []kernel.QP(nil)
-	for range nextNumbers {
-		next.QPN++
-		if d.qps[next.QPN] == nil {
-			unknown = append(unknown, next)
+		if err != nil || reading.State != d.lastListed(q).State {
+			return true
 		}
 	}
-	d.mu.Unlock()
-	return slices.ContainsFunc(unknown, func(number kernel.QP) bool {
-		if _, err := d.link.QP(number); err != nil {
-			return false
-		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.newest = number // so that one which no listing shows is not found again and again
-		return true
-	})
-}
-
-// rested leaves the firmware to the applications for half of the time, under churn.
-func (l *listed) rested() bool { return time.Since(l.ended) >= l.ended.Sub(l.began) }
-
-// toLookAt returns the QPs that a poll reads.
-func (d *Device) toLookAt() (qps []*qp) {
-	paces := d.paces()
-	now := time.Now()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	var connecting, others []*qp
-	for _, q := range d.qps {
-		switch {
-		case q.unanswered: // each listing tries it again
-		case q.due(now):
-			qps = append(qps, q)
-		case !paces || q.Module != "" || now.Sub(q.at) < spotCheckAge:
-		case q.State == rdma.Reset || q.State == rdma.Init || q.State == rdma.RTR:
-			connecting = append(connecting, q)
-		default:
-			others = append(others, q)
-		}
-	}
-	for _, kind := range [][]*qp{connecting, others} {
-		slices.SortFunc(kind, func(a, b *qp) int { return a.at.Compare(b.at) })
-		qps = append(qps, kind[:min(len(kind), spotChecks)]...)
-	}
-	return qps
+	return false
 }

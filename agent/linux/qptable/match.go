@@ -1,4 +1,4 @@
-package linux
+package qptable
 
 import (
 	"slices"
@@ -7,8 +7,8 @@ import (
 	"qpacer/rdma"
 )
 
-// A span is a QP as netlink showed it just before and just after the handles were queried.
-type span struct{ before, after kernel.QP }
+// A Span is a QP as netlink showed it just before and just after the handles were queried.
+type Span struct{ Before, After kernel.QP }
 
 // A pairing says that some QPs have some handles, as many of each, in no known order. Both are indexes
 // into the arguments of match.
@@ -17,7 +17,8 @@ type pairing struct{ qps, handles []int }
 // match finds which handles belong to which QPs. A query by handle gives no QP number, so it goes by
 // state, remote QPN and sequence numbers. A QP that it is not sure of is in no pairing: the handles
 // may include some of QPs that are not given, such as a parent process's.
-func match(qps []span, handles []kernel.Reading) (pairings []pairing) {
+func match(qps []Span, handles []kernel.Reading) (pairings []pairing) {
+	// look is what a query shows that traffic does not change.
 	type look struct {
 		state rdma.QPState
 		peer  uint32
@@ -25,8 +26,8 @@ func match(qps []span, handles []kernel.Reading) (pairings []pairing) {
 	alike := map[look]*pairing{}
 	var looks []look
 	for i, qp := range qps {
-		l := look{qp.before.State, qp.before.Peer}
-		if l != (look{qp.after.State, qp.after.Peer}) {
+		l := look{qp.Before.State, qp.Before.Peer}
+		if l != (look{qp.After.State, qp.After.Peer}) {
 			continue
 		}
 		if alike[l] == nil {
@@ -43,7 +44,7 @@ func match(qps []span, handles []kernel.Reading) (pairings []pairing) {
 	for _, l := range looks {
 		for _, p := range alike[l].split(qps, handles) {
 			// A limit that suits one type may not suit another.
-			otherType := func(i int) bool { return qps[i].before.Type != qps[p.qps[0]].before.Type }
+			otherType := func(i int) bool { return qps[i].Before.Type != qps[p.qps[0]].Before.Type }
 			if len(p.qps) == len(p.handles) && !slices.ContainsFunc(p.qps, otherType) {
 				pairings = append(pairings, p)
 			}
@@ -54,17 +55,20 @@ func match(qps []span, handles []kernel.Reading) (pairings []pairing) {
 
 // split parts QPs that look alike by their sequence numbers. If some QP fits no handle, as when a
 // retransmission has set its number back, the numbers are not to be trusted and all stay together.
-func (whole pairing) split(qps []span, handles []kernel.Reading) (parts []pairing) {
+func (whole pairing) split(qps []Span, handles []kernel.Reading) (parts []pairing) {
 	freeQPs := slices.Clone(whole.qps)
 	freeHandles := slices.Clone(whole.handles)
 	for len(freeQPs) > 0 {
 		part := pairing{qps: []int{freeQPs[0]}}
 		freeQPs = freeQPs[1:]
 		// Take in the handles that fit a QP of the part, and the QPs that those fit, until no more come.
-		for next, nextHandle := 0, 0; next < len(part.qps); next++ {
-			freeHandles = move(freeHandles, &part.handles, func(h int) bool { return qps[part.qps[next]].fits(handles[h]) })
+		nextHandle := 0
+		for nextQP := 0; nextQP < len(part.qps); nextQP++ {
+			qp := qps[part.qps[nextQP]]
+			freeHandles = move(freeHandles, &part.handles, func(h int) bool { return qp.fits(handles[h]) })
 			for ; nextHandle < len(part.handles); nextHandle++ {
-				freeQPs = move(freeQPs, &part.qps, func(q int) bool { return qps[q].fits(handles[part.handles[nextHandle]]) })
+				handle := handles[part.handles[nextHandle]]
+				freeQPs = move(freeQPs, &part.qps, func(q int) bool { return qps[q].fits(handle) })
 			}
 		}
 		if len(part.handles) < len(part.qps) {
@@ -86,9 +90,11 @@ func move(from []int, to *[]int, test func(int) bool) []int {
 	})
 }
 
-func (s span) fits(handle kernel.Reading) bool {
-	return between(s.before.SendPSN, handle.SendPSN, s.after.SendPSN) &&
-		(!connected(s.before.Type) || between(s.before.ReceivePSN, handle.ReceivePSN, s.after.ReceivePSN))
+// fits reports whether a handle's sequence numbers lie between the QP's two readings.
+func (s Span) fits(handle kernel.Reading) bool {
+	sendFits := between(s.Before.SendPSN, handle.SendPSN, s.After.SendPSN)
+	receiveFits := !connected(s.Before.Type) || between(s.Before.ReceivePSN, handle.ReceivePSN, s.After.ReceivePSN)
+	return sendFits && receiveFits
 }
 
 // connected reports whether netlink gives a remote QPN and a receive sequence number for this type.

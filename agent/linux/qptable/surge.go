@@ -1,4 +1,4 @@
-package linux
+package qptable
 
 import (
 	"time"
@@ -40,33 +40,14 @@ func (s *surge) listed() {
 	s.extra = 0
 }
 
-// surges reads the ports' counters if that is due, and only while some QP could be sending.
-func (d *Device) surges() bool {
-	now := time.Now()
-	d.mu.Lock()
-	if !d.hasConnectedQP() {
-		d.surge = surge{}
-		d.mu.Unlock()
+// PortPacketsDue reports whether the caller should read the ports' packets now, for RecordPortPackets.
+func (t *Table) PortPacketsDue() bool {
+	if !t.HasConnectedQP() {
+		t.traffic.surge = surge{}
 		return false
 	}
-	due := d.surge.due(now)
-	d.mu.Unlock()
-	if !due {
-		return false
-	}
-
-	packets := d.dir.total(sentPackets) + d.dir.total(receivedPackets)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.surge.count(packets, now)
+	return t.traffic.surge.due(t.now)
 }
 
-// hasConnectedQP leaves out the kernel's management QPs, which every port has. The caller holds d.mu.
-func (d *Device) hasConnectedQP() bool {
-	for _, q := range d.qps {
-		if receiving(q.State) && q.Type != "GSI" && q.Type != "SMI" {
-			return true
-		}
-	}
-	return false
-}
+// RecordPortPackets takes the ports' packets so far, in both directions, and reports whether the QPs should be listed.
+func (t *Table) RecordPortPackets(packets float64) bool { return t.traffic.surge.count(packets, t.now) }
