@@ -82,9 +82,14 @@ var parts = map[string]part{
 	"web": {imports: "client policy wire internal/plumbing internal/timespec internal/wording", why: "the dashboard is a client of the API, and has no way round its roles"},
 
 	// The host.
-	"agent/core":  {imports: shared + "internal/plumbing", why: "agents and plans run this one state machine", pure: true},
-	"agent":       {imports: shared + "agent/core internal/plumbing", why: "it knows no back end and no server"},
-	"agent/linux": {imports: "agent agent/core policy internal/inventory internal/plumbing internal/rules", why: "it is a back end of the agent, and decides no limit"},
+	"agent/core": {imports: shared + "internal/plumbing", why: "agents and plans run this one state machine", pure: true},
+	"agent":      {imports: shared + "agent/core internal/plumbing", why: "it knows no back end and no server"},
+	"agent/linux": {
+		imports: "agent agent/core policy internal/inventory internal/plumbing internal/rules agent/linux/kernel agent/linux/qptable",
+		why:     "it is a back end of the agent, and decides no limit",
+	},
+	"agent/linux/kernel":  {imports: "agent/linux", why: "it only speaks the kernel's interfaces"},
+	"agent/linux/qptable": {imports: "agent/core agent/linux/kernel internal/rules", why: "scenarios test its matching of handles to QPs", pure: true},
 
 	// The simulator.
 	"devicesim": {imports: "internal/plumbing internal/timespec", why: "the simulators judge the resolver, so they share no validation with it"},
@@ -114,8 +119,10 @@ var pureLibraries = strings.Fields(`bytes cmp container/heap crypto/sha256 encod
 	unicode unicode/utf8 unique k8s.io/apimachinery/pkg/labels k8s.io/apimachinery/pkg/selection`)
 
 // impureNames are what those libraries have of clocks, output and locks. A pool or a once changes no result.
+// Of package kernel, pure code may use the readings, and nothing through which a system call can be made.
 var impureNames = strings.Fields(`time.Now time.Since time.Until time.Sleep time.After time.AfterFunc time.Tick time.NewTimer time.NewTicker
-	fmt.Print fmt.Printf fmt.Println sync.Mutex sync.RWMutex sync.Cond sync.WaitGroup sync.Map`)
+	fmt.Print fmt.Printf fmt.Println sync.Mutex sync.RWMutex sync.Cond sync.WaitGroup sync.Map
+	kernel.System kernel.Calls kernel.Device kernel.Verbs kernel.Context kernel.File`)
 
 // partOf returns the nearest folder at or above dir that has a rule, or "." if none has.
 func partOf(dir string) string {
