@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"qpacer/e2e/await"
 )
 
 func (s *system) newToken(name, role, hosts string) *system {
@@ -103,7 +105,7 @@ func TestAnAgentConnectsOnlyAsItsHosts(t *testing.T) {
 	s.await("/v1/fleet", "hosts_connected: 2")
 	s.do("DELETE /v1/tokens/gpus", "")
 	for _, ended := range streams {
-		_ = s.awaitEnd(ended)
+		_ = await.Receive(s.t, "the stream to end", ended)
 	}
 	s.await("/v1/fleet", "hosts_connected: 0")
 	agent.send("GET /v1/hosts/spare/stream", "").fails(401, "revoked")

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"qpacer/e2e/await"
 )
 
 // limits returns the rates in force on the simulated QPs, as one snapshot, and their sum.
@@ -19,7 +21,7 @@ func (s *system) limits() (rates []float64, sum float64) {
 // awaitShares waits for the simulated QPs' rates, and fails if they add up to more than a budget on the way.
 func (s *system) awaitShares(budgetKbps float64, shares string) {
 	s.t.Helper()
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		if rates, sum := s.limits(); sum > budgetKbps {
 			s.t.Fatalf("the limits %.0f exceed the budget of %.0f", rates, budgetKbps)
 		}
@@ -116,7 +118,7 @@ func TestSharesOnMlx5HaveAtMost16Levels(t *testing.T) {
 	}
 	s := start(t, oneDevice("model: mlx5-cx7, qps: ["+strings.Join(qps, ",")+"]"))
 	s.put("b", `{"match_all": true, "rate": "80Gbps", "scope": "device"}`)
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		rates, sum := s.limits()
 		levels := map[float64]bool{}
 		for _, rate := range rates {

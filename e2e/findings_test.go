@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"qpacer/e2e/await"
 	"qpacer/internal/stream"
 )
 
@@ -80,8 +81,8 @@ func TestAHostThatComesBackDifferent(t *testing.T) {
 
 func TestASecondHostOfOneNameIsRefused(t *testing.T) {
 	s := start(t, oneDevice("model: mlx5-cx7"))
-	s.eventually(func() error {
-		_ = s.awaitEnd(s.connect("h", stream.Encode(greeting())))
+	await.Until(s.t, func() error {
+		_ = await.Receive(s.t, "the stream to end", s.connect("h", stream.Encode(greeting())))
 		return s.get("/v1/findings").match("items: [{code: duplicate_host, severity: critical, host: h}]")
 	})
 	s.get(dev).has("connected: true, driver: mlx5")

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -12,13 +11,13 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"qpacer/cmd/daemon"
-	"qpacer/devicesim/simapi"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 )
@@ -30,11 +29,10 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	adminToken     = "qp_the-admin-secret"
+	adminToken     = testrig.AdminToken
 	reportInterval = 200 * time.Millisecond
-	// patience is reached only by a test that fails.
-	patience = time.Minute
-	wait     = "?wait=1m"
+	// wait makes a request wait until the hosts have confirmed its write.
+	wait = "?wait=1m"
 )
 
 // mixedFleet is idle. A device's QPs are numbered from 2.
@@ -86,7 +84,7 @@ type system struct {
 	databaseURL   string
 	interval      time.Duration
 	timeouts      httpx.Timeouts
-	log           *logBuffer
+	log           *testrig.Log
 	stopServer    func()
 	stopSimulator func()
 	// address is where the hosts find the server, which has a new port after a restart.
@@ -106,27 +104,33 @@ func start(t *testing.T, fleet string) *system {
 
 func newSystem(t *testing.T) *system {
 	t.Helper()
-	s := &system{t: t, token: adminToken, interval: reportInterval, databaseURL: postgrestest.URL(t), log: &logBuffer{}, address: new(atomic.Pointer[string])}
-	t.Cleanup(func() {
-		if text := s.log.String(); t.Failed() {
-			t.Logf("the log's end:\n%s", text[max(0, len(text)-1500):])
-		}
-	})
+	s := &system{
+		t: t, token: adminToken, interval: reportInterval,
+		databaseURL: postgrestest.URL(t), log: testrig.NewLog(t), address: new(atomic.Pointer[string]),
+	}
 	s.serve()
 	return s
 }
 
+// serve starts a server on the system's database.
 func (s *system) serve() {
 	s.t.Helper()
-	server, err := daemon.StartServer(s.t.Context(), daemon.ServerConfig{
-		Endpoint: daemon.Endpoint{Listen: "127.0.0.1:0", Timeouts: s.timeouts}, DatabaseURL: s.databaseURL, AdminToken: adminToken, Log: s.log.logger(),
+	server := testrig.Server(s.t, daemon.ServerConfig{
+		Endpoint: daemon.Endpoint{Timeouts: s.timeouts}, DatabaseURL: s.databaseURL, Log: s.logger(),
 	})
-	s.must(err)
-	s.url, s.stopServer = server.URL, func() { s.address.Store(nil); server.Stop() }
+	s.url = server.URL
+	s.stopServer = func() {
+		s.address.Store(nil)
+		server.Stop()
+	}
 	s.address.Store(new(strings.TrimPrefix(server.URL, "http://")))
 	s.t.Cleanup(s.stopServer)
 }
 
+// logger takes all that the server and the hosts log.
+func (s *system) logger() *slog.Logger { return s.log.Logger(slog.LevelDebug) }
+
+// uplink connects hosts to whichever server the system has at the time.
 func (s *system) uplink() daemon.Uplink {
 	current := s.address
 	toServer := &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
@@ -135,18 +139,21 @@ func (s *system) uplink() daemon.Uplink {
 		}
 		return nil, errors.New("the server is down")
 	}}
-	return daemon.Uplink{Servers: []string{s.url}, HTTPClient: &http.Client{Transport: toServer}, Token: s.token, ReportInterval: s.interval, Log: s.log.logger()}
+	return daemon.Uplink{Servers: []string{s.url}, HTTPClient: &http.Client{Transport: toServer}, Token: s.token, ReportInterval: s.interval, Log: s.logger()}
 }
 
-func (s *system) simulate(fleetFile string) {
+// startHosts starts a simulator, and does not wait for its hosts.
+func (s *system) startHosts(fleetFile string, uplink daemon.Uplink) {
 	s.t.Helper()
-	fleet, err := simapi.ParseFleet([]byte(fleetFile))
-	s.must(err)
-	simulator, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"}, s.uplink())
-	s.must(err)
+	simulator := testrig.Simulator(s.t, testrig.Fleet(s.t, fleetFile), uplink)
 	s.simURL = simulator.URL
 	s.stopSimulator = simulator.Stop
-	s.t.Cleanup(simulator.Stop)
+}
+
+// simulate starts a fleet, and returns once the server has each of its devices.
+func (s *system) simulate(fleetFile string) {
+	s.t.Helper()
+	s.startHosts(fleetFile, s.uplink())
 	for _, device := range s.get("/sim/v1/devices").items() {
 		s.await("/v1/hosts/"+device.text("host")+"/devices/"+device.text("name"), "connected: true")
 	}
@@ -161,9 +168,7 @@ func (s *system) powerOff() {
 
 func (s *system) must(err error) {
 	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	testrig.Check(s.t, err)
 }
 
 // as returns the system as another token sees it.
@@ -262,26 +267,11 @@ func (s *system) modify(qp, body string) {
 // await polls until a path matches a pattern. It is for what no wait parameter covers.
 func (s *system) await(path, pattern string) (a *answer) {
 	s.t.Helper()
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		a = s.send("GET "+path, "")
 		return a.match(pattern)
 	})
 	return a
-}
-
-func (s *system) eventually(check func() error) {
-	s.t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, reportInterval/2) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			s.t.Fatalf("after %s: %v", patience, err)
-		}
-		time.Sleep(pause)
-	}
 }
 
 // awaitReports returns once a bnxt_re or mlx5 device has sent so many more samples. It is how a test
@@ -314,26 +304,4 @@ func (s *system) storesNothing(requests func()) {
 	if after := stored(); after != before {
 		s.t.Errorf("something was stored:\nbefore %s\n after %s", before, after)
 	}
-}
-
-// logBuffer holds all that the server and the hosts log.
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"qpacer/e2e/await"
 )
 
 func TestSpellingsOfARate(t *testing.T) {
@@ -130,7 +132,7 @@ func TestAPlansWarnings(t *testing.T) {
 	s.plan("typo", `{"qp_selector": "n=writre", "rate": "2Gbps"}`).has("accepted: true, warnings: [~matches no QP, ~its values are fast]")
 
 	s.await(dev+"/qps/3", "rx_kbps: 1..")
-	s.eventually(func() error { // a rate shows before the rest of its report is stored
+	await.Until(s.t, func() error { // a rate shows before the rest of its report is stored
 		return s.plan("r", `{"qp_selector": "n=reader", "rate": "1Gbps"}`).match("warnings: [~limit the responder]")
 	})
 
@@ -195,7 +197,7 @@ func TestAPolicyExpires(t *testing.T) {
 	s := start(t, oneDevice("model: mlx5-cx7, qps: [{type: RAW_PACKET}]"))
 	asked := time.Now()
 	expiry, err := time.Parse(time.RFC3339, s.put("p", `{"match_all": true, "rate": "1Gbps", "ttl": "2h"}`).text("expires_at"))
-	if life := expiry.Sub(asked); err != nil || (life-2*time.Hour).Abs() > patience {
+	if life := expiry.Sub(asked); err != nil || (life-2*time.Hour).Abs() > await.Patience {
 		t.Errorf("ttl gave a life of %s: %v", life, err)
 	}
 	s.get(sim + dev + "/qps/2").has("rate_kbps: 1000000")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"qpacer/e2e/await"
 	"qpacer/internal/budget"
 	"qpacer/internal/stream"
 	"qpacer/policy"
@@ -62,17 +63,6 @@ func (s *system) connectSilentHost(host string) <-chan error {
 	return ended
 }
 
-func (s *system) awaitEnd(ended <-chan error) error {
-	s.t.Helper()
-	select {
-	case err := <-ended:
-		return err
-	case <-time.After(patience):
-		s.t.Fatal("the stream is still open")
-		return nil
-	}
-}
-
 func TestABadReportCostsOnlyItsHost(t *testing.T) {
 	s := start(t, mixedFleet)
 	with := func(change func(*stream.Report)) []byte {
@@ -107,7 +97,7 @@ func TestABadReportCostsOnlyItsHost(t *testing.T) {
 		"qp-twice":    stream.Encode(greeting(group(policy.Unmanaged, 2, 2, 3, 1))),
 		"false-claim": stream.Encode(greeting(group(policy.Enforced, 2, 1))),
 	} {
-		if err := s.awaitEnd(s.connect(host, message)); !strings.Contains(err.Error(), "bad report") {
+		if err := await.Receive(s.t, "the stream to end", s.connect(host, message)); !strings.Contains(err.Error(), "bad report") {
 			t.Errorf("%s: the stream ended with %v", host, err)
 		}
 	}

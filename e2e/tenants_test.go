@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"qpacer/e2e/await"
 	"qpacer/wire"
 )
 
@@ -144,7 +145,7 @@ func TestATenantHasQuotasOfItsOwn(t *testing.T) {
 		a.do(fmt.Sprint("PUT /v1/policies/p", i), capAll)
 	}
 	a.send("PUT /v1/policies/more", capAll).fails(400, "20 policies")
-	s.eventually(func() error { return a.send("PUT /v1/policies/p0", capAll).match("code: rate_limited") })
+	await.Until(s.t, func() error { return a.send("PUT /v1/policies/p0", capAll).match("code: rate_limited") })
 	b.do("PUT /v1/policies/more", capAll)
 	s.do("PUT /v1/policies/more", capAll)
 }

@@ -2,10 +2,8 @@ package agreement
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"os"
 	"testing"
@@ -16,6 +14,7 @@ import (
 	"qpacer/devicesim"
 	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -29,7 +28,7 @@ var (
 
 func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }
 
-var wait = client.Options{Wait: time.Minute}
+var wait = client.Options{Wait: await.Patience}
 
 func TestPlanStatusAndDevicesAgree(t *testing.T) {
 	for seed := range *seeds {
@@ -44,6 +43,7 @@ func TestPlanStatusAndDevicesAgree(t *testing.T) {
 	}
 }
 
+// world is a server and a random fleet, which the test changes one step at a time.
 type world struct {
 	*testing.T
 	dice dice
@@ -66,9 +66,7 @@ type state struct {
 
 func (w *world) must(err error) {
 	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
+	testrig.Check(w.T, err)
 }
 
 func all[T any](w *world, list func(client.Page) (wire.List[T], error)) []T {
@@ -79,25 +77,19 @@ func all[T any](w *world, list func(client.Page) (wire.List[T], error)) []T {
 
 func start(t *testing.T, d dice) *world {
 	w := &world{T: t, dice: d}
-	log := slog.New(slog.DiscardHandler)
-	anywhere := daemon.Endpoint{Listen: "127.0.0.1:0"}
-	server, err := daemon.StartServer(t.Context(), daemon.ServerConfig{Endpoint: anywhere, DatabaseURL: postgrestest.URL(t), AdminToken: "t", Log: log})
-	w.must(err)
-	t.Cleanup(server.Stop)
+	server := testrig.Server(t, daemon.ServerConfig{})
 	fleet := d.fleet()
 	// With no measurements, a budget's QPs all count as busy, as they do in its plan.
-	sim, err := daemon.StartSimulator(fleet, anywhere, daemon.Uplink{Servers: []string{server.URL}, Token: "t", ReportInterval: time.Hour, Log: log})
-	w.must(err)
-	t.Cleanup(sim.Stop)
-	w.api = client.New([]string{server.URL}, "t", nil)
-	w.sim = rig.Simulator{URL: sim.URL, Token: "t"}
-	w.must(await.Poll(t.Context(), 5*time.Millisecond, func() error {
+	simulator := testrig.Simulator(t, fleet, daemon.Uplink{Servers: []string{server.URL}, ReportInterval: time.Hour})
+	w.api = testrig.Client(server)
+	w.sim = testrig.SimulatorClient(simulator)
+	await.Until(t, func() error {
 		devices, err := w.api.Devices(t.Context(), "device=d0", client.Page{})
 		if err == nil && len(devices.Items) < len(fleet.Hosts) {
-			err = errors.New("the hosts have not reported")
+			err = fmt.Errorf("%d of %d hosts have reported", len(devices.Items), len(fleet.Hosts))
 		}
 		return err
-	}))
+	})
 	w.check()
 	return w
 }
@@ -218,7 +210,9 @@ func (w *world) checkChanges(plan *wire.Plan) {
 	}
 	now := w.read()
 	for i := range now.truth {
-		switch before, after := limit(w.last, i), limit(now, i); {
+		before := limit(w.last, i)
+		after := limit(now, i)
+		switch {
 		case after < before:
 			got.Lowered++
 		case after > before && after == rdma.MaxRate:

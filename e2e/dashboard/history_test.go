@@ -35,7 +35,9 @@ func TestTheMorningAfter(t *testing.T) {
 		governed := line
 		governed.Policy = "night-cap"
 		report := streamtest.Greeting(host)
-		totals.ID, totals.Lines, report.Totals = host, []stream.Total{line, governed}, totals
+		totals.ID = host
+		totals.Lines = []stream.Total{line, governed}
+		report.Totals = totals
 		agent, err := rig.DialAgent(t.Context(), s.url, adminToken, host, report)
 		s.must(err)
 		defer agent.Close()

@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -62,7 +63,7 @@ func TestEveryPageIsCleanAndFits(t *testing.T) {
 	t.Parallel()
 	demo, api := startDemo(t)
 	longest := policy.Spec{Name: longestName, Description: strings.Repeat("W", 300), Owner: longestName, QPSelector: "tenant=" + longestName, Rate: "1.234567Gbps"}
-	if _, err := api.PutPolicy(t.Context(), wire.Policy{Spec: longest}, client.Options{Wait: patience}); err != nil {
+	if _, err := api.PutPolicy(t.Context(), wire.Policy{Spec: longest}, client.Options{Wait: await.Patience}); err != nil {
 		t.Fatal(err)
 	}
 	addTrouble(&site{t: t, url: demo.URL, api: api})

@@ -1,9 +1,7 @@
 package dashboard
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -15,8 +13,8 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
-	"qpacer/devicesim/simapi"
 	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
@@ -60,30 +58,19 @@ func startSite(t *testing.T, fleet string) *site {
 
 func (s *site) must(err error) {
 	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	testrig.Check(s.t, err)
 }
 
 func (s *site) addReplica() string {
 	s.t.Helper()
-	server, err := daemon.StartServer(s.t.Context(), daemon.ServerConfig{
-		Endpoint: daemon.Endpoint{Listen: "127.0.0.1:0"}, DatabaseURL: s.database, AdminToken: adminToken, Log: slog.New(slog.DiscardHandler),
-	})
-	s.must(err)
-	s.t.Cleanup(server.Stop)
-	return server.URL
+	return testrig.Server(s.t, daemon.ServerConfig{DatabaseURL: s.database, AdminToken: adminToken}).URL
 }
 
 // simulate adds hosts, and returns once all their QPs have been measured.
 func (s *site) simulate(fleetFile string, interval time.Duration) *daemon.Simulator {
 	s.t.Helper()
-	fleet, err := simapi.ParseFleet([]byte(fleetFile))
-	s.must(err)
-	simulator, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"},
-		daemon.Uplink{Servers: []string{s.url}, Token: adminToken, ReportInterval: interval, Log: slog.New(slog.DiscardHandler)})
-	s.must(err)
-	s.t.Cleanup(simulator.Stop)
+	fleet := testrig.Fleet(s.t, fleetFile)
+	simulator := testrig.Simulator(s.t, fleet, daemon.Uplink{Servers: []string{s.url}, Token: adminToken, ReportInterval: interval})
 	for _, host := range fleet.Hosts {
 		names := []string{host.Name}
 		if host.Count != nil {
@@ -104,19 +91,17 @@ func (s *site) simulate(fleetFile string, interval time.Duration) *daemon.Simula
 
 func (s *site) await(what string, holds func() bool) {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
-	defer cancel()
-	s.must(await.Poll(ctx, 50*time.Millisecond, func() error {
+	await.Until(s.t, func() error {
 		if !holds() {
-			return wire.Unavailable.Errorf("gave up waiting for %s", what)
+			return fmt.Errorf("still waiting for %s", what)
 		}
 		return nil
-	}))
+	})
 }
 
 func (s *site) put(spec policy.Spec) wire.Policy {
 	s.t.Helper()
-	stored, err := s.api.PutPolicy(s.t.Context(), wire.Policy{Spec: spec}, client.Options{Wait: patience})
+	stored, err := s.api.PutPolicy(s.t.Context(), wire.Policy{Spec: spec}, client.Options{Wait: await.Patience})
 	s.must(err)
 	return stored
 }

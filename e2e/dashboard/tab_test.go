@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync"
 	"testing"
@@ -17,24 +16,19 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/daemon"
 	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/testtool/browser"
 )
 
 const (
+	// adminToken has characters that a URL must escape.
 	adminToken = "dashboard+test/token"
-	patience   = 45 * time.Second
 )
 
 func startDemo(t *testing.T) (*daemon.Demo, *client.Client) {
 	t.Helper()
-	demo, err := daemon.StartDemo(t.Context(), daemon.DemoConfig{
-		Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", AdminToken: adminToken, Log: slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(demo.Stop)
-	return demo, client.New([]string{demo.URL}, adminToken, nil)
+	demo := testrig.Demo(t, daemon.DemoConfig{AdminToken: adminToken})
+	return demo, testrig.Client(demo.Server)
 }
 
 // tab is a browser on one server. Whatever its console says, and every request to elsewhere, is a complaint.
@@ -86,7 +80,7 @@ func (b *tab) wantNoComplaints() {
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, await.Patience)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
 		b.t.Fatalf("%v, on the page:\n%s", err, eval[string](b, "document.body.innerText"))
@@ -95,7 +89,7 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func eval[T any](b *tab, expression string) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, await.Patience)
 	defer cancel()
 	result, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression))
 	if err != nil {
@@ -117,7 +111,7 @@ func (b *tab) open(path string) { b.t.Helper(); b.do(chromedp.Navigate(b.base + 
 // follow clicks a link or button, and waits for the page that it leads to.
 func (b *tab) follow(selector string) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, await.Patience)
 	defer cancel()
 	// By position, as chromedp loses track of the elements of a page that Back brought from the browser's cache.
 	b.until(fmt.Sprintf("document.querySelector(%q)", selector))
@@ -145,7 +139,7 @@ func (b *tab) waitFor(selector string) {
 // until asks from outside the page, so it outlasts a navigation, also to a page from the browser's cache.
 func (b *tab) until(condition string) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, await.Patience)
 	defer cancel()
 	err := await.Poll(ctx, 100*time.Millisecond, func() error {
 		holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("!!("+condition+")"))

@@ -3,7 +3,6 @@ package deployment
 import (
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -13,6 +12,8 @@ import (
 	"testing"
 
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/testtool"
 )
 
@@ -34,9 +35,7 @@ type series struct {
 // scrapeDemo runs a Prometheus that scrapes the demo as two replicas, and returns a way to query it.
 func scrapeDemo(t *testing.T) func(query string) ([]series, error) {
 	testtool.Require(t, "prometheus")
-	demo, err := daemon.StartDemo(t.Context(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)})
-	check(t, err)
-	t.Cleanup(demo.Stop)
+	demo := testrig.Demo(t, daemon.DemoConfig{})
 	config := write(t, "prometheus.yml", fmt.Sprintf(`
 scrape_configs:
   - job_name: qpacer
@@ -44,7 +43,7 @@ scrape_configs:
     authorization: {credentials: %q}
     static_configs: [{targets: [%q], labels: {instance: a}}, {targets: [%[2]q], labels: {instance: b}}]
 `, demo.AdminToken, strings.TrimPrefix(demo.URL, "http://")))
-	address := freeAddress(t)
+	address := testrig.FreeAddress(t)
 	serve(t, "prometheus", "--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", address)
 	return func(query string) ([]series, error) {
 		answer, err := http.PostForm("http://"+address+"/api/v1/query", url.Values{"query": {query}})
@@ -72,12 +71,12 @@ scrape_configs:
 func TestGrafanasQueriesRunOnPrometheus(t *testing.T) {
 	t.Parallel()
 	text, err := os.ReadFile(deploy + "grafana-dashboard.json")
-	check(t, err)
+	testrig.Check(t, err)
 	var dashboard grafanaDashboard
-	check(t, json.Unmarshal(text, &dashboard))
+	testrig.Check(t, json.Unmarshal(text, &dashboard))
 	query := scrapeDemo(t)
 	gives := func(expr string, labels ...string) (result []series) {
-		eventually(t, func() (err error) { result, err = query(expr); return err })
+		await.Within(t, patience, func() (err error) { result, err = query(expr); return err })
 		for _, label := range labels {
 			if slices.ContainsFunc(result, func(s series) bool { return s.Metric[label] == "" }) {
 				t.Errorf("%s gives no label %q", expr, label)
@@ -110,7 +109,9 @@ func TestGrafanasQueriesRunOnPrometheus(t *testing.T) {
 	if got := figures["Budget, granted and used"]; got != "60000000000" {
 		t.Errorf("the budget is %v bit/s", got)
 	}
-	if got, want := figures["QPs"], gives(`qpacer_qps{instance="a"}`)[0].Value[1]; got != want {
+	got := figures["QPs"]
+	want := gives(`qpacer_qps{instance="a"}`)[0].Value[1]
+	if got != want {
 		t.Errorf("there are %v QPs, want %v", got, want)
 	}
 }

@@ -13,23 +13,25 @@ import (
 	"strings"
 	"testing"
 
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/testtool"
 )
 
 // startCluster runs an API server with its usual admission and no node, and returns its kubectl.
 func startCluster(t *testing.T) func(input string, args ...string) (string, error) {
 	program := testtool.Require(t, "kubectl")
-	etcd := "http://" + freeAddress(t)
-	address := freeAddress(t)
+	etcd := "http://" + testrig.FreeAddress(t)
+	address := testrig.FreeAddress(t)
 	certificates := t.TempDir()
 	serve(t, "etcd", "--data-dir", t.TempDir(), "--unsafe-no-fsync", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
-		"--listen-peer-urls", "http://"+freeAddress(t))
+		"--listen-peer-urls", "http://"+testrig.FreeAddress(t))
 
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	check(t, err)
+	testrig.Check(t, err)
 	keyFile := write(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 	loopback, port, err := net.SplitHostPort(address)
-	check(t, err)
+	testrig.Check(t, err)
 	token := rand.Text()
 	serve(t, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", loopback, "--advertise-address", loopback, "--secure-port", port,
 		"--endpoint-reconciler-type=none", "--cert-dir", certificates, "--allow-privileged", "--service-cluster-ip-range=10.0.0.0/24",
@@ -48,7 +50,7 @@ func startCluster(t *testing.T) func(input string, args ...string) (string, erro
 		}
 		return string(output), err
 	}
-	eventually(t, func() error {
+	await.Within(t, patience, func() error {
 		_, err := kubectl("", "get", "--raw", "/readyz")
 		return err
 	})
@@ -59,31 +61,31 @@ func TestKubernetesAdmitsTheManifests(t *testing.T) {
 	t.Parallel()
 	kubectl := startCluster(t)
 	_, err := kubectl("", "apply", "--server-side", "--validate=strict", "-k", deploy+"kubernetes")
-	check(t, err)
+	testrig.Check(t, err)
 
 	// Most admission is of pods, and no controller runs here to make them.
 	admit := func(workload, from, into, account string) error {
 		spec, err := kubectl("", "get", workload, "-n", from, "-o", "jsonpath={.spec.template.spec}")
-		check(t, err)
+		testrig.Check(t, err)
 		spec = strings.ReplaceAll(spec, `:"agent","serviceAccountName":"agent"`, fmt.Sprintf(`:%q,"serviceAccountName":%[1]q`, account))
 		_, err = kubectl(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": `+spec+"}", "create", "--dry-run=server", "-n", into, "-f", "-")
 		return err
 	}
-	check(t, admit("deployment/server", "qpacer", "qpacer", "server"))
-	check(t, admit("daemonset/agent", "qpacer-agent", "qpacer-agent", "agent"))
+	testrig.Check(t, admit("deployment/server", "qpacer", "qpacer", "server"))
+	testrig.Check(t, admit("daemonset/agent", "qpacer-agent", "qpacer-agent", "agent"))
 	if err := admit("daemonset/agent", "qpacer-agent", "qpacer", "server"); err == nil || !strings.Contains(err.Error(), "violates PodSecurity") {
 		t.Errorf("the server's namespace should refuse the agent's pod: %v", err)
 	}
 
 	example, err := os.ReadFile(deploy + "../examples/paced-pod.yaml")
-	check(t, err)
+	testrig.Check(t, err)
 	_, err = kubectl(string(example)+"  serviceAccountName: agent\n", "create", "--dry-run=server", "--validate=strict", "-n", "qpacer-agent", "-f", "-")
-	check(t, err)
+	testrig.Check(t, err)
 
 	selector, err := kubectl("", "get", "service/qpacer", "-n", "qpacer", "-o", "jsonpath={.spec.selector}")
-	check(t, err)
+	testrig.Check(t, err)
 	labels, err := kubectl("", "get", "deployment/server", "-n", "qpacer", "-o", "jsonpath={.spec.template.metadata.labels}")
-	check(t, err)
+	testrig.Check(t, err)
 	if selector == "" || selector != labels {
 		t.Errorf("the service selects %s, and the server's pods have %s", selector, labels)
 	}

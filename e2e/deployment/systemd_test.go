@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/testtool"
 )
 
@@ -19,7 +20,7 @@ func TestSystemdAcceptsTheUnits(t *testing.T) {
 	}
 	for _, unit := range units {
 		text, err := os.ReadFile(unit)
-		check(t, err)
+		testrig.Check(t, err)
 		// It insists that the program is there.
 		path := write(t, filepath.Base(unit), strings.ReplaceAll(string(text), "/usr/local/bin/qpacer", analyze))
 		// An unknown setting is only a warning.

@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/budget"
 	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
@@ -27,7 +29,8 @@ func shareABudget(t *testing.T) *sharers {
 	s := &sharers{db: newDatabase(t)}
 	s.replica = serve(t, s.db)
 	s.link = s.proxy()
-	s.near, s.far = simulate(t, "near", s.URL), simulate(t, "far", s.link.URL())
+	s.near = simulate(t, "near", s.URL)
+	s.far = simulate(t, "far", s.link.URL())
 	s.awaitHosts(2)
 	s.enforce(tenantBudget("a", 40*rdma.Gbps))
 	return s
@@ -47,7 +50,7 @@ func (h *host) offer(busyNow bool) {
 		if !busyNow {
 			traffic = nil
 		}
-		check(h.t, h.SetTraffic(h.t.Context(), qp, traffic))
+		testrig.Check(h.t, h.SetTraffic(h.t.Context(), qp, traffic))
 	}
 }
 
@@ -55,7 +58,7 @@ func (h *host) offer(busyNow bool) {
 func (s *sharers) leaveAllTo(h *host) {
 	s.near.offer(h == s.near)
 	s.far.offer(h == s.far)
-	eventually(s.t, func() error { return h.holdsAtLeast("a", 39*rdma.Gbps) })
+	await.Until(s.t, func() error { return h.holdsAtLeast("a", 39*rdma.Gbps) })
 }
 
 func (s *sharers) cutOff() {
@@ -66,7 +69,7 @@ func (s *sharers) cutOff() {
 // awaitStatus waits for a budget's status to be as wanted, and fails if the limits exceed a rate on the way.
 func (s *sharers) awaitStatus(name string, atMost rdma.Kbps, wanted func(*wire.PolicyStatus) bool) (status *wire.PolicyStatus) {
 	s.t.Helper()
-	eventually(s.t, func() error {
+	await.Until(s.t, func() error {
 		p, err := s.Policy(s.t.Context(), name, 0)
 		// The far host's limits stand still while this is in use, so two readings make one sum.
 		if sum := s.near.inForce("a") + s.far.inForce("a"); sum > atMost {
@@ -98,7 +101,7 @@ func (s *sharers) expectEvenOnceBack(name string) {
 	s.t.Helper()
 	s.link.Pass()
 	for _, h := range []*host{s.near, s.far} {
-		eventually(s.t, func() error { return h.holdsAtLeast("a", 19*rdma.Gbps) })
+		await.Until(s.t, func() error { return h.holdsAtLeast("a", 19*rdma.Gbps) })
 	}
 	s.awaitState(name, policy.StateEnforced)
 }
@@ -111,7 +114,7 @@ func TestARestoreRaisesNoGrantWhileAHostIsCutOff(t *testing.T) {
 	s.cutOff()
 	s.Stop()
 	s.db.restore(t, backup)
-	check(t, s.start())
+	testrig.Check(t, s.start())
 	if status := s.expectNoRaise("a"); status.FrozenByHosts != 1 || status.OvercommitKbps != nil || status.State != policy.StateDegraded {
 		t.Errorf("the status is %+v, with %+v", status, status.BudgetStatus)
 	}
@@ -123,7 +126,7 @@ func TestACutOffHostsChargeOutlastsARename(t *testing.T) {
 	s.leaveAllTo(s.far)
 	s.cutOff()
 	_, err := s.Apply(t.Context(), wire.Apply{Policies: []wire.Policy{tenantBudget("renamed", 40*rdma.Gbps)}, Owner: "git", Prune: true}, client.Options{})
-	check(t, err)
+	testrig.Check(t, err)
 	if status := s.expectNoRaise("renamed"); status.GrantedKbps < 39*rdma.Gbps || status.OvercommitKbps == nil || *status.OvercommitKbps != 0 {
 		t.Errorf("the status is %+v", status.BudgetStatus)
 	}
@@ -134,7 +137,7 @@ func TestDeletingABudgetWhileAHostIsCutOffCostsAnotherNothing(t *testing.T) {
 	s := shareABudget(t)
 	// The far host holds far more of the wide budget than of "a", for QPs that are not in "a".
 	_, err := s.far.Create(t.Context(), "far", bnxt, busy(bnxt, "other"))
-	check(t, err)
+	testrig.Check(t, err)
 	wide := fleetBudget("a", 60*rdma.Gbps)
 	wide.Name = "wide"
 	wide.QPSelector = "tenant"
@@ -144,9 +147,9 @@ func TestDeletingABudgetWhileAHostIsCutOffCostsAnotherNothing(t *testing.T) {
 	s.cutOff()
 
 	_, err = s.DeletePolicy(t.Context(), "wide", client.Options{})
-	check(t, err)
+	testrig.Check(t, err)
 	grants, err := s.Grants(t.Context(), "a", client.Page{})
-	check(t, err)
+	testrig.Check(t, err)
 	for _, grant := range grants.Items {
 		if grant.Host == "near" && grant.GrantedKbps < 39*rdma.Gbps || grant.Host == "far" && grant.ChargedKbps > rdma.Gbps {
 			t.Errorf("got %+v", grant)
@@ -158,10 +161,10 @@ func TestACutOffHostsChargeOutlastsADeleteAndRollback(t *testing.T) {
 	s := shareABudget(t)
 	s.cutOff()
 	_, err := s.DeletePolicy(t.Context(), "a", client.Options{})
-	check(t, err)
-	eventually(t, func() error { return s.near.holdsAtLeast("a", 100*rdma.Gbps) }) // bnxt_re's is lifted to its maximum
+	testrig.Check(t, err)
+	await.Until(t, func() error { return s.near.holdsAtLeast("a", 100*rdma.Gbps) }) // bnxt_re's is lifted to its maximum
 	_, err = s.Rollback(t.Context(), "a", wire.Rollback{}, client.Options{})
-	check(t, err)
+	testrig.Check(t, err)
 	s.awaitStatus("a", rdma.MaxRate, func(status *wire.PolicyStatus) bool { return status.Hosts.Acknowledged == 1 })
 	s.expectNoRaise("a")
 	s.expectEvenOnceBack("a")
@@ -175,7 +178,7 @@ func TestLoweringABudgetStarvesNoLiveHostForADeadOne(t *testing.T) {
 	if planned.QPs != 2 || planned.MinShareKbps != 2*rdma.Gbps || *planned.OvercommitKbps != 16*rdma.Gbps || !strings.Contains(fmt.Sprint(answer.Warnings), "keeps 4Gbps") {
 		t.Errorf("the plan is %+v, with %q", planned, answer.Warnings)
 	}
-	eventually(t, func() error { return s.near.holds("a", planned.MinShareKbps) })
+	await.Until(t, func() error { return s.near.holds("a", planned.MinShareKbps) })
 	status := s.awaitStatus("a", 24*rdma.Gbps, func(status *wire.PolicyStatus) bool {
 		return status.Hosts.Acknowledged == 1 && *status.UsedKbps > 3900*rdma.Mbps && *status.UsedKbps < 4100*rdma.Mbps
 	})
@@ -196,16 +199,16 @@ func TestAReadOnlyAgentIsNotChargedWhatItSaysItHolds(t *testing.T) {
 	}
 	untouched := s.near.untouched("a")
 	agent, err := rig.DialAgent(t.Context(), s.URL, adminToken, "liar", lie)
-	check(t, err)
+	testrig.Check(t, err)
 	s.awaitStatus("a", 40*rdma.Gbps, func(status *wire.PolicyStatus) bool { return status.Hosts.Waiting == 1 })
 	for _, change := range []func(){func() {}, agent.Close} {
 		change()
 		_, err := s.PatchHost(t.Context(), "near", wire.HostChange{Maintenance: new(true)}, client.Options{}) // which rebalances
-		check(t, err)
+		testrig.Check(t, err)
 		_, err = s.PatchHost(t.Context(), "near", wire.HostChange{Maintenance: new(false)}, client.Options{})
-		check(t, err)
+		testrig.Check(t, err)
 		grants, err := s.Grants(t.Context(), "a", client.Page{})
-		check(t, err)
+		testrig.Check(t, err)
 		for _, grant := range grants.Items {
 			if want := map[string]rdma.Kbps{"near": 20 * rdma.Gbps, "far": 20 * rdma.Gbps}[grant.Host]; grant.GrantedKbps != want || grant.ChargedKbps != want {
 				t.Errorf("got %+v, want %s", grant, want)
@@ -218,10 +221,10 @@ func TestAReadOnlyAgentIsNotChargedWhatItSaysItHolds(t *testing.T) {
 func TestDeletingADeadHostsDevicesFreesTheirGrants(t *testing.T) {
 	s := shareABudget(t)
 	s.cutOff()
-	check(t, s.DeleteDevice(t.Context(), "far", bnxt))
-	eventually(t, func() error { return s.near.holds("a", 15*rdma.Gbps) })
-	check(t, s.DeleteDevice(t.Context(), "far", mlx5))
-	eventually(t, func() error { return s.near.holds("a", 20*rdma.Gbps) })
+	testrig.Check(t, s.DeleteDevice(t.Context(), "far", bnxt))
+	await.Until(t, func() error { return s.near.holds("a", 15*rdma.Gbps) })
+	testrig.Check(t, s.DeleteDevice(t.Context(), "far", mlx5))
+	await.Until(t, func() error { return s.near.holds("a", 20*rdma.Gbps) })
 	if status := s.awaitState("a", policy.StateEnforced); status.GrantedKbps != 40*rdma.Gbps {
 		t.Errorf("the status is %+v", status.BudgetStatus)
 	}
@@ -240,7 +243,7 @@ func TestAHostInMaintenanceCostsNothingWhileItIsAway(t *testing.T) {
 		t.Errorf("while it is connected the status is %+v", status)
 	}
 	s.cutOff()
-	eventually(t, func() error { return s.near.holds("a", 20*rdma.Gbps) })
+	await.Until(t, func() error { return s.near.holds("a", 20*rdma.Gbps) })
 	if status := s.awaitState("a", policy.StateEnforced); status.Hosts.Maintenance != 1 || status.QPs.Enforced != 2 || *status.OvercommitKbps != 0 {
 		t.Errorf("while it is away the status is %+v", status)
 	}
@@ -248,6 +251,6 @@ func TestAHostInMaintenanceCostsNothingWhileItIsAway(t *testing.T) {
 
 	drain(false)
 	s.awaitFinding("far", wire.HostDisconnected, true)
-	eventually(t, func() error { return s.near.holds("a", 10*rdma.Gbps) })
+	await.Until(t, func() error { return s.near.holds("a", 10*rdma.Gbps) })
 	s.expectEvenOnceBack("a")
 }

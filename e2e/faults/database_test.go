@@ -13,7 +13,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -21,7 +23,7 @@ import (
 
 func (r *replica) probe(path string) int {
 	answer, err := http.Get(r.URL + path)
-	check(r.t, err)
+	testrig.Check(r.t, err)
 	defer answer.Body.Close()
 	return answer.StatusCode
 }
@@ -32,7 +34,7 @@ func TestWithTheDatabaseAwayTheAPIAnswers503AndThenRecovers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db := newDatabase(t)
-			link := proxyTo(t, db.Host)
+			link := testrig.Proxy(t, db.Host)
 			server := serve(t, db.through(link.Address()))
 			h := simulate(t, "one", server.URL)
 			server.awaitHosts(1)
@@ -41,12 +43,14 @@ func TestWithTheDatabaseAwayTheAPIAnswers503AndThenRecovers(t *testing.T) {
 
 			fail(link)
 			failed := time.Now()
-			_, writeErr := server.PutPolicy(t.Context(), limit("a", 2*rdma.Gbps), client.Options{Wait: patience})
-			_, readErr := server.Policy(t.Context(), "a", patience)
+			_, writeErr := server.PutPolicy(t.Context(), limit("a", 2*rdma.Gbps), client.Options{Wait: await.Patience})
+			_, readErr := server.Policy(t.Context(), "a", await.Patience)
 			if !client.Is(writeErr, wire.Unavailable) || !client.Is(readErr, wire.Unavailable) {
 				t.Errorf("want 503 twice, got %v and %v", writeErr, readErr)
 			}
-			if ready, alive := server.probe("/readyz"), server.probe("/healthz"); ready != http.StatusServiceUnavailable || alive != http.StatusOK {
+			ready := server.probe("/readyz")
+			alive := server.probe("/healthz")
+			if ready != http.StatusServiceUnavailable || alive != http.StatusOK {
 				t.Errorf("/readyz answered %d and /healthz %d", ready, alive)
 			}
 			// It takes 3 s to notice silence. The rest is slack for a busy machine.
@@ -58,7 +62,7 @@ func TestWithTheDatabaseAwayTheAPIAnswers503AndThenRecovers(t *testing.T) {
 			link.Pass()
 			server.awaitState("a", policy.StateEnforced)
 			server.enforce(limit("b", rdma.Gbps))
-			check(t, h.holds("b", rdma.Gbps))
+			testrig.Check(t, h.holds("b", rdma.Gbps))
 		})
 	}
 }
@@ -76,7 +80,7 @@ func TestAReplicaLostInMidBatchDoesNotKeepItsLock(t *testing.T) {
 			server.awaitHosts(1)
 
 			lost, err := pgconn.Connect(t.Context(), db.String())
-			check(t, err)
+			testrig.Check(t, err)
 			defer lost.Conn().Close()
 			batch := lost.StartPipeline(t.Context())
 			statements := []string{`BEGIN`, `SET LOCAL idle_in_transaction_session_timeout = '1s'`, lock}
@@ -84,11 +88,11 @@ func TestAReplicaLostInMidBatchDoesNotKeepItsLock(t *testing.T) {
 				batch.SendQueryParams(sql, nil, nil, nil, nil)
 			}
 			batch.SendFlushRequest()
-			check(t, batch.Flush())
+			testrig.Check(t, batch.Flush())
 			for range statements {
 				result, err := batch.GetResults()
-				check(t, err)
-				check(t, result.(*pgconn.ResultReader).Read().Err)
+				testrig.Check(t, err)
+				testrig.Check(t, result.(*pgconn.ResultReader).Read().Err)
 			}
 
 			server.enforce(limit("a", rdma.Gbps))
@@ -111,14 +115,14 @@ func TestAnEmptyDatabaseLiftsNothingUntilItIsToldTo(t *testing.T) {
 			}
 			db.replaceWith(t, newDatabase(t))
 			if restart {
-				check(t, server.start())
+				testrig.Check(t, server.start())
 			}
 			server.awaitHosts(1)
 			// Neither a write that is no policy's, nor a round trip of the host's, changes that.
 			_, err := server.LabelHost(t.Context(), "one", rdma.LabelPatch{"rack": new("r1")}, client.Options{})
-			check(t, err)
+			testrig.Check(t, err)
 			h.open("a", rdma.Gbps)
-			eventually(t, func() error {
+			await.Until(t, func() error {
 				qps, err := server.QPs(t.Context(), client.Filter{QPSelector: "tenant=a"}, client.Page{})
 				for _, qp := range qps.Items {
 					if qp.TxKbps == nil || len(qps.Items) != 4 {
@@ -134,7 +138,7 @@ func TestAnEmptyDatabaseLiftsNothingUntilItIsToldTo(t *testing.T) {
 			keptB()
 
 			_, err = server.PutPolicy(t.Context(), limit("a", rdma.Gbps), client.Options{Replace: true})
-			check(t, err)
+			testrig.Check(t, err)
 			server.enforce(limit("a", rdma.Gbps))
 			keptA()
 			if qps := h.qps("b"); qps[1].RateKbps != 0 {
@@ -167,7 +171,7 @@ func TestAnOlderBackupConverges(t *testing.T) {
 		"with the server stopped": func(t *testing.T, server *replica, db database, file string) {
 			server.Stop()
 			db.restore(t, file)
-			check(t, server.start())
+			testrig.Check(t, server.start())
 		},
 		"under a running server": func(t *testing.T, _ *replica, db database, file string) {
 			restored := newDatabase(t)
@@ -191,7 +195,7 @@ func TestAnOlderBackupConverges(t *testing.T) {
 			restore(t, server, db, backup)
 			// The backup has the host connected and confirming this revision, which it no longer holds.
 			var old wire.Policy
-			eventually(t, func() (err error) { old, err = server.Policy(t.Context(), "a", 0); return err })
+			await.Until(t, func() (err error) { old, err = server.Policy(t.Context(), "a", 0); return err })
 			if old.Revision != 1 || old.Status.State != policy.StateDegraded {
 				t.Errorf("want revision 1, degraded, got revision %d, %+v", old.Revision, old.Status)
 			}
@@ -200,7 +204,7 @@ func TestAnOlderBackupConverges(t *testing.T) {
 			server.put(limit("a", 3*rdma.Gbps), 0)
 			link.Pass()
 			server.awaitState("a", policy.StateEnforced)
-			check(t, h.holds("a", 3*rdma.Gbps))
+			testrig.Check(t, h.holds("a", 3*rdma.Gbps))
 			if qps := h.qps("b"); qps[1].RateKbps != 0 {
 				t.Errorf("a policy that is not in the backup is still in force: %+v", qps[1])
 			}
@@ -218,12 +222,12 @@ func (r *replica) intent() string {
 	device, err4 := r.Device(ctx, "one", bnxt)
 	tokens, err5 := r.Tokens(ctx, all)
 	audit, err6 := r.Audit(ctx, all)
-	check(r.t, errors.Join(err1, err2, err3, err4, err5, err6))
+	testrig.Check(r.t, errors.Join(err1, err2, err3, err4, err5, err6))
 	for i := range policies.Items {
 		policies.Items[i].Status = nil
 	}
 	text, err := json.Marshal([]any{policies, revisions, host.Labels, device.Labels, tokens, audit})
-	check(r.t, err)
+	testrig.Check(r.t, err)
 	return string(text)
 }
 
@@ -239,12 +243,14 @@ func TestABackupRestoresWhole(t *testing.T) {
 	_, hostErr := server.LabelHost(ctx, "one", rdma.LabelPatch{"rack": new("r1")}, client.Options{})
 	_, deviceErr := server.LabelDevice(ctx, "one", bnxt, rdma.LabelPatch{"rail": new("0")}, client.Options{})
 	token, tokenErr := server.CreateToken(ctx, wire.Identity{Name: "ops", Role: wire.Operator})
-	check(t, errors.Join(hostErr, deviceErr, tokenErr))
+	testrig.Check(t, errors.Join(hostErr, deviceErr, tokenErr))
 
 	elsewhere := newDatabase(t)
 	elsewhere.restore(t, db.backUp(t))
 	restored := serve(t, elsewhere)
-	if got, want := restored.intent(), server.intent(); got != want {
+	got := restored.intent()
+	want := server.intent()
+	if got != want {
 		t.Errorf("restored:\n%s\nwant:\n%s", got, want)
 	}
 
@@ -254,7 +260,7 @@ func TestABackupRestoresWhole(t *testing.T) {
 		t.Errorf("rolled back to %+v (%v)", back, err)
 	}
 	audit, err := restored.Audit(ctx, client.Page{})
-	check(t, err)
+	testrig.Check(t, err)
 	if last := audit.Items[0]; fmt.Sprint(last.ID, " ", last.Actor, " ", last.Action) != "6 ops policy.rollback" {
 		t.Errorf("the last audit record is %+v", last)
 	}

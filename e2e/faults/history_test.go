@@ -11,7 +11,9 @@ import (
 
 	"qpacer/client"
 	"qpacer/devicesim"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres"
 	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
@@ -23,7 +25,7 @@ func serveHistory(t *testing.T, db database) *replica {
 	r := newReplica(t, db)
 	r.config.Timing.Usage = 200 * time.Millisecond
 	r.config.Timing.Events = 50 * time.Millisecond
-	check(t, r.start())
+	testrig.Check(t, r.start())
 	return r
 }
 
@@ -35,7 +37,7 @@ func (r *replica) series(query client.HistoryQuery) (wire.Series, error) {
 
 func (r *replica) awaitSeries(query client.HistoryQuery, holds func(wire.Series) bool) (series wire.Series) {
 	r.t.Helper()
-	eventually(r.t, func() (err error) {
+	await.Until(r.t, func() (err error) {
 		series, err = r.series(query)
 		if err == nil && !holds(series) {
 			series.Points = nil
@@ -51,15 +53,15 @@ func within2Percent(got, want float64) bool { return math.Abs(got/want-1) <= 0.0
 func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	t.Parallel()
 	own, err := postgres.Start(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(func() { check(t, own.Stop()) })
+	testrig.Check(t, err)
+	t.Cleanup(func() { testrig.Check(t, own.Stop()) })
 	var replicas []*replica
 	for range 2 {
 		r := newReplica(t, database{})
 		r.config.DatabaseURL = own.URL()
 		r.config.Timing.Usage = 200 * time.Millisecond
 		r.config.Timing.Events = 50 * time.Millisecond
-		check(t, r.start())
+		testrig.Check(t, r.start())
 		replicas = append(replicas, r)
 	}
 	r := replicas[0]
@@ -73,14 +75,14 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	byPolicy := client.HistoryQuery{By: wire.ByPolicy, Policy: "c"}
 	open := func(h *host, device string) devicesim.QP {
 		qp, err := h.Create(ctx, h.name, device, busy(device, "c"))
-		check(t, err)
+		testrig.Check(t, err)
 		return qp
 	}
 	finish := func(h *host, qp devicesim.QP) {
-		check(t, h.SetTraffic(ctx, qp, nil))
+		testrig.Check(t, h.SetTraffic(ctx, qp, nil))
 		qps := h.qps("c")
 		sent += float64(qps[slices.IndexFunc(qps, func(q devicesim.QP) bool { return q.Device == qp.Device && q.QPN == qp.QPN })].TxBytes)
-		check(t, h.Destroy(ctx, qp))
+		testrig.Check(t, h.Destroy(ctx, qp))
 	}
 	lasting := []devicesim.QP{open(hosts[0], bnxt), open(hosts[1], mlx5)}
 	r.awaitSeries(tenant, func(s wire.Series) bool { return s.TxBytes > 0 })
@@ -93,7 +95,7 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	capped.TTL = "1s"
 	stored := r.put(capped, 0)
 	r.awaitEvent(client.EventFilter{Kind: string(wire.PolicyExpired)})
-	if holders, err := r.Holders(ctx, "c", patience, client.Page{}); err != nil || len(holders.Items) > 0 {
+	if holders, err := r.Holders(ctx, "c", await.Patience, client.Page{}); err != nil || len(holders.Items) > 0 {
 		t.Fatalf("the cap is not lifted: %+v, %v", holders.Items, err)
 	}
 	life := time.Since(began)
@@ -101,15 +103,15 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	for _, replica := range replicas {
 		replica.Stop()
 	}
-	check(t, own.Crash())
+	testrig.Check(t, own.Crash())
 	for _, h := range hosts {
 		brief := open(h, bnxt)
-		check(t, h.Inject(ctx, h.name, bnxt, "agent_restart"))
+		testrig.Check(t, h.Inject(ctx, h.name, bnxt, "agent_restart"))
 		finish(h, brief)
 	}
-	check(t, own.Restart(ctx))
+	testrig.Check(t, own.Restart(ctx))
 	for _, replica := range replicas {
-		check(t, replica.start())
+		testrig.Check(t, replica.start())
 	}
 	r.awaitHosts(2)
 	for i, h := range hosts {
@@ -119,12 +121,12 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	// Once a later tenant's bytes are in from both hosts, so is all of this one's.
 	for _, h := range hosts {
 		_, err := h.Create(ctx, h.name, mlx5, busy(mlx5, "after-"+h.name))
-		check(t, err)
+		testrig.Check(t, err)
 		r.awaitSeries(client.HistoryQuery{Tenant: new("after-" + h.name)}, func(s wire.Series) bool { return s.TxBytes > 5e9 })
 	}
 	for _, replica := range replicas {
 		got, err := replica.series(tenant)
-		check(t, err)
+		testrig.Check(t, err)
 		if !within2Percent(float64(got.TxBytes), sent) {
 			t.Errorf("the report has %d bytes, and the devices sent %.0f", got.TxBytes, sent)
 		}
@@ -132,12 +134,12 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	}
 	held, err := r.series(byPolicy)
 	allowed := 3 * float64(rdma.Gbps.BytesPerSecond()) * life.Seconds()
-	check(t, err)
+	testrig.Check(t, err)
 	if held.LimitedSeconds < 2 || held.LimitedSeconds > life.Seconds()+2 || held.TxBytes == 0 || float64(held.TxBytes) > allowed {
 		t.Errorf("a cap of 1Gbps for %s has %d bytes, and held for %v s", life, held.TxBytes, held.LimitedSeconds)
 	}
 	text, err := rig.Scrape(ctx, replicas[1].URL, adminToken)
-	check(t, err)
+	testrig.Check(t, err)
 	for name, want := range map[string]float64{
 		`tenant_tx_bytes_total{tenant="c"}`: sent, `tenant_limited_seconds_total{tenant="c"}`: held.LimitedSeconds,
 		`policy_tx_bytes_total{policy="c"}`: float64(held.TxBytes), `policy_limited_seconds_total{policy="c"}`: held.LimitedSeconds,
@@ -149,7 +151,7 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 	}
 
 	events, err := r.Events(ctx, client.EventFilter{Kind: "policy.create,policy.expire"}, client.Page{})
-	check(t, err)
+	testrig.Check(t, err)
 	if len(events.Items) != 2 || events.Items[0].Kind != wire.PolicyExpired || events.Items[0].Time.Before(*stored.ExpiresAt) {
 		t.Errorf("the events are %+v", events.Items)
 	}
@@ -157,7 +159,7 @@ func TestAReportAfterEverythingRestartsAgreesWithTheDevices(t *testing.T) {
 
 func (r *replica) awaitEvent(filter client.EventFilter) (events []wire.Event) {
 	r.t.Helper()
-	eventually(r.t, func() error {
+	await.Until(r.t, func() error {
 		list, err := r.Events(r.t.Context(), filter, client.Page{})
 		events = list.Items
 		if err == nil && len(events) == 0 {
@@ -181,7 +183,7 @@ func TestTwoReplicasTellOfAHostsAbsenceOnce(t *testing.T) {
 	other.awaitEvent(client.EventFilter{Kind: "finding.raised"})
 	simulate(t, "h", other.URL)
 	other.awaitEvent(client.EventFilter{Kind: "finding.cleared"})
-	eventually(t, func() error {
+	await.Until(t, func() error {
 		var story []string
 		for _, filter := range []client.EventFilter{{Host: "h"}, {Policy: "a"}} {
 			for _, e := range slices.Backward(r.awaitEvent(filter)) {
@@ -212,7 +214,7 @@ func TestAHostThatInventsUsageCostsOnlyItself(t *testing.T) {
 		lie.Totals.Lines = append(lie.Totals.Lines, line)
 	}
 	rogue, err := rig.DialAgent(t.Context(), r.URL, adminToken, "rogue", lie)
-	check(t, err)
+	testrig.Check(t, err)
 	defer rogue.Close()
 	r.awaitSeries(client.HistoryQuery{Tenant: new(wire.OtherTenants)}, func(s wire.Series) bool { return s.TxBytes == (stream.MaxTotals/2-250)*1000 && s.LimitedSeconds == 10 })
 	simulate(t, "h", r.URL)

@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -20,8 +22,8 @@ import (
 // serveWithLongLeases is for a test that must not pass because a lease has run out.
 func serveWithLongLeases(t *testing.T, db database) *replica {
 	r := newReplica(t, db)
-	r.config.Timing.Lease = 10 * patience
-	check(t, r.start())
+	r.config.Timing.Lease = 10 * await.Patience
+	testrig.Check(t, r.start())
 	return r
 }
 
@@ -31,7 +33,7 @@ func TestADeadReplicasLeasesDieWithIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db := newDatabase(t)
-			toDatabase := proxyTo(t, db.Host)
+			toDatabase := testrig.Proxy(t, db.Host)
 			doomed := serveWithLongLeases(t, db.through(toDatabase.Address()))
 			h := simulate(t, "one", doomed.URL)
 			doomed.awaitHosts(1)
@@ -52,7 +54,7 @@ func TestADeadReplicasLeasesDieWithIt(t *testing.T) {
 			next.awaitState("a", policy.StateDegraded)
 			h = simulate(t, "one", next.URL)
 			next.awaitState("a", policy.StateEnforced)
-			check(t, h.holds("a", rdma.Gbps))
+			testrig.Check(t, h.holds("a", rdma.Gbps))
 		})
 	}
 }
@@ -66,7 +68,7 @@ func TestAnAgentWithItsStateTakesItsNameBackFromASilentStream(t *testing.T) {
 		h := simulateWith(t, "one", daemon.Endpoint{}, daemon.Uplink{Servers: []string{link.URL()}, Token: adminToken, StateDir: state})
 		server.awaitHosts(1)
 		server.enforce(limit("a", rate))
-		check(t, h.holds("a", rate))
+		testrig.Check(t, h.holds("a", rate))
 		link.Silence()
 		h.stop()
 	}
@@ -96,8 +98,8 @@ func TestAContestedHostVouchesForNothing(t *testing.T) {
 	first.awaitFinding("one", wire.DuplicateHost, true)
 
 	second.expectState("a", policy.StateDegraded)
-	check(t, holder.holds("a", rdma.Gbps))
-	check(t, rival.holds("a", 0))
+	testrig.Check(t, holder.holds("a", rdma.Gbps))
+	testrig.Check(t, rival.holds("a", 0))
 
 	rival.stop()
 	first.awaitFinding("one", wire.DuplicateHost, false)
@@ -107,7 +109,7 @@ func TestAContestedHostVouchesForNothing(t *testing.T) {
 func TestAnAgentOfAnEarlierProtocolIsRefused(t *testing.T) {
 	t.Parallel()
 	server := serve(t, newDatabase(t))
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), await.Patience)
 	defer cancel()
 	//nolint:bodyclose // Dial closes it.
 	_, answer, err := websocket.Dial(ctx, server.URL+stream.Path("one"), &websocket.DialOptions{
@@ -127,7 +129,7 @@ func TestAHostHearsTheDatabasesTimeWhileAPolicyCanExpire(t *testing.T) {
 	h := greet(t, server, "one")
 	first := h.push()
 	next := h.push()
-	if left := first.Policies[0].ExpiresAt.Sub(first.Now); left > 30*time.Minute || left < 30*time.Minute-patience {
+	if left := first.Policies[0].ExpiresAt.Sub(first.Now); left > 30*time.Minute || left < 30*time.Minute-await.Patience {
 		t.Errorf("the policy arrives with %s to live", left)
 	}
 	if !next.OnlyTime() || !next.Now.After(first.Now) {
@@ -139,25 +141,25 @@ func TestABacklogCostsNoLiveHostItsLease(t *testing.T) {
 	t.Parallel()
 	db, server, h := oneLimitedHost(t)
 	conn, err := pgx.Connect(t.Context(), db.String())
-	check(t, err)
+	testrig.Check(t, err)
 	defer conn.Close(t.Context())
 	holding, err := conn.Begin(t.Context())
-	check(t, err)
+	testrig.Check(t, err)
 	_, err = holding.Exec(t.Context(), `UPDATE clock SET tick = tick`)
-	check(t, err)
+	testrig.Check(t, err)
 	h.open("a", rdma.Gbps) // its report now waits for the fleet's lock
 
-	eventually(t, func() error {
+	await.Until(t, func() error {
 		var renewedFor time.Duration
 		if err := holding.QueryRow(t.Context(), `SELECT last_seen - now() FROM hosts`).Scan(&renewedFor); err != nil || renewedFor > brisk.Lease {
 			return err
 		}
 		return fmt.Errorf("the lease has been renewed for %s of the backlog", renewedFor)
 	})
-	check(t, holding.Rollback(t.Context()))
+	testrig.Check(t, holding.Rollback(t.Context()))
 	server.enforce(limit("a", 2*rdma.Gbps))
 	var streams int
-	check(t, conn.QueryRow(t.Context(), `SELECT attempt FROM hosts`).Scan(&streams))
+	testrig.Check(t, conn.QueryRow(t.Context(), `SELECT attempt FROM hosts`).Scan(&streams))
 	if streams != 1 {
 		t.Errorf("the host has had %d streams", streams)
 	}

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -46,13 +48,13 @@ func TestASilentPartitionIsReportedAndLiftsNothing(t *testing.T) {
 	}
 
 	server.put(limit("a", 2*rdma.Gbps), 0)
-	eventually(t, func() error { return near.holds("a", 2*rdma.Gbps) })
+	await.Until(t, func() error { return near.holds("a", 2*rdma.Gbps) })
 	far.open("a", rdma.Gbps)
 	untouched()
 
 	link.Pass()
 	server.awaitState("a", policy.StateEnforced)
-	check(t, far.holds("a", 2*rdma.Gbps))
+	testrig.Check(t, far.holds("a", 2*rdma.Gbps))
 	server.awaitFinding("far", wire.HostDisconnected, false)
 }
 
@@ -63,11 +65,11 @@ func TestAPolicyExpiresOnAHostThatIsCutOff(t *testing.T) {
 	defer far.untouched("a")()
 	brief := limit("b", rdma.Gbps)
 	brief.TTL = "15s"
-	expiry := *server.put(brief, patience).ExpiresAt
+	expiry := *server.put(brief, await.Patience).ExpiresAt
 	link.Silence()
-	check(t, far.holds("b", rdma.Gbps))
+	testrig.Check(t, far.holds("b", rdma.Gbps))
 
-	eventually(t, func() error {
+	await.Until(t, func() error {
 		// bnxt_re cannot remove a shaper, so its QP goes to the maximum.
 		if qps := far.qps("b"); rdma.Kbps(qps[0].RateKbps) != 100*rdma.Gbps || qps[1].RateKbps != 0 {
 			return fmt.Errorf("still limited: %+v", qps)
@@ -87,7 +89,7 @@ func TestAnAgentsRestartWhileCutOffLiftsAndResendsNothing(t *testing.T) {
 
 	link.Cut()
 	server.awaitHosts(1)
-	check(t, far.Inject(t.Context(), "far", bnxt, "agent_restart"))
+	testrig.Check(t, far.Inject(t.Context(), "far", bnxt, "agent_restart"))
 	untouched()
 	far.open("a", rdma.Gbps)
 
@@ -108,7 +110,7 @@ func TestASlowHostHoldsUpNoOther(t *testing.T) {
 		onlyNear.DeviceSelector = "host=near"
 		server.put(limit("a", rate), 0)
 		server.enforce(onlyNear)
-		check(t, near.holds("a", rate))
+		testrig.Check(t, near.holds("a", rate))
 	}
 	// The slow host still has its lease, so none of that waited for it to lapse.
 	if status := server.put(limit("a", 2*rdma.Gbps), 0).Status; status.Hosts != (policy.HostCounts{Acknowledged: 1, Waiting: 1}) {
@@ -116,27 +118,27 @@ func TestASlowHostHoldsUpNoOther(t *testing.T) {
 	}
 	link.Pass()
 	server.awaitState("a", policy.StateEnforced)
-	check(t, far.holds("a", 2*rdma.Gbps))
+	testrig.Check(t, far.holds("a", 2*rdma.Gbps))
 }
 
 func TestACommandTimeoutHoldsUpNoOtherDevice(t *testing.T) {
 	t.Parallel()
 	server, near, far, _ := twoHosts(t, serve)
 	server.enforce(limit("a", rdma.Gbps))
-	check(t, far.Inject(t.Context(), "far", bnxt, "command_timeout"))
+	testrig.Check(t, far.Inject(t.Context(), "far", bnxt, "command_timeout"))
 
-	status := server.put(limit("a", 2*rdma.Gbps), patience).Status
+	status := server.put(limit("a", 2*rdma.Gbps), await.Patience).Status
 	if status.State != policy.StateDegraded || status.QPs.Enforced != 3 || status.QPs.Pending != 1 {
 		t.Errorf("want degraded, with 3 QPs enforced and 1 pending, got %+v", status)
 	}
-	check(t, near.holds("a", 2*rdma.Gbps))
+	testrig.Check(t, near.holds("a", 2*rdma.Gbps))
 	if qps := far.qps("a"); rdma.Kbps(qps[0].RateKbps) != rdma.Gbps || rdma.Kbps(qps[1].RateKbps) != 2*rdma.Gbps {
 		t.Errorf("want the old limit on the stuck device and the new on its neighbour, got %+v", qps)
 	}
 
-	check(t, far.ClearFaults(t.Context(), "far", bnxt))
+	testrig.Check(t, far.ClearFaults(t.Context(), "far", bnxt))
 	server.awaitState("a", policy.StateEnforced)
-	check(t, far.holds("a", 2*rdma.Gbps))
+	testrig.Check(t, far.holds("a", 2*rdma.Gbps))
 }
 
 func (h *host) inForce(tenant string) (sum rdma.Kbps) {
@@ -156,15 +158,15 @@ func TestAHostThatIsCutOffStaysChargedForItsGrant(t *testing.T) {
 	// Its QPs fall idle, which would hand its half to the other host if anyone could know.
 	link.Silence()
 	for _, qp := range far.qps("a") {
-		check(t, far.SetTraffic(t.Context(), qp, nil))
+		testrig.Check(t, far.SetTraffic(t.Context(), qp, nil))
 	}
 	server.awaitState("a", policy.StateDegraded)
 	// A raise makes the server share the budget out again, now without the host.
 	*budget.RateKbps = 30 * rdma.Gbps
 	server.put(budget, 0)
-	eventually(t, func() error { return near.holdsAtLeast("a", 19*rdma.Gbps) })
+	await.Until(t, func() error { return near.holdsAtLeast("a", 19*rdma.Gbps) })
 	grants, err := server.Grants(t.Context(), "a", client.Page{})
-	check(t, err)
+	testrig.Check(t, err)
 	held := far.inForce("a")
 	if grant := grants.Items[0]; grant.Host != "far" || grant.Connected || grant.ChargedKbps < held || held < 9*rdma.Gbps {
 		t.Errorf("the host holds %s, and its account is %+v", held, grant)
@@ -174,7 +176,7 @@ func TestAHostThatIsCutOffStaysChargedForItsGrant(t *testing.T) {
 	}
 
 	link.Pass()
-	eventually(t, func() error { return near.holdsAtLeast("a", 28*rdma.Gbps) })
+	await.Until(t, func() error { return near.holdsAtLeast("a", 28*rdma.Gbps) })
 }
 
 func (h *host) holdsAtLeast(tenant string, want rdma.Kbps) error {

@@ -14,7 +14,9 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/testtool"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -42,7 +44,7 @@ func TestWritesContendBehindASmallPool(t *testing.T) {
 	for i, r := range replicas {
 		writing.Go(func() error { return writeInEveryWay(t.Context(), r, fmt.Sprint("p", i)) })
 	}
-	check(t, writing.Wait())
+	testrig.Check(t, writing.Wait())
 	replicas[2].enforce(limit("a", rdma.Gbps))
 }
 
@@ -70,7 +72,7 @@ func testReplicas(t *testing.T, db database) {
 		replicas[i] = newReplica(t, db)
 		starting.Go(replicas[i].start)
 	}
-	check(t, starting.Wait())
+	testrig.Check(t, starting.Wait())
 	hosts := []*host{simulate(t, "one", replicas[0].URL), simulate(t, "two", replicas[1].URL)}
 	replicas[2].awaitHosts(len(hosts))
 
@@ -78,7 +80,7 @@ func testReplicas(t *testing.T, db database) {
 		rate := rdma.Kbps(i+1) * rdma.Gbps
 		writer.enforce(limit("a", rate))
 		for _, h := range hosts {
-			check(t, h.holds("a", rate))
+			testrig.Check(t, h.holds("a", rate))
 		}
 		read, err := replicas[(i+1)%len(replicas)].Policy(t.Context(), "a", 0)
 		if err != nil || *read.RateKbps != rate || read.Revision != int64(i+1) {
@@ -92,13 +94,13 @@ func pgBouncer(t *testing.T, db database, connections int) database {
 	program := testtool.Require(t, "pgbouncer")
 	dir := t.TempDir()
 	address, err := rig.FreeAddress()
-	check(t, err)
+	testrig.Check(t, err)
 	listenHost, listenPort, _ := net.SplitHostPort(address)
 	password, _ := db.User.Password()
 	users := filepath.Join(dir, "users")
 	config := filepath.Join(dir, "pgbouncer.ini")
-	check(t, os.WriteFile(users, fmt.Appendf(nil, "%q %q\n", db.User.Username(), password), 0o600))
-	check(t, os.WriteFile(config, fmt.Appendf(nil, `[databases]
+	testrig.Check(t, os.WriteFile(users, fmt.Appendf(nil, "%q %q\n", db.User.Username(), password), 0o600))
+	testrig.Check(t, os.WriteFile(config, fmt.Appendf(nil, `[databases]
 * = host=%s port=%s
 [pgbouncer]
 listen_addr = %s
@@ -122,7 +124,7 @@ server_round_robin = 1
 	if os.Geteuid() == 0 {
 		bouncer.Args = append([]string{"--user", "nobody"}, bouncer.Args...)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), await.Patience)
 	defer cancel()
 	if err := bouncer.Start(ctx); err != nil {
 		output, _ := os.ReadFile(bouncer.LogFile)
@@ -142,7 +144,7 @@ func TestAHostFailsOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db := newDatabase(t)
-			toDatabase := proxyTo(t, db.Host)
+			toDatabase := testrig.Proxy(t, db.Host)
 			first := serve(t, db.through(toDatabase.Address()))
 			second := serve(t, db)
 			toFirst := first.proxy()
@@ -157,7 +159,7 @@ func TestAHostFailsOver(t *testing.T) {
 			fail(first, toFirst, toDatabase)
 			second.put(limit("b", 2*rdma.Gbps), 0)
 			second.awaitState("b", policy.StateEnforced)
-			check(t, h.holds("b", 2*rdma.Gbps))
+			testrig.Check(t, h.holds("b", 2*rdma.Gbps))
 		})
 	}
 }
@@ -172,7 +174,7 @@ func TestAServersRestartSendsNoModify(t *testing.T) {
 
 	server.Stop()
 	h.open("a", rdma.Gbps)
-	check(t, server.start())
+	testrig.Check(t, server.start())
 	// The wait covers the host's return, and shows that it has taken in all that the server had to say.
 	server.enforce(limit("b", rdma.Gbps))
 	if status := server.awaitState("a", policy.StateEnforced); status.QPs.Enforced != 4 {
@@ -186,13 +188,13 @@ func TestRevokingATokenClosesItsStreamOnAnotherReplica(t *testing.T) {
 	first := serve(t, db)
 	second := serve(t, db)
 	token, err := first.CreateToken(t.Context(), wire.Identity{Name: "rack", Role: wire.Agent, Hosts: "o*"})
-	check(t, err)
+	testrig.Check(t, err)
 	h := simulateWith(t, "one", daemon.Endpoint{}, daemon.Uplink{Servers: []string{second.URL}, Token: token.Token})
 	first.awaitHosts(1)
 	first.enforce(limit("a", rdma.Gbps))
 	defer h.untouched("a")()
 
-	check(t, first.DeleteToken(t.Context(), "rack"))
+	testrig.Check(t, first.DeleteToken(t.Context(), "rack"))
 	first.awaitHosts(0)
 	if state := first.put(limit("a", 2*rdma.Gbps), 0).Status.State; state != policy.StateDegraded {
 		t.Errorf("with its host shut out, the policy is %s", state)

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -17,7 +19,7 @@ import (
 func (r *replica) story(filter client.EventFilter) (story []string) {
 	r.t.Helper()
 	events, err := r.Events(r.t.Context(), filter, client.Page{})
-	check(r.t, err)
+	testrig.Check(r.t, err)
 	for _, e := range slices.Backward(events.Items) {
 		story = append(story, fmt.Sprint(e.Kind, " ", e.Code))
 	}
@@ -46,19 +48,19 @@ func TestAServersRestartIsNoFailureOfItsHosts(t *testing.T) {
 
 	// The host is kept away until a replica has looked: the one that is back, and then one that was there all along.
 	nowhere, err := rig.FreeAddress()
-	check(t, err)
+	testrig.Check(t, err)
 	restart := func(round string, witness func() *replica) {
 		proxy.Retarget(nowhere)
 		r.Stop()
 		witness().awaitLook("during-" + round)
 		proxy.Retarget(r.config.Listen)
 	}
-	restart("first", func() *replica { check(t, r.start()); return r })
+	restart("first", func() *replica { testrig.Check(t, r.start()); return r })
 	r.awaitHosts(2)
 	other := serveHistory(t, db)
 	restart("second", func() *replica { return other })
 	doomed.stop()
-	check(t, r.start())
+	testrig.Check(t, r.start())
 	r.awaitHosts(1)
 
 	// A host that does not come back has failed after all.
@@ -79,7 +81,7 @@ func TestAnExpiryHasItsOwnTimeThoughNoServerRan(t *testing.T) {
 	expiry := *r.put(brief, 0).ExpiresAt
 	r.Stop()
 	<-time.After(time.Until(expiry) + time.Second)
-	check(t, r.start())
+	testrig.Check(t, r.start())
 
 	expired := r.awaitEvent(client.EventFilter{Kind: string(wire.PolicyExpired)})[0]
 	if expired.Time.Sub(expiry).Abs() > time.Millisecond {
@@ -93,7 +95,7 @@ func TestAnExpiryHasItsOwnTimeThoughNoServerRan(t *testing.T) {
 		t.Errorf("the later events are %q", story)
 	}
 	gone, err := r.DeletedPolicies(t.Context(), "", client.Page{})
-	check(t, err)
+	testrig.Check(t, err)
 	if gone.Items[0].Deleted.Time.Sub(expiry).Abs() > time.Millisecond {
 		t.Errorf("it is listed as gone since %s", gone.Items[0].Deleted.Time)
 	}
@@ -107,7 +109,7 @@ func TestTheLastEventOfAPolicyThatHasFlappedIsItsState(t *testing.T) {
 	r.enforce(limit("a", rdma.Gbps))
 	lastIs := func(filter client.EventFilter, want string) {
 		t.Helper()
-		eventually(t, func() error {
+		await.Until(t, func() error {
 			if story := r.story(filter); len(story) == 0 || story[len(story)-1] != want {
 				return fmt.Errorf("the events are %q, and should end with %q", story, want)
 			}
@@ -115,10 +117,10 @@ func TestTheLastEventOfAPolicyThatHasFlappedIsItsState(t *testing.T) {
 		})
 	}
 	for range 5 {
-		check(t, h.Inject(t.Context(), "h", bnxt, "partition"))
+		testrig.Check(t, h.Inject(t.Context(), "h", bnxt, "partition"))
 		lastIs(client.EventFilter{Policy: "a"}, "policy.state degraded")
 		lastIs(client.EventFilter{Host: "h"}, "finding.raised host_disconnected")
-		check(t, h.ClearFaults(t.Context(), "h", bnxt))
+		testrig.Check(t, h.ClearFaults(t.Context(), "h", bnxt))
 		lastIs(client.EventFilter{Policy: "a"}, "policy.state enforced")
 		lastIs(client.EventFilter{Host: "h"}, "finding.cleared host_disconnected")
 	}

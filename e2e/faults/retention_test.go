@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/e2e/testrig"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
@@ -31,7 +32,7 @@ func servePruning(t *testing.T, db database, retention time.Duration) *replica {
 	r.config.Timing.Events = 50 * time.Millisecond
 	r.config.Timing.Prune = 50 * time.Millisecond
 	r.config.Timing.Retention = retention
-	check(t, r.start())
+	testrig.Check(t, r.start())
 	return r
 }
 
@@ -85,7 +86,7 @@ func (r *replica) recordSomeHistoryOf(name string) {
 	r.awaitSeries(client.HistoryQuery{Tenant: new("a")}, func(s wire.Series) bool { return s.TxBytes > 0 })
 	h.stop()
 	r.Stop() // which stores the last totals
-	check(r.t, r.start())
+	testrig.Check(r.t, r.start())
 }
 
 func TestAReplicaWithoutTheFlagKeepsTheLongerHistory(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/testrig"
 	"qpacer/rdma"
 )
 
@@ -25,27 +26,27 @@ import (
 func ownCA(t *testing.T) (certFile, keyFile string, trusting *http.Client) {
 	issue := func(template, parent *x509.Certificate, signer ed25519.PrivateKey) (*x509.Certificate, ed25519.PrivateKey) {
 		public, private, err := ed25519.GenerateKey(nil)
-		check(t, err)
+		testrig.Check(t, err)
 		template.NotAfter = time.Now().Add(time.Hour)
 		if parent == nil {
 			parent = template
 			signer = private
 		}
 		der, err := x509.CreateCertificate(rand.Reader, template, parent, public, signer)
-		check(t, err)
+		testrig.Check(t, err)
 		certificate, err := x509.ParseCertificate(der)
-		check(t, err)
+		testrig.Check(t, err)
 		return certificate, private
 	}
 	ca, caKey := issue(&x509.Certificate{Subject: pkix.Name{CommonName: "own CA"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}, nil, nil)
 	leaf, leafKey := issue(&x509.Certificate{Subject: pkix.Name{CommonName: "qpacer"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}, ca, caKey)
 	key, err := x509.MarshalPKCS8PrivateKey(leafKey)
-	check(t, err)
+	testrig.Check(t, err)
 
 	certFile = filepath.Join(t.TempDir(), "cert.pem")
 	keyFile = filepath.Join(t.TempDir(), "key.pem")
-	check(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Raw}), 0o600))
-	check(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	testrig.Check(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Raw}), 0o600))
+	testrig.Check(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
 	transport.TLSClientConfig.RootCAs.AddCert(ca)
@@ -58,13 +59,13 @@ func TestTLSWithAnOwnCA(t *testing.T) {
 	server := newReplica(t, newDatabase(t))
 	server.config.TLSCert = cert
 	server.config.TLSKey = key
-	check(t, server.start())
+	testrig.Check(t, server.start())
 	server.Client = client.New([]string{server.URL}, adminToken, trusting)
 
 	h := simulateWith(t, "one", daemon.Endpoint{TLSCert: cert, TLSKey: key}, daemon.Uplink{Servers: []string{server.URL}, Token: adminToken, HTTPClient: trusting})
 	server.awaitHosts(1)
 	server.enforce(limit("a", rdma.Gbps))
-	check(t, h.holds("a", rdma.Gbps))
+	testrig.Check(t, h.holds("a", rdma.Gbps))
 
 	_, _, trustingAnother := ownCA(t)
 	h.HTTP = trustingAnother

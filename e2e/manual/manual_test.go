@@ -3,7 +3,6 @@ package manual
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"qpacer/cmd/cli"
 	"qpacer/cmd/daemon"
 	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/inventory/inventorytest"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/internal/plumbing/testtool"
@@ -29,13 +29,6 @@ func TestMain(m *testing.M) {
 		os.Exit(cli.Main())
 	}
 	os.Exit(postgrestest.Main(m))
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // block is some commands of a page.
@@ -70,7 +63,7 @@ func blocksOf(page string) (blocks []block) {
 // Each page has a demo and a directory of its own, and its blocks run in order, each in a new shell.
 func TestTheManualsCommandsWork(t *testing.T) {
 	pages := []string{root + "README.md"}
-	check(t, filepath.WalkDir(root+"docs", func(path string, _ os.DirEntry, err error) error {
+	testrig.Check(t, filepath.WalkDir(root+"docs", func(path string, _ os.DirEntry, err error) error {
 		if filepath.Ext(path) == ".md" {
 			pages = append(pages, path)
 		}
@@ -78,7 +71,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	}))
 	for _, page := range pages {
 		text, err := os.ReadFile(page)
-		check(t, err)
+		testrig.Check(t, err)
 		blocks := blocksOf(string(text))
 		if !slices.ContainsFunc(blocks, func(b block) bool { return ours.MatchString(b.commands) }) {
 			continue
@@ -108,15 +101,13 @@ type shell struct {
 
 func newShell(t *testing.T) shell {
 	prelude, err := os.ReadFile("testdata/shell.bash")
-	check(t, err)
+	testrig.Check(t, err)
 	dataDir := t.TempDir()
-	demo, err := daemon.StartDemo(t.Context(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", DataDir: dataDir, Log: slog.New(slog.DiscardHandler)})
-	check(t, err)
-	t.Cleanup(demo.Stop)
+	demo := testrig.Demo(t, daemon.DemoConfig{DataDir: dataDir})
 	database := postgrestest.URL(t)
-	admin := client.New([]string{demo.URL}, demo.AdminToken, nil)
+	admin := testrig.Client(demo.Server)
 	size, err := admin.Fleet(t.Context())
-	check(t, err)
+	testrig.Check(t, err)
 	return shell{
 		admin: admin, demoHosts: size.HostsConnected,
 		bash: testtool.Require(t, "bash"), prelude: string(prelude), dir: readersFiles(t),
@@ -131,13 +122,13 @@ func newShell(t *testing.T) shell {
 // safePrograms returns a directory with all that the commands may run.
 func safePrograms(t *testing.T) (dir string) {
 	self, err := os.Executable()
-	check(t, err)
+	testrig.Check(t, err)
 	dir = t.TempDir()
 	for name, path := range map[string]string{
 		"qpacer": self, "curl": testtool.Require(t, "curl"), "openssl": testtool.Require(t, "openssl"), "sleep": testtool.Require(t, "sleep"),
 		"pg_dump": postgrestest.Bin(t, "pg_dump"), "pg_restore": postgrestest.Bin(t, "pg_restore"),
 	} {
-		check(t, os.Symlink(path, filepath.Join(dir, name)))
+		testrig.Check(t, os.Symlink(path, filepath.Join(dir, name)))
 	}
 	return dir
 }
@@ -145,11 +136,11 @@ func safePrograms(t *testing.T) (dir string) {
 // readersFiles returns a directory with the files that the pages take their reader to have.
 func readersFiles(t *testing.T) (dir string) {
 	dir = t.TempDir()
-	check(t, os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(root+"examples")))
-	check(t, os.CopyFS(filepath.Join(dir, "policies"), os.DirFS(root+"examples/policies")))
-	check(t, os.Mkdir(filepath.Join(dir, "hosts"), 0o700))
+	testrig.Check(t, os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(root+"examples")))
+	testrig.Check(t, os.CopyFS(filepath.Join(dir, "policies"), os.DirFS(root+"examples/policies")))
+	testrig.Check(t, os.Mkdir(filepath.Join(dir, "hosts"), 0o700))
 	for host, device := range map[string]inventorytest.Device{"gpu-7": inventorytest.BnxtRe(), "store-7": inventorytest.Mlx5()} {
-		check(t, os.WriteFile(filepath.Join(dir, "hosts", host+".txt"), []byte(device.Devinfo()+inventorytest.QPListing(device)), 0o600))
+		testrig.Check(t, os.WriteFile(filepath.Join(dir, "hosts", host+".txt"), []byte(device.Devinfo()+inventorytest.QPListing(device)), 0o600))
 	}
 	return dir
 }

@@ -15,7 +15,8 @@ import (
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim"
 	"qpacer/devicesim/simapi"
-	"qpacer/e2e/rig"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/uptime"
 	"qpacer/internal/stream"
 	"qpacer/rdma"
@@ -27,21 +28,19 @@ const stateDirs = "testdata/c2dfc93/agents"
 func TestAReleasedStateDirectoryIsEnforcedWithNoServer(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS(stateDirs)))
+	testrig.Check(t, os.CopyFS(dir, os.DirFS(stateDirs)))
 	qp := func(tenant string) simapi.QPGroup {
 		return simapi.QPGroup{QPSpec: simapi.QPSpec{Type: rdma.RC, Labels: rdma.Labels{"tenant": tenant}}}
 	}
 	device := simapi.Device{Name: "bnxt_re0", Model: devicesim.BnxtP7, QPs: []simapi.QPGroup{qp("batch"), qp("analytics")}}
 	fleet := simapi.Fleet{Hosts: []simapi.Host{{Name: "gpu-1", Devices: []simapi.Device{device}}}}
-	simulator, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"}, daemon.Uplink{Token: adminToken, StateDir: dir, Log: logOf(t)})
-	check(t, err)
-	t.Cleanup(simulator.Stop)
+	simulator := testrig.SimulatorClient(testrig.Simulator(t, fleet, daemon.Uplink{StateDir: dir}))
 
 	// The cap is 10 Gbps. Of the fleet's budget of 60 Gbps, the host was granted about half.
 	limits := map[string]struct{ least, most rdma.Kbps }{"batch": {10 * rdma.Gbps, 10 * rdma.Gbps}, "analytics": {10 * rdma.Gbps, 40 * rdma.Gbps}}
 	for tenant, want := range limits {
-		eventually(t, func() error {
-			qps, err := rig.Simulator{URL: simulator.URL, Token: adminToken}.QPs(t.Context(), "tenant="+tenant)
+		await.Until(t, func() error {
+			qps, err := simulator.QPs(t.Context(), "tenant="+tenant)
 			if err != nil {
 				return err
 			}
@@ -57,12 +56,12 @@ func TestAReleasedStateDirectoryIsEnforcedWithNoServer(t *testing.T) {
 func TestAReleasedStateDirectoryOpensWhole(t *testing.T) {
 	t.Parallel()
 	hosts, err := os.ReadDir(stateDirs)
-	check(t, err)
+	testrig.Check(t, err)
 	for _, entry := range hosts {
 		t.Run(entry.Name(), func(t *testing.T) {
 			read := func(name string) []byte {
 				data, err := os.ReadFile(filepath.Join(stateDirs, entry.Name(), name))
-				check(t, err)
+				testrig.Check(t, err)
 				return data
 			}
 			var intent struct {
@@ -71,13 +70,13 @@ func TestAReleasedStateDirectoryOpensWhole(t *testing.T) {
 			var totals struct {
 				SavedAt uptime.Instant `cbor:"4,keyasint"`
 			}
-			check(t, cbor.Unmarshal(read("policies.cbor"), &intent))
-			check(t, cbor.Unmarshal(read("totals.cbor"), &totals))
+			testrig.Check(t, cbor.Unmarshal(read("policies.cbor"), &intent))
+			testrig.Check(t, cbor.Unmarshal(read("totals.cbor"), &totals))
 			now := totals.SavedAt
 			host := core.New(core.Config{Host: entry.Name(), Source: rdma.Simulated, Agent: "successor", ReportInterval: time.Second})
-			check(t, host.RestoreIntent(now, read("policies.cbor")))
-			check(t, host.RestoreHoldings(now, read("qps.cbor")))
-			check(t, host.RestoreTotals(now, read("totals.cbor")))
+			testrig.Check(t, host.RestoreIntent(now, read("policies.cbor")))
+			testrig.Check(t, host.RestoreHoldings(now, read("qps.cbor")))
+			testrig.Check(t, host.RestoreTotals(now, read("totals.cbor")))
 
 			files := map[string][]byte{"policies.cbor": host.SaveIntent(intent.Clock.At), "qps.cbor": host.SaveHoldings(now), "totals.cbor": host.SaveTotals(now)}
 			for name, saved := range files {
@@ -92,7 +91,7 @@ func TestAReleasedStateDirectoryOpensWhole(t *testing.T) {
 // decodeCBOR gives a value the shape of decoded JSON, for lacks.
 func decodeCBOR(t *testing.T, data []byte) any {
 	var value any
-	check(t, cbor.Unmarshal(data, &value))
+	testrig.Check(t, cbor.Unmarshal(data, &value))
 	return likeJSON(value)
 }
 

@@ -2,12 +2,10 @@ package upgrade
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
@@ -24,6 +22,7 @@ import (
 	"qpacer/cmd/daemon"
 	"qpacer/devicesim/simapi"
 	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/history"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
@@ -53,16 +52,9 @@ func forEachRelease(t *testing.T, test func(*testing.T, release)) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (r release) read(t *testing.T, name string) []byte {
 	data, err := os.ReadFile(filepath.Join("testdata", r.name, name))
-	check(t, err)
+	testrig.Check(t, err)
 	return data
 }
 
@@ -70,24 +62,15 @@ func (r release) read(t *testing.T, name string) []byte {
 func (r release) database(t *testing.T) string {
 	url := postgrestest.URL(t)
 	conn, err := pgx.Connect(t.Context(), url)
-	check(t, err)
+	testrig.Check(t, err)
 	_, err = conn.Exec(t.Context(), string(r.read(t, "database.sql")))
-	check(t, errors.Join(err, conn.Close(t.Context())))
+	testrig.Check(t, errors.Join(err, conn.Close(t.Context())))
 	return url
 }
 
 func serve(t *testing.T, config daemon.ServerConfig) *daemon.Server {
-	config.Listen = "127.0.0.1:0"
-	config.Log = logOf(t)
 	config.Timing.Retention = history.RetentionMax // the fixtures age
-	server, err := daemon.StartServer(t.Context(), config)
-	check(t, err)
-	t.Cleanup(server.Stop)
-	return server
-}
-
-func logOf(t *testing.T) *slog.Logger {
-	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return testrig.Server(t, config)
 }
 
 func TestAReleasedDatabaseOpensWhole(t *testing.T) { forEachRelease(t, testDatabase) }
@@ -99,18 +82,16 @@ func testDatabase(t *testing.T, r release) {
 
 	// The old tokens work, the hosts return to the old policies, and the revisions go on from the last.
 	var secrets map[string]string
-	check(t, json.Unmarshal(r.read(t, "tokens.json"), &secrets))
-	simulator, err := daemon.StartSimulator(simapi.DemoFleet(), daemon.Endpoint{Listen: "127.0.0.1:0"},
-		daemon.Uplink{Servers: []string{server.URL}, Token: secrets["root"], ReportInterval: 200 * time.Millisecond, Log: logOf(t)})
-	check(t, err)
-	t.Cleanup(simulator.Stop)
+	testrig.Check(t, json.Unmarshal(r.read(t, "tokens.json"), &secrets))
+	uplink := daemon.Uplink{Servers: []string{server.URL}, Token: secrets["root"], ReportInterval: 200 * time.Millisecond}
+	testrig.Simulator(t, simapi.DemoFleet(), uplink)
 	operator := client.New([]string{server.URL}, secrets["ci"], nil)
 	back, err := operator.Rollback(ctx, "batch", wire.Rollback{}, client.Options{Wait: time.Minute})
 	if err != nil || back.Revision != r.lastRevision+1 || back.Rate != "20Gbps" {
 		t.Errorf("rolled back to %+v (%v), want revision %d with 20Gbps", back, err, r.lastRevision+1)
 	}
 	for _, name := range []string{"batch", "video", "infer", "analytics"} {
-		eventually(t, func() error {
+		await.Until(t, func() error {
 			p, err := operator.Policy(ctx, name, time.Second)
 			if err == nil && p.Status.State != policy.StateEnforced {
 				return fmt.Errorf("%s is not enforced: %+v", name, p.Status)
@@ -120,27 +101,20 @@ func testDatabase(t *testing.T, r release) {
 	}
 }
 
-func eventually(t *testing.T, holds func() error) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	check(t, await.Poll(ctx, 50*time.Millisecond, holds))
-}
-
 func TestAReleasedDataDirectoryOpensWhole(t *testing.T) { forEachRelease(t, testDataDirectory) }
 
 // A cluster is 40 MB and fits one version of PostgreSQL, so the directory is made here, step by step as the release made it.
 func testDataDirectory(t *testing.T, r release) {
 	dir, err := os.MkdirTemp("", "qpacer-upgrade-") // unlike t.TempDir's, another user can enter it
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	testrig.Check(t, err)
+	t.Cleanup(func() { testrig.Check(t, os.RemoveAll(dir)) })
 	cluster := filepath.Join(dir, "pgdata")
 	process := &syscall.SysProcAttr{}
-	check(t, errors.Join(os.Chmod(dir, 0o711), os.Mkdir(cluster, 0o700)))
+	testrig.Check(t, errors.Join(os.Chmod(dir, 0o711), os.Mkdir(cluster, 0o700)))
 	if os.Geteuid() == 0 {
 		const nobody = 65534
 		process.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
-		check(t, os.Chown(cluster, nobody, nobody))
+		testrig.Check(t, os.Chown(cluster, nobody, nobody))
 	}
 	run := func(input []byte, program string, args ...string) {
 		cmd := exec.CommandContext(t.Context(), postgrestest.Bin(t, program), args...)
@@ -156,9 +130,9 @@ func testDataDirectory(t *testing.T, r release) {
 	run([]byte("CREATE DATABASE qpacer"), "postgres", "--single", "-F", "postgres")
 	run(r.read(t, "database.sql"), "postgres", "--single", "-F", "-j", "-c", "exit_on_error=on", "qpacer")
 	for name, text := range map[string]string{"admin-token": adminToken + "\n", "postgres.lock": "", "postgres.busy": "", "postgres.log": ""} {
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		testrig.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	check(t, os.Chmod(dir, 0o700))
+	testrig.Check(t, os.Chmod(dir, 0o700))
 	r.expectRecordedAnswers(t, serve(t, daemon.ServerConfig{DataDir: dir}))
 }
 
@@ -169,10 +143,10 @@ func (r release) expectRecordedAnswers(t *testing.T, server *daemon.Server) {
 		recorded := decode(t, bytes.NewReader(line))
 		path := recorded["path"].(string)
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+path, nil)
-		check(t, err)
+		testrig.Check(t, err)
 		request.Header.Set("Authorization", "Bearer "+adminToken)
 		response, err := http.DefaultClient.Do(request)
-		check(t, err)
+		testrig.Check(t, err)
 		answer := decode(t, response.Body)
 		if strings.HasPrefix(path, "/v1/events") {
 			// The server that was just started may have added some.
@@ -183,14 +157,14 @@ func (r release) expectRecordedAnswers(t *testing.T, server *daemon.Server) {
 		if err := lacks(answer, recorded["answer"], ""); err != nil {
 			t.Errorf("%s answered %d:\n%.1500v", path, response.StatusCode, err)
 		}
-		check(t, response.Body.Close())
+		testrig.Check(t, response.Body.Close())
 	}
 }
 
 func decode(t *testing.T, text io.Reader) (object map[string]any) {
 	decoder := json.NewDecoder(text)
 	decoder.UseNumber()
-	check(t, decoder.Decode(&object))
+	testrig.Check(t, decoder.Decode(&object))
 	return object
 }
 

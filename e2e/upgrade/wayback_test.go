@@ -12,6 +12,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres/postgrestest"
 	"qpacer/policy"
 	"qpacer/wire"
@@ -30,7 +31,7 @@ func testWayBack(t *testing.T, r release) {
 	upgraded := serve(t, config)
 	later := wire.Policy{Spec: policy.Spec{Name: "later", QPSelector: "tenant=later", Rate: "1Gbps", Scope: policy.ScopeFleet}}
 	_, err := client.New([]string{upgraded.URL}, adminToken, nil).PutPolicy(t.Context(), later, client.Options{})
-	check(t, err)
+	testrig.Check(t, err)
 	upgraded.Stop()
 
 	runTool(t, "pg_restore", "--clean", "--if-exists", "--no-owner", "--single-transaction", "--dbname", url, backup)
@@ -56,11 +57,11 @@ func runTool(t *testing.T, name string, args ...string) string {
 
 func tablesOf(t *testing.T, url string) []string {
 	conn, err := pgx.Connect(t.Context(), url)
-	check(t, err)
+	testrig.Check(t, err)
 	defer conn.Close(t.Context())
 	rows, _ := conn.Query(t.Context(), `SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'`)
 	tables, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	check(t, err)
+	testrig.Check(t, err)
 	return tables
 }
 

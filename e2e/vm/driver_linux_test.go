@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/wire"
 )
 
@@ -18,13 +20,13 @@ const pacing = "/sys/kernel/debug/pacing/"
 func driverRates(t *testing.T) (kbps map[uint32]uint32, modifies int) {
 	t.Helper()
 	text, err := os.ReadFile(pacing + "rates")
-	check(t, err)
+	testrig.Check(t, err)
 	kbps = map[uint32]uint32{}
 	for line := range strings.Lines(string(text)) {
 		var numbers [3]int
 		for i, word := range strings.Fields(line) {
 			numbers[i], err = strconv.Atoi(word)
-			check(t, err)
+			testrig.Check(t, err)
 		}
 		kbps[uint32(numbers[0])] = uint32(numbers[1])
 		modifies = modifies + numbers[2]
@@ -35,7 +37,7 @@ func driverRates(t *testing.T) (kbps map[uint32]uint32, modifies int) {
 // driverHas waits until these QPs have a rate, and no other QP has ever been given one.
 func driverHas(t *testing.T, kbps uint32, qps ...wire.QP) {
 	t.Helper()
-	eventually(t, func() error { return driverAgrees(t, kbps, qps) })
+	await.Within(t, patience, func() error { return driverAgrees(t, kbps, qps) })
 }
 
 func driverAgrees(t *testing.T, kbps uint32, qps []wire.QP) error {
@@ -58,17 +60,17 @@ func driverAgrees(t *testing.T, kbps uint32, qps []wire.QP) error {
 func driverCount(t *testing.T, counter string) int {
 	t.Helper()
 	text, err := os.ReadFile(pacing + counter)
-	check(t, err)
+	testrig.Check(t, err)
 	count, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	check(t, err)
+	testrig.Check(t, err)
 	return count
 }
 
 // tuneDriver changes one of the module's settings until the test ends.
 func tuneDriver(t *testing.T, setting string, value int) {
 	t.Helper()
-	check(t, os.WriteFile(pacing+setting, []byte(strconv.Itoa(value)), 0))
-	t.Cleanup(func() { check(t, os.WriteFile(pacing+setting, []byte("0"), 0)) })
+	testrig.Check(t, os.WriteFile(pacing+setting, []byte(strconv.Itoa(value)), 0))
+	t.Cleanup(func() { testrig.Check(t, os.WriteFile(pacing+setting, []byte("0"), 0)) })
 }
 
 // makeQPs runs testdata/make_qps.c on the paced device, and returns once it has its QPs.

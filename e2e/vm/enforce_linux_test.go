@@ -9,7 +9,9 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -49,7 +51,7 @@ func TestACapReachesExactlyOneUsersRunningJob(t *testing.T) {
 	}
 
 	_, err := f.DeletePolicy(t.Context(), "noisy", client.Options{})
-	check(t, err)
+	testrig.Check(t, err)
 	driverHas(t, 0, hers...)
 	f.qps("tenant=alice", 3, fares(policy.Unmanaged, policy.NoReason, 0), sending)
 }
@@ -91,7 +93,7 @@ func TestJobsInTheirOwnNamespacesAndGroups(t *testing.T) {
 	f := newFleet(t)
 	f.enforcer()
 	const uid = "28c6b84f-4b17-4bac-9ca4-c7c794ebfefc"
-	check(t, os.MkdirAll("/var/log/pods/vision_train-0_"+uid, 0o755))
+	testrig.Check(t, os.MkdirAll("/var/log/pods/vision_train-0_"+uid, 0o755))
 	stream(t, root, "2", append(inGroup("kubepods/burstable/pod"+uid+"/c", alice),
 		"unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--ipc", "--uts", "--cgroup")...)
 	makeQPs(t, root, "hold", 1, inGroup("slurm/uid_61002/job_41/step_0", bob)...)
@@ -128,7 +130,7 @@ func TestJobsThatChurnForkAndStop(t *testing.T) {
 	}
 	t.Logf("the limited job %s", strings.TrimSpace(strings.TrimPrefix(churn.output(), "ready\n")))
 	// The server may still have a listing from before the churn ended, so it is asked again at each try.
-	eventually(t, func() error { return driverAgrees(t, 30_000, f.qps("tenant=alice", 20+3+2+2, enforcedAt(30_000))) })
+	await.Within(t, patience, func() error { return driverAgrees(t, 30_000, f.qps("tenant=alice", 20+3+2+2, enforcedAt(30_000))) })
 	f.qps("tenant=bob", 22, fares(policy.Unmanaged, policy.NoReason, 0))
 
 	// A file that the agent had kept would keep these alive.
@@ -157,9 +159,9 @@ func TestAKilledAgentLeavesLimitsAndItsSuccessorNeedsNoServer(t *testing.T) {
 	newcomer := makeQPs(t, alice, "hold", 1)
 	driverHas(t, 40_000, old...)
 	closed, err := rig.FreeAddress()
-	check(t, err)
+	testrig.Check(t, err)
 	alone := start(t, root, append([]string{"qpacer", "agent", "--host", f.host, "--server", "http://" + closed}, flags...)...)
-	eventually(t, func() error {
+	await.Within(t, patience, func() error {
 		if rates, _ := driverRates(t); len(rates) != 3 {
 			return fmt.Errorf("the driver has %v", rates)
 		}
@@ -169,7 +171,7 @@ func TestAKilledAgentLeavesLimitsAndItsSuccessorNeedsNoServer(t *testing.T) {
 
 	// The third knows which limits are the agent's, and lifts them.
 	_, err = f.DeletePolicy(t.Context(), "cap", client.Options{})
-	check(t, err)
+	testrig.Check(t, err)
 	f.agent(flags...)
 	driverHas(t, 0, f.qps("tenant=alice", 3, fares(policy.Unmanaged, policy.NoReason, 0))...)
 	newcomer.kill()
@@ -203,7 +205,7 @@ func TestABudgetFollowsTheEstimates(t *testing.T) {
 		return nil
 	})
 	driverHas(t, uint32(even[0].Shaper.AppliedKbps), even...)
-	eventually(t, func() error {
+	await.Within(t, patience, func() error {
 		if status := f.state("team", policy.StateEnforced).Status; status.UnmeasuredQPs != 3 {
 			return fmt.Errorf("the status does not say that it is split evenly: %+v", status.BudgetStatus)
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -16,7 +17,7 @@ import (
 // explains waits until a QP's explanation has a bottleneck and says a text, and returns it.
 func (f *fleet) explains(qp wire.QP, want wire.Bottleneck, text string) (got wire.Explanation) {
 	f.t.Helper()
-	eventually(f.t, func() (err error) {
+	await.Within(f.t, patience, func() (err error) {
 		got, err = f.Explain(f.t.Context(), qp.Host, qp.Device, qp.QPN)
 		if err == nil && (got.HeldBackBy != want || !strings.Contains(got.Message, text)) {
 			err = fmt.Errorf("QP %d (%+v) is held back by %s: %s", qp.QPN, got.QP.Shaper, got.HeldBackBy, got.Message)
@@ -30,7 +31,7 @@ func (f *fleet) explains(qp wire.QP, want wire.Bottleneck, text string) (got wir
 // finds waits until the host has exactly these findings.
 func (f *fleet) finds(want ...wire.FindingCode) (findings []wire.Finding) {
 	f.t.Helper()
-	eventually(f.t, func() error {
+	await.Within(f.t, patience, func() error {
 		list, err := f.Findings(f.t.Context(), f.host, client.Page{})
 		findings = list.Items
 		hasCode := func(finding wire.Finding, code wire.FindingCode) bool { return finding.Code == code }
@@ -72,7 +73,7 @@ func TestExplainCountsAReadOnce(t *testing.T) {
 			if out := got.QP.LinkTxKbps; out == nil || *out > limit/10 {
 				t.Errorf("the reader's link is said to carry %v outbound", out)
 			}
-			eventually(t, func() error {
+			await.Within(t, patience, func() error {
 				// Both ends are root's.
 				usage, err := f.Usage(t.Context(), rdma.KeyTenant, client.Filter{QPSelector: "comm=ib_read_bw"}, client.Page{})
 				if err != nil {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/wire"
 )
 
@@ -27,12 +29,12 @@ func newFleet(t *testing.T) *fleet {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		policies, err := f.Policies(ctx, "", client.Page{})
-		check(t, err)
+		testrig.Check(t, err)
 		for _, p := range policies.Items {
 			_, err := f.DeletePolicy(ctx, p.Name, client.Options{})
-			check(t, err)
+			testrig.Check(t, err)
 		}
-		eventually(t, func() error {
+		await.Within(t, patience, func() error {
 			if err := f.DeleteHost(ctx, f.host); !client.Is(err, wire.NotFound) {
 				return err
 			}
@@ -52,7 +54,7 @@ func (f *fleet) agent(flags ...string) *process {
 
 func (f *fleet) awaitAgent() {
 	f.t.Helper()
-	eventually(f.t, func() error {
+	await.Within(f.t, patience, func() error {
 		device, err := f.Device(f.t.Context(), f.host, paced)
 		if err == nil && (!device.Connected || device.Capabilities.RateLimit == nil) {
 			err = fmt.Errorf("%s is not connected, or has not read its capabilities", f.host)
@@ -64,7 +66,7 @@ func (f *fleet) awaitAgent() {
 // qps waits until so many QPs match a selector and each passes the checks, and returns them.
 func (f *fleet) qps(selector string, count int, checks ...func(wire.QP) error) (qps []wire.QP) {
 	f.t.Helper()
-	eventually(f.t, func() (err error) {
+	await.Within(f.t, patience, func() (err error) {
 		qps, err = client.Collect(func(page client.Page) (wire.List[wire.QP], error) {
 			return f.QPs(f.t.Context(), client.Filter{QPSelector: selector}, page)
 		})

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"qpacer/agent/linux/kernel"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -32,7 +34,7 @@ func (p *process) beginVerb() {
 	p.t.Helper()
 	before := p.stat().STime
 	p.signal(syscall.SIGUSR2)
-	eventually(p.t, func() error {
+	await.Within(p.t, patience, func() error {
 		if output := p.output(); output != "ready\n" {
 			p.t.Fatalf("the job has not waited: %s", output)
 		}
@@ -57,7 +59,7 @@ func endCall(t *testing.T) {
 
 func awaitStalled(t *testing.T, want int) {
 	t.Helper()
-	eventually(t, func() error {
+	await.Within(t, patience, func() error {
 		if got := driverCount(t, "stalled"); got != want {
 			return fmt.Errorf("the driver is in %d calls, want %d", got, want)
 		}
@@ -112,25 +114,25 @@ func TestAWaitingDestroyOutlastsAKilledAgentAndCanBeKilled(t *testing.T) {
 func TestTheGuardNotesAnOwnersVerb(t *testing.T) {
 	const handle = 2 // after the job's protection domain and completion queue
 	calls := kernel.System()
-	check(t, calls.Guard())
+	testrig.Check(t, calls.Guard())
 	var device unix.Stat_t
-	check(t, unix.Stat("/dev/infiniband/uverbs1", &device))
+	testrig.Check(t, unix.Stat("/dev/infiniband/uverbs1", &device))
 	files := map[uint64]bool{}
 	for mode, destroys := range map[string]bool{"hold": true, "older": true, "reset": false} {
 		job := makeQPs(t, alice, mode, 1)
 		descriptors, err := calls.Descriptors(job.Process.Pid, device.Rdev)
-		check(t, err)
+		testrig.Check(t, err)
 		file, err := calls.Borrow(descriptors[0], device.Rdev)
-		check(t, err)
-		t.Cleanup(func() { check(t, file.Close()) })
+		testrig.Check(t, err)
+		t.Cleanup(func() { testrig.Check(t, file.Close()) })
 		last := func() kernel.Verb {
 			verb, err := file.LastVerb(handle)
-			check(t, err)
+			testrig.Check(t, err)
 			return verb
 		}
 
 		release, err := file.Hold(handle)
-		check(t, err)
+		testrig.Check(t, err)
 		connected := last()
 		asked := time.Now()
 		job.beginVerb()

@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,12 +12,13 @@ import (
 	"time"
 
 	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 )
 
 const (
 	// plain has no shaper. paced accepts rates from 8Mbps to 100Gbps on RC QPs, and slows nothing.
 	plain, paced = "rxe0", "rxe1"
-	// patience bounds every wait. Only a test that fails uses it up.
+	// patience is longer than other tests', because the machine may be emulated.
 	patience     = 90 * time.Second
 	pollInterval = 200 * time.Millisecond
 )
@@ -29,21 +29,6 @@ const (
 	alice = 61001
 	bob   = 61002
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// eventually waits for a condition that no request can wait for.
-func eventually(t *testing.T, holds func() error) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience) // a clean-up outlives the test's context
-	defer cancel()
-	check(t, await.Poll(ctx, pollInterval, holds))
-}
 
 // process is a child in a process group of its own, which is killed when the test ends.
 type process struct {
@@ -58,14 +43,14 @@ type process struct {
 func start(t *testing.T, user uint32, command ...string) *process {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	check(t, err)
+	testrig.Check(t, err)
 	defer log.Close()
 	p := &process{Cmd: exec.Command(command[0], command[1:]...), t: t, log: log.Name(), exited: make(chan struct{})}
 	p.Stdout = log
 	p.Stderr = log
 	p.Dir = "/"
 	p.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: &syscall.Credential{Uid: user, Gid: user}}
-	check(t, p.Start())
+	testrig.Check(t, p.Start())
 	go func() {
 		p.err = p.Wait()
 		close(p.exited)
@@ -124,7 +109,7 @@ func (p *process) wait() string {
 // says waits until the process has printed a text.
 func (p *process) says(text string) {
 	p.t.Helper()
-	eventually(p.t, func() error {
+	await.Within(p.t, patience, func() error {
 		if !strings.Contains(p.output(), text) {
 			return fmt.Errorf("%s has not printed %q", p.Args[0], text)
 		}
@@ -144,8 +129,8 @@ func freePort() string {
 func awaitListener(t *testing.T, port string) {
 	t.Helper()
 	number, err := strconv.Atoi(port)
-	check(t, err)
-	eventually(t, func() error {
+	testrig.Check(t, err)
+	await.Within(t, patience, func() error {
 		v4, _ := os.ReadFile("/proc/net/tcp")
 		v6, _ := os.ReadFile("/proc/net/tcp6")
 		if !strings.Contains(string(v4)+string(v6), fmt.Sprintf(":%04X 0", number)) {

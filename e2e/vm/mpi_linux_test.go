@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -46,7 +47,7 @@ func TestPacerLimitsAnMPIJobAndKeepsItsData(t *testing.T) {
 // awaitAllEnforced waits until some QPs match a selector, and all of those have a limit.
 func (f *fleet) awaitAllEnforced(selector string, kbps rdma.Kbps) {
 	f.t.Helper()
-	eventually(f.t, func() error {
+	await.Within(f.t, patience, func() error {
 		qps, err := f.QPs(f.t.Context(), client.Filter{QPSelector: selector}, client.Page{})
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -50,7 +51,7 @@ func compareEstimate(t *testing.T, f *fleet) error {
 	time.Sleep(margin - time.Since(began))
 	for last := time.Now(); time.Since(began) < seconds-margin; time.Sleep(pollInterval) {
 		usage, err := f.Usage(t.Context(), "tenant", client.Filter{QPSelector: "tenant=alice"}, client.Page{})
-		check(t, err)
+		testrig.Check(t, err)
 		if len(usage.Items) == 1 && usage.Items[0].MeasuredQPs == 2 {
 			// A busy machine is asked less often, and is slower then.
 			since := time.Since(last).Seconds()

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 )
 
 // What the pacer's tests measure with.
@@ -81,7 +84,7 @@ func tryThrice(t *testing.T, measure func(*stalls) error) {
 		err := measure(watchStalls(ctx))
 		stop()
 		if err == nil || try == 3 {
-			check(t, err)
+			testrig.Check(t, err)
 			return
 		}
 		t.Logf("trying again: %v", err)
@@ -102,7 +105,7 @@ func startFlows(t *testing.T, user uint32, args ...string) flows {
 func (f flows) measure(from, length time.Duration) (rc, uc pace) {
 	f.t.Helper()
 	time.Sleep(from + length - monotonic())
-	eventually(f.t, func() error {
+	await.Within(f.t, patience, func() error {
 		var first [2]float64
 		rc.from = 0
 		for line := range strings.Lines(f.output()) {
@@ -118,7 +121,8 @@ func (f flows) measure(from, length time.Duration) (rc, uc pace) {
 				first = bytes
 			case at >= rc.from+length:
 				perByte := 8e-6 / (at - rc.from).Seconds()
-				rc, uc = pace{(bytes[0] - first[0]) * perByte, rc.from, at}, pace{(bytes[1] - first[1]) * perByte, rc.from, at}
+				rc = pace{(bytes[0] - first[0]) * perByte, rc.from, at}
+				uc = pace{(bytes[1] - first[1]) * perByte, rc.from, at}
 				return nil
 			}
 		}

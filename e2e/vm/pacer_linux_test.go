@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -30,7 +32,7 @@ func (f *fleet) pace(spec policy.Spec) {
 	f.t.Helper()
 	spec.Name = "paced"
 	_, err := f.PutPolicy(f.t.Context(), wire.Policy{Spec: spec}, client.Options{Wait: time.Minute})
-	check(f.t, err)
+	testrig.Check(f.t, err)
 }
 
 func by(mechanism policy.Mechanism) func(wire.QP) error {
@@ -50,7 +52,7 @@ func number(t *testing.T, output, pattern string) float64 {
 		t.Fatalf("no %s in:\n%s", pattern, output)
 	}
 	value, err := strconv.ParseFloat(found[1], 64)
-	check(t, err)
+	testrig.Check(t, err)
 	return value
 }
 
@@ -83,7 +85,7 @@ func TestPacerBeforeAndAfter(t *testing.T) {
 }
 
 func awaitRDMAListener(t *testing.T, port string) {
-	eventually(t, func() error {
+	await.Within(t, patience, func() error {
 		if ids, _ := exec.Command("rdma", "resource", "show", "cm_id").Output(); !strings.Contains(string(ids), ":"+port) {
 			return fmt.Errorf("nothing listens on RDMA port %s", port)
 		}
@@ -191,9 +193,9 @@ func TestPacerFollowsChangesAndOutlastsTheAgent(t *testing.T) {
 	spec.Name = "paced"
 	spec.Rate = "2Mbps"
 	_, err := f.PutPolicy(t.Context(), wire.Policy{Spec: spec}, client.Options{})
-	check(t, err)
+	testrig.Check(t, err)
 	holds("from a second after a change", time.Second)
-	eventually(t, func() error { // the library's count reaches the API
+	await.Within(t, patience, func() error { // the library's count reaches the API
 		for _, qp := range f.qps(spec.QPSelector, 2, enforcedAt(2000)) {
 			if !qp.Estimated && qp.TxKbps != nil && *qp.TxKbps > 1800 && *qp.TxKbps < 2200 {
 				return nil
@@ -209,7 +211,7 @@ func TestPacerFollowsChangesAndOutlastsTheAgent(t *testing.T) {
 	f.enforcer("--state-dir", stateDir)
 	f.qps(spec.QPSelector, 2, enforcedAt(2000), by(policy.Software))
 	rc, _ := job.measure(restarted, max(3*time.Second, monotonic()-restarted))
-	check(t, stalls.fills(t, "while it restarts", rc, 2))
+	testrig.Check(t, stalls.fills(t, "while it restarts", rc, 2))
 
 	// At this rate the work that is held would take minutes to flush.
 	spec.Rate = "10kbps"
@@ -270,7 +272,7 @@ func TestPacerReportsAProgramThatGoesRoundIt(t *testing.T) {
 	f.pace(policy.Spec{DeviceSelector: "device=" + plain, QPSelector: "job=paced,type=RC", Rate: "1Mbps"})
 	startFlows(t, alice)
 	startFlows(t, bob, "round")
-	eventually(t, func() error {
+	await.Within(t, patience, func() error {
 		if !slices.ContainsFunc(f.qps("tenant=bob,type=RC", 2), func(qp wire.QP) bool { return fares(policy.Rejected, policy.NotShaping, 1000)(qp) == nil }) {
 			return fmt.Errorf("none of bob's QPs is %s", policy.NotShaping)
 		}

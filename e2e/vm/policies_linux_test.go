@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -20,7 +22,7 @@ func (f *fleet) put(spec policy.Spec) {
 	f.t.Helper()
 	spec.Overwrite = true
 	_, err := f.PutPolicy(f.t.Context(), wire.Policy{Spec: spec}, client.Options{})
-	check(f.t, err)
+	testrig.Check(f.t, err)
 }
 
 // limit caps each QP on the paced device that a selector matches.
@@ -32,7 +34,7 @@ func (f *fleet) limit(selector, rate string) {
 // state waits until a policy is in a state.
 func (f *fleet) state(name string, want policy.State) (p wire.Policy) {
 	f.t.Helper()
-	eventually(f.t, func() (err error) {
+	await.Within(f.t, patience, func() (err error) {
 		p, err = f.Policy(f.t.Context(), name, 0)
 		if err == nil && p.Status.State != want {
 			err = fmt.Errorf("%s is %+v, want %s", name, *p.Status, want)

@@ -11,6 +11,8 @@ import (
 
 	"qpacer/agent"
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -50,7 +52,7 @@ type step struct{ began, ended time.Duration }
 func (s stepper) steps(from, length time.Duration) (steps []step) {
 	s.t.Helper()
 	time.Sleep(from + length - monotonic())
-	eventually(s.t, func() error {
+	await.Within(s.t, patience, func() error {
 		steps = nil
 		for line := range strings.Lines(s.output()) {
 			var began, ended float64
@@ -185,7 +187,7 @@ func (r mpiRun) during(length time.Duration) (times []time.Duration) {
 func (f *fleet) sent(selector string) (sum rdma.Kbps) {
 	f.t.Helper()
 	qps, err := f.QPs(f.t.Context(), client.Filter{QPSelector: selector}, client.Page{})
-	check(f.t, err)
+	testrig.Check(f.t, err)
 	for _, qp := range qps.Items {
 		if qp.TxKbps != nil {
 			sum += *qp.TxKbps
@@ -209,7 +211,7 @@ func TestBudgetDoesNotSlowAnMPIJobThatNeedsHalfOfIt(t *testing.T) {
 				under := job.during(10 * time.Second)
 				stalled := stalls.during(began, monotonic())
 				_, err := f.DeletePolicy(t.Context(), "paced", client.Options{Wait: time.Minute})
-				check(t, err)
+				testrig.Check(t, err)
 				after := job.during(3 * time.Second)
 
 				// The emulated machine's own speed drifts.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"qpacer/e2e/testrig"
 )
 
 // These tests assert counts, and only log times, which depend on the machine. No report interval ends during
@@ -73,9 +75,9 @@ func TestTheCostOfAThousandQPs(t *testing.T) {
 
 	busy := func() float64 {
 		proc, err := procfs.NewProc(agent.Process.Pid)
-		check(t, err)
+		testrig.Check(t, err)
 		stat, err := proc.Stat()
-		check(t, err)
+		testrig.Check(t, err)
 		return stat.CPUTime()
 	}
 	began := time.Now()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"qpacer/client"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/wire"
 )
@@ -41,6 +42,6 @@ func TestAJobIsLimitedOnAKernelThatMustNotListQPs(t *testing.T) {
 	})
 
 	tried, err := f.PutPolicy(t.Context(), wire.Policy{Spec: spec}, client.Options{DryRun: true})
-	check(t, err)
+	testrig.Check(t, err)
 	contains(t, strings.Join(tried.Plan.Warnings, "\n"), "whose QPs are not listed")
 }

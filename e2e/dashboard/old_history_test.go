@@ -19,7 +19,10 @@ type pastHost struct {
 	totals stream.Totals
 }
 
-func newPastHost(name string) *pastHost {
+// newHost declares a device for the host, or the live server would take the host for deleted and tidy its silences away.
+func (s *pastSite) newHost(name string) *pastHost {
+	_, err := s.api.Declare(s.t.Context(), name, rdma.Device{Name: "d", Driver: rdma.Mlx5}, client.Options{})
+	s.must(err)
 	return &pastHost{name, stream.Totals{ID: name, Interval: pastInterval}}
 }
 
@@ -91,8 +94,8 @@ func TestHistoryOlderThanADaySaysWhatItCoversAndLacks(t *testing.T) {
 	s := newPastSite(t, 50*time.Hour)
 	began := s.now
 	limit := new(40 * rdma.Gbps)
-	steady := newPastHost("steady")
-	lost := newPastHost("lost")
+	steady := s.newHost("steady")
+	lost := s.newHost("lost")
 	hosts := []*pastHost{steady, lost}
 	round := func() []*pastHost {
 		for _, h := range hosts {
@@ -137,9 +140,9 @@ func TestHistoryOlderThanADaySaysWhatItCoversAndLacks(t *testing.T) {
 func TestAPlotShowsTheTimeBeforeACapAndWhatEscapesIt(t *testing.T) {
 	s := newPastSite(t, 20*time.Minute)
 	began := s.now
-	limited := newPastHost("limited")
-	loose := newPastHost("loose")
-	away := newPastHost("away")
+	limited := s.newHost("limited")
+	loose := s.newHost("loose")
+	away := s.newHost("away")
 	all := []*pastHost{limited, loose, away}
 	s.pass(2*time.Minute, func() []*pastHost {
 		limited.send(200*rdma.Gbps, nil)

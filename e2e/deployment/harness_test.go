@@ -7,40 +7,20 @@ import (
 	"testing"
 	"time"
 
-	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/testtool"
 )
 
 const (
 	deploy = "../../deploy/"
-	// patience bounds every wait. Only a test that fails uses it up.
+	// patience is longer than other tests', because Kubernetes and Prometheus are slow to start.
 	patience = 3 * time.Minute
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, holds func() error) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	check(t, await.Poll(ctx, 300*time.Millisecond, holds))
-}
-
-func freeAddress(t *testing.T) string {
-	address, err := rig.FreeAddress()
-	check(t, err)
-	return address
-}
-
 func write(t *testing.T, name, text string) (path string) {
 	path = filepath.Join(t.TempDir(), name)
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	testrig.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -56,5 +36,5 @@ func serve(t *testing.T, program string, args ...string) {
 			t.Logf("%s:\n%s", program, log[max(0, len(log)-2000):])
 		}
 	})
-	check(t, p.Start(t.Context()))
+	testrig.Check(t, p.Start(t.Context()))
 }

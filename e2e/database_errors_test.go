@@ -6,10 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"qpacer/client"
-	"qpacer/wire"
-
 	"github.com/jackc/pgx/v5"
+
+	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/wire"
 )
 
 func (s *system) alterDatabase(sql string) {
@@ -22,7 +23,7 @@ func (s *system) alterDatabase(sql string) {
 
 func (s *system) awaitLog(text string) {
 	s.t.Helper()
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		if !strings.Contains(s.log.String(), text) {
 			return fmt.Errorf("the log lacks %q", text)
 		}

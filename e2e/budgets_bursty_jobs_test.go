@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"testing"
+
+	"qpacer/e2e/await"
 )
 
 // turnTakers is one process whose eight QPs send in turn, each for 40 ms at 4Gbps.
@@ -30,7 +32,7 @@ func (s *system) sumOfLimits(query string) (sum float64) {
 
 func (s *system) awaitSumOfLimits(query string, least, most float64) {
 	s.t.Helper()
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		if sum := s.sumOfLimits(query); sum < least || sum > most {
 			return fmt.Errorf("the limits of /sim/v1/qps%s add up to %.0f, want %.0f to %.0f", query, sum, least, most)
 		}
@@ -42,7 +44,7 @@ func (s *system) awaitSumOfLimits(query string, least, most float64) {
 func (s *system) awaitSteps(qp string, steps float64, check func()) {
 	s.t.Helper()
 	want := fmt.Sprintf("steps: %.0f..", s.get(sim+qp).number("steps")+steps)
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		check()
 		return s.get(sim + qp).match(want)
 	})
@@ -51,7 +53,7 @@ func (s *system) awaitSteps(qp string, steps float64, check func()) {
 // awaitHeldInHistory waits for the first policy to have been held at its limit for a second.
 func (s *system) awaitHeldInHistory(want string) {
 	s.t.Helper()
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		history := s.get("/v1/history?by=policy&points=false")
 		if err := history.match(want); err != nil {
 			return err
@@ -105,7 +107,7 @@ func TestExplainTellsTwoProcessesShapersApart(t *testing.T) {
 	s := start(t, oneDevice(`model: mlx5-cx7, qps: [
 		{count: 2, type: RC, pacer: true, comm: busy, `+flooding+`}, {count: 2, type: RC, pacer: true, comm: busier, `+flooding+`}]`))
 	s.put("b", budgetOf4)
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		return s.get(dev + "/qps/2/explain").match(`message: "~of the 2Gbps that fill a share of 2Gbps"`)
 	})
 }
@@ -122,7 +124,9 @@ func TestAJobKeepsItsShareThroughItsPausesAndLendsItOnceIdle(t *testing.T) {
 			s.awaitSteps(dev+"/qps/2", 2, func() {})
 			s.awaitSumOfLimits(job, 1.8e6, 2e6)
 			s.awaitSteps(dev+"/qps/2", 3, func() {
-				if kept, all := s.sumOfLimits(job), s.sumOfLimits(""); kept < 1.8e6 || all > 4e6 {
+				kept := s.sumOfLimits(job)
+				all := s.sumOfLimits("")
+				if kept < 1.8e6 || all > 4e6 {
 					t.Fatalf("the job has %.0f of its 2000000 kbps, and all have %.0f", kept, all)
 				}
 			})

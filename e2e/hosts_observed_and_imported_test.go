@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"qpacer/agent/linux/linuxtest"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/inventory/inventorytest"
 	"qpacer/rdma"
 )
@@ -27,12 +27,7 @@ func observe(t *testing.T, cards ...inventorytest.Device) (*system, *linuxtest.M
 	s := newSystem(t)
 	machine := linuxtest.New(t, cards...)
 	t.Setenv("PATH", machine.Bin)
-	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan error)
-	go func() {
-		done <- daemon.RunAgent(ctx, daemon.AgentConfig{Name: "real", Labels: rdma.Labels{"rack": "r7"}, Machine: machine.Config(nil)}, s.uplink())
-	}()
-	t.Cleanup(func() { stop(); s.must(<-done) })
+	testrig.Agent(t, daemon.AgentConfig{Name: "real", Labels: rdma.Labels{"rack": "r7"}, Machine: machine.Config(nil)}, s.uplink())
 	s.await(observed, "connected: true")
 	return s, machine
 }

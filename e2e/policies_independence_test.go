@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"testing"
+
+	"qpacer/e2e/await"
 )
 
 func TestOtherPoliciesComingAndGoingLeaveACapEnforced(t *testing.T) {
@@ -17,7 +19,7 @@ func TestOtherPoliciesComingAndGoingLeaveACapEnforced(t *testing.T) {
 			s.get("/v1/policies?limit=2").has(steady)
 		}
 	}
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		s.get("/v1/policies?limit=2").has(steady)
 		return s.get("/v1/policies").match("items.len: 2")
 	})

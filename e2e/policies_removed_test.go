@@ -96,6 +96,8 @@ func TestAFilterThatNamesNothingSaysSo(t *testing.T) {
 
 func TestFindingsAndEventsTakeADevicesName(t *testing.T) {
 	s := start(t, tenantsFleet)
+	// A reset is a finding only on a card that had limits.
+	s.put("p", `{"device_selector": "device=rival-card", "rate": "1Gbps"}`).has("status.state: enforced")
 	s.fault("/v1/hosts/rival-host/devices/rival-card", "firmware_reset")
 	s.await("/v1/findings?host=rival-host/rival-card", "items.0.device: rival-card")
 	s.await("/v1/events?host=rival-host/rival-card", "items.0.device: rival-card")

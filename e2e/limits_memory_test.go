@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/budget"
 	"qpacer/internal/stream"
@@ -67,7 +68,7 @@ func TestHostsThatAreSlowToReadShareOneCopyOfALargeSet(t *testing.T) {
 		s.must(err)
 		t.Cleanup(agent.Close)
 	}
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		if !strings.Contains(s.get("/metrics?counters=false").body, fmt.Sprint("qpacer_pushes_total ", hosts, "\n")) {
 			return fmt.Errorf("fewer than %d pushes have begun", hosts)
 		}
@@ -184,7 +185,7 @@ func TestWhatAReportCanCostIsBounded(t *testing.T) {
 	// These have no outline that could be stored.
 	for host, message := range map[string][]byte{"many-counters": stream.Encode(manyCounters), "empty-devices": emptyItems(5, 1_000_000)} {
 		allocatesAtMost(t, 20, host, func() {
-			if err := s.awaitEnd(s.connect(host, message)); !strings.Contains(err.Error(), "at most") {
+			if err := await.Receive(s.t, "the stream to end", s.connect(host, message)); !strings.Contains(err.Error(), "at most") {
 				t.Errorf("%s: the stream ended with %v", host, err)
 			}
 		})

@@ -152,7 +152,9 @@ func routerRoutes(t *testing.T) (routes []string) {
 
 func TestTheRouterAndTheSpecificationListTheSameRoutes(t *testing.T) {
 	t.Parallel()
-	if served, listed := routerRoutes(t), controlSpec().routes(); !slices.Equal(served, listed) {
+	served := routerRoutes(t)
+	listed := controlSpec().routes()
+	if !slices.Equal(served, listed) {
 		t.Errorf("run make generate:\nserved %q\nlisted %q", served, listed)
 	}
 }

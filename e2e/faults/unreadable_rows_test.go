@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
@@ -40,7 +42,7 @@ func TestAStoredPolicyThatCannotBeReadCostsOnlyItself(t *testing.T) {
 			server.Stop()
 			db.exec(t, `UPDATE policies SET spec = `+spec+`; UPDATE policy_revisions SET spec = `+spec+` WHERE revision = 2`)
 
-			check(t, server.start())
+			testrig.Check(t, server.start())
 			server.enforce(limit("b", rdma.Gbps))
 			server.expectState("a", policy.StateDegraded)
 			server.awaitFinding("", wire.UnreadableRecord, true)
@@ -54,9 +56,9 @@ func TestAStoredPolicyThatCannotBeReadCostsOnlyItself(t *testing.T) {
 				t.Errorf("got the revisions %+v (%v)", revisions, err)
 			}
 			_, err := server.Rollback(t.Context(), "a", wire.Rollback{}, client.Options{})
-			check(t, err)
+			testrig.Check(t, err)
 			server.awaitState("a", policy.StateEnforced)
-			check(t, h.holds("a", rdma.Gbps))
+			testrig.Check(t, h.holds("a", rdma.Gbps))
 			server.awaitFinding("", wire.UnreadableRecord, false)
 		})
 	}
@@ -93,15 +95,15 @@ func TestAStoredHostThatCannotBeReadCostsOnlyItself(t *testing.T) {
 			server.Stop()
 			db.exec(t, damage)
 
-			check(t, server.start())
+			testrig.Check(t, server.start())
 			server.awaitFinding("two", wire.UnreadableRecord, true)
 			server.expectState("a", policy.StateDegraded)
 			h := simulate(t, "one", server.URL)
 			server.awaitHosts(1)
 			server.put(on("one", limit("b", rdma.Gbps)), 0)
-			eventually(t, func() error { return h.holds("b", rdma.Gbps) })
+			await.Until(t, func() error { return h.holds("b", rdma.Gbps) })
 			_, err := server.PutPolicy(t.Context(), fleetBudget("a", 20*rdma.Gbps), client.Options{DryRun: true})
-			check(t, err)
+			testrig.Check(t, err)
 
 			link.Pass()
 			server.awaitFinding("two", wire.UnreadableRecord, false)
@@ -122,11 +124,11 @@ func TestStoredCountersRatesAndTokensThatCannotBeReadCostOnlyThemselves(t *testi
 	db.exec(t, `UPDATE device_counters SET ledger = '\xff'; UPDATE device_traffic SET traffic = '\x02000000ffffffffffffffff03';
 		INSERT INTO tokens (name, sha256, role, hosts, created_at) VALUES ('short', '\x01', 'admin', '', now()); UPDATE intent SET version = version + 1, tokens = version + 1`)
 
-	check(t, server.start())
+	testrig.Check(t, server.start())
 	_, err := server.QPs(t.Context(), client.Filter{}, client.Page{})
-	check(t, err)
+	testrig.Check(t, err)
 	_, err = server.Counters(t.Context(), "one", bnxt)
-	check(t, err)
+	testrig.Check(t, err)
 	link.Pass()
 	server.awaitHosts(1)
 	server.enforce(limit("a", rdma.Gbps))

@@ -7,7 +7,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
@@ -26,18 +28,18 @@ func greet(t *testing.T, r *replica, name string) scripted {
 
 func connect(t *testing.T, r *replica, name string, first *stream.Report) scripted {
 	agent, err := rig.DialAgent(t.Context(), r.URL, adminToken, name, first)
-	check(t, err)
+	testrig.Check(t, err)
 	t.Cleanup(agent.Close)
-	eventually(t, func() error { _, err := r.Device(t.Context(), name, streamtest.Device); return err })
+	await.Until(t, func() error { _, err := r.Device(t.Context(), name, streamtest.Device); return err })
 	return scripted{agent, t}
 }
 
 func (s scripted) push() *stream.Push {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), await.Patience)
 	defer cancel()
 	push, err := s.Push(ctx)
-	check(s.t, err)
+	testrig.Check(s.t, err)
 	return push
 }
 
@@ -51,7 +53,7 @@ func (r *replica) expectState(name string, want policy.State) {
 
 func (r *replica) awaitConnected(name string, want bool) {
 	r.t.Helper()
-	eventually(r.t, func() error {
+	await.Until(r.t, func() error {
 		host, err := r.Host(r.t.Context(), name)
 		if err == nil && host.Connected != want {
 			err = fmt.Errorf("%s is connected: %t", name, host.Connected)
@@ -63,7 +65,7 @@ func (r *replica) awaitConnected(name string, want bool) {
 // exec changes the database behind the servers' backs.
 func (db database) exec(t *testing.T, statement string, args ...any) {
 	t.Helper()
-	check(t, db.try(t.Context(), statement, args...))
+	testrig.Check(t, db.try(t.Context(), statement, args...))
 }
 
 func (db database) try(ctx context.Context, statement string, args ...any) error {
@@ -77,7 +79,7 @@ func (db database) try(ctx context.Context, statement string, args ...any) error
 }
 
 func (db database) awaitNoClients(t *testing.T) {
-	eventually(t, func() error {
+	await.Until(t, func() error {
 		return db.try(t.Context(), `DO $$ BEGIN ASSERT NOT EXISTS (
 			SELECT FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()); END $$`)
 	})

@@ -9,15 +9,14 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/testtool/browser"
 )
 
 // It is not parallel, so that Chromium meets its deadline on a busy machine.
 func TestTheDemo(t *testing.T) {
-	s := &system{t: t, token: adminToken, log: &logBuffer{}}
-	demo, err := daemon.StartDemo(t.Context(), daemon.DemoConfig{Listen: "127.0.0.1:0", SimListen: "127.0.0.1:0", AdminToken: adminToken, Log: s.log.logger()})
-	s.must(err)
-	t.Cleanup(demo.Stop)
+	s := &system{t: t, token: adminToken, log: testrig.NewLog(t)}
+	demo := testrig.Demo(t, daemon.DemoConfig{AdminToken: adminToken, Log: s.logger()})
 	s.url = demo.URL
 	s.simURL = demo.Simulator.URL
 	s.get("/v1/policies").has(`items: [{status.qps.enforced: 1..}, {status.qps.rejected: 1..}, {status.state: enforced}, {status.state: enforced},

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -61,7 +63,7 @@ func (db database) loseStandby(t *testing.T) (mend func()) {
 
 func (db database) awaitValue(t *testing.T, query, want string) {
 	t.Helper()
-	eventually(t, func() error {
+	await.Until(t, func() error {
 		conn, err := pgx.Connect(t.Context(), db.String())
 		if err != nil {
 			return err
@@ -113,14 +115,14 @@ func TestAStatusNeedsNoWriteToStopVouching(t *testing.T) {
 			other.awaitHosts(0)
 			h = simulate(t, "one", holder.URL)
 			other.awaitState("a", policy.StateEnforced)
-			check(t, h.holds("a", rdma.Gbps))
+			testrig.Check(t, h.holds("a", rdma.Gbps))
 		})
 	}
 }
 
 func (r *replica) awaitProbe(path string, want int) {
 	r.t.Helper()
-	eventually(r.t, func() error {
+	await.Until(r.t, func() error {
 		if got := r.probe(path); got != want {
 			return fmt.Errorf("%s answers %d, want %d", path, got, want)
 		}
@@ -139,17 +141,17 @@ func TestAHostWhoseNewsCannotBeStoredStopsVouching(t *testing.T) {
 	holder.enforce(limit("a", rdma.Gbps))
 
 	mend := lostStandby(t, db, other)
-	check(t, h.Inject(t.Context(), "one", bnxt, "command_timeout"))
-	check(t, h.Inject(t.Context(), "one", bnxt, "firmware_reset"))
+	testrig.Check(t, h.Inject(t.Context(), "one", bnxt, "command_timeout"))
+	testrig.Check(t, h.Inject(t.Context(), "one", bnxt, "firmware_reset"))
 	reset := time.Now()
 	if status := other.awaitState("a", policy.StateDegraded); status.Hosts.Unverified != 1 || time.Since(reset) > 25*time.Second {
 		t.Errorf("after %s the status is %+v", time.Since(reset), status)
 	}
 
 	mend()
-	check(t, h.ClearFaults(t.Context(), "one", bnxt))
+	testrig.Check(t, h.ClearFaults(t.Context(), "one", bnxt))
 	other.awaitState("a", policy.StateEnforced)
-	check(t, h.holds("a", rdma.Gbps))
+	testrig.Check(t, h.holds("a", rdma.Gbps))
 }
 
 func TestNoAnswerRestsOnAWriteThatTheStandbyLacks(t *testing.T) {
@@ -184,18 +186,18 @@ func TestNoAnswerRestsOnAWriteThatTheStandbyLacks(t *testing.T) {
 			expectNoAnswer("at first")
 			expectNoAnswer("repeated")
 			policies, err := server.Policies(t.Context(), "", client.Page{})
-			check(t, err)
+			testrig.Check(t, err)
 			if len(policies.Items) != 1 || !slices.ContainsFunc(policies.Items, func(p wire.Policy) bool { return p.Name == "a" }) {
 				t.Errorf("a read shows what a failover would lose: %+v", policies.Items)
 			}
 			// PostgreSQL now shows the commit, though no standby has it.
-			check(t, primary.Restart(t.Context()))
+			testrig.Check(t, primary.Restart(t.Context()))
 			server.awaitProbe("/readyz", http.StatusOK)
-			eventually(t, func() error { _, err := server.Policies(t.Context(), "", client.Page{}); return err })
+			await.Until(t, func() error { _, err := server.Policies(t.Context(), "", client.Page{}); return err })
 			expectNoAnswer("repeated after a restart")
 
 			mend()
-			eventually(t, func() error {
+			await.Until(t, func() error {
 				if err := write(t.Context(), server); !client.Is(err, wire.NotFound) {
 					return err
 				}

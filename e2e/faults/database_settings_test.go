@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres"
 	"qpacer/rdma"
 )
@@ -23,22 +25,22 @@ import (
 func runSQL(t *testing.T, url, sql string) {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), url)
-	check(t, err)
+	testrig.Check(t, err)
 	_, err = conn.Exec(t.Context(), sql)
-	check(t, errors.Join(err, conn.Close(t.Context())))
+	testrig.Check(t, errors.Join(err, conn.Close(t.Context())))
 }
 
 func TestTheDatabasesDefaultIsolationDoesNotMatter(t *testing.T) {
 	t.Parallel()
 	for _, level := range []string{"repeatable read", "serializable"} {
 		db := newDatabase(t)
-		check(t, administer(fmt.Sprintf("ALTER DATABASE %s SET default_transaction_isolation = '%s'", db.name(), level)))
+		testrig.Check(t, administer(fmt.Sprintf("ALTER DATABASE %s SET default_transaction_isolation = '%s'", db.name(), level)))
 		replicas := []*replica{newReplica(t, db), newReplica(t, db), newReplica(t, db)}
 		var starting, writing errgroup.Group
 		for _, r := range replicas {
 			starting.Go(r.start)
 		}
-		check(t, starting.Wait())
+		testrig.Check(t, starting.Wait())
 		simulate(t, "one", replicas[0].URL)
 		for i := range 40 {
 			writing.Go(func() error {
@@ -46,7 +48,7 @@ func TestTheDatabasesDefaultIsolationDoesNotMatter(t *testing.T) {
 				return err
 			})
 		}
-		check(t, writing.Wait())
+		testrig.Check(t, writing.Wait())
 	}
 }
 
@@ -83,14 +85,14 @@ type node struct {
 
 func startNode(t *testing.T, dir string) node {
 	server, err := postgres.Start(t.Context(), dir, postgres.Setting("fsync", "off"))
-	check(t, err)
-	t.Cleanup(func() { check(t, server.Stop()) })
+	testrig.Check(t, err)
+	t.Cleanup(func() { testrig.Check(t, server.Stop()) })
 	return node{server, dir}
 }
 
 func markAsStandby(t *testing.T, dir string) {
 	signal := filepath.Join(dir, "pgdata", "standby.signal")
-	check(t, errors.Join(os.WriteFile(signal, nil, 0o600), os.Chmod(signal, 0o666))) // PostgreSQL may run as another user
+	testrig.Check(t, errors.Join(os.WriteFile(signal, nil, 0o600), os.Chmod(signal, 0o666))) // PostgreSQL may run as another user
 }
 
 // listing is a URL that names the nodes in order.
@@ -100,7 +102,7 @@ func listing(t *testing.T, nodes ...node) database {
 	for _, n := range nodes {
 		var err error
 		address, err = url.Parse(n.URL())
-		check(t, err)
+		testrig.Check(t, err)
 		hosts = append(hosts, address.Query().Get("host"))
 	}
 	address.RawQuery = url.Values{"host": {strings.Join(hosts, ",")}, "port": {address.Query().Get("port")}}.Encode()
@@ -113,10 +115,10 @@ func TestAReplicaFindsThePrimary(t *testing.T) {
 	server := serve(t, listing(t, first))
 	server.put(limit("a", rdma.Gbps), 0)
 	server.Stop()
-	check(t, first.Crash())
+	testrig.Check(t, first.Crash())
 	copied := t.TempDir()
-	check(t, exec.CommandContext(t.Context(), "cp", "-a", filepath.Join(first.dir, "pgdata"), copied).Run())
-	check(t, first.Restart(t.Context()))
+	testrig.Check(t, exec.CommandContext(t.Context(), "cp", "-a", filepath.Join(first.dir, "pgdata"), copied).Run())
+	testrig.Check(t, first.Restart(t.Context()))
 	markAsStandby(t, copied)
 	second := startNode(t, copied)
 
@@ -126,10 +128,10 @@ func TestAReplicaFindsThePrimary(t *testing.T) {
 
 	// The old primary is back as a standby before the other is promoted.
 	markAsStandby(t, first.dir)
-	check(t, first.Restart(t.Context()))
+	testrig.Check(t, first.Restart(t.Context()))
 	runSQL(t, second.URL(), "SELECT pg_promote()")
 	for _, r := range []*replica{primaryFirst, standbyFirst} {
-		eventually(t, func() error {
+		await.Until(t, func() error {
 			_, err := r.PutPolicy(t.Context(), limit("a", 2*rdma.Gbps), client.Options{})
 			return err
 		})

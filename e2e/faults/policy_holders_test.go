@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"qpacer/client"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -25,7 +27,7 @@ func TestAHostCountsFromTheMomentThatAPolicyIsSent(t *testing.T) {
 
 	narrowed := limit("a", rdma.Gbps)
 	narrowed.DeviceSelector = "host=one"
-	if status := server.put(narrowed, patience).Status; status.State != policy.StateDegraded || status.Hosts.Disconnected != 1 {
+	if status := server.put(narrowed, await.Patience).Status; status.State != policy.StateDegraded || status.Hosts.Disconnected != 1 {
 		t.Errorf("a host may still be throttled, and the status is %+v", status)
 	}
 	greet(t, server, "two")
@@ -38,14 +40,14 @@ func TestAPolicyThatCannotLetGoOfAQPIsDegraded(t *testing.T) {
 	h := simulate(t, "one", server.URL)
 	server.awaitHosts(1)
 	server.enforce(limit("a", rdma.Gbps))
-	check(t, h.Inject(t.Context(), "one", mlx5, "command_timeout"))
+	testrig.Check(t, h.Inject(t.Context(), "one", mlx5, "command_timeout"))
 
 	narrowed := limit("a", rdma.Gbps)
 	narrowed.DeviceSelector = "driver=bnxt_re"
-	if status := server.put(narrowed, patience).Status; status.State != policy.StateDegraded {
+	if status := server.put(narrowed, await.Patience).Status; status.State != policy.StateDegraded {
 		t.Errorf("a QP is still throttled, and the status is %+v", status)
 	}
-	check(t, h.ClearFaults(t.Context(), "one", mlx5))
+	testrig.Check(t, h.ClearFaults(t.Context(), "one", mlx5))
 	server.awaitState("a", policy.StateEnforced)
 }
 
@@ -75,20 +77,20 @@ func TestADeletedPolicyNamesWhoStillHoldsIt(t *testing.T) {
 		for _, name := range names {
 			set.Policies = append(set.Policies, limit(name, rdma.Gbps))
 		}
-		answer, err := server.Apply(t.Context(), set, client.Options{Wait: patience})
-		check(t, err)
+		answer, err := server.Apply(t.Context(), set, client.Options{Wait: await.Patience})
+		testrig.Check(t, err)
 		return answer
 	}
 	apply("a", "b")
 	link.Cut()
 	server.awaitHosts(1)
-	check(t, stuck.Inject(t.Context(), "one", mlx5, "command_timeout"))
+	testrig.Check(t, stuck.Inject(t.Context(), "one", mlx5, "command_timeout"))
 
 	const want = "one device_error [mlx5_0] 1; two disconnected [bnxt_re0 mlx5_0] 2; "
 	first := apply("b")
 	again := apply("b")
 	later, err := server.Holders(t.Context(), "a", 0, client.Page{})
-	check(t, err)
+	testrig.Check(t, err)
 	for when, holders := range map[string][]wire.Holder{"the prune": first.Holders, "its repetition": again.Holders, "a later question": later.Items} {
 		var got strings.Builder
 		for _, h := range holders {
@@ -100,8 +102,8 @@ func TestADeletedPolicyNamesWhoStillHoldsIt(t *testing.T) {
 	}
 
 	link.Pass()
-	check(t, stuck.ClearFaults(t.Context(), "one", mlx5))
-	eventually(t, func() error {
+	testrig.Check(t, stuck.ClearFaults(t.Context(), "one", mlx5))
+	await.Until(t, func() error {
 		left, err := server.Holders(t.Context(), "a", 0, client.Page{})
 		if err == nil && len(left.Items) > 0 {
 			err = fmt.Errorf("still held: %+v", left.Items)
@@ -125,9 +127,9 @@ func TestAfterARestoreAHostMayHoldAnythingUntilItReports(t *testing.T) {
 	server.Stop()
 	db.restore(t, backup)
 
-	check(t, server.start())
+	testrig.Check(t, server.start())
 	server.awaitHosts(1)
-	if status := server.put(on("one", limit("a", rdma.Gbps)), patience).Status; status.State != policy.StateDegraded {
+	if status := server.put(on("one", limit("a", rdma.Gbps)), await.Patience).Status; status.State != policy.StateDegraded {
 		t.Errorf("a host is still throttled, and the status is %+v", status)
 	}
 	link.Pass()

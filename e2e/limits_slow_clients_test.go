@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/e2e/await"
 	"qpacer/internal/plumbing/httpx"
 )
 
@@ -30,7 +31,7 @@ func (s *system) begin(line string, headers ...string) net.Conn {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
 	s.must(err)
 	s.t.Cleanup(func() { conn.Close() })
-	s.must(conn.SetReadDeadline(time.Now().Add(patience / 2)))
+	s.must(conn.SetReadDeadline(time.Now().Add(await.Patience / 2)))
 	fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: qpacer\r\n%s\r\n\r\n", line, strings.Join(headers, "\r\n"))
 	return conn
 }
@@ -77,7 +78,7 @@ func TestAClientThatNeverReadsIsDropped(t *testing.T) {
 	conn := s.begin("POST /v1/apply?dry_run=true", asAdmin, fmt.Sprint("Content-Length: ", len(body)))
 	fmt.Fprint(conn, body)
 	s.awaitLog("route=/v1/apply") // the request has ended
-	s.must(conn.SetReadDeadline(time.Now().Add(patience)))
+	s.must(conn.SetReadDeadline(time.Now().Add(await.Patience)))
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	s.must(err)
 	defer response.Body.Close()

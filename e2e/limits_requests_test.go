@@ -13,6 +13,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"qpacer/agent"
+	"qpacer/e2e/await"
 )
 
 func TestALargeBodyIsRefusedBeforeItIsSent(t *testing.T) {
@@ -65,7 +66,7 @@ func TestFailedSignInsAreLimited(t *testing.T) {
 	}
 	// The window slides, so one that begins during the test admits a few more.
 	var a *answer
-	s.eventually(func() error { a = s.as("wrong").send("GET /v1/fleet", ""); return a.match("code: rate_limited") })
+	await.Until(s.t, func() error { a = s.as("wrong").send("GET /v1/fleet", ""); return a.match("code: rate_limited") })
 	if a.header.Get("Retry-After") == "" {
 		t.Errorf("%s has no Retry-After", a)
 	}

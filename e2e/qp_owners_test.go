@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"qpacer/cmd/daemon"
-	"qpacer/devicesim/simapi"
+	"qpacer/e2e/testrig"
 )
 
 // twoOwners has QP 2 of the process one, and QP 3 of the process two.
@@ -19,15 +19,9 @@ func twoOwners(model, qpType string) string {
 // simulateWith is simulate for a fleet of oneDevice that may have no server, with other settings for its agent.
 func (s *system) simulateWith(fleetFile string, change func(*daemon.Uplink)) {
 	s.t.Helper()
-	fleet, err := simapi.ParseFleet([]byte(fleetFile))
-	s.must(err)
 	uplink := s.uplink()
 	change(&uplink)
-	simulator, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"}, uplink)
-	s.must(err)
-	s.simURL = simulator.URL
-	s.stopSimulator = simulator.Stop
-	s.t.Cleanup(simulator.Stop)
+	s.startHosts(fleetFile, uplink)
 }
 
 func TestAnOwnersSuccessorStartsAfreshAndADeadOwnersShareIsFreed(t *testing.T) {
@@ -105,7 +99,7 @@ func TestAnAgentEnforcesFromItsStateDirectoryWithNoServer(t *testing.T) {
 
 	s.stopSimulator()
 	s.must(os.WriteFile(filepath.Join(dir, "h", "policies.cbor"), []byte("torn"), 0o600))
-	fleet, _ := simapi.ParseFleet([]byte(twoOwners("bnxt-p7", "RC")))
+	fleet := testrig.Fleet(t, twoOwners("bnxt-p7", "RC"))
 	if _, err := daemon.StartSimulator(fleet, daemon.Endpoint{Listen: "127.0.0.1:0"}, daemon.Uplink{Token: "t", StateDir: dir}); err == nil {
 		t.Error("an agent starts on policies that it cannot read")
 	}

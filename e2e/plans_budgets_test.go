@@ -1,6 +1,10 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"qpacer/e2e/await"
+)
 
 // lent has the fleet budget b of 40 Gbps, nearly all of which the idle host's two QPs have lent to the busy host's two.
 func lent(t *testing.T) *system {
@@ -15,7 +19,7 @@ func lent(t *testing.T) *system {
 // awaitPlan asks until a plan fits, as a report can come between planning and reading the rates.
 func (s *system) awaitPlan(line, body, pattern string) {
 	s.t.Helper()
-	s.eventually(func() error { return s.do(line+"?dry_run=true", body).field("plan").match(pattern) })
+	await.Until(s.t, func() error { return s.do(line+"?dry_run=true", body).field("plan").match(pattern) })
 }
 
 func TestAPlanComparesLikeWithLike(t *testing.T) {

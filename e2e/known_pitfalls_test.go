@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/e2e/await"
 	"qpacer/internal/inventory/inventorytest"
 )
 
@@ -27,7 +28,7 @@ func (s *system) awaitBytesPerSecond(qp string, want float64) {
 		return r
 	}
 	first := read()
-	s.eventually(func() error {
+	await.Until(s.t, func() error {
 		last := read()
 		sent := last.bytes - first.bytes
 		lowest := sent / last.after.Sub(first.before).Seconds()

@@ -1,6 +1,10 @@
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"qpacer/e2e/await"
+)
 
 func TestAPlanSaysWhatBecomesOfTheTraffic(t *testing.T) {
 	// On each host, two QPs send 40.6 Gbps with their headers, one sends 1.01 and five are idle.
@@ -14,17 +18,17 @@ func TestAPlanSaysWhatBecomesOfTheTraffic(t *testing.T) {
 		capped  = "81000000..83000000"
 		noAlarm = "warnings.len: 1" // that bnxt_re cannot fully lift a limit
 	)
-	await := func(rate string) {
+	awaitTraffic := func(rate string) {
 		t.Helper()
 		s.await("/v1/usage?by=tenant&qp_selector=tenant=a", "items: [{measured_qps: 16, tx_kbps: "+rate+"}]")
 	}
 	// A report can come between reading the rates and planning, so a plan is asked for until it fits.
 	wantPlan := func(line, body, pattern string) {
 		t.Helper()
-		s.eventually(func() error { return s.do(line, body).field("plan").match(pattern) })
+		await.Until(s.t, func() error { return s.do(line, body).field("plan").match(pattern) })
 	}
 	const put, remove = "PUT /v1/policies/p?dry_run=true", "DELETE /v1/policies/p?dry_run=true"
-	await(unheld)
+	awaitTraffic(unheld)
 	wantPlan(put, tenant+`"rate": "20Gbps"}`, "traffic: {qps: 16, measured_qps: 16, before_kbps: "+unheld+", after_kbps: "+capped+"}, "+noAlarm)
 	wantPlan(put, tenant+`"rate": "900Gbps", "scope": "fleet"}`, "traffic.after_kbps: "+unheld+", "+noAlarm)
 	// The busy QPs get what the idle ones leave, and not only an equal share.
@@ -38,7 +42,7 @@ func TestAPlanSaysWhatBecomesOfTheTraffic(t *testing.T) {
 
 	// The plan holds, and QPs at their limit may use all of a higher one.
 	s.put("p", tenant+`"rate": "20Gbps"}`).has("plan.traffic.after_kbps: " + capped)
-	await(capped)
+	awaitTraffic(capped)
 	wantPlan(put, tenant+`"rate": "30Gbps"}`, "traffic: {before_kbps: "+capped+", after_kbps: 121000000..123000000}")
 	wantPlan(remove, "", "traffic.after_kbps: 401000000..403000000")
 	s.put("slow", `{"device_selector": "slow", "qp_selector": "tenant=other", "rate": "1Gbps"}`)

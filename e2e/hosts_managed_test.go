@@ -12,6 +12,8 @@ import (
 	"qpacer/agent/linux/kernel"
 	"qpacer/agent/linux/linuxtest"
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/await"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/inventory/inventorytest"
 	"qpacer/internal/plumbing/loop"
 	"qpacer/rdma"
@@ -26,10 +28,7 @@ func manage(t *testing.T, card inventorytest.Device) (_ *system, _ *linuxtest.Ma
 	t.Setenv("PATH", machine.Bin)
 	config := daemon.AgentConfig{Name: "real", Machine: machine.Config(nil), StateDir: t.TempDir(), LockFile: filepath.Join(t.TempDir(), "lock")}
 	config.Machine.Enforce = true
-	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan error)
-	go func() { done <- daemon.RunAgent(ctx, config, s.uplink()) }()
-	t.Cleanup(func() { stop(); s.must(<-done) })
+	testrig.Agent(t, config, s.uplink())
 	device := "/v1/hosts/real/devices/" + card.Name
 	s.await(device, "connected: true, source: managed")
 	return s, machine, func(qp *linuxtest.QP) string { return fmt.Sprint(device, "/qps/", qp.QPN) }
@@ -104,11 +103,7 @@ func TestALimitIsSetAgainAfterAResetThatNoListingSaw(t *testing.T) {
 	sent := make(chan struct{})
 	machine.Before(linuxtest.Modify, func() { machine.Before(linuxtest.Release, func() { close(sent) }) })
 	qp.Reconnect()
-	select {
-	case <-sent:
-	case <-time.After(patience):
-		t.Fatal("no limit was sent")
-	}
+	await.Receive(t, "the limit to be sent", sent)
 	hasRate(t, qp, 2_000_000)
 	s.await(path, "shaper: {status: enforced, applied_kbps: 2000000}")
 }

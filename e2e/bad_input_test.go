@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
+
+	"qpacer/e2e/await"
 )
 
 // exampleFleet has the names that the specifications' examples use.
@@ -19,7 +21,7 @@ const exampleFleet = `hosts: [{name: gpu, count: 4, devices: [{name: bnxt_re0, m
 func eachGuardedRoute(t *testing.T, visit func(s *system, route string, operation *openapi3.Operation, path, body string)) {
 	t.Parallel()
 	s := newSystem(t)
-	s.interval = patience // nothing here needs measurements
+	s.interval = await.Patience // nothing here needs measurements
 	s.simulate(exampleFleet)
 	s.put("infer-cap", capAllPartially)
 	before := s.get("/sim/v1/qps").body

@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"log/slog"
 	"net/url"
 	"os"
 	"slices"
@@ -26,6 +25,7 @@ import (
 	"qpacer/devicesim/simapi"
 	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -33,11 +33,8 @@ import (
 )
 
 const (
-	adminToken = "admin-token-for-tests"
-	// patience bounds every wait. Only a test that fails uses it up.
-	patience     = time.Minute
-	pollInterval = 100 * time.Millisecond
-	bnxt, mlx5   = "bnxt_re0", "mlx5_0"
+	adminToken = testrig.AdminToken
+	bnxt, mlx5 = "bnxt_re0", "mlx5_0"
 )
 
 // brisk shortens the time-outs that these tests wait out, and leaves room for a busy machine.
@@ -69,32 +66,6 @@ func runTests(m *testing.M) error {
 	return errors.Join(err, os.RemoveAll(dir))
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// eventually waits for a condition that no request can wait for.
-func eventually(t *testing.T, holds func() error) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	check(t, await.Poll(ctx, pollInterval, holds))
-}
-
-func logOf(t *testing.T) *slog.Logger {
-	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-}
-
-func proxyTo(t *testing.T, target string) *rig.Proxy {
-	proxy, err := rig.NewProxy(target)
-	check(t, err)
-	t.Cleanup(proxy.Close)
-	return proxy
-}
-
 // database is the URL of one of the cluster's databases.
 type database struct{ url.URL }
 
@@ -102,10 +73,10 @@ var databases atomic.Int32
 
 func newDatabase(t *testing.T) database {
 	address, err := url.Parse(cluster.URL())
-	check(t, err)
+	testrig.Check(t, err)
 	address.Path = fmt.Sprint("/test_", databases.Add(1))
 	db := database{*address}
-	check(t, administer("CREATE DATABASE "+db.name()))
+	testrig.Check(t, administer("CREATE DATABASE "+db.name()))
 	return db
 }
 
@@ -118,12 +89,12 @@ func (db database) through(address string) database {
 
 // replaceWith gives another database this one's name, under whoever is connected.
 func (db database) replaceWith(t *testing.T, other database) {
-	check(t, administer("DROP DATABASE "+db.name()+" WITH (FORCE)"))
-	check(t, administer("ALTER DATABASE "+other.name()+" RENAME TO "+db.name()))
+	testrig.Check(t, administer("DROP DATABASE "+db.name()+" WITH (FORCE)"))
+	testrig.Check(t, administer("ALTER DATABASE "+other.name()+" RENAME TO "+db.name()))
 }
 
 func administer(statement string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, cluster.URL())
 	if err != nil {
@@ -143,29 +114,25 @@ type replica struct {
 }
 
 func newReplica(t *testing.T, db database) *replica {
-	address, err := rig.FreeAddress()
-	check(t, err)
+	address := testrig.FreeAddress(t)
 	return &replica{
 		t: t, Client: client.New([]string{"http://" + address}, adminToken, nil),
-		config: daemon.ServerConfig{Endpoint: daemon.Endpoint{Listen: address}, DatabaseURL: db.String(), AdminToken: adminToken, Timing: brisk, Log: logOf(t)},
+		config: daemon.ServerConfig{Endpoint: daemon.Endpoint{Listen: address}, DatabaseURL: db.String(), Timing: brisk},
 	}
 }
 
 func (r *replica) start() (err error) {
-	r.Server, err = daemon.StartServer(r.t.Context(), r.config)
-	if err == nil {
-		r.t.Cleanup(r.Server.Stop)
-	}
+	r.Server, err = testrig.TryServer(r.t, r.config)
 	return err
 }
 
 func serve(t *testing.T, db database) *replica {
 	r := newReplica(t, db)
-	check(t, r.start())
+	testrig.Check(t, r.start())
 	return r
 }
 
-func (r *replica) proxy() *rig.Proxy { return proxyTo(r.t, r.config.Listen) }
+func (r *replica) proxy() *rig.Proxy { return testrig.Proxy(r.t, r.config.Listen) }
 
 // limit is a policy for the tenant of the same name.
 func limit(name string, rate rdma.Kbps) wire.Policy {
@@ -175,21 +142,21 @@ func limit(name string, rate rdma.Kbps) wire.Policy {
 func (r *replica) put(p wire.Policy, wait time.Duration) wire.Policy {
 	r.t.Helper()
 	stored, err := r.PutPolicy(r.t.Context(), p, client.Options{Wait: wait})
-	check(r.t, err)
+	testrig.Check(r.t, err)
 	return stored
 }
 
 // enforce writes a policy, and needs the answer itself to say enforced.
 func (r *replica) enforce(p wire.Policy) {
 	r.t.Helper()
-	if status := r.put(p, patience).Status; status.State != policy.StateEnforced {
+	if status := r.put(p, await.Patience).Status; status.State != policy.StateEnforced {
 		r.t.Fatalf("%s is not enforced: %+v", p.Name, status)
 	}
 }
 
 func (r *replica) awaitState(name string, want policy.State) (status *wire.PolicyStatus) {
 	r.t.Helper()
-	eventually(r.t, func() error {
+	await.Until(r.t, func() error {
 		p, err := r.Policy(r.t.Context(), name, 0)
 		status = p.Status
 		if err == nil && status.State != want {
@@ -203,7 +170,7 @@ func (r *replica) awaitState(name string, want policy.State) (status *wire.Polic
 // awaitHosts waits until just so many are connected, and have reported their devices.
 func (r *replica) awaitHosts(connected int) {
 	r.t.Helper()
-	eventually(r.t, func() error {
+	await.Until(r.t, func() error {
 		size, err := r.Fleet(r.t.Context())
 		if err == nil && (size.HostsConnected != connected || size.Devices != 2*size.Hosts) {
 			err = fmt.Errorf("want %d hosts connected, got %+v", connected, size)
@@ -214,7 +181,7 @@ func (r *replica) awaitHosts(connected int) {
 
 func (r *replica) awaitFinding(host string, code wire.FindingCode, want bool) {
 	r.t.Helper()
-	eventually(r.t, func() error {
+	await.Until(r.t, func() error {
 		findings, err := r.Findings(r.t.Context(), host, client.Page{})
 		if err == nil && want != slices.ContainsFunc(findings.Items, func(f wire.Finding) bool { return f.Code == code }) {
 			err = fmt.Errorf("want %s raised: %t, got %+v", code, want, findings.Items)
@@ -256,12 +223,8 @@ func simulateWith(t *testing.T, name string, at daemon.Endpoint, uplink daemon.U
 		return simapi.Device{Name: name, Model: model, QPs: []simapi.QPGroup{{QPSpec: busy(name, "a")}, {QPSpec: busy(name, "b")}}}
 	}
 	fleet := simapi.Fleet{Hosts: []simapi.Host{{Name: name, Devices: []simapi.Device{device(bnxt, devicesim.BnxtP7), device(mlx5, devicesim.Mlx5CX7)}}}}
-	at.Listen = "127.0.0.1:0"
 	uplink.ReportInterval = 500 * time.Millisecond
-	uplink.Log = logOf(t)
-	simulator, err := daemon.StartSimulator(fleet, at, uplink)
-	check(t, err)
-	t.Cleanup(simulator.Stop)
+	simulator := testrig.SimulatorAt(t, fleet, at, uplink)
 	return &host{rig.Simulator{URL: simulator.URL, Token: uplink.Token, HTTP: uplink.HTTPClient}, t, name, simulator.Stop}
 }
 
