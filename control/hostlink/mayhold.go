@@ -18,9 +18,10 @@ import (
 type mayHold struct {
 	mu       sync.Mutex
 	reported nameList
-	// sent empties once the host reports awaited, the digest of the last push.
-	sent    []string
-	awaited string
+	// sent has the names in all pushes since the host last caught up, which it has once it reports lastPushed.
+	sent []string
+	// lastPushed is the digest of the last push.
+	lastPushed string
 	// stored is the zero nameList until the stream's first report.
 	stored nameList
 }
@@ -42,7 +43,12 @@ func (l nameList) lacksAny(names []string) bool {
 		return false
 	}
 	listed := l.names()
-	return slices.ContainsFunc(names, func(name string) bool { _, found := slices.BinarySearch(listed, name); return !found })
+	for _, name := range names {
+		if _, found := slices.BinarySearch(listed, name); !found {
+			return true
+		}
+	}
+	return false
 }
 
 // sending takes in a push that is about to be sent. It stores nothing unless the list grows.
@@ -53,12 +59,14 @@ func (m *mayHold) sending(push *stream.Push, store func(names *string) error) (g
 		m.sent = append(m.sent, p.Name)
 	}
 	slices.Sort(m.sent)
-	m.awaited = push.Digest
 	m.sent = slices.Compact(m.sent)
+	m.lastPushed = push.Digest
+
 	if !m.stored.lacksAny(m.sent) {
 		return false, nil
 	}
-	return true, store(m.revise())
+	names := m.revise()
+	return true, store(names)
 }
 
 // reporting takes in a report that is about to be stored.
@@ -67,18 +75,23 @@ func (m *mayHold) reporting(report *stream.Report, store func(names *string) err
 	if report.Held != nil {
 		m.reported = listOf(*report.Held)
 	}
-	if report.Follows() == m.awaited {
+	if report.Follows() == m.lastPushed {
 		m.sent = nil
 	}
-	// The stored list is never less than the reported one, so if they are the same it stays.
+
+	// The stored list includes the reported one. So once they are the same, only a report of other names changes it.
+	var names *string
 	if m.stored != m.reported || report.Held != nil {
-		if names := m.revise(); names != nil {
-			defer m.mu.Unlock()
-			return store(names)
-		}
+		names = m.revise()
 	}
-	m.mu.Unlock()
-	return store(nil)
+
+	// A report that leaves the list as it is must not hold up a push while it is being stored.
+	if names == nil {
+		m.mu.Unlock()
+		return store(nil)
+	}
+	defer m.mu.Unlock()
+	return store(names)
 }
 
 // names lists all that the host may hold.
@@ -88,11 +101,13 @@ func (m *mayHold) names() []string {
 	return m.stored.names()
 }
 
-// revise returns the list as it is stored, or nil if it has not changed.
+// revise brings the stored list up to date, and returns its text, or nil if it has not changed. The caller holds the lock.
 func (m *mayHold) revise() *string {
 	list := m.reported
 	if len(m.sent) > 0 || list == (nameList{}) {
-		list = listOf(slices.Compact(slices.Sorted(slices.Values(append(m.reported.names(), m.sent...)))))
+		names := append(m.reported.names(), m.sent...)
+		slices.Sort(names)
+		list = listOf(slices.Compact(names))
 	}
 	if list == m.stored {
 		return nil

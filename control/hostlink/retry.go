@@ -3,36 +3,39 @@ package hostlink
 import (
 	"errors"
 	"time"
-
-	"qpacer/internal/stream"
 )
 
 var errReportAfresh = errors.New("the host's reports were too large, and may fit now: report everything again")
 
-// retry ends the stream of a host whose reports are too large, to find out whether they still are.
-type retry struct {
+// oversizeRetry ends the stream of a host whose reports have been too large, to find out whether they still are.
+// A report has only what changed since the last, so what was left out comes again only on a new stream.
+type oversizeRetry struct {
+	// timer is nil until the first report that is too large, which came at began.
 	timer *time.Timer
 	began time.Time
-	// digest is the first that the host acknowledged meanwhile.
-	digest string
+	// firstDigest is the first that the host has acknowledged since.
+	firstDigest string
 }
 
-// follow takes in each outline. The retry comes soon once the host has other policies, and otherwise
-// after four leases, as QPs may have ended.
-func (r *retry) follow(report *stream.Report, lease time.Duration, end func(error)) {
+// schedule is called with the digest of each report that is cut to its outline. The stream ends soon if the host has
+// been given other policies, and otherwise after four leases, because some of its QPs may have ended by then.
+func (r *oversizeRetry) schedule(digest string, lease time.Duration, end func(error)) {
 	if r.timer == nil {
 		r.began = time.Now()
 		r.timer = time.AfterFunc(4*lease, func() { end(errReportAfresh) })
 	}
-	switch digest := report.Follows(); {
-	case r.digest == "":
-		r.digest = digest
-	case digest != "" && digest != r.digest:
-		r.timer.Reset(time.Until(r.began.Add(lease / 3)))
+	if r.firstDigest == "" {
+		r.firstDigest = digest
+	}
+
+	hasOtherPolicies := digest != "" && digest != r.firstDigest
+	if hasOtherPolicies {
+		soon := r.began.Add(lease / 3)
+		r.timer.Reset(time.Until(soon))
 	}
 }
 
-func (r *retry) stop() {
+func (r *oversizeRetry) stop() {
 	if r.timer != nil {
 		r.timer.Stop()
 	}

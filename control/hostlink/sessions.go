@@ -6,9 +6,8 @@ import (
 	"qpacer/control/fleet"
 )
 
-// sessions are the streams that hold a lease, or did until a moment ago.
+// sessions are the streams that hold a lease, or did until a moment ago. It is safe for concurrent use.
 type sessions struct {
-	open gate
 	mu   sync.Mutex
 	live map[*session]bool
 }
@@ -38,47 +37,26 @@ func (r *sessions) all() []*session {
 	return all
 }
 
-// wake rouses the sessions for which a new snapshot has news.
-func (r *sessions) wake(before, after *fleet.Snapshot) {
-	news := after.News(before)
-	revocations := before.Position.Tokens != after.Position.Tokens
-	if len(news) == 0 && !revocations {
+// requestPushes has a push made on each stream for which a new snapshot has news, and sets the priority of its work.
+func (r *sessions) requestPushes(before, after *fleet.Snapshot) {
+	hasNews := after.News(before)
+	tokensChanged := before.Position.Tokens != after.Position.Tokens
+	if len(hasNews) == 0 && !tokensChanged {
 		return
 	}
+	isForFewHosts := len(hasNews) <= fewHosts
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for ss := range r.live {
-		if news[ss.Host] {
-			ss.urgent.Store(len(news) <= crowdHosts || ss.urgent.Load() && before.Host(ss.Host).Behind())
-		}
-		if news[ss.Host] || revocations && ss.caller.Revoked(after) {
-			ss.wake()
+		switch {
+		case hasNews[ss.Host]:
+			// A fleet-wide change does not slow an urgent one that the host has yet to confirm.
+			isStillUrgent := ss.isUrgent.Load() && before.Host(ss.Host).Behind()
+			ss.isUrgent.Store(isForFewHosts || isStillUrgent)
+			ss.requestPush()
+		case tokensChanged && ss.caller.Revoked(after):
+			ss.requestPush() // the pusher ends the stream
 		}
 	}
-}
-
-// gate counts work in progress, and once closed admits no more.
-type gate struct {
-	mu     sync.Mutex
-	closed bool
-	inside sync.WaitGroup
-}
-
-func (g *gate) enter() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !g.closed {
-		g.inside.Add(1)
-	}
-	return !g.closed
-}
-
-func (g *gate) leave() { g.inside.Done() }
-
-// close returns once all who entered have left.
-func (g *gate) close() {
-	g.mu.Lock()
-	g.closed = true
-	g.mu.Unlock()
-	g.inside.Wait()
 }

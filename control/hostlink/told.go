@@ -1,0 +1,72 @@
+package hostlink
+
+import (
+	"slices"
+
+	"qpacer/control/fleet"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+)
+
+// told is what a host holds once it has taken in every push of its stream.
+type told struct {
+	digest string
+	// known is false until the stream's first push. The digest is then the host's own word, and the rest is empty.
+	known        bool
+	policies     []*fleet.Policy
+	grantsSerial int64
+}
+
+// next returns what the host has yet to be told, or nil, and what it will hold then.
+func (t told) next(snapshot *fleet.Snapshot, hostName string) (*stream.Push, told) {
+	// A database that has never held a policy is more likely lost than meant to lift every limit.
+	if snapshot.Position.Revision == 0 {
+		return nil, t
+	}
+	host := snapshot.Host(hostName)
+	if host == nil || host.Unplaced() || host.Withheld() {
+		return nil, t
+	}
+
+	grants := snapshot.Passbook(hostName).Grants(snapshot.Position.Lineage)
+	if host.Level < rules.PathsLevel {
+		grants = grants.BySharer()
+	}
+	samePolicies := host.DesiredDigest == t.digest
+	if samePolicies && t.known && grants.Serial == t.grantsSerial {
+		return nil, t
+	}
+
+	push := &stream.Push{Digest: host.DesiredDigest, Labels: host.Overrides, Grants: grants}
+	if !samePolicies {
+		push.Whole = !t.known
+		push.Policies, push.Removed = difference(t.policies, host.Desired)
+	}
+	return push, told{digest: push.Digest, known: true, policies: host.Desired, grantsSerial: grants.Serial}
+}
+
+// difference returns what turns one list of policies into another. Both are sorted by name.
+// Snapshots share the policies that have not changed, so comparing pointers is enough.
+func difference(had, has []*fleet.Policy) (changed []stream.Policy, removed []string) {
+	changed = slices.Grow(changed, max(len(has)-len(had), 0))
+	for _, p := range has {
+		for len(had) > 0 && had[0].Name < p.Name {
+			removed = append(removed, had[0].Name)
+			had = had[1:]
+		}
+
+		var old *fleet.Policy
+		if len(had) > 0 && had[0].Name == p.Name {
+			old = had[0]
+			had = had[1:]
+		}
+		if old != p {
+			changed = append(changed, p.Pushed)
+		}
+	}
+
+	for _, p := range had {
+		removed = append(removed, p.Name)
+	}
+	return changed, removed
+}
