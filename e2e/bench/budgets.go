@@ -3,14 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"qpacer/client"
-	"qpacer/devicesim"
 	"qpacer/e2e/await"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -21,16 +17,11 @@ const (
 	sharingQPsPerHost = 4
 	// sharingInterval is shorter than the default only so that the run is: the targets count intervals.
 	sharingInterval = 2 * time.Second
-	maxIntervals    = 12
+	// maxIntervals is when a measurement stops waiting for the shares to settle.
+	maxIntervals = 12
 )
 
-// A demand gives each QP, by its place in the fleet, the payload that it offers. All add up to more
-// than the budget, which is 2 Gbps a QP.
-type demand struct {
-	name string
-	of   func(host, qp int) rdma.Kbps
-}
-
+// Each of these demands adds up to more than the budget, which is 2 Gbps a QP.
 var demands = []demand{
 	{"all QPs are busy", func(int, int) rdma.Kbps { return 20 * rdma.Gbps }},
 	{"half the hosts fall idle", func(host, _ int) rdma.Kbps { return rdma.Kbps(host%2) * 20 * rdma.Gbps }},
@@ -40,23 +31,30 @@ var demands = []demand{
 	{"all are busy again", func(int, int) rdma.Kbps { return 20 * rdma.Gbps }},
 }
 
+// measureBudgets measures how well a small fleet shares one budget, and how fast the full fleet moves one.
 func measureBudgets(ctx context.Context, s settings, results *table) error {
 	var fleet strings.Builder
 	fleet.WriteString("hosts:\n")
 	for host := range s.hosts {
 		fmt.Fprintf(&fleet, "- {name: %s, devices: [{name: bnxt_re0, model: bnxt-p7, qps: [{count: %d, type: RC}]}]}\n", hostName(host), sharingQPsPerHost)
 	}
-	err := withSystem(ctx, s, s.hosts, sharingInterval, []string{fleet.String()}, func(sys *system) error { return measureSharing(ctx, s, sys, results) })
+	err := withSystem(ctx, s, s.hosts, sharingInterval, []string{fleet.String()}, func(sys *system) error {
+		return measureSharing(ctx, s, sys, results)
+	})
 	if err != nil {
 		return err
 	}
-	return withSystem(ctx, s, s.hosts, defaultInterval, jobFleet(s.hosts), func(sys *system) error { return measureRebalance(ctx, s, sys, results) })
+	return withSystem(ctx, s, s.hosts, defaultInterval, jobFleet(s.hosts), func(sys *system) error {
+		return measureRebalance(ctx, s, sys, results)
+	})
 }
 
 // measureSharing steps through the demands, and judges each by the bytes that the devices send.
 func measureSharing(ctx context.Context, s settings, sys *system, results *table) error {
-	budget := rdma.Kbps(s.hosts*sharingQPsPerHost) * 2 * rdma.Gbps
-	if _, err := sys.enforce(ctx, policy.Spec{Name: "budget", MatchAll: true, Scope: policy.ScopeFleet, RateKbps: &budget}, s.hosts*sharingQPsPerHost); err != nil {
+	qps := s.hosts * sharingQPsPerHost
+	budget := rdma.Kbps(qps) * 2 * rdma.Gbps
+	spec := policy.Spec{Name: "budget", MatchAll: true, Scope: policy.ScopeFleet, RateKbps: &budget}
+	if _, err := sys.enforce(ctx, spec, qps); err != nil {
 		return err
 	}
 	for _, d := range demands {
@@ -65,7 +63,7 @@ func measureSharing(ctx context.Context, s settings, sys *system, results *table
 			return err
 		}
 		var sent sharing
-		for sent.used < 0.95 || sent.spread > 0.05 {
+		for !sent.isFullAndFair() {
 			var err error
 			sent, err = d.watch(ctx, sys, budget, sharingInterval/4)
 			if err != nil {
@@ -77,6 +75,8 @@ func measureSharing(ctx context.Context, s settings, sys *system, results *table
 		}
 		intervals := float64(time.Since(started)) / float64(sharingInterval)
 		results.judge("budget: "+d.name+"; 95% used and fair to 5% after", fmt.Sprintf("%.1f intervals", intervals), "5", intervals <= 5)
+
+		// Once the shares have settled, they must stay as they are.
 		if err := idle(ctx, time.Until(started.Add(8*sharingInterval))); err != nil {
 			return err
 		}
@@ -84,81 +84,10 @@ func measureSharing(ctx context.Context, s settings, sys *system, results *table
 		if err != nil {
 			return err
 		}
-		results.judge("then, over three intervals", fmt.Sprintf("%.1f%% used, equal QPs within %.1f%%, %d modifies", 100*sent.used, 100*sent.spread, sent.modifies),
-			"95%, 5%, 0", sent.used >= 0.95 && sent.spread <= 0.05 && sent.modifies == 0)
+		result := fmt.Sprintf("%.1f%% used, equal QPs within %.1f%%, %d modifies", 100*sent.used, 100*sent.spread, sent.modifies)
+		results.judge("then, over three intervals", result, "95%, 5%, 0", sent.isFullAndFair() && sent.modifies == 0)
 	}
 	return nil
-}
-
-func (d demand) offer(ctx context.Context, sys *system) error {
-	qps, err := sys.sim.QPs(ctx, "")
-	if err != nil {
-		return err
-	}
-	return offer(ctx, sys, qps, func(i int) rdma.Kbps { return d.of(i/sharingQPsPerHost, i%sharingQPsPerHost) })
-}
-
-func offer(ctx context.Context, sys *system, qps []devicesim.QP, rateOf func(i int) rdma.Kbps) error {
-	var calls errgroup.Group
-	calls.SetLimit(8)
-	for i, qp := range qps {
-		var traffic *devicesim.Traffic
-		if rate := rateOf(i); rate > 0 {
-			traffic = &devicesim.Traffic{Op: devicesim.OpWrite, Rate: rate.String()}
-		}
-		calls.Go(func() error { return sys.sim.SetTraffic(ctx, qp, traffic) })
-	}
-	return calls.Wait()
-}
-
-// sharing is how a budget fared over some time.
-type sharing struct {
-	// used is the part of it that was sent, and spread the widest gap between two QPs of equal demand.
-	used, spread float64
-	modifies     uint32
-}
-
-// watch reads what each QP sends over some time.
-func (d demand) watch(ctx context.Context, sys *system, budget rdma.Kbps, over time.Duration) (s sharing, err error) {
-	before, beforeAt, err := readQPs(ctx, sys)
-	if err == nil {
-		err = idle(ctx, over)
-	}
-	if err != nil {
-		return s, err
-	}
-	after, afterAt, err := readQPs(ctx, sys)
-	if err != nil {
-		return s, err
-	}
-	lowest := map[rdma.Kbps]float64{}
-	highest := map[rdma.Kbps]float64{}
-	for i := range after {
-		page := i / wire.MaxPageSize
-		kbps := float64(after[i].TxBytes-before[i].TxBytes) / 125 / afterAt[page].Sub(beforeAt[page]).Seconds()
-		s.used += kbps / float64(budget)
-		s.modifies += after[i].Modifies - before[i].Modifies
-		if offered := d.of(i/sharingQPsPerHost, i%sharingQPsPerHost); offered > 0 {
-			if _, seen := lowest[offered]; !seen {
-				lowest[offered] = math.Inf(1)
-			}
-			lowest[offered] = min(lowest[offered], kbps)
-			highest[offered] = max(highest[offered], kbps)
-		}
-	}
-	for offered, high := range highest {
-		s.spread = max(s.spread, 1-lowest[offered]/high)
-	}
-	return s, nil
-}
-
-// readQPs lists the QPs, and when each page of them was asked for, which is when the simulator took it.
-func readQPs(ctx context.Context, sys *system) (qps []devicesim.QP, times []time.Time, err error) {
-	qps, err = client.Collect(func(page client.Page) (wire.List[devicesim.QP], error) {
-		times = append(times, time.Now())
-		return sys.sim.QPPage(ctx, "", page)
-	})
-	return qps, times, err
 }
 
 // measureRebalance moves half of a budget over every QP of the full fleet from one half of the hosts to
@@ -173,10 +102,11 @@ func measureRebalance(ctx context.Context, s settings, sys *system, results *tab
 	if err != nil {
 		return err
 	}
-	results.note("a fleet budget over every QP, PUT to `enforced`", spell(took))
+	results.note("a fleet budget over every QP, PUT to `enforced`", formatTime(took))
 	if err := idle(ctx, 2*defaultInterval); err != nil {
 		return err
 	}
+
 	took, err = median(s.rounds, func(round int) (time.Duration, error) {
 		started := time.Now()
 		half := round % 2
@@ -187,14 +117,13 @@ func measureRebalance(ctx context.Context, s settings, sys *system, results *tab
 		err := await.Poll(ctx, 20*time.Millisecond, func() error { return sharedEvenly(ctx, sys, budget, s.hosts/2) })
 		return time.Since(started), err
 	})
-	results.judge("moving all of it to the other half of the hosts", spell(took), "10 s", took <= defaultInterval)
+	results.judge("moving all of it to the other half of the hosts", formatTime(took), "10 s", took <= defaultInterval)
 	if err != nil {
 		return err
 	}
-	cores := sys.cores()
-	err = idle(ctx, 2*defaultInterval)
-	server, database := cores()
-	results.judge("steady state with that budget", fmt.Sprintf("%.2f cores", server+database), "0.5", server+database < 0.5)
+
+	cpu, err := sys.steadyCPU(ctx, 2*defaultInterval)
+	results.judge("steady state with that budget", fmt.Sprintf("%.2f cores", cpu.total()), "0.5", cpu.total() < 0.5)
 	return err
 }
 

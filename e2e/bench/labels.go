@@ -6,15 +6,17 @@ import (
 	"time"
 )
 
-// measureLabels compares the fleet with one in which every QP also has a label of its own. First no policy
-// looks at that, and then the cap does.
+// measureLabels compares the fleet with one in which every QP also has a label of its own. At first no policy
+// selects on that label, and then the cap does.
 func measureLabels(ctx context.Context, s settings, results *table) error {
 	type costs struct {
-		change       time.Duration
+		change time.Duration
+		// server and sims are peak memory, in bytes.
 		server, sims int
 	}
 	measure := func(sys *system, selector string) (c costs, err error) {
-		c.change, err = (&fleetWide{selector: selector, shape: jobShape(s.hosts)}).measure(ctx, s, sys)
+		all := &fleetCap{selector: selector, shape: jobShape(s.hosts)}
+		c.change, err = all.measure(ctx, s, sys)
 		if err != nil {
 			return c, err
 		}
@@ -28,6 +30,7 @@ func measureLabels(ctx context.Context, s settings, results *table) error {
 		c.server, err = peakBytes(sys.server.PID())
 		return c, err
 	}
+
 	var none, unused, selected costs
 	err := withSystem(ctx, s, s.hosts, defaultInterval, inFiles(s.hosts, writeJobs), func(sys *system) (err error) {
 		none, err = measure(sys, "role=data")
@@ -46,13 +49,14 @@ func measureLabels(ctx context.Context, s settings, results *table) error {
 	if err != nil {
 		return err
 	}
+
 	memory := func(bytes, base int) string {
 		return fmt.Sprintf("%d MB, %.2f x none (%d MB)", bytes/1e6, float64(bytes)/float64(base), base/1e6)
 	}
 	results.ratio("a label on every QP: fleet-wide change", unused.change, "none", none.change, 2)
 	results.judge("server's peak memory", memory(unused.server, none.server), "2 x", unused.server <= 2*none.server)
 	results.judge("simulators' and agents' peak memory", memory(unused.sims, none.sims), "2 x", unused.sims <= 2*none.sims)
-	results.note("the policy selects on that label: fleet-wide change", spell(selected.change))
+	results.note("the policy selects on that label: fleet-wide change", formatTime(selected.change))
 	results.note("server's peak memory", memory(selected.server, none.server))
 	return nil
 }

@@ -26,9 +26,11 @@ func kilobytes(field string) int {
 	return kb
 }
 
-func machine() string {
-	return fmt.Sprintf("%d cores (%s), %d GiB, %s", runtime.NumCPU(), procField("/proc/cpuinfo", "model name"),
-		(kilobytes(procField("/proc/meminfo", "MemTotal"))+1<<19)>>20, runtime.Version())
+func describeMachine() string {
+	const kilobytesPerGiB = 1 << 20
+	model := procField("/proc/cpuinfo", "model name")
+	memory := float64(kilobytes(procField("/proc/meminfo", "MemTotal"))) / kilobytesPerGiB
+	return fmt.Sprintf("%d cores (%s), %.0f GiB, %s", runtime.NumCPU(), model, memory, runtime.Version())
 }
 
 // peakBytes is the most memory that a process has had resident.
@@ -46,9 +48,15 @@ func cpuTime(pid int) (used time.Duration) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// After the command's name come the state, the parent, and from the twelfth on the four times.
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		if len(fields) < 15 || entry.Name() != strconv.Itoa(pid) && fields[1] != strconv.Itoa(pid) {
+		// After the command's name come the state, the parent, and from the twelfth field on the four times.
+		afterName := strings.LastIndexByte(string(stat), ')') + 1
+		fields := strings.Fields(string(stat[afterName:]))
+		if len(fields) < 15 {
+			continue // the entry is no process, or the process has just ended
+		}
+		isSelf := entry.Name() == strconv.Itoa(pid)
+		isChild := fields[1] == strconv.Itoa(pid)
+		if !isSelf && !isChild {
 			continue
 		}
 		for _, field := range fields[11:15] {

@@ -3,6 +3,8 @@
 //
 // It prints Markdown tables, and exits 1 only if qpacer gives a wrong answer: a missed target is a
 // line of the table.
+//
+// Start with parts, below. Each part has a file of its name, which starts its fleets with withSystem.
 package main
 
 import (
@@ -17,17 +19,39 @@ import (
 	"time"
 )
 
-// settings are the command's flags.
+// settings are the command's flags, and two more that a part may set in its own copy.
 type settings struct {
-	binary, peer string
-	hosts        int
-	rounds       int
-	steady       time.Duration
-	parts        []string
+	binary string
+	// peer is a shell command that times the system with which qpacer is compared.
+	peer   string
+	hosts  int
+	rounds int
+	// steady is how long to watch each steady state.
+	steady time.Duration
+	parts  []string
 	// serveFlags go to the server.
 	serveFlags []string
 	// twoReplicas starts a second server.
 	twoReplicas bool
+}
+
+// measurement adds its rows to a table. It fails only if qpacer gives a wrong answer, or cannot be run.
+type measurement func(context.Context, settings, *table) error
+
+// parts are what the flag -parts chooses from, in the order in which they run. Each prints one table.
+var parts = []struct {
+	name    string
+	measure measurement
+}{
+	{"fleet", measureFleet},
+	{"labels", measureLabels},
+	{"scale", measureScale},
+	{"replicas", measureReplicas},
+	{"budgets", measureBudgets},
+	{"steps", measureSteps},
+	{"joins", onEachCard(measureJoins)},
+	{"pools", onEachCard(measureWaking, measureLevels)},
+	{"history", measureHistory},
 }
 
 func main() {
@@ -37,13 +61,14 @@ func main() {
 	flag.IntVar(&s.hosts, "hosts", 1000, "hosts in the full fleet, a multiple of 100; the part scale goes to ten times that")
 	flag.IntVar(&s.rounds, "rounds", 5, "how many times to take each measurement, for its median")
 	flag.DurationVar(&s.steady, "steady", time.Minute, "how long to watch each steady state")
-	parts := flag.String("parts", "fleet,labels,scale,replicas,budgets,steps,joins,pools,history", "which parts to run")
+	partNames := flag.String("parts", "fleet,labels,scale,replicas,budgets,steps,joins,pools,history", "which parts to run")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
-	s.parts = strings.Split(*parts, ",")
+	s.parts = strings.Split(*partNames, ",")
 	if s.hosts < 100 || s.hosts%100 != 0 || s.rounds < 1 {
 		log.Fatal("-hosts must be a multiple of 100, and -rounds at least 1")
 	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Hour)
 	err := run(ctx, s)
@@ -55,15 +80,8 @@ func main() {
 }
 
 func run(ctx context.Context, s settings) error {
-	fmt.Printf("%s\n\n", machine())
-	for _, part := range []struct {
-		name    string
-		measure func(context.Context, settings, *table) error
-	}{
-		{"fleet", measureFleet}, {"labels", measureLabels}, {"scale", measureScale}, {"replicas", measureReplicas},
-		{"budgets", measureBudgets}, {"steps", measureSteps}, {"joins", onEachCard(measureJoins)},
-		{"pools", onEachCard(measureWaking, measureLevels)}, {"history", measureHistory},
-	} {
+	fmt.Printf("%s\n\n", describeMachine())
+	for _, part := range parts {
 		if !slices.Contains(s.parts, part.name) {
 			continue
 		}

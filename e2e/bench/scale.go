@@ -18,9 +18,11 @@ const (
 	scaleQPsPerDevice = 50
 	// loneHost has a simulator to itself, as a real host has its own processors.
 	loneHost = "lone"
+	// loneHosts is how many hosts a rackFleet has beyond those in its shape.
+	loneHosts = 1
 )
 
-// rackFleet has five jobs of ten busy QPs on each device, and a tenant for each rack.
+// rackFleet has five jobs of ten busy QPs on each device, and a tenant for each rack. The second file is loneHost's.
 func rackFleet(hosts int) (shape, []string) {
 	var file strings.Builder
 	file.WriteString("hosts:\n")
@@ -33,7 +35,8 @@ func rackFleet(hosts int) (shape, []string) {
 			}
 		}
 	}
-	lone := "hosts: [{name: " + loneHost + ", devices: [{name: bnxt_re0, model: bnxt-p7, qps: [{count: 50, type: RC, labels: {role: data}, traffic: {rate: 3Gbps}}]}]}]"
+	lone := "hosts: [{name: " + loneHost + ", devices: [{name: bnxt_re0, model: bnxt-p7, qps: [" +
+		"{count: 50, type: RC, labels: {role: data}, traffic: {rate: 3Gbps}}]}]}]"
 	name := func(host int) string { return fmt.Sprintf("r%d-%d", host/scaleRackHosts, host%scaleRackHosts+1) }
 	return shape{hosts, scaleQPsPerDevice, name}, []string{file.String(), lone}
 }
@@ -42,8 +45,8 @@ func rackFleet(hosts int) (shape, []string) {
 type scaled struct {
 	change, budget, usage, restart time.Duration
 	duringChange, duringBudget     answers
-	// steady and budgeted are the cores of the server and of PostgreSQL, without budgets and with two that overlap.
-	steady, budgeted [2]float64
+	// steady and budgeted are the steady states without budgets and with two that overlap.
+	steady, budgeted cpuUse
 	peakBytes        int
 	lostLeases       int64
 	modifies         uint64
@@ -55,83 +58,76 @@ func measureScale(ctx context.Context, s settings, results *table) error {
 	var costs [len(sizes)]scaled
 	for i, hosts := range sizes {
 		shape, files := rackFleet(hosts)
-		if err := withSystem(ctx, s, hosts+1, defaultInterval, files, func(sys *system) error { return costs[i].measure(ctx, s, sys, shape) }); err != nil {
+		err := withSystem(ctx, s, hosts+loneHosts, defaultInterval, files, func(sys *system) error {
+			return costs[i].measure(ctx, s, sys, shape)
+		})
+		if err != nil {
 			return err
 		}
 		log.Printf("%+v", costs[i])
 	}
-	small := &costs[0]
-	large := &costs[len(costs)-1]
-	row := func(of func(*scaled) string) string { return of(&costs[0]) + "; " + of(&costs[1]) + "; " + of(large) }
+	results.note("hosts", fmt.Sprintf("%d; %d; %d", sizes[0], sizes[1], sizes[2]))
+	judgeScale(results, &costs[0], &costs[1], &costs[2])
+	return nil
+}
+
+// judgeScale adds rows that each give a figure for the three sizes. Most targets are for the largest.
+func judgeScale(results *table, small, middle, large *scaled) {
+	row := func(of func(*scaled) string) string { return of(small) + "; " + of(middle) + "; " + of(large) }
 	proportion := func(measure string, of func(*scaled) time.Duration) {
 		times := float64(of(large)) / float64(of(small))
-		results.judge(measure, fmt.Sprintf("%s, which is %.1f x", row(func(c *scaled) string { return spell(of(c)) }), times), "12 x", times <= 12)
+		results.judge(measure, fmt.Sprintf("%s, which is %.1f x", row(func(c *scaled) string { return formatTime(of(c)) }), times),
+			"12 x", times <= 12)
 	}
-	cores := func(measure string, of func(*scaled) [2]float64) {
-		results.judge(measure, row(func(c *scaled) string { return fmt.Sprintf("%.2f and %.2f", of(c)[0], of(c)[1]) }), "server 0.5", of(large)[0] <= 0.5)
+	cores := func(measure string, of func(*scaled) cpuUse) {
+		results.judge(measure, row(func(c *scaled) string { return fmt.Sprintf("%.2f and %.2f", of(c).server, of(c).database) }),
+			"server 0.5", of(large).server <= 0.5)
 	}
 	slowest := func(measure string, of func(*scaled) time.Duration) {
-		results.judge(measure, row(func(c *scaled) string { return spell(of(c)) }), "1 s", of(large) <= time.Second)
+		results.judge(measure, row(func(c *scaled) string { return formatTime(of(c)) }), "1 s", of(large) <= time.Second)
 	}
-	results.note("hosts", fmt.Sprintf("%d; %d; %d", sizes[0], sizes[1], sizes[2]))
+
 	proportion("fleet-wide change, PUT to `enforced`", func(c *scaled) time.Duration { return c.change })
 	proportion("a fleet budget over every QP", func(c *scaled) time.Duration { return c.budget })
 	proportion("usage by tenant, just after that budget", func(c *scaled) time.Duration { return c.usage })
 	results.judge("server's peak memory", row(func(c *scaled) string { return fmt.Sprint(c.peakBytes/1e6, " MB") }), "1200 MB", large.peakBytes <= 1200e6)
-	cores("steady state: cores of the server and of PostgreSQL", func(c *scaled) [2]float64 { return c.steady })
-	cores("the same under a fleet budget and racks' pools", func(c *scaled) [2]float64 { return c.budgeted })
+	cores("steady state: cores of the server and of PostgreSQL", func(c *scaled) cpuUse { return c.steady })
+	cores("the same under a fleet budget and racks' pools", func(c *scaled) cpuUse { return c.budgeted })
 	slowest("slowest page during a fleet-wide change", func(c *scaled) time.Duration { return c.duringChange.page })
 	slowest("slowest cap on one host meanwhile, PUT to `enforced`", func(c *scaled) time.Duration { return c.duringChange.cap })
 	slowest("slowest page while the racks' pools are added", func(c *scaled) time.Duration { return c.duringBudget.page })
 	slowest("slowest cap on one host meanwhile", func(c *scaled) time.Duration { return c.duringBudget.cap })
-	results.judge("leases lost in all that", row(func(c *scaled) string { return fmt.Sprint(c.lostLeases) }), "0", small.lostLeases+costs[1].lostLeases+large.lostLeases == 0)
-	results.note("all hosts back after a restart", row(func(c *scaled) string { return spell(c.restart) }))
-	results.judge("modifies sent for that", row(func(c *scaled) string { return fmt.Sprint(c.modifies) }), "0", small.modifies+costs[1].modifies+large.modifies == 0)
-	return nil
+
+	lostLeases := small.lostLeases + middle.lostLeases + large.lostLeases
+	results.judge("leases lost in all that", row(func(c *scaled) string { return fmt.Sprint(c.lostLeases) }), "0", lostLeases == 0)
+	results.note("all hosts back after a restart", row(func(c *scaled) string { return formatTime(c.restart) }))
+	modifies := small.modifies + middle.modifies + large.modifies
+	results.judge("modifies sent for that", row(func(c *scaled) string { return fmt.Sprint(c.modifies) }), "0", modifies == 0)
 }
 
 func (c *scaled) measure(ctx context.Context, s settings, sys *system, fleet shape) error {
-	all := &fleetWide{selector: "role=data", shape: fleet}
 	opened, err := sys.streamsOpened(ctx)
 	if err != nil {
 		return err
 	}
-	steady := func(into *[2]float64) error {
-		cores := sys.cores()
-		err := idle(ctx, s.steady)
-		into[0], into[1] = cores()
+	if err := c.measureUnderCaps(ctx, s, sys, fleet); err != nil {
 		return err
 	}
-	// Each QP gets 1 Gbps of the fleet budget, and then less of its rack's pool.
-	budget := policy.Spec{Name: "fleet", QPSelector: "role=data", Scope: policy.ScopeFleet, RateKbps: new(rdma.Kbps(fleet.qps()) * rdma.Gbps)}
-	racks := policy.Spec{Name: "racks", QPSelector: "role=data", Scope: policy.ScopeFleet, Per: "rack", RateKbps: new(rdma.Kbps(fleet.qps()/fleet.hosts*scaleRackHosts) * 800 * rdma.Mbps)}
-	for _, step := range []func() error{
-		func() (err error) { c.change, err = all.measure(ctx, s, sys); return err },
-		func() error { return steady(&c.steady) },
-		func() error {
-			return c.duringChange.measure(ctx, sys, func() error { _, err := all.change(ctx, sys); return err })
-		},
-		func() error { return c.measureBudget(ctx, s, sys, budget, fleet) },
-		func() error {
-			return c.duringBudget.measure(ctx, sys, func() error { _, err := sys.enforce(ctx, racks, fleet.qps()); return err })
-		},
-		func() error { return idle(ctx, 2*defaultInterval) },
-		func() error { return steady(&c.budgeted) },
-	} {
-		if err := step(); err != nil {
-			return err
-		}
+	if err := c.measureUnderBudgets(ctx, s, sys, fleet); err != nil {
+		return err
 	}
 	reopened, err := sys.streamsOpened(ctx)
 	c.lostLeases = reopened - opened
 	if err != nil {
 		return err
 	}
+
+	// A restart makes a new process, so the peak is read before it as well as after.
 	c.peakBytes, err = peakBytes(sys.server.PID())
 	if err != nil {
 		return err
 	}
-	c.restart, c.modifies, err = sys.restart(ctx, 1, fleet.hosts+1)
+	c.restart, c.modifies, err = sys.restart(ctx, 1, fleet.hosts+loneHosts)
 	if err != nil {
 		return err
 	}
@@ -140,12 +136,56 @@ func (c *scaled) measure(ctx context.Context, s settings, sys *system, fleet sha
 	return err
 }
 
+func (c *scaled) measureUnderCaps(ctx context.Context, s settings, sys *system, fleet shape) (err error) {
+	all := capOnData(fleet)
+	c.change, err = all.measure(ctx, s, sys)
+	if err != nil {
+		return err
+	}
+	c.steady, err = sys.steadyCPU(ctx, s.steady)
+	if err != nil {
+		return err
+	}
+	return c.duringChange.measure(ctx, sys, func() error {
+		_, err := all.change(ctx, sys)
+		return err
+	})
+}
+
+// measureUnderBudgets gives each QP 1 Gbps of a fleet budget, and then 800 Mbps of its rack's pool.
+func (c *scaled) measureUnderBudgets(ctx context.Context, s settings, sys *system, fleet shape) error {
+	budget := policy.Spec{Name: "fleet", QPSelector: "role=data", Scope: policy.ScopeFleet, RateKbps: new(rdma.Kbps(fleet.qps()) * rdma.Gbps)}
+	if err := c.measureBudget(ctx, s, sys, budget, fleet); err != nil {
+		return err
+	}
+
+	qpsPerRack := fleet.qps() / fleet.hosts * scaleRackHosts
+	rackBudget := rdma.Kbps(qpsPerRack) * 800 * rdma.Mbps
+	racks := policy.Spec{Name: "racks", QPSelector: "role=data", Scope: policy.ScopeFleet, Per: "rack", RateKbps: &rackBudget}
+	err := c.duringBudget.measure(ctx, sys, func() error {
+		_, err := sys.enforce(ctx, racks, fleet.qps())
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	if err := idle(ctx, 2*defaultInterval); err != nil {
+		return err
+	}
+	c.budgeted, err = sys.steadyCPU(ctx, s.steady)
+	return err
+}
+
 // measureBudget times a new budget, and a sum over the fleet straight after it. It leaves the budget in force.
 func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, budget policy.Spec, fleet shape) (err error) {
 	var usages []time.Duration
 	c.budget, err = median(s.rounds, func(round int) (time.Duration, error) {
 		if round > 0 {
-			lifted, err := mean(1, func() error { _, err := sys.api.DeletePolicy(ctx, budget.Name, wait); return err })
+			lifted, err := timed(func() error {
+				_, err := sys.api.DeletePolicy(ctx, budget.Name, confirmed)
+				return err
+			})
 			err = errors.Join(err, rest(ctx, lifted))
 			if err != nil {
 				return 0, err
@@ -155,7 +195,7 @@ func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, bud
 		if err != nil {
 			return 0, err
 		}
-		usage, err := mean(1, func() error { _, err := sys.api.Usage(ctx, "tenant", client.Filter{}, client.Page{}); return err })
+		usage, err := timed(func() error { return sys.readUsage(ctx) })
 		usages = append(usages, usage)
 		return took, errors.Join(err, rest(ctx, took))
 	})
@@ -165,9 +205,10 @@ func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, bud
 	return err
 }
 
-// answers are the slowest that an operator got while the server was at other work.
+// answers are the longest that an operator waited for a page of QPs, and for a cap on one host, while the server was busy.
 type answers struct{ page, cap time.Duration }
 
+// measure asks for both again and again, until some work in the background has ended.
 func (a *answers) measure(ctx context.Context, sys *system, work func() error) error {
 	started := time.Now()
 	done := make(chan error, 1)
@@ -182,7 +223,10 @@ func (a *answers) measure(ctx context.Context, sys *system, work func() error) e
 		if err != nil {
 			return err
 		}
-		paged, err := mean(1, func() error { _, err := sys.api.QPs(ctx, client.Filter{}, client.Page{}); return err })
+		paged, err := timed(func() error {
+			_, err := sys.api.QPs(ctx, client.Filter{}, client.Page{})
+			return err
+		})
 		if err != nil {
 			return err
 		}

@@ -70,11 +70,13 @@ func timeSteps(ctx context.Context, sys *system, over time.Duration) (map[string
 		}
 		last = next
 	}
+
 	for i, qp := range last {
 		job := times[qp.Host]
 		job.mean = max(job.mean, stepTime(first[i], qp))
 		times[qp.Host] = job
 	}
+	// A job has finished a step only if every one of its QPs has.
 	for i, qp := range last {
 		if qp.Steps == first[i].Steps {
 			delete(times, qp.Host)
@@ -92,6 +94,7 @@ func stepTime(before, after devicesim.QP) time.Duration {
 	return time.Duration(seconds * float64(time.Second))
 }
 
+// judge compares the job under the budget with the same job under a fixed limit.
 func (t trial) judge(results *table, job, fixed stepTimes) {
 	measure := t.title + ", " + t.where.title
 	took := job.mean
@@ -106,10 +109,10 @@ func (t trial) judge(results *table, job, fixed stepTimes) {
 	var speed float64
 	if took > 0 {
 		speed = float64(base) / float64(took)
-		result = fmt.Sprintf("%s %s against %s: %.0f%% of the speed", spell(took), kind, spell(base), 100*speed)
+		result = fmt.Sprintf("%s %s against %s: %.0f%% of the speed", formatTime(took), kind, formatTime(base), 100*speed)
 	}
 	if took > 0 && !t.byWorst {
-		result += "; the slowest took " + spell(job.worst)
+		result += "; the slowest took " + formatTime(job.worst)
 	}
 	if t.inTurn && !t.where.pacer { // hardware shapers cannot be shared
 		results.note(measure, result)
@@ -136,7 +139,8 @@ func measureLending(ctx context.Context, sys *system, trials []trial, results *t
 	}
 	for _, t := range trials {
 		if t.besideBulk() {
-			lent := (sent[t.host(roleBulk)] - float64(t.budget-t.fairShare)) / float64(t.fairShare)
+			borrowed := sent[t.host(roleBulk)] - float64(t.budget-t.fairShare)
+			lent := borrowed / float64(t.fairShare)
 			results.judge(t.title+", "+t.where.title+": lent after two idle minutes", fmt.Sprintf("%.1f%%", 100*lent), "90%", lent >= 0.9)
 		}
 	}
@@ -156,10 +160,10 @@ func sentByHost(ctx context.Context, sys *system, over time.Duration) (map[strin
 	if err != nil {
 		return nil, err
 	}
-	seconds := afterAt[0].Sub(beforeAt[0]).Seconds() // the fleet is one page
+	elapsed := afterAt[0].Sub(beforeAt[0]) // the fleet is one page
 	sent := map[string]float64{}
 	for i, qp := range after {
-		sent[qp.Host] += float64(qp.TxBytes-before[i].TxBytes) / 125 / seconds
+		sent[qp.Host] += sentKbps(before[i], qp, elapsed)
 	}
 	return sent, nil
 }

@@ -18,15 +18,16 @@ import (
 	"qpacer/control/auth"
 	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
-	"qpacer/internal/plumbing/loop"
 	"qpacer/internal/plumbing/postgres"
 	"qpacer/policy"
 	"qpacer/wire"
 )
 
+// defaultInterval is how often hosts report unless they are told otherwise.
 const defaultInterval = 10 * time.Second
 
-var wait = client.Options{Wait: 2 * time.Minute}
+// confirmed makes a write wait until the hosts have confirmed it.
+var confirmed = client.Options{Wait: 2 * time.Minute}
 
 // system is PostgreSQL, a server or two, and simulators.
 type system struct {
@@ -55,12 +56,14 @@ func withSystem(ctx context.Context, s settings, hosts int, interval time.Durati
 			err = os.RemoveAll(dir)
 		}
 	}()
+
 	sys := &system{rig: rig.Rig{Binary: s.binary, Dir: dir, Token: auth.NewSecret()}}
 	sys.database, err = postgres.Start(ctx, filepath.Join(dir, "database"))
 	if err != nil {
 		return err
 	}
 	defer sys.database.Stop() //nolint:errcheck // Its data is about to be removed.
+
 	sys.server, err = sys.rig.Serve(ctx, "server", sys.database.URL(), s.serveFlags...)
 	if err != nil {
 		return err
@@ -75,6 +78,7 @@ func withSystem(ctx context.Context, s settings, hosts int, interval time.Durati
 		defer sys.second.Kill()
 		urls = append(urls, sys.second.URL)
 	}
+
 	for i, fleet := range fleets {
 		sim, err := sys.rig.Sim(ctx, fmt.Sprint("sim", i), fleet, urls, "--report-interval", interval.String())
 		if err != nil {
@@ -83,34 +87,61 @@ func withSystem(ctx context.Context, s settings, hosts int, interval time.Durati
 		defer sim.Kill()
 		sys.sims = append(sys.sims, sim)
 	}
+
 	httpClient := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 	sys.api = client.New([]string{sys.server.URL}, sys.rig.Token, httpClient)
 	sys.sim = rig.Simulator{URL: sys.sims[0].URL, Token: sys.rig.Token, HTTP: httpClient}
-	err = await.Poll(ctx, 100*time.Millisecond, func() error {
-		fleet, err := sys.api.Fleet(ctx)
-		if err == nil && (fleet.HostsConnected < hosts || fleet.Devices < hosts) {
-			err = fmt.Errorf("%d hosts are connected", fleet.HostsConnected)
-		}
+
+	if err := sys.awaitHosts(ctx, hosts); err != nil {
 		return err
-	})
-	if err == nil {
-		err = sys.awaitReports(ctx)
 	}
-	if err != nil {
+	if err := sys.awaitReports(ctx); err != nil {
 		return err
 	}
 	return measure(sys)
 }
 
+// awaitHosts returns once so many hosts are connected.
+func (sys *system) awaitHosts(ctx context.Context, hosts int) error {
+	return await.Poll(ctx, 100*time.Millisecond, func() error {
+		fleet, err := sys.api.Fleet(ctx)
+		if err == nil && (fleet.HostsConnected < hosts || fleet.Devices < hosts) {
+			return fmt.Errorf("%d hosts are connected", fleet.HostsConnected)
+		}
+		return err
+	})
+}
+
 // enforce times a policy from its PUT to the answer that says that it is enforced, on at least so many QPs.
 func (sys *system) enforce(ctx context.Context, spec policy.Spec, qps int) (time.Duration, error) {
 	started := time.Now()
-	answer, err := sys.api.PutPolicy(ctx, wire.Policy{Spec: spec}, wait)
+	answer, err := sys.api.PutPolicy(ctx, wire.Policy{Spec: spec}, confirmed)
 	took := time.Since(started)
-	if err == nil && (answer.Status.State != policy.StateEnforced || answer.Status.QPs.Enforced+answer.Status.QPs.Exempt < qps) {
-		err = fmt.Errorf("policy %s should be enforced on %d QPs, but its status is %+v", spec.Name, qps, *answer.Status)
+	if err != nil {
+		return took, err
 	}
-	return took, err
+	status := *answer.Status
+	covered := status.QPs.Enforced + status.QPs.Exempt
+	if status.State != policy.StateEnforced || covered < qps {
+		return took, fmt.Errorf("policy %s should be enforced on %d QPs, but its status is %+v", spec.Name, qps, status)
+	}
+	return took, nil
+}
+
+// awaitEnforced is enforce for QPs that the server may not have heard of yet.
+func (sys *system) awaitEnforced(ctx context.Context, spec policy.Spec, qps int) error {
+	ctx, cancel := context.WithTimeout(ctx, confirmed.Wait)
+	defer cancel()
+	return await.Poll(ctx, 100*time.Millisecond, func() error {
+		_, err := sys.enforce(ctx, spec, qps)
+		return err
+	})
+}
+
+// readUsage asks for the usage by tenant, which adds up the whole fleet.
+func (sys *system) readUsage(ctx context.Context) error {
+	_, err := sys.api.Usage(ctx, "tenant", client.Filter{}, client.Page{})
+	return err
 }
 
 // metric scrapes the server, and returns the value of one series.
@@ -134,8 +165,8 @@ func (sys *system) metric(ctx context.Context, query, name string) (float64, err
 	return strconv.ParseFloat(value, 64)
 }
 
-// number asks the database for one.
-func (sys *system) number(ctx context.Context, query string) (n int64, err error) {
+// queryNumber runs SQL that returns one number.
+func (sys *system) queryNumber(ctx context.Context, query string) (n int64, err error) {
 	conn, err := pgx.Connect(ctx, sys.database.URL())
 	if err != nil {
 		return 0, err
@@ -148,7 +179,7 @@ func (sys *system) number(ctx context.Context, query string) (n int64, err error
 // awaitReports returns once each host's first report is stored.
 func (sys *system) awaitReports(ctx context.Context) error {
 	return await.Poll(ctx, 100*time.Millisecond, func() error {
-		silent, err := sys.number(ctx, `SELECT count(*) FROM hosts WHERE digest IS NULL`)
+		silent, err := sys.queryNumber(ctx, `SELECT count(*) FROM hosts WHERE digest IS NULL`)
 		if err == nil && silent > 0 {
 			err = fmt.Errorf("%d hosts have yet to report", silent)
 		}
@@ -156,29 +187,37 @@ func (sys *system) awaitReports(ctx context.Context) error {
 	})
 }
 
-// streamsOpened counts those of all hosts so far. A host that loses its lease opens another.
+// streamsOpened counts the streams that all hosts have opened so far. A host that loses its lease opens a new stream.
 func (sys *system) streamsOpened(ctx context.Context) (int64, error) {
-	return sys.number(ctx, `SELECT sum(attempt)::bigint FROM hosts`)
+	return sys.queryNumber(ctx, `SELECT sum(attempt)::bigint FROM hosts`)
 }
 
 // databaseBytes leaves out the partitions of the history, which grow until the retention ends.
 func (sys *system) databaseBytes(ctx context.Context) (int64, error) {
-	return sys.number(ctx, `SELECT pg_database_size(current_database()) - (SELECT coalesce(sum(pg_total_relation_size(inhrelid)), 0)::bigint FROM pg_inherits)`)
+	return sys.queryNumber(ctx, `SELECT pg_database_size(current_database()) - (SELECT coalesce(sum(pg_total_relation_size(inhrelid)), 0)::bigint FROM pg_inherits)`)
 }
 
-// cores returns a function that tells how many the server and PostgreSQL have each used since.
-func (sys *system) cores() func() (server, database float64) {
+// cpuUse is how many cores the first server and PostgreSQL kept busy over some time.
+type cpuUse struct{ server, database float64 }
+
+func (c cpuUse) total() float64 { return c.server + c.database }
+
+// watchCPU returns a function that tells the use since this call.
+func (sys *system) watchCPU() func() cpuUse {
 	started := time.Now()
 	serverBefore := cpuTime(sys.server.PID())
 	databaseBefore := cpuTime(sys.database.PID())
-	return func() (float64, float64) {
+	return func() cpuUse {
 		elapsed := time.Since(started).Seconds()
-		return (cpuTime(sys.server.PID()) - serverBefore).Seconds() / elapsed, (cpuTime(sys.database.PID()) - databaseBefore).Seconds() / elapsed
+		server := cpuTime(sys.server.PID()) - serverBefore
+		database := cpuTime(sys.database.PID()) - databaseBefore
+		return cpuUse{server: server.Seconds() / elapsed, database: database.Seconds() / elapsed}
 	}
 }
 
-// idle lets time pass, which here is the thing measured.
-func idle(ctx context.Context, d time.Duration) error {
-	loop.Pause(ctx, d)
-	return ctx.Err()
+// steadyCPU measures the use over a time in which no request is made.
+func (sys *system) steadyCPU(ctx context.Context, over time.Duration) (cpuUse, error) {
+	usedSince := sys.watchCPU()
+	err := idle(ctx, over)
+	return usedSince(), err
 }

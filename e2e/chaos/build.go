@@ -25,6 +25,8 @@ func build(ctx context.Context, dir string, bug *plant) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
+	// The compiler reads changed copies of the sources, by way of an overlay.
 	sources := filepath.Join(dir, "sources")
 	if err := os.Mkdir(sources, 0o700); err != nil {
 		return "", err
@@ -44,6 +46,7 @@ func build(ctx context.Context, dir string, bug *plant) (string, error) {
 			return "", err
 		}
 	}
+
 	overlay := filepath.Join(sources, "overlay.json")
 	binary := filepath.Join(dir, "qpacer")
 	text, _ := json.Marshal(struct{ Replace map[string]string }{replace})
@@ -59,7 +62,8 @@ var (
 	packageClause = regexp.MustCompile(`(?m)^package \w+$`)
 )
 
-// withSteppedClock keeps each line where it is, so that a stack trace fits the source tree.
+// withSteppedClock makes a source file read the wall clock through package stepped. It keeps each line where it is,
+// so that a stack trace fits the source tree.
 func withSteppedClock(source []byte) []byte {
 	if !clockReading.Match(source) || !bytes.Contains(source, []byte(`"time"`+"\n")) {
 		return source

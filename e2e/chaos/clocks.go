@@ -13,8 +13,8 @@ import (
 	"qpacer/internal/plumbing/postgres"
 )
 
-// Every policy lives for lifetime. The database's steps never use that up, so none expires in a run. The
-// steps of the other clocks would, if anything went by them.
+// Every policy lives for lifetime. A step of the database's clock is shorter, so no policy expires in a run.
+// A step of a process's clock is longer, so a process that wrongly goes by its wall clock lifts a limit, and is caught.
 const (
 	databaseStep = time.Hour
 	lifetime     = 3 * time.Hour
@@ -24,6 +24,7 @@ const (
 // clock is the file by which the wall clock of some processes is stepped.
 type clock string
 
+// set replaces the file in one rename, so that no reader sees half of it.
 func (c clock) set(step time.Duration) error {
 	draft := string(c) + ".new"
 	//nolint:gosec // PostgreSQL may run as another user.
@@ -88,15 +89,19 @@ func stepBothWays(c clock, by time.Duration, hold func(step time.Duration) error
 }
 
 func stepProcessClock(_ context.Context, r *run, target int, hold func()) error {
-	return stepBothWays(r.clocks.processes[target], processStep, func(time.Duration) error { hold(); return nil })
+	return stepBothWays(r.clocks.processes[target], processStep, func(time.Duration) error {
+		hold()
+		return nil
+	})
 }
 
+// stepDatabaseClock checks that PostgreSQL sees each step, so that the fault cannot silently do nothing.
 func stepDatabaseClock(ctx context.Context, r *run, _ int, hold func()) error {
 	return stepBothWays(r.clocks.database, databaseStep, func(step time.Duration) error {
 		defer hold()
 		ctx, cancel := context.WithTimeout(ctx, startTimeout)
 		defer cancel()
-		return await.Poll(ctx, lookInterval, func() error {
+		return await.Poll(ctx, pollInterval, func() error {
 			now, err := queryValue[time.Time](ctx, r.database.url(), `SELECT now()`)
 			if off := time.Until(now); err == nil && (off-step).Abs() > time.Minute {
 				err = fmt.Errorf("the database's clock is off by %s, and not by %s", off, step)

@@ -28,7 +28,7 @@ const (
 
 // cluster is the system under test. One simulator runs every host, so that a snapshot covers them all.
 //
-//	hosts -> switchboard -> a proxy for each host and server -> servers -> a proxy each -> PostgreSQL
+//	hosts -> router -> a proxy for each host and server -> servers -> a proxy each -> PostgreSQL
 type cluster struct {
 	clocks        clocks
 	database      *database
@@ -53,6 +53,7 @@ func startCluster(ctx context.Context, binary, dir string) (_ *cluster, err erro
 			err = errors.Join(err, c.stop())
 		}
 	}()
+
 	c.clocks, err = newClocks()
 	c.undo = append(c.undo, func() error { return os.RemoveAll(c.clocks.dir) })
 	if err != nil {
@@ -63,6 +64,7 @@ func startCluster(ctx context.Context, binary, dir string) (_ *cluster, err erro
 		return nil, err
 	}
 	c.undo = append(c.undo, func() error { return c.database.Stop() }) // whichever is the primary by then
+
 	launcher := rig.Rig{Binary: binary, Dir: dir, Token: rand.Text()}
 	for i := range replicas {
 		if err := c.startServer(ctx, launcher, i); err != nil {
@@ -75,7 +77,10 @@ func startCluster(ctx context.Context, binary, dir string) (_ *cluster, err erro
 func (c *cluster) proxy(target string) (*rig.Proxy, error) {
 	proxy, err := rig.NewProxy(target)
 	if err == nil {
-		c.undo = append(c.undo, func() error { proxy.Close(); return nil })
+		c.undo = append(c.undo, func() error {
+			proxy.Close()
+			return nil
+		})
 	}
 	return proxy, err
 }
@@ -100,22 +105,26 @@ func (c *cluster) startServer(ctx context.Context, launcher rig.Rig, i int) (err
 func (c *cluster) startHosts(ctx context.Context, launcher rig.Rig) error {
 	var urls []string
 	for i, server := range c.servers {
-		// The simulator gives all its hosts the same URLs, so the switchboard tells them apart by path.
+		// The simulator gives all its hosts the same URLs, so the router tells them apart by path.
 		routes := http.NewServeMux()
 		for host := range hostCount {
 			proxy, err := c.proxy(server.Address)
 			if err != nil {
 				return err
 			}
-			line := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: proxy.Address()})
-			line.ErrorLog = log.New(io.Discard, "", 0)
-			routes.Handle(stream.Path(hostName(host)), line)
+			forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: proxy.Address()})
+			forward.ErrorLog = log.New(io.Discard, "", 0)
+			routes.Handle(stream.Path(hostName(host)), forward)
 			c.toServers[host][i] = proxy
 		}
-		switchboard := httptest.NewServer(routes)
-		c.undo = append(c.undo, func() error { switchboard.Close(); return nil })
-		urls = append(urls, switchboard.URL)
+		router := httptest.NewServer(routes)
+		c.undo = append(c.undo, func() error {
+			router.Close()
+			return nil
+		})
+		urls = append(urls, router.URL)
 	}
+
 	fleet, err := fleetFile()
 	if err != nil {
 		return err

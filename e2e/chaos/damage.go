@@ -4,12 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	mathrand "math/rand/v2"
-	"slices"
 	"time"
 
 	"qpacer/client"
-	"qpacer/e2e/await"
 	"qpacer/e2e/rig"
 	"qpacer/internal/plumbing/loop"
 	"qpacer/internal/stream/streamtest"
@@ -30,14 +27,14 @@ var strayBudget = wire.Policy{Spec: policy.Spec{
 	Name: "stray-budget", DeviceSelector: "host=" + strayHost, QPSelector: tenantLabel, Rate: "10Gbps", Scope: policy.ScopeFleet, AllowPartial: true,
 }}
 
-// sendDamagedReports also claims, in them, a part of the tenants' fleet budget.
+// sendDamagedReports has the stray host send reports that no sound agent would. They also claim a part of the tenants' fleet budget.
 func sendDamagedReports(ctx context.Context, r *run, _ int, _ func()) error {
 	for range damagedReports {
 		report := streamtest.Damaged(r.damage, budgets[0].name, strayBudget.Name)
 		if report.Hello != nil {
 			report.Hello.Agent += rand.Text()
 		}
-		err := r.persist(ctx, func(ctx context.Context, replica int) error {
+		err := r.retryAtRandom(ctx, func(ctx context.Context, replica int) error {
 			if _, err := r.clients[replica].PutPolicy(ctx, strayBudget, client.Options{}); err != nil {
 				return err
 			}
@@ -55,22 +52,18 @@ func sendDamagedReports(ctx context.Context, r *run, _ int, _ func()) error {
 	return r.removeStray(ctx)
 }
 
-// removeStray is needed at the end of the run as well, as a restore can bring it back.
+// removeStray deletes the stray host and its budget. It runs again at the end, because a restore can bring them back.
 func (r *run) removeStray(ctx context.Context) error {
-	return r.persist(ctx, func(ctx context.Context, replica int) error {
-		_, err := r.clients[replica].DeletePolicy(ctx, strayBudget.Name, client.Options{})
-		errs := []error{err, r.clients[replica].DeleteHost(ctx, strayHost)}
-		return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return client.Is(err, wire.NotFound) })...)
+	return r.retryAtRandom(ctx, func(ctx context.Context, replica int) error {
+		_, policyErr := r.clients[replica].DeletePolicy(ctx, strayBudget.Name, client.Options{})
+		hostErr := r.clients[replica].DeleteHost(ctx, strayHost)
+		return errors.Join(unlessNotFound(policyErr), unlessNotFound(hostErr))
 	})
 }
 
-// persist tries the replicas until one does as asked, since other faults may be under way.
-func (r *run) persist(ctx context.Context, ask func(ctx context.Context, replica int) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*startTimeout)
-	defer cancel()
-	return await.Poll(ctx, lookInterval, func() error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		return ask(ctx, mathrand.IntN(replicas))
-	})
+func unlessNotFound(err error) error {
+	if client.Is(err, wire.NotFound) {
+		return nil
+	}
+	return err
 }

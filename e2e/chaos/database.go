@@ -18,13 +18,14 @@ import (
 	"qpacer/internal/plumbing/postgres"
 )
 
-// database is the primary, which a failover replaces. Only a fault that has the database's turn changes it.
+// database is the primary, which a failover replaces. Only a fault that has locked theDatabase changes it.
 type database struct {
 	*postgres.Server
 	dir      string
 	options  []postgres.Option
 	standbys int
 
+	// mu guards address, which other faults read during a failover.
 	mu      sync.Mutex
 	address url.URL
 }
@@ -85,8 +86,11 @@ func (db *database) exec(ctx context.Context, statements ...string) error {
 	return nil
 }
 
+// tool runs one of PostgreSQL's client programs on the primary.
 func (db *database) tool(ctx context.Context, name string, args ...string) error {
-	if output, err := exec.CommandContext(ctx, db.Bin(name), append([]string{"--dbname", db.url()}, args...)...).CombinedOutput(); err != nil {
+	args = append([]string{"--dbname", db.url()}, args...)
+	output, err := exec.CommandContext(ctx, db.Bin(name), args...).CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("%s: %w\n%s", name, err, output)
 	}
 	return nil
@@ -96,9 +100,12 @@ func (db *database) tool(ctx context.Context, name string, args ...string) error
 // WAL writer, which would write them out, is frozen meanwhile.
 func (db *database) crash(ctx context.Context, stall func()) error {
 	writer, err := queryValue[int](ctx, db.url(), `SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'`)
-	if err == nil && writer > 0 && syscall.Kill(writer, syscall.SIGSTOP) == nil {
-		stall()
-		_ = syscall.Kill(writer, syscall.SIGKILL) // it cannot hear the postmaster
+	if err == nil && writer > 0 {
+		freezeErr := syscall.Kill(writer, syscall.SIGSTOP)
+		if freezeErr == nil {
+			stall()
+			_ = syscall.Kill(writer, syscall.SIGKILL) // a frozen process cannot hear the postmaster
+		}
 	}
 	return errors.Join(err, db.Crash())
 }
@@ -118,23 +125,32 @@ func (db *database) startStandby(ctx context.Context) (*postgres.Server, error) 
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(db.exec(ctx, `ALTER SYSTEM SET synchronous_standby_names = '*'`, `SELECT pg_reload_conf()`), await.Poll(ctx, lookInterval, func() error {
-		synchronous, err := queryValue[bool](ctx, db.url(), `SELECT sync_state = 'sync' FROM pg_stat_replication`)
-		if err == nil && !synchronous {
-			err = errors.New("the standby is not synchronous")
-		}
-		return err
-	}))
-	if err == nil {
-		err = db.exec(ctx, `SELECT set_config('synchronous_commit', 'on', true), pg_logical_emit_message(true, 'chaos', 'caught up')`)
-	}
-	if err != nil {
+	if err := db.makeStandbySynchronous(ctx); err != nil {
 		return nil, errors.Join(err, standby.Stop())
 	}
 	return standby, nil
 }
 
-// ownLike gives a tree to the owner of another, who for root is not the caller.
+// makeStandbySynchronous returns once the standby has caught up, and commits wait for it.
+func (db *database) makeStandbySynchronous(ctx context.Context) error {
+	if err := db.exec(ctx, `ALTER SYSTEM SET synchronous_standby_names = '*'`, `SELECT pg_reload_conf()`); err != nil {
+		return err
+	}
+	err := await.Poll(ctx, pollInterval, func() error {
+		synchronous, err := queryValue[bool](ctx, db.url(), `SELECT sync_state = 'sync' FROM pg_stat_replication`)
+		if err == nil && !synchronous {
+			return errors.New("the standby is not synchronous")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// This commit returns only when the standby has it, and so everything before it.
+	return db.exec(ctx, `SELECT set_config('synchronous_commit', 'on', true), pg_logical_emit_message(true, 'chaos', 'caught up')`)
+}
+
+// ownLike gives a tree to the owner of model. Under root, PostgreSQL runs as another user.
 func ownLike(tree, model string) error {
 	info, err := os.Stat(model)
 	if err != nil {

@@ -40,15 +40,15 @@ type tenant struct {
 	rack string
 	// Its rate is drawn from lowest up to twice that.
 	lowest rdma.Kbps
-	// deleted is set for the one that writers also delete.
-	deleted bool
+	// deletable is set if the writers also delete the policy.
+	deletable bool
 }
 
 var (
 	caps = []tenant{
 		{name: "cap-left", scope: policy.ScopeQP, rack: "left", lowest: rdma.Gbps},
 		{name: "cap-right", scope: policy.ScopeQP, rack: "right", lowest: rdma.Gbps},
-		{name: "cap-fleeting", scope: policy.ScopeQP, lowest: rdma.Gbps, deleted: true},
+		{name: "cap-fleeting", scope: policy.ScopeQP, lowest: rdma.Gbps, deletable: true},
 	}
 	budgets = []tenant{
 		{name: "fleet-budget", scope: policy.ScopeFleet, lowest: 30 * rdma.Gbps},
@@ -107,6 +107,7 @@ func fleetFile() (string, error) {
 
 func deviceKey(host, device string) string { return host + "/" + device }
 
+// newHistory tells the checks which policies, devices and pools there are.
 func newHistory() history.History {
 	h := history.History{Scopes: map[string]policy.Scope{}, Devices: map[string]history.Range{}, Pools: nestedPools()}
 	for _, t := range tenants {

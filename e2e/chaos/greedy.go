@@ -32,7 +32,7 @@ func greedyQP(c card) simapi.QPSpec {
 
 func isGreedy(policyName string) bool { return policy.TenantOf(policyName) == greedyTenant }
 
-// seedGreedy gives the tenant its token, before there is any backup.
+// seedGreedy gives the tenant its token, before the first backup, so that no restore removes the token.
 func (r *run) seedGreedy(ctx context.Context) error {
 	token, err := r.clients[0].CreateToken(ctx, wire.Identity{Name: greedyTenant, Role: wire.Tenant, Tenant: greedyTenant})
 	for i, server := range r.servers {
@@ -61,11 +61,14 @@ func greedySet(round, shares int) wire.Apply {
 	return set
 }
 
-// writeGreedily sends its largest set to each replica in turn, and where that is too much, a small one.
+// writeGreedily sends its largest set to one replica after the other. Where that passes its quota, it sends a small set.
 func writeGreedily(ctx context.Context, r *run, _ int, hold func()) error {
 	holding, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() { hold(); stop() }()
+	go func() {
+		hold()
+		stop()
+	}()
 	for round := 0; loop.Pause(holding, greedyInterval); round++ {
 		err := r.applyGreedily(ctx, round, greedyShares)
 		if client.Is(err, wire.RateLimited) {
@@ -79,7 +82,7 @@ func writeGreedily(ctx context.Context, r *run, _ int, hold func()) error {
 }
 
 func (r *run) applyGreedily(ctx context.Context, round, shares int) error {
-	ctx, cancel := context.WithTimeout(ctx, longWait+patience)
+	ctx, cancel := context.WithTimeout(ctx, longWait+answerTimeout)
 	defer cancel()
 	_, err := r.greedy[round%replicas].Apply(ctx, greedySet(round, shares), client.Options{})
 	return err
@@ -87,7 +90,7 @@ func (r *run) applyGreedily(ctx context.Context, round, shares int) error {
 
 // removeGreedy deletes the policies that have yet to expire, as after a step of the database's clock.
 func (r *run) removeGreedy(ctx context.Context) error {
-	return r.insist(ctx, func(ctx context.Context, c *client.Client) error {
+	return r.retry(ctx, func(ctx context.Context, c *client.Client) error {
 		policies, err := c.Policies(ctx, greedyTenant, client.Page{})
 		for _, p := range policies.Items {
 			_, deleteErr := c.DeletePolicy(ctx, p.Name, client.Options{})

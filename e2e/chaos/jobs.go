@@ -8,7 +8,7 @@ import (
 
 // The traffic of jobs that send in bursts. Their steps take about a report interval.
 var (
-	inTurns = &devicesim.Traffic{Rate: "10Gbps", StepBytes: new(uint64(4 << 20)), InTurn: true}
+	inTurn  = &devicesim.Traffic{Rate: "10Gbps", StepBytes: new(uint64(4 << 20)), InTurn: true}
 	inSteps = &devicesim.Traffic{Rate: "10Gbps", StepBytes: new(uint64(8 << 20)), Pause: "300ms"}
 )
 
@@ -20,12 +20,12 @@ func underPacer(spec simapi.QPSpec) simapi.QPSpec {
 	spec.Type = rdma.RC
 	spec.Pacer = true
 	spec.Comm = "job-" + spec.Labels[tenantLabel] + spec.Labels[teamLabel]
-	spec.Traffic = inTurns
+	spec.Traffic = inTurn
 	return spec
 }
 
-// jobs gives a device one that takes turns under the pacer for each budget and the first team, and one that
-// steps with no pacer for the fleet's budget.
+// jobs returns a device's jobs. Each budget and the first team have a job under the pacer, whose QPs send in turn.
+// The fleet's budget also has a job that sends in steps, with no pacer.
 func jobs(c card) []simapi.QPGroup {
 	stepping := budgets[0].qp(c)
 	stepping.Traffic = inSteps

@@ -1,5 +1,7 @@
 // Chaos runs two servers, PostgreSQL and a simulated fleet as real processes under seeded faults, records
 // what clients and devices saw, and checks that history. docs/internals/chaos.md describes the method.
+//
+// Start with play, in run.go, and with the list of faults in kinds.go. The checks are in package history.
 package main
 
 import (
@@ -25,10 +27,14 @@ import (
 // maxFaults keeps a run under about half an hour, and its history in memory.
 const maxFaults = 1000
 
+// options are the command's flags.
 type options struct {
-	faults      int
-	seed        uint64
-	only, plant string
+	faults int
+	seed   uint64
+	// only is a regular expression for the names of the faults to inject.
+	only string
+	// plant names a bug to build into the product, or is "".
+	plant string
 }
 
 func main() {
@@ -62,6 +68,7 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	dir, err := os.MkdirTemp("", "qpacer-chaos-")
 	if err != nil {
 		return err
@@ -70,7 +77,8 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
-	if err := o.test(ctx, binary, dir, schedule(chosen, o.faults, o.seed)); err != nil {
+	faults := schedule(chosen, o.faults, o.seed)
+	if err := o.test(ctx, binary, dir, faults); err != nil {
 		return fmt.Errorf("%w\nThe logs are in %s", err, dir)
 	}
 	return os.RemoveAll(dir)
@@ -86,13 +94,14 @@ func (o options) kinds(bug *plant) ([]kind, error) {
 		return nil, fmt.Errorf("-only: %w", err)
 	}
 	chosen := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return !only.MatchString(k.name) })
-	if i := slices.IndexFunc(chosen, func(k kind) bool { return k.name == databaseClockSteps }); i >= 0 && libfaketime() == "" {
-		if testtool.MaySkip() {
-			log.Printf("Leaving out %s: that needs libfaketime (apt install libfaketime).", databaseClockSteps)
-			chosen = slices.Delete(chosen, i, i+1)
-		} else {
+
+	clockSteps := slices.IndexFunc(chosen, func(k kind) bool { return k.name == databaseClockSteps })
+	if clockSteps >= 0 && libfaketime() == "" {
+		if !testtool.MaySkip() {
 			return nil, errors.New("libfaketime is not installed, and this run may leave out no fault")
 		}
+		log.Printf("Leaving out %s: that needs libfaketime (apt install libfaketime).", databaseClockSteps)
+		chosen = slices.Delete(chosen, clockSteps, clockSteps+1)
 	}
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf("-only: %q matches no fault: docs/internals/chaos.md lists them", o.only)
@@ -100,6 +109,7 @@ func (o options) kinds(bug *plant) ([]kind, error) {
 	return chosen, nil
 }
 
+// test plays the faults, and reports. After a failure it saves the history beside the logs.
 func (o options) test(ctx context.Context, binary, dir string, faults []fault) error {
 	record, err := play(ctx, binary, dir, o, faults)
 	if err != nil {
@@ -114,9 +124,11 @@ func (o options) test(ctx context.Context, binary, dir string, faults []fault) e
 	return nil
 }
 
+// verdict is nil if every check passed or, with a planted bug, if the bug's own check failed.
 func (o options) verdict(results []history.Result) error {
 	if bug, planted := plants[o.plant]; planted {
-		if !slices.ContainsFunc(results, func(r history.Result) bool { return r.Check == bug.caughtBy && len(r.Violations) > 0 }) {
+		caught := slices.ContainsFunc(results, func(r history.Result) bool { return r.Check == bug.caughtBy && len(r.Violations) > 0 })
+		if !caught {
 			return fmt.Errorf("the %s check missed the planted bug: try more faults", bug.caughtBy)
 		}
 		fmt.Printf("\nThe %s check caught the planted bug.\n", bug.caughtBy)

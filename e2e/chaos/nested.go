@@ -2,15 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"qpacer/client"
 	"qpacer/devicesim/simapi"
-	"qpacer/e2e/await"
 	"qpacer/e2e/chaos/history"
-	"qpacer/e2e/rig"
 	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
@@ -37,7 +35,7 @@ func teamQP(team string, c card) simapi.QPSpec {
 
 func isNested(name string) bool { return strings.HasPrefix(name, nestedOwner+"-") }
 
-// nestedBudgets returns the three under names that end in a number.
+// nestedBudgets returns the three budgets, under names that end in a number.
 func nestedBudgets(number int) wire.Apply {
 	set := wire.Apply{Owner: nestedOwner, Prune: true}
 	for name, spec := range map[string]policy.Spec{
@@ -56,34 +54,26 @@ func nestedBudgets(number int) wire.Apply {
 	return set
 }
 
-// nestedPools lists the organisation's first.
+// nestedPools lists the pools of those budgets. The organisation's comes first.
 func nestedPools() []history.Pool {
-	pools := []history.Pool{{Name: "the organisation", Kbps: organisationRate}, {Name: "rack " + rackOf(0), Kbps: rackRate}, {Name: "rack " + rackOf(1), Kbps: rackRate}}
+	organisation := history.Pool{Name: "the organisation", Kbps: organisationRate}
+	racks := []history.Pool{{Name: "rack " + rackOf(0), Kbps: rackRate}, {Name: "rack " + rackOf(1), Kbps: rackRate}}
+	var devices []history.Pool
 	for host := range hostCount {
+		rack := &racks[host%len(racks)]
 		for _, c := range cards {
 			device := deviceKey(hostName(host), c.name)
-			pools[0].Devices, pools[1+host%2].Devices = append(pools[0].Devices, device), append(pools[1+host%2].Devices, device)
-			pools = append(pools, history.Pool{Name: "team " + teams[0] + " on " + device, Kbps: teamRate, Devices: []string{device}, Team: teams[0]})
+			organisation.Devices = append(organisation.Devices, device)
+			rack.Devices = append(rack.Devices, device)
+			devices = append(devices, history.Pool{Name: "team " + teams[0] + " on " + device, Kbps: teamRate, Devices: []string{device}, Team: teams[0]})
 		}
 	}
-	return pools
+	return slices.Concat([]history.Pool{organisation}, racks, devices)
 }
 
-// insist repeats a request, on each replica in turn, until it succeeds.
-func (r *run) insist(ctx context.Context, request func(context.Context, *client.Client) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*convergeTimeout)
-	defer cancel()
-	tries := 0
-	return await.Poll(ctx, lookInterval, func() error {
-		ctx, cancel := context.WithTimeout(ctx, longWait+patience)
-		defer cancel()
-		tries++
-		return request(ctx, r.clients[tries%replicas])
-	})
-}
-
+// seedNested returns once the nested budgets are enforced.
 func (r *run) seedNested(ctx context.Context) error {
-	return r.insist(ctx, func(ctx context.Context, c *client.Client) error {
+	return r.retry(ctx, func(ctx context.Context, c *client.Client) error {
 		applied, err := c.Apply(ctx, nestedBudgets(0), client.Options{Wait: longWait})
 		for _, p := range applied.Policies {
 			if p.Status.State != policy.StateEnforced {
@@ -94,56 +84,18 @@ func (r *run) seedNested(ctx context.Context) error {
 	})
 }
 
-// renameBudgets does so while a host is cut off, and so keeps its grants under the old names.
+// renameBudgets renames the nested budgets while a host is cut off. That host keeps its grants under the old names.
 func renameBudgets(ctx context.Context, r *run, host int, hold func()) (err error) {
-	_ = breakLinks(hostLinks, (*rig.Proxy).Cut)(ctx, r, host, func() {
+	r.whileCutOff(host, func() {
 		r.mu.Lock()
 		r.Renames++
 		set := nestedBudgets(r.Renames)
 		r.mu.Unlock()
-		err = r.insist(ctx, func(ctx context.Context, c *client.Client) error {
+		err = r.retry(ctx, func(ctx context.Context, c *client.Client) error {
 			_, err := c.Apply(ctx, set, client.Options{})
 			return err
 		})
 		hold()
 	})
 	return err
-}
-
-// drainHost puts a host in maintenance and cuts it off. It goes on sending, as a careless operator's would.
-func drainHost(ctx context.Context, r *run, host int, hold func()) error {
-	from := r.now()
-	// A backup from within would bring the maintenance back.
-	release := r.turns.take(theDatabase, 0)
-	err := r.setMaintenance(ctx, host, true)
-	if err == nil {
-		err = errors.Join(breakLinks(hostLinks, (*rig.Proxy).Cut)(ctx, r, host, hold), r.setMaintenance(ctx, host, false))
-	}
-	release()
-	if err != nil {
-		return err
-	}
-	err = r.insist(ctx, func(ctx context.Context, c *client.Client) error {
-		policies, err := c.Policies(ctx, "", client.Page{})
-		for _, p := range policies.Items {
-			if p.Scope == policy.ScopeFleet && p.Name != strayBudget.Name && !isGreedy(p.Name) && (p.Status.OvercommitKbps == nil || *p.Status.OvercommitKbps > 0) {
-				err = fmt.Errorf("%s may still be overcommitted", p.Name)
-			}
-		}
-		return err
-	})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.Drains = append(r.Drains, history.Drain{Span: r.since(from), Host: hostName(host)})
-	return err
-}
-
-// setMaintenance uses a server that no fault can hold up, so that no request takes effect late.
-func (r *run) setMaintenance(ctx context.Context, host int, maintenance bool) error {
-	defer r.turns.take(aDatabaseLink, 0)()
-	defer r.turns.take(aServer, 0)()
-	return r.insist(ctx, func(ctx context.Context, _ *client.Client) error {
-		_, err := r.clients[0].PatchHost(ctx, hostName(host), wire.HostChange{Maintenance: &maintenance}, client.Options{})
-		return err
-	})
 }

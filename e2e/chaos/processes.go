@@ -12,6 +12,7 @@ import (
 	"qpacer/e2e/rig"
 )
 
+// kill fails if the process has already gone, since no process may die unless a fault kills it.
 func kill(node *rig.Node) error {
 	if node.PID() == 0 {
 		return fmt.Errorf("a process had died by itself: see %s", node.LogFile)
@@ -20,8 +21,8 @@ func kill(node *rig.Node) error {
 	return nil
 }
 
-// revive does as a supervisor would, since a server that finds no database gives up after a while.
-func revive(ctx context.Context, node *rig.Node) error {
+// startAgain keeps trying as a supervisor would, because a server that finds no database gives up after a while.
+func startAgain(ctx context.Context, node *rig.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	return await.Poll(ctx, time.Second, func() error { return node.Start(ctx) })
@@ -32,7 +33,7 @@ func killServer(ctx context.Context, r *run, target int, hold func()) error {
 		return err
 	}
 	hold()
-	return revive(ctx, r.servers[target])
+	return startAgain(ctx, r.servers[target])
 }
 
 func pauseServer(_ context.Context, r *run, target int, hold func()) error {
@@ -42,7 +43,7 @@ func pauseServer(_ context.Context, r *run, target int, hold func()) error {
 	return nil
 }
 
-// withServersDown kills every server, and starts them again after meanwhile. The caller has their turns.
+// withServersDown kills every server, and starts them again after meanwhile. The caller must have locked every server.
 func (r *run) withServersDown(ctx context.Context, meanwhile func() error) (err error) {
 	for _, server := range r.servers {
 		err = errors.Join(err, kill(server))
@@ -52,13 +53,13 @@ func (r *run) withServersDown(ctx context.Context, meanwhile func() error) (err 
 	}
 	for _, server := range r.servers {
 		if err == nil {
-			err = revive(ctx, server)
+			err = startAgain(ctx, server)
 		}
 	}
 	return err
 }
 
-// onSimulator runs a step that needs the simulator, once that is up.
+// onSimulator runs a step that needs the simulator, and waits while a fault has the simulator down.
 func (r *run) onSimulator(step func() error) error {
 	r.simulatorUp.RLock()
 	defer r.simulatorUp.RUnlock()
@@ -69,20 +70,23 @@ func (r *run) onSimulator(step func() error) error {
 func killSimulator(ctx context.Context, r *run, _ int, hold func()) error {
 	r.simulatorUp.Lock()
 	defer r.simulatorUp.Unlock()
-	if err := errors.Join(r.snapshot(ctx), kill(r.simulatorNode)); err != nil {
+	if err := r.snapshot(ctx); err != nil {
+		return err
+	}
+	if err := kill(r.simulatorNode); err != nil {
 		return err
 	}
 	r.Reboots = append(r.Reboots, history.Reboot{At: r.now()})
 	r.meter.with(r.meter.Rebooted)
 	hold()
-	return revive(ctx, r.simulatorNode)
+	return startAgain(ctx, r.simulatorNode)
 }
 
 // killEverything leaves only PostgreSQL, with the leases of agents that are gone for good. It waits for
 // the links to be whole: a death behind a silent link is seen only when the lease lapses.
 func killEverything(ctx context.Context, r *run, _ int, hold func()) error {
-	defer r.turns.takeAll(aDatabaseLink)()
-	defer r.turns.takeAll(aServer)()
+	defer r.partLocks.lockAll(aDatabaseLink)()
+	defer r.partLocks.lockAll(aServer)()
 	// A dead lease can vouch only for policies that its host had confirmed, so no write may come in between.
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -94,10 +98,10 @@ func killEverything(ctx context.Context, r *run, _ int, hold func()) error {
 	}
 	r.readAll(ctx, r.clients[0], 0)
 	hold()
-	return revive(ctx, r.simulatorNode)
+	return startAgain(ctx, r.simulatorNode)
 }
 
-// killHostsWithTheirState needs simulatorUp locked.
+// killHostsWithTheirState kills the simulator, and removes what its agents had saved. The caller must have locked simulatorUp.
 func (r *run) killHostsWithTheirState(ctx context.Context) error {
 	err := errors.Join(r.snapshot(ctx), kill(r.simulatorNode), os.RemoveAll(r.stateDir))
 	r.Reboots = append(r.Reboots, history.Reboot{At: r.now(), Forgot: true})

@@ -28,7 +28,8 @@ type era struct {
 
 const revisionsPerEra = 1_000_000
 
-// revision takes one as a server gives it, or as it was recorded in any era.
+// revision returns the number under which this era records a revision. It takes a server's own number, or
+// one that any era has recorded.
 func (e *era) revision(revision int64) int64 {
 	if revision == 0 {
 		return 0
@@ -36,6 +37,7 @@ func (e *era) revision(revision int64) int64 {
 	return e.number*revisionsPerEra + revision%revisionsPerEra
 }
 
+// content marks a tag with the era.
 func (e *era) content(c history.Content) history.Content {
 	if c.Tag != "" {
 		c.Tag = fmt.Sprint(c.Tag, "@", e.number)
@@ -50,7 +52,8 @@ func (e *era) version(p wire.Policy) history.Version {
 // commits reads the audit log's records on the tenants' policies, oldest first. It needs no server.
 func (r *run) commits(ctx context.Context) ([]history.Commit, error) {
 	commits, err := query(ctx, r.database.url(), `
-		SELECT coalesce(after, before), after IS NULL FROM audit WHERE resource LIKE 'policies/%' AND resource NOT LIKE 'policies/`+greedyTenant+`:%' ORDER BY id`,
+		SELECT coalesce(after, before), after IS NULL FROM audit
+		WHERE resource LIKE 'policies/%' AND resource NOT LIKE 'policies/`+greedyTenant+`:%' ORDER BY id`,
 		func(row pgx.CollectableRow) (commit history.Commit, err error) {
 			var p wire.Policy
 			err = row.Scan(&p, &commit.Deleted)
@@ -83,15 +86,19 @@ func restoreBackup(ctx context.Context, r *run, _ int, hold func()) error {
 		return err
 	}
 	hold()
-	defer r.turns.takeAll(aServer)()
+
+	defer r.partLocks.lockAll(aServer)()
 	return r.withServersDown(ctx, func() error {
 		r.era.Lock()
 		defer r.era.Unlock()
 		// A silent link may still deliver a dead server's last write.
-		if err := r.database.exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()`,
-			`SELECT FROM intent FOR UPDATE`); err != nil {
+		err := r.database.exec(ctx,
+			`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()`,
+			`SELECT FROM intent FOR UPDATE`)
+		if err != nil {
 			return err
 		}
+
 		from := r.now()
 		if err := r.closeEra(ctx); err != nil {
 			return err
@@ -99,6 +106,7 @@ func restoreBackup(ctx context.Context, r *run, _ int, hold func()) error {
 		if err := r.database.tool(ctx, "pg_restore", "--clean", "--if-exists", "--no-owner", "--single-transaction", dump); err != nil {
 			return err
 		}
+
 		r.era.number++
 		usageRestored()
 		restored, err := r.commits(ctx)
@@ -109,6 +117,8 @@ func restoreBackup(ctx context.Context, r *run, _ int, hold func()) error {
 	})
 }
 
+// noteRestore records a restore as one request for each policy: a PUT of what the backup holds, or a DELETE
+// if the backup lacks the policy.
 func (r *run) noteRestore(span history.Span, restored []history.Commit) {
 	last := func(log []history.Commit, name string) history.Commit {
 		for _, commit := range slices.Backward(log) {
@@ -122,7 +132,9 @@ func (r *run) noteRestore(span history.Span, restored []history.Commit) {
 	defer r.mu.Unlock()
 	for _, t := range tenants {
 		op := history.Op{Span: span, Policy: t.name, Outcome: history.OK}
-		switch was, is := last(r.Log, t.name), last(restored, t.name); {
+		was := last(r.Log, t.name)
+		is := last(restored, t.name)
+		switch {
 		case !is.Deleted:
 			op.Method = http.MethodPut
 			op.Sent = is.Content

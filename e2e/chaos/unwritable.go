@@ -30,27 +30,30 @@ func (db *database) fitDisk(ctx context.Context) error {
 	return db.exec(ctx, append(statements, `CHECKPOINT`)...)
 }
 
-// withDiskFull needs the database's turn.
+// withDiskFull makes the servers' writes fail while something runs. The caller must have locked theDatabase.
 func (db *database) withDiskFull(ctx context.Context, meanwhile func() error) error {
 	if err := db.exec(ctx, `UPDATE disk SET is_full = true`); err != nil {
 		return err
 	}
 	err := meanwhile()
-	// Flushed, or a crash could fill the disk again.
+	// This update is flushed, because a crash that lost it would leave the disk full.
 	return errors.Join(err, db.exec(ctx, `UPDATE disk SET is_full = false RETURNING set_config('synchronous_commit', 'on', true)`))
 }
 
 func fillDisk(ctx context.Context, r *run, _ int, hold func()) error {
-	return r.database.withDiskFull(ctx, func() error { hold(); return nil })
+	return r.database.withDiskFull(ctx, func() error {
+		hold()
+		return nil
+	})
 }
 
 // rebootWithDiskFull leaves hosts with no limits, whose leases no server can end. Any answer that still says enforced
 // is then shown false. It waits for the links to be whole: a death behind a silent link is seen only when the lease lapses.
 func rebootWithDiskFull(ctx context.Context, r *run, _ int, hold func()) error {
-	defer r.turns.takeAll(aHostLink)()
-	defer r.turns.takeAll(theDatabase)()
-	defer r.turns.takeAll(aDatabaseLink)()
-	defer r.turns.takeAll(aServer)()
+	defer r.partLocks.lockAll(aHostLink)()
+	defer r.partLocks.lockAll(theDatabase)()
+	defer r.partLocks.lockAll(aDatabaseLink)()
+	defer r.partLocks.lockAll(aServer)()
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	r.readAll(ctx, r.clients[0], longWait)
@@ -73,7 +76,7 @@ func (r *run) rebootWithoutState(ctx context.Context) error {
 	if err := r.killHostsWithTheirState(ctx); err != nil {
 		return err
 	}
-	return revive(ctx, r.simulatorNode)
+	return startAgain(ctx, r.simulatorNode)
 }
 
 // loseStandby stops the synchronous standby, and then the primary. The standby comes back in the primary's
@@ -86,7 +89,7 @@ func loseStandby(ctx context.Context, r *run, _ int, hold func()) error {
 		return err
 	}
 	err = standby.Crash()
-	loop.Pause(ctx, longWait+patience) // so that writers give up on their commits
+	loop.Pause(ctx, longWait+answerTimeout) // so that writers give up on their commits
 	hold()
 	// A read must not show what is about to be lost.
 	r.readAll(ctx, r.clients[0], 0)

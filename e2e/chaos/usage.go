@@ -26,26 +26,29 @@ type meter struct {
 	scraped history.Bytes
 }
 
+// with runs do under the meter's lock.
 func (m *meter) with(do func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	do()
 }
 
+// meterQPs takes in what the QPs have sent so far.
 func (r *run) meterQPs(qps []devicesim.QP) {
 	counts := make([]history.Count, len(qps))
 	for i, qp := range qps {
 		name, _ := qp.Labels.Lookup(tenantLabel)
-		counts[i] = history.Count{QPKey: history.QPKey{Device: deviceKey(qp.Host, qp.Device), QPN: qp.QPN}, Tenant: name, TxBytes: qp.TxBytes}
+		counts[i] = history.Count{QPKey: keyOf(qp), Tenant: name, TxBytes: qp.TxBytes}
 	}
 	r.meter.with(func() { r.meter.Read(r.now(), counts) })
 }
 
 var tenantBytes = regexp.MustCompile(`(?m)^qpacer_tenant_tx_bytes_total\{tenant="(.*)"\} (.*)$`)
 
-// scrape reads the counters and not a report, since a step of the database's clock moves usage out of any range.
+// scrape notes what the servers have counted. It reads the metrics and not a history report, because
+// a step of the database's clock moves usage out of any range.
 func (r *run) scrape(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	var text []byte
 	var err error
@@ -74,30 +77,36 @@ func (m *meter) backedUp() (restored func()) {
 	var kept history.Bytes
 	m.with(func() { kept = maps.Clone(m.scraped) })
 	return func() {
-		m.with(func() { m.Restored(kept); m.scraped = kept })
+		m.with(func() {
+			m.Restored(kept)
+			m.scraped = kept
+		})
 	}
 }
 
 // settleUsage stops all traffic, and gives the history time to catch up with it.
 func (r *run) settleUsage(ctx context.Context) error {
 	qps, err := r.simulator.QPs(ctx, "")
+	if err != nil {
+		return err
+	}
 	for _, qp := range qps {
-		if err == nil {
-			err = r.simulator.SetTraffic(ctx, qp, nil)
+		if err := r.simulator.SetTraffic(ctx, qp, nil); err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		qps, err = r.simulator.QPs(ctx, "")
-	}
+	qps, err = r.simulator.QPs(ctx, "")
 	if err != nil {
 		return err
 	}
 	r.meterQPs(qps)
-	patience, cancel := context.WithTimeout(ctx, convergeTimeout)
+
+	limited, cancel := context.WithTimeout(ctx, convergeTimeout)
 	defer cancel()
 	// Counters only rise, so one that is too high shows only once all has come in.
 	settled := time.Now().Add(2 * control.UsageDefault)
-	_ = await.Poll(patience, scrapeInterval, func() error {
+	// If the history never catches up, r.usage says so. Only a scrape that fails is an error here.
+	_ = await.Poll(limited, scrapeInterval, func() error {
 		err = r.scrape(ctx)
 		if err != nil {
 			return err

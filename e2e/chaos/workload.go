@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"time"
 
 	"qpacer/client"
-	"qpacer/devicesim"
 	"qpacer/e2e/chaos/history"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -25,9 +23,9 @@ const (
 	snapshotInterval = 40 * time.Millisecond
 
 	shortWait, longWait = 100 * time.Millisecond, time.Second
-	// patience is how long a writer gives a server on top of the wait that it asked for.
-	patience = 2 * time.Second
-	// budgetOdds keeps budgets' rates still for most of the time, which is when their sums are bound most tightly.
+	// answerTimeout is how long a writer gives a server on top of the wait that it asked for.
+	answerTimeout = 2 * time.Second
+	// One request in budgetOdds is about a budget. Its rate is then mostly still, which lets the check bound its sum tightly.
 	budgetOdds = 16
 	// maxChurned keeps the fleet within one page of the simulator's list, which is one atomic snapshot.
 	maxChurned = 24
@@ -51,7 +49,11 @@ func (w *writer) step(ctx context.Context) error {
 	if w.random.IntN(budgetOdds) == 0 {
 		t = pick(w.random, budgets...)
 	}
-	op := w.request(ctx, pick(w.random, w.clients[:]...), t, w.choose(t), pick(w.random, 0, 0, shortWait, longWait))
+	replica := pick(w.random, w.clients[:]...)
+	chosen := w.choose(t)
+	wait := pick(w.random, 0, 0, shortWait, longWait)
+
+	op := w.request(ctx, replica, t, chosen, wait)
 	if op.Got.Revision != 0 {
 		w.seen[t.name] = op.Got.Revision
 	}
@@ -61,10 +63,11 @@ func (w *writer) step(ctx context.Context) error {
 	return nil
 }
 
+// choose draws a request. A delete that the policy does not allow, or that has no revision to name, becomes a read.
 func (w *writer) choose(t tenant) history.Op {
 	w.steps++
 	op := history.Op{Method: pick(w.random, http.MethodGet, http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodDelete)}
-	if op.Method == http.MethodDelete && t.deleted && w.seen[t.name] != 0 {
+	if op.Method == http.MethodDelete && t.deletable && w.seen[t.name] != 0 {
 		op.IfRevision = w.seen[t.name]
 		return op
 	}
@@ -83,8 +86,9 @@ func (w *writer) choose(t tenant) history.Op {
 func (r *run) request(ctx context.Context, c *client.Client, t tenant, op history.Op, wait time.Duration) history.Op {
 	r.era.RLock()
 	defer r.era.RUnlock()
-	ctx, cancel := context.WithTimeout(ctx, wait+patience)
+	ctx, cancel := context.WithTimeout(ctx, wait+answerTimeout)
 	defer cancel()
+
 	var answer wire.Policy
 	var err error
 	from := r.now()
@@ -103,6 +107,7 @@ func (r *run) request(ctx context.Context, c *client.Client, t tenant, op histor
 	case http.MethodDelete:
 		_, err = c.DeletePolicy(ctx, t.name, options)
 	}
+
 	op.Span = r.since(from)
 	op.Policy = t.name
 	op.Outcome = outcomeOf(err)
@@ -114,6 +119,7 @@ func (r *run) request(ctx context.Context, c *client.Client, t tenant, op histor
 		op.Got = r.era.version(answer)
 		op.Enforced = answer.Status.State == policy.StateEnforced
 	}
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Ops = append(r.Ops, op)
@@ -133,53 +139,4 @@ func outcomeOf(err error) history.Outcome {
 		return history.Stale
 	}
 	return history.Unexpected
-}
-
-// application opens and closes QPs, and moves the budgets' demand about.
-type application struct {
-	*run
-	random *rand.Rand
-	// opened are its QPs since so many reboots.
-	opened  []devicesim.QP
-	reboots int
-}
-
-func (a *application) step(ctx context.Context) error {
-	a.simulatorUp.RLock()
-	defer a.simulatorUp.RUnlock()
-	if a.reboots != len(a.Reboots) {
-		a.opened = nil
-		a.reboots = len(a.Reboots)
-	}
-	if a.random.IntN(2) == 0 {
-		return a.changeDemand(ctx)
-	}
-	if i := a.random.IntN(maxChurned); i < len(a.opened) {
-		closing := a.opened[i]
-		a.opened = slices.Delete(a.opened, i, i+1)
-		// Its bytes go with it.
-		return errors.Join(a.snapshot(ctx), a.simulator.Destroy(ctx, closing))
-	}
-	host := a.random.IntN(hostCount)
-	c := pick(a.random, cards...)
-	t := pick(a.random, tenants...)
-	if !t.runsOn(host) {
-		return nil
-	}
-	spec := pick(a.random, t.qp(c), t.qp(c), teamQP(pick(a.random, teams...), c))
-	if a.random.IntN(3) == 0 {
-		spec = underPacer(spec)
-	}
-	qp, err := a.simulator.Create(ctx, hostName(host), c.name, spec)
-	a.opened = append(a.opened, qp)
-	return err
-}
-
-func (a *application) changeDemand(ctx context.Context) error {
-	members, err := a.simulator.QPs(ctx, pick(a.random, tenantLabel+"="+pick(a.random, budgets...).name, teamLabel+"="+pick(a.random, teams...)))
-	if err != nil {
-		return err
-	}
-	traffic := pick(a.random, nil, &devicesim.Traffic{Rate: "200Mbps"}, &devicesim.Traffic{Rate: "2Gbps"}, &devicesim.Traffic{Rate: "40Gbps"}, inTurns, inSteps)
-	return a.simulator.SetTraffic(ctx, pick(a.random, members...), traffic)
 }

@@ -29,7 +29,7 @@ func DialAgent(ctx context.Context, serverURL, token, host string, first *stream
 	return agent, nil
 }
 
-// Report sends one.
+// Report sends a report.
 func (a *Agent) Report(ctx context.Context, report *stream.Report) error {
 	return a.conn.Write(ctx, websocket.MessageBinary, stream.Encode(report))
 }

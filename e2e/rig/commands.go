@@ -10,13 +10,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 )
 
-const (
-	loopback     = "127.0.0.1"
-	pollInterval = 50 * time.Millisecond
-)
+const loopback = "127.0.0.1"
 
 // Rig starts the commands of one qpacer binary.
 type Rig struct {

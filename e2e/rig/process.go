@@ -1,5 +1,3 @@
-// Package rig is what whole-system tests and benchmarks share: qpacer's commands as child processes,
-// a client of the simulator's API, and a proxy that breaks connections. All of it stays on loopback.
 package rig
 
 import (
@@ -13,6 +11,9 @@ import (
 	"syscall"
 	"time"
 )
+
+// pollInterval is how often a starting process is asked whether it is ready.
+const pollInterval = 50 * time.Millisecond
 
 // stopTimeout is how long a process gets to shut down before it is killed.
 const stopTimeout = 20 * time.Second
@@ -28,10 +29,12 @@ type Process struct {
 	// Ready returns nil once the process serves.
 	Ready func(context.Context) error
 
-	mu   sync.Mutex
+	mu sync.Mutex
+	// last is the present or the latest run, and nil before the first.
 	last *run
 }
 
+// run is one life of a Process, from a start to its exit.
 type run struct {
 	*os.Process
 	exited chan struct{}
@@ -44,6 +47,8 @@ func (p *Process) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
+	var notReady error
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
@@ -52,16 +57,17 @@ func (p *Process) Start(ctx context.Context) error {
 			return fmt.Errorf("%s ended before it was ready (%s): see %s", p.Path, fmt.Sprint(started.err), p.LogFile)
 		case <-ctx.Done():
 			p.Kill()
-			return fmt.Errorf("%s did not become ready (%w): see %s", p.Path, errors.Join(ctx.Err(), err), p.LogFile)
+			return fmt.Errorf("%s did not become ready (%w): see %s", p.Path, errors.Join(ctx.Err(), notReady), p.LogFile)
 		case <-ticker.C:
 		}
-		err = p.Ready(ctx)
-		if err == nil {
+		notReady = p.Ready(ctx)
+		if notReady == nil {
 			return nil
 		}
 	}
 }
 
+// launch starts a run, and does not wait for it to be ready.
 func (p *Process) launch() (*run, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -73,6 +79,7 @@ func (p *Process) launch() (*run, error) {
 		return nil, err
 	}
 	defer log.Close()
+
 	cmd := exec.Command(p.Path, p.Args...)
 	cmd.Env = append([]string{}, p.Env...)
 	cmd.Stdout = log

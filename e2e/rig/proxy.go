@@ -124,9 +124,12 @@ func (p *Proxy) accept() {
 	}
 }
 
+// forward connects a client, near, to the target, far, until both directions have ended or the proxy is cut.
 func (p *Proxy) forward(alive context.Context, near *net.TCPConn) {
 	defer near.Close()
-	defer resetOnEnd(alive, near)()
+	stopWatchingNear := resetOnEnd(alive, near)
+	defer stopWatchingNear()
+
 	if !p.awaitDelivery(alive, time.Now()) {
 		return
 	}
@@ -139,7 +142,8 @@ func (p *Proxy) forward(alive context.Context, near *net.TCPConn) {
 	}
 	far := dialled.(*net.TCPConn)
 	defer far.Close()
-	defer resetOnEnd(alive, far)()
+	stopWatchingFar := resetOnEnd(alive, far)
+	defer stopWatchingFar()
 
 	var directions sync.WaitGroup
 	directions.Go(func() { p.pump(alive, near, far, &p.sent) })
@@ -147,6 +151,7 @@ func (p *Proxy) forward(alive context.Context, near *net.TCPConn) {
 	directions.Wait()
 }
 
+// resetOnEnd closes a connection with a TCP reset when ctx ends.
 func resetOnEnd(ctx context.Context, conn *net.TCPConn) (stop func() bool) {
 	return context.AfterFunc(ctx, func() {
 		_ = conn.SetLinger(0)
@@ -161,18 +166,23 @@ type chunk struct {
 	at   time.Time
 }
 
-// pump carries one direction, its end included.
+// readChunks reads ahead of the delivery, so that each chunk has the time at which it came. The last chunk has an error.
+func readChunks(from *net.TCPConn, chunks chan<- chunk) {
+	defer close(chunks)
+	buffer := make([]byte, chunkBytes)
+	for {
+		n, err := from.Read(buffer)
+		chunks <- chunk{data: bytes.Clone(buffer[:n]), err: err, at: time.Now()}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// pump carries one direction's bytes, and then its close.
 func (p *Proxy) pump(alive context.Context, from, to *net.TCPConn, count *atomic.Int64) {
 	chunks := make(chan chunk, chunksInFlight)
-	go func() {
-		defer close(chunks)
-		buffer := make([]byte, chunkBytes)
-		for err := error(nil); err == nil; {
-			var n int
-			n, err = from.Read(buffer)
-			chunks <- chunk{bytes.Clone(buffer[:n]), err, time.Now()}
-		}
-	}()
+	go readChunks(from, chunks)
 	for c := range chunks {
 		if !p.awaitDelivery(alive, c.at) {
 			continue // both ends are being reset, which ends the reader

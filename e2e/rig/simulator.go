@@ -18,7 +18,7 @@ import (
 	"qpacer/wire"
 )
 
-// Simulator is a client of a simulator's API. What that refuses comes back as a *wire.Problem.
+// Simulator is a client of a simulator's API. A refusal comes back as a *wire.Problem.
 type Simulator struct {
 	URL, Token string
 	// HTTP may be nil.
@@ -102,6 +102,7 @@ func qpPath(qp devicesim.QP) string {
 	return fmt.Sprintf("%s/qps/%d", devicePath(qp.Host, qp.Device), qp.QPN)
 }
 
+// call sends body as JSON, unless it is nil, and decodes the answer.
 func call[T any](ctx context.Context, s Simulator, method, path string, body any) (result T, err error) {
 	var text []byte
 	if body != nil {
@@ -110,6 +111,7 @@ func call[T any](ctx context.Context, s Simulator, method, path string, body any
 			return result, err
 		}
 	}
+
 	request, err := http.NewRequestWithContext(ctx, method, s.URL+path, bytes.NewReader(text))
 	if err != nil {
 		return result, err
@@ -121,6 +123,7 @@ func call[T any](ctx context.Context, s Simulator, method, path string, body any
 		return result, err
 	}
 	defer answer.Body.Close()
+
 	text, err = io.ReadAll(answer.Body)
 	if err != nil || answer.StatusCode == http.StatusNoContent {
 		return result, err

@@ -53,6 +53,7 @@ func (r Replica) policy(name string) wire.Policy {
 	return wire.Policy{}
 }
 
+// checkStatus wants each policy enforced on all its QPs, and no finding left.
 func (r Replica) checkStatus(qps []QP) (problems []string) {
 	counts := map[string]int{}
 	for _, qp := range qps {
@@ -60,7 +61,8 @@ func (r Replica) checkStatus(qps []QP) (problems []string) {
 	}
 	for _, p := range r.Policies {
 		if p.Status.State != policy.StateEnforced || p.Status.QPs.Enforced != counts[p.Name] {
-			problems = append(problems, fmt.Sprintf("%s is %s, with %d of %d QPs enforced and hosts %+v", p.Name, p.Status.State, p.Status.QPs.Enforced, counts[p.Name], p.Status.Hosts))
+			problems = append(problems, fmt.Sprintf("%s is %s, with %d of %d QPs enforced and hosts %+v",
+				p.Name, p.Status.State, p.Status.QPs.Enforced, counts[p.Name], p.Status.Hosts))
 		}
 	}
 	for _, finding := range r.Findings {
@@ -72,12 +74,16 @@ func (r Replica) checkStatus(qps []QP) (problems []string) {
 	return problems
 }
 
+// checkLimits wants the devices to hold what the replica's policies say.
 func (r Replica) checkLimits(qps []QP, devices map[string]Range) (problems []string) {
 	for _, qp := range qps {
-		switch p := r.policy(qp.Policy); {
-		case p.Name == "" && !devices[qp.Device].lifted(qp.Kbps):
+		p := r.policy(qp.Policy)
+		exists := p.Name != ""
+		differsFromCap := p.Scope == policy.ScopeQP && qp.Kbps != *p.RateKbps
+		switch {
+		case !exists && !devices[qp.Device].lifted(qp.Kbps):
 			problems = append(problems, fmt.Sprintf("%s keeps %s, although %s is deleted", qp.QPKey, qp.Kbps, qp.Policy))
-		case p.Name != "" && (qp.Kbps == 0 || p.Scope == policy.ScopeQP && qp.Kbps != *p.RateKbps):
+		case exists && (qp.Kbps == 0 || differsFromCap):
 			problems = append(problems, fmt.Sprintf("%s has %d kbps under %s, which is %s", qp.QPKey, qp.Kbps, p.Name, p.Rate))
 		}
 	}
@@ -89,6 +95,7 @@ func (r Replica) checkLimits(qps []QP, devices map[string]Range) (problems []str
 	return problems
 }
 
+// checkReports wants the replica to report what the devices hold.
 func (r Replica) checkReports(qps []QP) (problems []string) {
 	reported := map[QPKey]rdma.Kbps{}
 	for _, qp := range r.QPs {

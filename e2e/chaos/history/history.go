@@ -130,7 +130,7 @@ type QP struct {
 	Shared SharedShaper
 }
 
-// SharedShaper is one that several QPs spend from.
+// SharedShaper is a shaper that several QPs spend from.
 type SharedShaper struct {
 	ID   string
 	Kbps rdma.Kbps

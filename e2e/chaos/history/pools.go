@@ -53,7 +53,7 @@ func (p Pool) addUp(qps []QP, devices map[string]Range) (s sum) {
 	return s
 }
 
-// pools checks every pool's sum in every snapshot, and at rest that no charge has been left behind.
+// pools checks every pool's sum in every snapshot.
 func (h *History) pools() Result {
 	result := Result{Check: Pools}
 	var tight, overcommitted int
@@ -80,6 +80,7 @@ func (h *History) pools() Result {
 	return result
 }
 
+// checkNested wants the nested budgets enforced and handed out, which shows that no charge was left behind.
 func (e End) checkNested(devices map[string]Range) (problems []string) {
 	for _, pool := range e.Full {
 		if limits := pool.addUp(e.Nested, devices); limits.all > pool.Kbps || limits.all < pool.Kbps*handedOutPercent/100 {

@@ -26,6 +26,7 @@ type promise struct {
 	asked time.Duration
 }
 
+// timelines returns each policy's timeline, by its name.
 func (h *History) timelines() map[string]*timeline {
 	lines := map[string]*timeline{}
 	for name := range h.Scopes {
@@ -41,7 +42,9 @@ func (h *History) timelines() map[string]*timeline {
 		line.commits = append(line.commits, commit)
 		line.earliest = append(line.earliest, latest)
 	}
-	for _, op := range slices.SortedFunc(slices.Values(h.Ops), func(a, b Op) int { return cmp.Compare(a.To, b.To) }) {
+
+	byAnswer := slices.SortedFunc(slices.Values(h.Ops), func(a, b Op) int { return cmp.Compare(a.To, b.To) })
+	for _, op := range byAnswer {
 		// An answer about a version that is not in the log is the other checks' to report.
 		floor, stored := index[Commit{Policy: op.Policy, Version: op.Got}.key()]
 		if !op.Enforced || !stored {
@@ -72,7 +75,8 @@ func (l *timeline) window(during Span) []Commit {
 		return nil
 	}
 	last := l.promises[promised-1]
-	if slices.ContainsFunc(l.reboots, func(r Reboot) bool { return r.Forgot && last.asked <= r.At && r.At <= during.To }) {
+	forgotten := slices.ContainsFunc(l.reboots, func(r Reboot) bool { return r.Forgot && last.asked <= r.At && r.At <= during.To })
+	if forgotten {
 		return nil
 	}
 	floor := last.floor

@@ -27,14 +27,17 @@ type Count struct {
 // Usage follows what the devices have sent, and how much of that the servers must have counted. All of
 // it must be, but for what dies with a host.
 type Usage struct {
+	// excused is the part of sent that may have died with a host.
 	sent, excused Bytes
 	// kept is what the servers had counted when the hosts last lost their state.
 	kept Bytes
+	// last is each QP's latest count, by a Count whose TxBytes is 0. It is nil until the first reading after a boot.
 	last map[Count]uint64
 	// recent are the values of sent over the last unsavedFor, and the one before.
 	recent []sentAt
 }
 
+// sentAt is what the devices had sent by some time.
 type sentAt struct {
 	at   time.Duration
 	sent Bytes
@@ -107,13 +110,14 @@ func (u *Usage) Check(counted Bytes) Result {
 		most := u.sent[tenant]
 		got := counted[tenant]
 		least := most - u.excused[tenant]
-		allSent = allSent + most
-		allCounted = allCounted + got
-		allExcused = allExcused + most - least
+		allSent += most
+		allCounted += got
+		allExcused += most - least
 		if got < least*(1-usageTolerance) || got > most*(1+usageTolerance) {
-			result.Violations = append(result.Violations, fmt.Sprintf("tenant %s has %.0f bytes counted, and should have from %.0f to %.0f", tenant, got, least, most))
+			result.violated("tenant %s has %.0f bytes counted, and should have from %.0f to %.0f", tenant, got, least, most)
 		}
 	}
-	result.Summary = fmt.Sprintf("%d tenants: %.2f%% of the devices' %.0f GB, of which %.2f%% may have died with the hosts", len(u.sent), 100*allCounted/allSent, allSent/1e9, 100*allExcused/allSent)
+	result.Summary = fmt.Sprintf("%d tenants: %.2f%% of the devices' %.0f GB, of which %.2f%% may have died with the hosts",
+		len(u.sent), 100*allCounted/allSent, allSent/1e9, 100*allExcused/allSent)
 	return result
 }

@@ -14,7 +14,7 @@ import (
 // searchTimeout bounds the search for one policy's linearization, which takes well under a second.
 const searchTimeout = 2 * time.Minute
 
-// writeKey is what a request and its audit record have in common.
+// writeKey is what a request and its audit record have in common: the tag of a write, or the revision that a delete removed.
 type writeKey struct {
 	policy, tag string
 	removed     int64
@@ -66,7 +66,9 @@ func (h *History) durable() Result {
 			continue
 		}
 		result.Examined++
-		if commit, stored := commits[op.key()]; !stored || !commit.Deleted && commit.Version != op.Got {
+		commit, stored := commits[op.key()]
+		differs := !commit.Deleted && commit.Version != op.Got
+		if !stored || differs {
 			result.violated("an acknowledged write is not in the audit log: %s", op)
 		}
 	}
@@ -124,6 +126,7 @@ func (h *History) linearizable() Result {
 			delete(unanswered, op.key())
 		}
 	}
+
 	byPolicy := map[string][]porcupine.Operation{}
 	var refused, failed, stored int
 	for _, op := range h.Ops {
@@ -143,7 +146,7 @@ func (h *History) linearizable() Result {
 				continue
 			}
 			op.Got = commit.Version
-			returned = math.MaxInt64
+			returned = math.MaxInt64 // with no answer, the write may have happened at any later time
 			stored++
 		case Stale:
 			refused++
@@ -152,8 +155,10 @@ func (h *History) linearizable() Result {
 		result.Examined++
 		byPolicy[op.Policy] = append(byPolicy[op.Policy], porcupine.Operation{Input: op, Call: int64(op.From), Return: returned})
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(byPolicy)) {
-		switch verdict, info := porcupine.CheckOperationsVerbose(model, byPolicy[name], searchTimeout); verdict {
+		verdict, info := porcupine.CheckOperationsVerbose(model, byPolicy[name], searchTimeout)
+		switch verdict {
 		case porcupine.Illegal:
 			result.violated("no order of the requests about %s explains their answers; the longest stops before %s", name, firstUnplaced(byPolicy[name], info))
 		case porcupine.Unknown:

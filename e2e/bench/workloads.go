@@ -16,8 +16,9 @@ type workload struct {
 	processes, qps int
 	stepBytes      uint64
 	rate           rdma.Kbps
-	pause          string
-	inTurn         bool
+	// pause follows each step. With inTurn, the QPs send one after another and not together.
+	pause  string
+	inTurn bool
 	// What is left of the budget beside the job's fair share is a bulk tenant's, on another host.
 	budget, fairShare rdma.Kbps
 	guaranteed        bool
@@ -26,11 +27,12 @@ type workload struct {
 	byWorst bool
 }
 
+// scaledKiB is a KiB of the real program, at a thousand times the size.
 const scaledKiB = 1000 << 10
 
 var workloads = []workload{
 	{
-		name: "turns", title: "32 QPs in turn, alone",
+		name: "in-turn", title: "32 QPs in turn, alone",
 		processes: 1, qps: 32, stepBytes: 256 * scaledKiB, rate: 100 * rdma.Gbps, inTurn: true,
 		budget: 40 * rdma.Gbps, fairShare: 40 * rdma.Gbps, target: 0.95,
 	},
@@ -102,6 +104,7 @@ func (t trial) id() string { return t.name + "-" + t.where.name }
 
 func (t trial) host(role string) string { return t.id() + "-" + role }
 
+// hostFor describes the host that plays a role in the trial.
 func (t trial) hostFor(role string) simapi.Host {
 	host := simapi.Host{Name: t.host(role)}
 	device := simapi.Device{Name: "dev0", Model: t.where.model}
