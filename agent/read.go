@@ -15,6 +15,7 @@ import (
 // This file makes the readings of a device. survey.go says when.
 
 var (
+	// Without qpBuffers BenchmarkReportInterval/qp takes over a quarter longer, and without byteBuffers an eighth.
 	qpBuffers   = sync.Pool{New: func() any { return new([]core.QP) }}
 	byteBuffers = sync.Pool{New: func() any { return new([]rdma.QPBytes) }}
 )

@@ -42,65 +42,48 @@ func Silence(err error) bool {
 	return errors.Is(err, rdma.ETIMEDOUT) || errors.Is(err, rdma.ETIME) || errors.Is(err, rdma.ENODEV)
 }
 
-const (
-	firstBackoff = 100 * time.Millisecond
-	maxBackoff   = 3 * time.Second
-	// resharePause lets several owners' answers be followed by one sharing of the budgets.
-	resharePause = 20 * time.Millisecond
-)
+// resharePause lets several owners' answers be followed by one sharing of the budgets.
+const resharePause = 20 * time.Millisecond
 
 // Stalled says that a batch is overdue. Its QPs then fail with device_error, and the rest of the host
 // stops waiting for it. Its owner gets no other batch until it is answered, as that could overtake it.
 func (h *Host) Stalled(batch *Batch) {
-	if d := batch.device; !batch.stalled && d.batches[batch.Owner.PID] == batch {
-		batch.stalled = true
-		d.allStale = true
-		d.running--
-		d.revision++
-		for i := range batch.Commands {
-			command := &batch.Commands[i]
-			command.qp.hung = true
-			command.qp.leaveUnanswered(command.Policy)
-		}
+	d := batch.device
+	answered := d.dispatcher.batches[batch.Owner.PID] != batch
+	if batch.stalled || answered {
+		return
 	}
-}
-
-// oneOwnerHangs reports whether the device's only trouble is that the calls for one process do not return.
-// A device that has hung itself does that to every process, and in the end times a call out.
-func (d *device) oneOwnerHangs() bool {
-	var hung *qp
-	for _, q := range d.qps {
-		switch {
-		case q.failed:
-			return false
-		case q.hung && hung != nil && q.pid != hung.pid:
-			return false
-		case q.hung:
-			hung = q
-		}
+	batch.stalled = true
+	d.dispatcher.running--
+	d.due.add(dueAllQPs)
+	d.revision++
+	for i := range batch.Commands {
+		command := &batch.Commands[i]
+		command.qp.hung = true
+		command.qp.leaveUnanswered(command.Policy)
 	}
-	return hung != nil && !d.blind()
 }
 
 // Answered takes in a batch that has ended.
 func (h *Host) Answered(now uptime.Instant, batch *Batch) {
-	if batch.device.answered(now, batch) || h.raisesWait {
+	hadMembers := batch.device.answered(now, batch)
+	if hadMembers || h.raisesWait {
 		h.reshareAt = h.reshareAt.earlier(after(now, resharePause))
 	}
 }
 
-// answered reports whether a budget's QP was among the batch's.
+// answered records a batch's answers, and reports whether one of them was for a QP that draws on a budget.
 func (d *device) answered(now uptime.Instant, batch *Batch) (members bool) {
-	delete(d.batches, batch.Owner.PID)
-	if !batch.stalled {
-		d.running--
+	d.dispatcher.finish(batch)
+	if d.dispatcher.backlog {
+		d.dispatcher.backlog = false
+		d.due.add(dueAllQPs)
 	}
-	d.allStale = d.allStale || d.backlog
-	d.backlog = false
 	for i := range batch.Commands {
 		command := &batch.Commands[i]
 		q := command.qp
-		again := !d.conclude(now, command) || q.skipped
+		held := d.conclude(now, command)
+		again := !held || q.skipped
 		q.skipped = false
 		if q.member != nil {
 			members = true
@@ -117,11 +100,12 @@ func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
 	answer := command.Answer
 	crossed := command.qp.call == crossedCall
 	q.call = noCall
-	d.limited = now.Elapsed
+	d.limitedAt = now.Elapsed
 	d.revision++
-	d.outdate(q.qpn)
+	d.listings.outdate(q.qpn)
 	if command.slots != rules.NoSlots {
-		defer d.reserve(command, -q.count())
+		// The slot stays reserved until the QP's record shows what the QP holds.
+		defer d.slots.unreserve(command)
 	}
 	if answer.ReadBack.Readable {
 		q.readBack = answer.ReadBack.rateKbps()
@@ -133,7 +117,9 @@ func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
 	}
 	switch {
 	case command.Way == OnlySharing:
-		d.concludeSharing(now, answer)
+		if answer.Err != nil {
+			d.lostQP(now)
+		}
 	case crossed:
 		q.doubt(command.result().Limit.RateKbps)
 		q.leaveUnanswered(command.Policy)
@@ -149,30 +135,31 @@ func (d *device) conclude(now uptime.Instant, command *Command) (held bool) {
 	return false
 }
 
-// concludeSharing takes in the answer to a command that left the QP's own limit alone.
-func (d *device) concludeSharing(now uptime.Instant, answer Answer) {
-	if answer.Err != nil {
-		d.misled = true
-		d.backOff(now, false)
-	}
+// lostQP takes in a command that did not find its QP. The QP counts as failing until a listing agrees that it is gone.
+func (d *device) lostQP(now uptime.Instant) {
+	d.due.add(dueListing)
+	d.dispatcher.backOff(now, qpFailed)
 }
 
 // retract takes back the doubt that a command cast, as it changed nothing.
 func (c *Command) retract() {
-	c.qp.readBack = c.readBack
-	c.qp.highest = c.highest
-	c.qp.certainty = c.certainty
-	c.qp.renewing = c.renewing
+	c.qp.readBack = c.before.readBack
+	c.qp.highest = c.before.highest
+	c.qp.certainty = c.before.certainty
+	if c.before.cause == unseenOwner {
+		c.qp.cause = unseenOwner
+	}
 	if !c.qp.isUnsure() {
 		c.qp.unanswered = unique.Handle[string]{}
 	}
 }
 
+// fail takes in a command that was answered with an error.
 func (d *device) fail(now uptime.Instant, command *Command) {
 	q := command.qp
 	err := command.Answer.Err
 	cause, unreachable := errors.AsType[Unreachable](err)
-	switch refusal := d.refusalOf(command.Limit, err); {
+	switch refusal := refusalOf(d.description, command.Limit, err); {
 	case refusal != notRefused:
 		command.retract()
 		d.refuse(q, command.Limit, refusal)
@@ -184,15 +171,18 @@ func (d *device) fail(now uptime.Instant, command *Command) {
 	case errors.Is(err, ErrNewReadBack):
 		command.retract()
 		d.compare(q, command.Answer.ReadBack)
-	case errors.Is(err, ErrGone): // it counts as failing until a listing agrees
-		d.misled = true
-		d.backOff(now, false)
+	case errors.Is(err, ErrGone):
+		d.lostQP(now)
 	default:
 		if !errors.Is(err, ErrGivenUp) {
 			q.failed = true
 		}
 		q.leaveUnanswered(command.Policy)
-		d.backOff(now, Silence(err))
+		extent := qpFailed
+		if Silence(err) {
+			extent = deviceSilent
+		}
+		d.dispatcher.backOff(now, extent)
 	}
 }
 
@@ -201,7 +191,7 @@ func (d *device) accept(now uptime.Instant, q *qp, order *Order, shown ReadBack)
 	switch {
 	case !order.ReadBack || shown.Readable && shown.rateKbps() == order.Limit.RateKbps:
 		d.hold(q, order.result())
-		d.backoff = 0
+		d.dispatcher.backoff = 0
 		return true
 	case shown.Readable && !shown.Allocated:
 		d.hold(q, rules.Setting{})
@@ -211,11 +201,13 @@ func (d *device) accept(now uptime.Instant, q *qp, order *Order, shown ReadBack)
 	default:
 		q.doubt(order.Limit.RateKbps)
 		q.leaveUnanswered(order.Policy)
-		d.backOff(now, false)
+		d.dispatcher.backOff(now, qpFailed)
 	}
 	return false
 }
 
+// refuse records that the device will not take a limit. Where a tenant had a say in the limit, the tenant's policies
+// stand back.
 func (d *device) refuse(q *qp, limit rdma.Limit, why refusal) {
 	// The operators' limit may be one that the device takes. With no shaper it takes none.
 	if q.resolution.TenantLowers() && why != noShaper {
@@ -223,13 +215,14 @@ func (d *device) refuse(q *qp, limit rdma.Limit, why refusal) {
 		d.admit(q)
 		return
 	}
-	d.readmit = true
+	d.due.add(dueAdmission)
 	q.refused = limit
 	q.refusal = why
-	d.contended = d.contended || why == noShaper || why == noTableEntry
+	d.slots.contended = d.slots.contended || why == noShaper || why == noTableEntry
 }
 
-func (d *device) refusalOf(sent rdma.Limit, err error) refusal {
+// refusalOf says why a device refused a limit, or returns notRefused if the error is no refusal.
+func refusalOf(device *rdma.Device, sent rdma.Limit, err error) refusal {
 	switch {
 	case errors.Is(err, rdma.ENOSPC):
 		return noTableEntry
@@ -239,17 +232,14 @@ func (d *device) refusalOf(sent rdma.Limit, err error) refusal {
 		return notRefused
 	}
 	// The device takes less than the range that it advertises. The nearer end is the one at fault.
-	if limit := d.description.Capabilities.RateLimit; limit != nil && sent.Rate()/max(limit.MinKbps, 1) < limit.MaxKbps/max(sent.Rate(), 1) {
+	advertised := device.Capabilities.RateLimit
+	if advertised == nil {
+		return aboveMax
+	}
+	timesTheMin := sent.Rate() / max(advertised.MinKbps, 1)
+	timesBelowMax := advertised.MaxKbps / max(sent.Rate(), 1)
+	if timesTheMin < timesBelowMax {
 		return belowMin
 	}
 	return aboveMax
-}
-
-func (d *device) backOff(now uptime.Instant, silent bool) {
-	if d.retryAt == 0 {
-		d.backoff = min(max(2*d.backoff, firstBackoff), maxBackoff)
-		d.retryAt = after(now, d.backoff)
-		d.silent = false
-	}
-	d.silent = d.silent || silent
 }

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"math"
 	"slices"
 	"sync"
 
@@ -10,7 +9,8 @@ import (
 	"qpacer/rdma"
 )
 
-// spareClaims are too many to allocate for each sharing.
+// spareClaims keeps the memory of the last sharing. Without it BenchmarkReportInterval/device, in package agent, takes a
+// fifth longer.
 var spareClaims = sync.Pool{New: func() any { return new([]budget.QP) }}
 
 // shareBudgets gives each shaper that draws on a budget its share, and orders the limits that follow.
@@ -27,14 +27,16 @@ func (h *Host) shareBudgets(now uptime.Instant) {
 
 	claims := *spare
 	for _, d := range h.devices {
-		d.watched = false
-		for i, s := range d.budgeted {
-			heldBack := d.allot(s, &claims[i])
+		d.shapers.watched = false
+		for i, s := range d.shapers.all {
+			heldBack := d.shapers.allot(s, &claims[i])
 			h.raisesWait = h.raisesWait || heldBack
 		}
-		claims = claims[len(d.budgeted):]
-		d.allStale = d.allStale || len(h.intent.budgets) > 0
-		d.convergeStale()
+		claims = claims[len(d.shapers.all):]
+		if len(h.intent.budgets) > 0 {
+			d.due.add(dueAllQPs)
+		}
+		convergeStale(d)
 	}
 	if h.raisesWait {
 		h.endWaits(now)
@@ -45,18 +47,19 @@ func (h *Host) shareBudgets(now uptime.Instant) {
 func (h *Host) claims(claims []budget.QP) []budget.QP {
 	for _, d := range h.devices {
 		if !d.resolver.HasBudgets() {
-			d.budgeted = nil
-			d.buckets = nil
+			d.shapers.all = nil
+			d.shapers.buckets = nil
 			continue
 		}
-		d.gatherShapers(h.rewritten)
-		for _, s := range d.budgeted {
+		d.shapers.gather(d.qps, &d.target, h.rewritten)
+		for _, s := range d.shapers.all {
 			claims = append(claims, s.claim())
 		}
 	}
 	return claims
 }
 
+// claim is what the shaper asks of its budgets, and what it holds of them now.
 func (s *shaper) claim() budget.QP {
 	claim := budget.QP{Route: s.route, Members: uint32(len(s.qps)), Allotment: s.allotment}
 	claim.Want = s.demand.Want()
@@ -88,54 +91,15 @@ func (s *shaper) claim() budget.QP {
 // ownClaim has the bounds of the QP's own limit.
 func (q *qp) ownClaim() budget.Claim { return q.resolution.Claim(q.Application.Rate(), budget.Hungry) }
 
-// allot gives a shaper's QPs what the division gave it, and reports whether that is less than it will be once
-// others have been lowered.
-func (d *device) allot(s *shaper, claim *budget.QP) (heldBack bool) {
-	heldBack = claim.Waiting
-	s.allotment = claim.Allotment
-	s.allotment.Waiting = false
-	share := rdma.Kbps(s.allotment.Share)
-	d.watched = d.watched || share < claim.Ceiling && s.demand.Watched()
-	if s.number == 0 {
-		s.waits = heldBack
-		update(d, &s.qps[0].allotment, s.allotment)
-		update(d, &s.qps[0].place, place{})
-		return heldBack
-	}
-
-	held := heldIn(s.number, s.qps)
-	// A further QP costs a bucket's budgets nothing, so it need not wait for room.
-	s.waits = heldBack && held.sum() == 0
-	// The bucket that some QPs are leaving goes on at its whole rate, so theirs may not rise until they are out of it.
-	if most := max(held.inside, claim.Floor); held.elsewhere != 0 && share > most {
-		share = most
-		heldBack = true
-	}
-	sharing := rdma.Sharing{Shaper: s.number, RateKbps: uint32(share), DepthBytes: depthFor(claim.Fair)}
-	for _, q := range s.qps {
-		allotment := s.allotment
-		allotment.Share = uint32(min(share, q.ownClaim().Ceiling))
-		update(d, &q.allotment, allotment)
-		update(d, &q.place, place{Sharing: sharing, sharedBy: uint32(len(s.qps))})
-	}
-	return heldBack
-}
-
-// depthFor lets a bucket save up a hundredth of a second at its fair share, however much of that it has lent.
-// An occasional message then goes at once.
-func depthFor(fair rdma.Kbps) uint32 {
-	return uint32(min(fair.BytesPerSecond()/100, math.MaxUint32))
-}
-
 // endWaits lets a shaper wait for room only while answers are to come that could make it. Then one with no limit gets its floor.
 func (h *Host) endWaits(now uptime.Instant) {
 	answersToCome := slices.ContainsFunc(h.devices, (*device).busy)
 	outOfPatience := func(q *qp) bool { return q.member.joinBy.passed(now) }
 	for _, d := range h.devices {
-		for _, s := range d.budgeted {
+		for _, s := range d.shapers.all {
 			if s.waits && (!answersToCome || slices.ContainsFunc(s.qps, outOfPatience)) {
 				s.waits = false
-				d.converge(s.qps)
+				converge(d, s.qps)
 			}
 		}
 	}

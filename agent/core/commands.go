@@ -1,7 +1,6 @@
 package core
 
 import (
-	"errors"
 	"sync"
 	"time"
 
@@ -22,7 +21,8 @@ type Batch struct {
 	sent, stalled bool
 }
 
-// spareCommands saves a fleet-wide change most of its garbage.
+// spareCommands keeps the memory of answered batches. Without it BenchmarkChangeOfCap, in package agent, takes a fifth
+// longer.
 var spareCommands sync.Pool
 
 // Recycle lets a later batch use the memory of one that has been answered.
@@ -39,12 +39,17 @@ type Command struct {
 	Answer Answer
 
 	qp *qp
-	// readBack, highest, certainty and renewing are the QP's from before the command.
-	readBack, highest uint32
-	certainty         certainty
-	renewing          bool
+	// before is what the agent knew of the QP's limit before the command, for when the command turns out to change nothing.
+	before knowledge
 	// slots is the kind of slot that is kept for it until the answer.
 	slots rules.SlotKind
+}
+
+// knowledge is the fields of a qp that a command makes uncertain.
+type knowledge struct {
+	readBack, highest uint32
+	certainty         certainty
+	cause             doubtCause
 }
 
 // Order is a limit and how to set it. The commands for like QPs share one.
@@ -77,51 +82,9 @@ const (
 	OnlySharing
 )
 
-// commands follows those that a device has been given.
-type commands struct {
-	// batches are those being gathered or under way, by their owners' PIDs. unsent are the former.
-	batches map[uint32]*Batch
-	unsent  []*Batch
-	// running counts those that have not stalled.
-	running int
-	// backlog is set while some QP waits for another's command to be answered.
-	backlog bool
-	// retryAt is when to try again after an error, and backoff how long the last such wait was.
-	retryAt deadline
-	backoff time.Duration
-	// silent is set if that error was a timeout.
-	silent bool
-}
-
-func (c *commands) busy() bool    { return c.running > 0 }
-func (c *commands) failing() bool { return c.retryAt != 0 || c.running < len(c.batches) }
-
-func (c *commands) takeBatches() []*Batch {
-	batches := c.unsent
-	c.unsent = nil
-	for _, batch := range batches {
-		batch.sent = true
-	}
-	return batches
-}
-
-// order adds a command to its owner's batch. After an error a QP gets no more until it is time to retry,
-// and after a timeout no QP of the device does, so that a dead device costs one timeout and not one per QP.
-func (d *device) order(q *qp, order *Order) {
-	if d.retryAt != 0 && (d.silent && q.traits().Mechanism == policy.Hardware || q.isUnsure() || q.sharingUnsure) {
-		return
-	}
-	batch := d.batchFor(q)
-	if batch.sent {
-		d.backlog = true
-		return
-	}
-	batch.Commands = append(batch.Commands, d.issue(q, order, agentsCall))
-}
-
 // agentsOrder is orderFor where the agent makes the call itself. It is the same for QPs in one condition.
-func (d *device) agentsOrder(q *qp, goal rules.Setting) *Order {
-	order := d.orderFor(q, goal)
+func (q *qp) agentsOrder(goal rules.Setting, today time.Time) *Order {
+	order := q.orderFor(goal, today)
 	switch traits := q.traits(); {
 	case traits.LiftsToMax && goal.Limit.RateKbps == 0:
 		// A command that went unanswered may have left a shaper, which only the read-back can tell.
@@ -133,41 +96,21 @@ func (d *device) agentsOrder(q *qp, goal rules.Setting) *Order {
 	return &order
 }
 
-func (d *device) batchFor(q *qp) *Batch {
-	if n := len(d.unsent); n > 0 && d.unsent[n-1].Owner.PID == q.pid {
-		return d.unsent[n-1]
-	}
-	batch := d.batches[q.pid]
-	if batch == nil {
-		// The host does not wait again for an owner that has hung before.
-		batch = &Batch{Device: d.description.Name, Owner: q.owner(), device: d, stalled: q.hung}
-		if spare, ok := spareCommands.Get().(*[]Command); ok {
-			batch.Commands = *spare
-		}
-		if d.batches == nil {
-			d.batches = map[uint32]*Batch{}
-		}
-		d.batches[q.pid], d.unsent = batch, append(d.unsent, batch)
-		if !batch.stalled {
-			d.running++
-		}
-	}
-	return batch
-}
-
-func (d *device) orderFor(q *qp, goal rules.Setting) Order {
+// orderFor returns the order that gives the QP a goal. today is the database's time.
+func (q *qp) orderFor(goal rules.Setting, today time.Time) Order {
 	traits := q.traits()
 	order := Order{Setting: goal, Mechanism: traits.Mechanism, ReadBack: traits.ReadsBack}
 	if traits.Mechanism == policy.Software {
-		order.Life = d.lifeUntil(q.resolution.Expiry(goal.Policy))
+		order.Life = lifeUntil(today, q.resolution.Expiry(goal.Policy))
 	}
-	d.addSharing(q, &order)
+	q.addSharing(&order, today)
 	return order
 }
 
 // issue records a command before it is made, so that what is saved or shared meanwhile allows for its effect.
 func (d *device) issue(q *qp, order *Order, by call) Command {
-	command := Command{Key: q.key(), Order: order, qp: q, readBack: q.readBack, highest: q.highest, certainty: q.certainty, renewing: q.renewing}
+	before := knowledge{readBack: q.readBack, highest: q.highest, certainty: q.certainty, cause: q.cause}
+	command := Command{Key: q.key(), Order: order, qp: q, before: before}
 	q.call = by
 	d.revision++
 	if order.Shares {
@@ -179,28 +122,17 @@ func (d *device) issue(q *qp, order *Order, by call) Command {
 	if slots := q.traits().Slots; slots == rules.TableEntries || q.needsShaper(order.Setting) {
 		command.slots = slots
 	}
-	d.reserve(&command, q.count())
+	d.slots.reserve(&command)
 	if order.ReadBack {
 		q.readBack = unknownReadBack
 	}
+
 	limit := order.result().Limit
-	bounded := (q.certainty == confirmed || q.bounded) && limit.RateKbps != 0 && q.byTenant()
+	onlyTenantChanges := q.certainty == confirmed || q.cause == tenantChange
 	q.doubt(limit.RateKbps)
-	q.bounded = bounded
+	if onlyTenantChanges && limit.RateKbps != 0 && q.byTenant() {
+		q.cause = tenantChange
+	}
 	q.meter.limitChanged(limit)
 	return command
-}
-
-// reserve keeps a slot for a command's QPs, or with a negative count gives it back.
-func (d *device) reserve(command *Command, qps int) {
-	switch {
-	case command.slots == rules.Shapers:
-		d.shapersAsked += qps
-	case command.slots == rules.TableEntries && qps > 0:
-		d.table.Make(rules.Move{To: command.Limit, QPs: qps})
-	case command.slots == rules.TableEntries:
-		if d.table.Make(rules.Move{From: command.Limit, QPs: -qps}) && !errors.Is(command.Answer.Err, rdma.ENOSPC) {
-			d.freed++
-		}
-	}
 }

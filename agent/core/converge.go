@@ -5,139 +5,126 @@ import (
 	"qpacer/policy"
 )
 
-// convergeStale looks at the QPs that events have touched.
-func (d *device) convergeStale() {
-	qps := d.stale
-	for _, q := range qps {
-		q.stale = false
-	}
-	if d.allStale {
-		qps = d.qps
-	}
-	d.stale = nil
-	d.allStale = false
-	d.converge(qps)
+// converger is one pass over some of a device's QPs, which orders a limit for each QP that lacks its goal.
+type converger struct {
+	device *device
+	// moves are the changes that need the rate table. They are ordered last, as like moves share an entry.
+	moves rules.Moves[*qp]
+
+	// Neighbours are nearly always alike, and comparing costs less than deciding. So the goal and the order, which
+	// may be nil, are kept for the last condition seen.
+	lastCondition condition
+	lastGoal      rules.Setting
+	lastOrder     *Order
 }
 
+// convergeStale converges the QPs that events have touched.
+func convergeStale(d *device) { converge(d, d.takeStale(d.qps)) }
+
 // converge orders a limit for those of the QPs that lack their goal.
-func (d *device) converge(qps []*qp) {
-	if !d.enforces || d.blind() {
+func converge(d *device, qps []*qp) {
+	if !d.enforces || d.listings.blind() {
 		return
 	}
-	var moves rules.Moves[*qp]
-	var alike condition
-	var goal rules.Setting
-	var order *Order
+	c := converger{device: d}
 	for _, q := range qps {
-		if q.tableFull {
-			update(d, &q.tableFull, false)
-		}
-		// Neighbours are nearly always alike, and comparing costs less than deciding.
-		if q.condition != alike {
-			alike = q.condition
-			goal = q.goal()
-			order = nil
-		}
-		switch {
-		case q.holds(goal.Limit) && !q.needsPlacing():
-			d.reassign(q, goal)
-		case q.call != noCall:
-			q.skipped = true
-		case q.member.waits() && goal.Limit.Rate() > q.mayHold():
-		case q.needsPlacing() && q.traits().Mechanism == policy.Software && q.traits().Active(q.state):
-			// What the QP's own bucket needs depends on whether it is in a shared one.
-			d.order(q, d.agentsOrder(q, goal))
-		case q.holds(goal.Limit) || !q.settable() || q.refuses(goal.Limit):
-			d.placeOnly(q)
-		case q.traits().Slots == rules.TableEntries:
-			moves.Add(rules.Move{From: q.Limit, To: goal.Limit, QPs: q.count()}, q)
-		case q.needsShaper(goal) && d.shapersSpokenFor():
-			d.backlog = true
-		default:
-			if order == nil {
-				order = d.agentsOrder(q, goal)
-			}
-			d.order(q, order)
-		}
+		c.visit(q)
 	}
-	refused := moves.Arrange(d.table, func(q *qp) { d.order(q, d.agentsOrder(q, q.goal())) })
+	c.arrangeMoves()
+}
+
+// visit takes one QP a step towards its goal.
+func (c *converger) visit(q *qp) {
+	d := c.device
+	update(&d.changes, &q.tableFull, false)
+	if q.condition != c.lastCondition {
+		c.lastCondition = q.condition
+		c.lastGoal = q.goal()
+		c.lastOrder = nil
+	}
+
+	goal := c.lastGoal
+	switch {
+	case q.holds(goal.Limit) && !q.needsPlacing():
+		c.reassign(q, goal)
+	case q.call != noCall:
+		q.skipped = true
+	case q.awaitsRoom() && goal.Limit.Rate() > q.mayHold():
+		// The raise follows once other QPs have been lowered.
+	case q.needsPlacing() && q.traits().Mechanism == policy.Software && q.traits().Active(q.state):
+		// What the QP's own bucket needs depends on whether the QP is in a shared bucket, so both are set together.
+		c.send(q, q.agentsOrder(goal, d.today))
+	case q.holds(goal.Limit) || !q.settable() || q.refuses(goal.Limit):
+		c.placeOnly(q)
+	case q.traits().Slots == rules.TableEntries:
+		c.moves.Add(rules.Move{From: q.Limit, To: goal.Limit, QPs: q.count()}, q)
+	case q.needsShaper(goal) && d.slots.lastShapersAsked():
+		d.dispatcher.backlog = true
+	default:
+		if c.lastOrder == nil {
+			c.lastOrder = q.agentsOrder(goal, d.today)
+		}
+		c.send(q, c.lastOrder)
+	}
+}
+
+// arrangeMoves orders the moves that fit the rate table, and falls back for the rest.
+func (c *converger) arrangeMoves() {
+	d := c.device
+	refused := c.moves.Arrange(d.slots.table, func(q *qp) { c.send(q, q.agentsOrder(q.goal(), d.today)) })
 	if len(refused) > 0 && d.busy() {
-		d.backlog = true // an answer may free the entry that they need
+		d.dispatcher.backlog = true // an answer may free the entry that they need
 		return
 	}
 	for _, q := range refused {
-		d.fallBack(q)
+		c.fallBack(q)
 	}
 }
 
 // fallBack gives a QP whose goal does not fit the rate table the best limit that does.
-func (d *device) fallBack(q *qp) {
-	update(d, &q.tableFull, true)
-	d.contended = true
-	fallback := q.resolution.Fallback(q.Holding, d.table)
+func (c *converger) fallBack(q *qp) {
+	d := c.device
+	update(&d.changes, &q.tableFull, true)
+	d.slots.contended = true
+
+	fallback := q.resolution.Fallback(q.Holding, d.slots.table)
 	if q.holds(fallback.Limit) {
-		d.reassign(q, fallback)
-	} else if d.fits(q, fallback) && !q.refuses(fallback.Limit) {
-		d.order(q, d.agentsOrder(q, fallback))
+		c.reassign(q, fallback)
+	} else if d.slots.fits(q, fallback) && !q.refuses(fallback.Limit) {
+		c.send(q, q.agentsOrder(fallback, d.today))
 		q.skipped = true // it still lacks its goal
 		return
 	}
-	d.placeOnly(q)
+	c.placeOnly(q)
 }
 
-// placeOnly gives a QP its place in a bucket, if it lacks that, where its own limit is right or cannot be changed.
-func (d *device) placeOnly(q *qp) {
+// placeOnly puts a QP into its bucket if it is not there, and leaves the QP's own limit alone.
+func (c *converger) placeOnly(q *qp) {
 	if q.needsPlacing() {
 		order := &Order{Way: OnlySharing, Mechanism: q.traits().Mechanism}
-		d.addSharing(q, order)
-		d.order(q, order)
+		q.addSharing(order, c.device.today)
+		c.send(q, order)
 	}
 }
 
 // reassign records that the limit in force now serves another policy. A wiped limit is left on record,
 // as the driver may still have it.
-func (d *device) reassign(q *qp, to rules.Setting) {
+func (c *converger) reassign(q *qp, to rules.Setting) {
 	if !q.isWiped() {
-		update(d, &q.Setting, to)
+		update(&c.device.changes, &q.Setting, to)
 	}
 }
 
-func (d *device) fits(q *qp, to rules.Setting) bool {
-	return q.traits().Slots != rules.TableEntries || d.table.Admits(rules.Move{From: q.Limit, To: to.Limit, QPs: 1})
-}
-
-func (q *qp) needsShaper(goal rules.Setting) bool {
-	return q.traits().Slots == rules.Shapers && q.inForce().RateKbps == 0 && goal.Limit.RateKbps != 0
-}
-
-// shapersSpokenFor reports whether commands under way will take the last free shapers. Later QPs wait
-// for their answers, so that shapers go by QP number and not by whose commands run first.
-func (d *device) shapersSpokenFor() bool {
-	shapers := d.description.Capabilities.Slots()
-	return d.shapers < shapers && d.shapers+d.shapersAsked >= shapers
-}
-
-// forgetRefusals lets QPs that lacked a shaper or a table entry try again, now that some are free.
-// Shapers go first come, first served.
-func (d *device) forgetRefusals() {
-	free := d.freed
-	d.freed = 0
-	if free == 0 || !d.contended {
+// send adds a command to the batch of the QP's owner, unless the QP has to wait.
+func (c *converger) send(q *qp, order *Order) {
+	d := c.device
+	if d.dispatcher.holdsBack(q) {
 		return
 	}
-	d.contended = false
-	d.allStale = true
-	d.readmit = true
-	for _, q := range d.qps {
-		switch {
-		case q.refusal != noShaper && q.refusal != noTableEntry:
-		case q.refusal == noTableEntry || !q.settable(): // a paused QP tries when it resumes, as no later release may come
-			update(d, &q.refusal, notRefused)
-		case free > 0 && q.managed():
-			update(d, &q.refusal, notRefused)
-			free--
-		default:
-			d.contended = true
-		}
+	batch := d.dispatcher.batchFor(q, d)
+	if batch.sent {
+		d.dispatcher.backlog = true
+		return
 	}
+	batch.Commands = append(batch.Commands, d.issue(q, order, agentsCall))
 }

@@ -26,9 +26,6 @@ type member struct {
 	joinBy deadline
 }
 
-// waits reports whether the QP's share is more than it has, and others are being lowered to make room.
-func (m *member) waits() bool { return m != nil && m.shaper != nil && m.shaper.waits }
-
 // count adds what is new in a reading to the QP's shaper.
 func (m *member) count(count *rdma.QPBytes) {
 	s := m.shaper
@@ -70,7 +67,7 @@ func (h *Host) Gauged(name string, read Reading, judge bool) (rose bool) {
 	if d == nil {
 		return false
 	}
-	if d.recount {
+	if d.counter.recount {
 		h.count(d, read)
 	}
 	rose = h.gaugeShapers(d, read, func(g *gauge) {
@@ -82,27 +79,27 @@ func (h *Host) Gauged(name string, read Reading, judge bool) (rose bool) {
 	return rose
 }
 
-// gaugeShapers gives each shaper in a reading a glimpse, and then to judge. It reports whether a glimpse raised a want.
+// gaugeShapers adds a reading to the gauge of each shaper that it covers, and then hands the gauge to judge. It reports
+// whether the reading raised a want.
 func (h *Host) gaugeShapers(d *device, read Reading, judge func(*gauge)) (rose bool) {
-	d.each(read, func(q *qp, count *rdma.QPBytes) {
-		if q.member != nil && q.member.shaper != nil {
+	d.qps.each(read, func(q *qp, count *rdma.QPBytes) {
+		if q.shaper() != nil {
 			q.member.count(count)
 		}
 	})
 	memory := budget.MemoryFor(h.config.ReportInterval)
-	for _, s := range d.budgeted {
+	for _, s := range d.shapers.all {
 		if !s.read {
 			continue
 		}
 		s.read = false
 		s.waited += s.newlyWaited
 		s.newlyWaited = 0
-		if s.glimpse(read.Moment, memory) {
-			rose = true
-		}
+		wantRose := s.glimpse(read.Moment, memory)
+		rose = rose || wantRose
 		judge(&s.gauge)
 		// Counts from before the last change of a limit cannot begin a measurement of it.
-		if !s.marked.isSet() && d.limited <= read.Before {
+		if !s.marked.isSet() && d.limitedAt <= read.Before {
 			s.mark(read.Moment)
 		}
 	}
@@ -111,10 +108,10 @@ func (h *Host) gaugeShapers(d *device, read Reading, judge func(*gauge)) (rose b
 
 // noteUnmeasured takes the budgets' QPs that a report interval's reading leaves out to be hungry, so
 // that they share evenly.
-func (d *device) noteUnmeasured(read Reading) {
+func (l qpList) noteUnmeasured(read Reading) {
 	counts := read.Counts
-	for _, q := range d.qps {
-		if q.member == nil || q.member.shaper == nil || !q.traits().Active(q.state) {
+	for _, q := range l {
+		if q.shaper() == nil || !q.traits().Active(q.state) {
 			continue
 		}
 		for len(counts) > 0 && counts[0].QPN < q.qpn {
@@ -129,12 +126,12 @@ func (d *device) noteUnmeasured(read Reading) {
 }
 
 // watch asks for a device's counts now and then while it has shapers to watch, unless it is measured that often anyway.
-func (h *Host) watch(now uptime.Instant, d *device) {
+func (set *shaperSet) watch(now uptime.Instant, reportInterval time.Duration) {
 	switch {
-	case !d.watched || h.config.ReportInterval <= 2*budget.GlimpseEvery:
-		d.watchAt = 0
-	case d.watchAt == 0 || d.watchAt.passed(now):
-		d.unmarked = true
-		d.watchAt = after(now, budget.GlimpseEvery)
+	case !set.watched || reportInterval <= 2*budget.GlimpseEvery:
+		set.watchAt = 0
+	case set.watchAt == 0 || set.watchAt.passed(now):
+		set.changes.due.add(dueMark)
+		set.watchAt = after(now, budget.GlimpseEvery)
 	}
 }

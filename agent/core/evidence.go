@@ -52,7 +52,7 @@ func (s *suspects) add(other suspects) {
 
 // provenOver returns the QPs whose hardware limits the evidence shows not to hold, over at most so long. Where it shows that
 // only of several QPs together, it returns them all.
-func (d *device) provenOver(e *Evidence, within time.Duration) map[*qp]bool {
+func (l qpList) provenOver(e *Evidence, within time.Duration) map[*qp]bool {
 	if e == nil {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (d *device) provenOver(e *Evidence, within time.Duration) map[*qp]bool {
 
 	proven := map[*qp]bool{}
 	var rest suspects
-	for _, q := range d.qps {
+	for _, q := range l {
 		if q.meter.peak == 0 || q.traits().Mechanism != policy.Hardware {
 			continue
 		}

@@ -130,7 +130,7 @@ func TestWhatThePortsCountersProve(t *testing.T) {
 		p := &port{Evidence: Evidence{MTU: 4096, QPs: map[Key]Packets{}}}
 		c.traffic(p)
 		var got []uint32
-		for q, proven := range p.device.provenOver(&p.Evidence, 10*time.Second) {
+		for q, proven := range p.device.qps.provenOver(&p.Evidence, 10*time.Second) {
 			if proven {
 				got = append(got, q.qpn)
 			}

@@ -1,9 +1,6 @@
 package core
 
 import (
-	"cmp"
-	"slices"
-
 	"qpacer/internal/budget"
 	"qpacer/internal/plumbing/uptime"
 	"qpacer/internal/rules"
@@ -44,7 +41,8 @@ var anyOwner = &identity{}
 // Forecast predicts what becomes of a device's QPs, for those of the premises that wanted accepts. Like
 // QPs go through the decisions as one, unless the shapers run out among them.
 func (f *Forecaster) Forecast(description *rdma.Device, premises []Premise, wanted func(*Premise) bool, yield func(Prediction)) {
-	if !f.run(description, premises, false) {
+	stands := f.run(description, premises, false)
+	if !stands {
 		f.run(description, premises, true)
 	}
 	for i := range f.qps {
@@ -54,39 +52,50 @@ func (f *Forecaster) Forecast(description *rdma.Device, premises []Premise, want
 			if !q.isWiped() {
 				prediction.Will = q.Setting
 			}
-			prediction.Shaper, prediction.Others = q.shaper(&f.device)
+			prediction.Shaper, prediction.Others = q.status(&f.device)
 			yield(prediction)
 		}
 	}
 }
 
-// run reports whether its result stands. A QP's birth is the index of its premise.
+// run takes the QPs through the decisions, singly or with one QP for each premise. It returns false if the shapers run
+// out among QPs that one stands for, as they would then fare differently. A QP's birth is the index of its premise.
 func (f *Forecaster) run(description *rdma.Device, premises []Premise, singly bool) bool {
-	batches := f.device.batches
+	batches := f.device.dispatcher.batches
 	clear(batches)
 	d := &f.device
-	*d = device{enforces: true, allStale: true, commands: commands{batches: batches}}
-	d.install(description)
+	*d = device{enforces: true, slots: newSlots(description), dispatcher: dispatcher{batches: batches}}
+	d.describe(description)
 	f.populate(premises, singly)
-	shapers, free := description.Capabilities.Slots(), description.Capabilities.Slots()-d.shapers
-	for d.convergeStale(); d.busy(); d.convergeStale() {
-		for _, batch := range d.takeBatches() {
+	someFree := d.slots.held < d.slots.size
+
+	converge(d, d.qps)
+	for d.busy() {
+		for _, batch := range d.dispatcher.takeBatches() {
 			for i := range batch.Commands {
 				command := &batch.Commands[i]
-				if command.slots == rules.Shapers && !singly && free > 0 && d.shapers+d.shapersAsked >= shapers {
+				runOut := command.slots == rules.Shapers && d.slots.held+d.slots.asked >= d.slots.size
+				if runOut && someFree && !singly {
 					return false
 				}
-				command.Answer = Answer{Made: true, ReadBack: ReadBack{Readable: true}}
-				if command.slots != rules.Shapers || d.shapers < shapers {
-					command.Answer.ReadBack.ShaperState = rdma.ShaperState{Allocated: true, RateKbps: command.Limit.RateKbps}
-				}
+				command.Answer = advertisedAnswer(command, &d.slots)
 			}
 			d.answered(uptime.Instant{}, batch)
 			batch.Recycle()
 		}
 		d.forgetRefusals()
+		convergeStale(d)
 	}
 	return true
+}
+
+// advertisedAnswer is that of a device which takes every limit for as long as it has shapers.
+func advertisedAnswer(command *Command, slots *slots) Answer {
+	answer := Answer{Made: true, ReadBack: ReadBack{Readable: true}}
+	if command.slots != rules.Shapers || slots.held < slots.size {
+		answer.ReadBack.ShaperState = rdma.ShaperState{Allocated: true, RateKbps: command.Limit.RateKbps}
+	}
+	return answer
 }
 
 func (f *Forecaster) populate(premises []Premise, singly bool) {
@@ -99,12 +108,13 @@ func (f *Forecaster) populate(premises []Premise, singly bool) {
 			holding: holding{Holding: premise.Has}, allotment: premise.Allotment,
 		}}
 		// An application's limit that is not in force was taken by a reset, and is still in the driver's table.
-		if traits := q.traits(); traits.IgnoresRepeats && q.Limit.RateKbps == 0 && q.Application.RateKbps != 0 && traits.Active(q.state) {
+		ownLimitLost := q.Limit.RateKbps == 0 && q.Application.RateKbps != 0
+		if ownLimitLost && q.traits().IgnoresRepeats && q.traits().Active(q.state) {
 			q.Limit = q.Application
 			q.certainty = wiped
 		}
 		if !singly {
-			q.twins = uint32(premise.Group.QPNs.Len() - 1)
+			q.represents = uint32(premise.Group.QPNs.Len() - 1)
 			f.qps = append(f.qps, q)
 			continue
 		}
@@ -116,6 +126,6 @@ func (f *Forecaster) populate(premises []Premise, singly bool) {
 		f.listed = append(f.listed, &f.qps[i])
 		f.device.moveSlot(&f.qps[i], rdma.Limit{}, f.qps[i].slot())
 	}
-	slices.SortFunc(f.listed, func(a, b *qp) int { return cmp.Compare(a.qpn, b.qpn) })
 	f.device.qps = f.listed
+	f.device.qps.sort()
 }

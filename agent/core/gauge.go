@@ -19,8 +19,9 @@ type gauge struct {
 	showsWaits bool
 	// peak is the rate of the busiest glimpse since the last judgement.
 	peak rdma.Kbps
-	// The mark is when the present limit began, or the last judgement if that is later. Traffic under an earlier limit
-	// would hide whether this one holds the shaper back.
+	// The spans that are open began at these points. glimpsed is the last reading. marked is when the present limit began,
+	// or the last judgement if that is later, since traffic under an earlier limit would hide whether this limit holds the
+	// shaper back.
 	glimpsed, marked, intervalBegan point
 }
 
@@ -61,7 +62,8 @@ func (g *gauge) restart() {
 func (g *gauge) glimpse(read Moment, memory budget.Memory) (rose bool) {
 	// From the earliest that one reading can have been to the latest for the next, so that no rate comes out too high.
 	last := g.glimpsed
-	if last.isSet() && read.After-last.at < budget.GlimpseEvery/2 && g.waited == last.waited {
+	tooSoon := last.isSet() && read.After-last.at < budget.GlimpseEvery/2
+	if tooSoon && g.waited == last.waited {
 		return false
 	}
 	g.glimpsed = g.pointAt(read.Before)
@@ -89,7 +91,8 @@ func (g *gauge) mark(read Moment) {
 
 // judge works out the want from what was sent since the mark, and reports whether that was long enough ago.
 func (g *gauge) judge(read Moment, interval time.Duration) bool {
-	if read.Vague || g.limit == 0 || !g.marked.isSet() || read.middle()-g.marked.at < interval/5 {
+	longEnough := g.marked.isSet() && read.middle()-g.marked.at >= interval/5
+	if read.Vague || g.limit == 0 || !longEnough {
 		return false
 	}
 	g.conclude(g.since(g.marked, read.middle()), read, interval)
@@ -100,7 +103,8 @@ func (g *gauge) judge(read Moment, interval time.Duration) bool {
 // endInterval judges the shaper by the whole interval if its limit keeps changing, as it does under churn.
 func (g *gauge) endInterval(read Moment, interval time.Duration) {
 	judged := g.judge(read, interval)
-	if !judged && !read.Vague && g.lowest != 0 && g.lowest != g.limit {
+	wasTighter := g.lowest != 0 && g.lowest != g.limit
+	if !judged && !read.Vague && wasTighter {
 		sending := g.since(g.intervalBegan, read.middle())
 		sending.Limit = g.lowest
 		g.conclude(sending, read, interval)

@@ -50,13 +50,23 @@ type holding struct {
 	certainty certainty
 	// deferred is set while the driver keeps Application for a later transition, and has not applied it.
 	deferred bool
-	// bounded is set while the only cause of doubt is limits that were sent for the QP's tenant, so that it cannot have none.
-	bounded bool
-	// renewing is set while the only cause of doubt is what the owner may have done, so that a new read-back is the owner's.
-	renewing bool
+	// cause is why the limit is unsure.
+	cause doubtCause
 	// strikes counts the intervals in a row in which the QP got past its limit: strikes <= maxStrikes.
 	strikes uint8
 }
+
+// doubtCause is why a QP's limit is unsure, where knowing that tells something more of the limit.
+type doubtCause uint8
+
+const (
+	// anyCause tells nothing more.
+	anyCause doubtCause = iota
+	// tenantChange: only limits that were sent for the QP's tenant are in doubt, so the QP has some limit for certain.
+	tenantChange
+	// unseenOwner: only what the owner may have done unseen is in doubt, so a new read-back is the owner's limit.
+	unseenOwner
+)
 
 // refusal is why a device will not take a limit.
 type refusal uint8
@@ -86,8 +96,7 @@ func (h *holding) confirm(setting rules.Setting) {
 	h.Setting = setting
 	h.certainty = confirmed
 	h.deferred = false
-	h.bounded = false
-	h.renewing = false
+	h.cause = anyCause
 	h.highest = 0
 	h.unanswered = unique.Handle[string]{}
 	if setting.Limit.RateKbps == 0 {
@@ -101,8 +110,7 @@ func (h *holding) confirm(setting rules.Setting) {
 // doubt records that a rate may have reached the hardware.
 func (h *holding) doubt(rateKbps uint32) {
 	h.highest = max(h.highest, rateKbps)
-	h.bounded = false
-	h.renewing = false
+	h.cause = anyCause
 	if h.isWiped() {
 		h.certainty = wipedUnsure
 	} else {

@@ -95,15 +95,15 @@ func (h *Host) Decide(now uptime.Instant) (work Work) {
 		wake = wake.earlier(turn.deadline)
 	}
 	for _, d := range h.devices {
-		work.Batches = append(work.Batches, d.takeBatches()...)
-		h.watch(now, d)
-		if d.unmarked && !d.busy() {
-			d.unmarked = false
+		work.Batches = append(work.Batches, d.dispatcher.takeBatches()...)
+		d.shapers.watch(now, h.config.ReportInterval)
+		if d.due.has(dueMark) && !d.busy() {
+			d.due.remove(dueMark)
 			work.Mark = append(work.Mark, d.description.Name)
 		}
-		work.List = work.List || d.misled
-		d.misled = false
-		wake = wake.earlier(d.retryAt).earlier(d.watchAt)
+		work.List = work.List || d.due.has(dueListing)
+		d.due.remove(dueListing)
+		wake = wake.earlier(d.dispatcher.retryAt).earlier(d.shapers.watchAt)
 	}
 	if wake != 0 {
 		work.Wake = max(time.Duration(wake)-now.Elapsed, 1)
@@ -118,13 +118,14 @@ func (h *Host) catchUp(now uptime.Instant) {
 	}
 	h.endOverdueTurns(now)
 	for _, d := range h.devices {
-		d.stamp(now.Elapsed)
+		d.counter.stamp(now.Elapsed)
 		d.today = h.intent.clock.Now(now)
-		if d.retryAt.passed(now) {
-			d.retryAt = 0
-			d.allStale = true
+		if d.dispatcher.retryAt.passed(now) {
+			d.dispatcher.retryAt = 0
+			d.due.add(dueAllQPs)
 		}
 	}
+	// A sharing that waits for more answers need not once none is to come.
 	if h.reshareAt.passed(now) || h.reshareAt != 0 && !slices.ContainsFunc(h.devices, (*device).busy) {
 		h.reshare = true
 	}
@@ -135,8 +136,9 @@ func (h *Host) reconcile(now uptime.Instant) {
 	for _, d := range h.devices {
 		d.forgetRefusals()
 		d.admitTenants()
-		h.reshare = h.reshare || d.sharesStale || d.allStale && len(h.intent.budgets) > 0
-		d.sharesStale = false
+		anyShareMayChange := d.due.has(dueAllQPs) && h.HasBudgets()
+		h.reshare = h.reshare || d.due.has(dueSharing) || anyShareMayChange
+		d.due.remove(dueSharing)
 	}
 	if h.reshare {
 		h.reshare = false
@@ -145,7 +147,7 @@ func (h *Host) reconcile(now uptime.Instant) {
 		h.shareBudgets(now)
 	}
 	for _, d := range h.devices {
-		d.convergeStale()
+		convergeStale(d)
 	}
 }
 
@@ -153,58 +155,6 @@ func (h *Host) reconcile(now uptime.Instant) {
 // not the result of its policies. A call that has stalled, or waits for a retry, does not count.
 func (h *Host) Settled() bool {
 	return !slices.ContainsFunc(h.devices, (*device).busy) && !slices.ContainsFunc(h.turns, (*Turn).obstructs)
-}
-
-// Discovered takes in the host's present devices. A new one has no QPs until it is listed.
-func (h *Host) Discovered(now uptime.Instant, found []rdma.Device) {
-	devices := make([]*device, len(found))
-	changed := false
-	unclaimed := slices.Concat(h.devices, h.absent)
-	// Names go first, as functions of one card may share a GUID.
-	for _, same := range []func(a, b *rdma.Device) bool{sameName, sameCard} {
-		for i := range found {
-			at := slices.IndexFunc(unclaimed, func(d *device) bool { return same(&found[i], d.description) })
-			if devices[i] == nil && at >= 0 {
-				devices[i] = unclaimed[at]
-				unclaimed = slices.Delete(unclaimed, at, at+1)
-			}
-		}
-	}
-	for i := range found {
-		switch d := devices[i]; {
-		case d == nil:
-			devices[i] = newDevice(new(found[i]), h.config.Source.CanEnforce())
-			changed = true
-		case !found[i].Equal(d.description) || !slices.Contains(h.devices, d):
-			d.describe(new(found[i]))
-			changed = true
-		}
-	}
-	h.absent = nil
-	for _, d := range unclaimed {
-		changed = changed || slices.Contains(h.devices, d)
-		d.failed = blindAfter
-		if len(d.qps) > 0 && len(h.absent) < maxAbsent && !slices.ContainsFunc(found, func(f rdma.Device) bool { return f.Name == d.description.Name }) {
-			h.absent = append(h.absent, d)
-		} else {
-			h.dropped += d.revision + 1
-		}
-	}
-	slices.SortFunc(devices, func(a, b *device) int { return cmp.Compare(a.description.Name, b.description.Name) })
-	h.devices = devices
-	if changed {
-		h.resolve(now)
-	}
-}
-
-const maxAbsent = 32
-
-func sameName(a, b *rdma.Device) bool {
-	return a.Name == b.Name && a.Driver == b.Driver && !a.Replaces(*b)
-}
-
-func sameCard(a, b *rdma.Device) bool {
-	return a.NodeGUID != "" && a.NodeGUID == b.NodeGUID && a.Driver == b.Driver
 }
 
 // resolve matches every QP against the policies.

@@ -43,10 +43,9 @@ type listings struct {
 	newer map[uint32]bool
 	// failed counts the listings in a row that gave nothing. A device starts out blind.
 	failed int
-	// misled is set once a command has not found its QP.
-	misled bool
 }
 
+// blind reports whether the agent has stopped vouching for the device's QPs.
 func (l *listings) blind() bool { return l.failed >= blindAfter }
 
 // outdate keeps an open listing from undoing what has just been learnt of a number.
@@ -63,35 +62,47 @@ func (l *listings) outdate(qpn uint32) {
 // BeginListing says that a device's QPs are about to be listed. It has one listing at a time.
 func (h *Host) BeginListing(name string) {
 	if d := h.device(name); d != nil {
-		d.open = true
-		d.newer = nil
+		d.listings.open = true
+		d.listings.newer = nil
 	}
 }
 
 // ListingFailed says that the listing failed, or is overdue. An overdue one may still be handed to Listed.
 func (h *Host) ListingFailed(name string) {
 	if d := h.device(name); d != nil {
-		update(d, &d.failed, min(d.failed+1, blindAfter))
+		update(&d.changes, &d.listings.failed, min(d.listings.failed+1, blindAfter))
 	}
 }
 
 // Listed takes in all of a device's QPs, and sorts them. Those that it lacks are gone, with whatever they held.
 func (h *Host) Listed(name string, listed []QP) {
 	d := h.device(name)
-	if d == nil || !d.open {
+	if d == nil || !d.listings.open {
 		return
 	}
-	newer := d.newer
-	d.open, d.newer, d.allStale = false, nil, d.allStale || d.blind()
-	update(d, &d.failed, 0)
+	newer := d.listings.newer
+	d.listings.open = false
+	d.listings.newer = nil
+	if d.listings.blind() {
+		d.due.add(dueAllQPs)
+	}
+	update(&d.changes, &d.listings.failed, 0)
+
 	byNumber := func(a, b QP) int { return cmp.Compare(a.QPN, b.QPN) }
 	if !slices.IsSortedFunc(listed, byNumber) {
 		slices.SortStableFunc(listed, byNumber)
 	}
+	d.merge(listed, newer)
+}
+
+// merge makes the device's QPs those of a sorted listing. It leaves alone the numbers in newer, and the QPs whose owners
+// are in a verb, as the listing may be older than what the agent knows of those.
+func (d *device) merge(listed []QP, newer map[uint32]bool) {
 	// Nearly every listing has the numbers of the last, and each QP then keeps its place.
 	known := d.qps
 	merged := d.qps[:0]
-	if len(newer) > 0 || !slices.EqualFunc(known, listed, func(q *qp, found QP) bool { return q.qpn == found.QPN }) {
+	sameNumber := func(q *qp, found QP) bool { return q.qpn == found.QPN }
+	if len(newer) > 0 || !slices.EqualFunc(known, listed, sameNumber) {
 		merged = make([]*qp, 0, len(listed))
 	}
 	current := func(q *qp) bool { return newer[q.qpn] || q.call == ownersCall }
@@ -134,12 +145,13 @@ func (h *Host) Seen(name string, found QP) {
 	if d == nil {
 		return
 	}
-	d.outdate(found.QPN)
-	i, known := d.index(found.QPN)
+	d.listings.outdate(found.QPN)
+	i, known := d.qps.index(found.QPN)
 	if !known {
 		d.qps = slices.Insert(d.qps, i, nil)
 	} else if q := d.qps[i]; q.birth == found.Birth {
-		found.ReadBack.ShaperState = rdma.ShaperState{Allocated: true, RateKbps: q.readBack} // it may be older than the last answer
+		// The read-back may be older than the last answer, so the agent keeps what it knew.
+		found.ReadBack.ShaperState = rdma.ShaperState{Allocated: true, RateKbps: q.readBack}
 	}
 	d.qps[i] = d.observe(d.qps[i], &found)
 }
@@ -149,10 +161,10 @@ func (h *Host) Destroyed(name string, key Key) {
 	d := h.device(name)
 	if q := d.qp(key); q != nil {
 		d.drop(q)
-		i, _ := d.index(key.QPN)
+		i, _ := d.qps.index(key.QPN)
 		d.qps = slices.Delete(d.qps, i, i+1)
 	} else if d != nil {
-		d.outdate(key.QPN)
+		d.listings.outdate(key.QPN)
 	}
 }
 
@@ -169,19 +181,19 @@ func (d *device) observe(q *qp, found *QP) *qp {
 			d.drop(q)
 		}
 		q = born
-		d.arrive(q)
+		d.counter.arrive(q)
 		d.identify(q, who)
 	} else if *q.identity != who {
 		d.identify(q, who)
 	}
 	if (q.peer == nil) != (found.Peer == nil) || q.peer != nil && *q.peer != *found.Peer {
-		update(d, &q.peer, found.Peer)
+		update(&d.changes, &q.peer, found.Peer)
 		d.rosterRevision++
 	}
 	if q.state != found.State {
 		d.enter(q, found.State)
 	}
-	update(d, &q.readable, found.ReadBack.Readable)
+	update(&d.changes, &q.readable, found.ReadBack.Readable)
 	d.compare(q, found.ReadBack)
 	if found.ReadBack.Doubtful && !found.Pacer { // the pacer tells of its application's verbs
 		d.renew(q)
@@ -189,8 +201,11 @@ func (d *device) observe(q *qp, found *QP) *qp {
 	return q
 }
 
+// identify records who owns a QP and what its class is, and resolves the QP again.
 func (d *device) identify(q *qp, who identity) {
-	d.sharesStale = d.sharesStale || q.member != nil
+	if q.member != nil {
+		d.due.add(dueSharing)
+	}
 	if d.lastIdentity == nil || *d.lastIdentity != who {
 		d.lastIdentity = new(who)
 	}
@@ -207,10 +222,12 @@ func (d *device) compare(q *qp, shown ReadBack) {
 	if !shown.Readable || !q.traits().ReadsBack || rate == q.readBack || q.call != noCall {
 		return
 	}
+	// If the agent has sent a limit since it last knew the read-back, a new read-back may be the agent's own doing.
 	ours := q.readBack == unknownReadBack
-	update(d, &q.readBack, rate)
+	update(&d.changes, &q.readBack, rate)
+	mayBeOurs := ours || q.isUnsure() && q.cause != unseenOwner
 	switch {
-	case ours || q.isUnsure() && !q.renewing || !q.traits().Active(q.state):
+	case mayBeOurs || !q.traits().Active(q.state):
 		return
 	case rate == 0:
 		d.change(q, q.wipe)

@@ -1,9 +1,7 @@
 package core
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"qpacer/internal/plumbing/uptime"
@@ -38,6 +36,18 @@ type Moment struct {
 }
 
 func (m Moment) middle() time.Duration { return m.Before + (m.After-m.Before)/2 }
+
+// sampler keeps what a device needs from one report interval to the next, besides each QP's meter.
+type sampler struct {
+	// began is when the present interval began.
+	began Moment
+	// unsent is the latest sample, until a server has been sent it.
+	unsent *stream.Sample
+	// readMeters are those of the QPs that have one.
+	readMeters map[*qp]*readMeter
+}
+
+func (s *sampler) forget(q *qp) { delete(s.readMeters, q) }
 
 // meter holds a QP's byte counts at the start of the present interval.
 type meter struct {
@@ -83,27 +93,6 @@ func kbps(bytes uint64, over time.Duration) rdma.Kbps {
 	return rdma.Kbps(min(math.Round(float64(bytes)/125/max(over, 1).Seconds()), float64(rdma.MaxQPRate)))
 }
 
-// each pairs the counts with the device's QPs.
-func (d *device) each(read Reading, visit func(*qp, *rdma.QPBytes)) {
-	for i := 1; i < len(read.Counts); i++ {
-		if read.Counts[i].QPN < read.Counts[i-1].QPN {
-			slices.SortFunc(read.Counts, func(a, b rdma.QPBytes) int { return cmp.Compare(a.QPN, b.QPN) })
-			break
-		}
-	}
-	qps := d.qps
-	for i := range read.Counts {
-		count := &read.Counts[i]
-		for len(qps) > 0 && qps[0].qpn < count.QPN {
-			qps = qps[1:]
-		}
-		if len(qps) > 0 && qps[0].qpn == count.QPN {
-			visit(qps[0], count)
-			qps = qps[1:]
-		}
-	}
-}
-
 // Measured ends one of a device's report intervals and starts the next. The sample comes with its
 // counters, and gains the rates.
 func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample stream.Sample) {
@@ -114,12 +103,12 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 	h.countSample(d, read)
 	sample.Traffic = stream.NewTraffic(len(read.Counts))
 	var readRates stream.Traffic
-	elapsed := read.middle() - d.measured.middle()
-	longest := read.After - d.measured.Before
-	provenOver := d.provenOver(read.Evidence, longest)
-	d.each(read, func(q *qp, count *rdma.QPBytes) {
+	elapsed := read.middle() - d.sampler.began.middle()
+	longest := read.After - d.sampler.began.Before
+	provenOver := d.qps.provenOver(read.Evidence, longest)
+	d.qps.each(read, func(q *qp, count *rdma.QPBytes) {
 		flow := q.flow.with(estimated, count.Estimated) | metered
-		rates, setApart := d.endReadInterval(q, count, elapsed)
+		rates, setApart := d.sampler.endReadInterval(q, count, elapsed)
 		// Counts that fall, or change their source, start afresh.
 		if flow == q.flow && count.Tx >= q.meter.tx && count.Rx >= q.meter.rx {
 			sent := count.Tx - q.meter.tx
@@ -128,17 +117,18 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 			if setApart {
 				readRates = readRates.AppendReads(q.qpn, rates)
 			}
-			d.police(q, count, longest, provenOver[q])
-			// The margin keeps it from changing often.
-			flow = flow.with(receives, received/2 > sent || flow.has(receives) && received > sent)
+			update(&d.changes, &q.strikes, q.strikesAfter(count, longest, provenOver[q]))
+			// A QP becomes a receiver at twice what it sends, and stays one down to as much, so that this seldom changes.
+			staysReceiver := flow.has(receives) && received > sent
+			flow = flow.with(receives, received/2 > sent || staysReceiver)
 			if q.member != nil {
 				q.member.sent = kbps(sent, elapsed)
 			}
 		}
 		fetches := rates.Usage > rates.Out
-		update(d, &q.flow, flow.with(readsKnown, count.ReadsKnown).with(reads, count.Reads || fetches))
+		update(&d.changes, &q.flow, flow.with(readsKnown, count.ReadsKnown).with(reads, count.Reads || fetches))
 		peak := q.inForce().RateKbps
-		if d.limited > read.Before || q.isUnsure() {
+		if d.limitedAt > read.Before || q.isUnsure() {
 			peak = q.meter.peak // the counts may be from before its present limit
 		}
 		q.meter = meter{tx: count.Tx, rx: count.Rx, peak: peak}
@@ -147,38 +137,37 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 	if d.reset != nil {
 		sample.SinceReset = max(now.Since(*d.reset), 1)
 	}
-	d.measured = read.Moment
-	d.sample = &sample
+	d.sampler.began = read.Moment
+	d.sampler.unsent = &sample
 	h.gaugeShapers(d, read, func(g *gauge) { g.endInterval(read.Moment, h.config.ReportInterval) })
 	d.renewUnseenLimits()
-	d.noteUnmeasured(read)
+	d.qps.noteUnmeasured(read)
 	// Each device's reading comes here, and together they end one interval.
-	if next := &h.intent.nextInterval; *next == 0 || next.passed(now) {
+	if h.intent.nextInterval == 0 || h.intent.nextInterval.passed(now) {
 		h.intervalEnded = true
-		*next = after(now, h.config.ReportInterval/2)
+		h.intent.nextInterval = after(now, h.config.ReportInterval/2)
 	}
 	h.reshare = h.reshare || len(h.intent.budgets) > 0
 }
 
-// police checks what a QP sent, in at most so long, against the limit that its device confirmed.
+// strikesAfter checks what the QP sent, in at most so long, against its confirmed limit, and returns its new count of strikes.
 //
 // A software limit is judged by what goes round the pacer, which never splits a message. A hardware limit is judged by an
 // exact count, or else by the device's Evidence. An estimate proves nothing, and the pacer's count is of work posted, which
 // may be waiting in the device or be a READ's data.
-func (d *device) police(q *qp, count *rdma.QPBytes, within time.Duration, provenOver bool) {
+func (q *qp) strikesAfter(count *rdma.QPBytes, within time.Duration, provenOver bool) uint8 {
 	if q.meter.peak == 0 {
-		return
+		return q.strikes
 	}
 	escaped := count.Bypassed
 	if q.traits().Mechanism == policy.Hardware {
 		exact := !count.Estimated && !q.resolution.Class().Pacer
 		escaped = provenOver || exact && float64(count.Tx-q.meter.tx) > q.allowedBytes(within)
 	}
-	strikes := uint8(0)
 	if escaped {
-		strikes = min(q.strikes+1, maxStrikes)
+		return min(q.strikes+1, maxStrikes)
 	}
-	update(d, &q.strikes, strikes)
+	return 0
 }
 
 // renewUnseenLimits sets those limits again that an application could have replaced without a trace.
@@ -197,7 +186,7 @@ func (d *device) renewUnseenLimits() {
 func (d *device) renew(q *qp) {
 	if q.certainty == confirmed && q.call == noCall && q.traits().Settable(q.state) && q.managed() {
 		q.doubt(0)
-		q.renewing = true
+		q.cause = unseenOwner
 		d.touch(q)
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"qpacer/internal/budget"
 	"qpacer/internal/rules"
-	"qpacer/policy"
 	"qpacer/rdma"
 )
 
@@ -29,8 +28,8 @@ type qp struct {
 	tally tally
 	// member is there while the QP draws on a budget.
 	member *member
-	// twins is how many more QPs this one stands for. Only a forecast has any.
-	twins uint32
+	// represents is how many more QPs this one stands for. Only a forecast has any.
+	represents uint32
 	// pid is its identity's, which is not at hand where each QP has one of its own.
 	pid  uint32
 	call call
@@ -83,7 +82,21 @@ type condition struct {
 
 func (q *qp) key() Key          { return Key{q.qpn, q.birth} }
 func (q *qp) owner() rdma.Owner { return q.identity.Owner }
-func (q *qp) count() int        { return 1 + int(q.twins) }
+func (q *qp) count() int        { return 1 + int(q.represents) }
+
+// shaper returns what the QP's budgets are divided for, or nil if it has none yet.
+func (q *qp) shaper() *shaper {
+	if q.member == nil {
+		return nil
+	}
+	return q.member.shaper
+}
+
+// awaitsRoom reports whether the QP's share is more than it has, and others are being lowered to make room.
+func (q *qp) awaitsRoom() bool {
+	s := q.shaper()
+	return s != nil && s.waits
+}
 
 // interfere makes a change to the limit that was not the agent's doing. A call that is under way may land before or after it.
 func (q *qp) interfere(change func()) {
@@ -127,55 +140,4 @@ func (c *condition) managed() bool {
 // settable reports whether a command could change the QP's limit now.
 func (c *condition) settable() bool {
 	return c.traits().Settable(c.state) && !c.resolution.Unreachable
-}
-
-var deviceError = policy.Outcome{Status: policy.Pending, Reason: policy.DeviceError}
-
-// outcome says whether the QP has its goal. This is the one place that calls a limit enforced.
-func (c *condition) outcome(d *device) policy.Outcome {
-	goal := c.goal()
-	managed := c.managed()
-	switch {
-	case managed && d.blind():
-		return deviceError
-	case managed && !c.traits().Active(c.state):
-	case c.holds(goal.Limit) && managed && c.strikes == maxStrikes:
-		return policy.Outcome{Status: policy.Rejected, Reason: policy.NotShaping}
-	case c.holds(goal.Limit) && (c.placed() || !managed):
-		return goal.Reached()
-	case c.resolution.Unreachable:
-		return policy.Outcome{Status: policy.Unsupported, Reason: policy.Unreachable}
-	case c.refuses(goal.Limit):
-		return refusalOutcomes[c.refusal]
-	case c.tableFull:
-		return refusalOutcomes[noTableEntry]
-	case c.settable() && d.busy() && !d.failing():
-		return policy.Outcome{Status: policy.Pending}
-	case c.settable():
-		return deviceError
-	}
-	return policy.Outcome{Status: policy.Pending, Reason: policy.QPState}
-}
-
-// shaper says how the matching policies fare on the QP, and what is in force.
-func (c *condition) shaper(d *device) (policy.Shaper, []policy.Standing) {
-	shaper, others := c.resolution.Report(rules.Result{Outcome: c.outcome(d), Allotment: c.allotment, Within: c.within(d)})
-	shaper.AppliedKbps = c.inForce().Rate()
-	shaper.ApplicationKbps = c.Application.Rate()
-	if shaper.AppliedKbps != 0 {
-		shaper.AppliedPolicy = c.Policy
-		shaper.Mechanism = c.traits().Mechanism
-	}
-	if c.place.sharedBy > 1 && c.sharing.Shaper == c.place.Shaper {
-		shaper.SharedBy = c.place.sharedBy
-		shaper.SharedKbps = c.sharing.Rate()
-	}
-	// A policy that has let go of the QP is not done with it while the QP may have its limit.
-	if sent := c.unansweredPolicy(); sent != "" && c.resolution.Named(sent) == nil {
-		shaper.AppliedPolicy = sent
-	}
-	if c.readable && c.traits().ReadsBack {
-		shaper.Allocated = new(shaper.AppliedKbps != 0)
-	}
-	return shaper, others
 }

@@ -25,11 +25,11 @@ func (q *qp) limitedBytes(count *rdma.QPBytes) uint64 {
 }
 
 // readMeter returns nil for a QP whose counts have no rdma.ReadBytes.
-func (d *device) readMeter(q *qp, count *rdma.QPBytes) *readMeter {
+func (s *sampler) readMeter(q *qp, count *rdma.QPBytes) *readMeter {
 	if count.Read == nil {
 		return nil
 	}
-	meter := d.readMeters[q]
+	meter := s.readMeters[q]
 	if meter != nil {
 		return meter
 	}
@@ -38,16 +38,16 @@ func (d *device) readMeter(q *qp, count *rdma.QPBytes) *readMeter {
 	if q.tally.flags&begun != 0 && !q.flow.has(metered) {
 		meter.excess = int64(q.limitedBytes(count) - count.Read.Usage)
 	}
-	if d.readMeters == nil {
-		d.readMeters = map[*qp]*readMeter{}
+	if s.readMeters == nil {
+		s.readMeters = map[*qp]*readMeter{}
 	}
-	d.readMeters[q] = meter
+	s.readMeters[q] = meter
 	return meter
 }
 
 // takeExcess returns by how much the QP's limit has counted more than its usage since the last call. It may be negative.
-func (d *device) takeExcess(q *qp, count *rdma.QPBytes) int64 {
-	meter := d.readMeter(q, count)
+func (s *sampler) takeExcess(q *qp, count *rdma.QPBytes) int64 {
+	meter := s.readMeter(q, count)
 	if meter == nil {
 		return 0
 	}
@@ -57,8 +57,8 @@ func (d *device) takeExcess(q *qp, count *rdma.QPBytes) int64 {
 }
 
 // endReadInterval ends a report interval for a QP. It returns false if the QP has no such rates.
-func (d *device) endReadInterval(q *qp, count *rdma.QPBytes, elapsed time.Duration) (stream.ReadRates, bool) {
-	meter := d.readMeter(q, count)
+func (s *sampler) endReadInterval(q *qp, count *rdma.QPBytes, elapsed time.Duration) (stream.ReadRates, bool) {
+	meter := s.readMeter(q, count)
 	if meter == nil {
 		return stream.ReadRates{}, false
 	}

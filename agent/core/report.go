@@ -24,12 +24,15 @@ type Reporter struct {
 	devices map[string]*toldDevice
 }
 
+// toldDevice is what a stream was last told of one device.
 type toldDevice struct {
 	device                   *device
 	description              *rdma.Device
 	counterNames             rdma.CounterNames
 	revision, rosterRevision uint64
 	tableHash, rosterHash    uint64
+	// groups is how many the last QPTable had.
+	groups int
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -82,11 +85,15 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 }
 
 // hidesQPs reports whether a policy may have QPs on the device that the agent does not know of.
-func (d *device) hidesQPs() bool { return d.enforces && d.blind() && len(d.resolver.Policies()) > 0 }
+func (d *device) hidesQPs() bool {
+	return d.enforces && d.listings.blind() && len(d.resolver.Policies()) > 0
+}
 
+// news returns what the stream has yet to be told of one device. Tables are hashed, as a new revision often changes
+// nothing in them.
 func (r *Reporter) news(d *device) stream.DeviceReport {
-	news := stream.DeviceReport{Name: d.description.Name, Sample: d.sample}
-	d.sample = nil
+	news := stream.DeviceReport{Name: d.description.Name, Sample: d.sampler.unsent}
+	d.sampler.unsent = nil
 	told := r.devices[news.Name]
 	if told == nil {
 		told = &toldDevice{}
@@ -106,14 +113,18 @@ func (r *Reporter) news(d *device) stream.DeviceReport {
 		news.Description = d.description
 	}
 	if told.device != d || told.rosterRevision != d.rosterRevision {
-		roster := stream.Encode(d.roster())
-		if hash := maphash.Bytes(hashSeed, roster); told.device == nil || hash != told.rosterHash {
+		roster := stream.Encode(d.qps.roster(d.resolver))
+		hash := maphash.Bytes(hashSeed, roster)
+		if told.device == nil || hash != told.rosterHash {
 			told.rosterHash = hash
 			news.Roster = roster
 		}
 	}
-	table := d.qpTable().Encode()
-	if hash := maphash.Bytes(hashSeed, table); news.Roster != nil || hash != told.tableHash {
+	folded := qpTableOf(d, told.groups)
+	told.groups = len(folded.Groups)
+	table := folded.Encode()
+	hash := maphash.Bytes(hashSeed, table)
+	if news.Roster != nil || hash != told.tableHash {
 		told.tableHash = hash
 		news.QPs = table
 	}
@@ -122,54 +133,4 @@ func (r *Reporter) news(d *device) stream.DeviceReport {
 	told.revision = d.revision
 	told.rosterRevision = d.rosterRevision
 	return news
-}
-
-// qpTable folds the device's QPs into groups.
-func (d *device) qpTable() *stream.QPTable {
-	table := &stream.QPTable{Groups: make([]stream.QPGroup, 0, d.groups)}
-	groups := make(map[condition]int, d.groups)
-	oneOwnerHangs := d.failing() && d.oneOwnerHangs()
-	var last *qp
-	var at int
-	for _, q := range d.qps {
-		if last == nil || q.condition != last.condition {
-			var known bool
-			at, known = groups[q.condition]
-			if !known {
-				at = len(table.Groups)
-				groups[q.condition] = len(table.Groups)
-				table.Groups = append(table.Groups, d.group(q))
-				table.Groups[at].OwnerHangs = q.hung && oneOwnerHangs
-			}
-		}
-		last = q
-		table.Groups[at].QPNs = table.Groups[at].QPNs.Append(q.qpn)
-	}
-	d.groups = len(groups)
-	return table
-}
-
-func (d *device) group(q *qp) stream.QPGroup {
-	group := stream.QPGroup{Class: *q.resolution.Class(), State: q.state, Receivers: q.flow.has(receives), Estimated: q.flow.has(estimated)}
-	group.Shaper, group.Others = q.shaper(d)
-	if q.flow.has(readsKnown) {
-		group.Reads = new(q.flow.has(reads))
-	}
-	return group
-}
-
-// roster has what qpTable leaves out.
-func (d *device) roster() *stream.Roster {
-	var writer stream.RosterWriter
-	members := map[identity]uint32{}
-	for _, q := range d.qps {
-		who := *q.identity
-		member, known := members[who]
-		if !known {
-			member = writer.Member(who.Owner, who.Labels.Only(func(key string) bool { return !d.resolver.Sees(key) }))
-			members[who] = member
-		}
-		writer.QP(q.qpn, member, q.peer)
-	}
-	return writer.Roster()
 }

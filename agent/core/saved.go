@@ -18,6 +18,7 @@ import (
 // the host. In both, a key never changes its meaning, and savedVersion rises if one must.
 const savedVersion = 1
 
+// savedIntent is the stored form of an intent, with who the agent is.
 type savedIntent struct {
 	Version int          `cbor:"1,keyasint"`
 	Host    string       `cbor:"2,keyasint"`
@@ -27,12 +28,14 @@ type savedIntent struct {
 	Clock   stream.Clock `cbor:"6,keyasint"`
 }
 
+// savedHoldings is the stored form of what all QPs hold. It is good only within one boot.
 type savedHoldings struct {
 	Version int           `cbor:"1,keyasint"`
 	Boot    string        `cbor:"2,keyasint"`
 	Devices []savedDevice `cbor:"3,keyasint"`
 }
 
+// savedDevice is one device's part of savedHoldings.
 type savedDevice struct {
 	Description rdma.Device     `cbor:"1,keyasint"`
 	Reset       *uptime.Instant `cbor:"2,keyasint,omitempty"`
@@ -84,37 +87,45 @@ func (h *Host) SaveIntent(now uptime.Instant) []byte {
 func (h *Host) SaveHoldings(now uptime.Instant) []byte {
 	saved := savedHoldings{Version: savedVersion, Boot: now.Boot}
 	for _, d := range slices.Concat(h.devices, h.absent) {
-		saved.Devices = append(saved.Devices, savedDevice{*d.description, d.reset, d.savedGroups()})
+		saved.Devices = append(saved.Devices, savedDevice{*d.description, d.reset, d.qps.savedGroups()})
 	}
 	return stream.Encode(saved)
 }
 
-func (d *device) savedGroups() (groups []savedGroup) {
+func (l qpList) savedGroups() (groups []savedGroup) {
 	type likeness struct {
 		condition
 		identity identity
 		readBack uint32
 	}
 	index := map[likeness]int{}
-	for _, q := range d.qps {
+	for _, q := range l {
 		if q.holding == (holding{}) && q.readBack == 0 {
 			continue
 		}
 		like := likeness{q.condition, *q.identity, q.readBack}
 		at, known := index[like]
 		if !known {
-			who := q.identity
 			at = len(groups)
-			index[like] = len(groups)
-			groups = append(groups, savedGroup{
-				Class: who.Class, Owner: who.Owner, State: q.state, Limit: q.Limit, Policy: q.Policy, Lifted: q.Lifted, Application: q.Application,
-				Certainty: q.certainty, Highest: q.highest, Refused: q.refused, Refusal: q.refusal, Deferred: q.deferred, Strikes: q.strikes, ReadBack: q.readBack,
-				Unanswered: q.unansweredPolicy(), Bucket: cmp.Or(q.sharing.Shaper, q.place.Shaper), BucketKbps: max(q.sharing.RateKbps, q.sharingHighest),
-			})
+			index[like] = at
+			groups = append(groups, q.savedGroup())
 		}
-		groups[at].Numbers, groups[at].Births = append(groups[at].Numbers, q.qpn), append(groups[at].Births, q.birth)
+		groups[at].Numbers = append(groups[at].Numbers, q.qpn)
+		groups[at].Births = append(groups[at].Births, q.birth)
 	}
 	return groups
+}
+
+// savedGroup returns an empty group for the QPs that are like this one.
+func (q *qp) savedGroup() savedGroup {
+	return savedGroup{
+		Class: q.identity.Class, Owner: q.identity.Owner, State: q.state,
+		Limit: q.Limit, Policy: q.Policy, Lifted: q.Lifted, Application: q.Application,
+		Certainty: q.certainty, Highest: q.highest, Unanswered: q.unansweredPolicy(),
+		Refused: q.refused, Refusal: q.refusal,
+		Deferred: q.deferred, Strikes: q.strikes, ReadBack: q.readBack,
+		Bucket: cmp.Or(q.sharing.Shaper, q.place.Shaper), BucketKbps: max(q.sharing.RateKbps, q.sharingHighest),
+	}
 }
 
 var errLaterRelease = errors.New("a later release wrote it")
@@ -177,12 +188,14 @@ func (h *Host) DoubtHoldings() {
 }
 
 func (g savedGroup) damaged() bool {
-	return len(g.Numbers) != len(g.Births) || g.Certainty > wipedUnsure || g.Refusal > notPaceable || g.Strikes > maxStrikes || g.Class.Labels.Labels().Set() != g.Class.Labels
+	outOfRange := g.Certainty > wipedUnsure || g.Refusal > notPaceable || g.Strikes > maxStrikes
+	labelsMalformed := g.Class.Labels.Labels().Set() != g.Class.Labels
+	return len(g.Numbers) != len(g.Births) || outOfRange || labelsMalformed
 }
 
 func (d *device) restore(saved savedDevice) {
 	d.reset = saved.Reset
-	d.contended = true
+	d.slots.contended = true
 	for _, g := range saved.Groups {
 		like := qp{readBack: g.ReadBack, identity: &identity{g.Class, g.Owner}, pid: g.Owner.PID, condition: condition{
 			resolution: d.resolver.Resolve(g.Class), state: g.State,
@@ -204,10 +217,10 @@ func (d *device) restore(saved savedDevice) {
 			q := new(like)
 			q.qpn = qpn
 			q.birth = g.Births[i]
-			d.arrive(q)
+			d.counter.arrive(q)
 			d.qps = append(d.qps, q)
 			d.moveSlot(q, rdma.Limit{}, q.slot())
 		}
 	}
-	slices.SortFunc(d.qps, func(a, b *qp) int { return cmp.Compare(a.qpn, b.qpn) })
+	d.qps.sort()
 }

@@ -21,31 +21,56 @@ type shaper struct {
 	route  *budget.Route
 	// allotment is what it last got of its budgets.
 	allotment budget.Allotment
-	// waits is set while it has no limit and its share is more than there is room for, or while a raise of a QP's own limit is.
+	// waits is set while the shaper's share is held back until other shapers have been lowered. A bucket waits only while
+	// none of its QPs has a limit.
 	waits bool
-	// read and newlyWaited gather one reading.
+	// read is set once the present reading has had a count for the shaper, and newlyWaited is the longest wait in that
+	// reading.
 	read        bool
 	newlyWaited time.Duration
+}
+
+func (s *shaper) isBucket() bool { return s.number != 0 }
+
+// shaperSet is the shapers of one device that draw on budgets, as of the last sharing.
+type shaperSet struct {
+	// changes is the device's.
+	changes *changes
+	all     []*shaper
+	// buckets are those of them that are the pacer's.
+	buckets map[bucketName]*shaper
+	// watched is set while some shaper might need a larger share at any moment. The counts are then read at watchAt.
+	watched bool
+	watchAt deadline
 }
 
 // bucketName names a bucket among a device's.
 type bucketName struct{ pid, number uint32 }
 
-// gatherShapers sorts the device's QPs that draw on budgets now into d.budgeted. With rewritten, the policies have
+// gather works out the shapers from those of a device's QPs that draw on budgets now. With rewritten, the policies have
 // just changed, so a QP that is new to its budgets may have been sending for long.
-func (d *device) gatherShapers(rewritten bool) {
-	clear(d.budgeted)
-	d.budgeted = d.budgeted[:0]
-	routes := routeCache{device: &d.target}
+func (set *shaperSet) gather(qps qpList, device *rules.Target, rewritten bool) {
+	clear(set.all)
+	set.all = set.all[:0]
+	routes := routeCache{device: device}
 	var paced []pacedGroup
 	groups := map[pacedKey]int{}
-	for _, q := range d.qps {
-		if len(q.resolution.Drawn) == 0 || !d.admitMember(q) {
+	for _, q := range qps {
+		if len(q.resolution.Drawn) == 0 {
 			continue
 		}
+		if !q.takesPart() {
+			set.dismiss(q, q.resolution.Idle())
+			continue
+		}
+		if q.member == nil {
+			q.member = &member{}
+			set.changes.due.add(dueMark)
+		}
+
 		route := routes.of(q.resolution)
 		if !q.resolution.Class().Pacer {
-			d.addOwnShaper(q, route, rewritten)
+			set.addOwnShaper(q, route, rewritten)
 			continue
 		}
 		key := pacedKey{q.pid, routes.canonical(route)}
@@ -57,39 +82,32 @@ func (d *device) gatherShapers(rewritten bool) {
 		}
 		paced[at].add(q, route)
 	}
-	d.addBuckets(paced, rewritten)
+	set.addBuckets(paced, rewritten)
 }
 
-// admitMember reports whether a QP with budgets takes part in them, which it does while it can send and be shaped.
-func (d *device) admitMember(q *qp) bool {
+// takesPart reports whether a QP with budgets has a share of them. It has while it can be shaped, and can send or is about to.
+func (q *qp) takesPart() bool {
 	joining := q.member != nil && q.member.joinBy != 0
-	if !q.traits().Active(q.state) && !joining || q.refusal == noShaper {
-		d.dismiss(q, q.resolution.Idle())
-		return false
-	}
-	if q.member == nil {
-		q.member = &member{}
-		d.unmarked = true
-	}
-	return true
+	return (joining || q.traits().Active(q.state)) && q.refusal != noShaper
 }
 
 // dismiss takes a QP out of its budgets.
-func (d *device) dismiss(q *qp, allotment budget.Allotment) {
+func (set *shaperSet) dismiss(q *qp, allotment budget.Allotment) {
 	q.member = nil
-	update(d, &q.allotment, allotment)
-	update(d, &q.place, place{})
+	update(set.changes, &q.allotment, allotment)
+	update(set.changes, &q.place, place{})
 }
 
-func (d *device) addOwnShaper(q *qp, route *budget.Route, rewritten bool) {
+// addOwnShaper adds a QP whose own limit carries its share.
+func (set *shaperSet) addOwnShaper(q *qp, route *budget.Route, rewritten bool) {
 	s := q.member.shaper
-	if s == nil || s.number != 0 {
+	if s == nil || s.isBucket() {
 		s = newShaper([]*qp{q}, q.mayHold(), rewritten)
 		s.limit = q.inForce().Rate()
 		q.member.shaper = s
 	}
 	s.route = route
-	d.budgeted = append(d.budgeted, s)
+	set.all = append(set.all, s)
 }
 
 // newShaper guesses at a want until there are measurements. held is the limit that it has, or 0.
@@ -99,6 +117,7 @@ func newShaper(qps []*qp, held rdma.Kbps, rewritten bool) *shaper {
 	hasShare := slices.ContainsFunc(first.resolution.Drawn, func(v *rules.Verdict) bool { return v.Policy.Name == first.Policy })
 	switch {
 	case first.member.joinBy != 0:
+		// It has yet to send, so it stays a budget.Newcomer.
 	case held != 0 && hasShare:
 		// An earlier agent gave it its share, which is the best guess there is.
 		s.allotment.Share = uint32(held)
@@ -117,6 +136,7 @@ type pacedGroup struct {
 	number uint32
 }
 
+// pacedKey is what the QPs of one bucket have in common.
 type pacedKey struct {
 	pid   uint32
 	route *budget.Route
@@ -130,10 +150,10 @@ func (g *pacedGroup) add(q *qp, route *budget.Route) {
 }
 
 // addBuckets gives each group its bucket, which keeps its demand for as long as it keeps its number.
-func (d *device) addBuckets(groups []pacedGroup, rewritten bool) {
+func (set *shaperSet) addBuckets(groups []pacedGroup, rewritten bool) {
 	numberBuckets(groups)
-	earlier := d.buckets
-	d.buckets = make(map[bucketName]*shaper, len(groups))
+	earlier := set.buckets
+	set.buckets = make(map[bucketName]*shaper, len(groups))
 	for _, group := range groups {
 		name := bucketName{group.pid, group.number}
 		s := earlier[name]
@@ -149,8 +169,8 @@ func (d *device) addBuckets(groups []pacedGroup, rewritten bool) {
 		for _, q := range group.qps {
 			q.member.shaper = s
 		}
-		d.buckets[name] = s
-		d.budgeted = append(d.budgeted, s)
+		set.buckets[name] = s
+		set.all = append(set.all, s)
 	}
 }
 

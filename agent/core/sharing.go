@@ -45,6 +45,7 @@ type bucketHolding struct {
 	inside, elsewhere, loose rdma.Kbps
 }
 
+// heldIn sums up what some QPs may be sending, when they are meant for the bucket with a number.
 func heldIn(number uint32, qps []*qp) (held bucketHolding) {
 	for _, q := range qps {
 		held.inside = max(held.inside, rdma.Kbps(q.sharingHighest))
@@ -63,7 +64,7 @@ func heldIn(number uint32, qps []*qp) (held bucketHolding) {
 func (b bucketHolding) sum() rdma.Kbps { return b.inside + b.elsewhere + b.loose }
 
 // addSharing has an order put the QP into its bucket too, or take it out.
-func (d *device) addSharing(q *qp, order *Order) {
+func (q *qp) addSharing(order *Order, today time.Time) {
 	if !q.resolution.Class().Pacer || q.placed() && q.place.Shaper == 0 {
 		return
 	}
@@ -72,21 +73,21 @@ func (d *device) addSharing(q *qp, order *Order) {
 	if order.Sharing.Shaper == 0 {
 		return
 	}
-	order.SharingLife = d.lifeUntil(q.resolution.LastBudgetExpiry())
+	order.SharingLife = lifeUntil(today, q.resolution.LastBudgetExpiry())
 	// In software the QP's own bucket needs only its cap. With the share too, it would undo the shared one's depth.
 	if order.Mechanism == policy.Software && order.Limit.MaxBurstBytes == 0 {
 		var expiry *time.Time
 		order.Limit.RateKbps, expiry = q.resolution.CapAlone()
-		order.Life = d.lifeUntil(expiry)
+		order.Life = lifeUntil(today, expiry)
 	}
 }
 
 // lifeUntil is how long is left until a policy expires, or 0 if it does not.
-func (d *device) lifeUntil(expiry *time.Time) time.Duration {
+func lifeUntil(today time.Time, expiry *time.Time) time.Duration {
 	if expiry == nil {
 		return 0
 	}
-	return max(expiry.Sub(d.today), 1)
+	return max(expiry.Sub(today), 1)
 }
 
 // result is the setting that an order gives its QP, with the rate of its bucket where that is the lower.
@@ -101,11 +102,10 @@ func (o *Order) result() rules.Setting {
 // confirmSharing records that the pacer has taken an order's sharing.
 func (d *device) confirmSharing(q *qp, sharing rdma.Sharing) {
 	q.placement = placement{sharing: sharing}
-	if q.member == nil || q.member.shaper == nil {
-		return
-	}
-	if s := q.member.shaper; s.number != 0 && s.number == sharing.Shaper && s.limit != sharing.Rate() {
+	s := q.shaper()
+	inItsBucket := s != nil && s.isBucket() && s.number == sharing.Shaper
+	if inItsBucket && s.limit != sharing.Rate() {
 		s.limitChanged(sharing.Rate())
-		d.unmarked = true
+		d.due.add(dueMark)
 	}
 }

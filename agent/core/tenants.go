@@ -6,46 +6,45 @@ import (
 	"qpacer/rdma"
 )
 
-// room follows whether a device has slots to spare for tenants' limits.
-type room struct {
-	crowded bool
-	// readmit is set once a QP has come or gone, or has gained or lost a slot.
-	readmit bool
-}
-
-// admitTenants looks again at where tenants' policies must stand back.
+// admitTenants looks again at where tenants' policies must stand back, if anything that bears on that has changed.
 func (d *device) admitTenants() {
-	if d.readmit && d.resolver.HasTenants() {
+	if d.due.has(dueAdmission) && d.resolver.HasTenants() {
 		qps := 0
 		for _, q := range d.qps {
 			if q.resolution.TakesSlot {
 				qps++
 			}
 		}
-		d.crowded = rules.Crowded(d.description, qps)
+		d.slots.crowded = rules.Crowded(d.description, qps)
 		for _, q := range d.qps {
 			d.admit(q)
 		}
 	}
-	d.readmit = false
+	d.due.remove(dueAdmission)
 }
 
+// admit has the policies of a QP's tenant stand back, or return, if the QP now calls for that.
 func (d *device) admit(q *qp) {
-	if next := d.admitted(q, q.resolution); next != q.resolution {
-		d.sharesStale = d.sharesStale || len(q.resolution.Drawn)+len(next.Drawn) > 0
-		if !samePayers(q.resolution, next) {
-			d.regovern(q)
-		}
-		d.govern(q, next)
-		d.allStale = true
-		d.revision++
+	next := q.admitted(q.resolution, d.slots.crowded)
+	if next == q.resolution {
+		return
 	}
+	if len(q.resolution.Drawn) > 0 || len(next.Drawn) > 0 {
+		d.due.add(dueSharing)
+	}
+	if !samePayers(q.resolution, next) {
+		d.freezeTally(q)
+	}
+	d.govern(q, next)
+	d.due.add(dueAllQPs)
+	d.revision++
 }
 
 // admitted returns the variant of a resolution that suits the QP as it is now.
-func (d *device) admitted(q *qp, r *rules.Resolution) *rules.Resolution {
-	switch r = r.Whole(); {
-	case q.tenantRefusal == noTableEntry, d.crowded && r.NeedsSpareSlot(q.inForce().RateKbps != 0):
+func (q *qp) admitted(r *rules.Resolution, crowded bool) *rules.Resolution {
+	r = r.Whole()
+	switch {
+	case q.tenantRefusal == noTableEntry, crowded && r.NeedsSpareSlot(q.inForce().RateKbps != 0):
 		return r.Barred(rules.NoSpareSlot)
 	case q.refusal != notRefused && q.refusal != noShaper:
 		return r.Barred(policy.Outcome{Status: policy.Rejected, Reason: policy.OperatorFailing})
@@ -61,7 +60,8 @@ func (q *qp) retryRewritten(last, next *rules.Resolution) (rewritten bool) {
 	if last == nil {
 		return true
 	}
-	if last, next := last.Barred(rules.NoSpareSlot), next.Barred(rules.NoSpareSlot); !sameGovernors(last, next) {
+	// With the tenant's policies barred, only the operators' are compared.
+	if !sameGovernors(last.Barred(rules.NoSpareSlot), next.Barred(rules.NoSpareSlot)) {
 		q.refusal = notRefused
 		rewritten = true // an operator who rewrites a policy expects it to be tried again
 	}
@@ -80,7 +80,12 @@ func (c *condition) byTenant() bool {
 // within is a limit that the QP is known to keep while a change for its tenant has not been made, or zero.
 func (c *condition) within(d *device) rdma.Limit {
 	limit := c.inForce()
-	if !c.byTenant() || limit.RateKbps == 0 || c.isUnsure() && !c.bounded || d.blind() || !c.traits().Active(c.state) || c.strikes == maxStrikes {
+	if !c.byTenant() || limit.RateKbps == 0 {
+		return rdma.Limit{}
+	}
+	mayHaveNone := c.isUnsure() && c.cause != tenantChange
+	shaping := c.traits().Active(c.state) && c.strikes != maxStrikes
+	if mayHaveNone || !shaping || d.listings.blind() {
 		return rdma.Limit{}
 	}
 	limit.RateKbps = max(limit.RateKbps, c.highest)

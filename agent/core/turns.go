@@ -25,10 +25,20 @@ type Turn struct {
 	command Command
 	// deadline ends the wait for the turn, and then the turn.
 	deadline deadline
-	granted  bool
-	// exclusive is set while the agent keeps its own commands away from the QP.
-	exclusive bool
+	state    turnState
 }
+
+// turnState is how far a Turn has got.
+type turnState uint8
+
+const (
+	// turnWaiting: the owner may not make its verb yet.
+	turnWaiting turnState = iota
+	// turnExclusive: the owner may make its verb, and the agent keeps its own commands away from the QP.
+	turnExclusive
+	// turnUnguarded: the owner may make its verb, but a command may cross it, as the wait or the turn has run out.
+	turnUnguarded
+)
 
 // TurnResult is what came of an owner's verb.
 type TurnResult struct {
@@ -56,21 +66,23 @@ func (h *Host) Ask(now uptime.Instant, name string, key Key, verb rdma.Modify, p
 	return turn
 }
 
+// starts reports whether the verb is the transition that lets the QP send.
 func (t *Turn) starts() bool {
 	return t.verb.State == t.qp.traits().FirstState && t.qp.state == t.verb.State.Before()
 }
 
 // obstructs reports whether the turn keeps a limit from a QP that could be sending.
-func (t *Turn) obstructs() bool { return t.exclusive && t.qp.skipped && t.qp.settable() }
+func (t *Turn) obstructs() bool { return t.state == turnExclusive && t.qp.skipped && t.qp.settable() }
 
 func (h *Host) grantTurns(now uptime.Instant) (granted []*Turn) {
 	for _, turn := range h.turns {
 		q := turn.qp
-		ready := q.call == noCall && !(turn.starts() && q.member.waits())
-		if turn.granted || !ready && !turn.deadline.passed(now) {
+		needsRoom := turn.starts() && q.awaitsRoom()
+		ready := q.call == noCall && !needsRoom
+		if turn.state != turnWaiting || !ready && !turn.deadline.passed(now) {
 			continue
 		}
-		turn.granted = true
+		turn.state = turnUnguarded
 		turn.deadline = after(now, turnTimeout)
 		if q.call == noCall {
 			turn.begin()
@@ -84,18 +96,18 @@ func (h *Host) grantTurns(now uptime.Instant) (granted []*Turn) {
 func (t *Turn) begin() {
 	d := t.device
 	q := t.qp
-	t.exclusive = true
+	t.state = turnExclusive
 	q.call = ownersCall
 	if !t.starts() || t.verb.Limit != nil || !d.enforces {
 		return
 	}
 	goal := q.goal()
-	if !d.fits(q, goal) {
-		goal = q.resolution.Fallback(q.Holding, d.table)
+	if !d.slots.fits(q, goal) {
+		goal = q.resolution.Fallback(q.Holding, d.slots.table)
 	}
 	if goal.Policy != "" {
 		goal.Limit = rdma.Limit{RateKbps: goal.Limit.RateKbps}
-		t.Order = new(d.orderFor(q, goal))
+		t.Order = new(q.orderFor(goal, d.today))
 		t.command = d.issue(q, t.Order, ownersCall)
 	}
 }
@@ -106,15 +118,17 @@ func (h *Host) endOverdueTurns(now uptime.Instant) {
 		if !t.deadline.passed(now) {
 			return false
 		}
-		if t.granted {
-			if t.exclusive {
-				t.qp.call = crossedCall
+		if t.state == turnWaiting {
+			if t.qp.member != nil {
+				t.device.touch(t.qp) // it stops waiting for room
 			}
-			t.end(now)
-		} else if t.qp.member != nil {
-			t.device.touch(t.qp) // it stops waiting for room
+			return false
 		}
-		return t.granted
+		if t.state == turnExclusive {
+			t.qp.call = crossedCall
+		}
+		t.end(now)
+		return true
 	})
 }
 
@@ -122,12 +136,12 @@ func (h *Host) endOverdueTurns(now uptime.Instant) {
 func (t *Turn) end(now uptime.Instant) {
 	d := t.device
 	q := t.qp
-	if t.exclusive && t.Order != nil {
+	if t.state == turnExclusive && t.Order != nil {
 		d.conclude(now, &t.command)
-	} else if t.exclusive {
+	} else if t.state == turnExclusive {
 		q.call = noCall
 	}
-	t.exclusive = false
+	t.state = turnUnguarded
 	q.skipped = q.skipped && q.call != noCall
 	if q.member != nil {
 		q.member.joinBy = 0
@@ -140,8 +154,8 @@ func (h *Host) Done(now uptime.Instant, t *Turn, result TurnResult) {
 	h.turns = slices.DeleteFunc(h.turns, func(other *Turn) bool { return other == t })
 	d := t.device
 	q := t.qp
-	late := !t.exclusive
-	ordered := t.exclusive && q.call == ownersCall
+	late := t.state != turnExclusive
+	ordered := t.state == turnExclusive && q.call == ownersCall
 	t.command.Answer = result.WithLimit
 	t.end(now)
 	if d.qp(q.key()) != q {
@@ -166,7 +180,7 @@ func (d *device) follow(now uptime.Instant, q *qp, verb rdma.Modify, answer Answ
 	traits := q.traits()
 	own := verb.Limit != nil && traits.SharesOwnersLimit()
 	if answer.Err != nil {
-		if own && q.managed() && d.refusalOf(*verb.Limit, answer.Err) == notRefused {
+		if own && q.managed() && refusalOf(d.description, *verb.Limit, answer.Err) == notRefused {
 			q.interfere(func() { q.doubt(verb.Limit.RateKbps) })
 		}
 		return
@@ -176,14 +190,17 @@ func (d *device) follow(now uptime.Instant, q *qp, verb rdma.Modify, answer Answ
 		q.deferred = traits.DefersRates
 	}
 	to := cmp.Or(verb.State, q.state)
-	applied := own && !traits.DefersRates || q.deferred && to == rdma.RTS && (q.state == rdma.RTR || q.state == rdma.RTS)
-	ignored := traits.IgnoresRepeats && q.isWiped() && (q.Application == q.Limit || q.isUnsure() && q.managed())
+	deferredApplies := q.deferred && to == rdma.RTS && (q.state == rdma.RTR || q.state == rdma.RTS)
+	applied := own && !traits.DefersRates || deferredApplies
+	mayRepeat := q.Application == q.Limit || q.isUnsure() && q.managed()
+	ignored := traits.IgnoresRepeats && q.isWiped() && mayRepeat
+	// A limit that the driver ignored changed nothing, unless a command may have come between.
 	if applied && ignored && !ordered {
 		q.interfere(func() { q.doubt(q.Application.RateKbps) })
 	} else if applied && !ignored {
 		q.interfere(func() {
 			q.readBack = answer.ReadBack.rateKbps()
-			d.limited = now.Elapsed
+			d.limitedAt = now.Elapsed
 			d.accept(now, q, &Order{Setting: rules.Setting{Limit: q.Application}, ReadBack: traits.ReadsBack}, answer.ReadBack)
 			if !ordered && d.enforces {
 				q.doubt(0)
