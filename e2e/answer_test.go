@@ -3,15 +3,11 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // answer is a response, or a part of one. It is read as plain JSON and not into the product's types,
@@ -87,15 +83,18 @@ func lookUp(value any, path string) any {
 	case map[string]any:
 		if child, found := value[step]; found {
 			return lookUp(child, rest)
-		} else if step == "len" {
+		}
+		if step == "len" {
 			return len(value)
 		}
 	case []any:
 		if i, err := strconv.Atoi(step); err == nil && i < len(value) {
 			return lookUp(value[i], rest)
-		} else if step == "len" {
+		}
+		if step == "len" {
 			return len(value)
-		} else if step == "*" {
+		}
+		if step == "*" {
 			each := make([]any, len(value))
 			for i, item := range value {
 				each[i] = lookUp(item, rest)
@@ -117,6 +116,7 @@ func (a *answer) number(path string) float64 {
 	return number
 }
 
+// field returns the part of the answer at a path.
 func (a *answer) field(path string) *answer {
 	part := *a
 	part.value = a.at(path)
@@ -130,77 +130,4 @@ func (a *answer) items() (items []*answer) {
 		items = append(items, a.field("items."+strconv.Itoa(i)))
 	}
 	return items
-}
-
-// has checks a pattern, which is the inside of a YAML mapping whose keys are paths. Fields that it does
-// not name may be anything, and a list must match item for item. Besides plain values it takes
-// absent, "~text" for a string that contains text, and ranges such as 990..1010 and "1..".
-func (a *answer) has(pattern string) *answer {
-	a.t.Helper()
-	if err := a.match(pattern); err != nil {
-		a.t.Error(err)
-	}
-	return a
-}
-
-func (a *answer) match(pattern string) error {
-	a.t.Helper()
-	var want yaml.Node
-	if err := yaml.Unmarshal([]byte("{"+pattern+"}"), &want); err != nil {
-		a.t.Fatalf("the pattern %q: %v", pattern, err)
-	}
-	if err := match(a.value, want.Content[0], ""); err != nil {
-		return fmt.Errorf("%s\n%w", a, err)
-	}
-	return nil
-}
-
-func match(got any, want *yaml.Node, path string) error {
-	var errs []error
-	switch list, isList := got.([]any); {
-	case want.Kind == yaml.MappingNode:
-		for i := 0; i < len(want.Content); i += 2 {
-			key := want.Content[i].Value
-			errs = append(errs, match(lookUp(got, key), want.Content[i+1], path+"."+key))
-		}
-	case want.Kind == yaml.SequenceNode && isList && len(list) == len(want.Content):
-		for i, item := range list {
-			errs = append(errs, match(item, want.Content[i], path+"."+strconv.Itoa(i)))
-		}
-	case want.Kind == yaml.SequenceNode:
-		return fmt.Errorf("%s is %.300v, want a list of %d", path, got, len(want.Content))
-	case !matchScalar(got, want):
-		return fmt.Errorf("%s is %.300v, want %s", path, got, want.Value)
-	}
-	return errors.Join(errs...)
-}
-
-var rangePattern = regexp.MustCompile(`^(\d+)\.\.(\d*)$`)
-
-func matchScalar(got any, want *yaml.Node) bool {
-	text := fmt.Sprint(got)
-	if want.Tag == "!!null" {
-		return got == nil
-	}
-	if part, partial := strings.CutPrefix(want.Value, "~"); partial {
-		return strings.Contains(text, part)
-	}
-	if bounds := rangePattern.FindStringSubmatch(want.Value); bounds != nil {
-		number, err := strconv.ParseUint(text, 10, 64)
-		lowest, _ := strconv.ParseUint(bounds[1], 10, 64)
-		highest, open := strconv.ParseUint(bounds[2], 10, 64)
-		return err == nil && number >= lowest && (open != nil || number <= highest)
-	}
-	_, isString := got.(string)
-	return text == want.Value && isString == (want.Tag == "!!str")
-}
-
-func TestPatternsCanFail(t *testing.T) {
-	a := newAnswer(t, "", &http.Response{Header: http.Header{"Content-Type": {"application/json"}}}, []byte(`{"n": 5, "s": "abc", "z": null, "l": [{"k": 1}]}`))
-	a.has(`n: 4..5, s: ~b, z: null, y: absent, l: [{k: 1}], l.*.k: [1], l.len: 1`)
-	for _, wrong := range []string{`n: 6`, `n: "5"`, `n: 6..`, `n: 1..4`, `s: ~x`, `z: absent`, `y: null`, `y: 0`, `l: []`, `l: [{k: 2}]`, `s: {k: 1}`} {
-		if a.match(wrong) == nil {
-			t.Errorf("%s matches %s", a.body, wrong)
-		}
-	}
 }

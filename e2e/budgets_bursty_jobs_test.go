@@ -7,8 +7,8 @@ import (
 	"qpacer/e2e/await"
 )
 
-// turnTakers is one process whose eight QPs send in turn, each for 40 ms at 4Gbps.
-func turnTakers(comm string, pacer bool) string {
+// sendingInTurn is one process whose eight QPs send in turn, each for 40 ms at 4Gbps.
+func sendingInTurn(comm string, pacer bool) string {
 	return fmt.Sprintf(`{count: 8, type: RC, pacer: %t, comm: %s, labels: {tenant: a},
 		traffic: {rate: 50Gbps, step_bytes: 20000000, in_turn: true}}`, pacer, comm)
 }
@@ -69,7 +69,7 @@ func TestEachTurnHasTheWholeBudgetWhichCountsOnce(t *testing.T) {
 	t.Parallel()
 	for _, model := range []string{"mlx5-cx7", "bnxt-p7"} {
 		t.Run(model, func(t *testing.T) {
-			s := start(t, oneDevice("model: "+model+", qps: ["+turnTakers("job", true)+"]"))
+			s := start(t, oneDevice("model: "+model+", qps: ["+sendingInTurn("job", true)+"]"))
 			s.put("b", budgetOf4).has("status: {state: enforced, qps.enforced: 8}")
 			s.awaitSumOfLimits("", 4e6, 4e6)
 			s.awaitSteps(dev+"/qps/9", 3, func() { s.get(sim + dev + "/qps/9").has("rate_kbps: 4000000, shaper_kbps: 4000000") })

@@ -94,7 +94,7 @@ func TestClamp(t *testing.T) {
 }
 
 func TestLifting(t *testing.T) {
-	onEachPacer(t, "", func(s *system) {
+	onEachShaper(t, "", func(s *system) {
 		reason := `""`
 		kbps := "0"
 		if s.get(dev).text("driver") == "bnxt_re" {
@@ -117,7 +117,7 @@ func TestLifting(t *testing.T) {
 }
 
 func TestAnApplicationsOwnLimit(t *testing.T) {
-	onEachPacer(t, "", func(s *system) {
+	onEachShaper(t, "", func(s *system) {
 		const qp = dev + "/qps/2"
 		s.put("cap", capAll)
 		s.modify(qp, `{"rate_kbps": 9000000}`)
@@ -136,7 +136,7 @@ func TestAnApplicationsOwnLimit(t *testing.T) {
 }
 
 func TestAQPGetsItsRateInTheFirstStateThatTakesOne(t *testing.T) {
-	onEachPacer(t, "state: INIT", func(s *system) {
+	onEachShaper(t, "state: INIT", func(s *system) {
 		const qp = dev + "/qps/2"
 		states := map[string][]string{"bnxt_re": {"INIT", "RTR"}, "mlx5": {"INIT", "RTR", "RTS"}}[s.get(dev).text("driver")]
 		s.put("cap", capAll).has("status: {state: enforced, qps: {pending: 1, enforced: 0}}, plan.qps.pending: 1")
@@ -151,7 +151,7 @@ func TestAQPGetsItsRateInTheFirstStateThatTakesOne(t *testing.T) {
 }
 
 func TestADeviceErrorIsRetried(t *testing.T) {
-	onEachPacer(t, "", func(s *system) {
+	onEachShaper(t, "", func(s *system) {
 		s.put("cap", capAll)
 		s.fault(dev, "command_timeout")
 		s.put("cap", `{"match_all": true, "rate": "2Gbps"}`).has("status: {state: degraded, qps.pending: 1}")

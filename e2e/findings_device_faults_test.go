@@ -3,7 +3,7 @@ package e2e
 import "testing"
 
 func TestAResetAndADeviceThatTakesNoCommandAreFindings(t *testing.T) {
-	onEachPacer(t, flooding, func(s *system) {
+	onEachShaper(t, flooding, func(s *system) {
 		s.put("p", capAll)
 		s.awaitReports(dev, 1)
 		s.get("/v1/findings").has("items: []")

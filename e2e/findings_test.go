@@ -24,7 +24,7 @@ func TestStuckCountersAreNoticedUnderTrafficOnly(t *testing.T) {
 }
 
 func TestALeakingShaperIsNotCalledEnforced(t *testing.T) {
-	onEachPacer(t, flooding, func(s *system) {
+	onEachShaper(t, flooding, func(s *system) {
 		s.put("p", capAll).has("status.state: enforced")
 		s.fault(dev, "shaper_leak")
 		s.await("/v1/policies/p", "status: {state: degraded, qps: {enforced: 0, rejected: 1}}")
@@ -40,7 +40,7 @@ func TestALeakingShaperIsNotCalledEnforced(t *testing.T) {
 }
 
 func TestLimitsComeBackAfterAFirmwareReset(t *testing.T) {
-	onEachPacer(t, flooding, func(s *system) {
+	onEachShaper(t, flooding, func(s *system) {
 		s.put("p", capAll)
 		// A fall from here to 0 would pass for a wrap, were the reset not known.
 		const high = 1<<32 - 100

@@ -3,7 +3,7 @@ package e2e
 import "testing"
 
 func TestTurnsInHardwareShapersRaiseBudgetUnderused(t *testing.T) {
-	s := start(t, oneDevice("model: bnxt-p7, qps: ["+turnTakers("job", false)+"]"))
+	s := start(t, oneDevice("model: bnxt-p7, qps: ["+sendingInTurn("job", false)+"]"))
 	s.put("wide", `{"match_all": true, "rate": "100Gbps", "scope": "device"}`)
 	s.put("b", budgetOf4)
 	s.await("/v1/findings?code=budget_underused", `items: [{severity: warning, host: "", detail: '~budget "b" holds QPs back'}]`).

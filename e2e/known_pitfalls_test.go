@@ -103,7 +103,7 @@ func TestPitfallARefusedRateIsResentForEver(t *testing.T) {
 }
 
 func TestPitfallAnEmptyStartIsTakenAsIntent(t *testing.T) {
-	onEachPacer(t, flooding, func(s *system) {
+	onEachShaper(t, flooding, func(s *system) {
 		s.put("p", capAll)
 		const limited = "rate_kbps: 1000000, unshaped_bytes: "
 		unshaped := s.get(sim + dev + "/qps/2").text("unshaped_bytes")

@@ -26,7 +26,7 @@ func (s *system) simulateWith(fleetFile string, change func(*daemon.Uplink)) {
 
 func TestAnOwnersSuccessorStartsAfreshAndADeadOwnersShareIsFreed(t *testing.T) {
 	t.Parallel()
-	for model, qpType := range pacers {
+	for model, qpType := range shapers {
 		t.Run(model, func(t *testing.T) {
 			s := start(t, twoOwners(model, qpType))
 			s.put("a", `{"qp_selector": "tenant=a", "rate": "1Gbps"}`)

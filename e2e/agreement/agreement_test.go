@@ -36,7 +36,9 @@ func TestPlanStatusAndDevicesAgree(t *testing.T) {
 			t.Parallel()
 			w := start(t, dice{rand.New(rand.NewPCG(seed, 0))})
 			for range *steps {
-				pick(w.dice, w.put, w.put, w.put, w.put, w.delete, w.relabel, w.create, w.destroy, w.modify, w.modify, w.modify, w.upset)()
+				// A change that is listed more often is picked more often.
+				change := pick(w.dice, w.put, w.put, w.put, w.put, w.delete, w.relabel, w.create, w.destroy, w.modify, w.modify, w.modify, w.injectFault)
+				change()
 				w.check()
 			}
 		})
@@ -131,6 +133,7 @@ func (w *world) read() *state {
 	return s
 }
 
+// check compares what the server reports with what the devices hold, and with what the oracle says they should.
 func (w *world) check() {
 	s := w.read()
 	w.last = s
@@ -138,7 +141,8 @@ func (w *world) check() {
 		w.Fatalf("%d QPs are reported, and the devices have %d", len(s.reported), len(s.truth))
 	}
 	matched := map[string]int{}
-	drawn := map[[2]string]rdma.Kbps{}
+	type devicePool struct{ budget, device string }
+	drawn := map[devicePool]rdma.Kbps{}
 	for i, truth := range s.truth {
 		qp := s.reported[i]
 		if qp.Host != truth.Host || qp.Device != truth.Device || qp.QPN != truth.QPN || qp.State != truth.State {
@@ -153,7 +157,7 @@ func (w *world) check() {
 		}
 		for _, name := range qp.Shaper.Budgets {
 			if qp.State != rdma.Err {
-				drawn[[2]string{name, qp.Host + "/" + qp.Device}] += rdma.Kbps(truth.RateKbps)
+				drawn[devicePool{name, qp.Host + "/" + qp.Device}] += rdma.Kbps(truth.RateKbps)
 			}
 		}
 	}
@@ -162,132 +166,9 @@ func (w *world) check() {
 			w.Fatalf("policy %s matches %d QPs, and counts %+v", p.Name, matched[p.Name], qps)
 		}
 		for pool, sum := range drawn {
-			if pool[0] == p.Name && sum > *p.RateKbps && *cmp.Or(p.Status.OvercommitKbps, new(rdma.Kbps)) == 0 {
-				w.Fatalf("budget %s of %s has %s in force on %s, and reports no overcommit", p.Name, p.Rate, sum, pool[1])
+			if pool.budget == p.Name && sum > *p.RateKbps && *cmp.Or(p.Status.OvercommitKbps, new(rdma.Kbps)) == 0 {
+				w.Fatalf("budget %s of %s has %s in force on %s, and reports no overcommit", p.Name, p.Rate, sum, pool.device)
 			}
 		}
 	}
-}
-
-func (w *world) put() {
-	request := w.dice.policy()
-	w.Logf("put %+v", request.Spec)
-	dryRun, err := w.api.PutPolicy(w.Context(), request, client.Options{DryRun: true})
-	w.must(err)
-	answer, err := w.api.PutPolicy(w.Context(), request, wait)
-	if refused := client.Is(err, wire.Unenforceable); refused == dryRun.Plan.Accepted {
-		w.Fatalf("the dry run was accepted = %v, and the write got %v", dryRun.Plan.Accepted, err)
-	} else if refused {
-		return
-	}
-	w.must(err)
-	if w.estimated(request) {
-		return
-	}
-	if answer.Status.QPs != dryRun.Plan.QPs {
-		w.Errorf("the plan was %+v, and the status is %+v", dryRun.Plan.QPs, answer.Status.QPs)
-	}
-	w.checkChanges(dryRun.Plan)
-}
-
-// estimated reports whether a plan may be out, as it only estimates a budget's shares.
-func (w *world) estimated(request wire.Policy) bool {
-	for _, p := range append(w.last.policies, request) {
-		if p.Scope == policy.ScopeDevice {
-			return true
-		}
-	}
-	return false
-}
-
-func (w *world) checkChanges(plan *wire.Plan) {
-	var got wire.Changes
-	limit := func(s *state, i int) rdma.Kbps {
-		if shaper := s.reported[i].Shaper; s.truth[i].RateKbps == 0 || shaper.AppliedPolicy == "" && shaper.ApplicationKbps == 0 {
-			return rdma.MaxRate
-		}
-		return rdma.Kbps(s.truth[i].RateKbps)
-	}
-	now := w.read()
-	for i := range now.truth {
-		before := limit(w.last, i)
-		after := limit(now, i)
-		switch {
-		case after < before:
-			got.Lowered++
-		case after > before && after == rdma.MaxRate:
-			got.Lifted++
-		case after > before:
-			got.Raised++
-		}
-	}
-	if got != plan.Changes {
-		w.Errorf("the plan's changes were %+v, and the devices' are %+v", plan.Changes, got)
-	}
-	if w.Failed() {
-		for i, qp := range now.reported {
-			w.Logf("%s/%s QP %d in %s: %v became %v", qp.Host, qp.Device, qp.QPN, qp.State, w.last.reported[i].Shaper, qp.Shaper)
-		}
-		w.FailNow()
-	}
-}
-
-func (w *world) delete() {
-	name := w.dice.policyName()
-	w.Logf("delete %s", name)
-	dryRun, err := w.api.DeletePolicy(w.Context(), name, client.Options{DryRun: true})
-	if client.Is(err, wire.NotFound) {
-		return
-	}
-	w.must(err)
-	_, err = w.api.DeletePolicy(w.Context(), name, wait)
-	w.must(err)
-	if !w.estimated(wire.Policy{}) {
-		w.checkChanges(dryRun.Plan)
-	}
-}
-
-func (w *world) relabel() {
-	host := pick(w.dice, "h0", "h1")
-	rack := pick(w.dice, "r1", "r2")
-	w.Logf("move %s to %s", host, rack)
-	answer, err := w.api.LabelHost(w.Context(), host, rdma.LabelPatch{"rack": &rack}, client.Options{})
-	w.must(err)
-	_, err = w.api.Policy(w.Context(), "barrier", wait.Wait)
-	w.must(err)
-	if !w.estimated(wire.Policy{}) {
-		w.checkChanges(answer.Plan)
-	}
-}
-
-func (w *world) someQP() devicesim.QP { return pick(w.dice, w.last.truth...) }
-
-func (w *world) create() {
-	beside := w.someQP()
-	spec := w.dice.qp(string(w.last.devices[beside.Host+"/"+beside.Device].Model))
-	w.Logf("create %+v on %s/%s", spec, beside.Host, beside.Device)
-	_, err := w.sim.Create(w.Context(), beside.Host, beside.Device, spec)
-	w.must(err)
-}
-
-func (w *world) destroy() {
-	if qp := w.someQP(); len(w.last.truth) > 1 {
-		w.Logf("destroy %s/%s QP %d", qp.Host, qp.Device, qp.QPN)
-		w.must(w.sim.Destroy(w.Context(), qp))
-	}
-}
-
-func (w *world) modify() {
-	qp := w.someQP()
-	call := w.dice.verb(qp.State)
-	errno, err := w.sim.Modify(w.Context(), qp, call)
-	w.must(err)
-	w.Logf("modify %s/%s QP %d in %s: %s, rate %v: %q", qp.Host, qp.Device, qp.QPN, qp.State, call.State, call.RateKbps, errno)
-}
-
-func (w *world) upset() {
-	qp := w.someQP()
-	fault := pick(w.dice, "firmware_reset", "agent_restart")
-	w.Logf("%s on %s/%s", fault, qp.Host, qp.Device)
-	w.must(w.sim.Inject(w.Context(), qp.Host, qp.Device, fault))
 }

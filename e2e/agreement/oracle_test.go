@@ -21,6 +21,7 @@ func matches(selector string, labels map[string]string) bool {
 	return selector == "" || labels[key] == value
 }
 
+// beats reports whether a takes precedence over b: by priority, then by the lower rate, then by name.
 func beats(a, b wire.Policy) bool {
 	if a.Priority != b.Priority {
 		return a.Priority > b.Priority
@@ -31,7 +32,7 @@ func beats(a, b wire.Policy) bool {
 	return a.Name < b.Name
 }
 
-// contenders returns the cap that wins a QP and the first of its budgets, either of which may be nil, and how many policies match it.
+// contenders returns the cap that wins a QP and the first of its budgets, either of which may be nil, and the names of all policies that match it.
 func (s *state) contenders(qp devicesim.QP) (limit, budget *wire.Policy, matching []string) {
 	device := s.devices[qp.Host+"/"+qp.Device]
 	deviceLabels := map[string]string{"host": qp.Host, "driver": string(device.Driver), "model": string(device.Model), "rack": s.racks[qp.Host]}
@@ -78,12 +79,14 @@ func (s *state) judge(truth devicesim.QP, shaper policy.Shaper) error {
 	device := s.devices[truth.Host+"/"+truth.Device]
 	held := rdma.Kbps(truth.RateKbps)
 	limit, budget, _ := s.contenders(truth)
+	exemptFromBudget := budget != nil && limit != nil && limit.Rate == policy.Unlimited && limit.Priority > budget.Priority
+	inBudget := budget != nil && !exemptFromBudget
 	switch {
 	case shaper.AppliedKbps != held:
 		return fmt.Errorf("the device holds %d kbps", held)
 	case shaper.Status == policy.Enforced && held == 0:
 		return fmt.Errorf("it is called enforced, and has no limit")
-	case budget != nil && (limit == nil || limit.Rate != policy.Unlimited || limit.Priority <= budget.Priority) || shaper.Budget != "":
+	case inBudget || shaper.Budget != "":
 		return judgeMember(limit, device, truth, shaper)
 	case limit == nil:
 		return judgeFree(policy.Unmanaged, "", device, truth, shaper)
@@ -92,15 +95,22 @@ func (s *state) judge(truth devicesim.QP, shaper policy.Shaper) error {
 	case shaper.Policy != limit.Name || shaper.RequestedKbps != *limit.RateKbps:
 		return fmt.Errorf("the winner is %s", limit.Name)
 	}
+	return s.judgeCapped(limit, device, truth, shaper)
+}
+
+// judgeCapped checks a QP that a cap has won, and that is in no budget.
+func (s *state) judgeCapped(limit *wire.Policy, device wire.Device, truth devicesim.QP, shaper policy.Shaper) error {
+	held := rdma.Kbps(truth.RateKbps)
 	rate, refusal := wanted(limit, device, truth)
 	if own := shaper.ApplicationKbps; own != 0 && own < rate {
 		rate = own
 	}
+	wrongBurst := shaper.Reason != policy.ApplicationLower && truth.MaxBurstBytes != limit.MaxBurstBytes
 	switch {
 	case refusal != "" && (shaper.Reason != refusal || !shaper.Status.Refused()):
 		return fmt.Errorf("it should be refused as %s", refusal)
 	case refusal != "":
-	case shaper.Status == policy.Enforced && (held != rate || shaper.Reason != policy.ApplicationLower && truth.MaxBurstBytes != limit.MaxBurstBytes):
+	case shaper.Status == policy.Enforced && (held != rate || wrongBurst):
 		return fmt.Errorf("it should have %d kbps and a burst of %d", rate, limit.MaxBurstBytes)
 	case shaper.Status == policy.Pending && settable(device, truth):
 		return fmt.Errorf("it is pending in %s", truth.State)
@@ -114,6 +124,7 @@ func (s *state) judge(truth devicesim.QP, shaper policy.Shaper) error {
 	return nil
 }
 
+// settable reports whether a QP is in a state in which its driver takes a rate.
 func settable(device wire.Device, qp devicesim.QP) bool {
 	return qp.State == rdma.RTS || qp.State == rdma.RTR && device.Driver == rdma.BnxtRe
 }
@@ -145,12 +156,13 @@ func judgeMember(limit *wire.Policy, device wire.Device, truth devicesim.QP, sha
 	return nil
 }
 
+// slotsUsed counts the slots in use on a QP's device. On bnxt_re each limited QP takes one, and on mlx5 each distinct limit.
 func (s *state) slotsUsed(on devicesim.QP) int {
 	shapers := 0
 	entries := map[[2]uint32]bool{}
 	for _, qp := range s.truth {
 		if qp.Host == on.Host && qp.Device == on.Device && qp.RateKbps != 0 {
-			shapers = shapers + 1
+			shapers++
 			entries[[2]uint32{qp.RateKbps, qp.MaxBurstBytes}] = true
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"qpacer/wire"
 )
 
+// dice draws fleets, policies and calls from one seed.
 type dice struct{ *rand.Rand }
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
@@ -32,7 +33,9 @@ func (d dice) fleet() (fleet simapi.Fleet) {
 
 // device has few shapers and narrow ranges, so that every refusal comes up.
 func (d dice) device(name string) simapi.Device {
-	device := simapi.Device{Name: name, Model: pick(d, devicesim.BnxtP7, devicesim.BnxtP7, devicesim.BnxtP7, devicesim.Mlx5CX6Dx, devicesim.Mlx5CX6Dx, devicesim.Mlx5CX5, devicesim.BnxtP5, devicesim.EFA)}
+	model := pick(d, devicesim.BnxtP7, devicesim.BnxtP7, devicesim.BnxtP7, devicesim.Mlx5CX6Dx, devicesim.Mlx5CX6Dx,
+		devicesim.Mlx5CX5, devicesim.BnxtP5, devicesim.EFA)
+	device := simapi.Device{Name: name, Model: model}
 	limit := &simapi.RateLimit{MaxKbps: new(pick(d, 25*rdma.Gbps, 100*rdma.Gbps))}
 	switch device.Model {
 	case devicesim.BnxtP7:

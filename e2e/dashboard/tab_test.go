@@ -1,4 +1,5 @@
-// Package dashboard drives the dashboard in Chromium, against a demo in this process.
+// Package dashboard drives the dashboard in Chromium, against servers in this process. Start with
+// site_test.go, which starts them, and tab_test.go, which is the browser.
 package dashboard
 
 import (
@@ -20,10 +21,8 @@ import (
 	"qpacer/internal/plumbing/testtool/browser"
 )
 
-const (
-	// adminToken has characters that a URL must escape.
-	adminToken = "dashboard+test/token"
-)
+// adminToken has characters that a URL must escape.
+const adminToken = "dashboard+test/token"
 
 func startDemo(t *testing.T) (*daemon.Demo, *client.Client) {
 	t.Helper()
@@ -106,7 +105,10 @@ func (b *tab) signIn(token string) {
 	b.waitFor("#usage")
 }
 
-func (b *tab) open(path string) { b.t.Helper(); b.do(chromedp.Navigate(b.base + path)) }
+func (b *tab) open(path string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.base + path))
+}
 
 // follow clicks a link or button, and waits for the page that it leads to.
 func (b *tab) follow(selector string) {

@@ -193,7 +193,10 @@ func TestNoAnswerRestsOnAWriteThatTheStandbyLacks(t *testing.T) {
 			// PostgreSQL now shows the commit, though no standby has it.
 			testrig.Check(t, primary.Restart(t.Context()))
 			server.awaitProbe("/readyz", http.StatusOK)
-			await.Until(t, func() error { _, err := server.Policies(t.Context(), "", client.Page{}); return err })
+			await.Until(t, func() error {
+				_, err := server.Policies(t.Context(), "", client.Page{})
+				return err
+			})
 			expectNoAnswer("repeated after a restart")
 
 			mend()

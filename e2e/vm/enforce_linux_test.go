@@ -112,7 +112,7 @@ func TestJobsThatChurnForkAndStop(t *testing.T) {
 	f.limit("tenant=alice", "30Mbps")
 	makeQPs(t, bob, "hold", 2)
 	churn := makeQPs(t, alice, "churn", 20)
-	bystander := makeQPs(t, bob, "churn", 20)
+	otherJob := makeQPs(t, bob, "churn", 20)
 	makeQPs(t, alice, "twins", 3)
 	makeQPs(t, alice, "daemon", 2)
 	makeQPs(t, alice, "hold", 2).signal(syscall.SIGSTOP)
@@ -124,7 +124,7 @@ func TestJobsThatChurnForkAndStop(t *testing.T) {
 		short.wait()
 		killed.kill()
 	}
-	for _, p := range []*process{churn, bystander} {
+	for _, p := range []*process{churn, otherJob} {
 		p.signal(syscall.SIGUSR1)
 		p.says("destroyed")
 	}

@@ -70,13 +70,13 @@ func awaitStalled(t *testing.T, want int) {
 func TestAnOwnersVerbWaitsForTheAgentsCall(t *testing.T) {
 	f := newFleet(t)
 	f.unit("qpacer-agent-enforce.service")
-	bystander := makeQPs(t, bob, "hold", 1) // its QP has the same handle, in another file
+	otherJob := makeQPs(t, bob, "hold", 1) // its QP has the same handle, in another file
 	f.limit("tenant=alice", "30Mbps")
 	for _, mode := range []string{"hold", "older", "reset"} {
 		job := collide(t, mode)
 		if mode == "hold" {
-			bystander.signal(syscall.SIGUSR2)
-			bystander.says("made")
+			otherJob.signal(syscall.SIGUSR2)
+			otherJob.says("made")
 		}
 		if driverCount(t, "stalled") != 1 || job.output() != "ready\n" {
 			t.Fatalf("the job has not waited: %s", job.output())

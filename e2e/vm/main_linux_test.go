@@ -16,10 +16,11 @@ import (
 	"testing"
 
 	"qpacer/cmd/daemon"
+	"qpacer/e2e/testrig"
 	"qpacer/internal/plumbing/postgres"
 )
 
-const adminToken = "admin-token-for-tests"
+const adminToken = testrig.AdminToken
 
 var (
 	boot     = flag.Bool("vm", false, "boot the virtual machine, and run the tests in it")
@@ -32,6 +33,7 @@ var (
 	products    = []string{"qpacer", "libqpacer.so"}
 )
 
+// TestMain runs twice. Outside, it starts a server and boots the machine. Inside, the same binary runs the tests.
 func TestMain(m *testing.M) {
 	flag.Parse()
 	var err error
@@ -51,6 +53,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
+// runMachine builds the programs, starts a server, and runs this test binary in the machine, which can reach that server.
 func runMachine() error {
 	dir, err := os.MkdirTemp("", "qpacer-vm-")
 	if err != nil {
@@ -60,6 +63,7 @@ func runMachine() error {
 	if err := buildPrograms(dir); err != nil {
 		return err
 	}
+
 	data, err := os.MkdirTemp("", "qpacer-vm-data-")
 	if err != nil {
 		return err
@@ -112,6 +116,7 @@ func buildPrograms(dir string) error {
 	return show("mpicc.openmpi", "-O2", "-Wall", "-Werror", "-o", filepath.Join(dir, "mpi_steps"), "testdata/mpi/mpi_steps.c")
 }
 
+// show runs a program whose output goes to ours.
 func show(program string, args ...string) error {
 	cmd := exec.Command(program, args...)
 	cmd.Stdout = os.Stdout
