@@ -31,3 +31,16 @@ func (c *Client) DeleteToken(ctx context.Context, name string) error {
 func (c *Client) Audit(ctx context.Context, page Page) (wire.List[wire.AuditRecord], error) {
 	return do[wire.List[wire.AuditRecord]](ctx, c, get(page, nil, "audit"))
 }
+
+// AuditFilter picks audit records. The zero AuditFilter picks all.
+type AuditFilter struct {
+	Period
+	// Resource, such as "policies/train" or "hosts", picks that path and those under it.
+	Resource string
+}
+
+// SearchAudit is Audit with a filter.
+func (c *Client) SearchAudit(ctx context.Context, filter AuditFilter, page Page) (wire.List[wire.AuditRecord], error) {
+	query := filter.addTo(params{"resource": filter.Resource})
+	return do[wire.List[wire.AuditRecord]](ctx, c, get(page, query, "audit"))
+}

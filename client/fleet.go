@@ -42,7 +42,7 @@ func (c *Client) Host(ctx context.Context, name string) (wire.Host, error) {
 	return do[wire.Host](ctx, c, get(Page{}, nil, "hosts", name))
 }
 
-// LabelHost sets a host's labels, and removes those that are nil.
+// LabelHost sets a host's labels, and removes each label whose value is nil.
 func (c *Client) LabelHost(ctx context.Context, name string, labels rdma.LabelPatch, options Options) (wire.Host, error) {
 	return c.PatchHost(ctx, name, wire.HostChange{Labels: labels}, options)
 }
@@ -57,17 +57,13 @@ func (c *Client) DeleteHost(ctx context.Context, name string) error {
 	return c.delete(ctx, "hosts", name)
 }
 
-func (c *Client) delete(ctx context.Context, path ...string) error {
-	_, err := do[struct{}](ctx, c, request{method: http.MethodDelete, path: path})
-	return err
-}
-
 // Import stores what a real host's tools printed.
 func (c *Client) Import(ctx context.Context, host string, output []byte, options Options) (wire.Imported, error) {
-	return do[wire.Imported](ctx, c, request{method: http.MethodPost, path: []string{"hosts", host, "import"}, Options: options, body: output, contentType: "text/plain"})
+	r := request{method: http.MethodPost, path: []string{"hosts", host, "import"}, Options: options, body: output, contentType: "text/plain"}
+	return do[wire.Imported](ctx, c, r)
 }
 
-// Devices lists those that a selector picks, by host and name.
+// Devices lists the devices that a selector picks, by host and name.
 func (c *Client) Devices(ctx context.Context, selector string, page Page) (wire.List[wire.Device], error) {
 	return do[wire.List[wire.Device]](ctx, c, get(page, params{"device_selector": selector}, "devices"))
 }
@@ -82,9 +78,9 @@ func (c *Client) Declare(ctx context.Context, host string, device rdma.Device, o
 	return do[wire.Device](ctx, c, write(http.MethodPut, device, options, "hosts", host, "devices", device.Name))
 }
 
-// LabelDevice sets a device's labels, and removes those that are nil.
+// LabelDevice sets a device's labels, and removes each label whose value is nil.
 func (c *Client) LabelDevice(ctx context.Context, host, name string, labels rdma.LabelPatch, options Options) (wire.Device, error) {
-	return do[wire.Device](ctx, c, write(http.MethodPatch, wire.DeviceChange{Labels: labels}, options, "hosts", host, "devices", name))
+	return c.PatchDevice(ctx, host, name, wire.DeviceChange{Labels: labels}, options)
 }
 
 // PatchDevice changes a device's labels, and merges into the capabilities of one that has no agent.
@@ -106,41 +102,4 @@ func (c *Client) Counters(ctx context.Context, host, device string) (rdma.Counte
 func (c *Client) QueueDepth(ctx context.Context, initiator, target string, requested int, metadata bool) (rdma.QueueDepth, error) {
 	query := params{"initiator": initiator, "target": target, "requested": strconv.Itoa(requested), "metadata": strconv.FormatBool(metadata)}
 	return do[rdma.QueueDepth](ctx, c, get(Page{}, query, "nvme", "queue-depth"))
-}
-
-// Filter picks QPs. The zero Filter picks them all.
-type Filter struct {
-	Policy, Status, DeviceSelector, QPSelector string
-	// Label, as KEY=VALUE, picks the QPs that Usage by that key sums under that value.
-	Label string
-}
-
-func (f Filter) params() params {
-	return params{"policy": f.Policy, "status": f.Status, "device_selector": f.DeviceSelector, "qp_selector": f.QPSelector, "label": f.Label}
-}
-
-// QPs lists those that a filter picks, by host, device and number.
-func (c *Client) QPs(ctx context.Context, filter Filter, page Page) (wire.List[wire.QP], error) {
-	return do[wire.List[wire.QP]](ctx, c, get(page, filter.params(), "qps"))
-}
-
-// QP returns one QP.
-func (c *Client) QP(ctx context.Context, host, device string, qpn uint32) (wire.QP, error) {
-	return do[wire.QP](ctx, c, get(Page{}, nil, qpPath(host, device, qpn)...))
-}
-
-// Explain says why a QP has the limit that it has, and what holds it back.
-func (c *Client) Explain(ctx context.Context, host, device string, qpn uint32) (wire.Explanation, error) {
-	return do[wire.Explanation](ctx, c, get(Page{}, nil, append(qpPath(host, device, qpn), "explain")...))
-}
-
-func qpPath(host, device string, qpn uint32) []string {
-	return []string{"hosts", host, "devices", device, "qps", strconv.FormatUint(uint64(qpn), 10)}
-}
-
-// Usage sums the QPs that a filter picks by their value of a label, busiest first.
-func (c *Client) Usage(ctx context.Context, by string, filter Filter, page Page) (wire.List[wire.Usage], error) {
-	query := filter.params()
-	query["by"] = by
-	return do[wire.List[wire.Usage]](ctx, c, get(page, query, "usage"))
 }

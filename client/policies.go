@@ -37,7 +37,7 @@ func (c *Client) DeletePolicy(ctx context.Context, name string, options Options)
 }
 
 // Holders lists the hosts that hold a policy's limit, or may, where it no longer applies. The policy may
-// have been deleted. It first waits up to so long for hosts that have yet to report.
+// have been deleted. Holders first waits, for at most wait, for hosts that have yet to report.
 func (c *Client) Holders(ctx context.Context, name string, wait time.Duration, page Page) (wire.List[wire.Holder], error) {
 	r := get(page, nil, "policies", name, "holders")
 	r.Wait = wait
@@ -74,4 +74,14 @@ func (c *Client) Pools(ctx context.Context, name string, page Page) (wire.List[w
 // Grants lists each host's part of a budget.
 func (c *Client) Grants(ctx context.Context, name string, page Page) (wire.List[wire.HostGrant], error) {
 	return do[wire.List[wire.HostGrant]](ctx, c, get(page, nil, "policies", name, "grants"))
+}
+
+// DeletedPolicies lists the deleted and expired policies, the last to go first: one owner's, or with "" all. Rollback restores one.
+func (c *Client) DeletedPolicies(ctx context.Context, owner string, page Page) (wire.List[wire.Policy], error) {
+	return do[wire.List[wire.Policy]](ctx, c, get(page, params{"owner": owner, "deleted": "true"}, "policies"))
+}
+
+// HeldPolicies lists, by name, those of DeletedPolicies whose limit some host may still hold.
+func (c *Client) HeldPolicies(ctx context.Context, owner string, page Page) (wire.List[wire.Policy], error) {
+	return do[wire.List[wire.Policy]](ctx, c, get(page, params{"owner": owner, "held": "true"}, "policies"))
 }

@@ -2,11 +2,8 @@ package policy
 
 import (
 	"errors"
-	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"qpacer/internal/plumbing/field"
@@ -22,9 +19,9 @@ const (
 
 // Share is what one value of a budget's share_by label is entitled to, in each pool.
 type Share struct {
-	// Weight sets its part of what the guarantees leave. The default is 1.
+	// Weight sets the share's part of what the guarantees leave. The default is 1.
 	Weight *float64 `json:"weight,omitempty" example:"2"`
-	// Guarantee is a rate that it gets first, if it wants it. What it leaves is lent to the others.
+	// Guarantee is a rate that the share gets before any other is served. What the share does not use is lent to the others.
 	Guarantee string `json:"guarantee,omitempty" example:"200Gbps"`
 }
 
@@ -38,17 +35,13 @@ func (s Share) GuaranteeKbps() rdma.Kbps {
 func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
 	s.Per = strings.TrimSpace(s.Per)
 	s.ShareBy = strings.TrimSpace(s.ShareBy)
-	for _, label := range [][2]string{{"per", s.Per}, {"share_by", s.ShareBy}} {
-		if label[1] == "" {
-			continue
-		}
-		if s.Scope == ScopeQP {
-			return field.Errorf(label[0], "only a budget is shared: %w", makeBudget)
-		}
-		if err := rdma.CheckLabelKey(label[1]); err != nil {
-			return field.In(label[0], err)
-		}
+	if err := s.checkSharingLabel("per", s.Per); err != nil {
+		return err
 	}
+	if err := s.checkSharingLabel("share_by", s.ShareBy); err != nil {
+		return err
+	}
+
 	switch {
 	case s.Per != "" && s.Per == s.ShareBy:
 		return field.Pairf("per", "share_by", "each pool would have one value of %q to share it: use two different labels, or only one of them", s.Per)
@@ -60,6 +53,7 @@ func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
 	case len(s.Shares) > MaxShares:
 		return field.Errorf("shares", "%d are too many: the most is %d, and values that are not listed have weight 1", len(s.Shares), MaxShares)
 	}
+
 	shares := make(map[string]Share, len(s.Shares))
 	var guaranteed rdma.Kbps
 	for _, value := range slices.Sorted(maps.Keys(s.Shares)) {
@@ -71,7 +65,7 @@ func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
 			return field.In("shares."+value, err)
 		}
 		shares[value] = share
-		guaranteed = guaranteed + share.GuaranteeKbps()
+		guaranteed += share.GuaranteeKbps()
 	}
 	if guaranteed > rate {
 		return field.Errorf("shares", "the guarantees add up to %s, which is more than the rate of %s: lower them, or raise the rate", guaranteed, rate)
@@ -80,15 +74,32 @@ func (s *Spec) normalizeSharing(rate rdma.Kbps) error {
 	return nil
 }
 
+// checkSharingLabel checks the label's key that the field at path holds. The key may be "".
+func (s *Spec) checkSharingLabel(path, key string) error {
+	if key == "" {
+		return nil
+	}
+	if s.Scope == ScopeQP {
+		return field.Errorf(path, "only a budget is shared: %w", makeBudget)
+	}
+	if err := rdma.CheckLabelKey(key); err != nil {
+		return field.In(path, err)
+	}
+	return nil
+}
+
 func (s Share) normalize() (Share, error) {
 	if s.Weight == nil {
 		s.Weight = new(1.0)
 	}
-	if inRange := *s.Weight >= MinWeight && *s.Weight <= MaxWeight; !inRange {
+	inRange := *s.Weight >= MinWeight && *s.Weight <= MaxWeight // NaN fails both comparisons.
+	if !inRange {
 		return s, field.Errorf("weight", "use a number from %v to %d, or leave it out for 1", MinWeight, MaxWeight)
 	}
+
 	text := strings.TrimSpace(s.Guarantee)
-	switch rate, err := rdma.ParseRate(text); {
+	rate, err := rdma.ParseRate(text)
+	switch {
 	case text == "" || text == "0" || errors.Is(err, rdma.ErrZeroRate):
 		s.Guarantee = ""
 	case err != nil:
@@ -97,57 +108,4 @@ func (s Share) normalize() (Share, error) {
 		s.Guarantee = rate.String()
 	}
 	return s, nil
-}
-
-// SpellShares writes shares on one line, as ParseShares reads them.
-func SpellShares(shares map[string]Share) string {
-	var entries []string
-	for _, value := range slices.Sorted(maps.Keys(shares)) {
-		entry := value + ":"
-		share := shares[value]
-		if share.Weight != nil {
-			entry += " weight=" + strconv.FormatFloat(*share.Weight, 'f', -1, 64)
-		}
-		if share.Guarantee != "" {
-			entry += " guarantee=" + share.Guarantee
-		}
-		entries = append(entries, entry)
-	}
-	return strings.Join(entries, "; ")
-}
-
-var (
-	shareEntry = regexp.MustCompile(`^\s*([^\s:=]+)\s*:?((?:[\s,]*(?i:weight|guarantee)\s*[=:]\s*[\d.]+(?: ?[kKmMgGtT][bB][\w/]*)?)*)[\s,]*$`)
-	shareTerm  = regexp.MustCompile(`((?i:weight|guarantee))\s*[=:]\s*([\d.]+(?: ?[kKmMgGtT][bB][\w/]*)?)`)
-)
-
-// ParseShares reads text such as "llm: weight=2 guarantee=200Gbps; etl: weight=0.5". Normalize checks the values.
-func ParseShares(text string) (map[string]Share, error) {
-	shares := map[string]Share{}
-	for entry := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ';' || r == '\n' }) {
-		if strings.TrimSpace(entry) == "" {
-			continue
-		}
-		parts := shareEntry.FindStringSubmatch(entry)
-		if parts == nil {
-			return nil, fmt.Errorf(`%.80q is not a share: write "llm: weight=2 guarantee=200Gbps", with semicolons between shares`, strings.TrimSpace(entry))
-		}
-		if _, twice := shares[parts[1]]; twice {
-			return nil, fmt.Errorf("%.80q is given twice: keep one", parts[1])
-		}
-		var share Share
-		for _, term := range shareTerm.FindAllStringSubmatch(parts[2], -1) {
-			if strings.EqualFold(term[1], "guarantee") {
-				share.Guarantee = term[2]
-				continue
-			}
-			weight, err := strconv.ParseFloat(term[2], 64)
-			if err != nil {
-				return nil, fmt.Errorf("%.40q is not a weight: give a number", term[2])
-			}
-			share.Weight = &weight
-		}
-		shares[parts[1]] = share
-	}
-	return shares, nil
 }

@@ -16,7 +16,7 @@ import (
 // Scope is what shares a policy's rate.
 type Scope string
 
-// The scopes. A policy of the last two is a budget.
+// A policy with ScopeQP is a cap. A policy with either other scope is a budget.
 const (
 	ScopeQP     Scope = "qp"
 	ScopeDevice Scope = "device"
@@ -51,7 +51,7 @@ type Spec struct {
 	Rate string `json:"rate" example:"5Gbps"`
 	// RateKbps may stand in for Rate. It is 0 beside "unlimited".
 	RateKbps *rdma.Kbps `json:"rate_kbps" swaggertype:"integer" example:"5000000"`
-	// MaxBurstBytes and TypicalPacketBytes need a device that takes a burst. 0 is its default.
+	// MaxBurstBytes and TypicalPacketBytes need a device that takes a burst. 0 leaves the device's default.
 	MaxBurstBytes      uint32 `json:"max_burst_bytes"`
 	TypicalPacketBytes uint16 `json:"typical_packet_bytes"`
 	// Scope gives the rate to each QP, or shares it among the QPs of each device or of the fleet.
@@ -87,10 +87,13 @@ func (s Spec) Normalize() (Spec, error) {
 	if err := CheckOwner(s.Owner); err != nil {
 		return s, err
 	}
-	s.Scope = Scope(strings.ToLower(string(cmp.Or(s.Scope, ScopeQP))))
+
+	s.Scope = cmp.Or(s.Scope, ScopeQP)
+	s.Scope = Scope(strings.ToLower(string(s.Scope)))
 	if s.Scope != ScopeQP && s.Scope != ScopeDevice && s.Scope != ScopeFleet {
 		return s, field.Errorf("scope", "%.40q is not a scope: use qp, device or fleet", s.Scope)
 	}
+
 	rate, err := s.rate()
 	if err != nil {
 		return s, err
@@ -100,18 +103,24 @@ func (s Spec) Normalize() (Spec, error) {
 	if rate != 0 {
 		s.Rate = rate.String()
 	}
+
 	s.DeviceSelector = strings.TrimSpace(s.DeviceSelector)
 	s.QPSelector = strings.TrimSpace(s.QPSelector)
 	if s.ExpiresAt != nil {
 		s.ExpiresAt = new(s.ExpiresAt.UTC())
 	}
-	if err := cmp.Or(s.checkTenants(rate), s.checkCombination(rate)); err != nil {
+
+	if err := s.checkOnlyLowers(rate); err != nil {
+		return s, err
+	}
+	if err := s.checkCombination(rate); err != nil {
 		return s, err
 	}
 	err = s.normalizeSharing(rate)
 	return s, err
 }
 
+// checkCombination refuses fields that are valid alone but not together. A rate of 0 is an exemption.
 func (s Spec) checkCombination(rate rdma.Kbps) error {
 	switch {
 	case s.DeviceSelector == "" && s.QPSelector == "" && !s.MatchAll:

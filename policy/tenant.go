@@ -34,8 +34,9 @@ func Qualify(tenant, name string) string {
 // CheckName accepts the name of an operator's or a tenant's policy.
 func CheckName(name string) error {
 	tenant, own, found := strings.Cut(name, tenantSeparator)
+	hasTenant := found && rdma.CheckName(tenant) == nil
 	switch {
-	case !found || rdma.CheckName(tenant) != nil:
+	case !hasTenant:
 		return rdma.CheckName(name)
 	case len(name) > maxNameBytes:
 		return fmt.Errorf("%.130q is too long: use up to %d characters, counting the tenant's name and the colon", name, maxNameBytes)
@@ -43,11 +44,12 @@ func CheckName(name string) error {
 	return rdma.CheckName(own)
 }
 
-// checkTenants refuses the fields by which a tenant's policy could let a QP send more.
-func (s Spec) checkTenants(rate rdma.Kbps) error {
+// checkOnlyLowers refuses the fields by which a tenant's policy could let a QP send more.
+func (s Spec) checkOnlyLowers(rate rdma.Kbps) error {
 	const only = "a tenant's policy can only lower a limit"
 	switch {
 	case TenantOf(s.Name) == "":
+		return nil
 	case rate == 0:
 		return field.Errorf("rate", "%s, and exempts nothing: give a rate", only)
 	case s.ShapesBursts():

@@ -8,9 +8,13 @@ import (
 )
 
 var (
-	// utcName is a zone's name that means the same everywhere, alone or beside an offset. Others, such as CST, do not.
-	utcName   = regexp.MustCompile(`(?:UTC|GMT) ?([-+]\d)|([-+]\d{4}) [A-Z]{3,5}$`)
+	// nameBesideOffset matches the name of a zone that stands beside an offset, as in "UTC+2" or "+0100 CET". Its groups keep the offset.
+	nameBesideOffset = regexp.MustCompile(`(?:UTC|GMT) ?([-+]\d)|([-+]\d{4}) [A-Z]{3,5}$`)
+	// zoneSpace matches the zone, and a year after it, with the space that may come before the zone.
 	zoneSpace = regexp.MustCompile(` ?(Z|[-+]\d[\d:]*)( \d{4})?$`)
+
+	// utcAsZ knows the only names that mean the same everywhere. Others, such as CST, do not.
+	utcAsZ = strings.NewReplacer("UTC", "Z", "GMT", "Z")
 
 	// timeLayouts have their zone at the @. None leaves the order of day and month in doubt.
 	timeLayouts = []string{
@@ -23,11 +27,16 @@ var (
 // ParseTime reads a time with its zone, as RFC 3339 has it or as programs commonly print it, such as
 // "2030-01-31 18:00:00+00" or "Thu Jan 31 18:00:00 UTC 2030". It refuses a time with no zone.
 func ParseTime(text string) (time.Time, error) {
-	plain := utcName.ReplaceAllString(strings.ToUpper(strings.Join(strings.Fields(text), " ")), "$1$2")
-	plain = zoneSpace.ReplaceAllString(strings.NewReplacer("UTC", "Z", "GMT", "Z").Replace(plain), "$1$2")
+	plain := strings.Join(strings.Fields(text), " ")
+	plain = strings.ToUpper(plain)
+	plain = nameBesideOffset.ReplaceAllString(plain, "$1$2")
+	plain = utcAsZ.Replace(plain)
+	plain = zoneSpace.ReplaceAllString(plain, "$1$2")
+
 	for _, layout := range timeLayouts {
 		for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
-			if moment, err := time.Parse(strings.Replace(layout, "@", zone, 1), plain); err == nil {
+			withZone := strings.Replace(layout, "@", zone, 1)
+			if moment, err := time.Parse(withZone, plain); err == nil {
 				return moment, nil
 			}
 		}

@@ -17,12 +17,19 @@ const (
 	Tenant   Role = "tenant"
 )
 
-// Roles lists them all.
+// Roles lists every role.
 var Roles = []Role{Viewer, Operator, Admin, Agent, Tenant}
 
 // Includes reports whether the role may do all that another may.
 func (r Role) Includes(other Role) bool {
-	return r == other || r == Admin || r == Operator && other == Viewer
+	switch r {
+	case Admin, other:
+		return true
+	case Operator:
+		return other == Viewer
+	default:
+		return false
+	}
 }
 
 // Identity is who a token speaks for.
@@ -37,7 +44,7 @@ type Identity struct {
 	Tenant string `json:"tenant,omitempty" example:"vision"`
 }
 
-// Token is a stored token.
+// Token is a token that the server has stored, with the identity that it gives its bearer.
 type Token struct {
 	Identity
 	CreatedAt time.Time `json:"created_at" format:"date-time"`
@@ -45,7 +52,7 @@ type Token struct {
 	Token string `json:"token,omitempty"`
 }
 
-// AuditRecord is one change that someone made.
+// AuditRecord is one entry of the audit log: who changed what, and when.
 type AuditRecord struct {
 	ID   int64     `json:"id"`
 	Time time.Time `json:"time" format:"date-time"`

@@ -4,13 +4,13 @@ import "qpacer/rdma"
 
 // BudgetStatus is how much of a budget is handed out and used. Its figures are sums over its pools.
 type BudgetStatus struct {
-	// Pools counts those that have QPs: one for each value of per, and with scope device for each device.
+	// Pools counts the pools that have QPs. There is a pool for each value of per, and with scope device for each device.
 	Pools int `json:"pools"`
 	// BudgetKbps is the rate, times the pools.
 	BudgetKbps rdma.Kbps `json:"budget_kbps" swaggertype:"integer"`
 	// GrantedKbps is what hosts are charged for; with scope device, the sum of the limits in force.
 	GrantedKbps rdma.Kbps `json:"granted_kbps" swaggertype:"integer"`
-	// UsedKbps is what the measured QPs of connected hosts sent in their last report interval, or null if there are only others.
+	// UsedKbps is what the measured QPs of connected hosts sent in their last report interval. It is null if the budget has QPs and none is measured.
 	UsedKbps *rdma.Kbps `json:"used_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	// StaleQPs are on hosts that are cut off, drained or unverified, so used_kbps leaves out what they send.
 	// StaleKbps is the sum of their limits, as last reported.
@@ -21,7 +21,7 @@ type BudgetStatus struct {
 	OvercommitKbps *rdma.Kbps `json:"overcommit_kbps" swaggertype:"integer" extensions:"x-nullable"`
 	// UnmeasuredQPs have hosts that cannot see their traffic. They count as busy, so what they get is split evenly and not by demand.
 	UnmeasuredQPs int `json:"unmeasured_qps"`
-	// FrozenByHosts have been away since the database was restored. No grant rises until each is back or in maintenance.
+	// FrozenByHosts counts the hosts that have been away since the database was restored. No grant rises until each is back or in maintenance.
 	FrozenByHosts int `json:"frozen_by_hosts"`
 }
 
@@ -30,7 +30,7 @@ type Pool struct {
 	// Host and Device are there with scope device.
 	Host   string `json:"host,omitempty"`
 	Device string `json:"device,omitempty"`
-	// Pool is the value of the per label, and Share that of share_by. Each is "" for QPs without that label, and "*" for those past the limit.
+	// Pool is the value of the per label, and Share that of share_by. Each is "" for QPs without that label, and "*" for those past the limit on pools.
 	Pool  string `json:"pool" example:"r1"`
 	Share string `json:"share" example:"train"`
 	QPs   int    `json:"qps"`
@@ -59,7 +59,7 @@ type HostGrant struct {
 	UsedKbps *rdma.Kbps `json:"used_kbps" swaggertype:"integer" extensions:"x-nullable"`
 }
 
-// HoldsMore reports whether the host's limits add up to noticeably more than its grant.
+// HoldsMore reports whether the host's limits add up to over 1% more than its grant.
 func (g HostGrant) HoldsMore() bool { return g.InForceKbps*100 > g.GrantedKbps*101 }
 
 // BudgetPlan is how a budget would be shared if all its QPs were busy. It counts the QPs of connected hosts.

@@ -9,7 +9,7 @@ import (
 	"qpacer/rdma"
 )
 
-// No label can have these values.
+// These names stand where history has a tenant. No label can have them as its value.
 const (
 	// OtherTenants stands for the tenants past the limit on their number, summed as one.
 	OtherTenants = "(other)"
@@ -17,7 +17,7 @@ const (
 	NoTenant = "(none)"
 )
 
-// What history can be summed by.
+// History can be summed by tenant or by policy.
 const (
 	ByTenant = "tenant"
 	ByPolicy = "policy"
@@ -63,25 +63,25 @@ type Series struct {
 	Terms *Terms `json:"terms,omitempty"`
 }
 
-// Terms are as much of a policy as anyone may know whose QPs it governed.
+// Terms are the few fields of a policy that a tenant may see if the policy governed its QPs.
 type Terms struct {
 	Rate     string       `json:"rate" example:"5Gbps"`
 	Scope    policy.Scope `json:"scope"`
 	Priority int32        `json:"priority"`
-	// Ended is when it was deleted or expired, if it has been since.
+	// Ended is when the policy was deleted or expired. It is left out while the policy exists.
 	Ended   *time.Time `json:"ended,omitempty" format:"date-time"`
 	Expired bool       `json:"expired,omitempty"`
 }
 
 // Missing tells of hosts that had some of a series' QPs, were not heard from, and have not brought back what they sent meanwhile.
 type Missing struct {
-	// Hosts counts them, and Names has the first five.
+	// Hosts counts the silent hosts, and Names has the first five.
 	Hosts int      `json:"hosts"`
 	Names []string `json:"names" validate:"required"`
-	// From and To are the first and last moment of the range at which one was silent.
+	// From and To are the first and last moment of the range at which a host was silent.
 	From time.Time `json:"from" format:"date-time"`
 	To   time.Time `json:"to" format:"date-time"`
-	// Ongoing is set if one is silent still, and may yet bring its bytes.
+	// Ongoing is set if a host is silent still, and may yet report what it sent.
 	Ongoing bool `json:"ongoing"`
 }
 
@@ -97,11 +97,12 @@ func (m *Missing) Who() string {
 // HasOutside reports whether the series had limits, and also sent something that they did not cover.
 func (s Series) HasOutside() bool { return s.LimitKbps != nil && s.OutsideBytes > 0 }
 
-// AsPoint is the whole series as one step, which begins at a time.
+// AsPoint returns the whole series as one step, which begins at start.
 func (s Series) AsPoint(start time.Time) Point {
+	hasGap := s.GapBytes > 0 || s.Missing != nil
 	return Point{
 		Time: start, TxBytes: s.TxBytes, TxKbps: s.TxKbps, LimitKbps: s.LimitKbps, LimitedSeconds: s.LimitedSeconds,
-		Estimated: s.Estimated, Gap: s.GapBytes > 0 || s.Missing != nil,
+		Estimated: s.Estimated, Gap: hasGap,
 	}
 }
 
@@ -122,46 +123,4 @@ type Point struct {
 	Estimated bool `json:"estimated,omitempty"`
 	// Gap is set where a host was not heard from, so that tx_kbps and limit_kbps leave it out.
 	Gap bool `json:"gap,omitempty"`
-}
-
-// EventKind says what an Event tells of.
-type EventKind string
-
-// The kinds of event. The first five are the audit log's actions.
-const (
-	PolicyCreated      EventKind = "policy.create"
-	PolicyUpdated      EventKind = "policy.update"
-	PolicyDeleted      EventKind = "policy.delete"
-	PolicyExpired      EventKind = "policy.expire"
-	PolicyRolledBack   EventKind = "policy.rollback"
-	PolicyStateChanged EventKind = "policy.state"
-	FindingRaised      EventKind = "finding.raised"
-	FindingCleared     EventKind = "finding.cleared"
-)
-
-// EventKinds lists them all.
-var EventKinds = []EventKind{PolicyCreated, PolicyUpdated, PolicyDeleted, PolicyExpired, PolicyRolledBack, PolicyStateChanged, FindingRaised, FindingCleared}
-
-// Event is something that happened to a policy, a host or a device. The names that do not apply are "".
-type Event struct {
-	Time   time.Time `json:"time" format:"date-time"`
-	Kind   EventKind `json:"kind"`
-	Host   string    `json:"host" example:"gpu-1"`
-	Device string    `json:"device" example:"bnxt_re0"`
-	Policy string    `json:"policy" example:"train"`
-	// Code is the finding's code, or the policy's new state.
-	Code string `json:"code,omitempty" example:"degraded"`
-	// Actor names the token that changed the policy, or is "qpacer" for an expiry.
-	Actor  string `json:"actor,omitempty" example:"admin"`
-	Detail string `json:"detail"`
-}
-
-// Removal says how a policy came to be gone.
-type Removal struct {
-	Time time.Time `json:"time" format:"date-time"`
-	// Actor names the token that deleted it, or is "qpacer" for an expiry.
-	Actor   string `json:"actor" example:"admin"`
-	Expired bool   `json:"expired"`
-	// HeldBy counts the hosts that may still hold its limit.
-	HeldBy int `json:"held_by"`
 }

@@ -5,11 +5,11 @@ type HolderReason string
 
 // The reasons.
 const (
-	HolderDisconnected HolderReason = "disconnected"
-	HolderMaintenance  HolderReason = "maintenance"
-	HolderUnverified   HolderReason = "unverified"
-	HolderWaiting      HolderReason = "waiting"
-	HolderDeviceError  HolderReason = "device_error"
+	HolderDisconnected HolderReason = "disconnected" // The host is cut off.
+	HolderMaintenance  HolderReason = "maintenance"  // The host is away for maintenance.
+	HolderUnverified   HolderReason = "unverified"   // The host's reports cannot be trusted.
+	HolderWaiting      HolderReason = "waiting"      // The host has yet to confirm that the limit is lifted.
+	HolderDeviceError  HolderReason = "device_error" // A device has not taken the change.
 )
 
 // Holder is a host that holds a policy's limit, or may, where that policy no longer applies.

@@ -4,10 +4,9 @@ import (
 	"time"
 
 	"qpacer/policy"
-	"qpacer/rdma"
 )
 
-// How many policies can be stored: the operators', one tenant's, all tenants' together, and in all.
+// These limits say how many policies can be stored: the operators', one tenant's, all tenants' together, and in all.
 const (
 	MaxPolicies          = 10_000
 	MaxPoliciesPerTenant = 20
@@ -26,9 +25,9 @@ type Policy struct {
 	Status   *PolicyStatus `json:"status,omitempty" readonly:"true"`
 	// Plan, in the answer to a write, is what the write was expected to do.
 	Plan *Plan `json:"plan,omitempty" readonly:"true"`
-	// Deleted is there in the list of deleted policies.
+	// Deleted, in the list of deleted policies, says when and how the policy went.
 	Deleted *Removal `json:"deleted,omitempty" readonly:"true"`
-	// Warnings are the plan's.
+	// Warnings repeats the plan's warnings.
 	Warnings []string `json:"warnings,omitempty" readonly:"true"`
 }
 
@@ -47,61 +46,14 @@ type PolicyStatus struct {
 	*BudgetStatus
 }
 
-// Plan is what a change is expected to do. It is exact for capabilities, and an estimate for free
-// shapers and for a budget's shares.
-type Plan struct {
-	// Accepted is false where the write is refused.
-	Accepted bool `json:"accepted"`
-	// QPs and Changes leave out devices with no agent, as a policy's status does.
-	QPs      policy.Counts `json:"qps"`
-	Changes  Changes       `json:"changes"`
-	Traffic  Traffic       `json:"traffic"`
-	Groups   []Group       `json:"groups"`
-	Warnings []string      `json:"warnings"`
-	// Budgets says how each budget in the change would be shared.
-	Budgets []BudgetPlan `json:"budgets,omitempty"`
-}
-
-// Changes counts the QPs whose limit would change. A share of a budget is compared as it would be if all QPs were
-// busy, before and after. Where that is the same, it is compared at the present load.
-type Changes struct {
-	Lowered int `json:"lowered"`
-	Raised  int `json:"raised"`
-	Lifted  int `json:"lifted"`
-	// LoweredByLoad and RaisedByLoad are those of the lowered and the raised that another load might leave as they are.
-	LoweredByLoad int `json:"lowered_by_load,omitempty"`
-	RaisedByLoad  int `json:"raised_by_load,omitempty"`
-}
-
-// Traffic is what a change is expected to do to the QPs whose limit it changes.
-type Traffic struct {
-	QPs int `json:"qps"`
-	// MeasuredQPs are those that the two sums cover. The sums are null if there are QPs and none is measured.
-	MeasuredQPs int `json:"measured_qps"`
-	// BeforeKbps is what they send now.
-	BeforeKbps *rdma.Kbps `json:"before_kbps" swaggertype:"integer" extensions:"x-nullable"`
-	// AfterKbps is the most that they would send, if their demand stays as it is.
-	AfterKbps *rdma.Kbps `json:"after_kbps" swaggertype:"integer" extensions:"x-nullable"`
-}
-
-// Group is the QPs on which a policy has one status and reason, on one model of device.
-type Group struct {
-	policy.Standing
-	// Mechanism says what holds the limit, where one has been set.
-	Mechanism policy.Mechanism `json:"mechanism,omitempty"`
-	Model     string           `json:"model" example:"bnxt-p7"`
-	// Source sets apart devices with no agent, for which the status is what they could do.
-	Source  rdma.Source `json:"source"`
-	QPs     int         `json:"qps"`
-	Devices int         `json:"devices"`
-	// QPTypes are the types that such a device could limit under the policy.
-	QPTypes []rdma.QPType `json:"qp_types"`
-	// Examples are a few of the devices, as HOST/DEVICE.
-	Examples []string `json:"examples"`
-	// Winners, for QPs that are overridden, are up to ten of the policies that win them.
-	Winners []string `json:"winners,omitempty"`
-	// Message says it all in a sentence, with what to do.
-	Message string `json:"message"`
+// Removal says how a policy came to be gone.
+type Removal struct {
+	Time time.Time `json:"time" format:"date-time"`
+	// Actor names the token that deleted it, or is "qpacer" for an expiry.
+	Actor   string `json:"actor" example:"admin"`
+	Expired bool   `json:"expired"`
+	// HeldBy counts the hosts that may still hold the policy's limit.
+	HeldBy int `json:"held_by"`
 }
 
 // Apply is a set of policies to store, all or none.
@@ -118,11 +70,11 @@ type Applied struct {
 	Policies []Policy `json:"policies"`
 	Deleted  []string `json:"deleted"`
 	Plan     *Plan    `json:"plan"`
-	// Holders, after pruning, may still hold the limits of the owner's policies that this or an earlier write removed. It lists 1,000 at most.
+	// Holders, after pruning, are the hosts that may still hold the limit of a policy of the owner's that this or an earlier write removed. It lists 1,000 at most.
 	Holders []Holder `json:"holders,omitempty"`
 }
 
-// Revision is a policy as it once was.
+// Revision is a policy as one write left it.
 type Revision struct {
 	policy.Spec
 	Revision  int64     `json:"revision" example:"7"`

@@ -43,13 +43,13 @@ var statusOf = map[Code]int{
 	Unavailable:        http.StatusServiceUnavailable,
 }
 
-// Problem is an error as RFC 9457 has it.
+// Problem is the API's error, in the form of RFC 9457.
 type Problem struct {
 	Type   string `json:"type" validate:"required" example:"about:blank"`
 	Title  string `json:"title" validate:"required" example:"Bad Request"`
 	Status int    `json:"status" validate:"required" example:"400"`
 	Code   Code   `json:"code" validate:"required"`
-	// Detail names the field at fault and the fix.
+	// Detail says, for a person, what is wrong and how to put it right.
 	Detail string `json:"detail" validate:"required"`
 	// Field is the field, parameter or header at fault, where there is one, such as "policies[2].qp_selector".
 	Field string `json:"field,omitempty" example:"rate"`
@@ -57,7 +57,7 @@ type Problem struct {
 	OtherField string `json:"other_field,omitempty"`
 	// Remedy is the advice in Detail, where a form or a command line would give it in other words.
 	Remedy *policy.Remedy `json:"remedy,omitempty"`
-	// Plan comes with a write that is refused as unenforceable, or for want of replace.
+	// Plan comes with a write that is refused as unenforceable, or because it needs the parameter replace.
 	Plan *Plan `json:"plan,omitempty"`
 }
 
@@ -91,20 +91,3 @@ func (p *Problem) At(path string) *Problem {
 }
 
 func (p *Problem) Error() string { return p.Detail }
-
-// List is one page of a collection.
-type List[T any] struct {
-	Items []T `json:"items" validate:"required"`
-	// Next is the cursor of the next page. The last page has none.
-	Next string `json:"next,omitempty"`
-	// Total counts the items of all pages. Only findings have it.
-	Total int `json:"total,omitempty"`
-	// Note says why the filter picked nothing, where it names something that does not exist.
-	Note string `json:"note,omitempty"`
-}
-
-// Page sizes.
-const (
-	DefaultPageSize = 100
-	MaxPageSize     = 1000
-)

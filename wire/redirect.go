@@ -13,9 +13,11 @@ func (e *RedirectError) Error() string {
 }
 
 // RefusingRedirects returns a copy of a client, which may be nil, that fails with a *RedirectError at a
-// redirect. Following one turns a write into a GET, which then seems to have succeeded.
+// redirect. Following a redirect turns a write into a GET, which then seems to have succeeded.
 func RefusingRedirects(client *http.Client) *http.Client {
 	refusing := *cmp.Or(client, http.DefaultClient)
-	refusing.CheckRedirect = func(next *http.Request, _ []*http.Request) error { return &RedirectError{next.URL.Redacted()} }
+	refusing.CheckRedirect = func(next *http.Request, _ []*http.Request) error {
+		return &RedirectError{Location: next.URL.Redacted()}
+	}
 	return &refusing
 }

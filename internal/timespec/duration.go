@@ -1,5 +1,7 @@
 // Package timespec reads durations, times and ranges of time as people type them. Flags, files, the API and
 // the dashboard all use it, so what one of them takes or writes, the others take too.
+//
+// Start with ParseDuration and ParsePeriod. The caller passes in the present time, and any goroutine may call.
 package timespec
 
 import (
@@ -13,12 +15,13 @@ import (
 // Day is the unit d. A day of the calendar may be longer or shorter: see StartOfDay.
 const Day = 24 * time.Hour
 
-// unit is so many of one that the standard library knows.
+// unit is a multiple of a unit that time.ParseDuration knows: a day is 24 of "h".
 type unit struct {
 	count time.Duration
 	of    string
 }
 
+// units has each unit under every one of its spellings.
 var units = func() map[string]unit {
 	byName := map[string]unit{}
 	for names, u := range map[string]unit{
@@ -44,10 +47,12 @@ var firstTerm = regexp.MustCompile(`^([\d.]+) ?(\pL+) ?`)
 // ParseDuration reads numbers with their units, such as "90s", "1d12h" or "2 h 30 min". None is negative.
 func ParseDuration(text string) (time.Duration, error) {
 	refused := fmt.Errorf(`%.40q is not a duration: write it as "90s", "30m", "2h", "7d" or "2w"`, text)
-	rest := strings.TrimPrefix(strings.ToLower(singleSpaced(text)), "+")
+	rest := strings.ToLower(singleSpaced(text))
+	rest = strings.TrimPrefix(rest, "+")
 	if rest == "0" {
 		return 0, nil
 	}
+
 	var total time.Duration
 	for {
 		term := firstTerm.FindStringSubmatch(rest)
@@ -59,10 +64,12 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, refused
 		}
 		length, err := time.ParseDuration(term[1] + u.of)
-		if err != nil || length > (math.MaxInt64-total)/u.count {
+		overflows := length > (math.MaxInt64-total)/u.count
+		if err != nil || overflows {
 			return 0, refused
 		}
 		total += length * u.count
+
 		rest = rest[len(term[0]):]
 		if rest == "" {
 			return total, nil

@@ -29,16 +29,17 @@ const (
 	distantLayout = "Jan 2 2006 15:04:05 UTC"
 )
 
-// SpellUTC writes a time for a page. It has its year unless it is read rightly without.
+// SpellUTC writes a time for a page. The year is left out where parseMoment would supply the right one.
 func SpellUTC(t, now time.Time) string {
 	t = t.UTC()
-	if inLastYear(t.AddDate(-t.Year(), 0, 0), now).Equal(t) {
+	withoutYear := t.AddDate(-t.Year(), 0, 0)
+	if inLastYear(withoutYear, now).Equal(t) {
 		return t.Format(recentLayout)
 	}
 	return t.Format(distantLayout)
 }
 
-// parseMoment reads a time, a day, a month, a clock time or an age. One with no zone is in now's.
+// parseMoment reads a time, a day, a month, a clock time or an age. Text with no zone is read in the zone of now.
 func parseMoment(typed string, now time.Time) (moment, error) {
 	text := strings.ToUpper(singleSpaced(typed))
 	switch text {
@@ -49,7 +50,10 @@ func parseMoment(typed string, now time.Time) (moment, error) {
 	case "YESTERDAY":
 		return wholeDay(now.Year(), now.Month(), now.Day()-1, now.Location()), nil
 	}
-	if age, err := ParseDuration(strings.TrimPrefix(strings.TrimSuffix(text, " AGO"), "-")); err == nil {
+
+	ageText := strings.TrimSuffix(text, " AGO")
+	ageText = strings.TrimPrefix(ageText, "-")
+	if age, err := ParseDuration(ageText); err == nil {
 		return moment{Time: now.Add(-age)}, nil
 	}
 	if t, err := ParseInstant(text); err == nil {
@@ -64,6 +68,8 @@ func parseMoment(typed string, now time.Time) (moment, error) {
 	if t, err := time.Parse(distantLayout, text); err == nil {
 		return moment{Time: t}, nil
 	}
+
+	// What is left can only be a date with no zone, perhaps with a time.
 	text = strings.NewReplacer("T", " ", "/", "-").Replace(text)
 	if t, ok := parseAny(localLayouts, text, now.Location()); ok {
 		return moment{Time: t}, nil
@@ -74,14 +80,23 @@ func parseMoment(typed string, now time.Time) (moment, error) {
 	if t, err := time.Parse("2006-1", text); err == nil {
 		return wholeMonth(t.Year(), t.Month(), now.Location()), nil
 	}
-	return moment{}, fmt.Errorf("give a time such as 2030-01-31T03:10:00Z or 03:10, a day such as today or 2030-01-31, a month such as 2030-01, or an age such as 2h or 7d, not %.40q", typed)
+	return moment{}, fmt.Errorf("give a time such as 2030-01-31T03:10:00Z or 03:10, a day such as today or 2030-01-31, "+
+		"a month such as 2030-01, or an age such as 2h or 7d, not %.40q", typed)
 }
 
-// ParseInstant reads a time with its zone. In an address, a + that was not percent-encoded arrives as a space.
+// ParseInstant reads a time with its zone.
 func ParseInstant(text string) (time.Time, error) {
 	t, err := policy.ParseTime(text)
-	if space := strings.LastIndex(text, " "); err != nil && strings.Contains(text[:max(space, 0)], ":") {
-		if t, err := policy.ParseTime(text[:space] + "+" + text[space+1:]); err == nil {
+	if err == nil {
+		return t, nil
+	}
+
+	// In an address, the + of an offset arrives as a space unless it was percent-encoded.
+	space := strings.LastIndex(text, " ")
+	followsClock := space >= 0 && strings.Contains(text[:space], ":")
+	if followsClock {
+		withPlus := text[:space] + "+" + text[space+1:]
+		if t, err := policy.ParseTime(withPlus); err == nil {
 			return t, nil
 		}
 	}
@@ -97,7 +112,7 @@ func parseAny(layouts []string, text string, zone *time.Location) (time.Time, bo
 	return time.Time{}, false
 }
 
-// inLastYear gives a time that has no year the latest one that does not put it after today.
+// inLastYear gives a time that has no year the latest year that does not put the time more than a day ahead.
 func inLastYear(t, now time.Time) time.Time {
 	year := now.UTC().Year()
 	if t.AddDate(year, 0, 0).After(now.Add(Day)) {
@@ -114,27 +129,12 @@ func wholeMonth(year int, month time.Month, zone *time.Location) moment {
 	return moment{Time: firstInstant(year, month, 1, zone), end: firstInstant(year, month+1, 1, zone)}
 }
 
-// StartOfDay returns when the day of a time begins in that time's zone, or the day so many later.
-func StartOfDay(t time.Time, daysLater int) time.Time {
-	return firstInstant(t.Year(), t.Month(), t.Day()+daysLater, t.Location())
-}
-
-func firstInstant(year int, month time.Month, day int, zone *time.Location) time.Time {
-	midnight := time.Date(year, month, day, 0, 0, 0, 0, zone)
-	// Where summer time skips midnight, as in Chile, time.Date may answer with the evening before.
-	if midnight.Hour() > 12 {
-		_, change := midnight.ZoneBounds()
-		return change
-	}
-	return midnight
-}
-
-// on puts a clock time on the day of another time, or so many days later.
+// on puts a clock time on the day that is a number of days after the day of other.
 func (m moment) on(other time.Time, days int) time.Time {
 	return time.Date(other.Year(), other.Month(), other.Day()+days, m.Hour(), m.Minute(), m.Second(), 0, other.Location())
 }
 
-// lastBefore makes a clock time the last such that is not after another time.
+// lastBefore returns the last time, at or before other, at which the clock showed m. Any other moment is returned as it is.
 func (m moment) lastBefore(other time.Time) time.Time {
 	switch {
 	case !m.isClock:
@@ -145,7 +145,7 @@ func (m moment) lastBefore(other time.Time) time.Time {
 	return m.on(other, 0)
 }
 
-// firstAfter makes a clock time the first such that is not before another time.
+// firstAfter returns the first time, at or after other, at which the clock shows m.
 func (m moment) firstAfter(other time.Time) time.Time {
 	if m.on(other, 0).Before(other) {
 		return m.on(other, 1)

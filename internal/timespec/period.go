@@ -10,9 +10,11 @@ import (
 // Period is a range of time. An end that was not given is zero.
 type Period struct{ From, To time.Time }
 
-// ParsePeriod reads the two ends of a range, either of which may be "". A day or month as to includes all of
-// it. A clock time is the last such that has passed, but to is the first after from, so that 22:00 to 06:00 is
-// last night, also before that night has ended. An error names its field, from or to.
+// ParsePeriod reads the two ends of a range, either of which may be "". An error names its field, from or to.
+//
+// A range that ends with a day or a month includes all of that day or month. A clock time means the last time that
+// the clock showed it. But a clock time that ends a range means the first such time after the start, so that 22:00
+// to 06:00 is last night, even before that night has ended.
 func ParsePeriod(fromText, toText string, now time.Time) (p Period, err error) {
 	var from, to moment
 	if fromText != "" {
@@ -27,13 +29,16 @@ func ParsePeriod(fromText, toText string, now time.Time) (p Period, err error) {
 			return p, field.In("to", err)
 		}
 	}
+
 	if to.isClock && fromText != "" {
 		p.From = from.lastBefore(now).In(now.Location())
 		p.To = to.firstAfter(p.From)
 	} else {
 		p.To = cmp.Or(to.end, to.lastBefore(now))
-		p.From = from.lastBefore(earlier(cmp.Or(p.To, now), now).In(now.Location()))
+		latestStart := earlier(cmp.Or(p.To, now), now)
+		p.From = from.lastBefore(latestStart.In(now.Location()))
 	}
+
 	if p.From.After(cmp.Or(p.To, now)) {
 		return p, field.Errorf("from", "%s is after the end: give an earlier time", p.From.In(now.Location()).Format(time.RFC3339))
 	}
