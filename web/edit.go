@@ -28,15 +28,18 @@ type formView struct {
 
 // input is one of the form's fields.
 type input struct {
-	Name, Label, Hint, Value string
-	Wide, Invalid            bool
+	Name, Label, Hint, Value  string
+	Wide, Invalid, IsCheckbox bool
 }
 
 // Field returns the input that has a key.
 func (f formView) Field(key string) input {
 	field, _ := wording.FindField(key)
 	isBlamed := f.Problem != nil && f.Problem.Field == key
-	return input{Name: key, Label: wording.Label(key), Hint: field.Hint, Value: f.Form.Get(key), Wide: field.Wide, Invalid: isBlamed}
+	return input{
+		Name: key, Label: wording.Label(key), Hint: field.Hint, Value: f.Form.Get(key),
+		Wide: field.Wide, Invalid: isBlamed, IsCheckbox: field.Kind == wording.Switch,
+	}
 }
 
 // WithHint returns the input with a hint other than that of wording.Fields.

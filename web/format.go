@@ -19,14 +19,18 @@ import (
 	"qpacer/wire"
 )
 
+// english puts commas into large numbers.
+var english = message.NewPrinter(language.English)
+
 // formats are the templates' functions. All return plain text, which html/template escapes.
 var formats = template.FuncMap{
-	"number":          message.NewPrinter(language.English).Sprint,
+	"number":          english.Sprint,
 	"count":           count,
 	"rate":            func(rate rdma.Kbps) string { return spaced(rate.Rounded()) },
 	"exact":           func(rate rdma.Kbps) string { return spaced(rate.String()) },
 	"brief":           func(rate rdma.Kbps) string { return spaced(rate.Brief()) },
 	"spaced":          spaced,
+	"facts":           facts,
 	"shares":          policy.SpellShares,
 	"tenantOf":        policy.TenantOf,
 	"per":             wording.Scope,
@@ -61,7 +65,7 @@ func count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return message.NewPrinter(language.English).Sprintf("%d %s", n, noun)
+	return english.Sprintf("%d %s", n, noun)
 }
 
 // spaced sets a rate's unit apart from its number.

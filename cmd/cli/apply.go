@@ -114,7 +114,7 @@ is skipped with a warning.`,
 }
 
 func newCap() *cobra.Command {
-	var spec policy.Spec
+	spec := policy.Spec{Owner: capOwner}
 	var ttl lifetime
 	var shares []string
 	cmd := &cobra.Command{
@@ -166,20 +166,10 @@ Exit 3 means refused, or stored but degraded, not yet confirmed, or limiting no 
 	r.addReplaceFlag(cmd)
 	addQPsFlag(cmd, &spec.QPSelector)
 	addDevicesFlag(cmd, &spec.DeviceSelector)
-	flags.BoolVar(&spec.MatchAll, "match-all", false, "limit every QP of the fleet, or with a tenant's token all of its own")
+	addFieldFlags(cmd, &spec)
 	flags.Var(&ttl, "ttl", "lift the limit by itself after this long, such as 2h, or never (default: keep the present expiry)")
 	flags.StringVar((*string)(&spec.Scope), "scope", string(policy.ScopeQP), "what shares the rate: qp, device or fleet")
-	flags.StringVar(&spec.Per, "per", "", "with --scope, give each value of this `LABEL` a pool of its own, with the whole rate")
-	flags.StringVar(&spec.ShareBy, "share-by", "", "with --scope, divide each pool among this `LABEL`'s values first, and then among their QPs")
 	flags.StringArrayVar(&shares, "share", nil, "with --share-by, one value's `SHARE`, such as 'llm: weight=2 guarantee=200Gbps'; may be repeated")
-	flags.Int32Var(&spec.Priority, "priority", 0, "among caps that match a QP the highest wins, then the lowest rate")
-	flags.Uint32Var(&spec.MaxBurstBytes, "max-burst-bytes", 0, "the burst, on devices that can set one")
-	flags.Uint16Var(&spec.TypicalPacketBytes, "typical-packet-bytes", 0, "the typical packet, on devices that can set a burst")
-	flags.BoolVar(&spec.Clamp, "clamp", false, "move a rate outside a device's range to the nearest that it takes")
-	flags.BoolVar(&spec.AllowPartial, "allow-partial", false, "store it even though some QPs cannot be limited")
-	flags.BoolVar(&spec.Overwrite, "overwrite", false, "replace an application's own limit where a real host cannot read it")
-	flags.StringVar(&spec.Description, "description", "", "why, as `TEXT` for whoever finds it")
-	flags.StringVar(&spec.Owner, "owner", capOwner, "the `NAME` of whoever manages the policy")
 	completeFlag(cmd, "scope", policy.ScopeQP, policy.ScopeDevice, policy.ScopeFleet)
 	return cmd
 }

@@ -11,8 +11,22 @@ import (
 	"qpacer/policy"
 )
 
+// Kind is the sort of value that a field has. It decides how the dashboard asks for the field and shows it.
+type Kind int
+
+// The kinds of value.
+const (
+	Words  Kind = iota // Text, or anything that is typed as text.
+	Switch             // On or off.
+	Signed             // A number for which 0 is as good as any other.
+	Bytes              // A size, for which 0 means that it is not set.
+)
+
 // Value moves one field of a policy to and from text.
 type Value struct {
+	Kind Kind
+	// Pointer returns the field's address, for a flag to write to. It is nil unless the field is a plain string, bool or number.
+	Pointer func(*policy.Spec) any
 	// Text spells the field as a user would type it. It is "" for a field that is not set.
 	Text func(*policy.Spec) string
 	// Set reads what a user typed into the field. It checks little, as the server judges the policy.
@@ -26,6 +40,10 @@ func orElse(text func(*policy.Spec) string, unset string) func(*policy.Spec) str
 	return func(spec *policy.Spec) string { return cmp.Or(text(spec), unset) }
 }
 
+func pointerTo[T any](at func(*policy.Spec) *T) func(*policy.Spec) any {
+	return func(spec *policy.Spec) any { return at(spec) }
+}
+
 // cleaned is the Value of a string, which clean tidies after a user has typed it.
 func cleaned(at func(*policy.Spec) *string, clean func(string) string) Value {
 	text := func(spec *policy.Spec) string { return *at(spec) }
@@ -33,7 +51,7 @@ func cleaned(at func(*policy.Spec) *string, clean func(string) string) Value {
 		*at(spec) = clean(typed)
 		return nil
 	}
-	return Value{Text: text, Set: set, Shown: orElse(text, "none")}
+	return Value{Kind: Words, Pointer: pointerTo(at), Text: text, Set: set, Shown: orElse(text, "none")}
 }
 
 // trimmed is the Value of a string in which outer spaces mean nothing.
@@ -44,8 +62,8 @@ func freeText(at func(*policy.Spec) *string) Value {
 	return cleaned(at, func(typed string) string { return strings.ReplaceAll(typed, "\r\n", "\n") })
 }
 
-// flag is the Value of a checkbox, which a browser sends only when it is ticked.
-func flag(at func(*policy.Spec) *bool) Value {
+// checkbox is the Value of a bool. A browser sends a checkbox only when it is ticked.
+func checkbox(at func(*policy.Spec) *bool) Value {
 	either := func(on, off string) func(*policy.Spec) string {
 		return func(spec *policy.Spec) string {
 			if *at(spec) {
@@ -58,21 +76,22 @@ func flag(at func(*policy.Spec) *bool) Value {
 		*at(spec) = typed != ""
 		return nil
 	}
-	return Value{Text: either("true", ""), Set: set, Shown: either("on", "off")}
+	return Value{Kind: Switch, Pointer: pointerTo(at), Text: either("true", ""), Set: set, Shown: either("on", "off")}
 }
 
 // signed is the Value of a number for which 0 is as good as any other.
 func signed(at func(*policy.Spec) *int32) Value {
-	return number(at, math.MinInt32, math.MaxInt32, "0")
+	return number(Signed, at, math.MinInt32, math.MaxInt32, "0")
 }
 
 // size is the Value of a number for which 0 means that it is not set.
 func size[N uint16 | uint32](at func(*policy.Spec) *N) Value {
 	largest := ^N(0)
-	return number(at, 0, int64(largest), "none")
+	return number(Bytes, at, 0, int64(largest), "none")
 }
 
-func number[N int32 | uint16 | uint32](at func(*policy.Spec) *N, least, most int64, zero string) Value {
+// number is the Value of a whole number from least to most. A reader sees 0 as the word in zero.
+func number[N int32 | uint16 | uint32](kind Kind, at func(*policy.Spec) *N, least, most int64, zero string) Value {
 	text := func(spec *policy.Spec) string {
 		if *at(spec) == 0 {
 			return ""
@@ -84,7 +103,7 @@ func number[N int32 | uint16 | uint32](at func(*policy.Spec) *N, least, most int
 		*at(spec) = N(n)
 		return err
 	}
-	return Value{Text: text, Set: set, Shown: orElse(text, zero)}
+	return Value{Kind: kind, Pointer: pointerTo(at), Text: text, Set: set, Shown: orElse(text, zero)}
 }
 
 // ParseNumber reads a whole number from a form, in which an empty input means 0.
