@@ -64,7 +64,7 @@ func TestADeviceBudgetHasAPoolForEachValue(t *testing.T) {
 
 func TestBudgetsAndPoolsPastTheirLimitsAreRefused(t *testing.T) {
 	qps := ""
-	for i := range budget.MaxSeats + 2 {
+	for i := range budget.MaxPoolsPerHost + 2 {
 		qps += fmt.Sprintf("{type: RC, labels: {job: j%d}},", i)
 	}
 	s := start(t, oneDevice("model: bnxt-p7, qps: ["+qps+"]"))

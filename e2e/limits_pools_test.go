@@ -13,7 +13,7 @@ import (
 
 func TestQPsPastTheLimitOnPoolsAreRejected(t *testing.T) {
 	var qps []string
-	for i := range budget.MaxSeats + 2 {
+	for i := range budget.MaxPoolsPerHost + 2 {
 		qps = append(qps, fmt.Sprintf("{type: RC, labels: {job: j%d}}", i))
 	}
 	s := start(t, oneDevice("model: bnxt-p7, qps: ["+strings.Join(qps, ",")+"]"))

@@ -12,12 +12,12 @@ import (
 // origin changes with a restart of PostgreSQL and with a restore.
 const origin = `concat(extract(epoch FROM pg_postmaster_start_time()), '/', pg_relation_filepath('clock'))`
 
-// lineage changes with a restore, which creates the tables anew.
-const lineage = `concat((SELECT oid FROM pg_database WHERE datname = current_database()), '/', 'clock'::regclass::oid)`
+// databaseID changes with a restore, which creates the tables anew.
+const databaseID = `concat((SELECT oid FROM pg_database WHERE datname = current_database()), '/', 'clock'::regclass::oid)`
 
 // Without the LIMIT, tables that have not been analysed look large enough to compile this on every poll.
 const positionQuery = `
-	SELECT concat(id), ` + lineage + `, id IS NOT NULL, revision, version, tokens, tick, purged, now(), (SELECT coalesce(max(version), 0) FROM schema_migrations)
+	SELECT concat(id), ` + databaseID + `, id IS NOT NULL, revision, version, tokens, tick, purged, now(), (SELECT coalesce(max(version), 0) FROM schema_migrations)
 	FROM intent CROSS JOIN clock LEFT JOIN incarnation ON run = ` + origin + ` LIMIT 1`
 
 // beginIncarnation ends every lease, once, for the first replica that gets here. The stored ones may
@@ -50,7 +50,7 @@ func (s *Store) Position(ctx context.Context) (record.Position, time.Time, error
 func scanPosition(c *record.Delta, row pgx.Row) (marked bool, err error) {
 	p := &c.Position
 	var schema int
-	if err := row.Scan(&p.Incarnation, &p.Lineage, &marked, &p.Revision, &p.Version, &p.Tokens, &p.Tick, &p.Purged, &c.Now, &schema); err != nil {
+	if err := row.Scan(&p.Incarnation, &p.DatabaseID, &marked, &p.Revision, &p.Version, &p.Tokens, &p.Tick, &p.Purged, &c.Now, &schema); err != nil {
 		return false, err
 	}
 	c.Now = c.Now.UTC()
@@ -69,7 +69,7 @@ func (s *Store) Delta(ctx context.Context, since, seen record.Position) (*record
 		}
 		at := c.Position
 		if (c.Policies != nil || at.Revision == since.Revision) && (c.Tokens != nil || at.Tokens == since.Tokens) &&
-			(c.Passbooks != nil || at.Version == since.Version) && (c.Remaining != nil || at.Purged <= since.Purged) {
+			(c.GrantRecords != nil || at.Version == since.Version) && (c.Remaining != nil || at.Purged <= since.Purged) {
 			return c, nil
 		}
 		seen = at // more has moved meanwhile than was asked for
@@ -102,11 +102,11 @@ func queueDelta(batch *pgx.Batch, c *record.Delta, since, seen record.Position) 
 		collect(batch.Queue(`SELECT name, role, hosts, tenant, created_at, sha256 FROM tokens ORDER BY name`), pgx.RowToStructByPos[record.Token], &c.Tokens)
 	}
 	if seen.Version != since.Version {
-		collect(batch.Queue(`SELECT host, passbook FROM passbooks WHERE version > $1 OR $2`, since.Version, seen.Purged > since.Purged), scanPassbook, &c.Passbooks)
+		collect(batch.Queue(`SELECT host, passbook FROM passbooks WHERE version > $1 OR $2`, since.Version, seen.Purged > since.Purged), scanGrantRecord, &c.GrantRecords)
 	}
 	collect(batch.Queue(`
 		SELECT name, labels, own_labels, generation, coalesce(connection, ''), last_seen, digest, held, budgets, maintenance, unheard, level, rival_since, outdated_since,
-			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+lineage+`, false)
+			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+databaseID+`, false)
 		FROM hosts WHERE tick > $1`, since.Tick), scanHost, &c.Hosts)
 	collect(batch.Queue(`SELECT host, name, source, description, labels, missing, findings, observed_at FROM devices WHERE tick > $1`, since.Tick), scanDevice, &c.Devices)
 	collect(batch.Queue(`SELECT host, device, roster FROM device_rosters WHERE tick > $1`, since.Tick), scanBlob, &c.Rosters)

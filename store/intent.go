@@ -44,16 +44,16 @@ func (tx *Tx) DeletePolicy(name string) {
 	tx.batch.Queue(`DELETE FROM policies WHERE name = $1`, name)
 }
 
-// SetPassbooks stores some hosts' grants and charges.
-func (tx *Tx) SetPassbooks(passbooks map[string]*budget.Passbook) {
-	if len(passbooks) == 0 {
+// SetGrantRecords stores some hosts' grants and charges.
+func (tx *Tx) SetGrantRecords(grantRecords map[string]*budget.GrantRecord) {
+	if len(grantRecords) == 0 {
 		return
 	}
-	hosts := slices.Sorted(maps.Keys(passbooks))
+	hosts := slices.Sorted(maps.Keys(grantRecords))
 	tx.batch.Queue(`
 		INSERT INTO passbooks SELECT p.*, $3::bigint FROM unnest($1::text[], $2::jsonb[]) p
 		ON CONFLICT (host) DO UPDATE SET passbook = excluded.passbook, version = excluded.version`,
-		hosts, column(hosts, func(host string) []byte { return jsonOf(passbooks[host]) }), tx.Version)
+		hosts, column(hosts, func(host string) []byte { return jsonOf(grantRecords[host]) }), tx.Version)
 }
 
 // SetMaintenance stores whether a host is in maintenance.

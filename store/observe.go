@@ -203,7 +203,7 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 			digest = coalesce(o.digest, h.digest), held = coalesce(o.held, h.held),
 			confirmation = coalesce(o.confirmation, h.confirmation), oversized = CASE WHEN o.digest IS NULL THEN h.oversized ELSE o.oversized END,
 			budgets = coalesce(o.budgets, h.budgets), unheard = h.unheard AND o.budgets IS NULL,
-			lineage = CASE WHEN o.budgets IS NULL THEN h.lineage ELSE `+lineage+` END,
+			lineage = CASE WHEN o.budgets IS NULL THEN h.lineage ELSE `+databaseID+` END,
 			tick = CASE WHEN o.release OR o.digest IS NOT NULL OR o.held IS NOT NULL THEN (SELECT tick FROM clock) ELSE h.tick END
 		FROM unnest($1::text[], $2::text[], $3::boolean[], $4::text[], $5::text[], $6::bytea[], $7::boolean[], $8::jsonb[], $9::text[])
 			o (name, connection, release, digest, held, budgets, heard, confirmation, oversized)

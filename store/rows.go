@@ -13,13 +13,13 @@ import (
 // The columns in JSON are decoded here and not by the driver, so that one which cannot be read marks
 // its own row and fails no query.
 
-// scanPassbook takes one that cannot be read for one that a restore has lost: the host will say what it holds.
-func scanPassbook(row pgx.CollectableRow) (p record.Passbook, err error) {
+// scanGrantRecord takes one that cannot be read for one that a restore has lost: the host will say what it holds.
+func scanGrantRecord(row pgx.CollectableRow) (p record.GrantRecord, err error) {
 	var text []byte
 	err = row.Scan(&p.Host, &text)
-	decodeColumn("passbook", text, &p.Passbook, new(string))
-	if p.Passbook == nil || p.Check() != nil {
-		p.Passbook = &budget.Passbook{Doubted: true}
+	decodeColumn("passbook", text, &p.GrantRecord, new(string))
+	if p.GrantRecord == nil || p.Check() != nil {
+		p.GrantRecord = &budget.GrantRecord{Doubted: true}
 	}
 	return p, err
 }

@@ -206,9 +206,9 @@ func TestChangesHasOnlyWhatChanged(t *testing.T) {
 	if len(c.Devices) != 1 || len(c.QPs) != 1 || string(c.QPs[0].Data) != "2" || c.Policies != nil || c.Remaining != nil {
 		t.Errorf("got %+v", c)
 	}
-	check(t, s.Write(t.Context(), "test", LockIntent, func(tx *Tx) error { tx.SetPassbooks(map[string]*budget.Passbook{"h": {Serial: 1}}); return nil }))
+	check(t, s.Write(t.Context(), "test", LockIntent, func(tx *Tx) error { tx.SetGrantRecords(map[string]*budget.GrantRecord{"h": {Serial: 1}}); return nil }))
 	c = changes(t, s, c.Position)
-	if len(c.Passbooks) != 1 || c.Policies != nil || c.Tokens != nil {
+	if len(c.GrantRecords) != 1 || c.Policies != nil || c.Tokens != nil {
 		t.Errorf("after a rebalance, got %+v", c)
 	}
 	check(t, s.Write(t.Context(), "test", LockFleet, func(tx *Tx) error { tx.Delete(record.DeviceKey{Host: "h", Name: "first"}); return nil }))

@@ -28,8 +28,8 @@ type stake struct {
 
 // stakes returns a host's stakes in a budget, and whether they bound all that its QPs may send.
 func (s *Snapshot) stakes(h *Host, terms *budget.Terms, resolver func() *rules.Resolver) (stakes []stake, bounded bool) {
-	passbook := s.Passbook(h.Name)
-	accounts := passbook.Of(terms.Name)
+	grantRecord := s.GrantRecord(h.Name)
+	accounts := grantRecord.Of(terms.Name)
 	if !terms.Fleet {
 		accounts = nil
 	}
@@ -63,7 +63,7 @@ func (s *Snapshot) stakes(h *Host, terms *budget.Terms, resolver func() *rules.R
 		st.assess(terms)
 		stakes = append(stakes, st)
 	}
-	return stakes, h.Drained() || bounded && (passbook.Trusted(s.Position.Lineage) || !terms.Fleet || !h.enforces(terms.Name))
+	return stakes, h.Drained() || bounded && (grantRecord.Trusted(s.Position.DatabaseID) || !terms.Fleet || !h.enforces(terms.Name))
 }
 
 func (st *stake) assess(terms *budget.Terms) {
@@ -294,11 +294,11 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 	blocked := false
 	var waiting []*Host
 	for _, h := range s.Hosts {
-		passbook := s.Passbook(h.Name)
+		grantRecord := s.GrantRecord(h.Name)
 		if h.Listening() && h.enforces(p.Name) && s.recovery(h) != budget.Trusted {
 			settling[h] = true
 		}
-		accounts := passbook.Of(p.Name)
+		accounts := grantRecord.Of(p.Name)
 		for i := range accounts {
 			account := accounts[i]
 			sum := pools[accounts[i].Pool]

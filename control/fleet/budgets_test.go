@@ -37,10 +37,10 @@ func TestABudgetConvergesUntilWhatHostsHoldAfterARestoreIsBooked(t *testing.T) {
 	s, p := budgeted(t, policy.Spec{Scope: policy.ScopeFleet}, budget.Bid{
 		Serial: 9, Granted: []budget.Grant{{Pool: pool, Kbps: 25 * rdma.Gbps}}, Uses: []budget.Use{{Pool: pool, QPs: 1, Held: 25 * rdma.Gbps}},
 	})
-	for name, passbook := range map[string]*budget.Passbook{"a dump": {Serial: 9, Lineage: "earlier"}, "a standby": {Serial: 1, Lineage: "now"}} {
-		restored := s.WithPassbooks(map[string]*budget.Passbook{"a": passbook, "b": passbook})
-		restored.Position = record.Position{Lineage: "now", Incarnation: "now"}
-		for _, s := range []*Snapshot{restored, restored.WithPassbooks(restored.Rebalance())} {
+	for name, grantRecord := range map[string]*budget.GrantRecord{"a dump": {Serial: 9, DatabaseID: "earlier"}, "a standby": {Serial: 1, DatabaseID: "now"}} {
+		restored := s.WithGrantRecords(map[string]*budget.GrantRecord{"a": grantRecord, "b": grantRecord})
+		restored.Position = record.Position{DatabaseID: "now", Incarnation: "now"}
+		for _, s := range []*Snapshot{restored, restored.WithGrantRecords(restored.Rebalance())} {
 			if status := s.Status(p); status.State != policy.StateConverging || !s.Awaits("p", func(time.Time) bool { return false }) {
 				t.Errorf("after %s, at 50 of 40 Gbps, the status is %+v", name, status)
 			}
@@ -53,7 +53,7 @@ func TestUsesThatNoAgentCouldHaveAreLeftOut(t *testing.T) {
 		return budget.Use{Pool: budget.Pool{Budget: "p", Device: device, Value: value}, Sharer: sharer, QPs: 1}
 	}
 	var values, sharers []budget.Use
-	for i := range 2 * budget.MaxSeats {
+	for i := range 2 * budget.MaxPoolsPerHost {
 		values, sharers = append(values, use("", fmt.Sprintf("%04d", i), "")), append(sharers, use("", "", fmt.Sprintf("%04d", i)))
 	}
 	for name, c := range map[string]struct {
@@ -64,8 +64,8 @@ func TestUsesThatNoAgentCouldHaveAreLeftOut(t *testing.T) {
 		"a device in a fleet's pool": {policy.Spec{Scope: policy.ScopeFleet, Per: "job"}, []budget.Use{use("", "x", ""), use("d", "x", "")}, 1},
 		"no device, or an invented":  {policy.Spec{Scope: policy.ScopeDevice}, []budget.Use{use("", "", ""), use("d", "", ""), use("e", "", "")}, 2},
 		"labels that are not used":   {policy.Spec{Scope: policy.ScopeFleet}, []budget.Use{use("", "", ""), use("", "", "x"), use("", "x", "")}, 1},
-		"too many pools":             {policy.Spec{Scope: policy.ScopeFleet, Per: "job"}, values, budget.MaxSeats},
-		"too many sharers":           {policy.Spec{Scope: policy.ScopeFleet, ShareBy: "job"}, sharers, budget.MaxSeats},
+		"too many pools":             {policy.Spec{Scope: policy.ScopeFleet, Per: "job"}, values, budget.MaxPoolsPerHost},
+		"too many sharers":           {policy.Spec{Scope: policy.ScopeFleet, ShareBy: "job"}, sharers, budget.MaxPoolsPerHost},
 	} {
 		s, p := budgeted(t, c.spec, budget.Bid{Uses: c.uses})
 		if rows := len(s.Pools(p)); rows != c.rows {

@@ -20,8 +20,8 @@ func (s *Snapshot) News(before *Snapshot) map[string]bool {
 	if s.Position.Version == before.Position.Version {
 		return news
 	}
-	for host, passbook := range s.passbooks {
-		if passbook.Serial != before.Passbook(host).Serial {
+	for host, grantRecord := range s.grantRecords {
+		if grantRecord.Serial != before.GrantRecord(host).Serial {
 			news[host] = true
 		}
 	}

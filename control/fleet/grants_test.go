@@ -22,9 +22,9 @@ func TestAHostThatIsAwayStaysChargedUntilItIsDrained(t *testing.T) {
 		s = acknowledge(t, reportQPs(t, s, host, streamtest.Group(2, "t")), host, "")
 	}
 	s = s.WithPolicies([]*rules.Policy{p}, nil)
-	s = s.WithPassbooks(s.Rebalance())
+	s = s.WithGrantRecords(s.Rebalance())
 	charges := func(s *Snapshot) (a, b rdma.Kbps) {
-		grants := s.WithPassbooks(s.Rebalance()).HostGrants(p)
+		grants := s.WithGrantRecords(s.Rebalance()).HostGrants(p)
 		return grants[0].ChargedKbps, grants[1].ChargedKbps
 	}
 	a, b := charges(s)
@@ -54,7 +54,7 @@ func TestAWriteGrantsAheadOfRoomOnlyToAHostThatItTakesIn(t *testing.T) {
 		s = acknowledge(t, reportQPs(t, s, host, streamtest.Group(2, "t")), host, "")
 	}
 	whole := budget.Account{Grant: budget.Grant{Pool: budget.Pool{Budget: "p"}, Kbps: rate}, Serial: 1, Charged: rate, Of: rate}
-	s = s.WithPassbooks(map[string]*budget.Passbook{"a": {Serial: 1, Accounts: []budget.Account{whole}}})
+	s = s.WithGrantRecords(map[string]*budget.GrantRecord{"a": {Serial: 1, Accounts: []budget.Account{whole}}})
 	for selected, want := range map[string]rdma.Kbps{"host=a": rate / 2, "host": 0} {
 		before := s.WithPolicies(selecting(selected), nil)
 		written := selecting("host")
@@ -66,7 +66,7 @@ func TestAWriteGrantsAheadOfRoomOnlyToAHostThatItTakesIn(t *testing.T) {
 
 func TestARebalanceOutlastsOnlyWritesThatMoveNoGrant(t *testing.T) {
 	decidedOn, p := budgeted(t, policy.Spec{Scope: policy.ScopeFleet}, budget.Bid{})
-	decidedOn = decidedOn.WithPassbooks(decidedOn.Rebalance())
+	decidedOn = decidedOn.WithGrantRecords(decidedOn.Rebalance())
 	at := func(s *Snapshot, position record.Position) *Snapshot {
 		s = new(*s)
 		s.Position = position
@@ -83,7 +83,7 @@ func TestARebalanceOutlastsOnlyWritesThatMoveNoGrant(t *testing.T) {
 		"a cap in its place":  {at(put(t, decidedOn, "p", "", "1Gbps", 2), policyWrite), false},
 		"a change to it":      {at(decidedOn.WithPolicies([]*rules.Policy{p.At(2)}, nil), policyWrite), false},
 		"its deletion":        {at(decidedOn.WithPolicies(nil, []string{"p"}), policyWrite), false},
-		"a grant that moved":  {at(decidedOn.WithPassbooks(map[string]*budget.Passbook{"a": {Serial: 9}}), policyWrite), false},
+		"a grant that moved":  {at(decidedOn.WithGrantRecords(map[string]*budget.GrantRecord{"a": {Serial: 9}}), policyWrite), false},
 		"a label, or a drain": {at(decidedOn, otherWrite), false},
 		"a restore":           {at(decidedOn, record.Position{Incarnation: "next"}), false},
 	} {

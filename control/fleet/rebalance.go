@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	noBid      = &budget.Bid{}
-	noPassbook = &budget.Passbook{}
+	noBid         = &budget.Bid{}
+	noGrantRecord = &budget.GrantRecord{}
 )
 
 // bidding is what a host may ask for. It follows from the host's policies and devices, and not from its bid.
@@ -76,37 +76,37 @@ func (h *Host) presence() budget.Presence {
 	return budget.Away
 }
 
-// Passbook returns a host's grants and charges, which may be none.
-func (s *Snapshot) Passbook(host string) *budget.Passbook {
-	if passbook := s.passbooks[host]; passbook != nil {
-		return passbook
+// GrantRecord returns a host's grants and charges, which may be none.
+func (s *Snapshot) GrantRecord(host string) *budget.GrantRecord {
+	if grantRecord := s.grantRecords[host]; grantRecord != nil {
+		return grantRecord
 	}
-	return noPassbook
+	return noGrantRecord
 }
 
-// recovery says how far the host's passbook can be relied on.
+// recovery says how far the host's grant record can be relied on.
 func (s *Snapshot) recovery(h *Host) budget.Recovery {
-	return s.Passbook(h.Name).Recovery(s.Position.Lineage, h.presence(), h.bid)
+	return s.GrantRecord(h.Name).Recovery(s.Position.DatabaseID, h.presence(), h.bid)
 }
 
-// WithPassbooks returns the snapshot as it would be with some hosts' passbooks replaced.
-func (s *Snapshot) WithPassbooks(changed map[string]*budget.Passbook) *Snapshot {
+// WithGrantRecords returns the snapshot as it would be with some hosts' grant records replaced.
+func (s *Snapshot) WithGrantRecords(changed map[string]*budget.GrantRecord) *Snapshot {
 	if len(changed) == 0 {
 		return s
 	}
 	next := *s
-	next.passbooks = make(map[string]*budget.Passbook, len(s.passbooks))
-	maps.Copy(next.passbooks, s.passbooks)
-	maps.Copy(next.passbooks, changed)
+	next.grantRecords = make(map[string]*budget.GrantRecord, len(s.grantRecords))
+	maps.Copy(next.grantRecords, s.grantRecords)
+	maps.Copy(next.grantRecords, changed)
 	return &next
 }
 
-// Rebalance moves the fleet budgets' grants one step on, and returns the passbooks that change.
-func (s *Snapshot) Rebalance() map[string]*budget.Passbook { return s.rebalance(s, nil) }
+// Rebalance moves the fleet budgets' grants one step on, and returns the grant records that change.
+func (s *Snapshot) Rebalance() map[string]*budget.GrantRecord { return s.rebalance(s, nil) }
 
 // rebalance is the step that is stored with a write of some budgets, which led here from before.
-func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.Passbook {
-	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, Lineage: s.Position.Lineage, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
+func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.GrantRecord {
+	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, DatabaseID: s.Position.DatabaseID, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
 	needed := false
 	for _, p := range s.Policies {
 		if p.Terms != nil {
@@ -114,21 +114,21 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 			needed = needed || p.Terms.Fleet
 		}
 	}
-	for _, passbook := range s.passbooks {
-		needed = needed || len(passbook.Accounts) > 0 || !passbook.Trusted(fleet.Lineage)
+	for _, grantRecord := range s.grantRecords {
+		needed = needed || len(grantRecord.Accounts) > 0 || !grantRecord.Trusted(fleet.DatabaseID)
 	}
 	if !needed {
 		return nil
 	}
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
-		passbook := s.Passbook(h.Name)
-		if len(h.budgets)+len(passbook.Accounts) == 0 && passbook.Trusted(fleet.Lineage) {
+		grantRecord := s.GrantRecord(h.Name)
+		if len(h.budgets)+len(grantRecord.Accounts) == 0 && grantRecord.Trusted(fleet.DatabaseID) {
 			continue
 		}
 		bidder := budget.Bidder{
 			Name: h.Name, Presence: h.presence(), Unheard: h.Unheard, Relabelled: !h.Current(),
-			Passbook: passbook, Bid: h.bid, QPs: h.QPs, Floor: h.floor, HasDevice: h.hasDevice,
+			GrantRecord: grantRecord, Bid: h.bid, QPs: h.QPs, Floor: h.floor, HasDevice: h.hasDevice,
 			Members: func() []budget.Member { return h.members(resolver(), h.Devices) },
 		}
 		if was := before.Host(h.Name); was != nil {
@@ -154,7 +154,7 @@ func (s *Snapshot) AdmitsRebalanceOf(earlier *Snapshot) bool {
 	now := s.Position
 	then := earlier.Position
 	onlyPolicies := now.Version-then.Version == now.Revision-then.Revision
-	return now.Follows(then) && onlyPolicies && slices.Equal(s.budgets(), earlier.budgets()) && maps.Equal(s.passbooks, earlier.passbooks)
+	return now.Follows(then) && onlyPolicies && slices.Equal(s.budgets(), earlier.budgets()) && maps.Equal(s.grantRecords, earlier.grantRecords)
 }
 
 func (s *Snapshot) budgets() []*Policy {
@@ -162,7 +162,7 @@ func (s *Snapshot) budgets() []*Policy {
 }
 
 // RebalanceFor is Rebalance for a write of policies that led to this snapshot. Only budgets need one.
-func (s *Snapshot) RebalanceFor(before *Snapshot, written []*rules.Policy, deleted []string) map[string]*budget.Passbook {
+func (s *Snapshot) RebalanceFor(before *Snapshot, written []*rules.Policy, deleted []string) map[string]*budget.GrantRecord {
 	var budgets []string
 	for _, p := range written {
 		if p.IsBudget() {
@@ -240,11 +240,11 @@ func (d *Device) sharedMember(shaper Shapers) budget.Member {
 	return member
 }
 
-// Discharge returns the passbook that a host has once one of its devices is deleted, if that changes.
-func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.Passbook {
-	passbook := s.Passbook(h.Name)
+// Discharge returns the grant record that a host has once one of its devices is deleted, if that changes.
+func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.GrantRecord {
+	grantRecord := s.GrantRecord(h.Name)
 	// A host that is listening has stopped using a device that it has lost.
-	if h.Listening() || len(passbook.Accounts) == 0 || !deleted.Source.CanEnforce() {
+	if h.Listening() || len(grantRecord.Accounts) == 0 || !deleted.Source.CanEnforce() {
 		return nil
 	}
 	remains := func(name string) bool {
@@ -253,7 +253,7 @@ func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.Passbo
 			return d != deleted && d.Source.CanEnforce() && (p == nil || p.Selects(&d.Target) || h.Tally[name].Won() > 0 && !h.Desires(name))
 		})
 	}
-	return map[string]*budget.Passbook{h.Name: passbook.Without(h.members(s.Resolver(), []*Device{deleted}), remains)}
+	return map[string]*budget.GrantRecord{h.Name: grantRecord.Without(h.members(s.Resolver(), []*Device{deleted}), remains)}
 }
 
 // Absent is what the hosts that are away have of a fleet pool.
@@ -269,7 +269,7 @@ func (s *Snapshot) Absences() map[budget.Pool]Absent {
 		if h.presence() != budget.Away {
 			continue
 		}
-		accounts := s.Passbook(h.Name).Accounts
+		accounts := s.GrantRecord(h.Name).Accounts
 		for i := range accounts {
 			if p := s.Policy(accounts[i].Pool.Budget); p != nil && p.Scope == policy.ScopeFleet {
 				sum := absences[accounts[i].Pool]

@@ -39,7 +39,7 @@ func (s *Snapshot) Apply(delta *record.Delta, decode Decoder) *Snapshot {
 	if delta.Tokens != nil {
 		next.setTokens(delta.Tokens)
 	}
-	next.setPassbooks(delta)
+	next.setGrantRecords(delta)
 	next.Position = delta.Position
 	if len(delta.Hosts) > 0 || delta.Remaining != nil {
 		next.setHosts(delta, decode)
@@ -68,15 +68,15 @@ func (s *Snapshot) policyChanges(rows []record.Policy, now time.Time) (written [
 	return written, deleted
 }
 
-func (s *Snapshot) setPassbooks(delta *record.Delta) {
+func (s *Snapshot) setGrantRecords(delta *record.Delta) {
 	if delta.Remaining != nil {
-		s.passbooks = nil
+		s.grantRecords = nil
 	}
-	rows := make(map[string]*budget.Passbook, len(delta.Passbooks))
-	for _, row := range delta.Passbooks {
-		rows[row.Host] = row.Passbook
+	rows := make(map[string]*budget.GrantRecord, len(delta.GrantRecords))
+	for _, row := range delta.GrantRecords {
+		rows[row.Host] = row.GrantRecord
 	}
-	s.passbooks = s.WithPassbooks(rows).passbooks
+	s.grantRecords = s.WithGrantRecords(rows).grantRecords
 }
 
 func (s *Snapshot) setTokens(tokens []record.Token) {

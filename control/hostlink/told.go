@@ -28,7 +28,7 @@ func (t told) next(snapshot *fleet.Snapshot, hostName string) (*stream.Push, tol
 		return nil, t
 	}
 
-	grants := snapshot.Passbook(hostName).Grants(snapshot.Position.Lineage)
+	grants := snapshot.GrantRecord(hostName).Grants(snapshot.Position.DatabaseID)
 	if host.Level < rules.PathsLevel {
 		grants = grants.BySharer()
 	}

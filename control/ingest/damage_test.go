@@ -125,7 +125,7 @@ func soundRows(t *testing.T) *record.Delta {
 // askEverything works out all that follows from a snapshot. Each answer must also fit into JSON.
 func askEverything(t *testing.T, snapshot *fleet.Snapshot) {
 	answers := []any{snapshot.Doubts(), snapshot.Removed(), snapshot.Size()}
-	snapshot = snapshot.WithPassbooks(snapshot.Rebalance())
+	snapshot = snapshot.WithGrantRecords(snapshot.Rebalance())
 	for _, p := range snapshot.Policies {
 		spec := p.Spec
 		spec.QPSelector = "tenant,job!=x"

@@ -26,8 +26,8 @@ func (in *Intent) KeepRebalancing(ctx context.Context) {
 		started := time.Now()
 		next := view.Superseded
 		if !view.RebalancesLike(settled) {
-			if passbooks := view.Rebalance(); len(passbooks) > 0 {
-				in.mirror.Attempt(ctx, func(ctx context.Context) error { return in.rebalance(ctx, view.Snapshot, passbooks) })
+			if grantRecords := view.Rebalance(); len(grantRecords) > 0 {
+				in.mirror.Attempt(ctx, func(ctx context.Context) error { return in.rebalance(ctx, view.Snapshot, grantRecords) })
 				next = nil
 			}
 		}
@@ -50,12 +50,12 @@ func (in *Intent) KeepRebalancing(ctx context.Context) {
 
 // rebalance stores a step that was decided without the lock, or if that is too late, decides one under it.
 // Hosts go on reporting either way, as the lock does not keep them out.
-func (in *Intent) rebalance(ctx context.Context, decidedOn *fleet.Snapshot, passbooks map[string]*budget.Passbook) error {
+func (in *Intent) rebalance(ctx context.Context, decidedOn *fleet.Snapshot, grantRecords map[string]*budget.GrantRecord) error {
 	return in.write(ctx, Write{Actor: auth.SystemActor}, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
 		if !before.AdmitsRebalanceOf(decidedOn) {
-			passbooks = before.Rebalance()
+			grantRecords = before.Rebalance()
 		}
-		tx.SetPassbooks(passbooks)
+		tx.SetGrantRecords(grantRecords)
 		return nil
 	})
 }

@@ -89,8 +89,8 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write, allowed 
 		return nil, nil, err
 	}
 	// The first grants go out with the policy, so that no QP is dropped to its minimum for want of one.
-	passbooks := after.RebalanceFor(before, changed, c.delete)
-	after = after.WithPassbooks(passbooks)
+	grantRecords := after.RebalanceFor(before, changed, c.delete)
+	after = after.WithGrantRecords(grantRecords)
 	planned, refusal := plan.ForPolicies(before, after, names, c.delete)
 	planned.Warnings = slices.Insert(planned.Warnings, 0, append(c.warnings, takeover.warnings()...)...)
 	if takeover.refusal != nil {
@@ -111,7 +111,7 @@ func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write, allowed 
 	planned.Accepted = refusal == nil || c.force
 	written.Plan = planned.Plan
 	written.After = after
-	tx.SetPassbooks(passbooks)
+	tx.SetGrantRecords(grantRecords)
 	for _, p := range changed {
 		old := before.Policy(p.Name)
 		action := "policy.create"

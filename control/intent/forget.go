@@ -38,7 +38,7 @@ func (in *Intent) DeleteDevice(ctx context.Context, w Write, key record.DeviceKe
 			return wire.Conflict.Errorf("device %s/%s is connected: stop its host's agent first", key.Host, key.Name)
 		}
 		tx.Delete(key)
-		tx.SetPassbooks(before.Discharge(d.Host, d.Device))
+		tx.SetGrantRecords(before.Discharge(d.Host, d.Device))
 		store.Audit(tx, "device.delete", query.DeviceResource(key), new(d.Show()), nil)
 		return nil
 	})

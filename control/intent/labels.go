@@ -45,7 +45,7 @@ func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wi
 				action = "host.drain"
 			}
 			tx.SetMaintenance(name, row.Maintenance)
-			tx.SetPassbooks(after.Rebalance())
+			tx.SetGrantRecords(after.Rebalance())
 			store.Audit(tx, action, "hosts/"+name, new(query.ShowHost(h)), &host)
 		}
 		names := make([]string, len(h.Devices))

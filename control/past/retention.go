@@ -15,11 +15,11 @@ func (h *History) KeepDroppingOld(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		if h.timing.Retention != 0 && storedIn != view.Position.Lineage {
+		if h.timing.Retention != 0 && storedIn != view.Position.DatabaseID {
 			if err := h.store.SetRetention(ctx, history.For(h.timing.Retention)); err != nil {
 				return err
 			}
-			storedIn = view.Position.Lineage
+			storedIn = view.Position.DatabaseID
 		}
 		if err := h.store.TidySilences(ctx); err != nil {
 			return err

@@ -66,7 +66,7 @@ func TestTakingTwinsTogetherChangesNoPlanOrGrant(t *testing.T) {
 		apart, _ = with(t, apart, specs...)
 		together, _ = with(t, together, specs...)
 		if want, got := apart.Rebalance(), together.Rebalance(); !reflect.DeepEqual(got, want) {
-			t.Fatalf("seed %d: the passbooks differ", seed)
+			t.Fatalf("seed %d: the grant records differ", seed)
 		}
 	}
 }

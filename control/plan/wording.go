@@ -156,7 +156,7 @@ func whyNot(reason policy.Reason, p *rules.Policy, limit *rdma.RateLimit) string
 	case policy.TooManyBudgets:
 		return fmt.Sprintf("a QP can draw on %d budgets, and these already do; merge some with per or share_by", budget.MaxDraws)
 	case policy.TooManyPools:
-		return fmt.Sprintf("a budget can have %d pools on a host and %d in the fleet, and QPs past that share one; use a label with fewer values for per", budget.MaxSeats, budget.MaxPools)
+		return fmt.Sprintf("a budget can have %d pools on a host and %d in the fleet, and QPs past that share one; use a label with fewer values for per", budget.MaxPoolsPerHost, budget.MaxPools)
 	default:
 		return string(reason)
 	}

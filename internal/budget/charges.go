@@ -50,7 +50,7 @@ func UsesOf(terms *Terms, members []Member) (uses []Use, limited bool) {
 	return slices.SortedFunc(maps.Values(byKey), Use.compare), limited
 }
 
-// book is a host's passbook while it is worked on.
+// book is a host's grant record while it is worked on.
 type book struct {
 	*Bidder
 	serial   int64
@@ -89,17 +89,17 @@ func (b *book) entry(pool Pool) *entry {
 
 // open brings a host's charges up to date with what it has reported.
 func (f *Fleet) open(h *Bidder, recovery Recovery) *book {
-	b := &book{Bidder: h, serial: h.Passbook.Serial, recovery: recovery, byPool: make(map[Pool]*entry, len(h.Passbook.Accounts))}
+	b := &book{Bidder: h, serial: h.GrantRecord.Serial, recovery: recovery, byPool: make(map[Pool]*entry, len(h.GrantRecord.Accounts))}
 	if h.Presence == Listening {
 		b.serial = max(b.serial, h.Bid.Serial) // or the host would ignore its next grants
 	}
 	if recovery == Adopting {
 		b.adopt(f)
 	} else {
-		for i := range h.Passbook.Accounts {
-			e := b.entry(h.Passbook.Accounts[i].Pool)
-			e.Account = h.Passbook.Accounts[i]
-			e.was = &h.Passbook.Accounts[i]
+		for i := range h.GrantRecord.Accounts {
+			e := b.entry(h.GrantRecord.Accounts[i].Pool)
+			e.Account = h.GrantRecord.Accounts[i]
+			e.was = &h.GrantRecord.Accounts[i]
 		}
 	}
 	for _, terms := range h.Budgets {
@@ -111,7 +111,7 @@ func (f *Fleet) open(h *Bidder, recovery Recovery) *book {
 			b.unreported[terms] = true
 		}
 	}
-	if h.Presence == Away && recovery == Trusted && h.Bid.Serial <= h.Passbook.Serial {
+	if h.Presence == Away && recovery == Trusted && h.Bid.Serial <= h.GrantRecord.Serial {
 		b.settleLowered(f)
 	}
 	b.inherit(f)
@@ -152,9 +152,9 @@ func (b *book) settleLowered(f *Fleet) {
 	}
 }
 
-// Without returns a host's passbook once one of its devices has been deleted, with these members. The
+// Without returns a host's grant record once one of its devices has been deleted, with these members. The
 // host is no longer charged for their limits, nor for anything in a budget that no remaining device draws on.
-func (p *Passbook) Without(deleted []Member, remains func(budget string) bool) *Passbook {
+func (p *GrantRecord) Without(deleted []Member, remains func(budget string) bool) *GrantRecord {
 	next := *p
 	next.Serial = p.Serial + 1
 	next.Accounts = nil

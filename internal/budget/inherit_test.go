@@ -42,7 +42,7 @@ func TestANewBudgetIsChargedForWhatItsOwnQPsHoldOfAnother(t *testing.T) {
 			w.pass(2)
 			expect(t, w.hosts[0].qps, 50)
 			// The host may give that QP all its grant, and a status must show as much.
-			if charged := away.passbook.Of("narrow")[0].Charged; charged < limits(away.qps) {
+			if charged := away.grantRecord.Of("narrow")[0].Charged; charged < limits(away.qps) {
 				t.Errorf("the host is taken to hold %s at most", charged)
 			}
 		})
@@ -65,7 +65,7 @@ func TestNoDeleteRaisesAChargeInAnotherBudget(t *testing.T) {
 		w.apply(specs...)
 		charges := func() map[Pool]rdma.Kbps {
 			charges := map[Pool]rdma.Kbps{}
-			for _, account := range away.passbook.Accounts {
+			for _, account := range away.grantRecord.Accounts {
 				if s := w.fleet().Budgets[account.Pool.Budget]; s != nil {
 					charges[account.Pool] = Away.Charge(&account, s.Rate)
 				}
@@ -104,7 +104,7 @@ func TestABudgetOfTheSameShapeTakesOverGrantsThatNoKnownQPUses(t *testing.T) {
 			w.apply()
 			next := c.next(b)
 			w.apply(next)
-			if charged, _ := total(h.passbook.Of(next.Name)); charged >= h.qps[0].limit != c.charged {
+			if charged, _ := total(h.grantRecord.Of(next.Name)); charged >= h.qps[0].limit != c.charged {
 				t.Errorf("it is charged %s, and its QP has %s", charged, h.qps[0].limit)
 			}
 		})

@@ -172,7 +172,7 @@ func (b *Bid) span(budget string) (from, to int) {
 }
 
 // Credible yields the uses of one budget, with their places, but for those that no sound agent would
-// report: in a pool that the terms do not have, on a device that the host lacks, or past MaxSeats.
+// report: in a pool that the terms do not have, on a device that the host lacks, or past MaxPoolsPerHost.
 func (b *Bid) Credible(terms *Terms, hasDevice func(string) bool) iter.Seq2[int, Use] {
 	return func(yield func(int, Use) bool) {
 		values := map[string]bool{}
@@ -197,9 +197,9 @@ func (b *Bid) Credible(terms *Terms, hasDevice func(string) bool) iter.Seq2[int,
 
 func takesSeat(name string) bool { return name != "" && name != Overflow }
 
-// seated reports whether a key is among the first MaxSeats to be asked about.
+// seated reports whether a key is among the first MaxPoolsPerHost to be asked about.
 func seated[Key comparable](taken map[Key]bool, key Key) bool {
-	if len(taken) < MaxSeats {
+	if len(taken) < MaxPoolsPerHost {
 		taken[key] = true
 	}
 	return taken[key]

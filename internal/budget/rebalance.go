@@ -13,9 +13,9 @@ type Fleet struct {
 	Budgets map[string]*Terms
 	// Hosts should come in a fixed order, which decides who is raised first.
 	Hosts []Bidder
-	// Lineage changes when a dump is restored. Incarnation changes then too, and with whatever else may
+	// DatabaseID changes when a dump is restored. Incarnation changes then too, and with whatever else may
 	// take the database back in time: a restart, a copied data directory, a standby that takes its place.
-	Lineage, Incarnation string
+	DatabaseID, Incarnation string
 	// TenantOf returns the tenant to which a budget of that name belongs, or "".
 	TenantOf func(name string) string
 }
@@ -42,9 +42,9 @@ type Bidder struct {
 	Relabelled bool
 	// Budgeted is set during a write if a fleet budget selected the host before it.
 	Budgeted bool
-	// Passbook and Bid are never nil. The bid has passed Check, and is not otherwise trusted.
-	Passbook *Passbook
-	Bid      *Bid
+	// GrantRecord and Bid are never nil. The bid has passed Check, and is not otherwise trusted.
+	GrantRecord *GrantRecord
+	Bid         *Bid
 	// Budgets are those that select a device on which the host can enforce them, in the order of their names.
 	Budgets []*Terms
 	// Reserves are the fleet pools in which its first QP would land, where its devices' labels decide that.
@@ -65,21 +65,21 @@ func (b *Bidder) terms(name string) *Terms {
 	return nil
 }
 
-// Rebalance moves the grants one step towards max-min fairness among all QPs, and returns the passbooks
+// Rebalance moves the grants one step towards max-min fairness among all QPs, and returns the grant records
 // that change, by host. It lowers at once, and raises only into room for which no host is charged.
 //
 // written names the budgets whose policies are being stored in the same transaction. QPs that those
 // limit for the first time get their fair shares straight away, since any share lowers them.
-func (f *Fleet) Rebalance(written ...string) map[string]*Passbook {
+func (f *Fleet) Rebalance(written ...string) map[string]*GrantRecord {
 	s := f.gather()
 	s.solve()
 	for _, p := range s.pools {
 		p.grant(slices.Contains(written, p.terms.Name))
 	}
-	changed := map[string]*Passbook{}
+	changed := map[string]*GrantRecord{}
 	for _, b := range s.books {
-		if passbook := s.close(b); !passbook.Equal(b.Passbook) {
-			changed[b.Name] = passbook
+		if grantRecord := s.close(b); !grantRecord.Equal(b.GrantRecord) {
+			changed[b.Name] = grantRecord
 		}
 	}
 	return changed
@@ -328,9 +328,9 @@ func (e *entry) hungry() bool {
 	return false
 }
 
-// close returns the host's next passbook.
-func (s *step) close(b *book) *Passbook {
-	next := &Passbook{Serial: b.serial, Full: b.Passbook.Full, Incarnation: b.Passbook.Incarnation, Doubted: b.recovery == Awaited}
+// close returns the host's next grant record.
+func (s *step) close(b *book) *GrantRecord {
+	next := &GrantRecord{Serial: b.serial, Full: b.GrantRecord.Full, Incarnation: b.GrantRecord.Incarnation, Doubted: b.recovery == Awaited}
 	if b.Presence == Listening {
 		next.Full = nil
 		next.Incarnation = s.fleet.Incarnation
@@ -340,7 +340,7 @@ func (s *step) close(b *book) *Passbook {
 			}
 		}
 	}
-	reissued := b.recovery == Ahead || b.recovery == Adopting || !slices.Equal(next.Full, b.Passbook.Full)
+	reissued := b.recovery == Ahead || b.recovery == Adopting || !slices.Equal(next.Full, b.GrantRecord.Full)
 	for _, e := range b.entries {
 		switch {
 		case e.wanted:
@@ -369,7 +369,7 @@ func (s *step) close(b *book) *Passbook {
 		next.Serial++
 	}
 	if next.Serial > 0 || next.Doubted || b.highestRate() > 0 {
-		next.Lineage = s.fleet.Lineage
+		next.DatabaseID = s.fleet.DatabaseID
 	}
 	slices.SortFunc(next.Accounts, func(a, b Account) int { return a.Pool.Compare(b.Pool) })
 	return next

@@ -5,17 +5,17 @@ import "qpacer/rdma"
 // A restore, a copied data directory or a standby that lagged takes the database back in time. Hosts may then hold
 // grants of which it has no record. This file says what the server believes until it has caught up.
 
-// Recovery is how far a host's passbook can be relied on.
+// Recovery is how far a host's grant record can be relied on.
 //
 //	          the database is seen to have gone back             the host reports
 //	Trusted ------------------------------------------> Awaited ------------------> Adopting
 //	  ^  |                                                                              |
-//	  |  | the host names a serial that the passbook lacks                              |
+//	  |  | the host names a serial that the grantRecord lacks                              |
 //	  |  v                                                                              |
 //	  | Ahead                                                                           |
 //	  +--+------------------------ its grants are issued anew --------------------------+
 //
-// Only Awaited lasts, and it is stored as Passbook.Doubted. A rebalance ends the other two.
+// Only Awaited lasts, and it is stored as GrantRecord.Doubted. A rebalance ends the other two.
 type Recovery uint8
 
 const (
@@ -29,9 +29,9 @@ const (
 	Adopting
 )
 
-// Recovery returns the state of the passbook's host, as far as the two alone show it.
-func (p *Passbook) Recovery(lineage string, presence Presence, bid *Bid) Recovery {
-	return recoveryOf(p.Trusted(lineage), presence, bid.Serial > p.Serial)
+// Recovery returns the state of the grant record's host, as far as the two alone show it.
+func (p *GrantRecord) Recovery(databaseID string, presence Presence, bid *Bid) Recovery {
+	return recoveryOf(p.Trusted(databaseID), presence, bid.Serial > p.Serial)
 }
 
 func recoveryOf(trusted bool, presence Presence, bidIsAhead bool) Recovery {
@@ -62,13 +62,13 @@ func (f *Fleet) timeline() timeline {
 	state := unbroken
 	for i := range f.Hosts {
 		h := &f.Hosts[i]
-		fromADump := h.Passbook.Lineage != "" && h.Passbook.Lineage != f.Lineage
-		// The word of a host that has no passbook is not enough, as an agent could take name after name.
-		known := h.Passbook.Serial > 0 || h.Passbook.Incarnation != ""
+		fromADump := h.GrantRecord.DatabaseID != "" && h.GrantRecord.DatabaseID != f.DatabaseID
+		// The word of a host that has no grant record is not enough, as an agent could take name after name.
+		known := h.GrantRecord.Serial > 0 || h.GrantRecord.Incarnation != ""
 		if fromADump || known && f.showsLostGrants(h) {
 			return rewound
 		}
-		if h.Passbook.Doubted && h.Presence == Away {
+		if h.GrantRecord.Doubted && h.Presence == Away {
 			state = mending
 		}
 	}
@@ -78,21 +78,21 @@ func (f *Fleet) timeline() timeline {
 // showsLostGrants reports whether the host's first report in this incarnation told of grants that the database
 // does not have. Any later one proves nothing, since the host has had all its grants from this database.
 func (f *Fleet) showsLostGrants(h *Bidder) bool {
-	first := !h.Unheard && h.Passbook.Incarnation != f.Incarnation
-	return first && h.Presence != Drained && h.Bid.Serial > h.Passbook.Serial && h.highestRate() > 0
+	first := !h.Unheard && h.GrantRecord.Incarnation != f.Incarnation
+	return first && h.Presence != Drained && h.Bid.Serial > h.GrantRecord.Serial && h.highestRate() > 0
 }
 
 func (f *Fleet) recoveryOf(h *Bidder, database timeline) Recovery {
-	trusted := h.Passbook.Trusted(f.Lineage)
+	trusted := h.GrantRecord.Trusted(f.DatabaseID)
 	switch {
-	case len(h.Budgets)+len(h.Passbook.Accounts) == 0:
+	case len(h.Budgets)+len(h.GrantRecord.Accounts) == 0:
 		trusted = true // there is nothing that it could hold
 	case database == rewound && h.Unheard:
 		trusted = false
 	case database != unbroken && f.showsLostGrants(h):
 		trusted = false
 	}
-	return recoveryOf(trusted, h.Presence, h.Bid.Serial > h.Passbook.Serial)
+	return recoveryOf(trusted, h.Presence, h.Bid.Serial > h.GrantRecord.Serial)
 }
 
 // highestRate is that of the fleet budgets that select the host, or 0 if there is none.
@@ -105,7 +105,7 @@ func (b *Bidder) highestRate() (highest rdma.Kbps) {
 	return highest
 }
 
-// adopt takes the host's word for what it holds, as the passbook may be from before that was granted. It
+// adopt takes the host's word for what it holds, as the grant record may be from before that was granted. It
 // is the one case in which a report raises a charge.
 func (b *book) adopt(f *Fleet) {
 	highest := b.highestRate()
@@ -118,7 +118,7 @@ func (b *book) adopt(f *Fleet) {
 		if exists {
 			most = terms.Rate
 		}
-		if most == 0 || exists && b.terms(pool.Budget) == nil || len(b.entries) >= 2*MaxSeats*len(b.Budgets) {
+		if most == 0 || exists && b.terms(pool.Budget) == nil || len(b.entries) >= 2*MaxPoolsPerHost*len(b.Budgets) {
 			return nil
 		}
 		e := b.entry(pool)

@@ -20,7 +20,7 @@ func TestAHostThatIsAheadOfAStandbyIsChargedWhatItHolds(t *testing.T) {
 		for _, booked := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s, booked=%t", name, booked), func(t *testing.T) {
 				w, _, standby := lopsided(t)
-				w.restore(standby, w.lineage)
+				w.restore(standby, w.databaseID)
 				before(w, w.hosts[0])
 				holder := w.hosts[1]
 				holder.reconnect()
@@ -31,8 +31,8 @@ func TestAHostThatIsAheadOfAStandbyIsChargedWhatItHolds(t *testing.T) {
 				w.pass(2)
 				if booked {
 					w.checkSums()
-				} else if !holder.passbook.Doubted {
-					t.Errorf("its passbook is %+v", holder.passbook)
+				} else if !holder.grantRecord.Doubted {
+					t.Errorf("its grant record is %+v", holder.grantRecord)
 				}
 				holder.reconnect()
 				w.pass(1)
@@ -58,9 +58,9 @@ func TestAFirstReportIsBelievedOnlyAsFarAsItCouldBeTrue(t *testing.T) {
 	f := w.fleet()
 	f.Hosts[1].Budgets = f.Hosts[1].Budgets[:1]
 	f.Hosts[1].Reserves = f.Hosts[1].Reserves[:1]
-	passbook := f.Rebalance()["h1"]
+	grantRecord := f.Rebalance()["h1"]
 	for name, want := range map[string]rdma.Kbps{"b": b.Rate, "gone": b.Rate, "others": 0} {
-		if charged, _ := total(passbook.Of(name)); charged != want {
+		if charged, _ := total(grantRecord.Of(name)); charged != want {
 			t.Errorf("it is charged %s in %q, want %s", charged, name, want)
 		}
 	}

@@ -37,8 +37,8 @@ func TestNoDelayTakesAPoolPastItsRate(t *testing.T) {
 				}
 			}
 			for _, h := range w.hosts {
-				if slices.ContainsFunc(h.passbook.Accounts, func(a Account) bool { return a.Closing || a.Charged != a.Kbps }) || h.passbook.Doubted {
-					t.Fatalf("in the end %s's passbook is %+v", h.name, h.passbook)
+				if slices.ContainsFunc(h.grantRecord.Accounts, func(a Account) bool { return a.Closing || a.Charged != a.Kbps }) || h.grantRecord.Doubted {
+					t.Fatalf("in the end %s's grant record is %+v", h.name, h.grantRecord)
 				}
 			}
 		})
@@ -109,10 +109,10 @@ func lopsided(t *testing.T) (w *world, b *spec, before backup) {
 }
 
 func TestARestoreRaisesNothingUntilEveryHostIsAccountedFor(t *testing.T) {
-	for name, lineage := range map[string]string{"a dump": "second", "a copied directory": "first"} {
+	for name, databaseID := range map[string]string{"a dump": "second", "a copied directory": "first"} {
 		t.Run(name, func(t *testing.T) {
 			w, _, before := lopsided(t)
-			w.restore(before, lineage)
+			w.restore(before, databaseID)
 			w.hosts[0].reconnect()
 			w.pass(2)
 			if got := w.hosts[0].qps[0].limit; got > gbps/10 {
@@ -157,7 +157,7 @@ func TestARestoreRaisesNothingUntilEveryHostIsAccountedFor(t *testing.T) {
 func TestAPlainRestartWithADeadHostFreezesNothing(t *testing.T) {
 	w := newWorld(t, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)})
 	w.apply(fleetBudget("b", 30*gbps))
-	w.restore(w.backup(), w.lineage)
+	w.restore(w.backup(), w.databaseID)
 	w.hosts[0].reconnect()
 	w.hosts[1].reconnect()
 	w.hosts[1].qps[0].offered = 0
@@ -172,7 +172,7 @@ func TestChargesOutlastTheirPolicy(t *testing.T) {
 		"a copy, then a delete":     func(w *world, b *spec) { c := b.named("c"); w.apply(b, c); w.apply(c) },
 		"a delete, then a rename":   func(w *world, b *spec) { w.apply(); w.apply(b.named("c")) },
 		"a rename and a selector":   func(w *world, b *spec) { w.apply(b.named("c").of("device", "d")) },
-		"a rename after an upgrade": func(w *world, b *spec) { w.hosts[1].passbook.Accounts[0].Shape = 0; w.apply(b.named("c")) },
+		"a rename after an upgrade": func(w *world, b *spec) { w.hosts[1].grantRecord.Accounts[0].Shape = 0; w.apply(b.named("c")) },
 		"a new per":                 func(w *world, b *spec) { w.apply(b.each("device")) },
 		"a delete and rollback":     func(w *world, b *spec) { w.apply(); w.apply(b.at(b.Rate)) },
 	} {
@@ -185,7 +185,7 @@ func TestChargesOutlastTheirPolicy(t *testing.T) {
 			w.hosts[1].reconnect()
 			w.pass(1)
 			expect(t, w.qps(), 20)
-			if accounts := w.hosts[1].passbook.Accounts; len(accounts) != 1 {
+			if accounts := w.hosts[1].grantRecord.Accounts; len(accounts) != 1 {
 				t.Errorf("old accounts are left: %+v", accounts)
 			}
 		})
@@ -252,7 +252,7 @@ func TestAHostThatIsLostOnceALoweredBudgetFitsKeepsItsWholeCharge(t *testing.T) 
 		fits := func() bool {
 			var charged rdma.Kbps
 			for _, h := range w.hosts {
-				charged += h.passbook.Accounts[0].ConfirmedBy(&h.last.bid)
+				charged += h.grantRecord.Accounts[0].ConfirmedBy(&h.last.bid)
 				if h.last.qps[0].route.Draws[0].Terms != &lowered.Terms {
 					return false
 				}
@@ -298,7 +298,7 @@ func TestADeletedDeviceIsNotChargedFor(t *testing.T) {
 	dead := w.hosts[1]
 	dead.cutOff()
 	for i, want := range []float64{20, 30} {
-		dead.passbook = dead.passbook.Without(dead.members()[i:i+1], func(string) bool { return i == 0 })
+		dead.grantRecord = dead.grantRecord.Without(dead.members()[i:i+1], func(string) bool { return i == 0 })
 		w.settle()
 		expect(t, w.hosts[0].qps, want)
 	}
@@ -315,8 +315,8 @@ func TestAFalseReportCostsNoOtherHost(t *testing.T) {
 		},
 		"of QPs that it has not listed": func(*Bidder) {},
 		"from a host that was never seen": func(b *Bidder) {
-			if b.Passbook.Serial < b.Bid.Serial {
-				b.Passbook = &Passbook{}
+			if b.GrantRecord.Serial < b.Bid.Serial {
+				b.GrantRecord = &GrantRecord{}
 			}
 		},
 	} {
@@ -325,7 +325,7 @@ func TestAFalseReportCostsNoOtherHost(t *testing.T) {
 			b := fleetBudget("b", 40*gbps)
 			w.apply(b)
 			// The database restarts, and the third host stays unheard.
-			w.restore(w.backup(), w.lineage)
+			w.restore(w.backup(), w.databaseID)
 			w.hosts[0].reconnect()
 			w.hosts[1].reconnect()
 			w.pass(1)
@@ -340,12 +340,12 @@ func TestAFalseReportCostsNoOtherHost(t *testing.T) {
 				lie(&f.Hosts[1])
 				changed := f.Rebalance()
 				if changed["h0"] != nil || changed["h2"] != nil {
-					t.Fatalf("the honest hosts' passbooks became %+v and %+v", changed["h0"], changed["h2"])
+					t.Fatalf("the honest hosts' grant records became %+v and %+v", changed["h0"], changed["h2"])
 				}
-				if passbook := changed["h1"]; passbook != nil {
-					liar.passbook = passbook
+				if grantRecord := changed["h1"]; grantRecord != nil {
+					liar.grantRecord = grantRecord
 				}
-				if charged, _ := total(liar.passbook.Accounts); charged > maxReserve {
+				if charged, _ := total(liar.grantRecord.Accounts); charged > maxReserve {
 					t.Fatalf("the liar is charged %s", charged)
 				}
 			}
@@ -381,35 +381,35 @@ func TestLabelsCannotMakePoolsWithoutEnd(t *testing.T) {
 		return n
 	}
 	t.Run("on a host", func(t *testing.T) {
-		w := newWorld(t, unique(0, MaxSeats+50, ""))
+		w := newWorld(t, unique(0, MaxPoolsPerHost+50, ""))
 		w.apply(fleetBudget("b", 10*gbps).each("job"))
-		if got := len(w.hosts[0].passbook.Accounts); got != MaxSeats+1 || overflowed(w) != 50 {
+		if got := len(w.hosts[0].grantRecord.Accounts); got != MaxPoolsPerHost+1 || overflowed(w) != 50 {
 			t.Errorf("%d accounts, and %d QPs past the limit", got, overflowed(w))
 		}
-		expect(t, w.qps()[MaxSeats-1:], 10, 0.2)
-		if got := len(w.hosts[0].state.Grants.Pools); got != MaxSeats+1 {
+		expect(t, w.qps()[MaxPoolsPerHost-1:], 10, 0.2)
+		if got := len(w.hosts[0].state.Grants.Pools); got != MaxPoolsPerHost+1 {
 			t.Errorf("%d pools have a grant", got)
 		}
 	})
 	t.Run("in the fleet", func(t *testing.T) {
 		var hosts [][]*simQP
-		for i := range MaxPools/MaxSeats + 2 {
-			hosts = append(hosts, unique(i, MaxSeats, ""))
+		for i := range MaxPools/MaxPoolsPerHost + 2 {
+			hosts = append(hosts, unique(i, MaxPoolsPerHost, ""))
 		}
 		w := newWorld(t, hosts...)
 		w.apply(fleetBudget("b", 10*gbps).each("job"))
-		if overflowed(w) != 2*MaxSeats {
+		if overflowed(w) != 2*MaxPoolsPerHost {
 			t.Errorf("%d QPs are past the limit", overflowed(w))
 		}
-		expect(t, w.hosts[len(hosts)-1].qps, 10.0/(2*MaxSeats))
+		expect(t, w.hosts[len(hosts)-1].qps, 10.0/(2*MaxPoolsPerHost))
 	})
 	t.Run("nor crowd out a guarantee", func(t *testing.T) {
-		w := newWorld(t, append(unique(0, 2*MaxSeats, ""), mlx5("job=llm", busy)))
+		w := newWorld(t, append(unique(0, 2*MaxPoolsPerHost, ""), mlx5("job=llm", busy)))
 		w.apply(fleetBudget("b", 100*gbps).by("job", map[string]Entitlement{"llm": {Weight: 1, Guarantee: 50 * gbps}}))
-		if got := len(w.hosts[0].last.bid.Uses); got != MaxSeats+2 {
+		if got := len(w.hosts[0].last.bid.Uses); got != MaxPoolsPerHost+2 {
 			t.Errorf("%d sharers", got)
 		}
-		expect(t, w.qps()[2*MaxSeats:], 50)
+		expect(t, w.qps()[2*MaxPoolsPerHost:], 50)
 	})
 }
 

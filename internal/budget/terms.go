@@ -80,15 +80,15 @@ type Route struct {
 const (
 	// MaxDraws is how many budgets one QP can draw on.
 	MaxDraws = 16
-	// MaxSeats is how many pools and sharers one budget tells apart on one host.
-	MaxSeats = 256
+	// MaxPoolsPerHost is how many pools and sharers one budget tells apart on one host.
+	MaxPoolsPerHost = 256
 	// MaxPools is how many pools one fleet budget can have.
 	MaxPools = 1 << 15
 	// Overflow names the pool, or the sharer, of all QPs that are past those limits. No label has this value.
 	Overflow = "*"
 )
 
-// seats admits one host's pools and sharers up to MaxSeats for each budget, first come, first served.
+// seats admits one host's pools and sharers up to MaxPoolsPerHost for each budget, first come, first served.
 type seats struct {
 	taken  map[seat]bool
 	pools  map[Pool]bool
@@ -109,7 +109,7 @@ func (s *seats) admit(d Draw) Draw {
 	if d.Value == "" && d.Sharer == "" || s.taken[d.seat()] {
 		return d
 	}
-	if s.counts[d.Terms.Name] < MaxSeats {
+	if s.counts[d.Terms.Name] < MaxPoolsPerHost {
 		s.counts[d.Terms.Name]++
 		s.taken[d.seat()] = true
 		s.pools[d.pool("")] = true

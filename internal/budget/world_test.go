@@ -123,32 +123,32 @@ type simHost struct {
 }
 
 type record struct {
-	passbook             *Passbook
+	grantRecord          *GrantRecord
 	last                 report
 	presence             Presence
 	unheard, maintenance bool
 }
 
 type world struct {
-	t        testing.TB
-	specs    []*spec
-	hosts    []*simHost
-	lineage  string
-	modifies int
+	t          testing.TB
+	specs      []*spec
+	hosts      []*simHost
+	databaseID string
+	modifies   int
 	// budgeted is set if there was a fleet budget before the last write.
 	budgeted bool
 	// restarts counts those of the database.
 	restarts int
-	// rewrites counts the passbooks that were stored.
+	// rewrites counts the grant records that were stored.
 	rewrites int
 	// afterModify runs after each change of a limit.
 	afterModify func()
 }
 
 func newWorld(t testing.TB, hosts ...[]*simQP) *world {
-	w := &world{t: t, lineage: "first"}
+	w := &world{t: t, databaseID: "first"}
 	for i, qps := range hosts {
-		h := &simHost{name: fmt.Sprint("h", i), world: w, qps: qps, record: record{passbook: &Passbook{}, presence: Listening}}
+		h := &simHost{name: fmt.Sprint("h", i), world: w, qps: qps, record: record{grantRecord: &GrantRecord{}, presence: Listening}}
 		w.hosts = append(w.hosts, h)
 		h.resolve()
 		h.divide()
@@ -341,7 +341,7 @@ func (h *simHost) reconnect() {
 }
 
 func (h *simHost) tell() {
-	p := push{h.world.specs, h.passbook.Grants(h.world.lineage)}
+	p := push{h.world.specs, h.grantRecord.Grants(h.world.databaseID)}
 	if h.presence == Listening && (h.told == nil || h.told.grants.Serial != p.grants.Serial || !slices.Equal(h.told.specs, p.specs)) {
 		h.told = &p
 		h.down = append(h.down, p)
@@ -349,7 +349,7 @@ func (h *simHost) tell() {
 }
 
 func (w *world) fleet() *Fleet {
-	f := &Fleet{Budgets: map[string]*Terms{}, Lineage: w.lineage, Incarnation: fmt.Sprint(w.restarts)}
+	f := &Fleet{Budgets: map[string]*Terms{}, DatabaseID: w.databaseID, Incarnation: fmt.Sprint(w.restarts)}
 	f.TenantOf = func(name string) string { return name[:max(strings.Index(name, ":"), 0)] }
 	var terms []*Terms
 	var reserves []Pool
@@ -363,7 +363,7 @@ func (w *world) fleet() *Fleet {
 	for _, h := range w.hosts {
 		f.Hosts = append(f.Hosts, Bidder{
 			Name: h.name, Presence: h.presence, Unheard: h.unheard, Budgeted: w.budgeted,
-			Relabelled: !slices.Equal(h.last.specs, w.specs), Passbook: h.passbook, Bid: &h.last.bid,
+			Relabelled: !slices.Equal(h.last.specs, w.specs), GrantRecord: h.grantRecord, Bid: &h.last.bid,
 			Budgets: terms, Reserves: reserves, QPs: len(h.last.qps), Floor: h.floor(), Members: h.members,
 			HasDevice: func(name string) bool { return !strings.HasPrefix(name, "invented") },
 		})
@@ -394,7 +394,7 @@ func (w *world) rebalance(written ...string) bool {
 	changed := w.fleet().Rebalance(written...)
 	w.rewrites += len(changed)
 	for _, h := range w.hosts {
-		h.passbook = cmp.Or(changed[h.name], h.passbook)
+		h.grantRecord = cmp.Or(changed[h.name], h.grantRecord)
 		h.tell()
 	}
 	return len(changed) > 0
@@ -476,10 +476,10 @@ func (w *world) backup() backup {
 	return b
 }
 
-// restore takes the server back, and leaves every host cut off. A copied data directory keeps its lineage.
-func (w *world) restore(b backup, lineage string) {
+// restore takes the server back, and leaves every host cut off. A copied data directory keeps its databaseID.
+func (w *world) restore(b backup, databaseID string) {
 	w.specs = b.specs
-	w.lineage = lineage
+	w.databaseID = databaseID
 	w.restarts = w.restarts + 1
 	for i, h := range w.hosts {
 		h.record = b.records[i]
@@ -578,7 +578,7 @@ func (w *world) String() string {
 		fmt.Fprintf(&text, "%+v\n", *s)
 	}
 	for _, h := range w.hosts {
-		fmt.Fprintf(&text, "%s: presence %d\n  passbook %+v\n  holds %+v\n", h.name, h.presence, *h.passbook, h.state.Grants)
+		fmt.Fprintf(&text, "%s: presence %d\n  grant record %+v\n  holds %+v\n", h.name, h.presence, *h.grantRecord, h.state.Grants)
 		for _, q := range h.qps {
 			fmt.Fprintf(&text, "  %v offers %d, wants %d of %d, has %+v\n", q.labels, q.offered, q.want, q.ceiling, q.allotment)
 		}

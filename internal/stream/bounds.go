@@ -72,7 +72,7 @@ func (l Load) Check() error {
 // CheckBid accepts a bid from a host with this load. Each use is some kind of QP's place in a budget. The
 // margin is for QPs that have come or gone between the bid and the tables.
 func (l Load) CheckBid(bid *budget.Bid) error {
-	if most := budget.MaxDraws * (l.Groups + budget.MaxSeats); len(bid.Uses) > most {
+	if most := budget.MaxDraws * (l.Groups + budget.MaxPoolsPerHost); len(bid.Uses) > most {
 		return tooLarge("a host with %d kinds of QP may bid in %d pools and shares at most", l.Groups, most)
 	}
 	return nil

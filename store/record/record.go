@@ -16,8 +16,8 @@ type Position struct {
 	// Incarnation changes with anything that can take the database back in time: a restart, a crash,
 	// a failover or a restore.
 	Incarnation string
-	// Lineage changes when a dump is restored, and not with a restart.
-	Lineage string
+	// DatabaseID changes when a dump is restored, and not with a restart.
+	DatabaseID string
 	// Revision counts policy writes, Version all writes of intent, and Tick writes to the fleet.
 	Revision, Version, Tick int64
 	// Tokens is the version at which a token was last made or revoked.
@@ -38,10 +38,10 @@ type Delta struct {
 	// Policies and Tokens each list all that exist, if one has changed; otherwise they are nil.
 	Policies []Policy
 	Tokens   []Token
-	// Passbooks are those that have changed, or all if Remaining is there.
-	Passbooks []Passbook
-	Hosts     []Host
-	Devices   []Device
+	// GrantRecords are those that have changed, or all if Remaining is there.
+	GrantRecords []GrantRecord
+	Hosts        []Host
+	Devices      []Device
 	// QPs has each device that Rosters has.
 	QPs, Rosters []Blob
 	// Remaining lists every host and device, if some have been deleted; otherwise it is nil.
@@ -56,10 +56,10 @@ type Policy struct {
 	Form []byte
 }
 
-// Passbook is a host's stored grants and charges.
-type Passbook struct {
+// GrantRecord is a host's stored grants and charges.
+type GrantRecord struct {
 	Host string
-	*budget.Passbook
+	*budget.GrantRecord
 }
 
 // Token is a stored token.

@@ -7,18 +7,18 @@ import (
 	"qpacer/rdma"
 )
 
-// Passbook is what the server has granted one host, and what that may still cost. It belongs to the host
+// GrantRecord is what the server has granted one host, and what that may still cost. It belongs to the host
 // and not to a policy, so it outlasts a rename or a delete. It is never changed once made, and is stored
 // before its grants are sent. So its JSON keys, and those of its parts, never change their meaning.
-type Passbook struct {
+type GrantRecord struct {
 	// Serial is that of the host's present grants.
 	Serial int64 `json:"serial"`
 	// Accounts are in the order of their pools.
 	Accounts []Account `json:"accounts,omitempty"`
 	// Full is as in Grants.
 	Full []string `json:"full,omitempty"`
-	// Lineage is the Fleet.Lineage under which the passbook was written.
-	Lineage string `json:"lineage,omitempty"`
+	// DatabaseID is the Fleet.DatabaseID under which the grant record was written.
+	DatabaseID string `json:"lineage,omitempty"`
 	// Incarnation is the last Fleet.Incarnation in which a report of the host was booked.
 	Incarnation string `json:"incarnation,omitempty"`
 	// Doubted is set while the host is Awaited.
@@ -29,7 +29,7 @@ type Passbook struct {
 // confirms that its limits fit. A grant rises, with its charge, only into room for which nobody is charged.
 type Account struct {
 	Grant
-	// Serial is the passbook's at the grant's last change.
+	// Serial is the grant record's at the grant's last change.
 	Serial int64 `json:"serial"`
 	// Charged is the most that the host may still hold: Charged >= Kbps.
 	Charged rdma.Kbps `json:"charged"`
@@ -43,8 +43,8 @@ type Account struct {
 	Closing bool `json:"closing,omitempty"`
 }
 
-// Check accepts a stored passbook that is safe to work with.
-func (p *Passbook) Check() error {
+// Check accepts a stored grant record that is safe to work with.
+func (p *GrantRecord) Check() error {
 	for i, a := range p.Accounts {
 		unordered := i > 0 && p.Accounts[i-1].Pool.Compare(a.Pool) >= 0
 		if unordered || a.Kbps > a.Charged || a.Charged > rdma.MaxRate || slices.ContainsFunc(a.Parts, func(part Part) bool { return part.Kbps > rdma.MaxRate }) {
@@ -54,14 +54,14 @@ func (p *Passbook) Check() error {
 	return nil
 }
 
-// Trusted reports whether the passbook is known to be no older than what its host holds.
-func (p *Passbook) Trusted(lineage string) bool {
-	return !p.Doubted && (p.Lineage == "" || p.Lineage == lineage)
+// Trusted reports whether the grant record is known to be no older than what its host holds.
+func (p *GrantRecord) Trusted(databaseID string) bool {
+	return !p.Doubted && (p.DatabaseID == "" || p.DatabaseID == databaseID)
 }
 
 // Grants returns what to send to the host. Grants from a backup are not sent, as they may have gone to others since.
-func (p *Passbook) Grants(lineage string) Grants {
-	if !p.Trusted(lineage) {
+func (p *GrantRecord) Grants(databaseID string) Grants {
+	if !p.Trusted(databaseID) {
 		return Grants{}
 	}
 	grants := Grants{Serial: p.Serial, Full: p.Full}
@@ -74,7 +74,7 @@ func (p *Passbook) Grants(lineage string) Grants {
 }
 
 // Of returns the accounts of one budget.
-func (p *Passbook) Of(budget string) []Account {
+func (p *GrantRecord) Of(budget string) []Account {
 	from, _ := slices.BinarySearchFunc(p.Accounts, Pool{Budget: budget}, func(a Account, pool Pool) int { return a.Pool.Compare(pool) })
 	to := from
 	for to < len(p.Accounts) && p.Accounts[to].Pool.Budget == budget {
@@ -83,9 +83,9 @@ func (p *Passbook) Of(budget string) []Account {
 	return p.Accounts[from:to]
 }
 
-// Equal reports whether two passbooks say the same.
-func (p *Passbook) Equal(other *Passbook) bool {
-	return p.Serial == other.Serial && p.Lineage == other.Lineage && p.Incarnation == other.Incarnation &&
+// Equal reports whether two grant records say the same.
+func (p *GrantRecord) Equal(other *GrantRecord) bool {
+	return p.Serial == other.Serial && p.DatabaseID == other.DatabaseID && p.Incarnation == other.Incarnation &&
 		p.Doubted == other.Doubted && slices.Equal(p.Full, other.Full) &&
 		slices.EqualFunc(p.Accounts, other.Accounts, func(a, b Account) bool {
 			return a.sameGrant(&b) && a.Serial == b.Serial && a.Charged == b.Charged && a.Of == b.Of && a.Under == b.Under && a.Shape == b.Shape
