@@ -30,7 +30,7 @@ func DecodeBid(data []byte) (*budget.Bid, error) {
 	return bid, checkBid(bid)
 }
 
-// schema1Use is one budget on one host, as schema 1 stored it. It stays until the host next reports.
+// schema1Use is one budget on one host, as schema 1 stored it. A row keeps this form until its host next reports.
 type schema1Use struct {
 	Budget string `cbor:"1,keyasint"`
 	Held   struct {
@@ -44,8 +44,8 @@ type schema1Use struct {
 	Used    rdma.Kbps      `cbor:"8,keyasint"`
 }
 
-// bidOf names no shapes, since a QP then drew on one budget only. So the server goes by the host's QPs,
-// which also tell it of the devices' own pools.
+// bidOf converts a bid of schema 1, in which a QP drew on one budget only. The result names no shapes, so the
+// server goes by the host's QPs instead. The QPs also tell the server of the devices' own pools.
 func bidOf(uses []schema1Use) *budget.Bid {
 	bid := &budget.Bid{}
 	slices.SortFunc(uses, func(a, b schema1Use) int { return strings.Compare(a.Budget, b.Budget) })
@@ -56,7 +56,8 @@ func bidOf(uses []schema1Use) *budget.Bid {
 			bid.Granted = append(bid.Granted, budget.Grant{Pool: pool, Kbps: use.Held.Kbps})
 		}
 		for _, c := range use.Claims {
-			bid.Flows = append(bid.Flows, budget.Flow{Claim: budget.Claim{Floor: c[0], Want: c[1], Ceiling: c[2]}, QPs: uint32(c[3]), Uses: []int{len(bid.Uses)}})
+			claim := budget.Claim{Floor: c[0], Want: c[1], Ceiling: c[2]}
+			bid.Flows = append(bid.Flows, budget.Flow{Claim: claim, QPs: uint32(c[3]), Uses: []int{len(bid.Uses)}})
 		}
 		if len(use.Claims) > 0 {
 			bid.Uses = append(bid.Uses, budget.Use{Pool: pool, QPs: use.QPs, Held: use.InForce, Sent: use.Used})

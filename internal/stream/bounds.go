@@ -33,18 +33,26 @@ func tooLarge(format string, args ...any) error {
 // Load is what some devices' QPs and counters cost a server.
 type Load struct{ Bytes, Groups, Entries int }
 
-// Load measures a table with its roster, given their encoded size, as they are once wholly unfolded.
+// Load measures a table with its roster, whose encoded size is bytes. It counts them as they would be if
+// Roster.Unfold moved every label into the table, since a new policy can make a server do that.
 func (t *QPTable) Load(roster *Roster, bytes int) Load {
 	roster = cmp.Or(roster, &Roster{})
 	load := Load{Entries: len(t.Peers) + len(roster.Peers) + len(roster.keys)}
-	lastGroup := make([]int, len(roster.Members)+1) // of noMember and then of each member, counting from 1
+
+	// Each pair of a group and a member counts once. lastGroup has, by memberSlot, the number of the
+	// last group in which the member was counted. Groups are numbered from 1.
+	lastGroup := make([]int, len(roster.Members)+1)
 	for i := range t.Groups {
 		group := &t.Groups[i]
 		roster.pieces(group.QPNs, func(piece RosterRun) {
-			if last := &lastGroup[piece.Member+1]; *last != i+1 {
-				*last = i + 1
-				load = load.Plus(Load{Bytes: len(group.Labels) + len(roster.text(piece.Member)), Groups: 1, Entries: len(group.Others)})
+			slot := memberSlot(piece.Member)
+			if lastGroup[slot] == i+1 {
+				return
 			}
+			lastGroup[slot] = i + 1
+			load.Bytes += len(group.Labels) + len(roster.text(piece.Member))
+			load.Groups++
+			load.Entries += len(group.Others)
 		})
 	}
 	load.Bytes = max(load.Bytes, bytes)
@@ -91,9 +99,13 @@ func DecodeReport(data []byte) (*Report, error) {
 
 // CheckTableSize refuses an encoded table that is too large to decode.
 func CheckTableSize(data []byte) error {
-	if err := checkItems(data, maxTableItems); err != nil || len(data) <= MaxGroupsPerHost {
+	if err := checkItems(data, maxTableItems); err != nil {
 		return err
 	}
+	if len(data) <= MaxGroupsPerHost {
+		return nil // each group takes at least a byte
+	}
+
 	outline, err := Decode[struct {
 		Groups []unread `cbor:"1,keyasint"`
 	}](data)
@@ -103,7 +115,7 @@ func CheckTableSize(data []byte) error {
 	return Load{Bytes: len(data), Groups: len(outline.Groups)}.Check()
 }
 
-// unread takes any value, and no memory.
+// unread stands for a value that is skipped. It accepts any CBOR, and takes no memory.
 type unread struct{}
 
 func (*unread) UnmarshalCBOR([]byte) error { return nil }
@@ -149,14 +161,15 @@ func checkItems(data []byte, most uint64) error {
 			return err
 		}
 		data = data[head.size:]
-		switch major, count := head.major, head.count; {
-		case major == cborBytes || major == cborText:
-			data = data[min(count, uint64(len(data))):]
-		case major == cborArray || major == cborMap && count > structPairs:
-			if count > most-items {
+		isGoMap := head.major == cborMap && head.count > structPairs
+		switch {
+		case head.major == cborBytes || head.major == cborText:
+			data = data[min(head.count, uint64(len(data))):]
+		case head.major == cborArray || isGoMap:
+			if head.count > most-items {
 				return tooLarge("its lists may have %d items at most", most)
 			}
-			items += count
+			items += head.count
 		}
 	}
 	return nil

@@ -30,12 +30,14 @@ func TestItemsAreCountedAcrossListsButNotInsideText(t *testing.T) {
 	for i := range 40 {
 		wide[i] = true
 	}
+
 	// The last string's bytes would read as the head of a long list.
 	data := Encode([]any{make([]int, 300), [][]uint64{{1 << 40}, {}}, wide, struct{ A, B float64 }{}, []byte{0x99, 0xff, 0xff}})
 	const items = 5 + 300 + 2 + 1 + 40
 	if checkItems(data, items) != nil || checkItems(data, items-1) == nil {
 		t.Errorf("the count is not %d", items)
 	}
+
 	for end := range data {
 		_ = checkItems(data[:end], items) // must not panic
 	}

@@ -59,6 +59,7 @@ func TestQPNs(t *testing.T) {
 	for _, qpn := range want {
 		qpns = qpns.Append(qpn)
 	}
+
 	if got := slices.Collect(qpns.All); !slices.Equal(got, want) || qpns.Len() != 4 || len(qpns) != 4 {
 		t.Errorf("%v holds %v", qpns, got)
 	}
@@ -66,10 +67,12 @@ func TestQPNs(t *testing.T) {
 	if table.Find(4) == nil || table.Find(1) != nil || table.Find(5) != nil {
 		t.Error("Find does not keep to the runs")
 	}
+
 	var traffic Traffic
 	for i, qpn := range []uint32{1, 2, 4, 5, 10} {
 		traffic = traffic.Append(qpn, 1<<i, 0)
 	}
+
 	if tx, _, _ := traffic.Sum(qpns); tx != 22 {
 		t.Errorf("the sum is %d, want 22", tx)
 	}

@@ -12,9 +12,10 @@ const ClockInterval = 3 * time.Second
 // clockJitter is how much later than another a push may arrive, without the time having gone back.
 const clockJitter = time.Second
 
-// Clock is the database's time as a host follows it: what a server last said, and the host's uptime
-// since. No wall clock of the host's comes into it. What it cannot know, such as a push's time on the
-// way or the host's time switched off, makes it slow, so a limit ends late and not early.
+// Clock is the database's time as a host follows it: what a server last said, plus the host's uptime since.
+// The host's wall clock plays no part. A Clock cannot know how long a push was on its way, or how long the
+// host was switched off. Both make it slow, so a limit ends late and never early.
+// Advanced returns the same clock as of a later instant. An agent saves that, so a reboot loses less time.
 //
 // An agent saves its Clock with its policies.
 type Clock struct {

@@ -14,7 +14,9 @@ const MaxEnded = 256
 // is restored may yet lack its bytes.
 type EndedTotal struct {
 	Total Total `cbor:"1,keyasint"`
-	// Until is the Clock of the last totals in which it grew.
+	// Until is the Totals.Clock at which the line last grew.
+	// Replacing returns totals that stand for both t and earlier ones that were never stored. Only the ended lines of
+	// the earlier totals need carrying over, as all else is cumulative. Either argument may be nil.
 	Until time.Duration `cbor:"2,keyasint"`
 }
 
@@ -23,6 +25,7 @@ func (t *Totals) Replacing(earlier *Totals) *Totals {
 	if t == nil {
 		return earlier
 	}
+
 	if earlier == nil || earlier.ID != t.ID || len(earlier.Ended) == 0 {
 		return t
 	}
@@ -31,13 +34,14 @@ func (t *Totals) Replacing(earlier *Totals) *Totals {
 	for _, line := range t.Ended {
 		repeated[line] = true
 	}
+
 	both := *t
 	both.Ended = slices.DeleteFunc(slices.Clone(earlier.Ended), func(line EndedTotal) bool { return repeated[line] })
 	both.Ended = NewestEnded(append(both.Ended, t.Ended...))
 	return &both
 }
 
-// NewestEnded returns as many of some lines as a host keeps. The oldest come first.
+// NewestEnded returns the last MaxEnded of some lines, which are ordered from oldest to newest.
 func NewestEnded(lines []EndedTotal) []EndedTotal { return lines[max(len(lines)-MaxEnded, 0):] }
 
 func (t *Totals) checkEnded() error {

@@ -58,10 +58,12 @@ func TestALargeTableNamesEachPolicyOnce(t *testing.T) {
 		}
 		table.Groups = append(table.Groups, group)
 	}
+
 	data := table.Encode()
 	if got, err := stream.DecodeQPTable(data); err != nil || !reflect.DeepEqual(got, table) {
 		t.Errorf("it reads back as another table (%v)", err)
 	}
+
 	if n := bytes.Count(data, []byte(name(0))); n != 1 {
 		t.Errorf("a name is in it %d times", n)
 	}

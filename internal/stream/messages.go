@@ -1,10 +1,7 @@
 package stream
 
 import (
-	"cmp"
-	"errors"
 	"maps"
-	"slices"
 	"time"
 
 	"qpacer/internal/budget"
@@ -69,7 +66,9 @@ func (o Overrides) Target(host string, hostLabels rdma.Labels, source rdma.Sourc
 // one has what has changed. Together they always show the results of the set that Digest names.
 type Report struct {
 	Hello *Hello `cbor:"1,keyasint,omitempty"`
-	// Digest is "" unless the host holds all of a set: it is not while one of its policies has expired there.
+	// Digest names the set of policies that the host holds. It is "" if the host holds no whole set, as when
+	// one of the set's policies has expired there.
+	// Follows returns the digest of the set whose results the report has, whole or in part, or "" if there is none.
 	Digest string `cbor:"2,keyasint,omitempty"`
 	// Lapsed stands in for Digest while one of the set's policies has expired on the host.
 	Lapsed *Lapse `cbor:"50,keyasint,omitempty"`
@@ -98,54 +97,9 @@ func (r *Report) Follows() string {
 	return r.Digest
 }
 
-// Merge folds a later report in, so that storing the result is as good as storing both.
-func (r *Report) Merge(later *Report) error {
-	r.Digest = later.Digest
-	r.Bid = later.Bid
-	r.Held = cmp.Or(later.Held, r.Held)
-	r.Lapsed = later.Lapsed
-	r.Totals = later.Totals.Replacing(r.Totals)
-	r.Devices = slices.DeleteFunc(r.Devices, func(d DeviceReport) bool { return slices.Contains(later.Gone, d.Name) })
-	for _, news := range later.Devices {
-		r.Gone = slices.DeleteFunc(r.Gone, func(name string) bool { return name == news.Name })
-		i := slices.IndexFunc(r.Devices, func(d DeviceReport) bool { return d.Name == news.Name })
-		if i < 0 {
-			r.Devices = append(r.Devices, news)
-			continue
-		}
-		d := &r.Devices[i]
-		if news.Sample != nil && d.Sample != nil {
-			news.Sample.Names = cmp.Or(news.Sample.Names, d.Sample.Names)
-		}
-		d.Description = cmp.Or(news.Description, d.Description)
-		d.Sample = cmp.Or(news.Sample, d.Sample)
-		if news.QPs != nil {
-			d.QPs = news.QPs
-		}
-		if news.Roster != nil {
-			d.Roster = news.Roster
-		}
-	}
-	r.Gone = append(r.Gone, later.Gone...)
-	size := 0
-	for _, d := range r.Devices {
-		size += len(d.QPs) + len(d.Roster)
-		if d.Sample != nil {
-			size += len(*cmp.Or(d.Sample.Names, new(rdma.CounterNames))) + len(d.Sample.Counters) + len(d.Sample.Traffic)
-		}
-	}
-	if len(r.Devices)+len(r.Gone) > 2*MaxDevicesPerHost {
-		return errors.New("the host's devices are more than one message may hold")
-	}
-	if size > MaxReportBytes {
-		return tooLarge("it may take %d MiB at most", MaxReportBytes>>20)
-	}
-	return nil
-}
-
 // Hello introduces an agent.
 type Hello struct {
-	// Agent tells a host that reconnects from another machine with the same name.
+	// Agent is the agent's own id. It tells a host that reconnects apart from another machine with the same name.
 	Agent  string      `cbor:"1,keyasint"`
 	Source rdma.Source `cbor:"2,keyasint"`
 	Labels rdma.Labels `cbor:"3,keyasint,omitempty"`

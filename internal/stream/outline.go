@@ -81,14 +81,17 @@ type outliner struct {
 	kept []byte
 }
 
+// value copies or drops the next CBOR value, with all that is inside it.
 func (o *outliner) value(p part, depth int) error {
 	if depth > maxDepth {
 		return fmt.Errorf("a report may nest %d deep at most", maxDepth)
 	}
+
 	head, err := o.peekHead()
 	if err != nil {
 		return err
 	}
+
 	if err := o.pass(p, uint64(head.size)); err != nil {
 		return err
 	}
@@ -109,12 +112,20 @@ func (o *outliner) value(p part, depth int) error {
 	return err
 }
 
+// pair copies or drops one key and value of a map.
 func (o *outliner) pair(of part, depth int) error {
 	key, err := o.peekHead()
 	if err != nil {
 		return err
 	}
-	if err := o.value(max(of, keptPart), depth); err != nil {
+
+	// A key is kept unless its whole map is dropped.
+	keyPart := keptPart
+	if of == droppedPart {
+		keyPart = droppedPart
+	}
+
+	if err := o.value(keyPart, depth); err != nil {
 		return err
 	}
 	inner := of.inner(key.count)
@@ -132,7 +143,7 @@ func (o *outliner) peekHead() (cborHead, error) {
 	return readHead(data)
 }
 
-// pass moves on by so many bytes.
+// pass reads the next n bytes, and keeps them unless their part is dropped.
 func (o *outliner) pass(p part, n uint64) error {
 	if p == droppedPart {
 		_, err := o.in.Discard(int(n)) // refuses a count that has wrapped

@@ -12,7 +12,9 @@ type packedTable struct {
 	QPTable
 	Standings []policy.Standing `cbor:"50,keyasint,omitempty"`
 	Budgets   []string          `cbor:"51,keyasint,omitempty"`
-	// Places, unless it is nil, has an item for each group, which stands in for its Others and its shaper's Budgets.
+	// Places is nil in a small table. In a large one it has an item for each group, which replaces the
+	// group's Others and its shaper's Budgets.
+	// unpackTable reads what QPTable.Encode wrote. It leaves all other checks to DecodeQPTable.
 	Places []places `cbor:"52,keyasint,omitempty"`
 }
 
@@ -31,6 +33,7 @@ func (t *QPTable) Encode() []byte {
 	for i := range t.Groups {
 		names += len(t.Groups[i].Others) + len(t.Groups[i].Shaper.Budgets)
 	}
+
 	if names <= namesWorthPacking {
 		return Encode(t)
 	}
@@ -43,6 +46,7 @@ func (t *QPTable) Encode() []byte {
 		group.Shaper.Budgets = nil
 		packed.Groups = append(packed.Groups, group)
 	}
+
 	packed.Standings = standings.items
 	packed.Budgets = budgets.items
 	return Encode(packed)
@@ -80,6 +84,7 @@ func unpackTable(data []byte) (*QPTable, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	if len(packed.Places) > len(packed.Groups) {
 		return nil, errBadPlace
 	}

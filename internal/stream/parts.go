@@ -10,8 +10,8 @@ import (
 // MaxPartBytes bounds the policies of one push. The rest of a message is for its labels and grants.
 const MaxPartBytes = MaxMessageBytes * 3 / 4
 
-// Parts returns pushes that together do what this one does, each with about so many bytes of policies at most.
-// Nearly always that is the push itself. held is asked for the policies that the host may have.
+// Parts splits a push into several that together do the same, each with about maxBytes of policies at most.
+// Nearly always the result is the push itself. held returns the names of the policies that the host may have.
 //
 // The operators' policies go first, and only the last part removes any, so no QP is left without a limit on the way.
 // The other parts have digests of their own, which name no set, so the host acknowledges nothing until it has all.
@@ -28,6 +28,8 @@ func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
 	policies := slices.DeleteFunc(slices.Clone(p.Policies), ofTenant)
 	policies = append(policies, slices.DeleteFunc(slices.Clone(p.Policies), ofOperator)...)
 
+	// room is what is left of maxBytes in the last part.
+	// lacking returns the names that are not among the push's policies.
 	var parts []*Push
 	room := 0
 	for _, next := range policies {

@@ -39,8 +39,10 @@ type Policy struct {
 	ShareBy   string     `cbor:"15,keyasint,omitempty"`
 	Shares    []Share    `cbor:"16,keyasint,omitempty"`
 
-	// foreign is the policy as it arrived, if it has keys that this release does not know. It is saved
-	// like that, so that the agent's successor does not take what is left of it for the whole.
+	// foreign is the policy's bytes as they arrived, if they have keys that this release does not know. The agent
+	// saves those bytes, so that a later agent does not take the known keys for the whole policy.
+	// Compile makes the policy ready to match. A policy that this release does not wholly understand gives its
+	// QPs the status unsupported and the reason agent_outdated, and leaves the host's other policies as they are.
 	foreign []byte
 }
 

@@ -33,6 +33,7 @@ func TestEveryFieldOfAPolicyReachesTheHost(t *testing.T) {
 			}
 		}
 	}
+
 	for name, set := range covered {
 		if !set {
 			t.Errorf("set %s in streamtest.EveryField", name)

@@ -8,8 +8,8 @@ import (
 	"qpacer/rdma"
 )
 
-// QPTable is the QPs of one device, with like ones folded together. It is stored in this form, so
-// its CBOR keys never change their meaning. An agent's leaves out what is in the device's Roster.
+// QPTable is the QPs of one device, with like ones folded together. It is stored in this form, so its CBOR
+// keys never change their meaning. A table that an agent makes leaves out what is in the device's Roster.
 type QPTable struct {
 	Groups []QPGroup            `cbor:"1,keyasint,omitempty"`
 	Peers  map[uint32]rdma.Peer `cbor:"2,keyasint,omitempty"`
@@ -81,15 +81,22 @@ func (q QPNs) All(yield func(uint32) bool) {
 	}
 }
 
-// Part returns so many numbers, after skipping some.
+// Part returns count numbers, after skipping the first skip.
 func (q QPNs) Part(skip, count int) (part QPNs) {
 	if skip == 0 && count >= q.Len() {
 		return q
 	}
-	for i, at := 1, 0; i < len(q) && at < skip+count; i, at = i+2, at+int(q[i]) {
-		if from, to := max(0, skip-at), min(int(q[i]), skip+count-at); from < to {
+
+	end := skip + count
+	passed := 0 // how many numbers the earlier runs have
+	for i := 1; i < len(q) && passed < end; i += 2 {
+		length := int(q[i])
+		from := max(0, skip-passed)
+		to := min(length, end-passed)
+		if from < to {
 			part = append(part, q[i-1]+uint32(from), uint32(to-from))
 		}
+		passed += length
 	}
 	return part
 }
@@ -118,6 +125,7 @@ func (t *QPTable) Find(qpn uint32) *QPGroup {
 	for i := range t.Groups {
 		group := &t.Groups[i]
 		for j := 1; j < len(group.QPNs); j += 2 {
+			// For a number below the run, the difference wraps round and is large.
 			if qpn-group.QPNs[j-1] < group.QPNs[j] {
 				return group
 			}

@@ -12,11 +12,11 @@ import (
 	"qpacer/rdma"
 )
 
-// Roster says who a device's QPs are, in all that none of the host's policies looks at: their owners, their
+// Roster has the facts about a device's QPs that none of the host's policies looks at: their owners, their
 // other labels and their peers. An agent leaves these out of its QPTable, so that a change of limits costs the same
 // however many processes there are. It is stored in this form, so its CBOR keys never change their meaning.
 //
-// A nil Roster is empty. One is never changed once it has been decoded.
+// A nil Roster is empty. A Roster is never changed once it has been decoded.
 type Roster struct {
 	// Runs are in the order of their numbers.
 	Runs    []RosterRun    `cbor:"1,keyasint,omitempty"`
@@ -46,14 +46,14 @@ type RosterWriter struct {
 	text   strings.Builder
 }
 
-// Member adds one, and returns its place.
+// Member adds a member, and returns its index.
 func (w *RosterWriter) Member(owner rdma.Owner, labels rdma.LabelSet) uint32 {
 	w.text.WriteString(owner.Comm + "\n" + string(labels))
 	w.roster.Members = append(w.roster.Members, RosterMember{PID: owner.PID, End: uint32(w.text.Len())})
 	return uint32(len(w.roster.Members) - 1)
 }
 
-// QP adds one whose number is above all others. The peer may be nil.
+// QP adds a QP, whose number must be above all earlier ones. The peer may be nil.
 func (w *RosterWriter) QP(qpn, member uint32, peer *rdma.Peer) {
 	r := &w.roster
 	if n := len(r.Runs); n > 0 && r.Runs[n-1].Member == member && r.Runs[n-1].First+r.Runs[n-1].Count == qpn {
@@ -75,12 +75,13 @@ func (w *RosterWriter) Roster() *Roster {
 	return &w.roster
 }
 
-// DecodeRoster reads one that a host sent or that was stored, and checks it.
+// DecodeRoster reads a roster that a host sent or that was stored, and checks it.
 func DecodeRoster(data []byte) (*Roster, error) {
 	r, err := Decode[Roster](data)
 	if err != nil {
 		return nil, err
 	}
+
 	var start uint32
 	keys := map[string]bool{}
 	for i, member := range r.Members {
@@ -99,12 +100,14 @@ func DecodeRoster(data []byte) (*Roster, error) {
 			}
 		}
 	}
+
 	r.keys = slices.Sorted(maps.Keys(keys))
 	var next uint64
 	for _, run := range r.Runs {
 		ordered := uint64(run.First) >= next
 		next = uint64(run.First) + uint64(run.Count)
-		if !ordered || run.Count == 0 || next > maxQPN+1 || int(run.Member) >= len(r.Members) {
+		inRange := run.Count > 0 && next <= maxQPN+1
+		if !ordered || !inRange || int(run.Member) >= len(r.Members) {
 			return nil, fmt.Errorf("QP %d is out of order or range in the roster", run.First)
 		}
 	}
@@ -126,9 +129,10 @@ func (r *Roster) member(at uint32) (rdma.Owner, rdma.LabelSet) {
 	return rdma.Owner{PID: r.Members[at].PID, Comm: comm}, rdma.LabelSet(labels)
 }
 
-// from drops the runs that end below a number.
+// from returns the runs that have QPs at or above a number.
 func (r *Roster) from(qpn uint32) []RosterRun {
-	return r.Runs[sort.Search(len(r.Runs), func(i int) bool { return r.Runs[i].First+r.Runs[i].Count > qpn }):]
+	first := sort.Search(len(r.Runs), func(i int) bool { return r.Runs[i].First+r.Runs[i].Count > qpn })
+	return r.Runs[first:]
 }
 
 // Complete gives a QP of a table what the roster says of it.
@@ -147,8 +151,11 @@ func (r *Roster) Complete(qp rdma.QP) rdma.QP {
 	return qp
 }
 
-// noMember is that of QPs which the roster leaves out.
+// noMember is the member of the QPs that the roster leaves out.
 const noMember = ^uint32(0)
+
+// memberSlot is a member's index in a list that begins with an item for noMember, which wraps round to 0.
+func memberSlot(member uint32) uint32 { return member + 1 }
 
 // pieces cuts a group's QPs into runs of one member each.
 func (r *Roster) pieces(qpns QPNs, visit func(RosterRun)) {
@@ -188,36 +195,41 @@ func (r *Roster) ByProcess(qpns QPNs) iter.Seq2[uint32, QPNs] {
 	}
 }
 
-// Unfold returns a table whose groups have those of the roster's labels that are among some sorted keys.
-// It is the same table if there are none.
+// Unfold returns a table whose groups also have the roster's labels under some sorted keys. A group is split
+// where its QPs differ in those labels. The result is the same table if the roster has none of the keys.
 func (r *Roster) Unfold(table *QPTable, keys []string) *QPTable {
-	wanted := func(key string) bool { _, found := slices.BinarySearch(keys, key); return found }
+	wanted := func(key string) bool {
+		_, found := slices.BinarySearch(keys, key)
+		return found
+	}
 	if r == nil || !slices.ContainsFunc(r.keys, wanted) {
 		return table
 	}
+
+	// The new groups are numbered from 1. byLabels and byMember have the number of the last one that was used for
+	// some labels, or for a member. Neither is cleared between the table's groups, as an old number is told by its size.
 	unfolded := &QPTable{Peers: table.Peers}
 	byLabels := map[rdma.LabelSet]int{}
-	// placed has, for noMember and then for each member, one more than the place of its last unfolded group.
-	placed := make([]int, len(r.Members)+1)
+	byMember := make([]int, len(r.Members)+1)
 	for i := range table.Groups {
 		group := &table.Groups[i]
-		first := len(unfolded.Groups)
+		lastOld := len(unfolded.Groups)
 		r.pieces(group.QPNs, func(piece RosterRun) {
-			place := &placed[piece.Member+1]
-			if *place <= first {
+			slot := memberSlot(piece.Member)
+			if byMember[slot] <= lastOld {
 				_, text, _ := strings.Cut(r.text(piece.Member), "\n")
 				labels := rdma.LabelSet(text).Only(wanted)
-				*place = byLabels[labels]
-				if *place <= first {
-					unfolded.Groups = append(unfolded.Groups, *group)
-					*place = len(unfolded.Groups)
+				if byLabels[labels] <= lastOld {
+					split := *group
+					split.Labels = group.Labels.With(labels)
+					split.QPNs = nil
+					unfolded.Groups = append(unfolded.Groups, split)
 					byLabels[labels] = len(unfolded.Groups)
-					unfolded.Groups[*place-1].Labels = group.Labels.With(labels)
-					unfolded.Groups[*place-1].QPNs = nil
 				}
+				byMember[slot] = byLabels[labels]
 			}
-			part := &unfolded.Groups[*place-1]
-			part.QPNs = part.QPNs.appendRun(piece.First, piece.Count)
+			into := &unfolded.Groups[byMember[slot]-1]
+			into.QPNs = into.QPNs.appendRun(piece.First, piece.Count)
 		})
 	}
 	return unfolded

@@ -32,6 +32,7 @@ func randomDevice(t *testing.T, random *rand.Rand) (qps []rdma.QP, table *QPTabl
 		}
 		qps = append(qps, qp)
 	}
+
 	roster, err := DecodeRoster(Encode(writer.Roster()))
 	if err != nil {
 		t.Fatal(err)

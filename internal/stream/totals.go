@@ -14,8 +14,9 @@ import (
 // MaxTotals is how many lines a host's Totals may have.
 const MaxTotals = 2048
 
-// Totals is all that a host's QPs have sent since its agent began to count. Nothing in it ever falls, so
-// a server that has missed some, or gets one twice, still learns exactly what is new.
+// Totals is all that a host's QPs have sent since its agent began to count. No figure in it ever falls, so a
+// server that has missed some reports, or gets one twice, still learns exactly what is new.
+// Stint is the total time for which some condition has held, and whether it holds now.
 type Totals struct {
 	// ID names the count. An agent that has lost its state begins another.
 	ID string `cbor:"1,keyasint"`
@@ -79,6 +80,7 @@ func (t *Totals) Check() error {
 	case len(t.Lines) > MaxTotals:
 		return fmt.Errorf("a host may have %d totals at most", MaxTotals)
 	}
+
 	for i := range t.Lines {
 		if err := t.Lines[i].check(); err != nil {
 			return err

@@ -73,9 +73,11 @@ func (t Traffic) rates() (tx, rx rdma.Kbps) {
 	return rdma.Kbps(binary.LittleEndian.Uint32(t[4:])), rdma.Kbps(binary.LittleEndian.Uint32(t[8:]))
 }
 
-// from drops the records below a number.
+// from returns the records at or above a number.
 func (t Traffic) from(qpn uint32) Traffic {
-	return t[TrafficRecordBytes*sort.Search(len(t)/TrafficRecordBytes, func(i int) bool { return t[i*TrafficRecordBytes:].qpn() >= qpn }):]
+	records := len(t) / TrafficRecordBytes
+	first := sort.Search(records, func(i int) bool { return t[i*TrafficRecordBytes:].qpn() >= qpn })
+	return t[first*TrafficRecordBytes:]
 }
 
 // Of returns one QP's rates, and false if it was not measured.
@@ -88,11 +90,14 @@ func (t Traffic) Of(qpn uint32) (tx, rx rdma.Kbps, measured bool) {
 	return tx, rx, true
 }
 
-// Among yields the tx and rx of those of some QPs that were measured.
+// Among yields the tx and rx of each of these QPs that was measured.
 func (t Traffic) Among(qpns QPNs) iter.Seq2[rdma.Kbps, rdma.Kbps] {
 	return func(yield func(tx, rx rdma.Kbps) bool) {
 		for j := 1; j < len(qpns); j += 2 {
-			for t = t.from(qpns[j-1]); len(t) > 0 && t.qpn()-qpns[j-1] < qpns[j]; t = t[TrafficRecordBytes:] {
+			first := qpns[j-1]
+			count := qpns[j]
+			t = t.from(first)
+			for ; len(t) > 0 && t.qpn()-first < count; t = t[TrafficRecordBytes:] {
 				if !yield(t.rates()) {
 					return
 				}
@@ -101,12 +106,12 @@ func (t Traffic) Among(qpns QPNs) iter.Seq2[rdma.Kbps, rdma.Kbps] {
 	}
 }
 
-// Sum adds up the rates of those of the QPs that were measured, and counts those.
+// Sum adds up the rates of these QPs, and counts how many of them were measured.
 func (t Traffic) Sum(qpns QPNs) (tx, rx rdma.Kbps, measured int) {
 	for sent, received := range t.Among(qpns) {
-		tx = tx + sent
-		rx = rx + received
-		measured = measured + 1
+		tx += sent
+		rx += received
+		measured++
 	}
 	return tx, rx, measured
 }

@@ -9,14 +9,17 @@ import (
 // policiesKey is Push.Policies' key.
 const policiesKey = 3
 
-// Stream writes what decodes as Encode's result does, a policy at a time. A large set goes to every
+// Stream writes the push a policy at a time, in bytes that decode as Encode's do. A large set goes to every
 // host at once, and a whole copy for each would fill the server's memory.
 func (p *Push) Stream(w io.Writer) error {
 	rest := *p
 	rest.Policies = nil
 	head := Encode(rest)
 	head[0]++ // one more pair: the count is in the first byte while a push has under 24 fields
-	head = binary.BigEndian.AppendUint32(append(head, policiesKey, cborArray<<5|firstLongHead+2), uint32(len(p.Policies)))
+	const arrayWith32BitLength = cborArray<<5 | firstLongHead + 2
+	head = append(head, policiesKey, arrayWith32BitLength)
+	head = binary.BigEndian.AppendUint32(head, uint32(len(p.Policies)))
+
 	out := bufio.NewWriterSize(w, 4<<10)
 	_, err := out.Write(head)
 	for i := 0; err == nil && i < len(p.Policies); i++ {
