@@ -52,10 +52,12 @@ func TestUsesThatNoAgentCouldHaveAreLeftOut(t *testing.T) {
 	use := func(device, value, sharer string) budget.Use {
 		return budget.Use{Pool: budget.Pool{Budget: "p", Device: device, Value: value}, Sharer: sharer, QPs: 1}
 	}
+
 	var values, sharers []budget.Use
 	for i := range 2 * budget.MaxPoolsPerHost {
 		values, sharers = append(values, use("", fmt.Sprintf("%04d", i), "")), append(sharers, use("", "", fmt.Sprintf("%04d", i)))
 	}
+
 	for name, c := range map[string]struct {
 		spec policy.Spec
 		uses []budget.Use

@@ -2,21 +2,23 @@ package fleet
 
 import "slices"
 
-// News returns the hosts whose digest, grants or lease differ from an earlier snapshot's. A database's first
-// policy is news to all, as they have been told nothing until then.
+// News returns the hosts whose streams have something to act on since an earlier snapshot. A database's first
+// policy is news to every host, as none has been told anything until then.
 func (s *Snapshot) News(before *Snapshot) map[string]bool {
 	if before.Position.Revision == 0 && s.Position.Revision > 0 {
 		before = &Snapshot{}
 	}
+
 	news := map[string]bool{}
 	for i, h := range s.Hosts {
 		if i < len(before.Hosts) && before.Hosts[i] == h {
 			continue
 		}
-		if old := before.Host(h.Name); old == nil || old.DesiredDigest != h.DesiredDigest || old.placement != h.placement || old.unplaced != h.unplaced || old.Foreign != h.Foreign || old.Connection != h.Connection {
+		if old := before.Host(h.Name); old == nil || h.hasNewsSince(old) {
 			news[h.Name] = true
 		}
 	}
+
 	if s.Position.Version == before.Position.Version {
 		return news
 	}
@@ -38,4 +40,11 @@ func (s *Snapshot) Deselected(before *Snapshot, policies []string) (hosts []stri
 		}
 	}
 	return hosts
+}
+
+// hasNewsSince reports whether the host's policies, its right to be sent them, or its lease have changed.
+func (h *Host) hasNewsSince(old *Host) bool {
+	samePolicies := old.DesiredDigest == h.DesiredDigest && old.placement == h.placement
+	sameObstacles := old.unplaced == h.unplaced && old.Foreign == h.Foreign
+	return !samePolicies || !sameObstacles || old.Connection != h.Connection
 }

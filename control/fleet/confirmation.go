@@ -17,7 +17,7 @@ func (s *Snapshot) ConfirmationOf(h *Host) record.Confirmation {
 	return record.Confirmation{Placement: h.placement, Revision: s.Position.Revision}
 }
 
-// setPlacement names all that decides which policies select the host.
+// setPlacement hashes all that decides which policies select the host.
 func (h *Host) setPlacement() {
 	type selectable struct {
 		Name   string
@@ -25,12 +25,14 @@ func (h *Host) setPlacement() {
 		Model  rdma.Text
 		Labels rdma.Labels
 	}
+
 	var devices []selectable
 	for _, d := range h.Devices {
 		if d.Source.HasAgent() {
 			devices = append(devices, selectable{d.Name, d.Description.Driver, d.Description.Model, d.Target.Labels})
 		}
 	}
+
 	h.placement = hashOf(struct {
 		Relabelled int64
 		Devices    []selectable
@@ -43,7 +45,8 @@ func (h *Host) Confirmed(p *rules.Policy) bool {
 		return false
 	}
 	c := h.Confirmation
-	return h.Current() || c.Placement == h.placement && p.Revision <= c.Revision && !p.Expired(c.Lapse)
+	inReportedSet := c.Placement == h.placement && p.Revision <= c.Revision
+	return h.Current() || inReportedSet && !p.Expired(c.Lapse)
 }
 
 // Lags reports whether the host, which may be nil, has yet to answer the policy writes up to a revision.
@@ -85,7 +88,8 @@ func (h *Host) settled(p *rules.Policy, resolver func() *rules.Resolver) bool {
 	return !h.displaced.names[p.Name]
 }
 
-// displacement is worked out when it is first needed, as most hosts catch up before anyone asks.
+// displacement names the policies that will win or lose QPs when a host catches up. It is worked out when
+// it is first needed, as most hosts catch up before anyone asks.
 type displacement struct {
 	once  sync.Once
 	names map[string]bool
@@ -94,8 +98,8 @@ type displacement struct {
 // findDisplaced names the policies that will win or lose some QP once the host has caught up.
 func (h *Host) findDisplaced(resolver *rules.Resolver) map[string]bool {
 	names := map[string]bool{}
-	for twins, resolver := range Twins(h.Devices, func(d *Device) *rules.DeviceResolver { return resolver.For(&d.Target) }) {
-		d := twins[0]
+	for like, resolver := range runsUnder(resolver, h.Devices) {
+		d := like[0]
 		if !d.Source.HasAgent() {
 			continue
 		}
@@ -104,7 +108,8 @@ func (h *Host) findDisplaced(resolver *rules.Resolver) map[string]bool {
 			group := &d.Table.Groups[i]
 			wins := resolve(group).Wins
 			for standing := range group.Standings {
-				if won := standing.Status != policy.Overridden; won != wins(standing.Policy) {
+				won := standing.Status != policy.Overridden
+				if won != wins(standing.Policy) {
 					names[standing.Policy] = true
 				}
 			}

@@ -18,11 +18,14 @@ func (h *Host) derive(policies []*Policy) {
 			h.Overrides.Devices[d.Name] = d.Patch
 		}
 	}
+
 	for i, d := range h.Devices {
-		h.Devices[i] = new(*d)
-		h.Devices[i].Target = h.Overrides.Target(h.Name, h.Labels, d.Source, &d.Description)
-		h.Devices[i].Target.Level = h.Level
+		relabelled := *d
+		relabelled.Target = h.Overrides.Target(h.Name, h.Labels, d.Source, &d.Description)
+		relabelled.Target.Level = h.Level
+		h.Devices[i] = &relabelled
 	}
+
 	h.setPlacement()
 	h.setDesired(h.selecting(policies))
 	h.setBidding()
@@ -32,8 +35,10 @@ func (h *Host) setDesired(policies []*Policy) {
 	h.Desired = policies
 	h.setDigest()
 	h.qpKeys = rules.QPKeys(func(yield func(*rules.Policy) bool) {
-		for i := 0; i < len(policies) && yield(policies[i].Policy); i++ {
-			continue
+		for _, p := range policies {
+			if !yield(p.Policy) {
+				return
+			}
 		}
 	})
 }
@@ -41,7 +46,8 @@ func (h *Host) setDesired(policies []*Policy) {
 // selecting returns those of the policies that select one of the agent's devices.
 func (h *Host) selecting(policies []*Policy) (selecting []*Policy) {
 	for _, p := range policies {
-		if p.Unreadable == "" && slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() && p.Selects(&d.Target) }) {
+		selects := func(d *Device) bool { return d.Source.HasAgent() && p.Selects(&d.Target) }
+		if p.Unreadable == "" && slices.ContainsFunc(h.Devices, selects) {
 			selecting = append(selecting, p)
 		}
 	}
@@ -49,9 +55,9 @@ func (h *Host) selecting(policies []*Policy) (selecting []*Policy) {
 }
 
 // unenforced reports whether nothing enforces on the device, so that its QPs' statuses are worked out here.
-func (h *Host) unenforced(d *Device) bool { return h.bystander || !d.Source.HasAgent() }
+func (h *Host) unenforced(d *Device) bool { return h.excused || !d.Source.HasAgent() }
 
-// count adds up the host's QPs. h.Devices must be the host's own copy.
+// count adds up the host's QPs. It replaces items of h.Devices, so no other snapshot may share that slice.
 func (h *Host) count(resolver func() *rules.Resolver) {
 	h.Tally = make(map[string]policy.Counts, len(h.Tally))
 	h.lingering = nil
@@ -81,7 +87,10 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 			d.QPs = qps
 		}
 		h.Devices[i] = d
-		h.QPs, h.hasUnenforcedQPs = h.QPs+qps, h.hasUnenforcedQPs || qps > 0 && h.unenforced(d)
+		h.QPs += qps
+		if qps > 0 && h.unenforced(d) {
+			h.hasUnenforcedQPs = true
+		}
 	}
 }
 
@@ -99,7 +108,8 @@ func (h *Host) tally(group *stream.QPGroup, qps int) {
 	}
 }
 
-// withShapers gives QPs on which nothing enforces their shapers. Each is as it should be, with no limit.
+// withShapers returns a copy of a table on which nothing enforces. Each group in the copy says which policies
+// match it and what they ask for, and has no limit applied.
 func withShapers(table *stream.QPTable, resolver *rules.DeviceResolver) *stream.QPTable {
 	resolved := &stream.QPTable{Groups: slices.Clone(table.Groups), Peers: table.Peers}
 	for i := range resolved.Groups {

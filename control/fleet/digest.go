@@ -9,7 +9,7 @@ import (
 	"qpacer/internal/stream"
 )
 
-// hash is 128 bits of SHA-256. A set's is the sum of its members', so none is hashed twice.
+// hash is 128 bits of SHA-256. The hash of a set is the sum of its members' hashes, so each policy is hashed only once.
 type hash [2]uint64
 
 func hashOf[T any](value T) hash {
@@ -22,20 +22,22 @@ func (h hash) String() string {
 	return hex.EncodeToString(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, h[0]), h[1]))
 }
 
-// setDigest names all that the host is to be told but its grants. It covers content and not only
-// revisions, which a database restored from a backup hands out again.
+// setDigest hashes all that the host is to be told, except its grants. The hash covers content and not only
+// revision numbers, because a database that is restored from a backup hands the same numbers out again.
 func (h *Host) setDigest() {
 	sum := hashOf(struct {
 		Generation int64
 		Overrides  stream.Overrides
 	}{h.Generation, h.Overrides})
 	for _, p := range h.Desired {
-		sum[0], sum[1] = sum[0]+p.hash[0], sum[1]+p.hash[1]
+		sum[0] += p.hash[0]
+		sum[1] += p.hash[1]
 	}
 	h.DesiredDigest = sum.String()
 	h.compareDigests()
 }
 
+// compareDigests must follow every change to the digest that the host reports, or to the one that it should have.
 func (h *Host) compareDigests() {
 	h.current = h.Digest != nil && *h.Digest == h.DesiredDigest
 	h.displaced = nil

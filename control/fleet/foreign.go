@@ -9,7 +9,7 @@ import (
 // then more likely wrong or lost than meant to lift them, so the host is sent nothing.
 func (h *Host) Withheld() bool { return h.Foreign != "" }
 
-// ForeignPolicies names those policies, in order.
+// ForeignPolicies names the host's policies that the database has never had, in order.
 func (h *Host) ForeignPolicies() []string { return names(h.Foreign) }
 
 // PoliciesItMayHold names all that the host may hold, in order.
@@ -19,12 +19,16 @@ func names(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
 }
 
-// Adopting returns the snapshot as it is once the withheld hosts have been looked at again, and the hosts
-// that are no longer withheld then: those whose policies it all has, or with replace every one.
+// Adopting returns the snapshot as it is once some withheld hosts follow the database, and the names of those
+// hosts. A host is adopted if the snapshot now has all of its policies. With replace, every withheld host is.
 func (s *Snapshot) Adopting(replace bool) (next *Snapshot, adopted []string) {
+	unknown := func(name string) bool { return s.Policy(name) == nil }
 	next = s
 	for i, h := range s.Hosts {
-		if !h.Withheld() || !replace && slices.ContainsFunc(h.ForeignPolicies(), func(name string) bool { return s.Policy(name) == nil }) {
+		if !h.Withheld() {
+			continue
+		}
+		if !replace && slices.ContainsFunc(h.ForeignPolicies(), unknown) {
 			continue
 		}
 		if next == s {

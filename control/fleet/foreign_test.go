@@ -21,10 +21,12 @@ func TestAHostWithForeignPoliciesIsWithheldUntilItIsAdopted(t *testing.T) {
 	if s.Awaits("p", func(time.Time) bool { return true }) {
 		t.Error("a request waits for a host that is sent nothing")
 	}
+
 	withX := put(t, s, "x", "", "1Gbps", 2)
 	if _, adopted := withX.Adopting(false); adopted != nil {
 		t.Errorf("with one of its two policies, adopted %v", adopted)
 	}
+
 	replaced, byReplacing := s.Adopting(true)
 	_, byHavingBoth := put(t, withX, "y", "", "1Gbps", 3).Adopting(false)
 	if b := []string{"b"}; !slices.Equal(byReplacing, b) || !slices.Equal(byHavingBoth, b) || !replaced.News(s)["b"] || !s.Host("b").Withheld() {

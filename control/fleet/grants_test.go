@@ -17,24 +17,29 @@ func TestAHostThatIsAwayStaysChargedUntilItIsDrained(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	s := twoHosts(t)
 	for _, host := range []string{"a", "b"} {
 		s = acknowledge(t, reportQPs(t, s, host, streamtest.Group(2, "t")), host, "")
 	}
+
 	s = s.WithPolicies([]*rules.Policy{p}, nil)
 	s = s.WithGrantRecords(s.Rebalance())
 	charges := func(s *Snapshot) (a, b rdma.Kbps) {
 		grants := s.WithGrantRecords(s.Rebalance()).HostGrants(p)
 		return grants[0].ChargedKbps, grants[1].ChargedKbps
 	}
+
 	a, b := charges(s)
 	if a != b || a+b > rate || a < rate*4/10 {
 		t.Fatalf("two like hosts are charged %s and %s of %s", a, b, rate)
 	}
+
 	s = edit(t, s, "b", cutOff)
 	if near, away := charges(s); away != b || near+away > rate || s.Status(p).State == policy.StateEnforced {
 		t.Errorf("with b away, they are charged %s and %s, and the status is %+v", near, away, s.Status(p))
 	}
+
 	if _, drained := charges(edit(t, s, "b", func(row *record.Host) { row.Maintenance = true })); drained != 0 {
 		t.Errorf("in maintenance, b is charged %s", drained)
 	}
@@ -49,10 +54,12 @@ func TestAWriteGrantsAheadOfRoomOnlyToAHostThatItTakesIn(t *testing.T) {
 		}
 		return []*rules.Policy{p}
 	}
+
 	s := twoHosts(t)
 	for _, host := range []string{"a", "b"} {
 		s = acknowledge(t, reportQPs(t, s, host, streamtest.Group(2, "t")), host, "")
 	}
+
 	whole := budget.Account{Grant: budget.Grant{Pool: budget.Pool{Budget: "p"}, Kbps: rate}, Serial: 1, Charged: rate, Of: rate}
 	s = s.WithGrantRecords(map[string]*budget.GrantRecord{"a": {Serial: 1, Accounts: []budget.Account{whole}}})
 	for selected, want := range map[string]rdma.Kbps{"host=a": rate / 2, "host": 0} {
@@ -72,6 +79,7 @@ func TestARebalanceOutlastsOnlyWritesThatMoveNoGrant(t *testing.T) {
 		s.Position = position
 		return s
 	}
+
 	policyWrite := record.Position{Revision: 1, Version: 1}
 	otherWrite := record.Position{Version: 1}
 	for name, c := range map[string]struct {

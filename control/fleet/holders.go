@@ -27,10 +27,12 @@ func lingers(group *stream.QPGroup) bool {
 // The policy may have been deleted.
 func (s *Snapshot) Holders(name string) (holders []wire.Holder) {
 	for _, h := range s.Hosts {
-		unconfirmed := !h.Desires(name) && h.holds(name) && !h.bystander
+		// The policy no longer selects the host, and the host has not said that it has let the policy go.
+		unconfirmed := !h.Desires(name) && h.holds(name) && !h.excused
 		if !unconfirmed && h.lingering[name] == 0 {
 			continue
 		}
+
 		holder := wire.Holder{Policy: name, Host: h.Name, Devices: []string{}}
 		switch {
 		case h.Drained():
@@ -52,7 +54,8 @@ func (s *Snapshot) Holders(name string) (holders []wire.Holder) {
 		for _, d := range h.Devices {
 			before := holder.QPs
 			for i := range d.Table.Groups {
-				if group := &d.Table.Groups[i]; group.Shaper.AppliedPolicy == name && (unconfirmed || lingers(group)) {
+				group := &d.Table.Groups[i]
+				if group.Shaper.AppliedPolicy == name && (unconfirmed || lingers(group)) {
 					holder.QPs += group.QPNs.Len()
 				}
 			}

@@ -13,12 +13,14 @@ type LeaseDoubts struct {
 	Since time.Time
 }
 
-// Doubting returns the snapshot as it would be if the database had stored what is known of its leases. With nil that is itself.
-// Changes must be applied to the snapshot as it is stored, since a doubt can pass without any.
+// Doubting returns the snapshot as it would be if the database had stored these doubts about its leases. With nil
+// it returns the same snapshot. Never call Apply on the result: a doubt can pass without any change to the
+// database, so changes belong on the snapshot as it is stored.
 func (s *Snapshot) Doubting(doubts *LeaseDoubts) *Snapshot {
 	if doubts == nil {
 		return s
 	}
+
 	sweep := &record.Delta{Position: s.Position, Now: doubts.Since}
 	for _, h := range s.Hosts {
 		if lastSeen, lapsed := doubts.Lapsed[h.Connection]; lapsed {
@@ -28,6 +30,7 @@ func (s *Snapshot) Doubting(doubts *LeaseDoubts) *Snapshot {
 			sweep.Hosts = append(sweep.Hosts, row)
 		}
 	}
+
 	next := s.Apply(sweep, Plain{})
 	next.doubts = doubts
 	next.Hosts = slices.Clone(next.Hosts)

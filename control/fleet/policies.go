@@ -22,20 +22,24 @@ func newPolicy(p *rules.Policy) *Policy {
 	return &Policy{Policy: p, Pushed: pushed, hash: hashOf(pushed)}
 }
 
+// withPolicies copies only the hosts that the change bears on. An added policy replaces any with the same name.
 func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 	if len(added)+len(deleted) == 0 {
 		return s
 	}
+
 	var removed []*Policy
 	deleted = slices.Clone(deleted)
 	for _, p := range added {
 		deleted = append(deleted, p.Name)
 	}
+
 	for _, name := range deleted {
 		if old := s.Policy(name); old != nil {
 			removed = append(removed, old)
 		}
 	}
+
 	slices.SortFunc(added, byName)
 	slices.SortFunc(removed, byName)
 	next := *s
@@ -43,9 +47,11 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 	next.Hosts = slices.Clone(s.Hosts)
 	resolver := next.lazyResolver()
 	changed := slices.Concat(added, removed)
-	budgets := slices.ContainsFunc(changed, func(p *Policy) bool { return p.IsBudget() })
+	budgetChanged := slices.ContainsFunc(changed, func(p *Policy) bool { return p.IsBudget() })
 	for i, h := range next.Hosts {
-		if !h.hasUnenforcedQPs && !slices.ContainsFunc(changed, func(p *Policy) bool { return p.MaySelect(h.Name) }) {
+		// No agent reports on unenforced QPs, so those are resolved again here after every change.
+		maySelect := func(p *Policy) bool { return p.MaySelect(h.Name) }
+		if !h.hasUnenforcedQPs && !slices.ContainsFunc(changed, maySelect) {
 			continue
 		}
 		arriving := h.selecting(added)
@@ -55,10 +61,10 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 		}
 		revised := *h
 		revised.setDesired(replace(h.Desired, removed, arriving))
-		if budgets {
+		if budgetChanged {
 			revised.setBidding()
 		}
-		if h.hasUnenforcedQPs || slices.ContainsFunc(revised.qpKeys, func(key string) bool { _, had := slices.BinarySearch(h.qpKeys, key); return !had }) {
+		if h.hasUnenforcedQPs || hasNewKey(revised.qpKeys, h.qpKeys) {
 			revised.Devices = slices.Clone(h.Devices)
 			revised.count(resolver)
 		}
@@ -69,7 +75,7 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 
 func byName(a, b *Policy) int { return strings.Compare(a.Name, b.Name) }
 
-// replace merges lists that are sorted by name.
+// replace returns policies without the removed ones and with the added ones. All the lists are sorted by name.
 func replace(policies, removed, added []*Policy) []*Policy {
 	merged := make([]*Policy, 0, len(policies)+len(added))
 	for _, p := range policies {
@@ -84,4 +90,12 @@ func replace(policies, removed, added []*Policy) []*Policy {
 		}
 	}
 	return append(merged, added...)
+}
+
+// hasNewKey reports whether keys has one that the sorted list before lacks.
+func hasNewKey(keys, before []string) bool {
+	return slices.ContainsFunc(keys, func(key string) bool {
+		_, had := slices.BinarySearch(before, key)
+		return !had
+	})
 }

@@ -17,10 +17,12 @@ var (
 
 // bidding is what a host may ask for. It follows from the host's policies and devices, and not from its bid.
 type bidding struct {
-	// budgets are those that select a device whose agent enforces, by name.
-	budgets  []*budget.Terms
+	// budgets are those that select a device whose agent enforces, sorted by name.
+	budgets []*budget.Terms
+	// reserves are the fleet pools in which the host keeps a small grant even while it has no QP there.
 	reserves []budget.Pool
-	floor    rdma.Kbps
+	// floor is the highest minimum rate among the host's devices.
+	floor rdma.Kbps
 }
 
 func (h *Host) setBidding() {
@@ -30,6 +32,7 @@ func (h *Host) setBidding() {
 			h.floor = max(h.floor, limit.MinKbps)
 		}
 	}
+
 	for _, p := range h.Desired {
 		if p.Terms == nil {
 			continue
@@ -41,8 +44,10 @@ func (h *Host) setBidding() {
 				continue
 			}
 			selected = true
-			value, placed := d.Target.Lookup(p.Per)
-			if pool := (budget.Pool{Budget: p.Name, Value: value}); p.Terms.Fleet && (placed || p.Per == "") && !slices.Contains(h.reserves[first:], pool) {
+			value, hasLabel := d.Target.Lookup(p.Per)
+			pool := budget.Pool{Budget: p.Name, Value: value}
+			poolIsKnown := hasLabel || p.Per == "" // otherwise each QP's own label decides
+			if p.Terms.Fleet && poolIsKnown && !slices.Contains(h.reserves[first:], pool) {
 				h.reserves = append(h.reserves, pool)
 			}
 			if p.Per == "" {
@@ -58,7 +63,7 @@ func (h *Host) setBidding() {
 // enforces reports whether the host's word on the named budget counts.
 func (h *Host) enforces(name string) bool {
 	_, found := find(h.budgets, name, func(terms *budget.Terms) string { return terms.Name })
-	return found && !h.bystander
+	return found && !h.excused
 }
 
 func (h *Host) hasDevice(name string) bool { return h.Device(name) != nil }
@@ -104,9 +109,10 @@ func (s *Snapshot) WithGrantRecords(changed map[string]*budget.GrantRecord) *Sna
 // Rebalance moves the fleet budgets' grants one step on, and returns the grant records that change.
 func (s *Snapshot) Rebalance() map[string]*budget.GrantRecord { return s.rebalance(s, nil) }
 
-// rebalance is the step that is stored with a write of some budgets, which led here from before.
-func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.GrantRecord {
-	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, DatabaseID: s.Position.DatabaseID, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
+// rebalance works out one step. If it is to be stored with a write, before is the snapshot before that write,
+// and written names the write's budgets.
+func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.Passbook {
+	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, Lineage: s.Position.Lineage, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
 	needed := false
 	for _, p := range s.Policies {
 		if p.Terms != nil {
@@ -114,12 +120,14 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 			needed = needed || p.Terms.Fleet
 		}
 	}
-	for _, grantRecord := range s.grantRecords {
-		needed = needed || len(grantRecord.Accounts) > 0 || !grantRecord.Trusted(fleet.DatabaseID)
+
+	for _, passbook := range s.passbooks {
+		needed = needed || len(passbook.Accounts) > 0 || !passbook.Trusted(fleet.Lineage)
 	}
 	if !needed {
 		return nil
 	}
+
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
 		grantRecord := s.GrantRecord(h.Name)
@@ -134,7 +142,7 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 		if was := before.Host(h.Name); was != nil {
 			bidder.Budgeted = slices.ContainsFunc(was.budgets, func(terms *budget.Terms) bool { return terms.Fleet })
 		}
-		if !h.bystander {
+		if !h.excused {
 			bidder.Budgets = h.budgets
 			bidder.Reserves = h.reserves
 		}
@@ -145,7 +153,10 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 
 // RebalancesLike reports whether Rebalance would give what it gives for an earlier snapshot, which may be nil.
 func (s *Snapshot) RebalancesLike(earlier *Snapshot) bool {
-	return earlier != nil && s.Position.Follows(earlier.Position) && s.Position.Version == earlier.Position.Version && s.stirred == earlier.stirred && s.doubts == earlier.doubts
+	if earlier == nil || !s.Position.Follows(earlier.Position) {
+		return false
+	}
+	return s.Position.Version == earlier.Position.Version && s.grantChanges == earlier.grantChanges && s.doubts == earlier.doubts
 }
 
 // AdmitsRebalanceOf reports whether a step that was decided on an earlier snapshot may still be stored. It may if only
@@ -154,7 +165,10 @@ func (s *Snapshot) AdmitsRebalanceOf(earlier *Snapshot) bool {
 	now := s.Position
 	then := earlier.Position
 	onlyPolicies := now.Version-then.Version == now.Revision-then.Revision
-	return now.Follows(then) && onlyPolicies && slices.Equal(s.budgets(), earlier.budgets()) && maps.Equal(s.grantRecords, earlier.grantRecords)
+	if !now.Follows(then) || !onlyPolicies {
+		return false
+	}
+	return slices.Equal(s.budgets(), earlier.budgets()) && maps.Equal(s.passbooks, earlier.passbooks)
 }
 
 func (s *Snapshot) budgets() []*Policy {
@@ -169,88 +183,31 @@ func (s *Snapshot) RebalanceFor(before *Snapshot, written []*rules.Policy, delet
 			budgets = append(budgets, p.Name)
 		}
 	}
-	wasBudget := func(name string) bool { p := before.Policy(name); return p != nil && p.IsBudget() }
+	wasBudget := func(name string) bool {
+		p := before.Policy(name)
+		return p != nil && p.IsBudget()
+	}
 	if len(budgets) == 0 && !slices.ContainsFunc(deleted, wasBudget) {
 		return nil
 	}
 	return s.rebalance(before, budgets)
 }
 
-// members returns the QPs of some of the host's devices that draw on budgets, or were reported to.
-func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []budget.Member) {
-	for twins, resolver := range Twins(devices, func(d *Device) *rules.DeviceResolver { return resolver.For(&d.Target) }) {
-		d := twins[0]
-		if !d.Source.CanEnforce() {
-			continue
-		}
-		resolve := d.Resolving(resolver)
-		routes := map[*rules.Resolution]*budget.Route{}
-		for i := range d.Table.Groups {
-			group := &d.Table.Groups[i]
-			r := resolve(group)
-			if len(r.Drawn)+len(group.Shaper.Budgets) == 0 || !r.Traits.Active(group.State) || group.Shaper.Reason == policy.NoShaper {
-				continue
-			}
-			if group.Pacer && len(r.Drawn) > 0 {
-				continue // it is in a shared shaper
-			}
-			if routes[r] == nil {
-				routes[r] = r.Route(&d.Target)
-			}
-			member := budget.Member{Route: routes[r], Drew: group.Shaper.Budgets, Claim: r.Claim(group.Shaper.ApplicationKbps, budget.Hungry), QPs: uint32(len(twins) * group.QPNs.Len())}
-			member.Limit = limitOf(&group.Shaper)
-			members = append(members, member)
-		}
-		if !d.hasPacedQPs() {
-			continue
-		}
-		for shapers := range d.Shapers(resolver) {
-			if shapers.Shared {
-				members = append(members, slices.Repeat([]budget.Member{d.sharedMember(shapers)}, len(twins))...)
-			}
-		}
-	}
-	return members
-}
-
-// limitOf is what a QP adds to a sum of limits, or 0 if it has none or only one that was lifted.
-func limitOf(shaper *policy.Shaper) rdma.Kbps {
-	if shaper.AppliedPolicy == "" && shaper.ApplicationKbps == 0 {
-		return 0
-	}
-	return shaper.PartKbps()
-}
-
-// sharedMember sums up the QPs of one shared shaper. It drew on a budget, or had a limit, only if all of them did.
-func (d *Device) sharedMember(shaper Shapers) budget.Member {
-	first := &d.Table.Groups[shaper.Parts[0].Group]
-	member := budget.Member{Route: shaper.Route, Claim: shaper.Claim, Shared: true, Drew: slices.Clone(first.Shaper.Budgets)}
-	var limits rdma.Kbps
-	limited := true
-	for _, part := range shaper.Parts {
-		reported := &d.Table.Groups[part.Group].Shaper
-		member.QPs += uint32(part.QPNs.Len())
-		member.Drew = slices.DeleteFunc(member.Drew, func(name string) bool { return !slices.Contains(reported.Budgets, name) })
-		limits += limitOf(reported) * rdma.Kbps(part.QPNs.Len())
-		limited = limited && limitOf(reported) != 0
-	}
-	if limited {
-		member.Limit = limits / rdma.Kbps(member.QPs)
-	}
-	return member
-}
-
-// Discharge returns the grant record that a host has once one of its devices is deleted, if that changes.
-func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.GrantRecord {
-	grantRecord := s.GrantRecord(h.Name)
+// Discharge returns the host's passbook, by the host's name, as it is once a device is deleted. It returns nil for no change.
+func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.Passbook {
+	passbook := s.Passbook(h.Name)
 	// A host that is listening has stopped using a device that it has lost.
 	if h.Listening() || len(grantRecord.Accounts) == 0 || !deleted.Source.CanEnforce() {
 		return nil
 	}
+
+	// remains reports whether another of the host's devices may still draw on a budget.
 	remains := func(name string) bool {
 		p := s.Policy(name)
+		// Where the budget is gone or has been deselected, its selector cannot say which devices hold it.
+		onAnyDevice := p == nil || h.Tally[name].Won() > 0 && !h.Desires(name)
 		return slices.ContainsFunc(h.Devices, func(d *Device) bool {
-			return d != deleted && d.Source.CanEnforce() && (p == nil || p.Selects(&d.Target) || h.Tally[name].Won() > 0 && !h.Desires(name))
+			return d != deleted && d.Source.CanEnforce() && (onAnyDevice || p.Selects(&d.Target))
 		})
 	}
 	return map[string]*budget.GrantRecord{h.Name: grantRecord.Without(h.members(s.Resolver(), []*Device{deleted}), remains)}
@@ -273,7 +230,9 @@ func (s *Snapshot) Absences() map[budget.Pool]Absent {
 		for i := range accounts {
 			if p := s.Policy(accounts[i].Pool.Budget); p != nil && p.Scope == policy.ScopeFleet {
 				sum := absences[accounts[i].Pool]
-				absences[accounts[i].Pool] = Absent{sum.Charged + budget.Away.Charge(&accounts[i], p.Kbps), sum.MayHold + accounts[i].Charged}
+				sum.Charged += budget.Away.Charge(&accounts[i], p.Kbps)
+				sum.MayHold += accounts[i].Charged
+				absences[accounts[i].Pool] = sum
 			}
 		}
 	}

@@ -14,7 +14,7 @@ import (
 // one that a process's QPs share under the pacer.
 type Shapers struct {
 	Route *budget.Route
-	// Claim is that of each, were it busy.
+	// Claim is what each shaper would ask for if it were busy.
 	Claim  budget.Claim
 	Count  int
 	Shared bool
@@ -23,14 +23,15 @@ type Shapers struct {
 
 // GroupPart is some QPs of one of a device's groups.
 type GroupPart struct {
-	// Group is a place in the device's table.
+	// Group is an index into the groups of the device's table.
 	Group int
 	QPNs  stream.QPNs
-	// Ceiling is the most that each may have, whatever its shaper gets.
+	// Ceiling is the most that each QP may have, whatever its shaper gets.
 	Ceiling rdma.Kbps
 }
 
-// Shapers yields those that would draw on budgets, as the device's agent would form them.
+// Shapers yields the shapers that would draw on budgets, as the device's agent would form them.
+// sharedShapers gathers the shapers that QPs share under the pacer: one for each process and each way of drawing on budgets.
 func (d *Device) Shapers(resolver *rules.DeviceResolver) iter.Seq[Shapers] {
 	return func(yield func(Shapers) bool) {
 		resolve := d.Resolving(resolver)
@@ -65,16 +66,6 @@ func (d *Device) Shapers(resolver *rules.DeviceResolver) iter.Seq[Shapers] {
 	}
 }
 
-// ByProcess yields runs of some of the device's QPs, each with its owner's process ID.
-func (d *Device) ByProcess(qpns stream.QPNs) iter.Seq2[uint32, stream.QPNs] {
-	return d.roster.ByProcess(qpns)
-}
-
-// hasPacedQPs reports whether some of the device's QPs may share a shaper.
-func (d *Device) hasPacedQPs() bool {
-	return slices.ContainsFunc(d.Table.Groups, func(group stream.QPGroup) bool { return group.Pacer })
-}
-
 // sharedShapers has one for each process and each way of drawing on budgets.
 type sharedShapers struct {
 	all   []*Shapers
@@ -92,6 +83,7 @@ func (s *sharedShapers) add(pid uint32, route *budget.Route, own budget.Claim, p
 		s.byPID[pid] = append(s.byPID[pid], added)
 		s.all = append(s.all, added)
 	}
+
 	shaper := s.byPID[pid][at]
 	shaper.Parts = append(shaper.Parts, part)
 	shaper.Claim.Floor = max(shaper.Claim.Floor, own.Floor)

@@ -16,7 +16,8 @@ func (h *Host) Involves(name string) bool { return h.unplaced || h.Desires(name)
 // or from one that a restore has made the database forget.
 func (h *Host) holds(name string) bool {
 	_, held := slices.BinarySearch(h.held, name)
-	return (held && !h.Current() || h.Restored) && h.HasAgent()
+	inEarlierSet := held && !h.Current()
+	return (inEarlierSet || h.Restored) && h.HasAgent()
 }
 
 // Status sums up what the hosts have reported of a policy.
@@ -25,6 +26,7 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 	if p.Terms != nil {
 		status.BudgetStatus = s.budgetStatus(p.Terms)
 	}
+
 	settling := s.settling(p)
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
@@ -40,7 +42,7 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 		}
 		status.QPs.Add(h.countsOf(p))
 		switch {
-		case h.bystander:
+		case h.excused:
 		case !h.Connected():
 			status.Hosts.Disconnected++
 		case !h.Vouches() || h.Withheld():
@@ -51,33 +53,41 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 			status.Hosts.Acknowledged++
 		}
 	}
+
 	if stored := s.Policy(p.Name); stored != nil {
 		status.Unreadable = stored.Unreadable
 	}
 	status.State = p.State(status.QPs, status.Hosts)
 	overcommitted := status.BudgetStatus != nil && status.OvercommitKbps != nil && *status.OvercommitKbps > 0
-	if status.Unreadable != "" || (status.LingeringQPs > 0 || overcommitted) && status.State != policy.StateConverging {
+	// Lingering limits and an overcommit are expected while a change is on its way.
+	lastingFault := (status.LingeringQPs > 0 || overcommitted) && status.State != policy.StateConverging
+	if status.Unreadable != "" || lastingFault {
 		status.State = policy.StateDegraded
 	}
 	return status
 }
 
-// Awaits reports whether a report on the named policy, which may have been deleted, is still to be
-// expected: from a connected host, from one that was lost recently and may be failing over, or from one
-// whose name was contested recently, perhaps by its own agent after a restart.
+// Awaits reports whether a report on the named policy, which may have been deleted, is still to be expected.
+// It may come from a connected host, from a host that was lost recently and may be failing over, or from a
+// host whose name was contested recently, perhaps by its own agent after a restart.
 func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
 	p := s.Policy(name)
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
-		behind := h.Behind() && (!h.Desires(name) || !h.settled(p.Policy, resolver))
-		unsettled := behind || h.unrecorded || h.ContestedSince != nil && recent(*h.ContestedSince)
-		if !h.Connected() {
-			unsettled = !h.bystander && !h.Maintenance && h.LastSeen != nil && recent(*h.LastSeen)
+		var expected bool
+		if h.Connected() {
+			behind := h.Behind() && (!h.Desires(name) || !h.settled(p.Policy, resolver))
+			justContested := h.ContestedSince != nil && recent(*h.ContestedSince)
+			expected = behind || h.unrecorded || justContested
+		} else {
+			justLost := h.LastSeen != nil && recent(*h.LastSeen)
+			expected = justLost && !h.excused && !h.Maintenance
 		}
-		if unsettled && h.Involves(name) {
+		if expected && h.Involves(name) {
 			return true
 		}
 	}
+
 	if p != nil {
 		for h, settles := range s.settling(p.Policy) {
 			if settles && h.Involves(name) {

@@ -3,29 +3,8 @@ package fleet
 import (
 	"slices"
 
-	"qpacer/internal/rules"
-	"qpacer/internal/stream"
 	"qpacer/wire"
 )
-
-// Resolving returns what resolves the device's groups as its agent does, which bars tenants' policies
-// from a device that has no slots to spare.
-func (d *Device) Resolving(resolver *rules.DeviceResolver) func(*stream.QPGroup) *rules.Resolution {
-	qps := 0
-	for i := 0; resolver.HasTenants() && i < len(d.Table.Groups); i++ {
-		if group := &d.Table.Groups[i]; resolver.Resolve(group.Class).TakesSlot {
-			qps += group.QPNs.Len()
-		}
-	}
-	crowded := rules.Crowded(&d.Description, qps)
-	return func(group *stream.QPGroup) *rules.Resolution {
-		r := resolver.Resolve(group.Class)
-		if crowded && r.NeedsSpareSlot(group.Shaper.AppliedKbps != 0) {
-			return r.Barred(rules.NoSpareSlot)
-		}
-		return r
-	}
-}
 
 // QPsOf counts a tenant's QPs on the device.
 func (d *Device) QPsOf(tenant string) (qps int) {
@@ -65,8 +44,8 @@ func (s *Snapshot) SizeOf(tenant string) (size wire.Fleet) {
 		devices := size.Devices
 		for _, d := range h.Devices {
 			if qps := d.QPsOf(tenant); qps > 0 {
-				size.Devices = size.Devices + 1
-				size.QPs = size.QPs + qps
+				size.Devices++
+				size.QPs += qps
 			}
 		}
 		if size.Devices == devices {

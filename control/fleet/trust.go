@@ -27,7 +27,7 @@ func (h *Host) Fault() string { return cmp.Or(h.Unreadable, h.unreadableBid) }
 // Fault says why some stored part of the device cannot be read, or is "".
 func (d *Device) Fault() string { return cmp.Or(d.Unreadable, d.unreadableTable, d.unreadableRoster) }
 
-// checkDevice marks a stored device that reads as JSON, but is none that this release knows.
+// checkDevice marks as unreadable a stored device that is valid JSON, but has values that this release does not accept.
 func checkDevice(row record.Device) record.Device {
 	if err := row.Description.Capabilities.RateLimit.Check(); err != nil {
 		row.Unreadable = fmt.Sprintf("description: %v", err)
@@ -55,7 +55,7 @@ func (h *Host) assess() {
 			h.damaged = h.damaged || d.Fault() != ""
 		}
 	}
-	h.bystander = !h.Connected() && !h.damaged && !slices.ContainsFunc(h.Devices, (*Device).couldLimit)
+	h.excused = !h.Connected() && !h.damaged && !slices.ContainsFunc(h.Devices, (*Device).couldLimit)
 }
 
 // MayHoldLimits reports whether the device's record stands for limits that an agent may have set.
@@ -63,7 +63,7 @@ func (d *Device) MayHoldLimits() bool {
 	return !agentless(d.Source) && (d.Source.CanEnforce() || d.Fault() != "" || d.couldLimit())
 }
 
-// anyCap is enforceable wherever any policy is.
+// anyCap is a policy that a device can enforce if it can enforce any. couldLimit tries it on each type of QP.
 var anyCap, _ = rules.Compile(policy.Spec{Name: "any", MatchAll: true, Rate: "1Gbps", Clamp: true}, 0)
 
 // couldLimit reports whether the device's agent has a limit on some QP, or could set one.
@@ -72,8 +72,9 @@ func (d *Device) couldLimit() bool {
 		return false
 	}
 	resolver := rules.NewResolver([]*rules.Policy{anyCap}).For(&d.Target)
-	return slices.ContainsFunc(rdma.QPTypes, func(t rdma.QPType) bool { return resolver.Resolve(rdma.Class{Type: t}).Cap != nil }) ||
-		slices.ContainsFunc(d.Table.Groups, func(g stream.QPGroup) bool {
-			return g.Shaper.AppliedPolicy != "" || resolver.Resolve(g.Class).Cap != nil
-		})
+	limitsType := func(t rdma.QPType) bool { return resolver.Resolve(rdma.Class{Type: t}).Cap != nil }
+	limitsGroup := func(g stream.QPGroup) bool {
+		return g.Shaper.AppliedPolicy != "" || resolver.Resolve(g.Class).Cap != nil
+	}
+	return slices.ContainsFunc(rdma.QPTypes, limitsType) || slices.ContainsFunc(d.Table.Groups, limitsGroup)
 }

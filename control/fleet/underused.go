@@ -6,8 +6,8 @@ import (
 )
 
 // UnderusedBudgets names the budgets with a pool that is less than half used while it holds back the bursts of two
-// or more QPs. Each of those has a shaper of its own, so none can use what the others leave. A tenant's budget is
-// the tenant's own affair.
+// or more QPs. Each such QP has a shaper of its own, so none can use what the others leave. Tenants' own budgets
+// are left out, as they are not the operator's to change.
 func (s *Snapshot) UnderusedBudgets() (names []string) {
 	pausing := map[string]bool{}
 	for _, h := range s.Hosts {
@@ -20,8 +20,10 @@ func (s *Snapshot) UnderusedBudgets() (names []string) {
 			}
 		}
 	}
+
 	for _, p := range s.Policies {
-		if pausing[p.Name] && p.Terms != nil && p.Tenant == "" && s.underused(p.Terms) {
+		isOperatorsBudget := p.Terms != nil && p.Tenant == ""
+		if isOperatorsBudget && pausing[p.Name] && s.underused(p.Terms) {
 			names = append(names, p.Name)
 		}
 	}
@@ -37,23 +39,24 @@ type poolUse struct {
 }
 
 func (s *Snapshot) underused(terms *budget.Terms) bool {
-	pools := map[place]poolUse{}
+	pools := map[poolID]poolUse{}
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
 		if h.Drained() {
 			continue
 		}
-		stakes, _ := s.stakes(h, terms, resolver)
+		stakes, _ := s.stakesOf(h, terms, resolver)
 		for _, st := range stakes {
-			pool := pools[st.place()]
+			pool := pools[st.poolID()]
 			for _, use := range st.uses {
 				pool.pausing += int(use.Pausing)
 				pool.sent = min(pool.sent+use.Sent, rdma.MaxRate)
 				pool.unknown = pool.unknown || use.Unmeasured > 0 || !h.Listening()
 			}
-			pools[st.place()] = pool
+			pools[st.poolID()] = pool
 		}
 	}
+
 	for _, pool := range pools {
 		if pool.pausing >= 2 && !pool.unknown && pool.sent < terms.Rate/2 {
 			return true

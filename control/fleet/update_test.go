@@ -87,6 +87,7 @@ func (db *database) step(t *testing.T) (delta record.Delta) {
 			return delta
 		}
 	}
+
 	db.hosts[key.Host] = host
 	delta.Hosts = []record.Host{host}
 	return delta

@@ -23,6 +23,7 @@ func BenchmarkALargeApply(b *testing.B) {
 			rows.Devices = append(rows.Devices, record.Device{DeviceKey: record.DeviceKey{Host: host, Name: device.Name}, Source: rdma.Simulated, Description: device})
 		}
 	}
+
 	before := new(fleet.Snapshot).Apply(&rows, fleet.Plain{})
 	var err error
 	policies := make([]*rules.Policy, 2000)
@@ -35,6 +36,7 @@ func BenchmarkALargeApply(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+
 	for b.Loop() {
 		if _, refusal := ForPolicies(before, before.WithPolicies(policies, nil), names, nil); refusal != nil {
 			b.Fatal(refusal)

@@ -12,7 +12,7 @@ import (
 	"qpacer/wire"
 )
 
-// frozenWarnings name the budgets that cannot give the planned raises yet. It comes after the last prediction.
+// frozenWarnings name the budgets that cannot give the planned raises yet. Call it after the last prediction.
 func (p *planner) frozenWarnings() (warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(p.raising)) {
 		if p.after.FrozenBy(p.raising[name]) > 0 {
@@ -31,10 +31,12 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 			tallies[name] = &budgetTally{terms: s.Terms, sharers: map[string]bool{}}
 		}
 	}
+
 	warnings = p.frozenWarnings()
 	if len(tallies) == 0 {
 		return nil, warnings
 	}
+
 	s := p.will.sharingAmong(p.after.Hosts, false)
 	for _, m := range s.members {
 		share := rdma.Kbps(m.allotment().Share)
@@ -44,11 +46,13 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 			}
 		}
 	}
+
 	for pool, shares := range s.Pools {
 		if t := tallies[pool.Budget]; t != nil {
 			t.addPool(shares, s.absences[pool])
 		}
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(tallies)) {
 		t := tallies[name]
 		if t.QPs == 0 {
@@ -65,13 +69,16 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 	return plans, warnings
 }
 
+// budgetTally gathers the plan of one budget, and what its warnings need.
 type budgetTally struct {
 	wire.BudgetPlan
 	terms *budget.Terms
-	// overcommit is from all causes, and away what hosts that are away are charged.
+	// overcommit is by how much the pools' limits may exceed the budget, from any cause. away is the charge of the hosts that are away.
 	overcommit, away rdma.Kbps
-	pooled           bool
-	sharers          map[string]bool
+	// pooled is set if some QP has the label that per names. sharers are the QPs' values of share_by.
+	// reserves is about what the hosts with no QPs hold of a pool. So little is not worth a warning.
+	pooled  bool
+	sharers map[string]bool
 }
 
 func (t *budgetTally) addQPs(draw budget.Draw, share rdma.Kbps, qps int) {
@@ -86,7 +93,7 @@ func (t *budgetTally) addPool(shares rdma.Kbps, absent fleet.Absent) {
 	t.Pools++
 	t.BudgetKbps = min(t.BudgetKbps+t.terms.Rate, rdma.MaxRate)
 	t.GrantedKbps = min(t.GrantedKbps+shares+absent.Charged, rdma.MaxRate)
-	t.away = t.away + absent.Charged
+	t.away += absent.Charged
 	t.overcommit += max(shares+absent.MayHold, t.terms.Rate) - t.terms.Rate
 }
 
@@ -94,6 +101,7 @@ func (t *budgetTally) warnings() (warnings []string) {
 	warn := func(format string, args ...any) {
 		warnings = append(warnings, fmt.Sprintf("policy %q ", t.Policy)+fmt.Sprintf(format, args...))
 	}
+
 	if t.terms.Per != "" && !t.pooled {
 		warn("has no QP with the label %q, so all share one pool: check per.", t.terms.Per)
 	}
@@ -103,6 +111,7 @@ func (t *budgetTally) warnings() (warnings []string) {
 	} else if len(absent) > 0 {
 		warn("has no QP now for %d of its shares, such as %s=%s. Those are lent to the others.", len(absent), t.terms.ShareBy, absent[0])
 	}
+
 	if t.away > reserves(t.terms.Rate) {
 		warn("keeps %s for hosts that cannot be reached. Drain those that are off to get it back.", t.away.Rounded())
 	}

@@ -24,35 +24,38 @@ type grouper struct {
 	groups  map[groupKey]*group
 }
 
+// groupKey is what the QPs of one group have in common.
 type groupKey struct {
 	policy *rules.Policy
-	fare   fare
+	result result
 	model  string
 	source rdma.Source
 	// types sets apart cards of one model that have no agent and could limit different QPs.
 	types string
 }
 
-// fare is an outcome, with what holds the limit or keeps the agent from the QPs.
-type fare struct {
+// result is an outcome with its particulars: the mechanism that holds the limit, or the cause that keeps the agent from the QPs.
+type result struct {
 	policy.Outcome
 	mechanism policy.Mechanism
 	cause     string
-	// winner is the policy that takes overridden QPs. It sets no group apart.
+	// winner is the policy that takes overridden QPs. It is "" in a groupKey, so that different winners make one group.
+	// winningCap names the cap or exemption that has overridden the policy loser on these QPs. A budget overrides
+	// nothing, and a tenant's cap overrides only the same tenant's other caps.
 	winner string
 }
 
-func fareOf(snapshot *fleet.Snapshot, group *stream.QPGroup, standing policy.Standing) fare {
+func resultOf(snapshot *fleet.Snapshot, group *stream.QPGroup, standing policy.Standing) result {
 	outcome := standing.Outcome
 	switch {
 	case outcome.Status == policy.Enforced || outcome.Reason == policy.NotShaping:
-		return fare{Outcome: outcome, mechanism: group.Shaper.Mechanism}
+		return result{Outcome: outcome, mechanism: group.Shaper.Mechanism}
 	case outcome.Reason == policy.Unreachable:
-		return fare{Outcome: outcome, cause: group.Unreachable}
+		return result{Outcome: outcome, cause: group.Unreachable}
 	case outcome.Status == policy.Overridden:
-		return fare{Outcome: outcome, winner: winningCap(snapshot, group, standing.Policy)}
+		return result{Outcome: outcome, winner: winningCap(snapshot, group, standing.Policy)}
 	}
-	return fare{Outcome: outcome}
+	return result{Outcome: outcome}
 }
 
 // winningCap names the cap or exemption that wins the QPs. Nothing else overrides a policy, and a tenant's
@@ -76,23 +79,25 @@ func winningCap(snapshot *fleet.Snapshot, group *stream.QPGroup, loser string) (
 	return winner
 }
 
+// group is a wire.Group while it is gathered. first is its first device, and last is the one most recently added.
 type group struct {
 	wire.Group
 	first, last *fleet.Device
 }
 
-// add takes in QPs of one device. Those of one device must come together.
-func (g *grouper) add(p *rules.Policy, d *fleet.Device, fare fare, qps int) {
-	winner := fare.winner
-	fare.winner = ""
-	key := groupKey{policy: p, fare: fare, model: cmp.Or(string(d.Description.Model), string(d.Description.Driver)), source: d.Source}
+// add takes in some QPs of a device. All calls for one device must come in a row, or the device counts twice.
+func (g *grouper) add(p *rules.Policy, d *fleet.Device, result result, qps int) {
+	winner := result.winner
+	result.winner = ""
+	key := groupKey{policy: p, result: result, model: cmp.Or(string(d.Description.Model), string(d.Description.Driver)), source: d.Source}
 	if !d.Source.HasAgent() {
 		key.types = rdma.Join(p.Prospect(&d.Target).Types)
 	}
+
 	into := g.groups[key]
 	if into == nil {
 		into = &group{first: d, Group: wire.Group{
-			Standing: policy.Standing{Policy: p.Name, Outcome: fare.Outcome}, Mechanism: fare.mechanism, Model: key.model, Source: d.Source,
+			Standing: policy.Standing{Policy: p.Name, Outcome: result.Outcome}, Mechanism: result.mechanism, Model: key.model, Source: d.Source,
 			QPTypes: append([]rdma.QPType{}, p.Prospect(&d.Target).Types...),
 		}}
 		if g.groups == nil {
@@ -100,10 +105,12 @@ func (g *grouper) add(p *rules.Policy, d *fleet.Device, fare fare, qps int) {
 		}
 		g.groups[key] = into
 	}
+
 	into.QPs += qps
 	if winner != "" && len(into.Winners) < maxWinners && !slices.Contains(into.Winners, winner) {
 		into.Winners = append(into.Winners, winner)
 	}
+
 	if into.last != d {
 		into.last = d
 		into.Devices++
@@ -120,8 +127,8 @@ func (g *grouper) list() []wire.Group {
 	list := make([]wire.Group, 0, len(g.groups))
 	for key, group := range g.groups {
 		group.Message = sentence(&group.Group, key.policy, group.first.Description, g.present)
-		if key.fare.cause != "" {
-			group.Message += " The cause: " + key.fare.cause + "."
+		if key.result.cause != "" {
+			group.Message += " The cause: " + key.result.cause + "."
 		}
 		list = append(list, group.Group)
 	}

@@ -18,7 +18,8 @@ type demand struct {
 	device  *fleet.Device
 	traffic stream.Traffic
 	link    rdma.Kbps
-	// sent is by shared shaper.
+	// sent is what all the QPs of each shared shaper send together.
+	// each calls visit for every QP among qpns that was measured. The QPs must be of this group.
 	sent map[sharedShaper]rdma.Kbps
 }
 
@@ -65,10 +66,12 @@ func (d *demand) each(group *stream.QPGroup, qpns stream.QPNs, visit func(sent, 
 			}
 		}
 	}
+
 	if shaper.SharedBy < 2 {
 		visitAll(qpns, false)
 		return
 	}
+
 	for pid, run := range d.device.ByProcess(qpns) {
 		visitAll(run, d.sent[sharedShaper{pid, shaper.SharedBy, shaper.SharedKbps}].Fills(shaper.SharedKbps))
 	}
@@ -109,11 +112,13 @@ func (s *senders) add(wanted rdma.Kbps) {
 
 func (s *senders) mean() rdma.Kbps { return s.wanted / rdma.Kbps(max(s.qps, 1)) }
 
-// add takes in one device's demand. Those of one host must come together.
+// add takes in one device's demand. The devices of one host must come in a row.
+// claim adds count shapers to the forecast. Each wants an equal part of what the senders want in all.
 func (f *loadForecast) add(all *demand) (loads []load) {
 	if f == nil {
 		return nil
 	}
+
 	d := f.side.view(all.device)
 	for shapers := range d.Shapers(f.side.resolverFor(d)) {
 		senders := all.sendersOf(shapers.Parts)
@@ -143,6 +148,7 @@ func (d *demand) sendersOf(parts []fleet.GroupPart) (all []senders) {
 		})
 		all = append(all, content, held)
 	}
+
 	all = slices.DeleteFunc(all, func(s senders) bool { return s.qps == 0 })
 	slices.SortStableFunc(all, func(a, b senders) int { return cmp.Compare(a.mean(), b.mean()) })
 	return all
@@ -164,7 +170,8 @@ func (f *loadForecast) solve() {
 	}
 }
 
-// sendsOf returns what each group would send, once the forecast is solved. The QPs of a shared shaper take turns.
+// sendsOf returns what each group would send, once the forecast is solved. A shaper's share is divided evenly
+// among its QPs, and what a QP does not want goes to the others.
 func sendsOf(loads []load) map[*stream.QPGroup]rdma.Kbps {
 	sends := make(map[*stream.QPGroup]rdma.Kbps, len(loads))
 	for _, l := range loads {

@@ -19,7 +19,9 @@ import (
 type outlook struct {
 	// allotment is what each QP is taken to get of its budgets.
 	allotment budget.Allotment
-	// was and will are its limits if all QPs were busy. Either is 0 where it is not a share, or was not worked out.
+	// was and will are each QP's limit before and after the change, if all QPs were busy. Either is 0 where the limit
+	// is not a share of a budget, or was not worked out.
+	// alike reports whether two shares are equal but for rounding.
 	was, will rdma.Kbps
 	// keepsShare is set where its budgets stay as they are, and only a lower cap can change its limit.
 	keepsShare bool
@@ -28,13 +30,14 @@ type outlook struct {
 // alike allows for the rounding of shares.
 func alike(a, b rdma.Kbps) bool { return max(a, b)-min(a, b) <= max(a, b)/1000 }
 
-// outlookOf takes the place of one of the device's groups, and its resolution after the change.
+// outlookOf returns the outlook of the device's group at index i. r is that group's resolution after the change.
 func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 	group := &d.Table.Groups[i]
 	shaper := &group.Shaper
 	if len(r.Drawn)+len(shaper.Budgets) == 0 {
 		return o
 	}
+
 	if !r.Traits.Active(group.State) {
 		return outlook{allotment: r.Idle()}
 	}
@@ -42,15 +45,21 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 	if kept, keeps := p.keptShare(d, shaper, old, r); keeps {
 		return outlook{allotment: kept, keepsShare: true}
 	}
+
 	all := !reached(d.host, d.Device)
 	if old != nil {
-		o.was = rdma.Kbps(p.was.sharingAmong(p.after.Hosts, all).groups[p.was.view(d.Device)][i].allotment().Share)
+		before := p.was.sharingAmong(p.after.Hosts, all).groups[p.was.view(d.Device)]
+		o.was = rdma.Kbps(before[i].allotment().Share)
 	}
+
 	if len(r.Drawn) == 0 {
 		return o
 	}
 	o.allotment = p.will.sharingAmong(p.after.Hosts, all).groups[d.Device][i].allotment()
 	o.will = rdma.Kbps(o.allotment.Share)
+	// Where the change does not move the share, the QPs keep the limit that demand has given them.
+	// resolutionBefore returns a group's resolution before the change. It returns nil if the group has no share of a
+	// budget, or its host has yet to catch up with the policies of that time.
 	if alike(o.was, o.will) && o.allotment.TooSmall|o.allotment.Ungranted == 0 {
 		o.allotment.Share = uint32(min(shaper.AppliedKbps, r.Ceiling))
 	}
@@ -74,24 +83,27 @@ func (p *planner) resolutionBefore(d *device, group *stream.QPGroup) *rules.Reso
 	return old
 }
 
-// keptShare spares an emergency cap the forecasts. Where QPs' budgets stay as they are and their cap does not
-// rise, they keep what they have, as far as the cap allows.
+// keptShare lets an emergency cap be planned without the costly forecasts. Where a QP's budgets stay as they are
+// and its cap does not rise, the QP keeps what it has, as far as the cap allows.
 func (p *planner) keptShare(d *device, shaper *policy.Shaper, old, r *rules.Resolution) (kept budget.Allotment, keeps bool) {
 	if old == nil || shaper.Status != policy.Enforced || r.Ceiling > old.Ceiling {
 		return kept, false
 	}
+
 	sameTerms := func(a, b *rules.Verdict) bool { return sharesAlike(a.Policy.Terms, b.Policy.Terms) }
 	if !slices.EqualFunc(old.Drawn, r.Drawn, sameTerms) {
 		return kept, false
 	}
+
 	if earlier := p.was.view(d.Device); earlier != d.Device {
 		samePlace := func(a, b budget.Draw) bool { return a.Value == b.Value && a.Sharer == b.Sharer }
 		if !slices.EqualFunc(old.Route(&earlier.Target).Draws, r.Route(&d.Target).Draws, samePlace) {
 			return kept, false
 		}
 	}
+
 	binding := slices.Index(shaper.Budgets, shaper.AppliedPolicy)
-	if binding < 0 { // a cap holds it
+	if binding < 0 { // a cap is lower than the share
 		binding = max(slices.Index(shaper.Budgets, shaper.Budget), 0)
 	}
 	return budget.Allotment{Share: uint32(min(shaper.AppliedKbps, r.Ceiling)), Binding: uint8(binding)}, true
@@ -99,7 +111,11 @@ func (p *planner) keptShare(d *device, shaper *policy.Shaper, old, r *rules.Reso
 
 // sharesAlike reports whether two revisions of a budget differ in nothing that moves a share.
 func sharesAlike(a, b *budget.Terms) bool {
-	return a == b || a.Name == b.Name && a.Shape == b.Shape && a.Rate == b.Rate && maps.Equal(a.Entitlements, b.Entitlements)
+	if a == b {
+		return true
+	}
+	samePools := a.Name == b.Name && a.Shape == b.Shape
+	return samePools && a.Rate == b.Rate && maps.Equal(a.Entitlements, b.Entitlements)
 }
 
 // comparison is the limit of some QPs before a change, and after it.

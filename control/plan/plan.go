@@ -1,5 +1,9 @@
 // Package plan predicts what a change will do to the fleet's QPs, and says whether to refuse it. It
 // compares two snapshots with the resolver that the agents use, and does no I/O.
+//
+// Start with ForPolicies. It picks the devices that a write bears on, and predict.go works out what becomes of
+// each one's QPs. The result is a Draft, to which the caller adds the measured traffic. Any goroutine may make
+// a plan, but only one may use a Draft at a time.
 package plan
 
 import (
@@ -11,8 +15,6 @@ import (
 	"qpacer/internal/rules"
 	"qpacer/internal/stream"
 	"qpacer/internal/wording"
-	"qpacer/policy"
-	"qpacer/rdma"
 	"qpacer/wire"
 )
 
@@ -20,6 +22,7 @@ import (
 // others changes. The refusal is nil, or an error that carries the plan.
 func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draft *Draft, refusal *wire.Problem) {
 	p := newPlanner(before, after)
+	// concerned has the revisions, old and new, whose selectors say where to look.
 	var concerned []*rules.Policy
 	for _, name := range slices.Concat(written, deleted) {
 		old := before.Policy(name)
@@ -37,6 +40,7 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 			concerned = append(concerned, old.Policy)
 		}
 	}
+
 	for i, h := range after.Hosts {
 		// A host that gives up another database's policies loses them wherever they are.
 		adopted := before.Hosts[i].Withheld() && !h.Withheld()
@@ -48,15 +52,18 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 			continue
 		}
 		for _, d := range h.Devices {
-			switch {
-			case !adopted && !slices.ContainsFunc(concerned, func(c *rules.Policy) bool { return bearsOn(c, d) }):
-			case h.Drained() && d.Source.HasAgent():
+			bears := func(c *rules.Policy) bool { return bearsOn(c, d) }
+			if !adopted && !slices.ContainsFunc(concerned, bears) {
+				continue
+			}
+			if h.Drained() && d.Source.HasAgent() {
 				p.leaveOut(h, d)
-			default:
+			} else {
 				p.addDevice(h, d)
 			}
 		}
 	}
+
 	plan := p.plan()
 	plan.Warnings = append(p.policyWarnings(), plan.Warnings...)
 	plan.Warnings = append(plan.Warnings, p.idleDeviceWarnings()...)
@@ -103,7 +110,7 @@ func Present(snapshot *fleet.Snapshot, p *rules.Policy) []wire.Group {
 					if !confirmed {
 						standing.Outcome = fleet.Unconfirmed(standing.Outcome)
 					}
-					groups.add(p, d, fareOf(snapshot, &d.Table.Groups[i], standing), d.Table.Groups[i].QPNs.Len())
+					groups.add(p, d, resultOf(snapshot, &d.Table.Groups[i], standing), d.Table.Groups[i].QPNs.Len())
 				}
 			}
 		}
@@ -111,22 +118,23 @@ func Present(snapshot *fleet.Snapshot, p *rules.Policy) []wire.Group {
 	return groups.list()
 }
 
+// planner holds the work of one plan. was and will are the fleet's two sides: before the change, and after it.
 type planner struct {
 	before, after *fleet.Snapshot
 	was, will     *side
 	// concerned are the policies in the request, and changed those of them that differ.
 	concerned, changed map[string]bool
 	// subjects are the policies that the plan reports on.
-	subjects   map[string]*subject
-	devices    []*device
-	judgements map[*rules.DeviceResolver][]judgement
+	subjects  map[string]*subject
+	devices   []*device
+	prospects map[*rules.DeviceResolver][]subjectProspect
 
 	forecaster core.Forecaster
 	premises   []core.Premise
-	// predictions are those of the premises, which are predicted's.
+	// predictions are the forecaster's answers for the device predicted. They serve again for the like devices that follow it.
 	predictions []core.Prediction
 	predicted   *device
-	// outlooks are of those of its groups that have one.
+	// outlooks are those of predicted's groups that draw on budgets, or did.
 	outlooks map[*stream.QPGroup]outlook
 	// raising are the budgets of the QPs that the plan raises, and moved those of the QPs whose share it may move. Both are by name.
 	raising map[string]*budget.Terms
@@ -141,46 +149,18 @@ type planner struct {
 	changes wire.Changes
 	// drained are the hosts that the plan leaves out.
 	drained []*fleet.Host
-	// These count QPs, for warnings.
+	// These count QPs for warnings: those that mostly receive, those whose new limit could not be fully lifted later,
+	// and those whose old limit cannot be fully lifted now.
 	receivers, unliftable, leftAtMax int
-}
-
-// subject is what the plan has found out about one policy.
-type subject struct {
-	*rules.Policy
-	qps policy.Counts
-	// tightened, unless it is nil, is the revision that this one only tightens. excused then counts the QPs that were out of its reach too.
-	tightened *rules.Policy
-	excused   int
-	// selected counts devices, withAgent those of them that have one, and able those of these that could enforce it.
-	selected, withAgent, able int
-	// idleUnable are devices that could not enforce it, but have none of its QPs.
-	idleUnable []*fleet.Device
-	// pacerOnly are real devices that have none of its QPs, and could limit only those that come under qpacer run.
-	pacerOnly []*fleet.Device
-	// unlisted are real devices whose agents see only the QPs that come under qpacer run.
-	unlisted []*fleet.Device
-	// inSoftware counts the QPs that the pacer would hold to it.
-	inSoftware int
-	cutOff     map[string]bool
-	// onDrained is set if it selects a host that the plan leaves out.
-	onDrained bool
-	// matchedOn is the last device on which it matched a QP.
-	matchedOn *fleet.Device
-	matched   bool
 }
 
 func newPlanner(before, after *fleet.Snapshot) *planner {
 	return &planner{
 		draft:  &Draft{Plan: &wire.Plan{Accepted: true}, flows: map[flowKey]*flow{}},
 		before: before, after: after, was: newSide(before), will: newSide(after), concerned: map[string]bool{}, changed: map[string]bool{},
-		subjects: map[string]*subject{}, judgements: map[*rules.DeviceResolver][]judgement{},
+		subjects: map[string]*subject{}, prospects: map[*rules.DeviceResolver][]subjectProspect{},
 		outlooks: map[*stream.QPGroup]outlook{}, raising: map[string]*budget.Terms{}, moved: map[string]bool{},
 	}
-}
-
-func (p *planner) addSubject(of *rules.Policy) {
-	p.subjects[of.Name] = &subject{Policy: of, cutOff: map[string]bool{}}
 }
 
 // leaveOut passes over a device of a host that is away for maintenance, as a status does.
@@ -201,15 +181,17 @@ func (p *planner) plan() *wire.Plan {
 		p.predict(d)
 		p.noteProspects(d)
 	}
+
 	for _, s := range p.subjects {
 		plan.QPs.Add(s.qps)
 		// With nothing else to show, the devices themselves are the reason for a refusal.
 		if s.able == 0 && !s.matched {
 			for _, d := range s.idleUnable {
-				p.groups.add(s.Policy, d, fare{Outcome: prospect(s.Policy, d)}, 0)
+				p.groups.add(s.Policy, d, result{Outcome: prospect(s.Policy, d)}, 0)
 			}
 		}
 	}
+
 	plan.Changes = p.changes
 	plan.Groups = p.groups.list()
 	plan.Warnings = p.qpWarnings()
@@ -218,64 +200,4 @@ func (p *planner) plan() *wire.Plan {
 	plan.Budgets = budgets
 	plan.Warnings = append(plan.Warnings, warnings...)
 	return plan
-}
-
-// noteProspects judges the device itself under each subject that selects it.
-func (p *planner) noteProspects(d *device) {
-	for _, judged := range p.judge(d) {
-		s := judged.subject
-		outcome := judged.outcome
-		idle := s.matchedOn != d.Device
-		s.selected++
-		if !d.Source.HasAgent() {
-			if idle {
-				p.groups.add(s.Policy, d.Device, fare{Outcome: outcome}, 0)
-			}
-			continue
-		}
-		s.withAgent++
-		if !d.host.Connected() && !d.host.Maintenance {
-			s.cutOff[d.host.Name] = true
-		}
-		if d.Description.QPsUnlisted {
-			s.unlisted = append(s.unlisted, d.Device)
-		}
-		// What the hardware cannot pace, the pacer can.
-		if !outcome.Status.Refused() || s.qps.Enforced+s.qps.Pending > 0 && !idle {
-			s.able++
-		} else if idle && d.Source == rdma.Managed && rules.PacerCouldHelp(outcome.Reason) {
-			s.able = s.able + 1
-			s.pacerOnly = append(s.pacerOnly, d.Device)
-		} else if idle {
-			s.idleUnable = append(s.idleUnable, d.Device)
-		}
-	}
-}
-
-// judgement is what one kind of device could do for a subject.
-type judgement struct {
-	subject *subject
-	outcome policy.Outcome
-}
-
-// judge remembers its answers, as like devices share a resolver.
-func (p *planner) judge(d *device) []judgement {
-	judgements, known := p.judgements[d.resolver]
-	if known {
-		return judgements
-	}
-	for _, selecting := range d.resolver.Policies() {
-		if s := p.subjects[selecting.Name]; s != nil {
-			judgements = append(judgements, judgement{s, prospect(s.Policy, d.Device)})
-		}
-	}
-	p.judgements[d.resolver] = judgements
-	return judgements
-}
-
-func prospect(p *rules.Policy, d *fleet.Device) policy.Outcome {
-	if d.Source.HasAgent() && !d.Source.CanEnforce() {
-		return policy.Outcome{Status: policy.Unsupported, Reason: policy.ObserveOnly}
-	}
-	return p.Prospect(&d.Target).Outcome
 }

@@ -84,6 +84,7 @@ func TestWhatAPlanExpects(t *testing.T) {
 	capAt := func(name, tenant, rate string) policy.Spec {
 		return policy.Spec{Name: name, QPSelector: "tenant=" + tenant, Rate: rate}
 	}
+
 	for name, c := range map[string]struct {
 		before   *fleet.Snapshot
 		specs    []policy.Spec
@@ -186,6 +187,7 @@ func TestAnImportedDeviceGetsThePlanOfItsSimulatedCopy(t *testing.T) {
 			t.Fatalf("seed %d:\n imported %+v\nsimulated %+v", seed, imported, simulated)
 		}
 	}
+
 	for _, reason := range []policy.Reason{policy.NoShaper, policy.RateTableFull, policy.BudgetTooSmall, policy.QPState} {
 		if !seen[reason] {
 			t.Errorf("no plan had %s", reason)

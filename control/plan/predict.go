@@ -36,7 +36,7 @@ func (p *planner) resolverFor(d *fleet.Device) *rules.DeviceResolver { return p.
 
 // predict has the agent's own code say what becomes of one device's QPs.
 func (p *planner) predict(d *device) {
-	if last := p.predicted; last == nil || last.host != d.host || last.resolver != d.resolver || !d.IsTwinOf(last.Device, d.resolver) {
+	if !d.isLike(p.predicted) {
 		p.forecast(d)
 	}
 	for i := range p.predictions {
@@ -44,6 +44,15 @@ func (p *planner) predict(d *device) {
 	}
 }
 
+// isLike reports whether the predictions for another device, which may be nil, hold for this one too.
+func (d *device) isLike(other *device) bool {
+	if other == nil || other.host != d.host || other.resolver != d.resolver {
+		return false
+	}
+	return d.IsLike(other.Device, d.resolver)
+}
+
+// forecast replaces p.predictions and p.outlooks with those of a device.
 func (p *planner) forecast(d *device) {
 	p.premises = p.premises[:0]
 	p.predictions = p.predictions[:0]
@@ -59,7 +68,8 @@ func (p *planner) forecast(d *device) {
 		}
 		p.premises = append(p.premises, premise)
 	}
-	p.forecaster.Forecast(&d.Description, p.premises, p.concerns, func(prediction core.Prediction) { p.predictions = append(p.predictions, prediction) })
+	keep := func(prediction core.Prediction) { p.predictions = append(p.predictions, prediction) }
+	p.forecaster.Forecast(&d.Description, p.premises, p.concerns, keep)
 }
 
 // bearsOn reports whether a plan for the policy looks at the device. A tenant's looks only where the tenant
@@ -87,7 +97,8 @@ func (p *planner) holding(shaper *policy.Shaper) rules.Holding {
 // concerns reports whether a policy of the change matches the QPs, or did.
 func (p *planner) concerns(premise *core.Premise) bool {
 	named := func(v rules.Verdict) bool { return p.concerned[v.Policy.Name] }
-	if r := premise.Resolution; slices.ContainsFunc(r.Caps, named) || slices.ContainsFunc(r.TenantCaps, named) || slices.ContainsFunc(r.Budgets, named) {
+	r := premise.Resolution
+	if slices.ContainsFunc(r.Caps, named) || slices.ContainsFunc(r.TenantCaps, named) || slices.ContainsFunc(r.Budgets, named) {
 		return true
 	}
 	for standing := range premise.Group.Standings {
@@ -101,34 +112,44 @@ func (p *planner) concerns(premise *core.Premise) bool {
 // awaitsHost reports whether the device's host lacks a policy, and cannot be sent it now.
 func (d *device) awaitsHost(p *rules.Policy) bool {
 	h := d.host
-	return d.Source.HasAgent() && (!h.Connected() || h.Withheld() || h.Unplaced()) && !h.Confirmed(p)
+	cannotBeSent := !h.Connected() || h.Withheld() || h.Unplaced()
+	return d.Source.HasAgent() && cannotBeSent && !h.Confirmed(p)
 }
 
+// record adds one prediction to the plan. The QPs of a device with no agent are shown in groups, and counted nowhere else.
 func (p *planner) record(d *device, f *core.Prediction) {
 	expected := stream.QPGroup{Class: f.Group.Class, Shaper: f.Shaper, Others: f.Others}
 	for standing := range expected.Standings {
-		if s := p.subjects[standing.Policy]; s != nil {
-			s.matchedOn = d.Device
-			if d.awaitsHost(s.Policy) && !standing.Status.Refused() {
-				standing.Outcome = fleet.Unconfirmed(standing.Outcome)
-			}
-			p.groups.add(s.Policy, d.Device, fareOf(p.after, &expected, standing), f.QPs)
-			if d.Source.HasAgent() {
-				s.matched = true
-				s.qps.Count(standing.Outcome, f.QPs)
-				if isHeldInSoftware(f, standing) {
-					s.inSoftware += f.QPs
-				}
-				if s.tightened != nil && standing.Status.Refused() && escapedAlready(f.Group, standing) {
-					s.excused += f.QPs
-				}
-			}
+		s := p.subjects[standing.Policy]
+		if s == nil {
+			continue
+		}
+		s.matchedOn = d.Device
+		if d.awaitsHost(s.Policy) && !standing.Status.Refused() {
+			standing.Outcome = fleet.Unconfirmed(standing.Outcome)
+		}
+		p.groups.add(s.Policy, d.Device, resultOf(p.after, &expected, standing), f.QPs)
+		if d.Source.HasAgent() {
+			s.count(f, standing)
 		}
 	}
+
 	if d.Source.HasAgent() {
 		o := p.outlooks[f.Group]
 		p.recordChange(d, f, o)
 		p.noteTraffic(d, f, o)
+	}
+}
+
+// count adds the QPs of a prediction to the subject's sums.
+func (s *subject) count(f *core.Prediction, standing policy.Standing) {
+	s.matched = true
+	s.qps.Count(standing.Outcome, f.QPs)
+	if isHeldInSoftware(f, standing) {
+		s.inSoftware += f.QPs
+	}
+	if s.tightened != nil && standing.Status.Refused() && escapedAlready(f.Group, standing) {
+		s.excused += f.QPs
 	}
 }
 
@@ -161,12 +182,17 @@ func (p *planner) countChange(d *device, f *core.Prediction, o outlook) {
 	}
 }
 
+// recordChange counts a prediction's QPs among the plan's changes, and for its warnings.
 func (p *planner) recordChange(d *device, f *core.Prediction, o outlook) {
 	p.countChange(d, f, o)
 	if f.Group.Receivers && p.subjects[f.Will.Policy] != nil {
 		p.receivers += f.QPs
 	}
-	if caps := &d.Description.Capabilities; f.Resolution.Traits.LiftsToMax && caps.LinkKbps != nil && caps.RateLimit != nil && caps.RateLimit.MaxKbps < *caps.LinkKbps {
+
+	// Some devices lift a limit only by setting their maximum, which still slows a QP if the link is faster.
+	caps := &d.Description.Capabilities
+	maxIsBelowLink := caps.LinkKbps != nil && caps.RateLimit != nil && caps.RateLimit.MaxKbps < *caps.LinkKbps
+	if f.Resolution.Traits.LiftsToMax && maxIsBelowLink {
 		if f.Will.Lifted && !f.Has.Lifted {
 			p.leftAtMax += f.QPs
 		} else if f.Has.Limit.RateKbps == 0 && f.Will.Limit.RateKbps != 0 {

@@ -13,9 +13,10 @@ import (
 type side struct {
 	snapshot *fleet.Snapshot
 	resolver *rules.Resolver
-	// earlier has, for the side before, each device whose labels or capabilities change: as it was, with the QPs that it has.
+	// earlier is empty on the side after the change. On the side before, it maps each device whose labels or
+	// capabilities change to a copy that has the old ones, and the present QPs.
 	earlier map[*fleet.Device]*fleet.Device
-	// sharings are by whether all devices take part.
+	// sharings has the results of sharingAmong, by its argument all.
 	sharings map[bool]*sharing
 }
 
@@ -56,7 +57,10 @@ func (s *side) resolverFor(d *fleet.Device) *rules.DeviceResolver {
 // devices in the change, since budgets overlap.
 type sharing struct {
 	*budget.Forecast
-	// groups are in the order of each device's, with the zero value for one that takes no part.
+	// groups has an item for each group of a device's table. The item is zero for a group that draws on no budget.
+	// sharingAmong shares out the budgets, and remembers the result. Without all, only the devices that are reached take
+	// part, and cut-off hosts keep their charges. With all, it supposes that every device is reached. The second case
+	// shows what a device with no agent would get, and the first keeps that device from taking anything from the others.
 	groups   map[*fleet.Device][]expected
 	members  []member
 	absences map[budget.Pool]fleet.Absent
@@ -92,10 +96,12 @@ func (s *side) sharingAmong(hosts []*fleet.Host, all bool) *sharing {
 	if known := s.sharings[all]; known != nil {
 		return known
 	}
+
 	shared := &sharing{groups: map[*fleet.Device][]expected{}}
 	if !all {
 		shared.absences = s.snapshot.Absences()
 	}
+
 	shared.Forecast = shared.newForecast()
 	for _, h := range hosts {
 		devices := h.Devices
@@ -105,12 +111,14 @@ func (s *side) sharingAmong(hosts []*fleet.Host, all bool) *sharing {
 				devices = append(devices, s.view(d))
 			}
 		}
-		for twins, resolver := range fleet.Twins(devices, s.resolverFor) {
-			if !twins[0].Missing && (all || reached(h, twins[0])) && resolver.HasBudgets() {
-				shared.add(twins, resolver)
+		for like, resolver := range fleet.RunsOfLike(devices, s.resolverFor) {
+			takesPart := !like[0].Missing && (all || reached(h, like[0]))
+			if takesPart && resolver.HasBudgets() {
+				shared.add(like, resolver)
 			}
 		}
 	}
+
 	shared.Solve()
 	s.sharings[all] = shared
 	return shared
@@ -120,23 +128,24 @@ func (s *sharing) newForecast() *budget.Forecast {
 	return budget.NewForecast(func(pool budget.Pool) rdma.Kbps { return s.absences[pool].Charged })
 }
 
-func (s *sharing) add(twins []*fleet.Device, resolver *rules.DeviceResolver) {
-	d := twins[0]
+func (s *sharing) add(like []*fleet.Device, resolver *rules.DeviceResolver) {
+	d := like[0]
 	groups := make([]expected, len(d.Table.Groups))
-	for _, twin := range twins {
-		s.groups[twin] = groups
+	for _, other := range like {
+		s.groups[other] = groups
 	}
 	for shapers := range d.Shapers(resolver) {
-		forecast := s.Add(d.Host, shapers.Route, shapers.Claim, len(twins)*shapers.Count)
+		forecast := s.Add(d.Host, shapers.Route, shapers.Claim, len(like)*shapers.Count)
 		for _, part := range shapers.Parts {
 			// A group's QPs may be in several processes' shapers. Those have one route, so their QPs get the same.
 			groups[part.Group] = expected{shaper: forecast, ceiling: part.Ceiling}
-			s.members = append(s.members, member{expected: groups[part.Group], devices: twins, route: shapers.Route, qps: len(twins) * part.QPNs.Len()})
+			s.members = append(s.members, member{expected: groups[part.Group], devices: like, route: shapers.Route, qps: len(like) * part.QPNs.Len()})
 		}
 	}
 }
 
-// devicesIn returns those that are reached and have QPs in one of the named fleet budgets, if the plan has needed their shares.
+// devicesIn returns the reached devices that have QPs in one of the named fleet budgets. It returns none unless
+// the plan has worked out this side's shares.
 func (s *side) devicesIn(budgets map[string]bool) map[*fleet.Device]bool {
 	devices := map[*fleet.Device]bool{}
 	if s.sharings[false] == nil {

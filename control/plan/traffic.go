@@ -34,12 +34,14 @@ type DeviceOnHost struct {
 	*deviceTraffic
 }
 
+// deviceTraffic is what a draft keeps of one device: the QPs that the change affects, and the device's
+// loads in the forecasts before and after the change.
 type deviceTraffic struct {
 	affected  []affected
 	was, will []load
 }
 
-// affected is the next so many QPs of a group, whose limit changes.
+// affected is some QPs of a group whose limit changes, or may.
 type affected struct {
 	group *stream.QPGroup
 	qps   int
@@ -50,8 +52,10 @@ type affected struct {
 	most rdma.Kbps
 	// shares is set where they get what their budgets give them, which a forecast must say.
 	shares bool
-	// perhaps is set where their limit would stay as it is if all QPs were busy, and may change at the present load.
-	perhaps bool
+	// onlyByLoad is set where their limit would stay as it is if all QPs were busy, but may change at the present load.
+	// noteTraffic notes which QPs' rates the plan needs. The predictions for one group must come in a row, in
+	// the order of their QPs' numbers.
+	onlyByLoad bool
 	// Measure sets these. The sums are over the measured QPs.
 	measured     int
 	sent, wanted rdma.Kbps
@@ -74,13 +78,15 @@ func (p *planner) noteTraffic(d *device, f *core.Prediction, o outlook) {
 		p.lastGroup = group
 		p.qpsOfGroup = 0
 	}
+
 	qps := affected{group: f.Group, qps: f.QPs, skipped: p.qpsOfGroup, most: f.Will.Limit.Rate()}
 	p.qpsOfGroup += f.QPs
 	limits := o.compare(f)
-	qps.perhaps = limits.same()
-	if qps.perhaps && !limits.allBusy {
+	qps.onlyByLoad = limits.same()
+	if qps.onlyByLoad && !limits.allBusy {
 		return
 	}
+
 	key := flowKey{policy: f.Will.Policy}
 	if o.will != 0 && qps.most != 0 {
 		qps.shares = true
@@ -90,6 +96,7 @@ func (p *planner) noteTraffic(d *device, f *core.Prediction, o outlook) {
 			key.device = d.Device
 		}
 	}
+
 	if o.was+o.will != 0 {
 		p.noteMovedBudgets(f)
 	}
@@ -97,13 +104,15 @@ func (p *planner) noteTraffic(d *device, f *core.Prediction, o outlook) {
 	if draft.flows[key] == nil {
 		draft.flows[key] = &flow{}
 	}
+
 	qps.flow = draft.flows[key]
 	if n := len(draft.devices); n == 0 || draft.devices[n-1].Device != d.Device {
 		draft.devices = append(draft.devices, DeviceOnHost{Host: d.host, Device: d.Device, deviceTraffic: &deviceTraffic{}})
 	}
+
 	last := draft.devices[len(draft.devices)-1]
 	last.affected = append(last.affected, qps)
-	if !qps.perhaps {
+	if !qps.onlyByLoad {
 		draft.Traffic.QPs += f.QPs
 	}
 }
@@ -122,15 +131,17 @@ func (p *planner) prepareLoad() {
 	if len(p.moved) == 0 {
 		return
 	}
+
 	draft := p.draft
 	draft.will = p.will.loadForecast()
 	needed := map[*fleet.Device]*deviceTraffic{}
 	for _, d := range draft.devices {
 		needed[d.Device] = d.deviceTraffic
-		if draft.was == nil && slices.ContainsFunc(d.affected, func(qps affected) bool { return qps.perhaps }) {
+		if draft.was == nil && slices.ContainsFunc(d.affected, func(qps affected) bool { return qps.onlyByLoad }) {
 			draft.was = p.was.loadForecast()
 		}
 	}
+
 	draft.devices = nil
 	neighbours := p.was.devicesIn(p.moved)
 	maps.Copy(neighbours, p.will.devicesIn(p.moved))
@@ -143,7 +154,7 @@ func (p *planner) prepareLoad() {
 	}
 }
 
-// Devices returns those whose rates the plan needs.
+// Devices returns the devices whose rates the plan needs.
 func (d *Draft) Devices() []DeviceOnHost { return d.devices }
 
 // Measure takes in the rates of one of Devices.
@@ -170,9 +181,12 @@ func (d *Draft) Complete() {
 	for _, device := range d.devices {
 		d.sumUp(device)
 	}
+
 	if raised := d.Changes.RaisedByLoad; raised > 0 {
-		d.Warnings = slices.Insert(d.Warnings, 0, fmt.Sprintf("at the present load this raises the limit of %s, which could use what others leave.", Count(raised, "QP")))
+		warning := fmt.Sprintf("at the present load this raises the limit of %s, which could use what others leave.", Count(raised, "QP"))
+		d.Warnings = slices.Insert(d.Warnings, 0, warning)
 	}
+
 	if d.Traffic.MeasuredQPs == 0 && d.Traffic.QPs > 0 {
 		return
 	}
@@ -185,6 +199,7 @@ func (d *Draft) Complete() {
 		all.before += f.before
 		all.after += after
 	}
+
 	d.Traffic.BeforeKbps = &all.before
 	d.Traffic.AfterKbps = &all.after
 	var warnings []string
@@ -202,6 +217,7 @@ func (d *Draft) sumUp(device DeviceOnHost) {
 	if len(device.affected) == 0 {
 		return
 	}
+
 	was := sendsOf(device.was)
 	will := sendsOf(device.will)
 	// The QPs of one flow share the link, whatever their groups.
@@ -212,17 +228,20 @@ func (d *Draft) sumUp(device DeviceOnHost) {
 		if sends, known := will[qps.group]; known && qps.shares {
 			after = qps.partOf(sends)
 		}
-		if qps.perhaps {
+		if qps.onlyByLoad {
 			sends, known := was[qps.group]
-			if !known || !d.countByLoad(qps.qps, qps.partOf(sends), after) {
+			before := qps.partOf(sends)
+			if !known || alike(before, after) {
 				continue
 			}
+			d.countByLoad(qps.qps, before, after)
 			d.Traffic.QPs += qps.qps
 		}
 		d.Traffic.MeasuredQPs += qps.measured
 		qps.flow.withinLimits += after
 		onLink[qps.flow] = sums{onLink[qps.flow].sent + qps.sent, onLink[qps.flow].wanted + qps.wanted}
 	}
+
 	for f, sum := range onLink {
 		f.before += sum.sent
 		// A device with several ports can be sending more than one link carries.
@@ -235,17 +254,13 @@ func (a *affected) partOf(sends rdma.Kbps) rdma.Kbps {
 	return rdma.Kbps(float64(sends) * float64(a.qps) / float64(a.group.QPNs.Len()))
 }
 
-// countByLoad counts QPs as lowered or raised if they would send less or more than before, and reports whether they would.
-func (d *Draft) countByLoad(qps int, before, after rdma.Kbps) bool {
-	switch {
-	case alike(before, after):
-		return false
-	case after < before:
+// countByLoad counts QPs as lowered or raised, by whether they would send less or more than before.
+func (d *Draft) countByLoad(qps int, before, after rdma.Kbps) {
+	if after < before {
 		d.Changes.Lowered += qps
 		d.Changes.LoweredByLoad += qps
-	default:
+	} else {
 		d.Changes.Raised += qps
 		d.Changes.RaisedByLoad += qps
 	}
-	return true
 }

@@ -3,6 +3,7 @@ package stream
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"qpacer/rdma"
 )

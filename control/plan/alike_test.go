@@ -28,8 +28,8 @@ func (s sharingTables) Table(blob record.Blob) (table *stream.QPTable, err error
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-// nearTwins has hosts whose devices are mostly alike.
-func nearTwins(random *rand.Rand) *record.Delta {
+// nearlyLikeDevices has hosts whose devices are mostly alike.
+func nearlyLikeDevices(random *rand.Rand) *record.Delta {
 	delta := &record.Delta{Position: record.Position{Revision: 1}}
 	for _, host := range []string{"a", "b", "c"} {
 		delta.Hosts = append(delta.Hosts, record.Host{Name: host, Connection: pick(random, "c", "c", ""), Digest: new("")})
@@ -47,7 +47,7 @@ func nearTwins(random *rand.Rand) *record.Delta {
 	return delta
 }
 
-func TestTakingTwinsTogetherChangesNoPlanOrGrant(t *testing.T) {
+func TestTakingLikeDevicesTogetherChangesNoPlanOrGrant(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var specs []policy.Spec
@@ -57,7 +57,7 @@ func TestTakingTwinsTogetherChangesNoPlanOrGrant(t *testing.T) {
 				Per: pick(random, "", "", "rail"), ShareBy: pick(random, "", "tenant", "tenant", "device"), DeviceSelector: pick(random, "", "", "device!=d2"),
 			})
 		}
-		delta := nearTwins(random)
+		delta := nearlyLikeDevices(random)
 		apart := new(fleet.Snapshot).Apply(delta, fleet.Plain{})
 		together := new(fleet.Snapshot).Apply(delta, sharingTables{known: map[string]*stream.QPTable{}})
 		if want, got := planOf(t, apart, specs...), planOf(t, together, specs...); !reflect.DeepEqual(got, want) {

@@ -1,0 +1,86 @@
+package fleet
+
+import (
+	"iter"
+	"slices"
+
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store/record"
+)
+
+// Device is a device with its QPs.
+type Device struct {
+	*record.Device
+	Target rules.Target
+	// Table is never nil, and may be shared with other devices. Its shapers are as the agent reported them, or on a
+	// device with no agent say that nothing enforces. Its groups have every label that the host's policies look at,
+	// and the roster has the other labels.
+	Table  *stream.QPTable
+	roster *stream.Roster
+	QPs    int
+
+	unreadableTable, unreadableRoster string
+}
+
+// QP returns one of a group's QPs.
+func (d *Device) QP(group *stream.QPGroup, qpn uint32) rdma.QP {
+	return d.roster.Complete(d.Table.QP(group, qpn))
+}
+
+// Unfolded returns the device with groups that have the labels under some sorted keys too.
+func (d *Device) Unfolded(keys []string) *Device {
+	if table := d.roster.Unfold(d.Table, keys); table != d.Table {
+		d = new(*d)
+		d.Table = table
+	}
+	return d
+}
+
+// SlotsUsed is how many of the device's shapers or rate-table entries are taken.
+func (d *Device) SlotsUsed() int { return SlotsUsed(d.Description.Driver, d.Table) }
+
+// SlotsUsed is how many shapers or rate-table entries these QPs take. Limits that differ only in
+// their burst count as one entry, as reports leave bursts out.
+func SlotsUsed(driver rdma.Driver, table *stream.QPTable) int {
+	qps := 0
+	rates := map[rdma.Kbps]bool{}
+	for i := range table.Groups {
+		if group := &table.Groups[i]; group.Shaper.AppliedKbps != 0 && group.Shaper.Mechanism != policy.Software {
+			qps += group.QPNs.Len()
+			rates[group.Shaper.AppliedKbps] = true
+		}
+	}
+	return rules.TraitsOf(driver).Slots.Used(qps, len(rates))
+}
+
+// Resolving returns a function that resolves the device's groups as its agent does. Unlike the bare resolver,
+// it bars tenants' policies from a device that has no slots to spare.
+func (d *Device) Resolving(resolver *rules.DeviceResolver) func(*stream.QPGroup) *rules.Resolution {
+	qps := 0
+	for i := 0; resolver.HasTenants() && i < len(d.Table.Groups); i++ {
+		if group := &d.Table.Groups[i]; resolver.Resolve(group.Class).TakesSlot {
+			qps += group.QPNs.Len()
+		}
+	}
+	crowded := rules.Crowded(&d.Description, qps)
+	return func(group *stream.QPGroup) *rules.Resolution {
+		r := resolver.Resolve(group.Class)
+		if crowded && r.NeedsSpareSlot(group.Shaper.AppliedKbps != 0) {
+			return r.Barred(rules.NoSpareSlot)
+		}
+		return r
+	}
+}
+
+// ByProcess yields runs of some of the device's QPs, each with its owner's process ID.
+func (d *Device) ByProcess(qpns stream.QPNs) iter.Seq2[uint32, stream.QPNs] {
+	return d.roster.ByProcess(qpns)
+}
+
+// hasPacedQPs reports whether some of the device's QPs may share a shaper.
+func (d *Device) hasPacedQPs() bool {
+	return slices.ContainsFunc(d.Table.Groups, func(group stream.QPGroup) bool { return group.Pacer })
+}

@@ -1,0 +1,191 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+	"qpacer/store/record"
+)
+
+// draft is a host while changes are applied to it.
+type draft struct {
+	Host
+	// reselect is set once anything has changed that selectors see, and recount once some QPs have.
+	reselect, recount bool
+}
+
+// drafts are the hosts that one delta changes, by name.
+type drafts struct {
+	base  *Snapshot
+	hosts map[string]*draft
+}
+
+// host returns a host's draft, which begins as a copy of the host in the base snapshot.
+// setHosts applies the rows of hosts and devices, and then works out anew what follows from them.
+func (d drafts) host(name string) *draft {
+	if d.hosts[name] == nil {
+		d.hosts[name] = &draft{Host: Host{bid: noBid}, reselect: true}
+		if old := d.base.Host(name); old != nil {
+			d.hosts[name] = &draft{Host: *old}
+			d.hosts[name].Devices = slices.Clone(old.Devices)
+		}
+	}
+	return d.hosts[name]
+}
+
+// device returns a copy of a device that may be changed.
+func (h *draft) device(name string) *Device {
+	i, found := find(h.Devices, name, deviceName)
+	if !found {
+		h.Devices = slices.Insert(h.Devices, i, &Device{Device: &record.Device{}, Table: &stream.QPTable{}})
+	}
+	h.Devices[i] = new(*h.Devices[i])
+	return h.Devices[i]
+}
+
+func (d drafts) setDevices(rows []record.Device) {
+	previous := &record.Device{}
+	for _, row := range rows {
+		h := d.host(row.Host)
+		row = checkDevice(row)
+		row.Host = cmp.Or(h.Name, row.Host) // the same text, in the host's own memory
+		shareMemory(previous, &row)
+		h.device(row.Name).Device = &row
+		h.reselect = true
+		previous = &row
+	}
+}
+
+func (d drafts) setTables(blobs []record.Blob, decode Decoder) {
+	for _, blob := range blobs {
+		h := d.host(blob.Host)
+		h.recount = true
+		device := h.device(blob.Name)
+		table, err := decode.Table(blob)
+		device.Table = table
+		device.unreadableTable = ""
+		if err != nil {
+			device.Table = &stream.QPTable{}
+			device.unreadableTable = fmt.Sprintf("qps: %.200s", err)
+		}
+	}
+}
+
+func (d drafts) setRosters(blobs []record.Blob, decode Decoder) {
+	for _, blob := range blobs {
+		device := d.host(blob.Host).device(blob.Name)
+		roster, err := decode.Roster(blob)
+		device.roster = roster
+		device.unreadableRoster = ""
+		if err != nil {
+			device.roster = nil
+			device.unreadableRoster = fmt.Sprintf("roster: %.200s", err)
+		}
+	}
+}
+
+// finish works out those of the host's derived fields that its changes bear on.
+func (h *draft) finish(policies []*Policy, resolver func() *rules.Resolver) {
+	if h.reselect {
+		h.derive(policies)
+	}
+	wasExcused := h.excused
+	h.assess()
+	if h.reselect || h.recount || h.excused != wasExcused {
+		h.count(resolver)
+	}
+}
+
+// shareMemory makes a row point to another's values where they are equal, as most are among like cards. The
+// assignments change no content. They let the row's own copies be collected.
+func shareMemory(other, row *record.Device) {
+	theirs := &other.Description
+	ours := &row.Description
+	sameCard := ours.Driver == theirs.Driver && ours.Model == theirs.Model && ours.Firmware == theirs.Firmware
+	if sameCard && row.Source == other.Source && sameCapabilities(&ours.Capabilities, &theirs.Capabilities) {
+		ours.Driver = theirs.Driver
+		ours.Model = theirs.Model
+		ours.Firmware = theirs.Firmware
+		ours.Capabilities = theirs.Capabilities
+		row.Source = other.Source
+	}
+
+	if ours.Name == row.Name {
+		ours.Name = row.Name
+	}
+	if len(ours.Labels) == 0 {
+		ours.Labels = nil
+	}
+}
+
+// nameList is a row's MayHold, and its names. Most hosts have the same, and share one copy.
+type nameList struct {
+	text  string
+	names []string
+}
+
+func (h *draft) setRow(row record.Host, now time.Time, lists map[string]nameList) {
+	// The generation moves with every change to the operator's labels.
+	relabelled := row.Generation != h.Generation || !maps.Equal(row.OwnLabels, h.OwnLabels)
+	h.reselect = h.reselect || relabelled || row.Level != h.Level
+
+	if row.MayHold != h.MayHold {
+		if _, known := lists[row.MayHold]; !known {
+			lists[row.MayHold] = nameList{row.MayHold, strings.Split(row.MayHold, ",")}
+		}
+		list := lists[row.MayHold]
+		h.MayHold = list.text
+		h.held = list.names
+	}
+	row.MayHold = h.MayHold
+	h.Host.Host = row
+	h.readAt = now
+	h.compareDigests()
+	if row.Bid == nil {
+		return // the host has never reported, or the row is a copy of one whose bid is decoded already
+	}
+	bid, err := stream.DecodeBid(row.Bid)
+	h.bid = bid
+	h.Bid = nil
+	h.unreadableBid = ""
+	if err != nil {
+		h.bid = noBid
+		h.unreadableBid = fmt.Sprintf("budgets: %.200s", err)
+	}
+}
+
+// asksAlike reports whether a host's row differs from an earlier one only in things that move no grant.
+func (h *Host) asksAlike(old *Host) bool {
+	a := h.Host
+	b := old.Host
+	a.LastSeen = nil
+	a.Bid = nil
+	b.LastSeen = nil
+	b.Bid = nil
+	return h.unreadableBid == old.unreadableBid && reflect.DeepEqual(a, b) && h.bid.AsksAlike(old.bid)
+}
+
+// purge drops the hosts and devices that are not among those that remain.
+func (d drafts) purge(hosts []*Host, remaining []record.DeviceKey) []*Host {
+	exists := make(map[record.DeviceKey]bool, len(remaining))
+	for _, key := range remaining {
+		exists[key] = true
+	}
+	gone := func(device *Device) bool { return !exists[device.DeviceKey] }
+	hosts = slices.DeleteFunc(hosts, func(h *Host) bool { return !exists[record.DeviceKey{Host: h.Name}] })
+	for _, h := range hosts {
+		if slices.ContainsFunc(h.Devices, gone) {
+			edit := d.host(h.Name)
+			edit.Devices = slices.DeleteFunc(edit.Devices, gone)
+			edit.reselect = true
+		}
+	}
+	return hosts
+}

@@ -1,0 +1,108 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"qpacer/internal/budget"
+	"qpacer/internal/stream"
+	"qpacer/policy"
+	"qpacer/rdma"
+	"qpacer/store/record"
+)
+
+// Host is a host with its devices.
+type Host struct {
+	record.Host
+	// Labels are those in force.
+	Labels    rdma.Labels
+	Overrides stream.Overrides
+	Devices   []*Device // by name
+	// bid is never nil.
+	bid *budget.Bid
+	bidding
+	held []string // the names in MayHold, in order
+	// Desired are the policies that select one of the agent's devices, by name. DesiredDigest names
+	// them together with the overrides.
+	Desired       []*Policy
+	DesiredDigest string
+	// current is whether Digest equals DesiredDigest. It is kept because each waiting request asks it of every host.
+	current bool
+	// displaced is nil while the host is current.
+	displaced *displacement
+	// placement is a hash of the labels and devices by which Desired was chosen.
+	placement string
+	// qpKeys are the keys of the QP labels that the Desired policies look at, in order.
+	qpKeys []string
+	// Tally counts, for each policy, the QPs that the agent has reported.
+	Tally map[string]policy.Counts
+	QPs   int
+	// tenants are those of its QPs, in order.
+	tenants []string
+	// statuses has a bit for each of policy.QPStatuses that some QP has.
+	statuses         uint8
+	hasUnenforcedQPs bool
+	// lingering counts, for each policy, the QPs that it no longer matches and that keep its limit.
+	lingering map[string]int
+
+	// unrecorded is set while the host's replica cannot store what the host reports.
+	unrecorded bool
+
+	unreadableBid string
+	readAt        time.Time
+	// damaged is set if some stored part of what the agent reported cannot be read. unplaced is set if that part is
+	// the labels or a device, so that nobody knows which policies select the host.
+	damaged, unplaced bool
+	// excused is set while the host is away and could enforce nothing anyway. Such a host holds no limit, so it counts
+	// in no policy's hosts, and its QPs are resolved here like those of a device with no agent.
+	excused bool
+}
+
+// Device returns the named device, or nil. The host may be nil.
+func (h *Host) Device(name string) *Device {
+	if h == nil {
+		return nil
+	}
+	return lookup(h.Devices, name, deviceName)
+}
+
+// Connected reports whether a stream holds the host's lease.
+func (h *Host) Connected() bool { return h.Connection != "" }
+
+// Drained reports whether the host is away and in maintenance. It then degrades nothing, and is charged nothing.
+func (h *Host) Drained() bool { return h.Maintenance && !h.Connected() }
+
+// Current reports whether what is stored of the host is the result of its present policies and labels.
+func (h *Host) Current() bool { return h.current }
+
+// Behind reports whether the host, which may be nil, is not current and is being sent what it lacks.
+func (h *Host) Behind() bool {
+	if h == nil || h.Current() {
+		return false
+	}
+	return h.Connected() && !h.unplaced && !h.Withheld()
+}
+
+// Stale reports whether what is stored of the device may no longer be so, although it has an agent.
+func (h *Host) Stale(d *Device) bool {
+	return d.Source.HasAgent() && (!h.Vouches() || h.Digest == nil)
+}
+
+// Live reports whether the device is connected.
+func (h *Host) Live(d *Device) bool { return d.Source.HasAgent() && !d.Missing && h.Connected() }
+
+// Desires reports whether the named policy selects one of the agent's devices.
+func (h *Host) Desires(name string) bool {
+	_, found := find(h.Desired, name, policyName)
+	return found
+}
+
+// HasAgent reports whether an agent speaks for the host, connected or not.
+func (h *Host) HasAgent() bool {
+	return h.Connected() || slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() })
+}
+
+// Has reports whether some QP of the host has this status.
+func (h *Host) Has(status policy.Status) bool { return h.statuses&statusBit(status) != 0 }
+
+func statusBit(status policy.Status) uint8 { return 1 << slices.Index(policy.QPStatuses, status) }

@@ -1,0 +1,80 @@
+package fleet
+
+import (
+	"slices"
+
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// members returns the QPs of some of the host's devices that draw on budgets, or were reported to.
+func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []budget.Member) {
+	for like, resolver := range runsUnder(resolver, devices) {
+		d := like[0]
+		if !d.Source.CanEnforce() {
+			continue
+		}
+		resolve := d.Resolving(resolver)
+		routes := map[*rules.Resolution]*budget.Route{}
+		for i := range d.Table.Groups {
+			group := &d.Table.Groups[i]
+			r := resolve(group)
+			inBudget := len(r.Drawn)+len(group.Shaper.Budgets) > 0
+			if !inBudget || !r.Traits.Active(group.State) || group.Shaper.Reason == policy.NoShaper {
+				continue
+			}
+			if group.Pacer && len(r.Drawn) > 0 {
+				continue // these QPs are in shared shapers, which follow below
+			}
+			if routes[r] == nil {
+				routes[r] = r.Route(&d.Target)
+			}
+			members = append(members, budget.Member{
+				Route: routes[r],
+				Drew:  group.Shaper.Budgets,
+				Claim: r.Claim(group.Shaper.ApplicationKbps, budget.Hungry),
+				QPs:   uint32(len(like) * group.QPNs.Len()),
+				Limit: limitOf(&group.Shaper),
+			})
+		}
+		if !d.hasPacedQPs() {
+			continue
+		}
+		for shapers := range d.Shapers(resolver) {
+			if shapers.Shared {
+				members = append(members, slices.Repeat([]budget.Member{d.sharedMember(shapers)}, len(like))...)
+			}
+		}
+	}
+	return members
+}
+
+// limitOf is what a QP adds to a sum of limits, or 0 if it has none or only one that was lifted.
+func limitOf(shaper *policy.Shaper) rdma.Kbps {
+	if shaper.AppliedPolicy == "" && shaper.ApplicationKbps == 0 {
+		return 0
+	}
+	return shaper.PartKbps()
+}
+
+// sharedMember sums up the QPs of one shared shaper. The member drew on a budget, or had a limit, only if all its QPs did.
+func (d *Device) sharedMember(shaper Shapers) budget.Member {
+	first := &d.Table.Groups[shaper.Parts[0].Group]
+	member := budget.Member{Route: shaper.Route, Claim: shaper.Claim, Shared: true, Drew: slices.Clone(first.Shaper.Budgets)}
+	var limits rdma.Kbps
+	limited := true
+	for _, part := range shaper.Parts {
+		reported := &d.Table.Groups[part.Group].Shaper
+		member.QPs += uint32(part.QPNs.Len())
+		member.Drew = slices.DeleteFunc(member.Drew, func(name string) bool { return !slices.Contains(reported.Budgets, name) })
+		limits += limitOf(reported) * rdma.Kbps(part.QPNs.Len())
+		limited = limited && limitOf(reported) != 0
+	}
+
+	if limited {
+		member.Limit = limits / rdma.Kbps(member.QPs)
+	}
+	return member
+}

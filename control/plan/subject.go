@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"qpacer/control/fleet"
+	"qpacer/internal/rules"
+	"qpacer/policy"
+	"qpacer/rdma"
+)
+
+// subject is what the plan has found out about one policy.
+type subject struct {
+	*rules.Policy
+	qps policy.Counts
+	// tightened is the policy's previous revision, if the new one only tightens it, and otherwise nil.
+	// excused then counts the QPs that neither revision can limit.
+	tightened *rules.Policy
+	excused   int
+	// selected counts the devices that the policy selects, and withAgent those of them that have an agent.
+	// able counts the devices with an agent that could enforce the policy.
+	selected, withAgent, able int
+	// idleUnable are devices that could not enforce it, but have none of its QPs.
+	idleUnable []*fleet.Device
+	// pacerOnly are real devices that have none of its QPs, and could limit only those that come under qpacer run.
+	pacerOnly []*fleet.Device
+	// unlisted are real devices whose agents see only the QPs that come under qpacer run.
+	unlisted []*fleet.Device
+	// inSoftware counts the QPs that the pacer would hold to it.
+	inSoftware int
+	// cutOff names the selected hosts that cannot be reached.
+	cutOff map[string]bool
+	// onDrained is set if it selects a host that the plan leaves out.
+	onDrained bool
+	// matchedOn is the last device on which it matched a QP.
+	matchedOn *fleet.Device
+	// matched is set if the policy matches a QP on a device that has an agent.
+	matched bool
+}
+
+func (p *planner) addSubject(of *rules.Policy) {
+	p.subjects[of.Name] = &subject{Policy: of, cutOff: map[string]bool{}}
+}
+
+// noteProspects judges the device itself under each subject that selects it.
+func (p *planner) noteProspects(d *device) {
+	for _, judged := range p.judge(d) {
+		s := judged.subject
+		outcome := judged.outcome
+		idle := s.matchedOn != d.Device
+		s.selected++
+		if !d.Source.HasAgent() {
+			if idle {
+				p.groups.add(s.Policy, d.Device, result{Outcome: outcome}, 0)
+			}
+			continue
+		}
+		s.withAgent++
+		if !d.host.Connected() && !d.host.Maintenance {
+			s.cutOff[d.host.Name] = true
+		}
+		if d.Description.QPsUnlisted {
+			s.unlisted = append(s.unlisted, d.Device)
+		}
+		// What the hardware cannot pace, the pacer can.
+		limitsQPs := !idle && s.qps.Enforced+s.qps.Pending > 0
+		if !outcome.Status.Refused() || limitsQPs {
+			s.able++
+		} else if idle && d.Source == rdma.Managed && rules.PacerCouldHelp(outcome.Reason) {
+			s.able++
+			s.pacerOnly = append(s.pacerOnly, d.Device)
+		} else if idle {
+			s.idleUnable = append(s.idleUnable, d.Device)
+		}
+	}
+}
+
+// subjectProspect is what one kind of device could do for a subject, whatever QPs it has.
+type subjectProspect struct {
+	subject *subject
+	outcome policy.Outcome
+}
+
+// judge returns the device's prospect under each subject that selects it. Like devices share a resolver, and so an answer.
+func (p *planner) judge(d *device) []subjectProspect {
+	prospects, known := p.prospects[d.resolver]
+	if known {
+		return prospects
+	}
+	for _, selecting := range d.resolver.Policies() {
+		if s := p.subjects[selecting.Name]; s != nil {
+			prospects = append(prospects, subjectProspect{s, prospect(s.Policy, d.Device)})
+		}
+	}
+	p.prospects[d.resolver] = prospects
+	return prospects
+}
+
+func prospect(p *rules.Policy, d *fleet.Device) policy.Outcome {
+	if d.Source.HasAgent() && !d.Source.CanEnforce() {
+		return policy.Outcome{Status: policy.Unsupported, Reason: policy.ObserveOnly}
+	}
+	return p.Prospect(&d.Target).Outcome
+}
