@@ -34,7 +34,8 @@ func failed(action string, err error) error {
 		return nil
 	}
 	err = fmt.Errorf("%s: %w", action, err)
-	switch refusal, refused := errors.AsType[*pgconn.PgError](err); {
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	switch {
 	case refused && refusal.Code == diskFull:
 		return marked{marked{err, ErrDiskFull}, ErrUnavailable}
 	case refused && slices.Contains(awayClasses, refusal.Code[:2]), NeedsMigrating(err), !refused && lostTouch(err):
@@ -47,11 +48,14 @@ func failed(action string, err error) error {
 func lostTouch(err error) bool {
 	_, unreachable := errors.AsType[*pgconn.ConnectError](err)
 	_, broken := errors.AsType[net.Error](err)
-	return unreachable || broken || pgconn.SafeToRetry(err) || slices.ContainsFunc(
-		[]error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, pgconn.ErrConnClosed}, func(sentinel error) bool { return errors.Is(err, sentinel) })
+	if unreachable || broken || pgconn.SafeToRetry(err) {
+		return true
+	}
+	endings := []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, pgconn.ErrConnClosed}
+	return slices.ContainsFunc(endings, func(ending error) bool { return errors.Is(err, ending) })
 }
 
-// marked reads as its cause, and matches its mark too.
+// marked is an error with the text of its cause, which errors.Is matches to both the cause and the mark.
 type marked struct {
 	error
 	mark error

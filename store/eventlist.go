@@ -11,7 +11,16 @@ import (
 	"qpacer/wire"
 )
 
-// The sources of events. Each gives a StoredEvent's columns, and takes the arguments of Events.
+// Events come from four queries. Each gives a StoredEvent's columns, and all take the same arguments:
+//
+//	$1, $2    the span, in milliseconds
+//	$3, $4    the time and id that all results come before
+//	$5        the kinds
+//	$6 to $8  the host, the policy and the tenant
+//	$9        the limit
+//	$10, $11  the span again, as timestamps
+//	$12       the device
+//	$13       history.FlapEvents
 const (
 	recordedEvents = `
 		SELECT start, id, kind, host, device, policy, code, detail, '', NULL::jsonb, NULL::jsonb FROM events
@@ -72,7 +81,8 @@ type EventPlace struct {
 	ID   int64
 }
 
-// StoredEvent is an event with its place. A change to a policy has the gist of the audit log's Before and After in place of a Detail.
+// StoredEvent is an event with its place. For a change to a policy, the event has no Detail. Before and After
+// then have the gist of the audit record, from which the caller words one.
 type StoredEvent struct {
 	EventPlace
 	Event         wire.Event
@@ -82,7 +92,7 @@ type StoredEvent struct {
 // policyTenant is the tenant that owns an audit record's policy.
 const policyTenant = `substring(resource from '^policies/([^:]+):')`
 
-// gist selects as much of a policy in the audit log as an event tells of. All of it can take 100 kB.
+// gist selects as much of a policy in the audit log as an event tells of, since a whole policy can take 100 kB.
 func gist(column string) string {
 	shortened := func(key string) string {
 		return fmt.Sprintf(`'%s', CASE WHEN length(p ->> '%[1]s') > 200 THEN left(p ->> '%[1]s', 200) || '...' ELSE p ->> '%[1]s' END`, key)
@@ -91,19 +101,21 @@ func gist(column string) string {
 		shortened("device_selector"), shortened("qp_selector"), column)
 }
 
-// Events returns those before a place, newest first.
+// Events returns the events that come before a place, newest first.
 func (s *Store) Events(ctx context.Context, f EventFilter, before EventPlace, limit int) ([]StoredEvent, error) {
 	f.To = min(f.To, before.Time)
-	return read(ctx, s, "read events", func(row pgx.CollectableRow) (StoredEvent, error) {
-		var stored StoredEvent
-		e := &stored.Event
-		err := row.Scan(&stored.Time, &stored.ID, &e.Kind, &e.Host, &e.Device, &e.Policy, &e.Code, &e.Detail, &e.Actor, &stored.Before, &stored.After)
-		e.Time = stored.Time.Time()
-		return stored, err
-	}, `
+	kinds := column(f.Kinds, func(k wire.EventKind) string { return string(k) })
+	return read(ctx, s, "read events", scanEvent, `
 		SELECT start, id, kind, host, device, policy, code, detail, actor, `+gist("before")+`, `+gist("after")+` FROM (
 			(`+recordedEvents+`) UNION ALL (`+awaitedEvents+`) UNION ALL (`+policyWrites+`) UNION ALL (`+policyExpiries+`) ORDER BY 1 DESC, 2 DESC LIMIT $9
 		) page (start, id, kind, host, device, policy, code, detail, actor, before, after) ORDER BY 1 DESC, 2 DESC`,
-		f.From, f.To, before.Time, before.ID, column(f.Kinds, func(k wire.EventKind) string { return string(k) }), f.Host, f.Policy, f.Tenant, limit,
+		f.From, f.To, before.Time, before.ID, kinds, f.Host, f.Policy, f.Tenant, limit,
 		f.From.Time(), (f.To + 1).Time(), f.Device, history.FlapEvents)
+}
+
+func scanEvent(row pgx.CollectableRow) (stored StoredEvent, err error) {
+	e := &stored.Event
+	err = row.Scan(&stored.Time, &stored.ID, &e.Kind, &e.Host, &e.Device, &e.Policy, &e.Code, &e.Detail, &e.Actor, &stored.Before, &stored.After)
+	e.Time = stored.Time.Time()
+	return stored, err
 }

@@ -3,16 +3,16 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"qpacer/internal/history"
 	"qpacer/store/record"
-	"qpacer/wire"
 )
 
-// ErrOutdated means that a replica has recorded what it saw of a later position.
+// ErrOutdated means that events have already been recorded for a later position, perhaps by another replica.
 var ErrOutdated = errors.New("later events have been recorded")
 
 // RecordEvents stores the events that follow from what was seen at a position, or returns ErrOutdated. It
@@ -55,43 +55,47 @@ func queueEvents(batch *pgx.Batch, events []history.Event, partitions []string) 
 	for _, e := range events {
 		eventTable.prepare(batch, &partitions, history.At(e.Time))
 	}
-	text := func(of func(history.Event) string) []string { return column(events, of) }
+
 	batch.Queue(`
 		INSERT INTO events (id, start, kind, host, device, policy, tenant, code, detail)
 		SELECT nextval('event_ids'), * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[])`,
-		column(events, func(e history.Event) int64 { return e.Time.UnixMilli() }), text(func(e history.Event) string { return string(e.Kind) }),
-		text(func(e history.Event) string { return e.Host }), text(func(e history.Event) string { return e.Device }), text(func(e history.Event) string { return e.Policy }),
-		text(func(e history.Event) string { return e.Tenant }), text(func(e history.Event) string { return e.Code }), text(func(e history.Event) string { return e.Detail }))
+		column(events, func(e history.Event) int64 { return e.Time.UnixMilli() }),
+		column(events, func(e history.Event) string { return string(e.Kind) }),
+		column(events, func(e history.Event) string { return e.Host }),
+		column(events, func(e history.Event) string { return e.Device }),
+		column(events, func(e history.Event) string { return e.Policy }),
+		column(events, func(e history.Event) string { return e.Tenant }),
+		column(events, func(e history.Event) string { return e.Code }),
+		column(events, func(e history.Event) string { return e.Detail }))
 }
 
+// queueMemos replaces the changed memos, and deletes the forgotten ones.
 func queueMemos(batch *pgx.Batch, changed, forgotten []history.Memo) {
 	topics := func(memos []history.Memo) []any {
 		return []any{
-			column(memos, func(m history.Memo) string { return m.Policy }), column(memos, func(m history.Memo) string { return m.Host }),
-			column(memos, func(m history.Memo) string { return m.Device }), column(memos, func(m history.Memo) string { return string(m.Finding) }),
+			column(memos, func(m history.Memo) string { return m.Policy }),
+			column(memos, func(m history.Memo) string { return m.Host }),
+			column(memos, func(m history.Memo) string { return m.Device }),
+			column(memos, func(m history.Memo) string { return string(m.Finding) }),
 		}
 	}
-	batch.Queue(`DELETE FROM event_memos WHERE (policy, host, device, finding) IN (SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]))`, topics(append(forgotten, changed...))...)
+
+	outdated := slices.Concat(forgotten, changed)
+	batch.Queue(`DELETE FROM event_memos WHERE (policy, host, device, finding) IN (SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]))`, topics(outdated)...)
 	batch.Queue(`
 		INSERT INTO event_memos
 		SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::bigint[], $9::integer[], $10::integer[])`,
 		append(topics(changed),
-			column(changed, func(m history.Memo) string { return m.Told }), column(changed, func(m history.Memo) string { return m.Seen }),
-			column(changed, func(m history.Memo) int64 { return int64(m.Since) }), column(changed, func(m history.Memo) int64 { return m.Revision }),
-			column(changed, func(m history.Memo) int32 { return m.Events }), column(changed, func(m history.Memo) int32 { return m.Untold }))...)
+			column(changed, func(m history.Memo) string { return m.Told }),
+			column(changed, func(m history.Memo) string { return m.Seen }),
+			column(changed, func(m history.Memo) int64 { return int64(m.Since) }),
+			column(changed, func(m history.Memo) int64 { return m.Revision }),
+			column(changed, func(m history.Memo) int32 { return m.Events }),
+			column(changed, func(m history.Memo) int32 { return m.Untold }))...)
 }
 
-// RemovedPolicies returns the audit record that ended each policy which has not been written since, newest
-// first, below an id. An owner or a tenant that is not "" keeps only its own.
-func (s *Store) RemovedPolicies(ctx context.Context, owner, tenant string, below int64, limit int) (Page[wire.AuditRecord], error) {
-	// The record that wrote one again may have been trimmed.
-	return s.auditPage(ctx, "read removed policies", limit, `
-		id < $1 AND action IN ('policy.delete', 'policy.expire') AND NOT EXISTS (SELECT FROM audit WHERE resource = a.resource AND id > a.id)
-		AND NOT EXISTS (SELECT FROM policies WHERE name = substr(a.resource, 10))
-		AND ($2 = '' OR before ->> 'owner' = $2) AND ($3 = '' OR `+policyTenant+` = $3)`, below, owner, tenant)
-}
-
-// HostsThatLeft returns those of some hosts that are not connected although the replica that last had them lives.
+// HostsThatLeft returns those of the named hosts that are not connected although their last replica lives. Such
+// a host is away for a reason of its own, and not because a server stopped.
 func (s *Store) HostsThatLeft(ctx context.Context, names []string) ([]string, error) {
 	return read(ctx, s, "read why hosts are away", pgx.RowTo[string], `
 		SELECT name FROM hosts WHERE name = ANY ($1) AND connection IS NULL AND replica = ANY (`+presentReplicas+`)`, names)

@@ -2,12 +2,13 @@ package store
 
 import "github.com/jackc/pgx/v5"
 
-// neverHad lists those of a host's policies of which the database has no revision.
+// neverHad is an expression that lists, separated by commas, a host's policies of which the database has no revision.
 const neverHad = `(
 	SELECT coalesce(string_agg(held_name, ','), '') FROM intent, unnest(string_to_array(held, ',')) held_name
 	WHERE NOT replacing AND NOT EXISTS (SELECT FROM policy_revisions r WHERE r.name = held_name))`
 
-// queueForeign looks at what newcomers hold. A host that follows the database is never looked at again,
+// queueForeign notes which hosts hold policies that the database has never had. It looks only at hosts that do not
+// follow the database yet. A host that follows has an empty text in foreign_policies, and is never looked at again,
 // so after a restore it gives up the policies that were written since the backup.
 func queueForeign(batch *pgx.Batch, observations []*Observation) {
 	var hosts []string
@@ -26,8 +27,8 @@ func queueForeign(batch *pgx.Batch, observations []*Observation) {
 // ReplaceEverywhere lets the database replace whatever any host holds, now or later.
 func (tx *Tx) ReplaceEverywhere() { tx.batch.Queue(`UPDATE intent SET replacing = true`) }
 
-// Adopt makes hosts follow the database if it has all their policies, those of this write included, or
-// with replace whatever they hold.
+// Adopt makes each host follow the database if the database has all of the host's policies, those of this
+// write included. With replace, every host follows, whatever it holds.
 func (tx *Tx) Adopt(replace bool) {
 	tx.lockFleet()
 	tx.batch.Queue(`

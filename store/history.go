@@ -31,10 +31,11 @@ type SeriesSum struct {
 	history.Sum
 }
 
+// summed adds up each of sumColumns over some steps.
 const summed = `sum(tx_bytes) tx_bytes, sum(gap_bytes) gap_bytes, max(peak_bytes) peak_bytes, sum(allowed_bits) allowed_bits,
 	sum(measured) measured, sum(capped) capped, sum(held) held, bool_or(estimated) estimated, sum(outside_bytes) outside_bytes`
 
-// noUsage is a step's sumColumns.
+// noUsage is the values of sumColumns for a step in which nothing was sent.
 const noUsage = `0, 0, 0, 0, 0, 0, 0, false, 0`
 
 // stepsOf selects the steps of some pieces, for the series that meet a condition.
@@ -44,8 +45,8 @@ func stepsOf(pieces []history.Piece, series string) string {
 	}), " UNION ALL ")
 }
 
-// readSteps runs a query whose text is new each time, so that there is nothing to gain from keeping its
-// description. Compiling it would take longer than running it.
+// readSteps runs a query on steps, and calls visit after scanning each row into targets. The query's text is new
+// each time, so its description is not cached. JIT is off, as compiling the query takes longer than running it.
 func (s *Store) readSteps(ctx context.Context, sql string, args []any, targets []any, visit func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
@@ -62,19 +63,27 @@ func (s *Store) SumUsage(ctx context.Context, filter SeriesFilter, span history.
 	if len(pieces) == 0 {
 		return nil, nil
 	}
+
 	picked := `SELECT id, tenant AS value FROM usage_series WHERE policy = $2 AND coalesce(tenant = $1, true) AND tenant <> $3`
 	if filter.By == wire.ByPolicy {
 		picked = `SELECT id, policy AS value FROM usage_series WHERE tenant = coalesce($1, $3) AND policy <> '' AND $2 IN (policy, '')`
 	}
+
 	steps := stepsOf(pieces, `IN (SELECT id FROM picked)`) + ` UNION ALL SELECT 0, unnest($6::integer[]), ` + noUsage
 	var sum SeriesSum
-	return sums, s.readSteps(ctx, `
+	keep := func() error {
+		sums = append(sums, sum)
+		return nil
+	}
+
+	err = s.readSteps(ctx, `
 		WITH picked AS (`+picked+`)
 		SELECT id, value, `+sumColumns+` FROM picked
 		JOIN (SELECT series, `+summed+` FROM (`+steps+`) steps GROUP BY series) sums ON series = id
 		ORDER BY tx_bytes + gap_bytes DESC, value OFFSET $4 LIMIT $5`,
 		[]any{filter.Tenant, filter.Policy, history.AllTenants, skip, limit, seriesNumbers(filter.Silent)}, sumTargets(&sum.Sum, &sum.ID, &sum.Value),
-		func() error { sums = append(sums, sum); return nil })
+		keep)
+	return sums, err
 }
 
 // UsagePoints visits the points of a range at which these series have usage.
@@ -90,13 +99,13 @@ func (s *Store) UsagePoints(ctx context.Context, series []history.SeriesID, r hi
 		func() error { visit(key, sum); return nil })
 }
 
-// maxAwaited is how far a slow host may hold back the newest points.
+// maxAwaited is how far, in milliseconds, a slow host may hold back the newest points.
 const maxAwaited = 90 * 1000
 
 // HistoryClock is the database's time, and the time up to which every host that still reports has been counted.
 type HistoryClock struct{ Now, Complete history.Millis }
 
-// HistoryClock reads it.
+// HistoryClock returns the database's time, and how far the history is complete.
 func (s *Store) HistoryClock(ctx context.Context) (HistoryClock, error) {
 	clocks, err := read(ctx, s, "read how far history reaches", pgx.RowToStructByPos[HistoryClock], `
 		SELECT t, greatest(least((SELECT min(reached) FROM usage_bookmarks WHERE awaited > t), t), t - $1) FROM (SELECT `+millis("now()")+` t) clock`, maxAwaited)
@@ -110,10 +119,11 @@ func (s *Store) HistoryClock(ctx context.Context) (HistoryClock, error) {
 type LifetimeUsage struct {
 	stream.Subject
 	TxBytes float64
-	Held    history.Millis
+	// Held is for how long its QPs sent all that their limits allowed.
+	Held history.Millis
 }
 
-// LifetimeUsage returns that of the active tenants and policies.
+// LifetimeUsage returns the usage of each active tenant and policy.
 func (s *Store) LifetimeUsage(ctx context.Context) ([]LifetimeUsage, error) {
 	return read(ctx, s, "read the totals of tenants and policies", pgx.RowToStructByPos[LifetimeUsage], `
 		SELECT tenant, policy, tx_bytes, held FROM usage_series WHERE (tenant = $1 OR policy = '') AND NOT displaced AND used > `+millis("now()")+` - $2`, history.AllTenants, history.ActiveFor)

@@ -101,10 +101,12 @@ func TestOldHistoryGoesByWholePartitions(t *testing.T) {
 		check(t, err)
 		return names
 	}
+
 	kept := partitions(90 * day)
 	if slices.Contains(kept, stepTables[history.TenSeconds].holding(history.At(time.Now().Add(-2*day)))) || !slices.Contains(kept, eventTable.holding(old)) {
 		t.Errorf("90 days keep %v", kept)
 	}
+
 	wantUsage(t, s, SeriesFilter{}, "[new=10000 old=10000]")
 	if left := partitions(30 * day); len(left) > len(kept)-4 || slices.Contains(left, eventTable.holding(old)) {
 		t.Errorf("of %v, 30 days keep %v", kept, left)
@@ -119,6 +121,7 @@ func TestReplicasThatSeeTheSameChangeRecordItOnce(t *testing.T) {
 	sightings := []history.Sighting{
 		{Topic: history.Topic{Host: "h", Finding: wire.HostDisconnected}, State: history.Raised}, {Topic: history.Topic{Policy: "a:p"}, State: "enforced", Tenant: "a"},
 	}
+
 	earlier := position(t, s)
 	exec(t, s, `UPDATE clock SET tick = tick + 1`)
 	seenAt := position(t, s)
@@ -130,10 +133,12 @@ func TestReplicasThatSeeTheSameChangeRecordItOnce(t *testing.T) {
 			}
 		})
 	}
+
 	replicas.Wait()
 	if _, err := s.RecordEvents(t.Context(), earlier, nil); !errors.Is(err, ErrOutdated) {
 		t.Errorf("a replica that had seen less got %v", err)
 	}
+
 	for want, filter := range map[string]EventFilter{
 		"[policy.state a:p finding.raised h policy.create q policy.create a:p]": {},
 		"[policy.state a:p policy.create a:p]":                                  {Tenant: "a"},
@@ -165,6 +170,7 @@ func BenchmarkRecordUsage(b *testing.B) {
 		defer s.Close()
 		err = s.Migrate(b.Context())
 	}
+
 	if err == nil {
 		_, err = s.control.Exec(b.Context(), `INSERT INTO policy_revisions SELECT 't' || n, 1, '{}', now(), '' FROM generate_series(100, 299) n`)
 	}

@@ -82,7 +82,7 @@ func (tx *Tx) SetLabels(key record.DeviceKey, patch rdma.LabelPatch) {
 	tx.batch.Queue(`UPDATE devices SET labels = $3, tick = (SELECT tick FROM clock) WHERE host = $1 AND name = $2`, key.Host, key.Name, jsonOf(patch))
 }
 
-// Declare stores the parts of devices that have no agent, and creates their host.
+// Declare stores devices that have no agent, with their QPs and counters, and creates their host if need be.
 func (tx *Tx) Declare(parts *Observation) {
 	tx.lockFleet()
 	tx.batch.Queue(`

@@ -10,8 +10,9 @@ import (
 // Lease names a stream's hold on a host. Every write for the host is conditional on it.
 type Lease struct{ Host, Connection string }
 
-// queueClaims gives an agent its host's name unless another agent holds it on a replica that lives. A
-// stream of the same agent must be later than the last, or come a whole lease after it.
+// queueClaims gives each agent its host's lease, unless another agent holds the lease on a replica that lives. If
+// the same agent had the last stream, the new one must be a later attempt, or come a whole lease after the last
+// ended. So a stream that was held up on its way cannot displace a newer one. note gets the hosts that were given.
 func (s *Store) queueClaims(batch *pgx.Batch, claims []*Observation, lease time.Duration, note func(pgx.Rows) error) {
 	hosts := column(claims, hostOf)
 	agents := column(claims, func(o *Observation) string { return o.Hello.Agent })
@@ -34,13 +35,16 @@ func (s *Store) queueClaims(batch *pgx.Batch, claims []*Observation, lease time.
 	batch.Queue(`UPDATE hosts h SET `+contest+` FROM unnest($1::text[], $2::text[]) claim (name, agent) WHERE h.name = claim.name AND h.agent <> claim.agent`, hosts, agents)
 }
 
-// presentMark is not the transaction's own id where that has waited for the fleet's lock, as the id is from before the wait.
+// presentMark is an expression for the Mark of this moment. The transaction's own id will not do after a wait
+// for the fleet's lock, as the id is from before the wait.
 const presentMark = `greatest(txid_current(), txid_snapshot_xmax(txid_current_snapshot()) - 1)`
 
+// contest is the assignments that note a rival: a second agent that asks for a host's name.
 const contest = `rival_heard = ` + presentMark + `, rival_since = coalesce(rival_since, now()),
 	tick = CASE WHEN rival_since IS NULL THEN (SELECT tick FROM clock) ELSE tick END`
 
-// notWithin is the condition that a time is not in the last interval. One in the future was set before the clock stepped back.
+// notWithin is the condition that a column's time is not within the last interval. A time in the future
+// meets the condition too, as it was stored before the clock stepped back.
 func notWithin(column, interval string) string {
 	return column + ` NOT BETWEEN clock_timestamp() - ` + interval + `::interval AND clock_timestamp() + interval '1 second'`
 }
@@ -56,14 +60,14 @@ func queueOutdated(batch *pgx.Batch, hosts []string) {
 // Renewal is how often leases of some length are extended, which is every 2 s by default.
 func Renewal(lease time.Duration) time.Duration { return lease * 2 / 15 }
 
-// Heard is a lease whose host has been heard from since its last renewal, so long ago.
+// Heard is a lease whose host has been heard from since the lease was last renewed. Ago is how long ago.
 type Heard struct {
 	Lease
 	Ago time.Duration
 }
 
-// Renew extends leases, and returns the connections of those that it did. It waits for no lock, so that no backlog
-// costs a host its lease: one whose row is being written is left to that write, or to the next time.
+// Renew extends leases, and returns the connections whose leases it extended. It waits for no lock, so that no
+// backlog costs a host its lease. A row that is being written is skipped, and left to that write or to the next renewal.
 func (s *Store) Renew(ctx context.Context, leases []Heard) (map[string]bool, error) {
 	renewed := make(map[string]bool, len(leases))
 	err := s.observing(ctx, aside, func(batch *pgx.Batch) {
@@ -72,7 +76,8 @@ func (s *Store) Renew(ctx context.Context, leases []Heard) (map[string]bool, err
 			FROM unnest($1::text[], $2::text[], $3::interval[]) l (name, connection, ago),
 				LATERAL (SELECT ctid FROM hosts WHERE name = l.name AND connection = l.connection FOR NO KEY UPDATE SKIP LOCKED) free
 			WHERE h.ctid = free.ctid RETURNING h.connection`,
-			column(leases, func(l Heard) string { return l.Host }), column(leases, func(l Heard) string { return l.Connection }),
+			column(leases, func(l Heard) string { return l.Host }),
+			column(leases, func(l Heard) string { return l.Connection }),
 			column(leases, func(l Heard) time.Duration { return l.Ago })).Query(noting(renewed))
 	}, nil)
 	return renewed, failed("renew leases", err)

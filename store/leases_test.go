@@ -58,6 +58,7 @@ func TestRenewalsAndSamplesWaitForNoWrite(t *testing.T) {
 		check(t, err)
 		return held["h"]
 	}
+
 	check(t, s.Write(t.Context(), "test", LockFleet, func(*Tx) error {
 		if !renews(t, s, "c") || !sample("c", "twelve bytes") || sample("displaced", "other twelve") {
 			t.Error("under the fleet's lock, the holder could not write, or another could")
@@ -67,6 +68,7 @@ func TestRenewalsAndSamplesWaitForNoWrite(t *testing.T) {
 	if traffic, err := s.Traffic(t.Context(), []record.DeviceKey{key}); err != nil || len(traffic) != 1 || string(traffic[0].Data) != "twelve bytes" {
 		t.Errorf("got %q, %v", traffic, err)
 	}
+
 	writing, err := s.reads.Begin(t.Context())
 	check(t, err)
 	defer writing.Rollback(t.Context())

@@ -19,7 +19,7 @@ type relation struct {
 	Kind, Name string
 }
 
-// ownRelations selects those that are not part of another, as a partition or a column's sequence is.
+// ownRelations selects the tables and sequences that this role owns, leaving out partitions and columns' sequences.
 const ownRelations = `
 	SELECT CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, oid::regclass::text FROM pg_class c
 	WHERE relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'schema_migrations'::regclass)
@@ -37,14 +37,15 @@ func markRelation(ctx context.Context, tx pgx.Tx, made relation, schema int) err
 	return err
 }
 
-// dropLeftovers drops what belongs to a later schema than the database's, and is older than the table that says
-// so. Only a restore leaves it like that.
+// dropLeftovers drops each relation that a later schema than the database's has made, and that is older than
+// the table schema_migrations. Only a restore leaves a relation like that.
 func dropLeftovers(ctx context.Context, tx pgx.Tx) error {
 	leftovers, err := listRelations(ctx, tx, `oid < 'schema_migrations'::regclass
 		AND substring(obj_description(oid, 'pg_class') FROM '^`+schemaComment+`(\d+)$')::bigint > (SELECT version FROM schema_migrations)`)
 	if err != nil {
 		return err
 	}
+
 	// Tables may refer to each other and to sequences, so they go together and first.
 	for _, kind := range []string{"TABLE", "SEQUENCE"} {
 		var names []string

@@ -40,6 +40,7 @@ func (s *Store) migrate(ctx context.Context, direction func(*migrate.Migrate) er
 		}
 		return nil
 	})
+	// The library has found the database at a version for which this release has no file.
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w (%w)", ErrLaterSchema, err)
 	}
@@ -75,15 +76,18 @@ func (m *migrationTx) Lock() error {
 	return dropLeftovers(m.ctx, m.tx)
 }
 
+// Run applies one migration, and marks the relations that it makes for dropLeftovers.
 func (m *migrationTx) Run(migration io.Reader) error {
 	sql, err := io.ReadAll(migration)
 	if err != nil {
 		return err
 	}
+
 	before, err := listRelations(m.ctx, m.tx, "true")
 	if err != nil {
 		return err
 	}
+
 	if err := m.exec(string(sql)); err != nil {
 		return err
 	}
@@ -91,6 +95,7 @@ func (m *migrationTx) Run(migration io.Reader) error {
 	if err != nil {
 		return err
 	}
+
 	for _, made := range slices.DeleteFunc(after, func(r relation) bool { return slices.Contains(before, r) }) {
 		if err := markRelation(m.ctx, m.tx, made, m.version); err != nil {
 			return err

@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Page is the first rows of a list. It may have fewer than were asked for although there are more, as a
-// policy can take 100 kB, and a thousand of them more memory than a request should.
+// Page is the first rows of a list. It may have fewer than were asked for even though More is set, because a
+// policy can take 100 kB, and a thousand of them would take more memory than a request should.
 type Page[T any] struct {
 	Items []T
 	More  bool
@@ -32,16 +32,22 @@ type listing[T any] struct {
 	weight string
 }
 
+// read returns at most limit rows, and fewer once they pass maxPageBytes. The query counts one row beyond
+// the limit, to tell whether there are more.
 func (l listing[T]) read(ctx context.Context, from reader, action string, limit int, args ...any) (page Page[T], err error) {
-	var found int
-	page.Items, err = read(ctx, from, action, func(row pgx.CollectableRow) (item T, err error) {
-		err = row.Scan(append(l.targets(&item), &found)...)
-		return item, err
-	}, fmt.Sprintf(`
+	limitArg := len(args) + 1
+	sql := fmt.Sprintf(`
 		SELECT %[1]s, found FROM (
 			SELECT *, count(*) OVER () found, sum(weight) OVER (ORDER BY %[3]s DESC) - weight earlier
 			FROM (SELECT %[1]s, %[4]s weight FROM %[2]s ORDER BY %[3]s DESC LIMIT $%[6]d + 1) asked
-		) weighed WHERE earlier < %[5]d ORDER BY %[3]s DESC LIMIT $%[6]d`, l.columns, l.from, l.key, l.weight, maxPageBytes, len(args)+1), append(args, limit)...)
+		) weighed WHERE earlier < %[5]d ORDER BY %[3]s DESC LIMIT $%[6]d`, l.columns, l.from, l.key, l.weight, maxPageBytes, limitArg)
+
+	var found int
+	scan := func(row pgx.CollectableRow) (item T, err error) {
+		err = row.Scan(append(l.targets(&item), &found)...)
+		return item, err
+	}
+	page.Items, err = read(ctx, from, action, scan, sql, append(args, limit)...)
 	page.More = found > len(page.Items)
 	return page, err
 }

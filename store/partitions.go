@@ -34,8 +34,8 @@ func (p partitioned) holding(t history.Millis) string {
 
 const partitionsQuery = `SELECT c.relname::text FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE inhparent = ANY ($1::text[]::regclass[])`
 
-// prepare makes the partition for a time, unless it is among those that exist. Attaching it, as against
-// creating it in place, waits for no reader and no backup.
+// prepare returns the name of the partition for a time. If the name is not in existing, it adds it, and queues the
+// making of the partition. Attaching a table, unlike creating a partition in place, waits for no reader and no backup.
 func (p partitioned) prepare(batch *pgx.Batch, existing *[]string, t history.Millis) (name string) {
 	name = p.holding(t)
 	if start := t.Floor(p.span()); !slices.Contains(*existing, name) {
@@ -64,8 +64,4 @@ func (s *Store) recording(ctx context.Context, lock string, work func(ctx contex
 		}
 		return work(ctx, tx, now)
 	})
-}
-
-func millis(timestamp string) string {
-	return `floor(extract(epoch FROM ` + timestamp + `) * 1000)::bigint`
 }

@@ -22,8 +22,8 @@ func (s Reads) WhenExpiryWasSet(ctx context.Context, name string, revision int64
 	return times[0], nil
 }
 
-// LastRemovals returns the audit record that last ended each of these policies, in their order. An owner that
-// is not "" keeps only its own.
+// LastRemovals returns the audit record that last ended each of these policies, in their order. Unless owner
+// is "", it returns only the records of that owner's policies.
 func (s *Store) LastRemovals(ctx context.Context, names []string, owner string) ([]wire.AuditRecord, error) {
 	return read(ctx, s, "read how policies were removed", scanAuditRecord, `
 		SELECT `+auditColumns+` FROM unnest($1::text[]) WITH ORDINALITY asked (n, place), LATERAL (
@@ -45,7 +45,7 @@ func (s *Store) LastTerms(ctx context.Context, names []string, tenant string, un
 		if err := row.Scan(&t.Name, &form, &t.Ended, &t.Expired); err != nil {
 			return t, err
 		}
-		p, _ := record.DecodePolicy(t.Name, form, 0) // one that cannot be read has no rate
+		p, _ := record.DecodePolicy(t.Name, form, 0) // an unreadable policy comes back with no rate
 		t.Rate = p.Rate
 		t.Scope = p.Scope
 		t.Priority = p.Priority
@@ -69,4 +69,45 @@ func (s *Store) LastTerms(ctx context.Context, names []string, tenant string, un
 func (s *Store) HasUsage(ctx context.Context, tenant, policy string) (bool, error) {
 	found, err := read(ctx, s, "look for usage", pgx.RowTo[int32], `SELECT id FROM usage_series WHERE tenant = $1 AND policy = $2`, tenant, policy)
 	return len(found) > 0, err
+}
+
+// RemovedPolicies returns the audit record that ended each policy which has not been written since, newest
+// first, below an id. An owner or a tenant other than "" limits the result to that owner's or tenant's policies.
+func (s *Store) RemovedPolicies(ctx context.Context, owner, tenant string, below int64, limit int) (Page[wire.AuditRecord], error) {
+	// The table policies is checked too, as the audit record that wrote a policy again may have been trimmed.
+	return s.auditPage(ctx, "read removed policies", limit, `
+		id < $1 AND action IN ('policy.delete', 'policy.expire') AND NOT EXISTS (SELECT FROM audit WHERE resource = a.resource AND id > a.id)
+		AND NOT EXISTS (SELECT FROM policies WHERE name = substr(a.resource, 10))
+		AND ($2 = '' OR before ->> 'owner' = $2) AND ($3 = '' OR `+policyTenant+` = $3)`, below, owner, tenant)
+}
+
+// Revisions returns a policy's revisions below a number, newest first.
+func (s Reads) Revisions(ctx context.Context, name string, below int64, limit int) (Page[wire.Revision], error) {
+	type row struct {
+		wire.Revision
+		form []byte
+	}
+
+	rows, err := listing[row]{
+		columns: `spec, revision, created_at, actor`, from: `policy_revisions WHERE name = $1 AND revision < $2`, key: `revision`, weight: weightOf("spec"),
+		targets: func(r *row) []any { return []any{&r.form, &r.Revision.Revision, &r.CreatedAt, &r.Actor} },
+	}.read(ctx, s, "read revisions", limit, name, below)
+	revisions := column(rows.Items, func(stored row) wire.Revision {
+		r := stored.Revision
+		p, unreadable := record.DecodePolicy(name, stored.form, r.Revision)
+		r.Spec = p.Spec
+		r.CreatedAt = r.CreatedAt.UTC()
+		if unreadable != nil {
+			r.Unreadable = unreadable.Error()
+		}
+		return r
+	})
+	return Page[wire.Revision]{revisions, rows.More}, err
+}
+
+// OwnedLast returns those of these policies whose last revision had this owner.
+func (s Reads) OwnedLast(ctx context.Context, owner string, names []string) ([]string, error) {
+	return read(ctx, s, "read the owners of removed policies", pgx.RowTo[string], `
+		SELECT n FROM unnest($2::text[]) n
+		WHERE (SELECT spec ->> 'owner' FROM policy_revisions WHERE name = n ORDER BY revision DESC LIMIT 1) = $1`, owner, names)
 }

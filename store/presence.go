@@ -18,14 +18,15 @@ import (
 // The lock belongs to a transaction that stays open, since a pooler does not keep a session's. That
 // transaction reads and writes no table and holds no snapshot, so it holds up neither vacuum nor a restore.
 //
-// A second lock with the same key says that the replica is in arrears. Neither takes a write.
+// A second lock with the same key says that the replica cannot store its hosts' reports. Taking either lock
+// writes nothing, so both work while the disk is full.
 type presence struct {
 	key atomic.Int32
 
-	mu        sync.Mutex
-	conn      *pgconn.PgConn
-	checked   time.Time
-	inArrears bool
+	mu         sync.Mutex
+	conn       *pgconn.PgConn
+	checked    time.Time
+	unwritable bool
 }
 
 func newPresence() *presence {
@@ -37,14 +38,14 @@ func newPresence() *presence {
 func (p *presence) newKey() { p.key.Store(1 + rand.Int32N(math.MaxInt32)) }
 
 const (
-	presenceClass = "1903190371" // "qpac"
-	arrearsClass  = "1903190373"
+	presenceClass   = "1903190371" // "qpac"
+	unwritableClass = "1903190373"
 	// presenceCheck is how soon a replica notices that its lock has gone.
 	presenceCheck = time.Second
-	// presentReplicas lists the keys of those that live.
+	// presentReplicas is an expression for the keys of the replicas that live.
 	presentReplicas = `ARRAY (SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = ` + presenceClass + ` AND objsubid = 2)`
-	// replicasInArrears lists the keys of this database's replicas that cannot store their hosts' news.
-	replicasInArrears = `ARRAY (SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = ` + arrearsClass + ` AND objsubid = 2
+	// unwritableReplicas lists the keys of this database's replicas that cannot store their hosts' news.
+	unwritableReplicas = `ARRAY (SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = ` + unwritableClass + ` AND objsubid = 2
 		AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`
 )
 
@@ -60,7 +61,7 @@ func (s *Store) Attend(ctx context.Context) error {
 	return failed("show that this replica lives", probe(ctx, s.attend))
 }
 
-// attend needs the presence's lock.
+// attend takes the lock on a new connection, or checks that the old connection still works. The caller holds presence.mu.
 func (s *Store) attend(ctx context.Context) error {
 	p := s.presence
 	sql := `SELECT`
@@ -69,12 +70,14 @@ func (s *Store) attend(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		p.conn = conn
 		// The lock is shared, so that taking it never waits.
-		p.conn, sql = conn, fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED;
+		sql = fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED;
 			SET LOCAL idle_in_transaction_session_timeout = '2min';
 			SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout';
 			SELECT pg_advisory_xact_lock_shared(%s, %d)`, presenceClass, p.key.Load())
 	}
+
 	p.checked = time.Now()
 	err := p.conn.Exec(ctx, sql).Close()
 	if err != nil {
@@ -83,26 +86,28 @@ func (s *Store) attend(ctx context.Context) error {
 	return err
 }
 
-// ShowArrears tells the other replicas whether this one has news of its hosts that it cannot store. It
+// ShowUnwritable tells the other replicas whether this one has reports that it cannot store. It
 // returns whether that has changed. Call it after Attend.
-func (s *Store) ShowArrears(ctx context.Context, inArrears bool) (changed bool, err error) {
+func (s *Store) ShowUnwritable(ctx context.Context, unwritable bool) (changed bool, err error) {
 	p := s.presence
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.conn == nil || p.inArrears == inArrears {
+	if p.conn == nil || p.unwritable == unwritable {
 		return false, nil
 	}
+
 	// Only a rollback frees a transaction's lock.
-	sql := `ROLLBACK TO in_arrears; RELEASE in_arrears`
-	if inArrears {
-		sql = fmt.Sprintf(`SAVEPOINT in_arrears; SELECT pg_advisory_xact_lock_shared(%s, %d)`, arrearsClass, p.key.Load())
+	sql := `ROLLBACK TO unwritable; RELEASE unwritable`
+	if unwritable {
+		sql = fmt.Sprintf(`SAVEPOINT unwritable; SELECT pg_advisory_xact_lock_shared(%s, %d)`, unwritableClass, p.key.Load())
 	}
-	p.inArrears = inArrears
+
+	p.unwritable = unwritable
 	err = probe(ctx, func(ctx context.Context) error { return p.conn.Exec(ctx, sql).Close() })
 	if err != nil {
 		p.drop()
 	}
-	return true, failed("show whether this replica is in arrears", err)
+	return true, failed("show whether this replica cannot write", err)
 }
 
 // Leave tells the other replicas that this one's hosts are about to lose it, through no fault of theirs.
@@ -122,6 +127,6 @@ func (p *presence) drop() {
 		defer cancel()
 		_ = p.conn.Close(ctx)
 		p.conn = nil
-		p.inArrears = false
+		p.unwritable = false
 	}
 }

@@ -17,8 +17,8 @@ const (
 
 var errSilent = fmt.Errorf("no answer within %s: %w", probeTimeout, context.DeadlineExceeded)
 
-// probe runs a query that should take no time. Its time-out passes in beats, each of which waits its turn for a
-// processor as the query's answer does. So a replica that is overloaded does not take the database for lost.
+// probe runs a query that should take no time. Its time-out is counted in short pauses, each of which must wait for a
+// processor just as the query's answer must. So a replica that is overloaded does not take the database for lost.
 func probe(ctx context.Context, query func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

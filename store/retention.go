@@ -31,7 +31,7 @@ func (s *Store) Retention(ctx context.Context) (history.Millis, error) {
 // DropOldHistory drops the partitions that hold nothing within the retention, and what only they referred to.
 // Call it at least every hour, since only the hours in which it is called count towards history's age.
 func (s *Store) DropOldHistory(ctx context.Context) error {
-	// The hour counts even if the drop must then give way.
+	// The hour is counted in a transaction of its own, so it stays counted if the drop times out on a lock.
 	if err := s.recording(ctx, "usage", countHour); err != nil {
 		return failed("count the hour", err)
 	}
@@ -48,14 +48,17 @@ func dropOld(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 	if err := tx.QueryRow(ctx, `SELECT retention FROM history_settings`).Scan(&retention); err != nil {
 		return err
 	}
+
 	recent, err := countBack(ctx, tx, now, history.TenSeconds.Oldest(now, retention))
 	if err != nil {
 		return err
 	}
+
 	oldest, err := countBack(ctx, tx, now, history.FiveMinutes.Oldest(now, retention))
 	if err != nil {
 		return err
 	}
+
 	batch := &pgx.Batch{}
 	// Readers queue behind a drop, so it must not wait long itself, as for a backup.
 	batch.Queue(`SET LOCAL lock_timeout = '500ms'`)
@@ -68,6 +71,7 @@ func dropOld(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 			return err
 		}
 	}
+
 	// A series that was last used while the clock was behind looks older than its steps.
 	batch.Queue(`DELETE FROM usage_series WHERE used < $1 AND NOT EXISTS (SELECT FROM usage_1d WHERE series = id AND start >= $2)`,
 		oldest, oldest.Floor(history.Daily.Width()))
@@ -76,10 +80,10 @@ func dropOld(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 	return tx.SendBatch(ctx, batch).Close()
 }
 
-// countBack goes back from now for as long as from now to then, but only through hours in which a replica ran. It
-// returns 0 if there are too few. So a clock that is far ahead for a moment ages history by an hour or two, and no more.
+// countBack returns the time that lies as far before now as then does, counting only the hours in which a replica ran.
+// It returns 0 if there have been too few. So a clock that jumps far ahead for a moment ages history by two hours at most.
 func countBack(ctx context.Context, tx pgx.Tx, now, then history.Millis) (reached history.Millis, err error) {
-	const spare = 2 // the hours of one such step
+	const spare = 2 // one such jump may add this many hours
 	hours := int64((now-then)/history.Hourly.Width()) + 1 + spare
 	err = tx.QueryRow(ctx, `SELECT coalesce((SELECT start FROM history_hours WHERE start <= $1 ORDER BY start DESC OFFSET $2 LIMIT 1), 0)`, now, hours).Scan(&reached)
 	return reached, err

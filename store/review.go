@@ -9,15 +9,15 @@ import (
 	"qpacer/store/record"
 )
 
-// Mark is a moment in the order of the database's transactions. A replica that remembers when it took
-// one can tell how old a row is by its own monotonic clock, which nobody steps. The zero Mark is before all.
+// Mark is a moment in the order of the database's transactions. A replica remembers when it took each mark, and so
+// can tell how old a row is by its own monotonic clock, which nobody steps. The zero Mark comes before all others.
 type Mark int64
 
 // Cutoffs say what has been silent for too long.
 type Cutoffs struct {
-	// Holders and Rivals count as gone if they were last heard from before these.
+	// The holder of a lease counts as gone if it was last heard from before Holders, and a rival if before Rivals.
 	Holders, Rivals Mark
-	// Lease judges holders by the database's clock instead, for a replica too new to have a mark for them.
+	// Lease is used while Holders is 0, on a replica too new to have such a mark. It is measured on the database's clock.
 	Lease time.Duration
 }
 
@@ -33,7 +33,7 @@ var (
 // Review is what can be told of the leases by reading alone.
 type Review struct {
 	record.Doubts
-	// Mark is of the present.
+	// Mark is the moment of the review.
 	Mark Mark
 	// NeedsSweep is set if SweepLeases would change anything.
 	NeedsSweep bool
@@ -43,13 +43,13 @@ type Review struct {
 func (s *Store) ReviewLeases(ctx context.Context, cutoffs Cutoffs) (Review, error) {
 	review := Review{Doubts: record.Doubts{Lapsed: map[string]time.Time{}, Unrecorded: map[string]bool{}}}
 	batch := &pgx.Batch{}
-	batch.Queue(`SELECT txid_snapshot_xmax(txid_current_snapshot()), cardinality(` + replicasInArrears + `) > 0`).QueryRow(func(row pgx.Row) error {
+	batch.Queue(`SELECT txid_snapshot_xmax(txid_current_snapshot()), cardinality(` + unwritableReplicas + `) > 0`).QueryRow(func(row pgx.Row) error {
 		return row.Scan(&review.Mark, &review.Unwritable)
 	})
 	batch.Queue(`
 		SELECT * FROM (
 			SELECT coalesce(connection, ''), coalesce(last_seen, now()), `+leaseLapsed+` lapsed, `+rivalGone+` settled,
-				connection IS NOT NULL AND replica = ANY (`+replicasInArrears+`) unrecorded
+				connection IS NOT NULL AND replica = ANY (`+unwritableReplicas+`) unrecorded
 			FROM hosts OFFSET 0) h
 		WHERE lapsed OR settled OR unrecorded`, cutoffs.args()...).Query(review.scanHosts)
 	err := probe(ctx, func(ctx context.Context) error { return s.control.SendBatch(ctx, batch).Close() })

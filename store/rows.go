@@ -13,8 +13,8 @@ import (
 // The columns in JSON are decoded here and not by the driver, so that one which cannot be read marks
 // its own row and fails no query.
 
-// scanGrantRecord takes one that cannot be read for one that a restore has lost: the host will say what it holds.
-func scanGrantRecord(row pgx.CollectableRow) (p record.GrantRecord, err error) {
+// scanPassbook treats a passbook that cannot be read like one that a restore has lost: the host will say what it holds.
+func scanPassbook(row pgx.CollectableRow) (p record.Passbook, err error) {
 	var text []byte
 	err = row.Scan(&p.Host, &text)
 	decodeColumn("passbook", text, &p.GrantRecord, new(string))
@@ -26,11 +26,12 @@ func scanGrantRecord(row pgx.CollectableRow) (p record.GrantRecord, err error) {
 
 func scanHost(row pgx.CollectableRow) (h record.Host, err error) {
 	var patch, own, confirmation []byte
-	err = row.Scan(&h.Name, &patch, &own, &h.Generation, &h.Connection, &h.LastSeen, &h.Digest, &h.MayHold, &h.Bid, &h.Maintenance, &h.Unheard, &h.Level, &h.ContestedSince, &h.OutdatedSince, &h.Foreign,
+	err = row.Scan(&h.Name, &patch, &own, &h.Generation, &h.Connection, &h.LastSeen, &h.Digest, &h.MayHold, &h.Bid,
+		&h.Maintenance, &h.Unheard, &h.Level, &h.ContestedSince, &h.OutdatedSince, &h.Foreign,
 		&confirmation, &h.Relabelled, &h.Oversized, &h.Restored)
 	decodeColumn("labels", patch, &h.Patch, &h.Unreadable)
 	decodeColumn("own_labels", own, &h.OwnLabels, &h.Unreadable)
-	decodeColumn("confirmation", confirmation, &h.Confirmation, new(string)) // it then confirms nothing
+	decodeColumn("confirmation", confirmation, &h.Confirmation, new(string)) // an unreadable one confirms nothing
 	return h, err
 }
 
@@ -48,7 +49,8 @@ func scanBlob(row pgx.CollectableRow) (b record.Blob, err error) {
 	return b, err
 }
 
-// decodeColumn leaves into as it is if the column is null or cannot be read.
+// decodeColumn decodes JSON into a value, which stays as it is if the column is null or cannot be read.
+// In the second case, unreadable is set to the reason.
 func decodeColumn[T any](column string, text []byte, into *T, unreadable *string) {
 	if text == nil {
 		return

@@ -15,8 +15,8 @@ type Samples struct {
 	Traffic  []record.Blob
 }
 
-// Sample is Observe for the samples alone, whose devices and counters' names must have been stored. A lease that ends during the
-// call may still have its samples stored, and its successor's next ones replace them.
+// Sample is Observe for samples alone. The devices and their counters' names must have been stored already. If a
+// lease ends during the call, its samples may still be stored, and the next stream's samples then replace them.
 func (s *Store) Sample(ctx context.Context, observations []*Observation) (map[string]bool, error) {
 	held := make(map[string]bool, len(observations))
 	err := s.observing(ctx, aside, func(batch *pgx.Batch) {
@@ -25,7 +25,8 @@ func (s *Store) Sample(ctx context.Context, observations []*Observation) (map[st
 			WHERE connection = (SELECT h.connection FROM hosts h WHERE h.name = o.name)`,
 			column(observations, hostOf), column(observations, connectionOf)).Query(noting(held))
 	}, func(batch *pgx.Batch) {
-		queueSamples(batch, slices.DeleteFunc(slices.Clone(observations), func(o *Observation) bool { return !held[o.Host] }))
+		leased := slices.DeleteFunc(slices.Clone(observations), func(o *Observation) bool { return !held[o.Host] })
+		queueSamples(batch, leased)
 	})
 	return held, failed("store samples", err)
 }
@@ -38,6 +39,7 @@ func queueSamples(batch *pgx.Batch, observations []*Observation) {
 			names = append(names, record.Blob{DeviceKey: ledger.DeviceKey, Data: ledger.Names})
 		}
 	}
+
 	queueBlobs(batch, names, `
 		INSERT INTO device_counter_names SELECT * FROM `+blobRows+`
 		ON CONFLICT (host, device) DO UPDATE SET names = excluded.names`)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,15 +35,18 @@ func checkSchema(version int) error {
 	return nil
 }
 
-// blameSchema returns the schema's fault, if that is why PostgreSQL refused a query, and else the refusal.
+// blameSchema explains a query that PostgreSQL refused. If the schema is not this release's, it returns that
+// as the error. Otherwise it returns the error that it was given.
 func (s *Store) blameSchema(ctx context.Context, refusal error) error {
-	var version int
-	if _, refused := errors.AsType[*pgconn.PgError](refusal); refused && s.control.QueryRow(ctx, `SELECT version FROM schema_migrations`).Scan(&version) == nil {
-		if err := checkSchema(version); err != nil {
-			return err
-		}
+	if _, refused := errors.AsType[*pgconn.PgError](refusal); !refused {
+		return refusal
 	}
-	return refusal
+
+	var version int
+	if err := s.control.QueryRow(ctx, `SELECT version FROM schema_migrations`).Scan(&version); err != nil {
+		return refusal
+	}
+	return cmp.Or(checkSchema(version), refusal)
 }
 
 // NeedsMigrating reports whether an error came from a database that is empty, or has an earlier schema.

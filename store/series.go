@@ -13,7 +13,8 @@ import (
 const seriesColumns = `id, tenant, policy, host, weight, used`
 
 func scanSeries(row pgx.CollectableRow) (s history.Series, err error) {
-	return s, row.Scan(&s.ID, &s.Tenant, &s.Policy, &s.Host, &s.Weight, &s.Used)
+	err = row.Scan(&s.ID, &s.Tenant, &s.Policy, &s.Host, &s.Weight, &s.Used)
+	return s, err
 }
 
 // readDirectory reads the active series, and which of the uses' policies the database has had.
@@ -40,10 +41,12 @@ func (r *usageRecording) file(ctx context.Context, directory *history.Directory,
 	if len(directory.Displaced) > 0 {
 		r.batch.Queue(`UPDATE usage_series SET displaced = true WHERE id = ANY ($1)`, seriesNumbers(directory.Displaced))
 	}
+
 	sheet := r.enter(directory, all)
 	if len(directory.Added) == 0 {
 		return sheet, nil
 	}
+
 	var added []history.Series
 	collect(r.batch.Queue(`
 		INSERT INTO usage_series (tenant, policy, host, used) SELECT *, $4::bigint FROM unnest($1::text[], $2::text[], $3::text[])
@@ -54,6 +57,8 @@ func (r *usageRecording) file(ctx context.Context, directory *history.Directory,
 	if err := r.send(ctx); err != nil {
 		return nil, err
 	}
+
+	// The first sheet has stand-in ids for the new series, so it is made again with the real ones.
 	directory.Number(added)
 	return r.enter(directory, all), nil
 }

@@ -9,10 +9,11 @@ import (
 )
 
 func scanSilence(row pgx.CollectableRow) (s history.Silence, err error) {
-	return s, row.Scan(&s.Host, &s.From, &s.To, &s.Series, &s.Ongoing, &s.Counted)
+	err = row.Scan(&s.Host, &s.From, &s.To, &s.Series, &s.Ongoing, &s.Counted)
+	return s, err
 }
 
-// UncountedSilences returns those that touch a span and whose bytes the history lacks, in the order of their hosts.
+// UncountedSilences returns the silences that touch a span and whose bytes the history lacks, in the order of their hosts.
 // A host is silent now if it is not connected, or its totals are overdue.
 func (s *Store) UncountedSilences(ctx context.Context, span history.Span, now history.Millis) ([]history.Silence, error) {
 	return read(ctx, s, "read hosts' silences", scanSilence, `
@@ -23,8 +24,8 @@ func (s *Store) UncountedSilences(ctx context.Context, span history.Span, now hi
 		ORDER BY 1`, span.From, span.To, now)
 }
 
-// CountedSilences returns the other silences of some series, widened to a range's points. Those that then agree, as
-// do a fleet's after a server was down, come as one and name no host.
+// CountedSilences returns the silences of some series whose bytes the history has, each widened to a range's points.
+// Silences that are then equal, as a whole fleet's are after a server was down, come as one and name no host.
 func (s *Store) CountedSilences(ctx context.Context, series []history.SeriesID, r history.Range) ([]history.Silence, error) {
 	return read(ctx, s, "read hosts' silences", scanSilence, `
 		SELECT '', first * $4, (last + 1) * $4, array_agg(DISTINCT id), false, true
@@ -37,7 +38,8 @@ func seriesNumbers(series []history.SeriesID) []int32 {
 	return column(series, func(id history.SeriesID) int32 { return int32(id) })
 }
 
-// queueSilences stores those that have just ended. It comes before the hosts' bookmarks are replaced, as those have their series.
+// queueSilences stores silences that have just ended. Call it before the hosts' bookmarks are replaced, as it
+// takes each silence's series from the old bookmark.
 func queueSilences(batch *pgx.Batch, silences []history.Silence) {
 	if len(silences) == 0 {
 		return

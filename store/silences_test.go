@@ -16,6 +16,7 @@ func TestAHostsSilenceEndsWhenItIsDeleted(t *testing.T) {
 		last.Totals.Lines[0].Measured.Ongoing = host != "idle"
 		recordUsage(t, s, last)
 	}
+
 	for range 2 {
 		check(t, s.TidySilences(t.Context()))
 	}

@@ -111,11 +111,13 @@ func TestMigratesUpAndDown(t *testing.T) {
 		check(t, err)
 		return names
 	}
+
 	up := len(tables())
 	check(t, s.migrate(t.Context(), (*migrate.Migrate).Down))
 	if left := tables(); up == 0 || len(left) > 0 {
 		t.Fatalf("up made %d tables, and down left %v", up, left)
 	}
+
 	if _, _, err := s.Position(t.Context()); !NeedsMigrating(err) || !errors.Is(err, ErrUnavailable) {
 		t.Errorf("with no schema: %v", err)
 	}
@@ -172,16 +174,19 @@ func TestWhoGetsTheLease(t *testing.T) {
 			t.Fatalf("%s: got the lease = %v", step.what, got)
 		}
 	}
+
 	if observe(t, s, deviceReport("c1", "d", "stale")) || len(changes(t, s, record.Position{}).Devices) > 0 {
 		t.Error("a displaced stream could write")
 	}
 	if renews(t, s, "c1") {
 		t.Error("a displaced stream renewed")
 	}
+
 	sweep(t, s, Cutoffs{})
 	if !observe(t, s, deviceReport("c3", "d", "fresh")) {
 		t.Error("the holder could not write")
 	}
+
 	exec(t, s, `UPDATE hosts SET last_seen = now() - interval '16 seconds'`)
 	before := position(t, s)
 	sweep(t, s, Cutoffs{})
@@ -201,16 +206,19 @@ func TestChangesHasOnlyWhatChanged(t *testing.T) {
 	if at := position(t, s); at != before {
 		t.Errorf("a sample moved the position from %+v to %+v", before, at)
 	}
+
 	observe(t, s, deviceReport("c", "second", "2"))
 	c := changes(t, s, before)
 	if len(c.Devices) != 1 || len(c.QPs) != 1 || string(c.QPs[0].Data) != "2" || c.Policies != nil || c.Remaining != nil {
 		t.Errorf("got %+v", c)
 	}
-	check(t, s.Write(t.Context(), "test", LockIntent, func(tx *Tx) error { tx.SetGrantRecords(map[string]*budget.GrantRecord{"h": {Serial: 1}}); return nil }))
+
+	check(t, s.Write(t.Context(), "test", LockIntent, func(tx *Tx) error { tx.SetPassbooks(map[string]*budget.Passbook{"h": {Serial: 1}}); return nil }))
 	c = changes(t, s, c.Position)
 	if len(c.GrantRecords) != 1 || c.Policies != nil || c.Tokens != nil {
 		t.Errorf("after a rebalance, got %+v", c)
 	}
+
 	check(t, s.Write(t.Context(), "test", LockFleet, func(tx *Tx) error { tx.Delete(record.DeviceKey{Host: "h", Name: "first"}); return nil }))
 	if remaining := changes(t, s, c.Position).Remaining; len(remaining) != 2 {
 		t.Errorf("the host and one device remain, but got %v", remaining)

@@ -10,7 +10,7 @@ import (
 // Keep is how much of one tenant's own writes is kept, in the audit log and again among the revisions.
 type Keep struct{ Rows, Bytes int }
 
-// pastKeep selects the key of a tenant's newest row that is past what is kept.
+// pastKeep selects the key of the newest of a tenant's rows that do not fit within Keep. $1 is the tenant, and $2 and $3 are the Keep.
 func pastKeep(table, key, size string) string {
 	return fmt.Sprintf(`(
 		SELECT max(%[2]s) FROM (

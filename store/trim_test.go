@@ -21,12 +21,14 @@ func TestOnlyATenantsOwnOldestWritesAreTrimmed(t *testing.T) {
 			return err
 		}))
 	}
+
 	write("a:p", false)    // 1, by an operator
 	write("a:quiet", true) // 2, which stays its present revision
 	write("b:p", true)     // 3
 	for range 5 {
 		write("a:p", true) // 4 to 8
 	}
+
 	expect := func(keep Keep, wantAudit, wantRevisions string) {
 		t.Helper()
 		check(t, s.TrimTenant(t.Context(), "a", keep))
@@ -43,6 +45,7 @@ func TestOnlyATenantsOwnOldestWritesAreTrimmed(t *testing.T) {
 			t.Errorf("%+v leaves the records %v and the revisions %v", keep, ids, revisions)
 		}
 	}
+
 	expect(Keep{Rows: 6, Bytes: 1 << 20}, "[8 7 6 5 4 3 2 1]", "[8 7 6 5 4 1 2 3]")
 	expect(Keep{Rows: 3, Bytes: 1 << 20}, "[8 7 6 3 1]", "[8 7 6 1 2 3]")
 	expect(Keep{Rows: 3, Bytes: 1}, "[3 1]", "[8 1 2 3]")

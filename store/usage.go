@@ -1,10 +1,7 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
-	"maps"
 	"slices"
 	"time"
 
@@ -21,12 +18,12 @@ type HostTotals struct {
 	Read   time.Time
 }
 
-// maxEntries is about how many steps of hosts' lines one transaction takes in.
+// maxEntries is about how many steps one transaction adds to. The hosts beyond that wait for the next.
 const maxEntries = 200_000
 
-// RecordUsage adds what is new in distinct hosts' totals to the history, and returns how many of them it got
-// to, which is at least one. It is safe to repeat, on any replica and in any order. The next totals are
-// to be expected within lag of being due.
+// RecordUsage adds what is new in some hosts' totals to the history. The hosts must be distinct. It returns how
+// many of them it got to, which is at least one. It is safe to repeat, on any replica and in any order.
+// lag is how late a host's next totals may be before the host counts as silent.
 func (s *Store) RecordUsage(ctx context.Context, hosts []HostTotals, retention, lag history.Millis) (n int, err error) {
 	err = s.recording(ctx, "usage", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 		r := &usageRecording{tx: tx, now: now, began: time.Now(), retention: retention}
@@ -67,13 +64,14 @@ func (r *usageRecording) send(ctx context.Context) error {
 // hostUses is what is new in one host's totals, and where that leaves its bookmarks.
 type hostUses struct {
 	history.HostUses
-	// marks are nil if nothing is new. The next totals are awaited until a time.
+	// marks are nil if nothing is new. awaited is the time until which the host's next totals are expected.
 	marks   history.Bookmarks
 	awaited history.Millis
-	// series are those in which it still has QPs, once the uses are filed.
+	// series are those in which the host still has QPs. usageRecording.enter sets them.
 	series []history.SeriesID
 }
 
+// storedBookmarks is a row of usage_bookmarks.
 type storedBookmarks struct {
 	Host      string
 	Bookmarks []byte
@@ -90,10 +88,12 @@ func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag hi
 	if err := r.send(ctx); err != nil {
 		return nil, err
 	}
+
 	byHost := make(map[string][]byte, len(stored))
 	for _, row := range stored {
 		byHost[row.Host] = row.Bookmarks
 	}
+
 	for entries := 0; len(all) < len(hosts) && entries < maxEntries; {
 		h := hosts[len(all)]
 		data, known := byHost[h.Host]
@@ -135,6 +135,7 @@ func (r *usageRecording) queueBookmarks(all []hostUses) {
 		series = append(series, h.series...)
 		lasts = append(lasts, int32(len(series)))
 	}
+
 	r.batch.Queue(`
 		INSERT INTO usage_bookmarks (host, reached, awaited, bookmarks, series)
 		SELECT host, reached, awaited, bookmarks, ($7::integer[])[first:last]
@@ -145,102 +146,4 @@ func (r *usageRecording) queueBookmarks(all []hostUses) {
 		column(moved, func(h hostUses) int64 { return int64(h.awaited) }),
 		column(moved, func(h hostUses) []byte { return stream.Encode(h.marks) }),
 		firsts, lasts, seriesNumbers(series))
-}
-
-const sumColumns = `tx_bytes, gap_bytes, peak_bytes, allowed_bits, measured, capped, held, estimated, outside_bytes`
-
-// sumTargets are for sumColumns, after some others.
-func sumTargets(s *history.Sum, before ...any) []any {
-	return append(before, &s.TxBytes, &s.GapBytes, &s.PeakBytes, &s.AllowedBits, (*int64)(&s.Measured), (*int64)(&s.Capped), (*int64)(&s.Held), &s.Estimated, &s.OutsideBytes)
-}
-
-// stepGroup is steps of one partition.
-type stepGroup struct {
-	partition string
-	tier      history.Tier
-	keys      []history.Key
-}
-
-// post reads the steps that the sheet touches, and writes them back with it added.
-func (r *usageRecording) post(ctx context.Context, directory *history.Directory, sheet *history.Sheet) error {
-	var partitions []string
-	collect(r.batch.Queue(partitionsQuery, column(stepTables[:], func(p partitioned) string { return p.name })), pgx.RowTo[string], &partitions)
-	if err := r.send(ctx); err != nil {
-		return err
-	}
-	steps := sheet.Touched()
-	var groups []stepGroup
-	for tier, table := range stepTables {
-		keys := slices.SortedFunc(maps.Keys(steps[tier]), func(a, b history.Key) int {
-			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Series, b.Series))
-		})
-		for len(keys) > 0 {
-			end := keys[0].Start.Floor(table.span()) + table.span()
-			n, _ := slices.BinarySearchFunc(keys, end, func(k history.Key, end history.Millis) int { return cmp.Compare(k.Start, end) })
-			group := stepGroup{table.prepare(&r.batch, &partitions, keys[0].Start), history.Tier(tier), keys[:n]}
-			groups = append(groups, group)
-			keys = keys[n:]
-		}
-	}
-	// A statement cannot be described before its table is there.
-	if err := r.send(ctx); err != nil {
-		return err
-	}
-	for _, group := range groups {
-		r.queueRead(group, steps[group.tier])
-	}
-	if err := r.send(ctx); err != nil {
-		return err
-	}
-	gains := sheet.Post(steps)
-	for _, group := range groups {
-		r.queueWrite(group, steps[group.tier])
-	}
-	r.queueGains(directory, gains)
-	return r.send(ctx)
-}
-
-func startOf(k history.Key) int64  { return int64(k.Start) }
-func seriesOf(k history.Key) int32 { return int32(k.Series) }
-
-func (r *usageRecording) queueRead(group stepGroup, steps map[history.Key]*history.Step) {
-	r.batch.Queue(`
-		SELECT start, series, extents, `+sumColumns+` FROM unnest($1::bigint[], $2::integer[]) k (t, id),
-			LATERAL (SELECT * FROM `+group.partition+` WHERE start = t AND series = id OFFSET 0) step`,
-		column(group.keys, startOf), column(group.keys, seriesOf)).Query(func(rows pgx.Rows) error {
-		var key history.Key
-		var sum history.Sum
-		var extents []byte
-		_, err := pgx.ForEachRow(rows, sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series), &extents), func() error {
-			step := steps[key]
-			step.Sum = sum
-			if extents != nil {
-				_, _ = binary.Decode(extents, binary.LittleEndian, &step.Extents) // without them, times that overlap may count twice in this step
-			}
-			return nil
-		})
-		return err
-	})
-}
-
-func (r *usageRecording) queueWrite(group stepGroup, steps map[history.Key]*history.Step) {
-	rows := column(group.keys, func(k history.Key) *history.Step { return steps[k] })
-	extents := make([][]byte, len(rows))
-	if group.tier == history.TenSeconds {
-		for i, step := range rows {
-			extents[i], _ = binary.Append(nil, binary.LittleEndian, step.Extents) // it has a fixed size
-		}
-	}
-	r.batch.Queue(`
-		INSERT INTO `+group.partition+` (start, series, extents, `+sumColumns+`)
-		SELECT * FROM unnest($1::bigint[], $2::integer[], $3::bytea[], $4::float8[], $5::float8[], $6::float8[], $7::float8[], $8::integer[], $9::integer[], $10::integer[], $11::boolean[], $12::float8[])
-		ON CONFLICT (start, series) DO UPDATE SET extents = excluded.extents, tx_bytes = excluded.tx_bytes, gap_bytes = excluded.gap_bytes, peak_bytes = excluded.peak_bytes,
-			allowed_bits = excluded.allowed_bits, measured = excluded.measured, capped = excluded.capped, held = excluded.held, estimated = excluded.estimated,
-			outside_bytes = excluded.outside_bytes`,
-		column(group.keys, startOf), column(group.keys, seriesOf), extents,
-		column(rows, func(s *history.Step) float64 { return s.TxBytes }), column(rows, func(s *history.Step) float64 { return s.GapBytes }),
-		column(rows, func(s *history.Step) float64 { return s.PeakBytes }), column(rows, func(s *history.Step) float64 { return s.AllowedBits }),
-		column(rows, func(s *history.Step) int32 { return int32(s.Measured) }), column(rows, func(s *history.Step) int32 { return int32(s.Capped) }),
-		column(rows, func(s *history.Step) int32 { return int32(s.Held) }), column(rows, func(s *history.Step) bool { return s.Estimated }),
-		column(rows, func(s *history.Step) float64 { return s.OutsideBytes }))
 }

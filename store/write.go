@@ -19,8 +19,8 @@ import (
 
 // Tx is a write of intent. Its methods that change something only gather statements, which Write sends at the end.
 type Tx struct {
-	// Reads uses the connection that holds the lock. Behind a pooler there may be no other, as those who
-	// wait for the lock have them all.
+	// Reads uses the connection that holds the lock. Behind a pooler there may be no other to be had, as
+	// the replicas that wait for the lock have them all.
 	Reads
 	// Revision is the one that policies written here get, and Version is the write's own number.
 	Revision, Version int64
@@ -73,10 +73,12 @@ func (s *Store) Write(ctx context.Context, actor string, lock Lock, decide func(
 	if err := tx.awaitLock(acquiring, lock); err != nil {
 		return failed("begin a write", err)
 	}
+
 	refusal := tx.keepingAlive(ctx, decide)
 	if errors.Is(refusal, ErrUnavailable) {
 		return refusal
 	}
+
 	if refusal != nil {
 		tx.batch = pgx.Batch{}
 	}
@@ -112,11 +114,13 @@ func neverCancel(_ context.Context, config *pgx.ConnConfig) error {
 	return nil
 }
 
-// awaitLock begins the transaction. It waits in short turns, so that a pooler can lend the connection to others in between.
+// awaitLock begins the transaction. It gives up the wait for the lock every half second and begins again, so
+// that a pooler can lend the connection to others in between.
 func (tx *Tx) awaitLock(ctx context.Context, lock Lock) error {
 	for {
 		err := tx.begin(ctx, lock)
-		if refusal, refused := errors.AsType[*pgconn.PgError](err); !refused || refusal.Code != lockNotAvailable {
+		refusal, refused := errors.AsType[*pgconn.PgError](err)
+		if !refused || refusal.Code != lockNotAvailable {
 			return err
 		}
 		tx.batch.Queue(`ROLLBACK`)
@@ -129,6 +133,7 @@ func (tx *Tx) awaitLock(ctx context.Context, lock Lock) error {
 // flushCommit makes a commit mean "on disk", whatever the server's default.
 const flushCommit = `SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
 
+// begin makes one attempt at the lock, and reads the database's position and time under it.
 func (tx *Tx) begin(ctx context.Context, lock Lock) error {
 	tx.locksFleet = false
 	tx.batch.Queue(beginWrite)
@@ -139,6 +144,7 @@ func (tx *Tx) begin(ctx context.Context, lock Lock) error {
 	if lock == LockFleet {
 		tx.lockFleet()
 	}
+
 	tx.batch.Queue(`SET LOCAL lock_timeout = '30s'`) // nothing else ends a wait that the replica has given up
 	var at record.Delta
 	tx.batch.Queue(positionQuery).QueryRow(func(row pgx.Row) error {
@@ -149,6 +155,7 @@ func (tx *Tx) begin(ctx context.Context, lock Lock) error {
 	if err := tx.send(ctx); err != nil {
 		return err
 	}
+
 	tx.Now = tx.Now.UTC()
 	tx.locked = at.Position
 	tx.Revision = at.Position.Revision + 1
@@ -156,6 +163,7 @@ func (tx *Tx) begin(ctx context.Context, lock Lock) error {
 	return nil
 }
 
+// lockFleet queues the taking of the fleet's lock, which also moves the tick on. A write does that once at most.
 func (tx *Tx) lockFleet() {
 	if !tx.locksFleet {
 		tx.locksFleet = true
@@ -164,12 +172,13 @@ func (tx *Tx) lockFleet() {
 	}
 }
 
-// Missed returns what has happened between a position and the lock, or nil if the lock guards nothing that has changed.
-// Call it before gathering anything.
+// Missed returns what has happened between a position and the taking of the lock. It returns nil if nothing
+// that the lock guards has changed. Call it before gathering any statement.
 func (tx *Tx) Missed(ctx context.Context, since record.Position) (*record.Delta, error) {
 	if !tx.locked.Follows(since) {
 		return nil, fmt.Errorf("%w: it was restarted or restored during a write", ErrUnavailable)
 	}
+
 	if tx.locked.Version == since.Version && !tx.locksFleet {
 		return nil, nil
 	}

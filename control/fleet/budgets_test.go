@@ -54,8 +54,10 @@ func TestUsesThatNoAgentCouldHaveAreLeftOut(t *testing.T) {
 	}
 
 	var values, sharers []budget.Use
-	for i := range 2 * budget.MaxPoolsPerHost {
-		values, sharers = append(values, use("", fmt.Sprintf("%04d", i), "")), append(sharers, use("", "", fmt.Sprintf("%04d", i)))
+	for i := range 2 * budget.MaxSeats {
+		name := fmt.Sprintf("%04d", i)
+		values = append(values, use("", name, ""))
+		sharers = append(sharers, use("", "", name))
 	}
 
 	for name, c := range map[string]struct {

@@ -28,7 +28,6 @@ type drafts struct {
 }
 
 // host returns a host's draft, which begins as a copy of the host in the base snapshot.
-// setHosts applies the rows of hosts and devices, and then works out anew what follows from them.
 func (d drafts) host(name string) *draft {
 	if d.hosts[name] == nil {
 		d.hosts[name] = &draft{Host: Host{bid: noBid}, reselect: true}
@@ -63,12 +62,12 @@ func (d drafts) setDevices(rows []record.Device) {
 	}
 }
 
-func (d drafts) setTables(blobs []record.Blob, decode Decoder) {
+func (d drafts) setTables(blobs []record.Blob, decoder *stream.Decoder) {
 	for _, blob := range blobs {
 		h := d.host(blob.Host)
 		h.recount = true
 		device := h.device(blob.Name)
-		table, err := decode.Table(blob)
+		table, err := decoder.Table(blob.Data)
 		device.Table = table
 		device.unreadableTable = ""
 		if err != nil {
@@ -78,10 +77,10 @@ func (d drafts) setTables(blobs []record.Blob, decode Decoder) {
 	}
 }
 
-func (d drafts) setRosters(blobs []record.Blob, decode Decoder) {
+func (d drafts) setRosters(blobs []record.Blob, decoder *stream.Decoder) {
 	for _, blob := range blobs {
 		device := d.host(blob.Host).device(blob.Name)
-		roster, err := decode.Roster(blob)
+		roster, err := decoder.Roster(blob.Data)
 		device.roster = roster
 		device.unreadableRoster = ""
 		if err != nil {

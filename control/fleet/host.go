@@ -88,7 +88,7 @@ func (h *Host) Stale(d *Device) bool {
 	return d.Source.HasAgent() && (!h.Vouches() || h.Digest == nil)
 }
 
-// Live reports whether the device is connected.
+// Live reports whether a connected agent has the device now.
 func (h *Host) Live(d *Device) bool { return d.Source.HasAgent() && !d.Missing && h.Connected() }
 
 // Desires reports whether the named policy selects one of the agent's devices.

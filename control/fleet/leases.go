@@ -31,7 +31,7 @@ func (s *Snapshot) Doubting(doubts *LeaseDoubts) *Snapshot {
 		}
 	}
 
-	next := s.Apply(sweep, Plain{})
+	next := s.Apply(sweep, nil)
 	next.doubts = doubts
 	next.Hosts = slices.Clone(next.Hosts)
 	for i, h := range next.Hosts {

@@ -31,7 +31,6 @@ type GroupPart struct {
 }
 
 // Shapers yields the shapers that would draw on budgets, as the device's agent would form them.
-// sharedShapers gathers the shapers that QPs share under the pacer: one for each process and each way of drawing on budgets.
 func (d *Device) Shapers(resolver *rules.DeviceResolver) iter.Seq[Shapers] {
 	return func(yield func(Shapers) bool) {
 		resolve := d.Resolving(resolver)
@@ -66,7 +65,7 @@ func (d *Device) Shapers(resolver *rules.DeviceResolver) iter.Seq[Shapers] {
 	}
 }
 
-// sharedShapers has one for each process and each way of drawing on budgets.
+// sharedShapers gathers the shapers that QPs share under the pacer: one for each process and each way of drawing on budgets.
 type sharedShapers struct {
 	all   []*Shapers
 	byPID map[uint32][]*Shapers

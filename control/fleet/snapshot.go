@@ -90,7 +90,6 @@ func (s *Snapshot) Resolver() *rules.Resolver {
 }
 
 // lazyResolver puts off making a resolver until one is needed. Only one goroutine may use the result.
-// Live reports whether a connected agent has the device now.
 func (s *Snapshot) lazyResolver() func() *rules.Resolver {
 	var resolver *rules.Resolver
 	return func() *rules.Resolver {

@@ -16,12 +16,11 @@ type stake struct {
 	// inForce is the sum of the host's limits in the pool, as last reported.
 	inForce rdma.Kbps
 	// charged is what the host takes from the pool, and mayHold the most that its limits may add up to.
-	// stakesOf returns a host's stakes in a budget, in the order of their pools, and whether they bound all that its QPs may send.
 	charged, mayHold rdma.Kbps
 	qps              int
 }
 
-// stakes returns a host's stakes in a budget, and whether they bound all that its QPs may send.
+// stakesOf returns a host's stakes in a budget, in the order of their pools, and whether they bound all that its QPs may send.
 func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules.Resolver) (stakes []stake, bounded bool) {
 	passbook := s.Passbook(h.Name)
 	accounts := passbook.Of(terms.Name)

@@ -13,7 +13,7 @@ import (
 
 func apply(t testing.TB, s *Snapshot, changes record.Delta) *Snapshot {
 	t.Helper()
-	return s.Apply(&changes, Plain{})
+	return s.Apply(&changes, nil)
 }
 
 // twoHosts has the connected hosts a and b, each with one device.

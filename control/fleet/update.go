@@ -12,23 +12,9 @@ import (
 	"qpacer/store/record"
 )
 
-// Decoder reads the stored parts of a device's QPs.
-type Decoder interface {
-	Table(record.Blob) (*stream.QPTable, error)
-	Roster(record.Blob) (*stream.Roster, error)
-}
-
-// Plain is the Decoder that remembers nothing.
-type Plain struct{}
-
-// Table decodes a table.
-func (Plain) Table(blob record.Blob) (*stream.QPTable, error) { return stream.DecodeQPTable(blob.Data) }
-
-// Roster decodes a roster.
-func (Plain) Roster(blob record.Blob) (*stream.Roster, error) { return stream.DecodeRoster(blob.Data) }
-
 // Apply returns the snapshot that follows from some changes. A row that cannot be read is marked so, and costs only itself.
-func (s *Snapshot) Apply(delta *record.Delta, decode Decoder) *Snapshot {
+// Devices whose tables are equal get one table from the decoder, which may be nil where that does not matter.
+func (s *Snapshot) Apply(delta *record.Delta, decoder *stream.Decoder) *Snapshot {
 	next := *s
 	if delta.Policies != nil {
 		next = *s.withPolicies(s.policyChanges(delta.Policies, delta.Now))
@@ -39,7 +25,7 @@ func (s *Snapshot) Apply(delta *record.Delta, decode Decoder) *Snapshot {
 	next.setGrantRecords(delta)
 	next.Position = delta.Position
 	if len(delta.Hosts) > 0 || delta.Remaining != nil {
-		next.setHosts(delta, decode)
+		next.setHosts(delta, decoder)
 	}
 	return &next
 }
@@ -89,15 +75,16 @@ func (s *Snapshot) setTokens(tokens []record.Token) {
 	}
 }
 
-func (s *Snapshot) setHosts(delta *record.Delta, decode Decoder) {
+// setHosts applies the rows of hosts and devices, and then works out anew what follows from them.
+func (s *Snapshot) setHosts(delta *record.Delta, decoder *stream.Decoder) {
 	edits := drafts{s, make(map[string]*draft, len(delta.Hosts))}
 	lists := map[string]nameList{}
 	for _, row := range delta.Hosts {
 		edits.host(row.Name).setRow(row, delta.Now, lists)
 	}
 	edits.setDevices(delta.Devices)
-	edits.setTables(delta.QPs, decode)
-	edits.setRosters(delta.Rosters, decode)
+	edits.setTables(delta.QPs, decoder)
+	edits.setRosters(delta.Rosters, decoder)
 
 	hosts := slices.Clone(s.Hosts)
 	if delta.Remaining != nil {

@@ -128,7 +128,9 @@ func TestFollowingDeltasGivesTheSameAsReadingEverything(t *testing.T) {
 			earlier := followed
 			was := describe(followed)
 			followed = apply(t, followed, db.step(t))
-			if got, want := describe(followed), describe(apply(t, &Snapshot{}, db.whole())); got != want {
+			got := describe(followed)
+			want := describe(apply(t, &Snapshot{}, db.whole()))
+			if got != want {
 				t.Fatalf("seed %d, step %d:\n%s\nwant:\n%s", seed, step, got, want)
 			}
 			if describe(earlier) != was {

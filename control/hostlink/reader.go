@@ -121,7 +121,7 @@ func (r *reader) takeLease(ctx context.Context, hello *stream.Hello) error {
 	if err != nil {
 		return err
 	}
-	r.rows = ingest.NewReader(ss.Lease, hello.Source, snapshot, ledgers, &ss.offers, &s.mirror.Tables)
+	r.rows = ingest.NewReader(ss.Lease, hello.Source, snapshot, ledgers, &ss.offers, s.mirror.Decoder)
 	return nil
 }
 

@@ -63,7 +63,7 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 		return false
 	}
 	rows := soundRows(t)
-	for _, p := range new(fleet.Snapshot).Apply(rows, fleet.Plain{}).Policies {
+	for _, p := range new(fleet.Snapshot).Apply(rows, nil).Policies {
 		if p.Terms != nil && report.Bid.Shapes[p.Name] == streamtest.AnyShape {
 			report.Bid.Shapes[p.Name] = p.Terms.Shape
 		}
@@ -72,7 +72,7 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 	var observation *store.Observation
 	err = report.Check()
 	if err == nil {
-		reader := &Reader{lease: store.Lease{Host: host.Name}, source: report.Hello.Source, offers: &Offers{}, tables: &TableCache{}, devices: map[string]*watchedDevice{}}
+		reader := &Reader{lease: store.Lease{Host: host.Name}, source: report.Hello.Source, offers: &Offers{}, decoder: stream.NewDecoder(), devices: map[string]*watchedDevice{}}
 		observation, err = reader.Read(report, nil, time.Now())
 	}
 	accepted = err == nil
@@ -92,13 +92,13 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 		rows.Rosters = []record.Blob{{DeviceKey: device.DeviceKey, Data: report.Devices[0].Roster}}
 	}
 	rows.Hosts = append(rows.Hosts, host)
-	snapshot := new(fleet.Snapshot).Apply(rows, fleet.Plain{})
+	snapshot := new(fleet.Snapshot).Apply(rows, nil)
 	if accepted && !snapshot.Host(host.Name).Vouches() {
 		t.Errorf("a report was accepted, and cannot be read back: %+v", snapshot.Doubts())
 	}
 	host.Digest = &snapshot.Host(host.Name).DesiredDigest
 	for _, host.Connection = range []string{"c", ""} {
-		snapshot = snapshot.Apply(&record.Delta{Position: rows.Position, Hosts: []record.Host{host}}, fleet.Plain{})
+		snapshot = snapshot.Apply(&record.Delta{Position: rows.Position, Hosts: []record.Host{host}}, nil)
 		askEverything(t, snapshot)
 	}
 	return accepted

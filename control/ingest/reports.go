@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,7 +21,7 @@ var noRoster = stream.Encode(stream.Roster{})
 type Reader struct {
 	lease   store.Lease
 	source  rdma.Source
-	tables  *TableCache
+	decoder *stream.Decoder
 	devices map[string]*watchedDevice
 	offers  *Offers
 	// greeted is set, and ack and bid are those stored, once a report has been read.
@@ -33,8 +32,6 @@ type Reader struct {
 	oversized string
 	// bidBytes is the size of the stored bid.
 	bidBytes int
-	// lastTable is the last of the present report's.
-	lastTable *stream.QPTable
 }
 
 // ackKey is a store.Ack without its bid.
@@ -45,8 +42,8 @@ type ackKey struct {
 }
 
 // NewReader returns the reader for a stream that has just been given its host's lease. snapshot and ledgers must have been read since.
-func NewReader(lease store.Lease, source rdma.Source, snapshot *fleet.Snapshot, ledgers []record.Ledger, offered *Offers, tables *TableCache) *Reader {
-	r := &Reader{lease: lease, source: source, offers: offered, tables: tables, devices: map[string]*watchedDevice{}}
+func NewReader(lease store.Lease, source rdma.Source, snapshot *fleet.Snapshot, ledgers []record.Ledger, offered *Offers, decoder *stream.Decoder) *Reader {
+	r := &Reader{lease: lease, source: source, offers: offered, decoder: decoder, devices: map[string]*watchedDevice{}}
 	offered.Note(snapshot, lease.Host) // the host may come with its present set
 	if h := snapshot.Host(lease.Host); h != nil {
 		for _, d := range h.Devices {
@@ -76,10 +73,10 @@ func (r *Reader) Share(snapshot *fleet.Snapshot) {
 	}
 }
 
-// Close takes back the tables that the mirror has not read, which it never will if they were not stored.
+// Close lets go of the devices' tables, which may never have been stored.
 func (r *Reader) Close() {
 	for _, d := range r.devices {
-		r.tables.drop(d.DeviceKey)
+		d.table = nil
 	}
 }
 
@@ -106,7 +103,7 @@ func (r *Reader) Oversized() bool { return r.oversized != "" }
 
 func (r *Reader) readWhole(report *stream.Report, now time.Time) (*store.Observation, error) {
 	o := &store.Observation{Lease: r.lease}
-	r.lastTable = nil
+
 	// The load is checked as it grows, so that a report is never decoded far past the limit.
 	load := r.loadBesides(report)
 	for i := range report.Devices {
@@ -234,28 +231,20 @@ func (d *watchedDevice) store(o *store.Observation, now time.Time) {
 
 func (r *Reader) readQPs(d *watchedDevice, news *stream.DeviceReport, o *store.Observation, now time.Time) (err error) {
 	if news.Roster != nil {
-		d.roster, err = stream.DecodeRoster(news.Roster)
+		d.roster, err = r.decoder.Roster(news.Roster)
 		if err != nil {
 			return err
 		}
 		d.rosterBytes = len(news.Roster)
 		o.Rosters = append(o.Rosters, record.Blob{DeviceKey: d.DeviceKey, Data: news.Roster})
-		r.tables.rosters.offer(o.Rosters[len(o.Rosters)-1], d.roster)
 	}
-	// The devices of one host often do the same work.
-	if r.lastTable == nil || !bytes.Equal(news.QPs, o.QPs[len(o.QPs)-1].Data) {
-		if err := stream.CheckTableSize(news.QPs); err != nil {
-			return err
-		}
-		r.lastTable, err = stream.DecodeQPTable(news.QPs)
-		if err != nil {
-			return err
-		}
+
+	d.table, err = r.decoder.ReportedTable(news.QPs)
+	if err != nil {
+		return err
 	}
-	table := r.lastTable
-	d.load = table.Load(d.roster, len(news.QPs)+d.rosterBytes)
-	d.inspect(table, now)
+	d.load = d.table.Load(d.roster, len(news.QPs)+d.rosterBytes)
+	d.inspect(d.table, now)
 	o.QPs = append(o.QPs, record.Blob{DeviceKey: d.DeviceKey, Data: news.QPs})
-	r.tables.tables.offer(o.QPs[len(o.QPs)-1], table)
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {
-	reader := &Reader{source: rdma.Simulated, offers: &Offers{}, tables: &TableCache{}, devices: map[string]*watchedDevice{}}
+	reader := &Reader{source: rdma.Simulated, offers: &Offers{}, decoder: stream.NewDecoder(), devices: map[string]*watchedDevice{}}
 	device := streamtest.Greeting("a").Devices[0]
 	sampled := func(names string) stream.DeviceReport {
 		news := device

@@ -39,6 +39,8 @@ type watchedDevice struct {
 	roster      *stream.Roster
 	rosterBytes int
 	load        stream.Load
+	// table is the last that was reported. Holding it lets the mirror find it in the decoder, and not decode it again.
+	table *stream.QPTable
 	// trafficBytes is the size of its last rates.
 	trafficBytes int
 
@@ -132,6 +134,7 @@ func fieldsOf(capabilities rdma.Capabilities) (fields map[string]json.RawMessage
 
 func (d *watchedDevice) vanish(now time.Time) {
 	d.load = stream.Load{}
+	d.table = nil
 	d.roster = nil
 	d.rosterBytes = 0
 	d.trafficBytes = 0

@@ -74,7 +74,7 @@ func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide fu
 		if missed == nil {
 			return decide(view.Snapshot, tx)
 		}
-		return decide(view.Stored.Apply(missed, fleet.Plain{}).Doubting(view.LeaseDoubts), tx)
+		return decide(view.Stored.Apply(missed, in.mirror.Decoder).Doubting(view.LeaseDoubts), tx)
 	})
 }
 

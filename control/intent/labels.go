@@ -91,7 +91,7 @@ func (in *Intent) LabelDevice(ctx context.Context, w Write, key record.DeviceKey
 // preview returns the snapshot as it would be with some rows of the fleet changed.
 func preview(before *fleet.Snapshot, rows *record.Delta) *fleet.Snapshot {
 	rows.Position = before.Position
-	return before.Apply(rows, fleet.Plain{})
+	return before.Apply(rows, nil)
 }
 
 // relabel merges a change into the operator's labels. A null is kept only while it hides one of own.

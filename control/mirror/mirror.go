@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"qpacer/control/fleet"
-	"qpacer/control/ingest"
 	"qpacer/internal/plumbing/loop"
+	"qpacer/internal/stream"
 	"qpacer/store"
 	"qpacer/store/record"
 	"qpacer/wire"
@@ -55,7 +55,8 @@ type Mirror struct {
 	published func(before, after *fleet.Snapshot)
 	// waiters counts the requests that wait for hosts.
 	waiters atomic.Int32
-	Tables  ingest.TableCache
+	// Decoder is the replica's one decoder of QP tables. The hosts' streams use it too.
+	Decoder *stream.Decoder
 
 	current atomic.Pointer[View]
 	// laterSchema is the answer to every request while a later release's schema is what stops the polls.
@@ -75,6 +76,7 @@ type Mirror struct {
 
 func New(db *store.Store, timing Timing, log *slog.Logger, published func(before, after *fleet.Snapshot)) *Mirror {
 	m := &Mirror{store: db, timing: timing, log: log, published: published, nudged: make(chan struct{}, 1), next: &round{done: make(chan struct{})}}
+	m.Decoder = stream.NewDecoder()
 	m.reviewer = &reviewer{store: db, timing: timing}
 	empty := &fleet.Snapshot{}
 	first := &View{Snapshot: empty, Stored: empty, Superseded: make(chan struct{})}
@@ -248,7 +250,7 @@ func (m *Mirror) attend(ctx context.Context, v *View) error {
 	if v.Epoch.Err() == nil {
 		cause = v.Writes.Trouble()
 	}
-	changed, err := m.store.ShowArrears(ctx, cause != nil)
+	changed, err := m.store.ShowUnwritable(ctx, cause != nil)
 	if changed && cause != nil {
 		m.log.Error("the database cannot write: this server's hosts vouch for nothing until it can", "error", cause)
 	} else if changed {
@@ -269,7 +271,7 @@ func (m *Mirror) catchUp(ctx context.Context, stored *fleet.Snapshot, position r
 	if !changes.Position.Follows(stored.Position) {
 		return nil, fmt.Errorf("%w: it was restarted or restored while it was being read", store.ErrUnavailable)
 	}
-	return stored.Apply(changes, &m.Tables), nil
+	return stored.Apply(changes, m.Decoder), nil
 }
 
 func (m *Mirror) publish(old, next *View) {

@@ -13,19 +13,6 @@ import (
 	"qpacer/store/record"
 )
 
-// sharingTables gives like devices one table, as a replica does for its own hosts.
-type sharingTables struct {
-	fleet.Plain
-	known map[string]*stream.QPTable
-}
-
-func (s sharingTables) Table(blob record.Blob) (table *stream.QPTable, err error) {
-	if s.known[string(blob.Data)] == nil {
-		s.known[string(blob.Data)], err = s.Plain.Table(blob)
-	}
-	return s.known[string(blob.Data)], err
-}
-
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // nearlyLikeDevices has hosts whose devices are mostly alike.
@@ -58,15 +45,17 @@ func TestTakingLikeDevicesTogetherChangesNoPlanOrGrant(t *testing.T) {
 			})
 		}
 		delta := nearlyLikeDevices(random)
-		apart := new(fleet.Snapshot).Apply(delta, fleet.Plain{})
-		together := new(fleet.Snapshot).Apply(delta, sharingTables{known: map[string]*stream.QPTable{}})
-		if want, got := planOf(t, apart, specs...), planOf(t, together, specs...); !reflect.DeepEqual(got, want) {
+		apart := new(fleet.Snapshot).Apply(delta, nil)
+		together := new(fleet.Snapshot).Apply(delta, stream.NewDecoder())
+		want := planOf(t, apart, specs...)
+		got := planOf(t, together, specs...)
+		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("seed %d: the plan is\n%+v, and should be\n%+v", seed, got, want)
 		}
 		apart, _ = with(t, apart, specs...)
 		together, _ = with(t, together, specs...)
-		if want, got := apart.Rebalance(), together.Rebalance(); !reflect.DeepEqual(got, want) {
-			t.Fatalf("seed %d: the grant records differ", seed)
+		if !reflect.DeepEqual(together.Rebalance(), apart.Rebalance()) {
+			t.Fatalf("seed %d: the passbooks differ", seed)
 		}
 	}
 }

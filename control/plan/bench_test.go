@@ -24,7 +24,7 @@ func BenchmarkALargeApply(b *testing.B) {
 		}
 	}
 
-	before := new(fleet.Snapshot).Apply(&rows, fleet.Plain{})
+	before := new(fleet.Snapshot).Apply(&rows, nil)
 	var err error
 	policies := make([]*rules.Policy, 2000)
 	names := make([]string, 2000)

@@ -76,7 +76,6 @@ type budgetTally struct {
 	// overcommit is by how much the pools' limits may exceed the budget, from any cause. away is the charge of the hosts that are away.
 	overcommit, away rdma.Kbps
 	// pooled is set if some QP has the label that per names. sharers are the QPs' values of share_by.
-	// reserves is about what the hosts with no QPs hold of a pool. So little is not worth a warning.
 	pooled  bool
 	sharers map[string]bool
 }
@@ -118,5 +117,5 @@ func (t *budgetTally) warnings() (warnings []string) {
 	return warnings
 }
 
-// reserves is about what hosts with no QPs hold of a pool, which is not worth a warning.
+// reserves is about what the hosts with no QPs hold of a pool. So little is not worth a warning.
 func reserves(rate rdma.Kbps) rdma.Kbps { return rate / 100 }

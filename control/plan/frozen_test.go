@@ -23,8 +23,8 @@ func TestAPlanWarnsOfRaisesThatAFrozenBudgetCannotGive(t *testing.T) {
 	sound = sound.Apply(&record.Delta{
 		Position: sound.Position, Hosts: []record.Host{reported, {Name: "away"}},
 		Devices: []record.Device{{DeviceKey: record.DeviceKey{Host: "away", Name: "d"}, Source: rdma.Simulated, Description: card(rdma.BnxtRe, 8)}},
-	}, fleet.Plain{})
-	frozen := sound.WithGrantRecords(map[string]*budget.GrantRecord{"away": {Doubted: true}})
+	}, nil)
+	frozen := sound.WithPassbooks(map[string]*budget.Passbook{"away": {Doubted: true}})
 	looserCap := policy.Spec{Name: "cap", Rate: "30Gbps"}
 	for name, c := range map[string]struct {
 		before *fleet.Snapshot

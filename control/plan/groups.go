@@ -40,8 +40,6 @@ type result struct {
 	mechanism policy.Mechanism
 	cause     string
 	// winner is the policy that takes overridden QPs. It is "" in a groupKey, so that different winners make one group.
-	// winningCap names the cap or exemption that has overridden the policy loser on these QPs. A budget overrides
-	// nothing, and a tenant's cap overrides only the same tenant's other caps.
 	winner string
 }
 
@@ -58,8 +56,8 @@ func resultOf(snapshot *fleet.Snapshot, group *stream.QPGroup, standing policy.S
 	return result{Outcome: outcome}
 }
 
-// winningCap names the cap or exemption that wins the QPs. Nothing else overrides a policy, and a tenant's
-// overrides only that tenant's others.
+// winningCap names the cap or exemption that has overridden the policy loser on these QPs. A budget overrides
+// nothing, and a tenant's cap overrides only the same tenant's other caps.
 func winningCap(snapshot *fleet.Snapshot, group *stream.QPGroup, loser string) (winner string) {
 	for standing := range group.Standings {
 		if standing.Status == policy.Overridden {

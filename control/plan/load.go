@@ -19,7 +19,6 @@ type demand struct {
 	traffic stream.Traffic
 	link    rdma.Kbps
 	// sent is what all the QPs of each shared shaper send together.
-	// each calls visit for every QP among qpns that was measured. The QPs must be of this group.
 	sent map[sharedShaper]rdma.Kbps
 }
 
@@ -54,7 +53,7 @@ func linkOf(d *fleet.Device) rdma.Kbps {
 	return rdma.MaxQPRate
 }
 
-// each visits those of some QPs of a group that were measured.
+// each calls visit for every QP among qpns that was measured. The QPs must be of this group.
 func (d *demand) each(group *stream.QPGroup, qpns stream.QPNs, visit func(sent, wanted rdma.Kbps)) {
 	shaper := &group.Shaper
 	visitAll := func(qpns stream.QPNs, shaperIsFull bool) {
@@ -77,7 +76,8 @@ func (d *demand) each(group *stream.QPGroup, qpns stream.QPNs, visit func(sent, 
 	}
 }
 
-// loadForecast is one side's. QPs that were not measured are left out, so it errs towards more traffic.
+// loadForecast shares out the budgets at the present load, on one side of the change. QPs that were not measured
+// are left out, so it errs towards more traffic for the others. A nil loadForecast does nothing.
 type loadForecast struct {
 	*budget.Forecast
 	side *side
@@ -113,7 +113,6 @@ func (s *senders) add(wanted rdma.Kbps) {
 func (s *senders) mean() rdma.Kbps { return s.wanted / rdma.Kbps(max(s.qps, 1)) }
 
 // add takes in one device's demand. The devices of one host must come in a row.
-// claim adds count shapers to the forecast. Each wants an equal part of what the senders want in all.
 func (f *loadForecast) add(all *demand) (loads []load) {
 	if f == nil {
 		return nil
@@ -154,7 +153,7 @@ func (d *demand) sendersOf(parts []fleet.GroupPart) (all []senders) {
 	return all
 }
 
-// claim adds so many shapers to the forecast, which want equal parts of what some QPs do.
+// claim adds count shapers to the forecast. Each wants an equal part of what the senders want in all.
 func (f *loadForecast) claim(host string, shapers fleet.Shapers, count int, through []senders) load {
 	var wanted rdma.Kbps
 	for _, s := range through {

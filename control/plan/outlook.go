@@ -21,13 +21,12 @@ type outlook struct {
 	allotment budget.Allotment
 	// was and will are each QP's limit before and after the change, if all QPs were busy. Either is 0 where the limit
 	// is not a share of a budget, or was not worked out.
-	// alike reports whether two shares are equal but for rounding.
 	was, will rdma.Kbps
 	// keepsShare is set where its budgets stay as they are, and only a lower cap can change its limit.
 	keepsShare bool
 }
 
-// alike allows for the rounding of shares.
+// alike reports whether two shares are equal but for rounding.
 func alike(a, b rdma.Kbps) bool { return max(a, b)-min(a, b) <= max(a, b)/1000 }
 
 // outlookOf returns the outlook of the device's group at index i. r is that group's resolution after the change.
@@ -58,15 +57,14 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 	o.allotment = p.will.sharingAmong(p.after.Hosts, all).groups[d.Device][i].allotment()
 	o.will = rdma.Kbps(o.allotment.Share)
 	// Where the change does not move the share, the QPs keep the limit that demand has given them.
-	// resolutionBefore returns a group's resolution before the change. It returns nil if the group has no share of a
-	// budget, or its host has yet to catch up with the policies of that time.
 	if alike(o.was, o.will) && o.allotment.TooSmall|o.allotment.Ungranted == 0 {
 		o.allotment.Share = uint32(min(shaper.AppliedKbps, r.Ceiling))
 	}
 	return o
 }
 
-// resolutionBefore returns that of a group which has a share, or nil if it has none or its host has yet to catch up.
+// resolutionBefore returns a group's resolution before the change. It returns nil if the group has no share of a
+// budget, or its host has yet to catch up with the policies of that time.
 func (p *planner) resolutionBefore(d *device, group *stream.QPGroup) *rules.Resolution {
 	if len(group.Shaper.Budgets) == 0 || group.Shaper.AppliedKbps == 0 {
 		return nil

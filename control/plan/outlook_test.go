@@ -24,7 +24,7 @@ func sharesOf40(t *testing.T) *fleet.Snapshot {
 		policy.Spec{Name: "b", Rate: "40Gbps", Scope: policy.ScopeFleet}, policy.Spec{Name: "cap", Rate: "30Gbps"})
 	reported := s.Host("h").Host
 	reported.Digest = &s.Host("h").DesiredDigest
-	return s.Apply(&record.Delta{Position: s.Position, Hosts: []record.Host{reported}}, fleet.Plain{})
+	return s.Apply(&record.Delta{Position: s.Position, Hosts: []record.Host{reported}}, nil)
 }
 
 func TestAPlanComparesSharesAsIfAllQPsWereBusy(t *testing.T) {

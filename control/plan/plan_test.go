@@ -45,7 +45,7 @@ func oneDevice(source rdma.Source, device rdma.Device, groups ...stream.QPGroup)
 	return new(fleet.Snapshot).Apply(&record.Delta{
 		Position: record.Position{Revision: 1}, Hosts: []record.Host{host}, Devices: []record.Device{{DeviceKey: key, Source: source, Description: device}},
 		QPs: []record.Blob{{DeviceKey: key, Data: stream.Encode(stream.QPTable{Groups: groups})}},
-	}, fleet.Plain{})
+	}, nil)
 }
 
 func with(t *testing.T, snapshot *fleet.Snapshot, specs ...policy.Spec) (after *fleet.Snapshot, names []string) {
@@ -183,7 +183,9 @@ func TestAnImportedDeviceGetsThePlanOfItsSimulatedCopy(t *testing.T) {
 			}
 			return withQPs
 		}
-		if imported, simulated := expected(rdma.Imported), expected(rdma.Simulated); !reflect.DeepEqual(imported, simulated) {
+		imported := expected(rdma.Imported)
+		simulated := expected(rdma.Simulated)
+		if !reflect.DeepEqual(imported, simulated) {
 			t.Fatalf("seed %d:\n imported %+v\nsimulated %+v", seed, imported, simulated)
 		}
 	}

@@ -58,9 +58,6 @@ func (s *side) resolverFor(d *fleet.Device) *rules.DeviceResolver {
 type sharing struct {
 	*budget.Forecast
 	// groups has an item for each group of a device's table. The item is zero for a group that draws on no budget.
-	// sharingAmong shares out the budgets, and remembers the result. Without all, only the devices that are reached take
-	// part, and cut-off hosts keep their charges. With all, it supposes that every device is reached. The second case
-	// shows what a device with no agent would get, and the first keeps that device from taking anything from the others.
 	groups   map[*fleet.Device][]expected
 	members  []member
 	absences map[budget.Pool]fleet.Absent
@@ -89,9 +86,9 @@ type member struct {
 // reached reports whether a change would reach the device now.
 func reached(h *fleet.Host, d *fleet.Device) bool { return d.Source.HasAgent() && h.Listening() }
 
-// sharingAmong works out each of two cases once. In one, only the devices that are reached take part,
-// and cut-off hosts keep their charges. The other supposes that every device is reached. So a device
-// with no agent gets what it would if all had one, and takes nothing from the others.
+// sharingAmong shares out the budgets, and remembers the result. Without all, only the devices that are reached take
+// part, and cut-off hosts keep their charges. With all, it supposes that every device is reached. The second case
+// shows what a device with no agent would get, and the first keeps that device from taking anything from the others.
 func (s *side) sharingAmong(hosts []*fleet.Host, all bool) *sharing {
 	if known := s.sharings[all]; known != nil {
 		return known

@@ -53,8 +53,6 @@ type affected struct {
 	// shares is set where they get what their budgets give them, which a forecast must say.
 	shares bool
 	// onlyByLoad is set where their limit would stay as it is if all QPs were busy, but may change at the present load.
-	// noteTraffic notes which QPs' rates the plan needs. The predictions for one group must come in a row, in
-	// the order of their QPs' numbers.
 	onlyByLoad bool
 	// Measure sets these. The sums are over the measured QPs.
 	measured     int
@@ -72,7 +70,8 @@ type flow struct {
 	before, withinLinks, withinLimits rdma.Kbps
 }
 
-// noteTraffic takes in a prediction. Those of one group come together, in the order of their QPs' numbers.
+// noteTraffic notes which QPs' rates the plan needs. The predictions for one group must come in a row, in
+// the order of their QPs' numbers.
 func (p *planner) noteTraffic(d *device, f *core.Prediction, o outlook) {
 	if group := (placedGroup{d.Device, f.Group}); p.lastGroup != group {
 		p.lastGroup = group

@@ -13,8 +13,8 @@ type Bookmark struct {
 	At     Millis         `cbor:"2,keyasint"`
 }
 
-// Bookmarks are a host's, the latest first. Those of its earlier counts are kept because a slow replica
-// may still bring their totals, and because two agents may take turns with one name.
+// Bookmarks are one host's, the latest first. There is one for each count, which is named by its Totals.ID. Earlier
+// counts are kept because a slow replica may still bring their totals, and two agents may alternate under one name.
 type Bookmarks []Bookmark
 
 const maxBookmarks = 4
@@ -32,7 +32,7 @@ func DecodeBookmarks(data []byte) (marks Bookmarks, readable bool) {
 type Use struct {
 	stream.Subject
 	Bytes uint64
-	// OutsideBytes is the part of them from QPs that had no policy's limit.
+	// OutsideBytes is the part of Bytes from QPs that had no policy's limit.
 	OutsideBytes           uint64
 	LimitKbps              rdma.Kbps
 	Measured, Capped, Held Span
@@ -57,8 +57,8 @@ const (
 // Interval is how often the host's totals are to be expected.
 func Interval(totals *stream.Totals) Millis { return min(For(totals.Interval), maxInterval) }
 
-// Advance takes in totals that were read at about a time, and returns what is new in them. It returns nil
-// bookmarks if they are not later than what has been counted.
+// Advance takes in totals that were read at about the time at. It returns the new bookmarks, and what is new in
+// the totals. The bookmarks are nil if the totals are no later than what has been counted.
 func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) {
 	last := Bookmark{Totals: &stream.Totals{TxBytes: new(uint64)}}
 	i := slices.IndexFunc(b, func(mark Bookmark) bool { return mark.Totals.ID == totals.ID })
@@ -67,8 +67,11 @@ func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) 
 		b = slices.Clone(b)
 	}
 	elapsed := For(totals.Clock) - For(last.Totals.Clock)
-	// Totals that stay behind are not late, but from a state directory that was put back. They are a new start.
-	if rewound := elapsed < -minute && at > last.At+minute; elapsed <= 0 && !rewound {
+
+	// Totals that are still far behind after a minute are not merely late. The agent's state was put back
+	// from a copy, and they are a new starting point.
+	rewound := elapsed < -minute && at > last.At+minute
+	if elapsed <= 0 && !rewound {
 		return nil, nil
 	}
 	span := Span{at, at}
@@ -102,20 +105,25 @@ func CountsFromStart(totals *stream.Totals, at Millis, lastHours []Millis) bool 
 	return at-For(totals.Clock) >= earliest
 }
 
-// place says which time the new part of a host's totals covers.
+// place returns the time that the new part of a host's totals covers. continues says whether they belong to the
+// same count as the latest bookmark.
 func (b Bookmarks) place(elapsed, at Millis, continues bool) Span {
 	if len(b) == 0 {
 		return Span{max(at-elapsed, 0), at}
 	}
-	// The host's own clock keeps a delay on the way out of the rates. The database's pulls at it gently.
+	// Going by the host's own clock keeps delays on the way out of the rates. So that the two clocks do not drift
+	// apart, each span is moved towards the database's by 0.05% of its length at most.
 	from := b[0].At
-	if delay := at - (from + elapsed); continues && delay > -second && delay < maxDelay {
-		return Span{from, from + elapsed + max(min(delay, elapsed/2000), -elapsed/2000)}
+	delay := at - (from + elapsed)
+	if continues && delay > -second && delay < maxDelay {
+		correction := max(min(delay, elapsed/2000), -elapsed/2000)
+		return Span{from, from + elapsed + correction}
 	}
-	// Whatever a host claims, it writes to no time that it has reported already, but for a last step.
+	// Whatever a host claims, the span overlaps the time that it has reported already by one step at most.
 	return Span{at - min(elapsed, max(at-from, TenSeconds.Width())), at}
 }
 
+// differences returns what each line of after has gained since before. Both lists are sorted by subject.
 func differences(before, after []stream.Total, span Span, elapsed Millis, gap bool) (uses []Use) {
 	most := float64(maxHostRate.BytesPerSecond()) * max(span.length(), second).Seconds()
 	uses = make([]Use, 0, len(after))
@@ -128,9 +136,15 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 		if len(before) > 0 && before[0].Subject == is.Subject && before[0].Since == is.Since {
 			was = &before[0]
 		}
-		use := Use{Subject: is.Subject, Bytes: is.TxBytes - was.TxBytes, LimitKbps: min(is.LimitKbps, maxHostRate), Estimated: is.EstimatedBytes != was.EstimatedBytes, Gap: gap}
+		use := Use{
+			Subject:   is.Subject,
+			Bytes:     is.TxBytes - was.TxBytes,
+			LimitKbps: min(is.LimitKbps, maxHostRate),
+			Estimated: is.EstimatedBytes != was.EstimatedBytes,
+			Gap:       gap,
+		}
 		if float64(use.Bytes) > most {
-			continue // as is a total that has fallen
+			continue // no host sends so much, and a total that has fallen wraps round to more
 		}
 		use.OutsideBytes = min(is.OutsideBytes-was.OutsideBytes, use.Bytes)
 		use.Ongoing = is.Measured.Ongoing
@@ -148,11 +162,11 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 	return uses
 }
 
-// part places what a stint has gained: at the span's end if it goes on, and else at its start.
+// part returns where in the span the time lies that a stint has gained: at the end if the stint goes on, and else at the start.
 func (s Span) part(was, is stream.Stint, elapsed Millis) Span {
 	gained := min(max(For(is.Time)-For(was.Time), 0), s.length())
 	switch {
-	case gained*50 >= elapsed*49: // devices are not all read at one instant
+	case gained*50 >= elapsed*49: // 98% counts as all, since devices are not read at one instant
 		return s
 	case is.Ongoing:
 		return Span{s.To - gained, s.To}

@@ -27,9 +27,9 @@ const (
 type Series struct {
 	ID SeriesID
 	stream.Subject
-	// Host is the one that made it active.
+	// Host is the host that made the series active, and whose quota it counts against.
 	Host string
-	// Weight is as of Used, which is when it last gained anything.
+	// Used is when the series last gained anything, and Weight is its weight at that time.
 	Weight float64
 	Used   Millis
 }
@@ -48,7 +48,7 @@ type Directory struct {
 	tenants, pairs, ownPairs *quota
 }
 
-// NewDirectory starts from the active series. Of the policies in the uses to come, known are those that exist, or once did.
+// NewDirectory starts from the active series. known names the policies that exist or once did, among those in the coming uses.
 func NewDirectory(active []Series, known []string, now Millis) *Directory {
 	d := &Directory{
 		active:   make(map[stream.Subject]*holder, len(active)),
@@ -57,17 +57,19 @@ func NewDirectory(active []Series, known []string, now Millis) *Directory {
 		pairs:    newQuota(MaxPairs, MaxPairsPerHost),
 		ownPairs: newQuota(MaxPairs, MaxPairsPerHost),
 	}
+
 	for _, series := range active {
 		series.Weight = faded(series.Weight, now-series.Used)
 		d.enter(series)
 	}
+
 	for _, name := range known {
 		d.policies[name] = true
 	}
 	return d
 }
 
-// quotaOf returns nil for a subject that no host can multiply.
+// quotaOf returns the quota that bounds a subject's series. It is nil for sums over tenants, whose number no host can raise.
 func (d *Directory) quotaOf(subject stream.Subject) *quota {
 	switch {
 	case subject.Tenant == AllTenants || subject.Tenant == wire.OtherTenants:
@@ -114,12 +116,14 @@ func (d *Directory) Admit(hosts []HostUses) {
 			d.admit(newcomer)
 		}
 	}
+
 	// A pair has a series only while its tenant has one.
 	for _, h := range d.active {
 		if d.quotaOf(h.Subject) != nil && !d.hasTenant(h.Tenant) {
 			d.displace(h)
 		}
 	}
+
 	for _, newcomer := range newcomers {
 		if d.policies[newcomer.Policy] && d.hasTenant(newcomer.Tenant) {
 			d.admit(newcomer)
@@ -143,6 +147,7 @@ func (d *Directory) newcomers(hosts []HostUses) (newcomers []Series) {
 			}
 		}
 	}
+
 	for i := range newcomers {
 		newcomers[i].Weight = weights[newcomers[i].Subject]
 	}
@@ -169,11 +174,12 @@ func (d *Directory) File(into []SeriesID, host string, subject stream.Subject) [
 	case subject.Policy == "":
 		return append(into, d.id(host, subject))
 	case !d.policies[subject.Policy]:
-		return into // it is another database's
+		return into // the policy is another database's
 	}
 	return append(into, d.id(host, subject), d.id(host, stream.Subject{Tenant: AllTenants, Policy: subject.Policy}))
 }
 
+// id returns the subject's series. A subject that was not admitted gets the series of the other tenants.
 func (d *Directory) id(host string, subject stream.Subject) SeriesID {
 	if h := d.active[subject]; h != nil {
 		return h.ID
@@ -192,7 +198,7 @@ func (d *Directory) Number(added []Series) {
 	}
 }
 
-// Weights returns those of the active series, once they have gained some usage.
+// Weights returns the new weight of each active series that has gained some usage.
 func (d *Directory) Weights(gains map[SeriesID]*Sum) map[SeriesID]float64 {
 	weights := make(map[SeriesID]float64, len(gains))
 	for _, h := range d.active {

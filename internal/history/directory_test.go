@@ -43,15 +43,19 @@ func fullOf(weight float64) (active []Series) {
 
 func TestTenantsPastTheLimitAreSummedAsOne(t *testing.T) {
 	d := NewDirectory(nil, []string{"cap"}, noon)
-	if rogue, honest := named(d, tenantsOn("rogue", 5000, 1)), named(d, tenantsOn("honest", 200, 1)); rogue != MaxTenantsPerHost || honest != 200 {
+	rogue := named(d, tenantsOn("rogue", 5000, 1))
+	honest := named(d, tenantsOn("honest", 200, 1))
+	if rogue != MaxTenantsPerHost || honest != 200 {
 		t.Errorf("a host that invents tenants has %d, and leaves another %d of 200", rogue, honest)
 	}
+
 	if rest := named(d, tenantsOn("a", 250, 1)) + named(d, tenantsOn("b", 250, 1)) + named(d, tenantsOn("c", 250, 1)); rest != MaxTenants-450 {
 		t.Errorf("%d more got in", rest)
 	}
 	if ids := d.File(nil, "rogue", stream.Subject{Tenant: "rogue-0", Policy: "invented"}); len(ids) != 0 {
 		t.Errorf("a policy that never was has series %v", ids)
 	}
+
 	unnamed := stream.Subject{Tenant: "rogue-4000", Policy: "cap"}
 	d.Admit([]HostUses{{"rogue", []Use{{Subject: unnamed}}}})
 	d.File(nil, "rogue", unnamed)

@@ -7,10 +7,10 @@ import (
 	"qpacer/wire"
 )
 
-// A host drops a line from its totals an hour after it last grew. A database that was restored, or could not
-// write, may have missed some of it. All that this file finds is a gap.
+// A host drops a line from its totals an hour after the line last grew. A database that was restored, or could not
+// write, may have missed some of that line's bytes. This file recovers them, and records them all as gaps.
 
-// endedUses returns what the lines that have ended had gained since the last totals. The span reaches from those to these.
+// endedUses returns what the ended lines had gained since the last totals. span is the time between the two totals.
 func endedUses(last, totals *stream.Totals, span Span) (uses []Use) {
 	for _, ended := range totals.Ended {
 		if ended.Until <= last.Clock {
@@ -28,7 +28,8 @@ func endedUses(last, totals *stream.Totals, span Span) (uses []Use) {
 	return uses
 }
 
-// unnamedUse returns what a host has sent since the last totals beyond the uses that name a tenant, if anything.
+// unnamedUse returns the bytes that a host has sent since the last totals and that no use in named accounts for.
+// They go to the other tenants.
 func unnamedUse(last, totals *stream.Totals, named []Use, span Span) []Use {
 	if last.TxBytes == nil || totals.TxBytes == nil {
 		return nil

@@ -35,24 +35,24 @@ const Raised = "raised"
 // Memo is what is remembered of a topic between two looks.
 type Memo struct {
 	Topic
-	// Told is the state that the last event gave, and Seen the state at the last look. Either is "" for none.
+	// Told is the state that the last event gave, and Seen the state when Note last ran. Either is "" for none.
 	Told, Seen string
 	// Since is when Seen began.
 	Since    Millis
 	Revision int64
-	// Events counts those since the topic was last quiet, and Untold the changes since the last event.
+	// Events counts the events since the topic was last quiet, and Untold the changes since the last event.
 	Events, Untold int32
 }
 
-// Event is one to store.
+// Event is an event to store, with the tenant that may see it, if any.
 type Event struct {
 	wire.Event
 	Tenant string
 }
 
-// A topic flaps once it has had FlapEvents with no quiet hour between them. It may then still turn bad at
-// once, so that the events never call it well while it is not. Any other change must first last for
-// flapPatience, and the event then says how many it stands for.
+// A topic flaps once it has had FlapEvents events with no quiet hour between them. A change for the worse still
+// gets its event at once, so that the events never call a topic well while it is not. Any other change must first
+// last for flapPatience, and its event then says how many changes it stands for.
 const (
 	FlapEvents   = 6
 	flapPatience = 10 * minute
@@ -76,20 +76,25 @@ type Notes struct {
 	Again Millis
 }
 
-// Note compares what is seen now with what is remembered. Of a host's findings, the first are the ones followed.
+// Note compares what is seen now with what is remembered. Where a host has more than MaxTopicsPerHost
+// findings, it follows the first of them.
 func Note(memos []Memo, sightings []Sighting, now Millis) (notes Notes) {
 	seen := make(map[Topic]Sighting, len(sightings))
 	for _, sighting := range sightings {
 		seen[sighting.Topic] = sighting
 	}
+
 	topics := map[string]int{}
 	for _, memo := range memos {
 		topics[memo.Host]++
 		notes.follow(memo, seen[memo.Topic], now)
 		delete(seen, memo.Topic)
 	}
+
 	for _, sighting := range sightings {
-		if _, fresh := seen[sighting.Topic]; fresh && (sighting.Host == "" || topics[sighting.Host] < MaxTopicsPerHost) {
+		_, isNew := seen[sighting.Topic]
+		hasRoom := sighting.Host == "" || topics[sighting.Host] < MaxTopicsPerHost
+		if isNew && hasRoom {
 			topics[sighting.Host]++
 			notes.follow(Memo{Topic: sighting.Topic}, sighting, now)
 			delete(seen, sighting.Topic)
@@ -101,6 +106,7 @@ func Note(memos []Memo, sightings []Sighting, now Millis) (notes Notes) {
 
 func (n *Notes) lookAgain(at Millis) { n.Again = min(cmp.Or(n.Again, at), at) }
 
+// follow brings one topic's memo up to date, and adds an event if one is due.
 func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 	if sighting.Undecided {
 		n.lookAgain(now + undecidedPause)
@@ -121,9 +127,11 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 	if m.Seen != sighting.State {
 		m.Seen = sighting.State
 		m.Since = now
-		m.Untold = m.Untold + 1
+		m.Untold++
 	}
-	switch due := m.Since + m.patience(); {
+
+	due := m.Since + m.patience()
+	switch {
 	case m.Seen == m.Told && (m.Events < FlapEvents || m.Untold == 0):
 		m.Untold = 0
 	case now < due:
@@ -136,7 +144,9 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 		m.Events = min(m.Events+1, FlapEvents)
 		m.Untold = 0
 	}
-	switch cleared := m.Seen == "" && m.Told == ""; {
+
+	cleared := m.Seen == "" && m.Told == ""
+	switch {
 	case cleared && now >= m.Since+quietAfter:
 		n.Forgotten = append(n.Forgotten, m)
 		return
@@ -148,6 +158,7 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 	}
 }
 
+// patience is how long the state Seen must last before it gets an event.
 func (m *Memo) patience() Millis {
 	switch {
 	case m.Events >= FlapEvents && (!isBad(m.Seen) || isBad(m.Told)):
@@ -172,6 +183,7 @@ func (m *Memo) event(sighting Sighting) Event {
 		e.Kind = wire.FindingCleared
 		e.Detail = e.Code + ": cleared"
 	}
+
 	switch sentence := strings.TrimSuffix(e.Detail, "."); {
 	case m.Events >= FlapEvents && m.Untold > 1:
 		e.Detail = fmt.Sprintf("%s. It was flapping, and changed %d times since its last event.", sentence, m.Untold)

@@ -62,6 +62,7 @@ func TestAFlappingHostHasFewEventsAndTheLastIsTrue(t *testing.T) {
 		d.look(5*second, away, state("degraded", 1))
 		d.look(5*second, state("enforced", 1))
 	}
+
 	if len(d.events) > 2*(FlapEvents+1) || d.memos[away.Topic].Told != Raised || d.memos[Topic{Policy: "p"}].Told != "degraded" {
 		t.Fatalf("%d events leave %+v", len(d.events), d.memos)
 	}

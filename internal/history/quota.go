@@ -8,15 +8,16 @@ import (
 	"qpacer/internal/stream"
 )
 
-// A subject's weight is about what it has sent in the last hour. It decides who keeps a name when there are too few.
+// A subject's weight is about what it has sent in the last hour. When there are more subjects than series, the heavier get them.
 const (
 	weighedOver = hour
-	// displacingRatio is how many times heavier a newcomer must be than the series that gives way. So two that
-	// are alike do not take turns, and a place changes hands only a few dozen times a day.
+	// displacingRatio is how many times heavier a newcomer must be than the series that gives way. So two subjects
+	// of like weight do not keep displacing each other, and a place changes hands only a few dozen times a day.
 	displacingRatio = 2
 )
 
-// weightOf goes by a line's running total. So a subject that has no name, and no stored weight, still gains weight as it sends.
+// weightOf estimates a weight from a line's running total. So a subject that has no series, and hence no
+// stored weight, still gains weight as it sends.
 func weightOf(line *stream.Total) float64 {
 	return float64(line.TxBytes) * float64(weighedOver) / float64(max(For(line.Measured.Time), weighedOver))
 }
@@ -37,7 +38,7 @@ func newQuota(most, perHost int) *quota {
 	return &quota{all: places{most: most}, perHost: perHost, byHost: map[string]*places{}}
 }
 
-// places are a number of them, and the series that have taken them.
+// places is room for a number of series, and the series that have taken it.
 type places struct {
 	most, taken int
 	// holders may still list some that have been displaced.
@@ -82,7 +83,8 @@ func (q *quota) rival(host string) *holder {
 	return nil
 }
 
-// lightest sorts only once. Newcomers come heaviest first, so none of them could displace an earlier one.
+// lightest returns the holder with the least weight. It sorts only once: newcomers are admitted heaviest
+// first, so a later newcomer can never displace an earlier one.
 func (p *places) lightest() *holder {
 	if !p.sorted {
 		slices.SortStableFunc(p.holders, func(a, b *holder) int { return cmp.Compare(a.Weight, b.Weight) })

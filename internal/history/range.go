@@ -32,6 +32,7 @@ func NewRange(asked Span, step, now, retention Millis) (Range, error) {
 		}
 		return TenSeconds.Width()
 	}
+
 	kept := Span{FiveMinutes.Oldest(now, retention), now}
 	from := min(max(asked.From, kept.From), kept.To)
 	to := min(max(asked.To, kept.From), kept.To)
@@ -39,15 +40,18 @@ func NewRange(asked Span, step, now, retention Millis) (Range, error) {
 	if asked.within(kept).length() == 0 {
 		r.To = r.From
 	}
+
 	if step == 0 {
 		step = (r.length() / pointsDefault).ceil(day)
 		if i := slices.IndexFunc(stepsDefault, func(s Millis) bool { return r.length() <= s*pointsDefault }); i >= 0 {
 			step = stepsDefault[i]
 		}
 	}
+
 	r.Step = step.ceil(narrowest(from))
 	if r.Points() > MaxPoints {
-		return r, field.Errorf("step", "%s makes %d points of this range, and there may be %d: give a longer step, or a shorter range", time.Duration(r.Step)*time.Millisecond, r.Points(), MaxPoints)
+		return r, field.Errorf("step", "%s makes %d points of this range, and there may be %d: give a longer step, or a shorter range",
+			time.Duration(r.Step)*time.Millisecond, r.Points(), MaxPoints)
 	}
 	return r, nil
 }
@@ -75,7 +79,7 @@ type Piece struct {
 // Pieces covers the span with as few steps as can be.
 func (s Span) Pieces() []Piece { return s.pieces(Daily) }
 
-// PointPieces is Pieces, with no step in two points.
+// PointPieces is like Pieces, but uses only steps that lie within a single point.
 func (r Range) PointPieces() []Piece {
 	tier := Daily
 	for r.Step%tier.Width() != 0 {
@@ -84,6 +88,7 @@ func (r Range) PointPieces() []Piece {
 	return r.pieces(tier)
 }
 
+// pieces covers the middle of the span with steps of the widest tier, and both ends with narrower ones.
 func (s Span) pieces(widest Tier) []Piece {
 	middle := Span{s.From.ceil(widest.Width()), s.To.Floor(widest.Width())}
 	switch {
@@ -97,7 +102,7 @@ func (s Span) pieces(widest Tier) []Piece {
 	return slices.Concat(Span{s.From, middle.From}.pieces(widest-1), []Piece{{widest, middle}}, Span{middle.To, s.To}.pieces(widest-1))
 }
 
-// Series shows the range's total.
+// Series returns the API's form of a series that has this total over the range.
 func (r Range) Series(value string, total Sum) wire.Series {
 	series := wire.Series{
 		Value: value, TxBytes: whole(total.Bytes()), GapBytes: whole(total.GapBytes), LimitKbps: rate(total.AllowedBits, total.Capped),
@@ -112,7 +117,7 @@ func (r Range) Series(value string, total Sum) wire.Series {
 	return series
 }
 
-// Blank returns the range's points, all of them gaps.
+// Blank returns the range's points, with their times and no usage.
 func (r Range) Blank() []wire.Point {
 	points := make([]wire.Point, r.Points())
 	for i := range points {
@@ -121,7 +126,7 @@ func (r Range) Blank() []wire.Point {
 	return points
 }
 
-// Fill sets the one of Blank's points that begins at a multiple of the step.
+// Fill gives a point from Blank its usage. start is the multiple of the step at which the point begins.
 func (r Range) Fill(points []wire.Point, start Millis, sum Sum) {
 	p := &points[r.index(start)]
 	p.TxBytes = whole(sum.Bytes())

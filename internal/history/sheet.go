@@ -8,8 +8,9 @@ const maxGapSteps = 180
 // Sheet gathers many hosts' uses, and adds them to the stored steps.
 type Sheet struct {
 	now, retention Millis
-	measured       map[Key]*Step
-	// gaps has, for the tier that they were spread over, only GapBytes, Held and Estimated.
+	// measured has steps of ten seconds, for the uses that are not gaps.
+	measured map[Key]*Step
+	// gaps has the other uses, under the tier that each was spread over. Only GapBytes, Held and Estimated are set.
 	gaps [Tiers]map[Key]*Sum
 }
 
@@ -22,6 +23,7 @@ func NewSheet(now, retention Millis) *Sheet {
 	return s
 }
 
+// entry returns a map's value for a key, and first adds a zero value if there is none.
 func entry[K comparable, V any](m map[K]*V, key K) *V {
 	value := m[key]
 	if value == nil {
@@ -34,7 +36,9 @@ func entry[K comparable, V any](m map[K]*V, key K) *V {
 // bytesIn is a use's even share of a span. The shares of adjoining spans add up to the whole.
 func (u *Use) bytesIn(span Span) float64 {
 	until := func(t Millis) float64 {
-		return math.Round(float64(u.Bytes) * (float64(Span{u.Measured.From, t}.within(u.Measured).length()) / float64(u.Measured.length())))
+		passed := Span{u.Measured.From, t}.within(u.Measured).length()
+		fraction := float64(passed) / float64(u.Measured.length())
+		return math.Round(float64(u.Bytes) * fraction)
 	}
 	return until(span.To) - until(span.From)
 }
@@ -50,6 +54,7 @@ func (s *Sheet) Enter(series SeriesID, use *Use) {
 	for use.Gap && tier < Daily && all.length() > maxGapSteps*tier.Width() {
 		tier++
 	}
+
 	for start := all.From.Floor(tier.Width()); start < all.To; start += tier.Width() {
 		step := Span{start, start + tier.Width()}.within(all)
 		held := use.Held.within(step).length()
@@ -58,7 +63,7 @@ func (s *Sheet) Enter(series SeriesID, use *Use) {
 		case use.Gap:
 			// The narrower tiers get it all in the first of their steps that the gap touches.
 			sum := entry(s.gaps[tier], Key{step.From.Floor(TenSeconds.Width()), series})
-			sum.GapBytes = sum.GapBytes + use.bytesIn(step)
+			sum.GapBytes += use.bytesIn(step)
 			sum.Held = max(sum.Held, held)
 			sum.Estimated = sum.Estimated || use.Estimated
 		default:
@@ -67,6 +72,7 @@ func (s *Sheet) Enter(series SeriesID, use *Use) {
 	}
 }
 
+// in returns the part of the use that lies in a span, as the step that begins at start.
 func (u *Use) in(start Millis, span Span) (step Step) {
 	for i, stint := range [...]Span{u.Measured, u.Capped, u.Held} {
 		if part := stint.within(span); part.length() > 0 {
@@ -93,6 +99,7 @@ func (s *Sheet) Touched() (steps Steps) {
 	for tier := range Tiers {
 		steps[tier] = map[Key]*Step{}
 	}
+
 	touch := func(key Key) {
 		for tier := range Tiers {
 			if key.Start >= tier.Oldest(s.now, s.retention) {
@@ -100,6 +107,7 @@ func (s *Sheet) Touched() (steps Steps) {
 			}
 		}
 	}
+
 	for key := range s.measured {
 		touch(key)
 	}
@@ -122,6 +130,7 @@ func (s *Sheet) Post(steps Steps) map[SeriesID]*Sum {
 			}
 		}
 	}
+
 	for key, added := range s.measured {
 		gain := added.Sum
 		if step := steps[TenSeconds][key]; step != nil {
@@ -134,6 +143,7 @@ func (s *Sheet) Post(steps Steps) map[SeriesID]*Sum {
 		}
 		add(FiveMinutes, key, gain)
 	}
+
 	for tier, gaps := range s.gaps {
 		for key, added := range gaps {
 			gain := *added

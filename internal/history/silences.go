@@ -25,7 +25,7 @@ type Silence struct {
 // longestWait is how far apart a host's totals may be with no gap between them.
 func longestWait(totals *stream.Totals) Millis { return max(Interval(totals)*5/2, 15*second) }
 
-// SilenceBefore returns the time for which a host was silent between these bookmarks and its next, if it was.
+// SilenceBefore returns the time between a host's bookmarks and its next ones, and whether that was long enough to be a silence.
 func (b Bookmarks) SilenceBefore(next Bookmarks) (Silence, bool) {
 	if len(b) == 0 {
 		return Silence{}, false
@@ -43,13 +43,15 @@ func countedThrough(earlier, later *stream.Totals, length Millis) bool {
 	if later.ID != earlier.ID || !covers(later.Clock-earlier.Clock) {
 		return false // the count has begun again, or was put back
 	}
+
 	if later.Resumed <= earlier.Clock {
 		return true
 	}
 	// While no agent ran, only a pacer counted, and only for a QP that outlived that time.
 	for _, was := range earlier.Lines {
 		i, found := slices.BinarySearchFunc(later.Lines, was.Subject, stream.Total.Compare)
-		if was.Measured.Ongoing && (!found || !covers(later.Lines[i].Measured.Time-was.Measured.Time)) {
+		measuredThroughout := found && covers(later.Lines[i].Measured.Time-was.Measured.Time)
+		if was.Measured.Ongoing && !measuredThroughout {
 			return false
 		}
 	}
@@ -66,6 +68,7 @@ func (r Range) Missing(silences []Silence) map[SeriesID]*wire.Missing {
 		span     Span
 		lastHost string
 	}
+
 	sums := map[SeriesID]*sum{}
 	for _, silence := range silences {
 		span := silence.within(r.Span)
@@ -89,6 +92,7 @@ func (r Range) Missing(silences []Silence) map[SeriesID]*wire.Missing {
 			}
 		}
 	}
+
 	missing := make(map[SeriesID]*wire.Missing, len(sums))
 	for id, s := range sums {
 		s.From = s.span.From.Time()
@@ -98,7 +102,7 @@ func (r Range) Missing(silences []Silence) map[SeriesID]*wire.Missing {
 	return missing
 }
 
-// MarkGaps marks the points that silences touch. points has those of Blank for some series.
+// MarkGaps marks the points that silences touch. points has, for each series, the result of Blank.
 func (r Range) MarkGaps(points map[SeriesID][]wire.Point, silences []Silence) {
 	// In this order no point need be marked twice, however many hosts were silent together.
 	silences = slices.SortedFunc(slices.Values(silences), func(a, b Silence) int { return cmp.Compare(a.From, b.From) })
@@ -119,5 +123,5 @@ func (r Range) MarkGaps(points map[SeriesID][]wire.Point, silences []Silence) {
 	}
 }
 
-// index is the place among the range's points of the one that holds a time.
+// index returns the index of the point that holds a time.
 func (r Range) index(t Millis) int { return int((t - r.From.Floor(r.Step)) / r.Step) }

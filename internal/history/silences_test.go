@@ -12,6 +12,7 @@ func TestASilenceIsCountedOnlyIfTheTotalsReachOverIt(t *testing.T) {
 		line := stream.Total{Measured: stream.Stint{Time: measured, Ongoing: true}}
 		return &stream.Totals{ID: id, Clock: clock, Interval: 10 * time.Second, Resumed: resumed, Lines: []stream.Total{line}}
 	}
+
 	before, _ := Bookmarks(nil).Advance(totals("a", time.Hour, time.Hour, 0), noon)
 	for name, c := range map[string]struct {
 		next            *stream.Totals

@@ -41,8 +41,8 @@ func (s Span) length() Millis { return max(s.To-s.From, 0) }
 
 func (s Span) within(other Span) Span { return Span{max(s.From, other.From), min(s.To, other.To)} }
 
-// Tier is one width of step. Each holds all usage, and each width is a multiple of the one before. The
-// two widest repeat the second, so that a long range is read from few rows.
+// Tier is one width of step. Each tier holds all usage, and each width is a multiple of the one before. Hourly and
+// Daily only sum up FiveMinutes again, so that a long range is read from few rows.
 type Tier int
 
 // The tiers.
@@ -64,7 +64,7 @@ const (
 	RetentionMax      = 10 * 366 * 24 * time.Hour
 )
 
-// Oldest is the time from which the tier is whole.
+// Oldest is the earliest time for which the tier still has all its steps.
 func (t Tier) Oldest(now, retention Millis) Millis {
 	if t == TenSeconds {
 		retention = day + minute // a request for the last day takes a moment to arrive
@@ -99,13 +99,13 @@ type Sum struct {
 
 // Add takes in the usage of another time.
 func (s *Sum) Add(other Sum) {
-	s.TxBytes = s.TxBytes + other.TxBytes
-	s.GapBytes = s.GapBytes + other.GapBytes
-	s.AllowedBits = s.AllowedBits + other.AllowedBits
+	s.TxBytes += other.TxBytes
+	s.GapBytes += other.GapBytes
+	s.AllowedBits += other.AllowedBits
 	s.OutsideBytes += other.OutsideBytes
-	s.Measured = s.Measured + other.Measured
-	s.Capped = s.Capped + other.Capped
-	s.Held = s.Held + other.Held
+	s.Measured += other.Measured
+	s.Capped += other.Capped
+	s.Held += other.Held
 	s.PeakBytes = max(s.PeakBytes, other.PeakBytes)
 	s.Estimated = s.Estimated || other.Estimated
 }
@@ -113,7 +113,7 @@ func (s *Sum) Add(other Sum) {
 // Bytes is all that was sent.
 func (s *Sum) Bytes() float64 { return s.TxBytes + s.GapBytes }
 
-// rate is nil over no time.
+// rate is the mean rate of so many bits over some time, or nil if that time is 0.
 func rate(bits float64, over Millis) *rdma.Kbps {
 	if over <= 0 {
 		return nil
@@ -135,8 +135,8 @@ type Extent struct{ First, Last int16 }
 
 func (s *Step) times() [3]*Millis { return [3]*Millis{&s.Measured, &s.Capped, &s.Held} }
 
-// overlay takes in other hosts' usage of the same ten seconds. Where their times overlap they count once:
-// a sum of times is cut to the extent that holds them all.
+// overlay takes in other hosts' usage of the same ten seconds. Time in which several hosts were active counts
+// once: the sum of their times is cut to the extent that holds them all.
 func (s *Step) overlay(other *Step) {
 	s.Add(other.Sum)
 	s.PeakBytes = s.TxBytes

@@ -31,10 +31,12 @@ func (m *memory) record(host string, totals *stream.Totals, at Millis) (touched 
 	if marks != nil {
 		m.marks[host] = marks
 	}
+
 	sheet := NewSheet(at, retention)
 	for i := range uses {
 		sheet.Enter(1, &uses[i])
 	}
+
 	steps := sheet.Touched()
 	for tier := range steps {
 		for key := range steps[tier] {
@@ -89,8 +91,8 @@ func TestEveryByteCountsOnceHoweverTotalsArrive(t *testing.T) {
 			var clock Millis
 			for range 20 {
 				pause := Millis(1 + random.Int64N(int64([]Millis{second, 12 * second, 12 * second, 20 * minute, 3 * hour}[random.IntN(5)])))
-				now = now + pause
-				clock = clock + pause
+				now += pause
+				clock += pause
 				sent = append(sent, arrival{steady(fmt.Sprint(life), clock), now + Millis(random.IntN(300))})
 				// Some are lost, and a slow replica brings some again, or for the first time, after later ones.
 				for _, a := range []arrival{sent[len(sent)-1], sent[random.IntN(len(sent))]} {
@@ -118,11 +120,13 @@ func TestHostsThatAreHeldTogetherCountTheTimeOnce(t *testing.T) {
 			m.record(fmt.Sprint(host), steady("a", clock), noon+clock+host*1300+Millis(random.IntN(400)))
 		}
 	}
+
 	got := m.series(noon+minute, noon+3*minute)
 	near := func(rate *rdma.Kbps) bool { return rate != nil && *rate > 55_940 && *rate < 56_060 }
 	if got.LimitedSeconds != 120 || !near(got.PeakKbps) || *got.LimitKbps != 56_000 || got.Estimated {
 		t.Errorf("limited %v s, peak %v, limit %v, estimated %v", got.LimitedSeconds, got.PeakKbps, got.LimitKbps, got.Estimated)
 	}
+
 	for _, p := range got.Points {
 		if !near(p.TxKbps) {
 			t.Errorf("delays on the way show in the rate at %v: %v", p.Time, p.TxKbps)
@@ -135,14 +139,17 @@ func TestAGapKeepsItsBytesAndHasNoRate(t *testing.T) {
 	for _, clock := range []Millis{10 * second, 20 * second, 80 * second, 90 * second} {
 		m.record("h", steady("a", clock), noon+clock)
 	}
+
 	got := m.series(noon, noon+100*second)
 	if got.TxBytes != 90e6 || got.GapBytes != 60e6 || !got.Estimated || got.LimitedSeconds != 90 || *got.PeakKbps != 8000 {
 		t.Errorf("%+v", got)
 	}
+
 	shape := ""
 	for _, p := range got.Points {
 		shape += map[[2]bool]string{{true, false}: "-", {false, true}: "g", {false, false}: " "}[[2]bool{p.TxKbps != nil, p.Gap}]
 	}
+
 	if shape != "--gggggg- " {
 		t.Errorf("the points are %q", shape)
 	}

@@ -15,7 +15,6 @@ const clockJitter = time.Second
 // Clock is the database's time as a host follows it: what a server last said, plus the host's uptime since.
 // The host's wall clock plays no part. A Clock cannot know how long a push was on its way, or how long the
 // host was switched off. Both make it slow, so a limit ends late and never early.
-// Advanced returns the same clock as of a later instant. An agent saves that, so a reboot loses less time.
 //
 // An agent saves its Clock with its policies.
 type Clock struct {
@@ -26,7 +25,7 @@ type Clock struct {
 // Now returns the database's time at an instant of the host's.
 func (c Clock) Now(at uptime.Instant) time.Time { return c.Told.Add(at.Since(c.At)) }
 
-// Advanced returns the same clock as of a later instant. Saved so, it loses less to a reboot.
+// Advanced returns the same clock as of a later instant. An agent saves that, so a reboot loses less time.
 func (c Clock) Advanced(at uptime.Instant) Clock { return Clock{c.Now(at), at} }
 
 // Set returns the clock after a push has told the time. It follows the database's through any step,

@@ -15,12 +15,11 @@ const MaxEnded = 256
 type EndedTotal struct {
 	Total Total `cbor:"1,keyasint"`
 	// Until is the Totals.Clock at which the line last grew.
-	// Replacing returns totals that stand for both t and earlier ones that were never stored. Only the ended lines of
-	// the earlier totals need carrying over, as all else is cumulative. Either argument may be nil.
 	Until time.Duration `cbor:"2,keyasint"`
 }
 
-// Replacing returns totals that stand for these and for earlier ones that were not stored. Either may be nil.
+// Replacing returns totals that stand for both t and earlier ones that were never stored. Only the ended lines of
+// the earlier totals need carrying over, as all else is cumulative. Either argument may be nil.
 func (t *Totals) Replacing(earlier *Totals) *Totals {
 	if t == nil {
 		return earlier

@@ -68,7 +68,6 @@ type Report struct {
 	Hello *Hello `cbor:"1,keyasint,omitempty"`
 	// Digest names the set of policies that the host holds. It is "" if the host holds no whole set, as when
 	// one of the set's policies has expired there.
-	// Follows returns the digest of the set whose results the report has, whole or in part, or "" if there is none.
 	Digest string `cbor:"2,keyasint,omitempty"`
 	// Lapsed stands in for Digest while one of the set's policies has expired on the host.
 	Lapsed *Lapse `cbor:"50,keyasint,omitempty"`
@@ -89,7 +88,7 @@ type Lapse struct {
 	At     time.Time `cbor:"2,keyasint"`
 }
 
-// Follows names the set whose results the report has, whole or in part, or is "".
+// Follows returns the digest of the set whose results the report has, whole or in part, or "" if there is none.
 func (r *Report) Follows() string {
 	if r.Lapsed != nil {
 		return r.Lapsed.Digest

@@ -14,7 +14,6 @@ type packedTable struct {
 	Budgets   []string          `cbor:"51,keyasint,omitempty"`
 	// Places is nil in a small table. In a large one it has an item for each group, which replaces the
 	// group's Others and its shaper's Budgets.
-	// unpackTable reads what QPTable.Encode wrote. It leaves all other checks to DecodeQPTable.
 	Places []places `cbor:"52,keyasint,omitempty"`
 }
 
@@ -78,7 +77,7 @@ func (c *catalogue[T]) enter(items []T) []uint32 {
 
 var errBadPlace = errors.New("a group names a policy that its table does not list")
 
-// unpackTable reads what Encode wrote, and checks no more than it must for that.
+// unpackTable reads what QPTable.Encode wrote. It leaves all other checks to DecodeQPTable.
 func unpackTable(data []byte) (*QPTable, error) {
 	packed, err := Decode[packedTable](data)
 	if err != nil {

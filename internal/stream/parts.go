@@ -29,7 +29,6 @@ func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
 	policies = append(policies, slices.DeleteFunc(slices.Clone(p.Policies), ofOperator)...)
 
 	// room is what is left of maxBytes in the last part.
-	// lacking returns the names that are not among the push's policies.
 	var parts []*Push
 	room := 0
 	for _, next := range policies {
@@ -55,7 +54,7 @@ func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
 	return parts
 }
 
-// lacking returns those of the names that none of the push's policies has.
+// lacking returns the names that are not among the push's policies.
 func (p *Push) lacking(names []string) []string {
 	has := make(map[string]bool, len(p.Policies))
 	for i := range p.Policies {

@@ -41,8 +41,6 @@ type Policy struct {
 
 	// foreign is the policy's bytes as they arrived, if they have keys that this release does not know. The agent
 	// saves those bytes, so that a later agent does not take the known keys for the whole policy.
-	// Compile makes the policy ready to match. A policy that this release does not wholly understand gives its
-	// QPs the status unsupported and the reason agent_outdated, and leaves the host's other policies as they are.
 	foreign []byte
 }
 
@@ -81,8 +79,8 @@ func (p Policy) spec() policy.Spec {
 	return spec
 }
 
-// Compile makes the policy ready to match. One that this release does not wholly understand comes
-// out unsupported, agent_outdated on its QPs, and leaves the host's other policies as they are.
+// Compile makes the policy ready to match. A policy that this release does not wholly understand gives its
+// QPs the status unsupported and the reason agent_outdated, and leaves the host's other policies as they are.
 func (p Policy) Compile() *rules.Policy {
 	compiled, err := rules.Compile(p.spec(), p.Revision)
 	if err != nil || p.foreign != nil || p.Level > rules.CurrentLevel {

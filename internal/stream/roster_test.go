@@ -20,7 +20,9 @@ func randomDevice(t *testing.T, random *rand.Rand) (qps []rdma.QP, table *QPTabl
 		group := &table.Groups[random.IntN(5)/4]
 		group.QPNs = group.QPNs.Append(qpn)
 		qp := rdma.QP{QPN: qpn, Class: group.Class}
-		if job, user := random.IntN(4)/3, random.IntN(5)/4; random.IntN(6) > 0 {
+		job := random.IntN(4) / 3
+		user := random.IntN(5) / 4
+		if random.IntN(6) > 0 {
 			hidden := rdma.LabelSet(fmt.Sprintf("job=j%d,user=u%d", job, user))
 			qp.Owner = rdma.Owner{PID: uint32(1 + job), Comm: fmt.Sprint("app ", user)}
 			qp.Peer = &rdma.Peer{QPN: qpn + 1}

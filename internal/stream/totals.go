@@ -16,7 +16,6 @@ const MaxTotals = 2048
 
 // Totals is all that a host's QPs have sent since its agent began to count. No figure in it ever falls, so a
 // server that has missed some reports, or gets one twice, still learns exactly what is new.
-// Stint is the total time for which some condition has held, and whether it holds now.
 type Totals struct {
 	// ID names the count. An agent that has lost its state begins another.
 	ID string `cbor:"1,keyasint"`
@@ -63,7 +62,7 @@ type Total struct {
 	Held     Stint `cbor:"9,keyasint"`
 }
 
-// Stint is for how long something has been so in all, and whether it still is.
+// Stint is the total time for which some condition has held, and whether it holds now.
 type Stint struct {
 	_       struct{} `cbor:",toarray"`
 	Time    time.Duration

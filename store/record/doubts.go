@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Doubts are what is known against the stored leases, each of which is named by its connection. They are
-// read and never stored, so that no status needs a write to stop vouching.
+// Doubts are what is known against the stored leases. A lease is named by its connection. Doubts are worked out
+// by reading and are never stored, so a status stops vouching for a host even while the database cannot write.
 type Doubts struct {
 	// Lapsed leases have ended, though their rows do not say so yet. Each has when its host was last seen.
 	Lapsed map[string]time.Time

@@ -21,6 +21,7 @@ type ledgerForm struct {
 	NamesSum uint32 `cbor:"4,keyasint,omitempty"`
 }
 
+// schema1Port is one port's counters, by name, as schema 1 stored them. Port 0 has the device's own.
 type schema1Port struct {
 	Role     rdma.PortRole `cbor:"1,keyasint"`
 	Accounts map[string]struct {
@@ -40,19 +41,28 @@ func EncodeAccounts(ledger rdma.Ledger, namesSum uint32) []byte {
 	return stream.Encode(ledgerForm{ResetAt: ledger.ResetAt, Accounts: ledger.Accounts, NamesSum: namesSum})
 }
 
-// Decode takes a ledger that cannot be read for an empty one, which the device's next sample fills.
+// Decode returns an empty ledger if the stored one cannot be read. The device's next sample fills it again.
 func (l Ledger) Decode() rdma.Ledger {
 	form, err := stream.Decode[ledgerForm](l.Data)
-	switch names := rdma.CounterNames(l.Names); {
-	case err != nil || form.Ports == nil && form.NamesSum != names.Sum():
+	if err != nil {
 		return rdma.Ledger{}
-	case form.Ports == nil:
-		return rdma.Ledger{Names: names, Accounts: form.Accounts, ResetAt: form.ResetAt}
 	}
+	if form.Ports != nil {
+		return form.fromSchema1()
+	}
+
+	names := rdma.CounterNames(l.Names)
+	if form.NamesSum != names.Sum() {
+		return rdma.Ledger{}
+	}
+	return rdma.Ledger{Names: names, Accounts: form.Accounts, ResetAt: form.ResetAt}
+}
+
+func (form *ledgerForm) fromSchema1() rdma.Ledger {
 	accounts := map[rdma.Counter]rdma.Account{}
 	for number, port := range form.Ports {
 		if number != 0 {
-			accounts[rdma.Counter{Port: number, Role: port.Role}] = rdma.Account{}
+			accounts[rdma.Counter{Port: number, Role: port.Role}] = rdma.Account{} // a counter with no name stands for the port itself
 		}
 		for name, stored := range port.Accounts {
 			account := rdma.Account{Raw: stored.Raw, Carried: stored.Carried}

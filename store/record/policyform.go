@@ -42,6 +42,7 @@ type policyForm struct {
 	Shares             map[string]shareForm `json:"shares,omitempty"`
 }
 
+// shareForm is a policy.Share as it is stored.
 type shareForm struct {
 	Weight    *float64 `json:"weight"`
 	Guarantee string   `json:"guarantee,omitempty"`

@@ -38,11 +38,11 @@ type Delta struct {
 	// Policies and Tokens each list all that exist, if one has changed; otherwise they are nil.
 	Policies []Policy
 	Tokens   []Token
-	// GrantRecords are those that have changed, or all if Remaining is there.
-	GrantRecords []GrantRecord
-	Hosts        []Host
-	Devices      []Device
-	// QPs has each device that Rosters has.
+	// Passbooks are those that have changed, or all if Remaining is there.
+	Passbooks []Passbook
+	Hosts     []Host
+	Devices   []Device
+	// QPs and Rosters are encoded. A device that has a blob in Rosters has one in QPs too.
 	QPs, Rosters []Blob
 	// Remaining lists every host and device, if some have been deleted; otherwise it is nil.
 	Remaining []DeviceKey
@@ -73,8 +73,9 @@ type Token struct {
 type Host struct {
 	Name string
 	// Patch is the operator's labels, and OwnLabels the agent's.
-	Patch      rdma.LabelPatch
-	OwnLabels  rdma.Labels
+	Patch     rdma.LabelPatch
+	OwnLabels rdma.Labels
+	// Generation is part of the host's digest. A write moves it on to give the host a digest that it has never acknowledged.
 	Generation int64
 	// Relabelled is the Generation that the last change to the operator's labels gave it.
 	Relabelled int64
@@ -98,13 +99,13 @@ type Host struct {
 	Unheard bool
 	// Restored is set from when a dump is restored until the host reports. Nobody knows what it was sent after the dump.
 	Restored bool
-	// Foreign names, in the same way, the policies that the host came with and that the database has never had.
+	// Foreign names the policies that the host came with and that the database has never had, separated by commas.
 	Foreign string
 	// Level is 0 until an agent has connected under this protocol.
 	Level rules.Level
 	// ContestedSince is set while another agent asks for the name, and OutdatedSince while the last to ask was too old.
 	ContestedSince, OutdatedSince *time.Time
-	// Unreadable says which column could not be read and why, or is "". So it does in Device.
+	// Unreadable says which column could not be read and why, or is "".
 	Unreadable string
 }
 
@@ -126,11 +127,14 @@ type Device struct {
 	DeviceKey
 	Source      rdma.Source
 	Description rdma.Device
-	Patch       rdma.LabelPatch
-	Missing     bool
-	Findings    []wire.Finding
-	ObservedAt  time.Time
-	Unreadable  string
+	// Patch is the operator's labels.
+	Patch rdma.LabelPatch
+	// Missing is set if the host's agent no longer has the device.
+	Missing    bool
+	Findings   []wire.Finding
+	ObservedAt time.Time
+	// Unreadable says which column could not be read and why, or is "".
+	Unreadable string
 }
 
 // Blob is an encoded part of a device: its QPs, roster or traffic.
