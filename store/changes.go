@@ -12,8 +12,8 @@ import (
 // origin is an expression whose value changes with a restart of PostgreSQL and with a restore. Each value gets one incarnation.
 const origin = `concat(extract(epoch FROM pg_postmaster_start_time()), '/', pg_relation_filepath('clock'))`
 
-// lineage is an expression whose value changes with a restore only, since a restore creates the tables anew.
-const lineage = `concat((SELECT oid FROM pg_database WHERE datname = current_database()), '/', 'clock'::regclass::oid)`
+// databaseID is an expression whose value changes with a restore only, since a restore creates the tables anew.
+const databaseID = `concat((SELECT oid FROM pg_database WHERE datname = current_database()), '/', 'clock'::regclass::oid)`
 
 // positionQuery is for scanPosition. Without the LIMIT, tables that have not been analysed look so large that
 // PostgreSQL would compile the query on every poll.
@@ -52,7 +52,7 @@ func (s *Store) Position(ctx context.Context) (record.Position, time.Time, error
 func scanPosition(delta *record.Delta, row pgx.Row) (begun bool, err error) {
 	p := &delta.Position
 	var schema int
-	err = row.Scan(&p.Incarnation, &p.Lineage, &begun, &p.Revision, &p.Version, &p.Tokens, &p.Tick, &p.Purged, &delta.Now, &schema)
+	err = row.Scan(&p.Incarnation, &p.DatabaseID, &begun, &p.Revision, &p.Version, &p.Tokens, &p.Tick, &p.Purged, &delta.Now, &schema)
 	if err != nil {
 		return false, err
 	}
@@ -83,7 +83,7 @@ func lacksParts(delta *record.Delta, since record.Position) bool {
 	switch {
 	case delta.Policies == nil && at.Revision != since.Revision,
 		delta.Tokens == nil && at.Tokens != since.Tokens,
-		delta.Passbooks == nil && at.Version != since.Version,
+		delta.GrantRecords == nil && at.Version != since.Version,
 		delta.Remaining == nil && at.Purged > since.Purged:
 		return true
 	}
@@ -123,7 +123,7 @@ func queueDelta(batch *pgx.Batch, c *record.Delta, since, seen record.Position) 
 	collect(batch.Queue(`
 		SELECT name, labels, own_labels, generation, coalesce(connection, ''), last_seen, digest, held, budgets,
 			maintenance, unheard, level, rival_since, outdated_since,
-			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+lineage+`, false)
+			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+databaseID+`, false)
 		FROM hosts WHERE tick > $1`, since.Tick), scanHost, &c.Hosts)
 	collect(batch.Queue(`SELECT host, name, source, description, labels, missing, findings, observed_at FROM devices WHERE tick > $1`, since.Tick), scanDevice, &c.Devices)
 	collect(batch.Queue(`SELECT host, device, roster FROM device_rosters WHERE tick > $1`, since.Tick), scanBlob, &c.Rosters)

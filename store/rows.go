@@ -13,8 +13,8 @@ import (
 // The columns in JSON are decoded here and not by the driver, so that one which cannot be read marks
 // its own row and fails no query.
 
-// scanPassbook treats a passbook that cannot be read like one that a restore has lost: the host will say what it holds.
-func scanPassbook(row pgx.CollectableRow) (p record.Passbook, err error) {
+// scanGrantRecord treats a grant record that cannot be read like one that a restore has lost: the host will say what it holds.
+func scanGrantRecord(row pgx.CollectableRow) (p record.GrantRecord, err error) {
 	var text []byte
 	err = row.Scan(&p.Host, &text)
 	decodeColumn("passbook", text, &p.GrantRecord, new(string))

@@ -213,7 +213,7 @@ func TestChangesHasOnlyWhatChanged(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 
-	check(t, s.Write(t.Context(), "test", LockIntent, func(tx *Tx) error { tx.SetPassbooks(map[string]*budget.Passbook{"h": {Serial: 1}}); return nil }))
+	check(t, s.Write(t.Context(), "test", LockIntent, func(tx *Tx) error { tx.SetGrantRecords(map[string]*budget.GrantRecord{"h": {Serial: 1}}); return nil }))
 	c = changes(t, s, c.Position)
 	if len(c.GrantRecords) != 1 || c.Policies != nil || c.Tokens != nil {
 		t.Errorf("after a rebalance, got %+v", c)

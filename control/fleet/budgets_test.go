@@ -54,7 +54,7 @@ func TestUsesThatNoAgentCouldHaveAreLeftOut(t *testing.T) {
 	}
 
 	var values, sharers []budget.Use
-	for i := range 2 * budget.MaxSeats {
+	for i := range 2 * budget.MaxPoolsPerHost {
 		name := fmt.Sprintf("%04d", i)
 		values = append(values, use("", name, ""))
 		sharers = append(sharers, use("", "", name))

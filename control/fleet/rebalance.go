@@ -111,8 +111,8 @@ func (s *Snapshot) Rebalance() map[string]*budget.GrantRecord { return s.rebalan
 
 // rebalance works out one step. If it is to be stored with a write, before is the snapshot before that write,
 // and written names the write's budgets.
-func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.Passbook {
-	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, Lineage: s.Position.Lineage, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
+func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.GrantRecord {
+	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, DatabaseID: s.Position.DatabaseID, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
 	needed := false
 	for _, p := range s.Policies {
 		if p.Terms != nil {
@@ -121,8 +121,8 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 		}
 	}
 
-	for _, passbook := range s.passbooks {
-		needed = needed || len(passbook.Accounts) > 0 || !passbook.Trusted(fleet.Lineage)
+	for _, grantRecord := range s.grantRecords {
+		needed = needed || len(grantRecord.Accounts) > 0 || !grantRecord.Trusted(fleet.DatabaseID)
 	}
 	if !needed {
 		return nil
@@ -168,7 +168,7 @@ func (s *Snapshot) AdmitsRebalanceOf(earlier *Snapshot) bool {
 	if !now.Follows(then) || !onlyPolicies {
 		return false
 	}
-	return slices.Equal(s.budgets(), earlier.budgets()) && maps.Equal(s.passbooks, earlier.passbooks)
+	return slices.Equal(s.budgets(), earlier.budgets()) && maps.Equal(s.grantRecords, earlier.grantRecords)
 }
 
 func (s *Snapshot) budgets() []*Policy {
@@ -193,9 +193,9 @@ func (s *Snapshot) RebalanceFor(before *Snapshot, written []*rules.Policy, delet
 	return s.rebalance(before, budgets)
 }
 
-// Discharge returns the host's passbook, by the host's name, as it is once a device is deleted. It returns nil for no change.
-func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.Passbook {
-	passbook := s.Passbook(h.Name)
+// Discharge returns the host's grant record, by the host's name, as it is once a device is deleted. It returns nil for no change.
+func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.GrantRecord {
+	grantRecord := s.GrantRecord(h.Name)
 	// A host that is listening has stopped using a device that it has lost.
 	if h.Listening() || len(grantRecord.Accounts) == 0 || !deleted.Source.CanEnforce() {
 		return nil

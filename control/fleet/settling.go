@@ -26,11 +26,11 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 	var waiting []*Host
 	blocked := false
 	for _, h := range s.Hosts {
-		passbook := s.Passbook(h.Name)
+		grantRecord := s.GrantRecord(h.Name)
 		if h.Listening() && h.enforces(p.Name) && s.recovery(h) != budget.Trusted {
 			settling[h] = true
 		}
-		accounts := passbook.Of(p.Name)
+		accounts := grantRecord.Of(p.Name)
 		for i := range accounts {
 			account := accounts[i]
 			sum := pools[accounts[i].Pool]

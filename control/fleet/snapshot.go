@@ -27,9 +27,9 @@ type Snapshot struct {
 	Policies []*Policy      // by name
 	Hosts    []*Host        // by name
 	Tokens   []record.Token // by name
-	// passbooks are by host.
-	passbooks map[string]*budget.Passbook
-	bySecret  map[[sha256.Size]byte]*record.Token
+	// grantRecords are by host.
+	grantRecords map[string]*budget.GrantRecord
+	bySecret     map[[sha256.Size]byte]*record.Token
 	// grantChanges counts the changes to hosts that may move a grant. While it stands still, no rebalance is needed for them.
 	grantChanges uint64
 	// doubts is nil in a snapshot that is as it is stored.

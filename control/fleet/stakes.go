@@ -22,8 +22,8 @@ type stake struct {
 
 // stakesOf returns a host's stakes in a budget, in the order of their pools, and whether they bound all that its QPs may send.
 func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules.Resolver) (stakes []stake, bounded bool) {
-	passbook := s.Passbook(h.Name)
-	accounts := passbook.Of(terms.Name)
+	grantRecord := s.GrantRecord(h.Name)
+	accounts := grantRecord.Of(terms.Name)
 	if !terms.Fleet {
 		accounts = nil
 	}
@@ -52,8 +52,8 @@ func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules
 		stakes = append(stakes, st)
 	}
 
-	needsPassbook := terms.Fleet && h.enforces(terms.Name)
-	if needsPassbook && !passbook.Trusted(s.Position.Lineage) {
+	needsGrantRecord := terms.Fleet && h.enforces(terms.Name)
+	if needsGrantRecord && !grantRecord.Trusted(s.Position.DatabaseID) {
 		bounded = false
 	}
 	return stakes, bounded || h.Drained()

@@ -55,7 +55,7 @@ func TestTakingLikeDevicesTogetherChangesNoPlanOrGrant(t *testing.T) {
 		apart, _ = with(t, apart, specs...)
 		together, _ = with(t, together, specs...)
 		if !reflect.DeepEqual(together.Rebalance(), apart.Rebalance()) {
-			t.Fatalf("seed %d: the passbooks differ", seed)
+			t.Fatalf("seed %d: the grant records differ", seed)
 		}
 	}
 }

@@ -24,7 +24,7 @@ func TestAPlanWarnsOfRaisesThatAFrozenBudgetCannotGive(t *testing.T) {
 		Position: sound.Position, Hosts: []record.Host{reported, {Name: "away"}},
 		Devices: []record.Device{{DeviceKey: record.DeviceKey{Host: "away", Name: "d"}, Source: rdma.Simulated, Description: card(rdma.BnxtRe, 8)}},
 	}, nil)
-	frozen := sound.WithPassbooks(map[string]*budget.Passbook{"away": {Doubted: true}})
+	frozen := sound.WithGrantRecords(map[string]*budget.GrantRecord{"away": {Doubted: true}})
 	looserCap := policy.Spec{Name: "cap", Rate: "30Gbps"}
 	for name, c := range map[string]struct {
 		before *fleet.Snapshot

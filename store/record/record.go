@@ -38,10 +38,10 @@ type Delta struct {
 	// Policies and Tokens each list all that exist, if one has changed; otherwise they are nil.
 	Policies []Policy
 	Tokens   []Token
-	// Passbooks are those that have changed, or all if Remaining is there.
-	Passbooks []Passbook
-	Hosts     []Host
-	Devices   []Device
+	// GrantRecords are those that have changed, or all if Remaining is there.
+	GrantRecords []GrantRecord
+	Hosts        []Host
+	Devices      []Device
 	// QPs and Rosters are encoded. A device that has a blob in Rosters has one in QPs too.
 	QPs, Rosters []Blob
 	// Remaining lists every host and device, if some have been deleted; otherwise it is nil.
