@@ -27,13 +27,24 @@ const (
 	lookShare = 50
 )
 
-// lastLook spares the database while nothing changes.
+// lastLook is what the last look for events found. It spares the database while nothing changes.
 type lastLook struct {
 	// superseded is that of the view which was looked at.
 	superseded <-chan struct{}
 	sightings  []history.Sighting
 	// again is when to record even if nothing has changed.
 	again time.Time
+	// took is how long the look took.
+	took time.Duration
+}
+
+// restAfter notes how long a look took, and returns how much longer than the usual interval to wait for the next.
+// It goes by the shorter of the last two looks. A large fleet makes every look slow, whereas a single slow one
+// comes from a stall, and a long rest after that would miss what happens meanwhile.
+func (l *lastLook) restAfter(took, interval time.Duration) time.Duration {
+	shorter := min(took, l.took)
+	l.took = took
+	return max(lookShare*shorter-interval, 0)
 }
 
 // RecordEvents notes the policies' states and the findings, if they have changed.
@@ -51,7 +62,7 @@ func (h *History) RecordEvents(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rest := lookShare*time.Since(started) - h.timing.Events
+	rest := h.last.restAfter(time.Since(started), h.timing.Events)
 	defer loop.Pause(ctx, rest)
 	h.last.superseded = view.Superseded
 	if !due && slices.EqualFunc(h.last.sightings, sightings, sameState) {
