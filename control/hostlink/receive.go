@@ -12,8 +12,8 @@ import (
 	"qpacer/internal/stream"
 )
 
-// pooledMessageBytes is the size up to which a message is read into a buffer that is used again.
-const pooledMessageBytes = 1 << 20
+// chunkBytes is how much of a message is read into one buffer. Only the first buffer is used again.
+const chunkBytes = 1 << 20
 
 var messageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
@@ -52,19 +52,42 @@ func receiveReport(link Link) (*receivedReport, error) {
 	return received, nil
 }
 
-// readToLimit reads a message, but stops one byte past the size that a report may have. The result may be part of buffer.
-func readToLimit(message io.Reader, buffer *bytes.Buffer) ([]byte, error) {
-	limited := io.LimitReader(message, stream.MaxReportBytes+1)
-	buffer.Reset()
-	_, err := buffer.ReadFrom(io.LimitReader(limited, pooledMessageBytes))
-	if err != nil || buffer.Len() < pooledMessageBytes {
-		return buffer.Bytes(), err
-	}
-	// A Buffer grows by doubling, which would allocate four times the limit and keep half of that in the pool.
-	return io.ReadAll(io.MultiReader(buffer, limited))
+// messageStart is as much of a message as has been read. It is kept in chunks, because one buffer that grew to hold
+// a large message would allocate several times its size.
+type messageStart struct {
+	chunks [][]byte
+	size   int
+	// isWhole is set once the end of the message has been read.
+	isWhole bool
 }
 
-func decodeWhole(message []byte) (*stream.Report, error) {
+// readToLimit reads a message, but stops once it is larger than a report may be. The first chunk is part of buffer.
+func readToLimit(message io.Reader, buffer *bytes.Buffer) (start messageStart, err error) {
+	buffer.Reset()
+	for {
+		if _, err := buffer.ReadFrom(io.LimitReader(message, chunkBytes)); err != nil {
+			return start, err
+		}
+		start.chunks = append(start.chunks, buffer.Bytes())
+		start.size += buffer.Len()
+		start.isWhole = buffer.Len() < chunkBytes
+		if start.isWhole || start.size > stream.MaxReportBytes {
+			return start, nil
+		}
+
+		// With room to spare for the read that finds the chunk's end, this buffer never grows.
+		buffer = bytes.NewBuffer(make([]byte, 0, chunkBytes+bytes.MinRead))
+	}
+}
+
+func decodeWhole(start messageStart) (*stream.Report, error) {
+	if start.size > stream.MaxReportBytes {
+		return nil, stream.ErrLongReport
+	}
+	message := start.chunks[0]
+	if len(start.chunks) > 1 {
+		message = bytes.Join(start.chunks, nil)
+	}
 	report, err := stream.DecodeReport(message)
 	if err != nil {
 		return nil, err
@@ -72,13 +95,16 @@ func decodeWhole(message []byte) (*stream.Report, error) {
 	return report, report.Check()
 }
 
-// decodeOutline decodes a message that is too large. start is what readToLimit has read of it.
-func decodeOutline(start []byte, rest io.Reader) (*stream.Report, error) {
-	var whole io.Reader = bytes.NewReader(start)
-	if len(start) > stream.MaxReportBytes {
-		whole = io.MultiReader(whole, rest)
+// decodeOutline decodes a message that is too large, of which readToLimit has read the start.
+func decodeOutline(start messageStart, rest io.Reader) (*stream.Report, error) {
+	var parts []io.Reader
+	for _, chunk := range start.chunks {
+		parts = append(parts, bytes.NewReader(chunk))
 	}
-	report, err := stream.ReadOutline(whole)
+	if !start.isWhole {
+		parts = append(parts, rest)
+	}
+	report, err := stream.ReadOutline(io.MultiReader(parts...))
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,9 @@ const (
 // ErrTooLarge marks a report that may be sound, but is past one of these bounds.
 var ErrTooLarge = errors.New("the report is too large")
 
+// ErrLongReport is the ErrTooLarge of a report that takes more than MaxReportBytes.
+var ErrLongReport = tooLarge("it may take %d MiB at most", MaxReportBytes>>20)
+
 func tooLarge(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrTooLarge, fmt.Sprintf(format, args...))
 }
@@ -89,7 +92,7 @@ func (l Load) CheckBid(bid *budget.Bid) error {
 // DecodeReport reads a host's message.
 func DecodeReport(data []byte) (*Report, error) {
 	if len(data) > MaxReportBytes {
-		return nil, tooLarge("it may take %d MiB at most", MaxReportBytes>>20)
+		return nil, ErrLongReport
 	}
 	if err := checkItems(data, maxReportItems); err != nil {
 		return nil, err

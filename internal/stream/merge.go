@@ -61,7 +61,7 @@ func (r *Report) checkMergedSize() error {
 		}
 	}
 	if size > MaxReportBytes {
-		return tooLarge("it may take %d MiB at most", MaxReportBytes>>20)
+		return ErrLongReport
 	}
 	return nil
 }
