@@ -49,14 +49,6 @@ func notWithin(column, interval string) string {
 	return column + ` NOT BETWEEN clock_timestamp() - ` + interval + `::interval AND clock_timestamp() + interval '1 second'`
 }
 
-// queueOutdated notes agents that were refused for their protocol. Where the name is taken, they are rivals like any other.
-func queueOutdated(batch *pgx.Batch, hosts []string) {
-	batch.Queue(`
-		INSERT INTO hosts AS h (name, outdated_since, tick) SELECT name, now(), (SELECT tick FROM clock) FROM unnest($1::text[]) name
-		ON CONFLICT (name) DO UPDATE SET outdated_since = now(), tick = excluded.tick WHERE h.connection IS NULL AND h.outdated_since IS NULL`, hosts)
-	batch.Queue(`UPDATE hosts SET `+contest+` WHERE name = ANY ($1) AND connection IS NOT NULL`, hosts)
-}
-
 // Renewal is how often leases of some length are extended, which is every 2 s by default.
 func Renewal(lease time.Duration) time.Duration { return lease * 2 / 15 }
 

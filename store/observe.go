@@ -18,8 +18,6 @@ type Observation struct {
 	Hello *stream.Hello
 	// Release gives the lease up.
 	Release bool
-	// Outdated tells of an agent that was refused for its protocol. It needs no lease.
-	Outdated bool
 
 	// Heard is when the host was last heard from. If that is recent, the write renews the lease. It must, because
 	// Renew skips a row that is being written.
@@ -117,15 +115,11 @@ func (s *Store) observing(ctx context.Context, how manner, first, then func(*pgx
 // the lease held. lease is how long one lasts.
 func (s *Store) Observe(ctx context.Context, observations []*Observation, lease time.Duration) (map[string]bool, error) {
 	var claims, others []*Observation
-	var outdated []string
 	how := ticking
 	for _, o := range observations {
-		switch {
-		case o.Hello != nil:
+		if o.Hello != nil {
 			claims = append(claims, o)
-		case o.Outdated:
-			outdated = append(outdated, o.Host)
-		default:
+		} else {
 			others = append(others, o)
 		}
 		if o.Flush {
@@ -138,9 +132,6 @@ func (s *Store) Observe(ctx context.Context, observations []*Observation, lease 
 	err := s.observing(ctx, how, func(batch *pgx.Batch) {
 		if len(claims) > 0 {
 			s.queueClaims(batch, claims, lease, note)
-		}
-		if len(outdated) > 0 {
-			queueOutdated(batch, outdated)
 		}
 		if len(others) > 0 {
 			queueAcks(batch, others, lease, note)

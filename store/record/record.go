@@ -103,8 +103,10 @@ type Host struct {
 	Foreign string
 	// Level is 0 until an agent has connected under this protocol.
 	Level rules.Level
-	// ContestedSince is set while another agent asks for the name, and OutdatedSince while the last to ask was too old.
-	ContestedSince, OutdatedSince *time.Time
+	// ContestedSince is set while another agent asks for the name.
+	ContestedSince *time.Time
+	// OutdatedSince is set if an earlier release refused the host's agent as too old, and no agent has connected since.
+	OutdatedSince *time.Time
 	// Unreadable says which column could not be read and why, or is "".
 	Unreadable string
 }
