@@ -1,7 +1,5 @@
 package devicesim
 
-import "sync"
-
 // direction is one of the two ways over a device's link. Each has the link's full speed.
 type direction int
 
@@ -16,8 +14,6 @@ type claim struct {
 	qp   *qp
 	rate float64
 }
-
-var claimBuffers = sync.Pool{New: func() any { return new([]claim) }}
 
 // addLoad adds the QP's messages to the load on its own link and on its peer's.
 func (q *qp) addLoad() {
@@ -40,8 +36,8 @@ func (d *Device) fitLink(way direction) {
 	if d.load[way] <= capacity {
 		return
 	}
-	buffer, _ := claimBuffers.Get().(*[]claim)
-	claims := (*buffer)[:0]
+
+	claims := make([]claim, 0, len(d.qps.all))
 	for _, q := range d.qps.all {
 		claims = appendClaim(claims, q, way == outbound)
 		claims = appendClaim(claims, q.peer, way == inbound)
@@ -53,8 +49,6 @@ func (d *Device) fitLink(way direction) {
 			c.qp.congested = true
 		}
 	}
-	*buffer = claims
-	claimBuffers.Put(buffer)
 }
 
 // appendClaim adds the claim of a QP's requests, or else that of the responses to its READs.

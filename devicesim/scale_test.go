@@ -87,3 +87,12 @@ func BenchmarkMillionQPs(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkReading reads the counters of a bnxt_re device, as its agent does in each report interval.
+func BenchmarkReading(b *testing.B) {
+	d := busyDevices(b, 1, 1, "1Gbps")[0]
+	first, _ := d.Reading("")
+	for b.Loop() {
+		d.Reading(first.Names)
+	}
+}

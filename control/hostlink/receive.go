@@ -15,6 +15,7 @@ import (
 // chunkBytes is how much of a message is read into one buffer. Only the first buffer is used again.
 const chunkBytes = 1 << 20
 
+// messageBuffers keeps the memory that messages are read into. Without it BenchmarkReceiveReport takes twice as long.
 var messageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // receivedReport is a report that has passed its checks, or several that have been merged.

@@ -3,11 +3,13 @@ package hostlink
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"testing"
 
 	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
+	"qpacer/rdma"
 )
 
 // oneMessage is a link that has one message to be received.
@@ -44,6 +46,25 @@ func TestOnlyAMessagePastTheLimitIsCutToItsOutline(t *testing.T) {
 		}
 		if received.Hello.Agent != "agent" {
 			t.Errorf("%d bytes came with the hello %+v", size, received.Hello)
+		}
+	}
+}
+
+// BenchmarkReceiveReport reads one interval's samples from a host that has eight devices of 125 QPs.
+func BenchmarkReceiveReport(b *testing.B) {
+	var traffic stream.Traffic
+	for qpn := range uint32(125) {
+		traffic = traffic.Append(qpn, rdma.Gbps, rdma.Gbps)
+	}
+	var report stream.Report
+	for i := range 8 {
+		report.Devices = append(report.Devices, stream.DeviceReport{Name: fmt.Sprint("d", i), Sample: &stream.Sample{Traffic: traffic}})
+	}
+
+	link := oneMessage{data: stream.Encode(report)}
+	for b.Loop() {
+		if _, err := receiveReport(link); err != nil {
+			b.Fatal(err)
 		}
 	}
 }

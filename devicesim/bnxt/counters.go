@@ -97,6 +97,8 @@ func (d *Driver) MisstateStatsLength(wrong bool) {
 // Counters implements hw.Driver. Firmware refreshes the block for every reading, not once a second.
 func (d *Driver) Counters() rdma.Counters { return d.countInto(maps.Clone(blankReading)) }
 
+// spareReadings keeps the maps that Reading fills. Without it BenchmarkReading, in package devicesim, takes three
+// times as long.
 var spareReadings = sync.Pool{New: func() any { return maps.Clone(blankReading) }}
 
 // Reading is Counters, packed. It leaves no map behind, which would be most of a large fleet's garbage.

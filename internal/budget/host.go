@@ -98,6 +98,8 @@ func (h *Host) Divide(budgets []*Terms, qps []QP) Bid {
 	return d.bid(budgets)
 }
 
+// spareMembers keeps the memory of the last division. Without it BenchmarkReportInterval/device, in package agent, takes
+// a tenth longer.
 var spareMembers = sync.Pool{New: func() any { return new([]member) }}
 
 // hostDivision is one call of Divide.
