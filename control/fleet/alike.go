@@ -11,7 +11,8 @@ import (
 // IsLike reports whether policies do the same to the QPs of two devices of one host, which both have this resolver.
 // A job often does like work on each of a host's cards, and the result then needs working out only once.
 //
-// Tables and rosters are compared by pointer, as a stream.Decoder gives equal ones the same address.
+// Like devices have the very same Table, so a pointer to a group of one is also a group of the other. Any devices whose
+// stored tables are equal get that from the stream.Decoder. Equal tables that are not shared only cost time.
 func (d *Device) IsLike(other *Device, resolver *rules.DeviceResolver) bool {
 	if d.Table != other.Table || d.Source != other.Source || d.Missing != other.Missing {
 		return false
@@ -29,7 +30,7 @@ func (d *Device) IsLike(other *Device, resolver *rules.DeviceResolver) bool {
 // sameCapabilities compares by content. The first test only saves time, where shareMemory has made the pointers equal.
 func sameCapabilities(a, b *rdma.Capabilities) bool { return *a == *b || reflect.DeepEqual(a, b) }
 
-// RunsOfLike yields one host's devices in runs of neighbours that are like each other, each run with its resolver.
+// RunsOfLike cuts one host's devices into runs of neighbours that are like each other. It yields each run with its resolver.
 func RunsOfLike(devices []*Device, resolverOf func(*Device) *rules.DeviceResolver) iter.Seq2[[]*Device, *rules.DeviceResolver] {
 	return func(yield func([]*Device, *rules.DeviceResolver) bool) {
 		for len(devices) > 0 {

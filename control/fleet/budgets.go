@@ -42,62 +42,63 @@ func (t *traffic) used() *rdma.Kbps {
 	return &t.sent
 }
 
+// poolSums adds up the stakes of all hosts in one pool.
+type poolSums struct {
+	qps              int
+	charged, mayHold rdma.Kbps
+}
+
+func (p poolSums) plus(st *stake) poolSums {
+	return poolSums{
+		qps:     p.qps + st.qps,
+		charged: min(p.charged+st.charged, rdma.MaxRate),
+		mayHold: min(p.mayHold+st.mayHold, 2*rdma.MaxRate),
+	}
+}
+
 // budgetStatus sums up all hosts' stakes in a budget. The overcommit is nil if some host's limits are not known.
 func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
-	type sums struct {
-		qps              int
-		charged, mayHold rdma.Kbps
-	}
-
-	status := &wire.BudgetStatus{OvercommitKbps: new(rdma.Kbps), FrozenByHosts: s.FrozenBy(terms)}
-	pools := map[poolID]sums{}
-	resolver := s.lazyResolver()
+	status := &wire.BudgetStatus{FrozenByHosts: s.FrozenBy(terms)}
+	pools := map[poolID]poolSums{}
 	// A fleet budget without per has its one pool even while no QP is in it.
 	hasOnePool := terms.Fleet && terms.Per == ""
 	if hasOnePool {
-		pools[poolID{Pool: budget.Pool{Budget: terms.Name}}] = sums{}
+		pools[poolID{Pool: budget.Pool{Budget: terms.Name}}] = poolSums{}
 	}
 
 	var sent traffic
-	known := true
+	allBounded := true
+	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
 		stakes, bounded := s.stakesOf(h, terms, resolver)
-		known = known && bounded
+		allBounded = allBounded && bounded
 		for _, st := range stakes {
 			sent.add(h, st.uses...)
+			if !h.Drained() {
+				pools[st.poolID()] = pools[st.poolID()].plus(&st)
+			}
 			if !h.Listening() {
 				status.StaleKbps = min(status.StaleKbps+st.inForce, rdma.MaxRate)
-			}
-			if h.Drained() {
-				continue
-			}
-			sum := pools[st.poolID()]
-			sum.qps += st.qps
-			sum.charged = min(sum.charged+st.charged, rdma.MaxRate)
-			sum.mayHold = min(sum.mayHold+st.mayHold, 2*rdma.MaxRate)
-			pools[st.poolID()] = sum
-			for _, use := range st.uses {
-				if h.Listening() && h.bidsUnder(terms) {
-					status.UnmeasuredQPs += int(use.Unmeasured)
-				}
+			} else if h.bidsUnder(terms) {
+				status.UnmeasuredQPs += st.unmeasuredQPs()
 			}
 		}
 	}
+	status.UsedKbps = sent.used()
+	status.StaleQPs = sent.stale
 
+	var overcommit rdma.Kbps
 	for _, sum := range pools {
 		excess := sum.mayHold - min(sum.mayHold, terms.Rate)
-		*status.OvercommitKbps = min(*status.OvercommitKbps+excess, rdma.MaxRate)
+		overcommit = min(overcommit+excess, rdma.MaxRate)
 		if sum.qps > 0 || hasOnePool {
 			status.Pools++
 			status.BudgetKbps = min(status.BudgetKbps+terms.Rate, rdma.MaxRate)
 			status.GrantedKbps = min(status.GrantedKbps+sum.charged, rdma.MaxRate)
 		}
 	}
-
-	status.UsedKbps = sent.used()
-	status.StaleQPs = sent.stale
-	if !known {
-		status.OvercommitKbps = nil
+	if allBounded {
+		status.OvercommitKbps = &overcommit
 	}
 	return status
 }
@@ -108,7 +109,8 @@ func (s *Snapshot) FrozenBy(terms *budget.Terms) (hosts int) {
 		return 0
 	}
 	for _, h := range s.Hosts {
-		if h.presence() == budget.Away && h.enforces(terms.Name) && s.recovery(h) == budget.Awaited {
+		isMissed := h.presence() == budget.Away && h.enforces(terms.Name)
+		if isMissed && s.recovery(h) == budget.Awaited {
 			hosts++
 		}
 	}
@@ -119,22 +121,24 @@ func comparePools(a, b wire.Pool) int {
 	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Device, b.Device), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Share, b.Share))
 }
 
-// PoolKey orders a budget's pools.
+// PoolKey returns a text by which a budget's pools sort, for paging through them.
 func PoolKey(p wire.Pool) string {
 	return strings.Join([]string{p.Host, p.Device, p.Pool, p.Share}, " ")
 }
 
+// poolRow gathers one item of Pools.
+type poolRow struct {
+	traffic
+	granted rdma.Kbps
+}
+
 // Pools returns how a budget is divided among the pools and sharers that have QPs, in the order of PoolKey.
 func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
-	type row struct {
-		traffic
-		granted rdma.Kbps
-	}
-
 	if p.Terms == nil {
 		return []wire.Pool{}
 	}
-	rows := map[wire.Pool]*row{}
+
+	rows := map[wire.Pool]*poolRow{}
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
 		stakes, _ := s.stakesOf(h, p.Terms, resolver)
@@ -142,7 +146,7 @@ func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
 			for _, use := range st.uses {
 				key := wire.Pool{Host: st.poolID().host, Device: st.pool.Device, Pool: st.pool.Value, Share: use.Sharer}
 				if rows[key] == nil {
-					rows[key] = &row{}
+					rows[key] = &poolRow{}
 				}
 				rows[key].add(h, use)
 				rows[key].granted = min(rows[key].granted+st.grantedTo(use), rdma.MaxRate)
@@ -150,7 +154,7 @@ func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
 		}
 	}
 
-	maps.DeleteFunc(rows, func(_ wire.Pool, r *row) bool { return r.qps == 0 }) // only drained hosts have QPs there
+	maps.DeleteFunc(rows, func(_ wire.Pool, r *poolRow) bool { return r.qps == 0 }) // only drained hosts have QPs there
 	pools := make([]wire.Pool, 0, len(rows))
 	for _, pool := range slices.SortedFunc(maps.Keys(rows), comparePools) {
 		r := rows[pool]
@@ -179,17 +183,7 @@ func (s *Snapshot) HostGrants(p *rules.Policy) (grants []wire.HostGrant) {
 		var sent traffic
 		for _, st := range stakes {
 			sent.add(h, st.uses...)
-			granted := p.Kbps
-			charged := p.Kbps
-			if p.Terms.Fleet {
-				granted = 0
-				charged = st.charged
-			}
-			if st.account != nil && h.Listening() {
-				granted = min(st.account.Kbps, charged)
-			} else if st.account != nil {
-				granted = charged
-			}
+			granted, charged := st.grantAndCharge(p)
 			grant.QPs += st.qps
 			grant.GrantedKbps += granted
 			grant.ChargedKbps += charged

@@ -12,7 +12,7 @@ func (s *Snapshot) News(before *Snapshot) map[string]bool {
 	news := map[string]bool{}
 	for i, h := range s.Hosts {
 		if i < len(before.Hosts) && before.Hosts[i] == h {
-			continue
+			continue // snapshots share the hosts that have not changed
 		}
 		if old := before.Host(h.Name); old == nil || h.hasNewsSince(old) {
 			news[h.Name] = true
@@ -20,7 +20,7 @@ func (s *Snapshot) News(before *Snapshot) map[string]bool {
 	}
 
 	if s.Position.Version == before.Position.Version {
-		return news
+		return news // grants move only with a write of intent
 	}
 	for host, grantRecord := range s.grantRecords {
 		if grantRecord.Serial != before.GrantRecord(host).Serial {
@@ -35,7 +35,8 @@ func (s *Snapshot) News(before *Snapshot) map[string]bool {
 func (s *Snapshot) Deselected(before *Snapshot, policies []string) (hosts []string) {
 	for i, h := range s.Hosts {
 		old := before.Hosts[i]
-		if old != h && slices.ContainsFunc(policies, func(name string) bool { return old.Desires(name) && !h.Desires(name) }) {
+		deselected := func(name string) bool { return old.Desires(name) && !h.Desires(name) }
+		if old != h && slices.ContainsFunc(policies, deselected) {
 			hosts = append(hosts, h.Name)
 		}
 	}

@@ -17,15 +17,16 @@ func (s *Snapshot) ConfirmationOf(h *Host) record.Confirmation {
 	return record.Confirmation{Placement: h.placement, Revision: s.Position.Revision}
 }
 
+// selectable is all that a device selector can see of a device. Its fields' names are part of a stored hash.
+type selectable struct {
+	Name   string
+	Driver rdma.Driver
+	Model  rdma.Text
+	Labels rdma.Labels
+}
+
 // setPlacement hashes all that decides which policies select the host.
 func (h *Host) setPlacement() {
-	type selectable struct {
-		Name   string
-		Driver rdma.Driver
-		Model  rdma.Text
-		Labels rdma.Labels
-	}
-
 	var devices []selectable
 	for _, d := range h.Devices {
 		if d.Source.HasAgent() {
@@ -44,9 +45,12 @@ func (h *Host) Confirmed(p *rules.Policy) bool {
 	if h.Oversized != "" {
 		return false
 	}
-	c := h.Confirmation
-	inReportedSet := c.Placement == h.placement && p.Revision <= c.Revision
-	return h.Current() || inReportedSet && !p.Expired(c.Lapse)
+	if h.Current() {
+		return true
+	}
+	reported := h.Confirmation
+	inReportedSet := reported.Placement == h.placement && p.Revision <= reported.Revision
+	return inReportedSet && !p.Expired(reported.Lapse)
 }
 
 // Lags reports whether the host, which may be nil, has yet to answer the policy writes up to a revision.
@@ -63,7 +67,7 @@ func Unconfirmed(outcome policy.Outcome) policy.Outcome {
 	return policy.Outcome{Status: policy.Pending, Reason: policy.Unconfirmed}
 }
 
-// countsOf returns the host's part of a policy's QPs.
+// countsOf counts a policy's QPs on the host. None counts as enforced until the host has confirmed this revision.
 func (h *Host) countsOf(p *rules.Policy) policy.Counts {
 	reported := h.Tally[p.Name]
 	if h.Confirmed(p) {

@@ -31,6 +31,7 @@ func (h *Host) derive(policies []*Policy) {
 	h.setBidding()
 }
 
+// setDesired gives the host its policies, and works out the digest and the label keys that follow from them.
 func (h *Host) setDesired(policies []*Policy) {
 	h.Desired = policies
 	h.setDigest()
@@ -65,12 +66,14 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 	h.statuses = 0
 	h.hasUnenforcedQPs = false
 	h.tenants = nil
+
 	for i, d := range h.Devices {
 		d = d.Unfolded(h.qpKeys)
 		if h.unenforced(d) {
 			d = new(*d)
 			d.Table = withShapers(d.Table, resolver().For(&d.Target))
 		}
+
 		qps := 0
 		for j := range d.Table.Groups {
 			group := &d.Table.Groups[j]
@@ -82,6 +85,7 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 				h.tally(group, n)
 			}
 		}
+
 		if d.QPs != qps {
 			d = new(*d)
 			d.QPs = qps
@@ -94,6 +98,7 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 	}
 }
 
+// tally counts a group's QPs under each policy that matches them, or whose limit lingers on them.
 func (h *Host) tally(group *stream.QPGroup, qps int) {
 	for standing := range group.Standings {
 		counts := h.Tally[standing.Policy]
@@ -114,8 +119,9 @@ func withShapers(table *stream.QPTable, resolver *rules.DeviceResolver) *stream.
 	resolved := &stream.QPTable{Groups: slices.Clone(table.Groups), Peers: table.Peers}
 	for i := range resolved.Groups {
 		group := &resolved.Groups[i]
-		var shaper policy.Shaper
-		shaper, group.Others = resolver.Resolve(group.Class).Report(rules.Result{Outcome: policy.Outcome{Status: policy.Enforced}})
+		asIfEnforced := rules.Result{Outcome: policy.Outcome{Status: policy.Enforced}}
+		shaper, others := resolver.Resolve(group.Class).Report(asIfEnforced)
+		group.Others = others
 		group.Shaper.Standing = shaper.Standing
 		group.Shaper.RequestedKbps = shaper.RequestedKbps
 	}

@@ -22,6 +22,7 @@ type Device struct {
 	roster *stream.Roster
 	QPs    int
 
+	// These say why the stored table or roster cannot be read, or are "".
 	unreadableTable, unreadableRoster string
 }
 
@@ -30,7 +31,8 @@ func (d *Device) QP(group *stream.QPGroup, qpn uint32) rdma.QP {
 	return d.roster.Complete(d.Table.QP(group, qpn))
 }
 
-// Unfolded returns the device with groups that have the labels under some sorted keys too.
+// Unfolded returns the device with its groups split by the roster's labels under these keys, which must be sorted.
+// It returns the same device if the roster has no such label.
 func (d *Device) Unfolded(keys []string) *Device {
 	if table := d.roster.Unfold(d.Table, keys); table != d.Table {
 		d = new(*d)
@@ -48,7 +50,9 @@ func SlotsUsed(driver rdma.Driver, table *stream.QPTable) int {
 	qps := 0
 	rates := map[rdma.Kbps]bool{}
 	for i := range table.Groups {
-		if group := &table.Groups[i]; group.Shaper.AppliedKbps != 0 && group.Shaper.Mechanism != policy.Software {
+		group := &table.Groups[i]
+		limitedInHardware := group.Shaper.AppliedKbps != 0 && group.Shaper.Mechanism != policy.Software
+		if limitedInHardware {
 			qps += group.QPNs.Len()
 			rates[group.Shaper.AppliedKbps] = true
 		}
@@ -59,13 +63,11 @@ func SlotsUsed(driver rdma.Driver, table *stream.QPTable) int {
 // Resolving returns a function that resolves the device's groups as its agent does. Unlike the bare resolver,
 // it bars tenants' policies from a device that has no slots to spare.
 func (d *Device) Resolving(resolver *rules.DeviceResolver) func(*stream.QPGroup) *rules.Resolution {
-	qps := 0
-	for i := 0; resolver.HasTenants() && i < len(d.Table.Groups); i++ {
-		if group := &d.Table.Groups[i]; resolver.Resolve(group.Class).TakesSlot {
-			qps += group.QPNs.Len()
-		}
+	slotsWanted := 0
+	if resolver.HasTenants() {
+		slotsWanted = d.qpsTakingSlots(resolver)
 	}
-	crowded := rules.Crowded(&d.Description, qps)
+	crowded := rules.Crowded(&d.Description, slotsWanted)
 	return func(group *stream.QPGroup) *rules.Resolution {
 		r := resolver.Resolve(group.Class)
 		if crowded && r.NeedsSpareSlot(group.Shaper.AppliedKbps != 0) {
@@ -73,6 +75,16 @@ func (d *Device) Resolving(resolver *rules.DeviceResolver) func(*stream.QPGroup)
 		}
 		return r
 	}
+}
+
+func (d *Device) qpsTakingSlots(resolver *rules.DeviceResolver) (qps int) {
+	for i := range d.Table.Groups {
+		group := &d.Table.Groups[i]
+		if resolver.Resolve(group.Class).TakesSlot {
+			qps += group.QPNs.Len()
+		}
+	}
+	return qps
 }
 
 // ByProcess yields runs of some of the device's QPs, each with its owner's process ID.

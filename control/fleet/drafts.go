@@ -17,8 +17,10 @@ import (
 // draft is a host while changes are applied to it.
 type draft struct {
 	Host
-	// reselect is set once anything has changed that selectors see, and recount once some QPs have.
-	reselect, recount bool
+	// reselect is set once anything has changed that selectors see.
+	reselect bool
+	// recount is set once some of the host's QPs have changed.
+	recount bool
 }
 
 // drafts are the hosts that one delta changes, by name.
@@ -29,17 +31,22 @@ type drafts struct {
 
 // host returns a host's draft, which begins as a copy of the host in the base snapshot.
 func (d drafts) host(name string) *draft {
-	if d.hosts[name] == nil {
-		d.hosts[name] = &draft{Host: Host{bid: noBid}, reselect: true}
-		if old := d.base.Host(name); old != nil {
-			d.hosts[name] = &draft{Host: *old}
-			d.hosts[name].Devices = slices.Clone(old.Devices)
-		}
+	if begun := d.hosts[name]; begun != nil {
+		return begun
 	}
-	return d.hosts[name]
+
+	var h *draft
+	if old := d.base.Host(name); old != nil {
+		h = &draft{Host: *old}
+		h.Devices = slices.Clone(old.Devices)
+	} else {
+		h = &draft{Host: Host{bid: noBid}, reselect: true}
+	}
+	d.hosts[name] = h
+	return h
 }
 
-// device returns a copy of a device that may be changed.
+// device returns a device that the caller may change. It is a copy, or a new device if the host has none of that name.
 func (h *draft) device(name string) *Device {
 	i, found := find(h.Devices, name, deviceName)
 	if !found {
@@ -124,12 +131,13 @@ func shareMemory(other, row *record.Device) {
 	}
 }
 
-// nameList is a row's MayHold, and its names. Most hosts have the same, and share one copy.
+// nameList is the text of a row's MayHold, and the names in it. Most hosts have the same list, and share one copy.
 type nameList struct {
 	text  string
 	names []string
 }
 
+// setRow takes in the host's own row. lists has the nameLists of this delta so far, by their text.
 func (h *draft) setRow(row record.Host, now time.Time, lists map[string]nameList) {
 	// The generation moves with every change to the operator's labels.
 	relabelled := row.Generation != h.Generation || !maps.Equal(row.OwnLabels, h.OwnLabels)
@@ -143,14 +151,21 @@ func (h *draft) setRow(row record.Host, now time.Time, lists map[string]nameList
 		h.MayHold = list.text
 		h.held = list.names
 	}
-	row.MayHold = h.MayHold
+
+	row.MayHold = h.MayHold // the same text, in the shared memory
 	h.Host.Host = row
 	h.readAt = now
 	h.compareDigests()
-	if row.Bid == nil {
-		return // the host has never reported, or the row is a copy of one whose bid is decoded already
+
+	// A row has no bid if the host has never reported, or if it is a copy of a row whose bid is decoded already.
+	if row.Bid != nil {
+		h.decodeBid()
 	}
-	bid, err := stream.DecodeBid(row.Bid)
+}
+
+// decodeBid replaces the encoded bid in the host's row with the decoded one.
+func (h *draft) decodeBid() {
+	bid, err := stream.DecodeBid(h.Bid)
 	h.bid = bid
 	h.Bid = nil
 	h.unreadableBid = ""
@@ -177,8 +192,9 @@ func (d drafts) purge(hosts []*Host, remaining []record.DeviceKey) []*Host {
 	for _, key := range remaining {
 		exists[key] = true
 	}
-	gone := func(device *Device) bool { return !exists[device.DeviceKey] }
 	hosts = slices.DeleteFunc(hosts, func(h *Host) bool { return !exists[record.DeviceKey{Host: h.Name}] })
+
+	gone := func(device *Device) bool { return !exists[device.DeviceKey] }
 	for _, h := range hosts {
 		if slices.ContainsFunc(h.Devices, gone) {
 			edit := d.host(h.Name)

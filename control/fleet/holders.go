@@ -34,38 +34,43 @@ func (s *Snapshot) Holders(name string) (holders []wire.Holder) {
 		}
 
 		holder := wire.Holder{Policy: name, Host: h.Name, Devices: []string{}}
-		switch {
-		case h.Drained():
-			holder.Reason = wire.HolderMaintenance
-			holder.Message = "the host is away for maintenance. Unless it is off, it keeps the limit until it is back or the policy's ttl ends"
-		case !h.Connected():
-			holder.Reason = wire.HolderDisconnected
-			holder.Message = "the host is cut off, and keeps the limit until it is back or the policy's ttl ends"
-		case !h.Vouches() || h.Withheld():
-			holder.Reason = wire.HolderUnverified
-			holder.Message = "the host's reports cannot be trusted: see its findings"
-		case unconfirmed:
-			holder.Reason = wire.HolderWaiting
-			holder.Message = "the host has yet to confirm that the limit is lifted"
-		default:
-			holder.Reason = wire.HolderDeviceError
-			holder.Message = "the device has not taken the change, and is being retried"
-		}
+		holder.Reason, holder.Message = h.whyItHolds(unconfirmed)
 		for _, d := range h.Devices {
-			before := holder.QPs
-			for i := range d.Table.Groups {
-				group := &d.Table.Groups[i]
-				if group.Shaper.AppliedPolicy == name && (unconfirmed || lingers(group)) {
-					holder.QPs += group.QPNs.Len()
-				}
-			}
-			if holder.QPs > before {
+			if qps := d.qpsHolding(name, unconfirmed); qps > 0 {
+				holder.QPs += qps
 				holder.Devices = append(holder.Devices, d.Name)
 			}
 		}
 		holders = append(holders, holder)
 	}
 	return holders
+}
+
+// whyItHolds says why the host still has a limit that no longer applies.
+func (h *Host) whyItHolds(unconfirmed bool) (reason wire.HolderReason, message string) {
+	switch {
+	case h.Drained():
+		return wire.HolderMaintenance, "the host is away for maintenance. Unless it is off, it keeps the limit until it is back or the policy's ttl ends"
+	case !h.Connected():
+		return wire.HolderDisconnected, "the host is cut off, and keeps the limit until it is back or the policy's ttl ends"
+	case !h.Vouches() || h.Withheld():
+		return wire.HolderUnverified, "the host's reports cannot be trusted: see its findings"
+	case unconfirmed:
+		return wire.HolderWaiting, "the host has yet to confirm that the limit is lifted"
+	}
+	return wire.HolderDeviceError, "the device has not taken the change, and is being retried"
+}
+
+// qpsHolding counts the QPs that keep the named policy's limit where it no longer applies. While the host has not
+// confirmed the change, those are all that have the limit.
+func (d *Device) qpsHolding(name string, unconfirmed bool) (qps int) {
+	for i := range d.Table.Groups {
+		group := &d.Table.Groups[i]
+		if group.Shaper.AppliedPolicy == name && (unconfirmed || lingers(group)) {
+			qps += group.QPNs.Len()
+		}
+	}
+	return qps
 }
 
 // Removed returns the names, in order, of the policies that do not exist and may still have holders.

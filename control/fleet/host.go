@@ -11,17 +11,22 @@ import (
 	"qpacer/store/record"
 )
 
-// Host is a host with its devices.
+// Host is a host's stored row with its devices, and all that follows from them and from the policies.
 type Host struct {
 	record.Host
-	// Labels are those in force.
+	// Labels are those in force: the agent's own, with the operator's over them.
 	Labels    rdma.Labels
 	Overrides stream.Overrides
 	Devices   []*Device // by name
-	// bid is never nil.
+	// readAt is the database's time when this replica read the row.
+	readAt time.Time
+
+	// bid is the row's Bid, decoded. It is never nil.
 	bid *budget.Bid
 	bidding
-	held []string // the names in MayHold, in order
+
+	// held has the names in MayHold, in order.
+	held []string
 	// Desired are the policies that select one of the agent's devices, by name. DesiredDigest names
 	// them together with the overrides.
 	Desired       []*Policy
@@ -34,6 +39,7 @@ type Host struct {
 	placement string
 	// qpKeys are the keys of the QP labels that the Desired policies look at, in order.
 	qpKeys []string
+
 	// Tally counts, for each policy, the QPs that the agent has reported.
 	Tally map[string]policy.Counts
 	QPs   int
@@ -47,12 +53,12 @@ type Host struct {
 
 	// unrecorded is set while the host's replica cannot store what the host reports.
 	unrecorded bool
-
+	// unreadableBid says why the stored bid cannot be read, or is "".
 	unreadableBid string
-	readAt        time.Time
-	// damaged is set if some stored part of what the agent reported cannot be read. unplaced is set if that part is
-	// the labels or a device, so that nobody knows which policies select the host.
-	damaged, unplaced bool
+	// damaged is set if some part of what the agent reported cannot be read, or was too large to store.
+	damaged bool
+	// unplaced is set if the labels or a device cannot be read, so that nobody knows which policies select the host.
+	unplaced bool
 	// excused is set while the host is away and could enforce nothing anyway. Such a host holds no limit, so it counts
 	// in no policy's hosts, and its QPs are resolved here like those of a device with no agent.
 	excused bool

@@ -21,6 +21,7 @@ func (s *Snapshot) Doubting(doubts *LeaseDoubts) *Snapshot {
 		return s
 	}
 
+	// A lapsed lease is treated as if the next sweep had ended it already.
 	sweep := &record.Delta{Position: s.Position, Now: doubts.Since}
 	for _, h := range s.Hosts {
 		if lastSeen, lapsed := doubts.Lapsed[h.Connection]; lapsed {

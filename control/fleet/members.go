@@ -9,20 +9,23 @@ import (
 	"qpacer/rdma"
 )
 
-// members returns the QPs of some of the host's devices that draw on budgets, or were reported to.
+// members lists the QPs of some of the host's devices that should draw on budgets, or that did when last reported.
+// The server goes by these where it cannot use the host's bid.
 func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []budget.Member) {
 	for like, resolver := range runsUnder(resolver, devices) {
 		d := like[0]
 		if !d.Source.CanEnforce() {
 			continue
 		}
+
 		resolve := d.Resolving(resolver)
 		routes := map[*rules.Resolution]*budget.Route{}
 		for i := range d.Table.Groups {
 			group := &d.Table.Groups[i]
 			r := resolve(group)
 			inBudget := len(r.Drawn)+len(group.Shaper.Budgets) > 0
-			if !inBudget || !r.Traits.Active(group.State) || group.Shaper.Reason == policy.NoShaper {
+			canHaveShare := r.Traits.Active(group.State) && group.Shaper.Reason != policy.NoShaper
+			if !inBudget || !canHaveShare {
 				continue
 			}
 			if group.Pacer && len(r.Drawn) > 0 {
@@ -39,12 +42,16 @@ func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []b
 				Limit: limitOf(&group.Shaper),
 			})
 		}
+
 		if !d.hasPacedQPs() {
 			continue
 		}
 		for shapers := range d.Shapers(resolver) {
 			if shapers.Shared {
-				members = append(members, slices.Repeat([]budget.Member{d.sharedMember(shapers)}, len(like))...)
+				member := d.sharedMember(shapers)
+				for range like {
+					members = append(members, member)
+				}
 			}
 		}
 	}

@@ -28,23 +28,24 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 		return s
 	}
 
+	// removed are the revisions that go, whether they are deleted or replaced.
 	var removed []*Policy
-	deleted = slices.Clone(deleted)
+	outgoing := slices.Clone(deleted)
 	for _, p := range added {
-		deleted = append(deleted, p.Name)
+		outgoing = append(outgoing, p.Name)
 	}
-
-	for _, name := range deleted {
+	for _, name := range outgoing {
 		if old := s.Policy(name); old != nil {
 			removed = append(removed, old)
 		}
 	}
-
 	slices.SortFunc(added, byName)
 	slices.SortFunc(removed, byName)
+
 	next := *s
 	next.Policies = replace(s.Policies, removed, added)
 	next.Hosts = slices.Clone(s.Hosts)
+
 	resolver := next.lazyResolver()
 	changed := slices.Concat(added, removed)
 	budgetChanged := slices.ContainsFunc(changed, func(p *Policy) bool { return p.IsBudget() })
@@ -59,6 +60,7 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 		if len(arriving) == 0 && !leaving && !h.hasUnenforcedQPs {
 			continue
 		}
+
 		revised := *h
 		revised.setDesired(replace(h.Desired, removed, arriving))
 		if budgetChanged {

@@ -10,76 +10,11 @@ import (
 	"qpacer/rdma"
 )
 
+// These stand for a host that has never bid, or never had a grant, so that no caller meets nil.
 var (
 	noBid         = &budget.Bid{}
 	noGrantRecord = &budget.GrantRecord{}
 )
-
-// bidding is what a host may ask for. It follows from the host's policies and devices, and not from its bid.
-type bidding struct {
-	// budgets are those that select a device whose agent enforces, sorted by name.
-	budgets []*budget.Terms
-	// reserves are the fleet pools in which the host keeps a small grant even while it has no QP there.
-	reserves []budget.Pool
-	// floor is the highest minimum rate among the host's devices.
-	floor rdma.Kbps
-}
-
-func (h *Host) setBidding() {
-	h.bidding = bidding{floor: 1}
-	for _, d := range h.Devices {
-		if limit := d.Description.Capabilities.RateLimit; limit != nil {
-			h.floor = max(h.floor, limit.MinKbps)
-		}
-	}
-
-	for _, p := range h.Desired {
-		if p.Terms == nil {
-			continue
-		}
-		selected := false
-		first := len(h.reserves)
-		for _, d := range h.Devices {
-			if !d.Source.CanEnforce() || !p.Selects(&d.Target) {
-				continue
-			}
-			selected = true
-			value, hasLabel := d.Target.Lookup(p.Per)
-			pool := budget.Pool{Budget: p.Name, Value: value}
-			poolIsKnown := hasLabel || p.Per == "" // otherwise each QP's own label decides
-			if p.Terms.Fleet && poolIsKnown && !slices.Contains(h.reserves[first:], pool) {
-				h.reserves = append(h.reserves, pool)
-			}
-			if p.Per == "" {
-				break
-			}
-		}
-		if selected {
-			h.budgets = append(h.budgets, p.Terms)
-		}
-	}
-}
-
-// enforces reports whether the host's word on the named budget counts.
-func (h *Host) enforces(name string) bool {
-	_, found := find(h.budgets, name, func(terms *budget.Terms) string { return terms.Name })
-	return found && !h.excused
-}
-
-func (h *Host) hasDevice(name string) bool { return h.Device(name) != nil }
-
-// Listening reports whether the host's bid is fresh, and grants can reach it.
-func (h *Host) Listening() bool { return h.Vouches() && h.Digest != nil && !h.Withheld() }
-
-func (h *Host) presence() budget.Presence {
-	switch {
-	case h.Listening():
-		return budget.Listening
-	case h.Drained():
-		return budget.Drained
-	}
-	return budget.Away
-}
 
 // GrantRecord returns a host's grants and charges, which may be none.
 func (s *Snapshot) GrantRecord(host string) *budget.GrantRecord {
@@ -112,43 +47,71 @@ func (s *Snapshot) Rebalance() map[string]*budget.GrantRecord { return s.rebalan
 // rebalance works out one step. If it is to be stored with a write, before is the snapshot before that write,
 // and written names the write's budgets.
 func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.GrantRecord {
-	fleet := budget.Fleet{Budgets: map[string]*budget.Terms{}, DatabaseID: s.Position.DatabaseID, Incarnation: s.Position.Incarnation, TenantOf: policy.TenantOf}
-	needed := false
+	if !s.hasGrantsToMove() {
+		return nil
+	}
+
+	fleet := budget.Fleet{
+		Budgets:     map[string]*budget.Terms{},
+		DatabaseID:  s.Position.DatabaseID,
+		Incarnation: s.Position.Incarnation,
+		TenantOf:    policy.TenantOf,
+	}
 	for _, p := range s.Policies {
 		if p.Terms != nil {
 			fleet.Budgets[p.Name] = p.Terms
-			needed = needed || p.Terms.Fleet
 		}
-	}
-
-	for _, grantRecord := range s.grantRecords {
-		needed = needed || len(grantRecord.Accounts) > 0 || !grantRecord.Trusted(fleet.DatabaseID)
-	}
-	if !needed {
-		return nil
 	}
 
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
-		grantRecord := s.GrantRecord(h.Name)
-		if len(h.budgets)+len(grantRecord.Accounts) == 0 && grantRecord.Trusted(fleet.DatabaseID) {
-			continue
+		if len(h.budgets) > 0 || s.needsAttention(s.GrantRecord(h.Name)) {
+			fleet.Hosts = append(fleet.Hosts, s.bidder(h, before.Host(h.Name), resolver))
 		}
-		bidder := budget.Bidder{
-			Name: h.Name, Presence: h.presence(), Unheard: h.Unheard, Relabelled: !h.Current(),
-			GrantRecord: grantRecord, Bid: h.bid, QPs: h.QPs, Floor: h.floor, HasDevice: h.hasDevice,
-			Members: func() []budget.Member { return h.members(resolver(), h.Devices) },
-		}
-		if was := before.Host(h.Name); was != nil {
-			bidder.Budgeted = slices.ContainsFunc(was.budgets, func(terms *budget.Terms) bool { return terms.Fleet })
-		}
-		if !h.excused {
-			bidder.Budgets = h.budgets
-			bidder.Reserves = h.reserves
-		}
-		fleet.Hosts = append(fleet.Hosts, bidder)
 	}
 	return fleet.Rebalance(written...)
+}
+
+// hasGrantsToMove reports whether there is a fleet budget, or something that one has left behind.
+func (s *Snapshot) hasGrantsToMove() bool {
+	if slices.ContainsFunc(s.Policies, func(p *Policy) bool { return p.Terms != nil && p.Terms.Fleet }) {
+		return true
+	}
+	for _, grantRecord := range s.grantRecords {
+		if s.needsAttention(grantRecord) {
+			return true
+		}
+	}
+	return false
+}
+
+// needsAttention reports whether a rebalance must look at a grant record even if its host is in no budget.
+func (s *Snapshot) needsAttention(grantRecord *budget.GrantRecord) bool {
+	return len(grantRecord.Accounts) > 0 || !grantRecord.Trusted(s.Position.DatabaseID)
+}
+
+// bidder describes a host for a rebalance. was is the host before the write, or nil if it was not there.
+func (s *Snapshot) bidder(h, was *Host, resolver func() *rules.Resolver) budget.Bidder {
+	bidder := budget.Bidder{
+		Name:        h.Name,
+		Presence:    h.presence(),
+		Unheard:     h.Unheard,
+		Relabelled:  !h.Current(),
+		GrantRecord: s.GrantRecord(h.Name),
+		Bid:         h.bid,
+		QPs:         h.QPs,
+		Floor:       h.floor,
+		HasDevice:   h.hasDevice,
+		Members:     func() []budget.Member { return h.members(resolver(), h.Devices) },
+	}
+	if was != nil {
+		bidder.Budgeted = slices.ContainsFunc(was.budgets, func(terms *budget.Terms) bool { return terms.Fleet })
+	}
+	if !h.excused {
+		bidder.Budgets = h.budgets
+		bidder.Reserves = h.reserves
+	}
+	return bidder
 }
 
 // RebalancesLike reports whether Rebalance would give what it gives for an earlier snapshot, which may be nil.
@@ -156,7 +119,9 @@ func (s *Snapshot) RebalancesLike(earlier *Snapshot) bool {
 	if earlier == nil || !s.Position.Follows(earlier.Position) {
 		return false
 	}
-	return s.Position.Version == earlier.Position.Version && s.grantChanges == earlier.grantChanges && s.doubts == earlier.doubts
+	sameIntent := s.Position.Version == earlier.Position.Version
+	sameHosts := s.grantChanges == earlier.grantChanges && s.doubts == earlier.doubts
+	return sameIntent && sameHosts
 }
 
 // AdmitsRebalanceOf reports whether a step that was decided on an earlier snapshot may still be stored. It may if only
@@ -210,7 +175,8 @@ func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.GrantR
 			return d != deleted && d.Source.CanEnforce() && (onAnyDevice || p.Selects(&d.Target))
 		})
 	}
-	return map[string]*budget.GrantRecord{h.Name: grantRecord.Without(h.members(s.Resolver(), []*Device{deleted}), remains)}
+	lost := h.members(s.Resolver(), []*Device{deleted})
+	return map[string]*budget.GrantRecord{h.Name: grantRecord.Without(lost, remains)}
 }
 
 // Absent is what the hosts that are away have of a fleet pool.
@@ -219,7 +185,7 @@ type Absent struct {
 	Charged, MayHold rdma.Kbps
 }
 
-// Absences returns each fleet pool's Absent, where it has one.
+// Absences returns an Absent for each fleet pool in which a host that is away has an account.
 func (s *Snapshot) Absences() map[budget.Pool]Absent {
 	absences := map[budget.Pool]Absent{}
 	for _, h := range s.Hosts {
@@ -228,12 +194,15 @@ func (s *Snapshot) Absences() map[budget.Pool]Absent {
 		}
 		accounts := s.GrantRecord(h.Name).Accounts
 		for i := range accounts {
-			if p := s.Policy(accounts[i].Pool.Budget); p != nil && p.Scope == policy.ScopeFleet {
-				sum := absences[accounts[i].Pool]
-				sum.Charged += budget.Away.Charge(&accounts[i], p.Kbps)
-				sum.MayHold += accounts[i].Charged
-				absences[accounts[i].Pool] = sum
+			account := &accounts[i]
+			p := s.Policy(account.Pool.Budget)
+			if p == nil || p.Scope != policy.ScopeFleet {
+				continue
 			}
+			sum := absences[account.Pool]
+			sum.Charged += budget.Away.Charge(account, p.Kbps)
+			sum.MayHold += account.Charged
+			absences[account.Pool] = sum
 		}
 	}
 	return absences

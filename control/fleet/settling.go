@@ -14,57 +14,76 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 		return nil
 	}
 
-	type sums struct {
-		charged rdma.Kbps
-		// lowering are the hosts that have yet to confirm a lower grant.
-		lowering []*Host
-	}
-
-	pools := map[budget.Pool]sums{}
 	settling := map[*Host]bool{}
-	// waiting are the hosts whose QPs wait for room. blocked is set if that room may never come.
-	var waiting []*Host
-	blocked := false
+	charges := chargeSurvey{policy: p, pools: map[budget.Pool]poolCharges{}}
+	var awaitingRoom []*Host
 	for _, h := range s.Hosts {
-		grantRecord := s.GrantRecord(h.Name)
 		if h.Listening() && h.enforces(p.Name) && s.recovery(h) != budget.Trusted {
 			settling[h] = true
 		}
-		accounts := grantRecord.Of(p.Name)
-		for i := range accounts {
-			account := accounts[i]
-			sum := pools[accounts[i].Pool]
-			if h.Listening() {
-				account.Charged = account.ConfirmedBy(h.bid)
-			}
-			switch {
-			case !h.Listening() || account.Charged == account.Kbps:
-			case h.bid.Serial < account.Serial || !h.Current():
-				sum.lowering = append(sum.lowering, h)
-			case h.Tally[p.Name].AwaitingRoom < h.Tally[p.Name].Pending || account.TooSmall:
-				blocked = true // the host has its lower grant, and cannot fit its QPs into it
-			}
-			sum.charged = min(sum.charged+h.presence().Charge(&account, p.Kbps), 2*rdma.MaxRate)
-			pools[account.Pool] = sum
+		if h.Listening() && h.Tally[p.Name].AwaitingRoom > 0 {
+			awaitingRoom = append(awaitingRoom, h)
+		}
+
+		accounts := s.GrantRecord(h.Name).Of(p.Name)
+		for _, account := range accounts {
+			charges.add(h, account)
 		}
 		// What a host that is away holds may never come to the others.
 		if h.presence() == budget.Away && h.Tally[p.Name].Won() > 0 {
 			mayHoldGrant := len(accounts) > 0 || s.recovery(h) == budget.Awaited
-			blocked = blocked || mayHoldGrant
-		}
-		if h.Listening() && h.Tally[p.Name].AwaitingRoom > 0 {
-			waiting = append(waiting, h)
+			charges.stuck = charges.stuck || mayHoldGrant
 		}
 	}
 
-	for _, sum := range pools {
-		for _, h := range sum.lowering {
-			settling[h] = settling[h] || sum.charged > p.Kbps
+	for _, pool := range charges.pools {
+		if pool.charged > p.Kbps {
+			for _, h := range pool.lowering {
+				settling[h] = true
+			}
 		}
 	}
 
-	for _, h := range waiting {
-		settling[h] = settling[h] || !blocked
+	if !charges.stuck {
+		for _, h := range awaitingRoom {
+			settling[h] = true
+		}
 	}
 	return settling
+}
+
+// chargeSurvey gathers the charges of one fleet budget, and whether they can be expected to fall.
+type chargeSurvey struct {
+	policy *rules.Policy
+	pools  map[budget.Pool]poolCharges
+	// stuck is set if some charge may never fall, so that QPs may wait for room for ever.
+	stuck bool
+}
+
+// poolCharges is the sum of the charges in one pool, and the hosts there that have yet to confirm a lower grant.
+type poolCharges struct {
+	charged  rdma.Kbps
+	lowering []*Host
+}
+
+func (c *chargeSurvey) add(h *Host, account budget.Account) {
+	pool := c.pools[account.Pool]
+	if h.Listening() {
+		account.Charged = account.ConfirmedBy(h.bid)
+	}
+
+	if h.Listening() && account.Charged != account.Kbps {
+		hasItsGrant := h.bid.Serial >= account.Serial && h.Current()
+		counts := h.Tally[c.policy.Name]
+		cannotFit := counts.AwaitingRoom < counts.Pending || account.TooSmall
+		if !hasItsGrant {
+			pool.lowering = append(pool.lowering, h)
+		} else if cannotFit {
+			c.stuck = true
+		}
+	}
+
+	charge := h.presence().Charge(&account, c.policy.Kbps)
+	pool.charged = min(pool.charged+charge, 2*rdma.MaxRate)
+	c.pools[account.Pool] = pool
 }

@@ -10,8 +10,8 @@ import (
 	"qpacer/rdma"
 )
 
-// Shapers are some like shapers of one device, among which budgets are divided: one for each QP of a group, or the
-// one that a process's QPs share under the pacer.
+// Shapers are Count like shapers of one device. A shaper is what gets a share of a budget. As a rule each QP has its own,
+// and this stands for those of one group. If Shared is set, it is the single one that a process's QPs share under the pacer.
 type Shapers struct {
 	Route *budget.Route
 	// Claim is what each shaper would ask for if it were busy.
@@ -71,6 +71,7 @@ type sharedShapers struct {
 	byPID map[uint32][]*Shapers
 }
 
+// add puts some QPs of a process into their shaper, and makes that shaper if it is new. own is the claim of one QP alone.
 func (s *sharedShapers) add(pid uint32, route *budget.Route, own budget.Claim, part GroupPart) {
 	at := slices.IndexFunc(s.byPID[pid], func(known *Shapers) bool { return slices.Equal(known.Route.Draws, route.Draws) })
 	if at < 0 {

@@ -4,8 +4,8 @@
 // A Snapshot and all that it points to are never changed once made, so they need no locks. A new one
 // shares every host that has not changed. The package does no I/O.
 //
-// Start with the types in snapshot.go. Snapshot.Apply makes the next snapshot from changed rows, Snapshot.Status
-// says how a policy fares, and Snapshot.Rebalance moves the grants of fleet budgets.
+// Start with the types [Snapshot], [Host] and [Device]. [Snapshot.Apply] makes the next snapshot from changed rows,
+// [Snapshot.Status] says how a policy fares, and [Snapshot.Rebalance] moves the grants of fleet budgets.
 package fleet
 
 import (
@@ -29,29 +29,33 @@ type Snapshot struct {
 	Tokens   []record.Token // by name
 	// grantRecords are by host.
 	grantRecords map[string]*budget.GrantRecord
-	bySecret     map[[sha256.Size]byte]*record.Token
+	// bySecret finds a token by the hash of its secret.
+	bySecret map[[sha256.Size]byte]*record.Token
 	// grantChanges counts the changes to hosts that may move a grant. While it stands still, no rebalance is needed for them.
 	grantChanges uint64
 	// doubts is nil in a snapshot that is as it is stored.
 	doubts *LeaseDoubts
 }
 
-// Policy is a policy with its part in hosts' digests.
+// Policy is a compiled policy, with what is needed to send it to hosts.
 type Policy struct {
 	*rules.Policy
 	// Pushed is the form in which hosts are sent the policy. It is made once, and every push uses the same memory.
 	Pushed stream.Policy
 	// Unreadable says why the stored policy cannot be read, or is "". Policy is then a stand-in, which selects nothing.
 	Unreadable string
-	hash       hash
+	// hash is the policy's part of a host's digest.
+	hash hash
 	// readAt is the database's time when this replica read the row.
 	readAt time.Time
 }
 
+// find searches a list that is sorted by name. It returns where the name is, or would be inserted.
 func find[T any](sorted []T, name string, nameOf func(T) string) (int, bool) {
 	return slices.BinarySearchFunc(sorted, name, func(item T, name string) int { return strings.Compare(nameOf(item), name) })
 }
 
+// lookup returns the named item of a list that is sorted by name, or nil.
 func lookup[T any](sorted []*T, name string, nameOf func(*T) string) *T {
 	if i, found := find(sorted, name, nameOf); found {
 		return sorted[i]

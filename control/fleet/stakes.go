@@ -10,6 +10,7 @@ import (
 type stake struct {
 	host *Host
 	pool budget.Pool
+	// uses has an item for each of the host's sharers in the pool.
 	uses []budget.Use
 	// account is nil in a pool of a device's budget, and where nothing has been granted.
 	account *budget.Account
@@ -20,7 +21,8 @@ type stake struct {
 	qps              int
 }
 
-// stakesOf returns a host's stakes in a budget, in the order of their pools, and whether they bound all that its QPs may send.
+// stakesOf returns a host's stakes in a budget, in the order of their pools. bounded is false if the host's QPs may
+// be sending more than the stakes show.
 func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules.Resolver) (stakes []stake, bounded bool) {
 	grantRecord := s.GrantRecord(h.Name)
 	accounts := grantRecord.Of(terms.Name)
@@ -99,6 +101,27 @@ func (st *stake) setCharge(terms *budget.Terms) {
 		st.charged = h.presence().Charge(&account, terms.Rate)
 		st.mayHold = max(account.Charged, st.inForce)
 	}
+}
+
+// grantAndCharge returns the stake's grant and charge as users are shown them. A device's budget is wholly its host's.
+// A host that is away may not know of a lower grant, so it is shown as granted all that it is charged.
+func (st *stake) grantAndCharge(p *rules.Policy) (granted, charged rdma.Kbps) {
+	switch {
+	case !p.Terms.Fleet:
+		return p.Kbps, p.Kbps
+	case st.account == nil:
+		return 0, st.charged
+	case st.host.Listening():
+		return min(st.account.Kbps, st.charged), st.charged
+	}
+	return st.charged, st.charged
+}
+
+func (st *stake) unmeasuredQPs() (qps int) {
+	for _, use := range st.uses {
+		qps += int(use.Unmeasured)
+	}
+	return qps
 }
 
 // poolID names a pool across the fleet. A pool of a fleet budget has no host.

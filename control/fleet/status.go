@@ -10,6 +10,7 @@ import (
 )
 
 // Involves reports whether the named policy selects the host, or has been sent to it and may still be held.
+// A host whose labels cannot be read may be selected by any policy.
 func (h *Host) Involves(name string) bool { return h.unplaced || h.Desires(name) || h.holds(name) }
 
 // holds reports whether the host may have the named policy from a set that is no longer its present one,
@@ -43,6 +44,7 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 		status.QPs.Add(h.countsOf(p))
 		switch {
 		case h.excused:
+			// It could hold no limit, so nobody waits for it.
 		case !h.Connected():
 			status.Hosts.Disconnected++
 		case !h.Vouches() || h.Withheld():
@@ -89,8 +91,8 @@ func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
 	}
 
 	if p != nil {
-		for h, settles := range s.settling(p.Policy) {
-			if settles && h.Involves(name) {
+		for h := range s.settling(p.Policy) {
+			if h.Involves(name) {
 				return true
 			}
 		}

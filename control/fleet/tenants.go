@@ -41,16 +41,17 @@ func (s *Snapshot) SeenBy(tenant string) *Snapshot {
 // SizeOf counts a tenant's QPs, and the hosts and devices that have them.
 func (s *Snapshot) SizeOf(tenant string) (size wire.Fleet) {
 	for _, h := range s.Hosts {
-		devices := size.Devices
+		devicesBefore := size.Devices
 		for _, d := range h.Devices {
 			if qps := d.QPsOf(tenant); qps > 0 {
 				size.Devices++
 				size.QPs += qps
 			}
 		}
-		if size.Devices == devices {
+		if size.Devices == devicesBefore {
 			continue
 		}
+
 		size.Hosts++
 		if h.Connected() {
 			size.HostsConnected++

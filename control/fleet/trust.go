@@ -43,6 +43,7 @@ func checkDevice(row record.Device) record.Device {
 	return row
 }
 
+// agentless is not the opposite of Source.HasAgent: a source that this release does not know is neither.
 func agentless(source rdma.Source) bool { return source == rdma.Imported || source == rdma.Declared }
 
 // assess works out how far the host's reports can be trusted, and whether its absence matters.

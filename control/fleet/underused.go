@@ -32,6 +32,7 @@ func (s *Snapshot) UnderusedBudgets() (names []string) {
 
 // poolUse is what hosts report of one pool.
 type poolUse struct {
+	// pausing counts the QPs whose bursts their limits hold back.
 	pausing int
 	sent    rdma.Kbps
 	// unknown is set where some QPs are not measured, and so may be using the rest.

@@ -17,7 +17,8 @@ import (
 func (s *Snapshot) Apply(delta *record.Delta, decoder *stream.Decoder) *Snapshot {
 	next := *s
 	if delta.Policies != nil {
-		next = *s.withPolicies(s.policyChanges(delta.Policies, delta.Now))
+		written, deleted := s.policyChanges(delta.Policies, delta.Now)
+		next = *s.withPolicies(written, deleted)
 	}
 	if delta.Tokens != nil {
 		next.setTokens(delta.Tokens)
@@ -30,6 +31,7 @@ func (s *Snapshot) Apply(delta *record.Delta, decoder *stream.Decoder) *Snapshot
 	return &next
 }
 
+// policyChanges compares the snapshot's policies with rows, which lists all that now exist, by name.
 func (s *Snapshot) policyChanges(rows []record.Policy, now time.Time) (written []*Policy, deleted []string) {
 	for _, row := range rows {
 		old := s.Policy(row.Name)
@@ -56,7 +58,7 @@ func (s *Snapshot) policyChanges(rows []record.Policy, now time.Time) (written [
 
 func (s *Snapshot) setGrantRecords(delta *record.Delta) {
 	if delta.Remaining != nil {
-		s.grantRecords = nil
+		s.grantRecords = nil // the delta has them all, as some hosts may have gone
 	}
 	rows := make(map[string]*budget.GrantRecord, len(delta.GrantRecords))
 	for _, row := range delta.GrantRecords {
@@ -92,10 +94,12 @@ func (s *Snapshot) setHosts(delta *record.Delta, decoder *stream.Decoder) {
 		hosts = edits.purge(hosts, delta.Remaining)
 	}
 
+	// New hosts are appended, so only the first known ones are sorted until the end.
 	known := len(hosts)
 	resolver := s.lazyResolver()
 	for name, h := range edits.hosts {
-		if h.reselect || h.recount || !h.asksAlike(s.Host(name)) {
+		mayMoveGrant := h.reselect || h.recount || !h.asksAlike(s.Host(name))
+		if mayMoveGrant {
 			s.grantChanges++
 		}
 		h.finish(s.Policies, resolver)
