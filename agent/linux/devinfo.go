@@ -56,8 +56,9 @@ func devinfo(ctx context.Context, timeout time.Duration) (inventory.Result, erro
 
 // boundedBuffer keeps the first bytes that are written to it and drops the rest.
 type boundedBuffer struct {
-	data     []byte
-	limit    int
+	data  []byte
+	limit int
+	// whenFull is called at each write once the buffer is full.
 	whenFull func()
 }
 

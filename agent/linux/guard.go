@@ -26,7 +26,8 @@ func (h *Host) checkGuard(devices []*Device) []Check {
 	if !slices.ContainsFunc(devices, (*Device).enforces) || failures(h.checkSight()) != nil {
 		return nil
 	}
-	switch err := h.config.Calls.Guard(); {
+	err := h.config.Calls.Guard()
+	switch {
 	case errors.Is(err, syscall.EPERM):
 		return []Check{missing("the guard takes CAP_BPF and CAP_PERFMON, and bpf in the system call filter: run as root, or grant that")}
 	case errors.Is(err, kernel.ErrGuardIdle):
@@ -70,7 +71,7 @@ func (h *Host) hasOldVerbs(pid int) bool {
 
 var verbsLibrary = regexp.MustCompile(`/libibverbs[^/]*\.so\.1\.\d+\.(\d+)`)
 
-// rdmaCoreRelease reads it from the path of its library, such as /usr/lib64/libibverbs.so.1.14.44.0.
+// rdmaCoreRelease reads rdma-core's release from the path of its library, such as /usr/lib64/libibverbs.so.1.14.44.0.
 func rdmaCoreRelease(path string) (release int, found bool) {
 	match := verbsLibrary.FindStringSubmatch(path)
 	if match == nil {

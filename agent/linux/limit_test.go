@@ -30,7 +30,8 @@ func newJob(t *testing.T, card inventorytest.Device) *job {
 	card.QPs = nil
 	j := &job{observed: observe(t, card), t: t, card: card.Name}
 	j.config.Enforce = true
-	j.device, j.process = j.scanOne(t), j.Start(100, "trainer", 0, "/system.slice/train.service")
+	j.device = j.scanOne(t)
+	j.process = j.Start(100, "trainer", 0, "/system.slice/train.service")
 	j.file = j.process.Open(card.Name)
 	return j
 }
@@ -224,37 +225,37 @@ func TestAHandleThatIsReusedUnseen(t *testing.T) {
 	same(t, rates(again, b, other), []uint32{10_000, 0, 0})
 }
 
-func TestTwinsShareTheLowestLimit(t *testing.T) {
+func TestLookAlikesShareTheLowestLimit(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
-	twins := []*linuxtest.QP{j.file.Create(rc(7)), j.file.Create(rc(7)), j.process.Open(j.card).Create(rc(7))}
+	alike := []*linuxtest.QP{j.file.Create(rc(7)), j.file.Create(rc(7)), j.process.Open(j.card).Create(rc(7))}
 	for round, kbps := range []uint32{20_000, 10_000, 30_000, 30_000} {
-		for _, qp := range twins {
+		for _, qp := range alike {
 			j.set(qp, kbps)
 			if has := qp.Limit().RateKbps; has == 0 || has > kbps || j.device.ReadBack(j.key(qp)).RateKbps != kbps {
 				t.Fatalf("asked for %d: it has %d, and reads back %+v", kbps, has, j.device.ReadBack(j.key(qp)))
 			}
 		}
-		same(t, rates(twins...), []uint32{kbps, kbps, kbps})
+		same(t, rates(alike...), []uint32{kbps, kbps, kbps})
 		same(t, j.Count(linuxtest.Modify), 3*(round+1))
 	}
 
-	j.set(twins[0], 8000)
-	j.set(twins[1], 50_000)
-	same(t, rates(twins...), []uint32{8000, 8000, 8000})
+	j.set(alike[0], 8000)
+	j.set(alike[1], 50_000)
+	same(t, rates(alike...), []uint32{8000, 8000, 8000})
 
 	// Traffic tells them apart.
-	for i, qp := range twins {
+	for i, qp := range alike {
 		qp.Change(func(qp *kernel.QP) { qp.SendPSN = uint32(100 * (i + 1)) })
 	}
 	eventually(t, func() bool {
-		j.set(twins[1], 60_000)
-		return twins[1].Limit().RateKbps == 60_000
+		j.set(alike[1], 60_000)
+		return alike[1].Limit().RateKbps == 60_000
 	})
 	list(t, j.device)
-	same(t, rates(twins...), []uint32{8000, 60_000, 30_000})
+	same(t, rates(alike...), []uint32{8000, 60_000, 30_000})
 }
 
-func TestATwinThatGoesLeavesTheOtherItsLimit(t *testing.T) {
+func TestALookAlikeThatGoesLeavesTheOtherItsLimit(t *testing.T) {
 	j := newJob(t, inventorytest.Mlx5())
 	a := j.file.Create(raw)
 	b := j.file.Create(raw)
@@ -334,7 +335,7 @@ func TestASilentDeviceIsNotTakenForAnEmptyOne(t *testing.T) {
 	}
 }
 
-func TestATwinsOwnLowerLimitIsNotRaised(t *testing.T) {
+func TestALookAlikesOwnLowerLimitIsNotRaised(t *testing.T) {
 	j := newJob(t, inventorytest.BnxtRe())
 	modest := j.file.Create(rc(7))
 	plain := j.file.Create(rc(7))

@@ -29,7 +29,7 @@ func (h *Host) hasListingFix() bool {
 	})
 }
 
-// checkListing is about asking the kernel for QPs.
+// checkListing checks that the kernel can safely be asked for QPs.
 func (h *Host) checkListing(devices []*Device) []Check {
 	release := h.procFile("sys/kernel/osrelease")
 	switch {

@@ -31,24 +31,31 @@ func Lock(path string) (io.Closer, error) {
 	if err := MakeFolderOf(path); err != nil {
 		return nil, fmt.Errorf("%w: run as root, or make that folder for the agent's user", err)
 	}
-	// Whoever can open the file can hold the lock.
+	// The file is private, because whoever can open it can hold the lock.
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		holder, _ := io.ReadAll(io.LimitReader(file, 20)) // only for the message
-		err = fmt.Errorf("another qpacer agent is already enforcing on this host (PID %s holds %s): stop it first", holder, path)
-	} else if err == nil {
-		err = file.Truncate(0)
-		if err == nil {
-			_, err = fmt.Fprint(file, os.Getpid())
-		}
-	}
-	if err != nil {
+	if err := takeLock(file); err != nil {
 		file.Close()
 		return nil, err
 	}
 	return file, nil
+}
+
+// takeLock locks a file, and writes this process's PID into it for the next agent's message.
+func takeLock(file *os.File) error {
+	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		holder, _ := io.ReadAll(io.LimitReader(file, 20)) // only for the message
+		return fmt.Errorf("another qpacer agent is already enforcing on this host (PID %s holds %s): stop it first", holder, file.Name())
+	}
+	if err != nil {
+		return err
+	}
+	if err := file.Truncate(0); err != nil {
+		return err
+	}
+	_, err = fmt.Fprint(file, os.Getpid())
+	return err
 }

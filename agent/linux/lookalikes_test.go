@@ -83,7 +83,7 @@ func TestALimitSharedWithALookAlikeIsNotTakenForItsOwn(t *testing.T) {
 	same(t, rates(b), []uint32{9000})
 	same(t, j.listed(b).ReadBack, core.ReadBack{Readable: true})
 
-	// Nobody has asked for it, so it goes with the twin.
+	// Nobody has asked for it, so it goes with the look-alike.
 	a.Destroy()
 	list(t, j.device)
 	same(t, rates(b), []uint32{maxKbps})

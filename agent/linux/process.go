@@ -14,7 +14,8 @@ import (
 	"qpacer/rdma"
 )
 
-const forbidden core.Unreachable = "the agent may not borrow its process's file: it needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and no security module in the way"
+const forbidden core.Unreachable = "the agent may not borrow its process's file: " +
+	"it needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and no security module in the way"
 
 // findOwners returns the process of each QP that has one, by QP number. A process that has gone keeps its QPs, and
 // they keep their labels, until adoptOrphans finds who holds them now.

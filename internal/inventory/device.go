@@ -16,18 +16,20 @@ type device struct {
 	line        int
 	listedAsSMI bool
 	// said holds ibv_devinfo's values by key, to notice when two descriptions disagree.
-	said             map[string]string
+	said map[string]string
+	// The pacing capabilities, in kbps. Each is nil until the text gives it.
 	minRate, maxRate *uint32
 	pacedTypes       []rdma.QPType
 	burst            *bool
 	links            map[uint32]link
 
-	qps      []rdma.QP
+	qps []rdma.QP
+	// listed is by QPN, and counters is by port and then by name.
 	listed   map[uint32]listing
 	counters map[uint32]map[string]uint64
 }
 
-// listing is where a QPN was first seen.
+// listing is where a QPN was first seen: its index in device.qps, and its port.
 type listing struct {
 	index int
 	port  uint32
@@ -64,6 +66,7 @@ func (d *device) inventory() rdma.Inventory {
 	return inventory
 }
 
+// rateLimit returns nil if the text does not tell. A highest rate of 0 says that the device paces nothing.
 func (d *device) rateLimit() *rdma.RateLimit {
 	switch {
 	case d.maxRate != nil && *d.maxRate == 0:

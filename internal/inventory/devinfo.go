@@ -12,11 +12,13 @@ import (
 // structure: some versions print none, and pasting loses it.
 type devinfoBlock struct {
 	*device
-	line    int
+	line int
+	// verbose is set once the block has a key that only -v prints.
 	verbose bool
 	pacing  pacingStep
 	// port is the one being read, and zero before the first.
-	port     uint32
+	port uint32
+	// portSaid holds that port's values by key.
 	portSaid map[string]string
 	// wholePorts counts the ports that were read to their last line of interest.
 	wholePorts uint32
@@ -93,7 +95,8 @@ func (r *reader) readDevinfo(key, value string) error {
 		r.readPort(key, value)
 		return nil
 	}
-	if !set(b.device, value) {
+	isReadable := set(b.device, value)
+	if !isReadable {
 		r.warn(r.line, "left out %s, as %.40q cannot be read", key, value)
 		return nil
 	}
@@ -131,7 +134,8 @@ func (r *reader) readPacingType(key, value string) {
 		}
 	case b.pacing == inPacedTypes && key == "unknown flags":
 		// Before rdma-core 62, this is how RC and UC are printed.
-		if !b.addPacedBits(value) {
+		knewAll := b.addPacedBits(value)
+		if !knewAll {
 			r.warn(r.line, "left out a type that the device can pace: the flags %.40q name one that qpacer does not know", value)
 		}
 	default:
@@ -183,7 +187,7 @@ func (b *devinfoBlock) closePort() {
 		return
 	}
 	l := b.links[b.port]
-	layer, whole := linkLayer(b.portSaid["link_layer"])
+	layer, hasLayer := linkLayer(b.portSaid["link_layer"])
 	if layer != "" {
 		l.layer = layer
 	}
@@ -193,11 +197,15 @@ func (b *devinfoBlock) closePort() {
 		l.rate = rate
 	}
 	b.links[b.port] = l
-	if whole && (!b.verbose || strings.HasSuffix(b.portSaid["active_speed"], ")")) {
+
+	// The last line of interest is link_layer, or with -v active_speed, which ends in a bracket.
+	hasSpeed := strings.HasSuffix(b.portSaid["active_speed"], ")")
+	if hasLayer && (!b.verbose || hasSpeed) {
 		b.wholePorts++
 	}
 }
 
+// closeBlock ends the open block, if there is one, and warns of what it lacks.
 func (r *reader) closeBlock() {
 	b := r.block
 	if b == nil {

@@ -27,7 +27,8 @@ var selfNaming = []rdma.Driver{
 
 var (
 	numberedName = regexp.MustCompile(`^([a-z][a-z0-9_]*?)_?\d+$`)
-	givenName    = regexp.MustCompile(`^(ib|roce|iw|opa|rdma|hca|nic|eth|net)`)
+	// givenName starts the names that udev and people give.
+	givenName = regexp.MustCompile(`^(ib|roce|iw|opa|rdma|hca|nic|eth|net)`)
 )
 
 // models names parts by their PCI device ids. The virtual function 0x101e serves several generations.
@@ -64,6 +65,7 @@ func model(d rdma.Device) rdma.Text {
 	return models[d.Driver][*d.VendorPartID]
 }
 
+// driverByID goes by the vendor, and for Mellanox by the part too. It returns "" if they do not tell.
 func driverByID(d rdma.Device) rdma.Driver {
 	switch {
 	case d.VendorID == nil:
@@ -87,13 +89,16 @@ func driverByID(d rdma.Device) rdma.Driver {
 // driverByName trusts a name that a driver gave, and none of udev's, such as rocep1s0.
 func driverByName(d rdma.Device) rdma.Driver {
 	for _, driver := range selfNaming {
-		if rest, ok := strings.CutPrefix(d.Name, string(driver)); ok && strings.IndexAny(rest, "_0123456789") == 0 {
+		rest, hasPrefix := strings.CutPrefix(d.Name, string(driver))
+		if hasPrefix && strings.IndexAny(rest, "_0123456789") == 0 {
 			return driver
 		}
 	}
-	// Only a vendor that is new to us rules out a familiar card under a name of its owner's choosing.
+
+	// Any other NAME0 is taken for a driver's name only where the vendor rules out a familiar card that its owner has renamed.
 	newVendor := d.VendorID != nil && *d.VendorID != mellanoxOUI && *d.VendorID != mellanoxPCI
-	if parts := numberedName.FindStringSubmatch(d.Name); newVendor && parts != nil && !givenName.MatchString(d.Name) {
+	parts := numberedName.FindStringSubmatch(d.Name)
+	if newVendor && parts != nil && !givenName.MatchString(d.Name) {
 		return driverOfModule(parts[1])
 	}
 	return ""
@@ -102,7 +107,8 @@ func driverByName(d rdma.Device) rdma.Driver {
 // driverByTraces goes by the QPs that a driver keeps for itself and by its counters' names.
 func (d *device) driverByTraces() rdma.Driver {
 	for _, qp := range d.qps {
-		if qp.Kernel && (qp.Comm == "mlx5_ib" || qp.Comm == "mlx4_ib" || qp.Comm == "bnxt_re") {
+		isDriversModule := qp.Comm == "mlx5_ib" || qp.Comm == "mlx4_ib" || qp.Comm == "bnxt_re"
+		if qp.Kernel && isDriversModule {
 			return driverOfModule(qp.Comm)
 		}
 	}

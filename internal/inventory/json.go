@@ -53,7 +53,7 @@ type jsonReader struct {
 	*json.Decoder
 	text string
 	emit func(*record) error
-	// line is the line at offset counted.
+	// counted is an offset into text, and line is the number of the line that has that offset.
 	line, counted int
 }
 

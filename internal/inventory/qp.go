@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"reflect"
 	"regexp"
 	"slices"
@@ -55,26 +56,20 @@ func (r *reader) readQP(d *device, c *record) error {
 func parseQP(c *record) (rdma.QP, error) {
 	// Past comm come the rest of its name and the driver's details, which need not be in pairs.
 	for i := 0; !c.fromJSON && i < len(c.words) && !strings.EqualFold(c.words[i], "comm"); i += 2 {
-		if isNumeric(c.words[i]) || i+1 < len(c.words) && isQPKey(c.words[i+1]) {
+		valueIsKey := i+1 < len(c.words) && isQPKey(c.words[i+1])
+		if isNumeric(c.words[i]) || valueIsKey {
 			return rdma.QP{}, brokenRecord(c, c.words[i])
 		}
 	}
-	var qp rdma.QP
-	var peer uint32
-	for _, number := range []struct {
-		key  string
-		bits int
-		into *uint32
-	}{{"lqpn", qpnBits, &qp.QPN}, {"rqpn", qpnBits, &peer}, {"pid", 32, &qp.PID}} {
-		if number.key != "lqpn" && !c.has(number.key) {
-			continue
-		}
-		n, err := strconv.ParseUint(c.value(number.key), 10, number.bits)
-		if err != nil {
-			return rdma.QP{}, lineError(c.line, "%s: %.40q is not a whole number of %d bits", number.key, c.value(number.key), number.bits)
-		}
-		*number.into = uint32(n)
+
+	qpn, qpnErr := c.number("lqpn", qpnBits)
+	peer, peerErr := c.optionalNumber("rqpn", qpnBits)
+	pid, pidErr := c.optionalNumber("pid", 32)
+	if err := cmp.Or(qpnErr, peerErr, pidErr); err != nil {
+		return rdma.QP{}, err
 	}
+	qp := rdma.QP{QPN: qpn}
+	qp.PID = pid
 	if peer != 0 { // zero until the QP is connected
 		qp.Peer = &rdma.Peer{QPN: peer}
 	}
@@ -94,6 +89,23 @@ func parseQP(c *record) (rdma.QP, error) {
 	return qp, nil
 }
 
+// number reads a key's value, which must fit in so many bits.
+func (c *record) number(key string, bits int) (uint32, error) {
+	n, err := strconv.ParseUint(c.value(key), 10, bits)
+	if err != nil {
+		return 0, lineError(c.line, "%s: %.40q is not a whole number of %d bits", key, c.value(key), bits)
+	}
+	return uint32(n), nil
+}
+
+// optionalNumber is number, and gives zero for a key that the record lacks.
+func (c *record) optionalNumber(key string, bits int) (uint32, error) {
+	if !c.has(key) {
+		return 0, nil
+	}
+	return c.number(key, bits)
+}
+
 // comm returns the owner's name. In text it may hold spaces, and with -dd the driver's numbers follow it.
 func (c *record) comm() string {
 	start := c.find("comm")
@@ -104,6 +116,7 @@ func (c *record) comm() string {
 	if whole := strings.Join(words, " "); len(whole) <= taskNameMax {
 		return whole
 	}
+	// The name ends before the first word that is followed by a number, which is the driver's first key.
 	end := 1
 	for end < len(words) && (end+1 == len(words) || !isNumeric(words[end+1])) {
 		end++

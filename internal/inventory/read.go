@@ -91,7 +91,9 @@ func (r *reader) read(text string) error {
 		rest = rest[taken:]
 	}
 	// rdma ends every value with a space and every record with a newline.
-	if r.record != nil && r.record.kind() != otherRecord && strings.TrimRight(text, " \n") == text {
+	inRecord := r.record != nil && r.record.kind() != otherRecord
+	endsAbruptly := strings.TrimRight(text, " \n") == text
+	if inRecord && endsAbruptly {
 		r.warn(r.line, "the text ends in the middle of a line, so its last value may be cut short")
 	}
 	return r.closeOpen()
@@ -103,22 +105,27 @@ func (r *reader) takeLine(text string) (int, error) {
 	if len(line) > maxLineBytes {
 		return 0, lineError(r.line, "it is over %d MiB long, which no line of ibv_devinfo or rdma is", maxLineBytes>>20)
 	}
-	return len(text) - len(rest), r.readLine(strings.TrimSpace(line))
+	err := r.readLine(strings.TrimSpace(line))
+	return len(text) - len(rest), err
 }
 
+// readLine gives a line to whichever tool's reader it belongs to.
 func (r *reader) readLine(line string) error {
 	if line == "" || strings.HasPrefix(line, "libibverbs:") {
 		return nil
 	}
-	if r.noteFailure(line) {
+	isFailure := r.noteFailure(line)
+	if isFailure {
 		return nil
 	}
+
 	words := strings.Fields(line)
 	if opened := openRecord(r.line, line, words); opened != nil {
 		err := r.closeOpen()
 		r.record = opened
 		return err
 	}
+
 	key, value, isField := strings.Cut(line, ":")
 	key = strings.ToLower(strings.TrimSpace(key))
 	value = strings.TrimSpace(value)
@@ -136,6 +143,7 @@ func (r *reader) readLine(line string) error {
 	if isField && isDevinfoKey(key) {
 		return r.readDevinfo(key, value)
 	}
+
 	if r.record != nil && r.record.continuesWith(words) {
 		return r.record.extend(words)
 	}
@@ -148,7 +156,7 @@ func (r *reader) readLine(line string) error {
 	return r.passOver(line, words)
 }
 
-// command finds a call of either tool, behind whatever prompt.
+// command finds a call of ibv_devinfo or rdma, behind whatever prompt.
 func command(line string) (tool, arguments string) {
 	if !strings.Contains(line, "rdma") && !strings.Contains(line, "ibv_devinfo") {
 		return "", ""
@@ -172,6 +180,7 @@ func (r *reader) readCommand(tool, arguments string) error {
 
 // passOver lets a line go, unless that would lose a device or a QP unnoticed.
 func (r *reader) passOver(line string, words []string) error {
+	inCounters := r.record != nil && r.record.kind() == portCountersRecord
 	switch {
 	case strings.Contains(line, "hca_id:"):
 		return lineError(r.line, `something stands before "hca_id:": give each of the tool's lines the same prefix, or none`)
@@ -181,7 +190,7 @@ func (r *reader) passOver(line string, words []string) error {
 		r.warn(r.line, "dots stand for lines that were left out, and what those said stays unknown")
 	case isPrompt(words), strings.HasSuffix(line, "node GUID"): // ibv_devices' rows would pass for counters
 		return r.closeRecord()
-	case r.record != nil && r.record.kind() == portCountersRecord && strings.Contains(words[0], "_") && counterPattern.MatchString(words[0]):
+	case inCounters && strings.Contains(words[0], "_") && counterPattern.MatchString(words[0]):
 		r.warn(r.line, "left out %.80q, which is not counters' names and values", line)
 	case r.record == nil && r.block == nil && namelessCounters.MatchString(line):
 		r.warn(r.line, `left out counters with no device name: they follow "link DEVICE/PORT"`)
@@ -189,6 +198,7 @@ func (r *reader) passOver(line string, words []string) error {
 	return nil
 }
 
+// isPrompt reports whether one of a line's first words has a character that shells put in their prompts.
 func isPrompt(words []string) bool {
 	for _, word := range words[:min(len(words), 3)] {
 		if strings.ContainsAny(word, "$#>%") {
@@ -206,7 +216,7 @@ func (r *reader) closeOpen() error {
 	return r.closeRecord()
 }
 
-// device returns the device of a name. One that qpacer cannot name is read, and left out of the result.
+// device returns the device of a name, and adds it if it is new. A device whose name is not allowed is read, and left out of the result.
 func (r *reader) device(line int, name string) (*device, error) {
 	if known := r.byName[name]; known != nil {
 		return known, nil

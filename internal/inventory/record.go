@@ -18,6 +18,7 @@ type record struct {
 	fromJSON bool
 }
 
+// recordKind says which command of rdma printed a record.
 type recordKind int
 
 const (
@@ -51,6 +52,7 @@ func openRecord(line int, text string, words []string) *record {
 	return &record{line: line, device: device, port: port, words: words[2:]}
 }
 
+// kind goes by the first key in text, where rdma's order is kept, and by any key in JSON.
 func (c *record) kind() recordKind {
 	if len(c.words) == 0 {
 		return portCountersRecord
@@ -72,7 +74,7 @@ func (c *record) kind() recordKind {
 	return portCountersRecord
 }
 
-// find returns the index of a key's first value, or zero. It is for rdma's own keys, which come
+// find returns the index of a key's value in words, or zero if the key is missing. It is for rdma's own keys, which come
 // before any counters or driver's details.
 func (c *record) find(key string) int {
 	for i := 0; i+1 < min(len(c.words), maxQPWords); i += 2 {
@@ -103,7 +105,9 @@ func (c *record) continuesWith(words []string) bool {
 	}
 	switch c.kind() {
 	case qpRecord:
-		return len(c.words) < maxQPWords && !c.has("comm") && (len(c.words)%2 == 1 || slices.ContainsFunc(words, isQPKey))
+		isOpen := len(c.words) < maxQPWords && !c.has("comm")
+		awaitsValue := len(c.words)%2 == 1
+		return isOpen && (awaitsValue || slices.ContainsFunc(words, isQPKey))
 	case portCountersRecord, qpCountersRecord:
 		return isCounterLine(words)
 	default:
@@ -134,9 +138,14 @@ func isCounterLine(words []string) bool {
 			numbers++
 		}
 	}
-	return numbers > 0 && 2*numbers+2 >= len(words) && (numbers > 1 || len(words) <= 3)
+	// Wrapping can leave a name without its value, but one number among many words is prose.
+	if numbers <= 1 {
+		return numbers == 1 && len(words) <= 3
+	}
+	return len(words) <= 2*numbers+2
 }
 
+// isNumeric reports whether a word begins as a number does.
 func isNumeric(word string) bool {
 	word = strings.TrimPrefix(word, "-")
 	return word != "" && word[0] >= '0' && word[0] <= '9'

@@ -25,9 +25,12 @@ func (r *reader) leaveOutSMIDevices() {
 	})
 }
 
+// hasThePlanesOf reports whether d is a card's second device: it has the card's GUID, and more ports than the card.
 func (d *device) hasThePlanesOf(card *device) bool {
 	layer, _ := fastest(d.links)
 	planes := d.Capabilities.Ports
 	ports := card.Capabilities.Ports
-	return layer == "InfiniBand" && d.NodeGUID != "" && d.NodeGUID == card.NodeGUID && planes != nil && ports != nil && *planes > *ports
+	sharesGUID := d.NodeGUID != "" && d.NodeGUID == card.NodeGUID
+	hasMorePorts := planes != nil && ports != nil && *planes > *ports
+	return layer == "InfiniBand" && sharesGUID && hasMorePorts
 }

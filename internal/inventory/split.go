@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,7 +42,7 @@ const maxPrefixBytes = 320
 
 var (
 	// opening finds what stands before the words with which the tools start a device or a record. Prose and
-	// commands also say "link mlx5_0/1", so a prefix of that may end in no letter but a time's Z.
+	// commands also say "link mlx5_0/1", so before "link" a prefix must not end in a letter, except the Z of a time.
 	opening = regexp.MustCompile(`^([^"{}]*?)(?:hca_id: *\S+ *$|\bCA:? '|Infiniband device '|\b\d+: \S+: node_type |[\[{ ]*"if(?:index|name)" *:)` +
 		`|^((?:[^"{}]*?[^A-Ya-z ])??) *\blink \S+/(?:\d+|-)(?: |$)`)
 	openingWords = []string{"hca_id:", "CA", "Infiniband device", "node_type", `"if`, "link "}
@@ -76,16 +75,20 @@ func prefixOf(line string) (string, bool) {
 // prefixes yields the prefix of each line that opens a device or a record, and passes over most repeats.
 func prefixes(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		last := "\n"
+		last := "\n" // no line with text starts so
 		for line := range strings.Lines(text) {
-			if rest, same := strings.CutPrefix(strings.TrimLeft(line, " "), last); same && strings.HasPrefix(strings.TrimLeft(rest, " "), "link ") {
-				continue // as are most lines of a large text
+			// Most lines of a large text are records with the last one's prefix, and need no regular expression.
+			rest, hasLastPrefix := strings.CutPrefix(strings.TrimLeft(line, " "), last)
+			if hasLastPrefix && strings.HasPrefix(strings.TrimLeft(rest, " "), "link ") {
+				continue
 			}
-			if prefix, opens := prefixOf(line); opens {
-				last = prefix
-				if !yield(prefix) {
-					return
-				}
+			prefix, opens := prefixOf(line)
+			if !opens {
+				continue
+			}
+			last = prefix
+			if !yield(prefix) {
+				return
 			}
 		}
 	}
@@ -114,13 +117,18 @@ func splitByPrefix(text string, maybeStamped bool) (_ []Part, strays []string, _
 			return nil, nil, errTooManyHosts
 		}
 	}
-	if len(known) == 0 || len(known) == 1 && known[""] {
+	longest := 0
+	for prefix := range known {
+		longest = max(longest, len(prefix))
+	}
+	if longest == 0 {
 		return []Part{{Text: text}}, nil, nil
 	}
-	longest := len(slices.MaxFunc(slices.Collect(maps.Keys(known)), func(a, b string) int { return len(a) - len(b) }))
+
 	var sorted sorter
 	for line := range strings.Lines(text) {
 		line = strings.TrimLeft(line, " ")
+		// n becomes the length of the longest known prefix that the line has.
 		n := min(len(line), longest)
 		for n > 0 && !known[line[:n]] {
 			n--
@@ -167,8 +175,11 @@ func splitByHeading(text string) ([]Part, error) {
 		}
 		above = [2]string{above[1], trimmed}
 	}
+
 	parts := sorted.parts(func(host string) string { return host })
-	if len(parts) > 1 && parts[0].Host == "" && slices.Collect(prefixes(parts[0].Text)) == nil { // a prompt or warnings
+	// What stands above the first heading is a prompt or warnings, unless it opens a device or a record.
+	hasPreamble := len(parts) > 1 && parts[0].Host == ""
+	if hasPreamble && slices.Collect(prefixes(parts[0].Text)) == nil {
 		parts[1].Text = strings.Repeat("\n", strings.Count(parts[0].Text, "\n")) + parts[1].Text
 		return parts[1:], nil
 	}
@@ -192,10 +203,11 @@ func (s *sorter) add(mark, line string) {
 	s.texts[mark].WriteString(line)
 }
 
-// parts names each by its mark.
+// parts returns what has been gathered. host finds a host's name in a mark.
 func (s *sorter) parts(host func(mark string) string) []Part {
 	for i, part := range s.order {
-		s.order[i].Host, s.order[i].Text = host(part.mark), s.texts[part.mark].String()
+		s.order[i].Host = host(part.mark)
+		s.order[i].Text = s.texts[part.mark].String()
 	}
 	return s.order
 }

@@ -47,9 +47,7 @@ func (r *reader) readSummary(key, value string) (bool, error) {
 	l := b.links[b.port]
 	switch key {
 	case "ca type":
-		if part := mellanoxCAType.FindStringSubmatch(value); part != nil && b.VendorID == nil && setDecimal(&b.VendorPartID, part[1]) {
-			b.VendorID = new(uint32(mellanoxOUI))
-		}
+		b.fillPart(value)
 	case "number of ports":
 		if b.Capabilities.Ports == nil {
 			setDecimal(&b.Capabilities.Ports, value)
@@ -74,6 +72,18 @@ func (r *reader) readSummary(key, value string) (bool, error) {
 		b.links[b.port] = l
 	}
 	return true, nil
+}
+
+// fillPart reads a type such as "MT4129", which is Mellanox's part number in decimal.
+func (d *device) fillPart(caType string) {
+	part := mellanoxCAType.FindStringSubmatch(caType)
+	if part == nil || d.VendorID != nil {
+		return
+	}
+	isNumber := setDecimal(&d.VendorPartID, part[1])
+	if isNumber {
+		d.VendorID = new(uint32(mellanoxOUI))
+	}
 }
 
 func (d *device) fillFirmware(text string) {

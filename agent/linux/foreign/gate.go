@@ -17,7 +17,8 @@ const (
 
 // Gate bounds the threads that each user can keep blocked, so that a user holds up nobody else. The zero Gate is empty.
 type Gate struct {
-	mu     sync.Mutex
+	mu sync.Mutex
+	// inside counts the places that each user has taken, and total is their sum.
 	inside map[string]int
 	total  int
 	// left is closed when a place becomes free. It is nil while nobody waits.
@@ -75,7 +76,7 @@ func (g *Gate) full(user string) bool {
 	return g.inside[user] >= placesOfUser || g.total >= placesInAll
 }
 
-// Full reports whether a user would have to wait. It asks who that is only if anyone might.
+// Full reports whether a user would have to wait. It looks the user up only if any user might have to.
 func (g *Gate) Full(user func() string) bool {
 	g.mu.Lock()
 	crowded := g.total >= placesOfUser

@@ -16,6 +16,7 @@ import (
 	"qpacer/agent/linux/owner"
 )
 
+// system is the Calls of the running kernel.
 type system struct {
 	// idle holds netlink sockets for reuse. Each call has one to itself, so a slow device delays no other.
 	idle chan *netlink.Conn
@@ -37,6 +38,7 @@ func (s *system) Netlink(request netlink.Message) (answer []netlink.Message, err
 			return nil, err
 		}
 	}
+
 	answer, err = conn.Execute(request)
 	if err == nil || errors.Is(err, unix.ENOENT) { // after any other error, part of an answer may be left unread
 		select {
@@ -63,13 +65,14 @@ func (*system) Descriptors(pid int, device uint64) ([]Descriptor, error) {
 	var refusal error
 	allowed := false
 	for _, name := range names {
-		is, err := isDevice(int(dir.Fd()), name, device)
+		matches, err := isDevice(int(dir.Fd()), name, device)
 		if err == nil {
 			allowed = true
 		} else if errors.Is(err, os.ErrPermission) {
 			refusal = err
 		}
-		if fd, err := strconv.Atoi(name); is && err == nil {
+		fd, err := strconv.Atoi(name)
+		if matches && err == nil {
 			found = append(found, Descriptor{PID: pid, FD: fd})
 		}
 	}
@@ -85,7 +88,11 @@ func (*system) Descriptors(pid int, device uint64) ([]Descriptor, error) {
 func isDevice(dirFD int, name string, device uint64) (bool, error) {
 	var stat unix.Statx_t
 	err := unix.Statx(dirFD, name, unix.AT_STATX_DONT_SYNC|unix.AT_EMPTY_PATH, unix.STATX_TYPE, &stat)
-	return err == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && unix.Mkdev(stat.Rdev_major, stat.Rdev_minor) == device, err
+	if err != nil {
+		return false, err
+	}
+	isCharDevice := stat.Mode&unix.S_IFMT == unix.S_IFCHR
+	return isCharDevice && unix.Mkdev(stat.Rdev_major, stat.Rdev_minor) == device, nil
 }
 
 func (*system) SameFile(a, b Descriptor) bool {
@@ -108,7 +115,8 @@ func (s *system) Borrow(d Descriptor, device uint64) (File, error) {
 		return nil, os.NewSyscallError("pidfd_getfd", err)
 	}
 	// The owner may have closed the descriptor since it was listed, and opened something else.
-	if is, _ := isDevice(fd, "", device); !is {
+	matches, _ := isDevice(fd, "", device)
+	if !matches {
 		go s.giveBack(fd, userOf(d.PID))
 		return nil, unix.EBADF
 	}
@@ -128,7 +136,7 @@ func userOf(pid int) string {
 	return found.Labels[owner.User]
 }
 
-// borrowed is no os.File, which might change flags that the owner shares, such as O_NONBLOCK.
+// borrowed is another process's file, as a bare descriptor. An os.File might change flags that the owner shares, such as O_NONBLOCK.
 type borrowed struct {
 	fd int
 	// identity is 0 until the guard has been asked for it.
@@ -167,7 +175,9 @@ func (b *borrowed) Ioctl(driverID uint32, method uint16, attributes ...Attribute
 		pinned.Pin(&a.Data[0])
 		native.PutUint64(slot[8:], uint64(uintptr(unsafe.Pointer(&a.Data[0]))))
 	}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(b.fd), verbsIoctl, uintptr(unsafe.Pointer(&call[0]))); errno != 0 {
+
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(b.fd), verbsIoctl, uintptr(unsafe.Pointer(&call[0])))
+	if errno != 0 {
 		return errno
 	}
 	return nil

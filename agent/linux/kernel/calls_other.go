@@ -10,6 +10,7 @@ import (
 
 var errNotLinux = errors.New("RDMA devices are reached only on Linux")
 
+// system stands in for a kernel where there is no Linux.
 type system struct{}
 
 // System returns calls that all fail.

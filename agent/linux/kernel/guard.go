@@ -27,26 +27,28 @@ type Verb struct {
 	Destroy bool
 }
 
-// A Stamp changes with each such verb, and differs between files. So while a handle's is the same, the handle is
-// that of the same QP, and its owner has left that as it was.
+// A Stamp changes with each such verb, and differs between files. So while a handle's stamp stays the same,
+// the handle is of the same QP, and the owner has not modified the QP.
 type Stamp struct{ File, At uint64 }
 
-// LastVerb touches no QP.
+// LastVerb asks the guard, and touches no QP.
 func (c Context) LastVerb(handle uint32) (Verb, error) { return c.file.LastVerb(handle) }
 
-// call sends a command about a QP while it holds that, if the owner's last verb allows.
+// call sends a command about a QP while it holds the QP, if the owner's last verb allows. It returns that verb.
 func (c Context) call(handle uint32, allows func(Verb) bool, attributes ...Attribute) (Verb, error) {
 	release, err := c.file.Hold(handle)
 	if err != nil {
 		return Verb{}, err
 	}
 	defer release()
-	switch last, err := c.file.LastVerb(handle); {
-	case err != nil:
+
+	last, err := c.file.LastVerb(handle)
+	if err != nil {
 		return last, err
-	case last.Destroy && time.Since(last.Began) < guardPatience, !allows(last):
-		return last, ErrChanged
-	default:
-		return last, c.file.Ioctl(c.driverID, methodInvokeWrite, attributes...)
 	}
+	mayBeDying := last.Destroy && time.Since(last.Began) < guardPatience
+	if mayBeDying || !allows(last) {
+		return last, ErrChanged
+	}
+	return last, c.file.Ioctl(c.driverID, methodInvokeWrite, attributes...)
 }

@@ -38,17 +38,8 @@ func (*system) Guard() error {
 
 func loadGuard() (*guard, error) {
 	g := &guard{}
-	for table, spec := range map[**ebpf.Map]*ebpf.MapSpec{
-		&g.files: {Name: "qpacer_files", Type: ebpf.Hash, KeySize: 8, ValueSize: 8, MaxEntries: 4096},
-		&g.holds: {Name: "qpacer_holds", Type: ebpf.Hash, KeySize: 16, ValueSize: 1, MaxEntries: 4096},
-		// Nothing deletes from this one. An entry that makes room costs its QP one more match.
-		&g.verbs: {Name: "qpacer_verbs", Type: ebpf.LRUHash, KeySize: 16, ValueSize: 16, MaxEntries: 1 << 16},
-	} {
-		var err error
-		*table, err = ebpf.NewMap(spec)
-		if err != nil {
-			return nil, err
-		}
+	if err := g.makeTables(); err != nil {
+		return nil, err
 	}
 	if skipsBusyPrograms() {
 		return nil, errors.New("this kernel skips a program while another thread waits in it")
@@ -71,8 +62,22 @@ func loadGuard() (*guard, error) {
 	return g, err
 }
 
-// skipsBusyPrograms reports whether the kernel lacks commit 271de525e1d7 of Linux 6.2, which added this
-// function. Distributions have taken it into older ones.
+func (g *guard) makeTables() (err error) {
+	g.files, err = ebpf.NewMap(&ebpf.MapSpec{Name: "qpacer_files", Type: ebpf.Hash, KeySize: 8, ValueSize: 8, MaxEntries: 4096})
+	if err != nil {
+		return err
+	}
+	g.holds, err = ebpf.NewMap(&ebpf.MapSpec{Name: "qpacer_holds", Type: ebpf.Hash, KeySize: 16, ValueSize: 1, MaxEntries: 4096})
+	if err != nil {
+		return err
+	}
+	// Nothing deletes from this table. An entry that is evicted to make room costs its QP one more matching.
+	g.verbs, err = ebpf.NewMap(&ebpf.MapSpec{Name: "qpacer_verbs", Type: ebpf.LRUHash, KeySize: 16, ValueSize: 16, MaxEntries: 1 << 16})
+	return err
+}
+
+// skipsBusyPrograms reports whether the kernel lacks commit 271de525e1d7 of Linux 6.2, which
+// distributions have also taken into older kernels. The function that it looks for came with that commit.
 func skipsBusyPrograms() bool {
 	const linux6_2 = 6<<16 | 2<<8
 	if version, _ := features.LinuxVersionCode(); version >= linux6_2 {
@@ -94,6 +99,7 @@ func (g *guard) identify(fd int) (file uint64, err error) {
 	return file, err
 }
 
+// key returns the guard, and the key that one of the file's QPs has in the guard's tables.
 func (b *borrowed) key(handle uint32) (*guard, qpKey, error) {
 	g, err := theGuard()
 	if err == nil && b.identity == 0 {
@@ -111,14 +117,15 @@ func (b *borrowed) Hold(handle uint32) (release func(), err error) {
 		return nil, fmt.Errorf("hold a QP: %w", err)
 	}
 	for {
-		switch err := g.holds.Update(key, true, ebpf.UpdateNoExist); {
+		err := g.holds.Update(key, true, ebpf.UpdateNoExist)
+		switch {
 		case errors.Is(err, ebpf.ErrKeyExist): // another goroutine has it, through a process that shares the file
 			time.Sleep(time.Millisecond)
 		case err != nil:
 			return nil, fmt.Errorf("hold a QP: %w", err)
 		default:
 			barrier.Add(1)
-			return func() { _ = g.holds.Delete(key) }, nil // it is there
+			return func() { _ = g.holds.Delete(key) }, nil // cannot fail, as the entry is there
 		}
 	}
 }

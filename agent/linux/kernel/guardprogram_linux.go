@@ -51,8 +51,10 @@ const (
 	endWait     = "end wait"
 )
 
+// code is a run of BPF instructions.
 type code = asm.Instructions
 
+// program assembles the guard for the agent that has this PID.
 func (g *guard) program(agent int) code {
 	verbsRequest := uint32(verbsIoctl)
 	return slices.Concat(
@@ -91,7 +93,7 @@ func findVerb() code {
 	const (
 		destroyQP      = objectQP<<16 | methodDestroyQP
 		invokeWrite    = methodInvokeWrite // of object 0, the device
-		mostAttributes = 5                 // of either
+		mostAttributes = 5                 // that a modify or a destroy has
 	)
 	steps := append(copyIn(headerSlot, 8, argument, 0), asm.Mov.Imm(subject, 0), asm.Mov.Imm(command, 0))
 	for i := range int32(mostAttributes) { // they may come in any order
@@ -133,11 +135,11 @@ func takeAttribute(into asm.Register, id int32) code {
 }
 
 // waitForRelease polls, as a BPF program has nothing to sleep on. A fast processor could make the most
-// turns that a loop may have in one second, so there is a loop for each second.
+// iterations that a loop may have in one second, so there is a loop for each second.
 func waitForRelease() code {
-	const mostTurns = 1 << 23
+	const mostIterations = 1 << 23
 	return slices.Repeat(code{
-		asm.Mov.Imm(asm.R1, mostTurns),
+		asm.Mov.Imm(asm.R1, mostIterations),
 		asm.Instruction{OpCode: asm.LoadImmOp(asm.DWord), Dst: asm.R2, Src: asm.PseudoFunc, Constant: -1}.WithReference(poll),
 		asm.Mov.Reg(asm.R3, asm.RFP),
 		asm.Mov.Imm(asm.R4, 0),
@@ -145,7 +147,7 @@ func waitForRelease() code {
 	}, int(guardPatience/time.Second))
 }
 
-// pollHold is a turn of that loop, which gets the program's stack and returns 1 to end. It reads a byte of the
+// pollHold is the body of those loops. It gets the program's stack and returns 1 to end. It reads a byte of the
 // thread's own memory, in the one way that gives up the processor, which the agent may need, and that fails
 // once the thread is killed.
 func pollHold(holds *ebpf.Map) code {
@@ -191,16 +193,18 @@ func copyIn(slot, bytes int32, base asm.Register, offset int32) code {
 		code{asm.Mov.Imm(asm.R2, bytes), asm.FnCopyFromUser.Call(), asm.JNE.Imm(asm.R0, 0, pass)})
 }
 
+// address puts base + offset in a register.
 func address(into, base asm.Register, offset int32) code {
 	return code{asm.Mov.Reg(into, base), asm.Add.Imm(into, offset)}
 }
 
+// at labels the first of some steps, for jumps.
 func at(label string, steps code) code {
 	steps[0] = steps[0].WithSymbol(label)
 	return steps
 }
 
-// function begins one. Where a program has a callback, Linux needs each function's name and result.
+// function marks steps as the start of a BPF function. Where a program has a callback, Linux needs each function's name and result.
 func function(name string, steps code) code {
 	steps[0] = btf.WithFuncMetadata(steps[0], &btf.Func{Name: name, Type: &btf.FuncProto{Return: &btf.Int{Name: "int", Size: 4}}})
 	return at(name, steps)

@@ -118,7 +118,7 @@ func Exclusive(calls Calls) (exclusive bool, err error) {
 // Census counts some kinds of a device's objects.
 type Census struct{ QPs, PDs, CQs uint64 }
 
-// Census costs no firmware command.
+// Census counts the objects, and costs no firmware command.
 func (d Device) Census() (census Census, err error) {
 	counts := map[string]*uint64{"qp": &census.QPs, "pd": &census.PDs, "cq": &census.CQs}
 	err = ask(d.calls, cmdSummary, 0, d.withDriverQPs, entries(attrSummary, func(entry *netlink.AttributeDecoder) {
@@ -134,7 +134,7 @@ func (d Device) Census() (census Census, err error) {
 	return census, err
 }
 
-// AllPorts has QPs list those on no port too.
+// AllPorts, as the port of Device.QPs, lists every QP, even one that is on no port.
 const AllPorts = 0
 
 // QPs lists the QPs of a port, at the cost of one query of the driver for each. The kernel resumes a long
@@ -242,8 +242,14 @@ func stateOf(number uint8) rdma.QPState {
 	return ""
 }
 
+// A writer adds the attributes of a request, and a reader takes those of an answer.
+type (
+	writer = func(*netlink.AttributeEncoder)
+	reader = func(*netlink.AttributeDecoder)
+)
+
 // entries reads each entry of a message's table.
-func entries(table uint16, read func(*netlink.AttributeDecoder)) func(*netlink.AttributeDecoder) {
+func entries(table uint16, read reader) reader {
 	return func(message *netlink.AttributeDecoder) {
 		for message.Next() {
 			if message.Type() != table {
@@ -260,7 +266,7 @@ func entries(table uint16, read func(*netlink.AttributeDecoder)) func(*netlink.A
 }
 
 // ask sends a request, and reads each message of the answer.
-func ask(calls Calls, command netlink.HeaderType, flags netlink.HeaderFlags, write func(*netlink.AttributeEncoder), read func(*netlink.AttributeDecoder)) error {
+func ask(calls Calls, command netlink.HeaderType, flags netlink.HeaderFlags, write writer, read reader) error {
 	request := netlink.NewAttributeEncoder()
 	write(request)
 	data, err := request.Encode()

@@ -3,6 +3,7 @@ package kernel
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"syscall"
 
 	"qpacer/rdma"
@@ -46,21 +47,17 @@ type Verbs struct {
 	driverID uint32
 }
 
-// Descriptors lists those that a process has of this device.
+// Descriptors lists a process's descriptors of this device.
 func (v Verbs) Descriptors(pid int) ([]Descriptor, error) { return v.calls.Descriptors(pid, v.number) }
 
 // Distinct returns one descriptor for each open file, leaving out the files that are among known.
 func (v Verbs) Distinct(known, descriptors []Descriptor) (distinct []Descriptor) {
-next:
 	for _, d := range descriptors {
-		for _, earlier := range [][]Descriptor{known, distinct} {
-			for _, e := range earlier {
-				if v.calls.SameFile(d, e) {
-					continue next
-				}
-			}
+		isSameFile := func(earlier Descriptor) bool { return v.calls.SameFile(d, earlier) }
+		isRepeat := slices.ContainsFunc(known, isSameFile) || slices.ContainsFunc(distinct, isSameFile)
+		if !isRepeat {
+			distinct = append(distinct, d)
 		}
-		distinct = append(distinct, d)
 	}
 	return distinct
 }
@@ -144,6 +141,7 @@ func (c Context) SetLimit(handle uint32, stamp Stamp, limit rdma.Limit) error {
 	return err
 }
 
+// constant is an attribute that holds a number.
 func constant(id uint16, value uint64) Attribute {
 	return Attribute{ID: id, Data: binary.NativeEndian.AppendUint64(nil, value)}
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/mdlayher/netlink"
-
 	"qpacer/agent/linux/kernel"
 	"qpacer/rdma"
 )
@@ -16,7 +14,7 @@ import (
 // Call is a kind of system call.
 type Call string
 
-// The calls. SkipFirst is none: while it is set to fail, a listing skips its first QP, as the kernel's does
+// The kinds of call. SkipFirst is not a call: while it is set to fail, a listing skips its first QP, as the kernel's does
 // when another is destroyed under it.
 const (
 	ListQPs     Call = "list QPs"
@@ -52,10 +50,11 @@ func (m *Machine) Fail(call Call, err error) {
 	m.failures[call] = err
 }
 
-// calls has its own copy of the kernel's numbers and layouts, from the headers, so that it judges package kernel's.
+// calls is the model's kernel.Calls. It has its own copy of the numbers and layouts in the kernel's headers, so that a
+// mistake in package kernel's copy fails a test.
 type calls struct{ *Machine }
 
-// begin is called with the lock, which it lets go of for a hook.
+// begin counts a call, and returns the failure that is set for it. It needs the lock, which it lets go of for a hook.
 func (m *Machine) begin(call Call) error {
 	if event := m.hooks[call]; event != nil {
 		delete(m.hooks, call)
@@ -80,111 +79,6 @@ func (c *Card) driverID() uint32 {
 }
 
 func (c *Card) deviceNumber() uint64 { return 231<<8 | uint64(c.index) }
-
-func (c calls) Netlink(request netlink.Message) (answer []netlink.Message, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	attributes, err := netlink.UnmarshalAttributes(request.Data)
-	if err != nil {
-		return nil, err
-	}
-	given := map[uint16][]byte{}
-	for _, a := range attributes {
-		given[a.Type] = a.Data
-	}
-	reply := func(write func(*netlink.AttributeEncoder)) {
-		message := netlink.NewAttributeEncoder()
-		write(message)
-		data, err := message.Encode()
-		c.check(err)
-		answer = append(answer, netlink.Message{Data: data})
-	}
-	command := request.Header.Type - 5<<10
-	dump := request.Header.Flags&netlink.Dump != 0
-	if command == 1 {
-		for _, card := range c.cards {
-			reply(func(e *netlink.AttributeEncoder) { e.Uint32(1, card.index); e.String(2, card.Name) })
-		}
-		return answer, nil
-	}
-	at := slices.IndexFunc(c.cards, func(card *Card) bool { return given[1] != nil && card.index == native.Uint32(given[1]) })
-	if at < 0 {
-		return nil, syscall.EINVAL
-	}
-	card := c.cards[at]
-	row := func(table, entry uint16, write func(*netlink.AttributeEncoder)) {
-		reply(func(e *netlink.AttributeEncoder) {
-			e.Nested(table, func(e *netlink.AttributeEncoder) error {
-				e.Nested(entry, func(e *netlink.AttributeEncoder) error { write(e); return nil })
-				return nil
-			})
-		})
-	}
-	switch {
-	case command == 9:
-		row(15, 16, func(e *netlink.AttributeEncoder) { e.String(17, "qp"); e.Uint64(18, uint64(len(card.qps))) })
-	case command == 10 && dump:
-		err = c.begin(ListQPs)
-		for i, qpn := range slices.Sorted(maps.Keys(card.qps)) {
-			qp := card.qps[qpn]
-			hidden := qp.Type == "DRIVER" && given[97] == nil
-			skipped := i == 0 && c.failures[SkipFirst] != nil
-			onOtherPort := given[3] != nil && qp.Port != native.Uint32(given[3])
-			if hidden || skipped || onOtherPort {
-				continue
-			}
-			if qp.queryErr != nil {
-				return nil, qp.queryErr
-			}
-			row(19, 20, qp.encode)
-		}
-	case command == 10 && given[3] != nil:
-		err = c.begin(ReadQP)
-		qp := card.qps[native.Uint32(given[21])]
-		switch {
-		case qp == nil:
-			return nil, syscall.ENOENT
-		case qp.Port != native.Uint32(given[3]):
-			return nil, syscall.EAGAIN
-		case qp.queryErr != nil:
-			return nil, qp.queryErr
-		}
-		reply(qp.encode)
-	case command == 14:
-		for _, p := range c.processes {
-			for _, f := range p.files {
-				if f.pd == native.Uint32(given[60]) && f.maker == p {
-					reply(func(e *netlink.AttributeEncoder) { e.Uint32(28, uint32(p.pid)) })
-				}
-			}
-		}
-	case command == 15:
-		reply(func(e *netlink.AttributeEncoder) { e.Uint64(72, card.deviceNumber()); e.Uint32(73, card.driverID()) })
-	default:
-		err = syscall.EINVAL
-	}
-	return answer, err
-}
-
-func (q *QP) encode(e *netlink.AttributeEncoder) {
-	e.Uint32(3, q.Port)
-	e.Uint32(21, q.QPN)
-	if q.Module != "" {
-		e.String(29, q.Module)
-	} else {
-		e.Uint32(60, q.PD)
-	}
-	if q.Thread > 0 {
-		e.Uint32(28, uint32(q.Thread))
-	}
-	if q.Type == rdma.RC || q.Type == rdma.UC {
-		e.Uint32(22, q.Peer)
-		e.Uint32(23, q.ReceivePSN)
-	}
-	e.Uint32(24, q.SendPSN)
-	e.Uint8(26, typeNumbers[q.Type])
-	e.Uint8(27, uint8(slices.Index(rdma.QPStates, q.State)))
-}
 
 func (c calls) Descriptors(pid int, device uint64) (found []kernel.Descriptor, err error) {
 	c.mu.Lock()
@@ -220,9 +114,11 @@ func (c calls) SameFile(a, b kernel.Descriptor) bool {
 func (c calls) Borrow(d kernel.Descriptor, device uint64) (kernel.File, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch err, f := c.begin(Borrow), c.file(d); {
-	case err != nil:
+	if err := c.begin(Borrow); err != nil {
 		return nil, err
+	}
+	f := c.file(d)
+	switch {
 	case c.processes[d.PID] == nil && d.PID != os.Getpid():
 		return nil, syscall.ESRCH
 	case f == nil || f.card.deviceNumber() != device:
@@ -239,6 +135,7 @@ func (c calls) Guard() error {
 	return c.begin(Guard)
 }
 
+// loan is a file that the agent has borrowed.
 type loan struct{ *File }
 
 func (l loan) Hold(handle uint32) (release func(), err error) {
@@ -260,6 +157,7 @@ func (l loan) Hold(handle uint32) (release func(), err error) {
 	}, nil
 }
 
+// hold names a QP that the agent holds against its owner's verbs.
 type hold struct {
 	file   *File
 	handle uint32
@@ -295,20 +193,27 @@ func (l loan) Ioctl(driverID uint32, method uint16, attributes ...kernel.Attribu
 	for _, a := range attributes {
 		given[a.ID] = a.Data
 	}
+
+	// From rdma/ib_user_ioctl_cmds.h and rdma/ib_user_verbs.h.
+	const (
+		invokeWrite, commandIn, commandOut, command, driverIn = 0, 0, 1, 2, 4096
+		listHandles, object, total, handles                   = 1, 0, 1, 2
+		objectQP, queryQP, extendedModifyQP                   = 4, 25, 0x80000000 | 26
+	)
 	switch {
 	case driverID != l.card.driverID():
 		return syscall.EINVAL
-	case method == 1 && native.Uint64(given[0]) == 4:
-		count := min(len(l.qps), len(given[2])/4)
+	case method == listHandles && native.Uint64(given[object]) == objectQP:
+		count := min(len(l.qps), len(given[handles])/4)
 		for i := range count {
-			native.PutUint32(given[2][4*i:], l.qps[len(l.qps)-1-i].handle)
+			native.PutUint32(given[handles][4*i:], l.qps[len(l.qps)-1-i].handle)
 		}
-		native.PutUint32(given[1], uint32(count))
+		native.PutUint32(given[total], uint32(count))
 		return nil
-	case method == 0 && native.Uint64(given[2]) == 25:
-		return l.query(given[0], given[1])
-	case method == 0 && native.Uint64(given[2]) == 0x80000000|26:
-		return l.modify(given[0], given[4096])
+	case method == invokeWrite && native.Uint64(given[command]) == queryQP:
+		return l.query(given[commandIn], given[commandOut])
+	case method == invokeWrite && native.Uint64(given[command]) == extendedModifyQP:
+		return l.modify(given[commandIn], given[driverIn])
 	}
 	return syscall.EPROTONOSUPPORT
 }
@@ -342,7 +247,8 @@ func (l loan) modify(command, driverData []byte) error {
 	if qp == nil {
 		return syscall.ENOENT
 	}
-	if qp.State != rdma.RTS && (qp.State != rdma.RTR || !l.card.isBroadcom()) {
+	takesRate := qp.State == rdma.RTS || qp.State == rdma.RTR && l.card.isBroadcom()
+	if !takesRate {
 		l.m.t.Errorf("a modify has reached a QP in %s", qp.State)
 	}
 	limit := rdma.Limit{RateKbps: native.Uint32(command[112:])}

@@ -1,4 +1,4 @@
-// Package linuxtest makes up a Linux machine for package host: sysfs, debugfs and /proc as files, a
+// Package linuxtest makes up a Linux machine for package linux: sysfs, debugfs and /proc as files, a
 // stand-in for ibv_devinfo, and a model of the kernel behind the system calls. All of it follows the
 // kernel's source and documented layouts, and none of it came from hardware.
 package linuxtest
@@ -33,12 +33,15 @@ type Machine struct {
 	mu        sync.Mutex
 	cards     []*Card
 	processes map[int]*Process
-	lastID    uint32
-	calls     map[Call]int
-	hooks     map[Call]func()
-	failures  map[Call]error
-	borrowed  int
-	holds     map[hold]bool
+	// lastID is the last of the numbers that serve as cards' indexes, protection domains, start times and stamps.
+	lastID uint32
+	// calls counts each kind of call. hooks and failures are what Before and Fail have set.
+	calls    map[Call]int
+	hooks    map[Call]func()
+	failures map[Call]error
+	// borrowed and holds are what the agent has yet to give back.
+	borrowed int
+	holds    map[hold]bool
 }
 
 // New makes a machine with the given devices, on which the agent has every right.
@@ -165,6 +168,7 @@ func (m *Machine) link(path, target string) {
 	m.publish(draft, path)
 }
 
+// draft returns a fresh path, at which a file is made before publish moves it into place.
 func (m *Machine) draft() string { return filepath.Join(m.Root, rand.Text()) }
 
 func (m *Machine) publish(draft, path string) {

@@ -189,13 +189,17 @@ func (f *File) Create(like kernel.QP) *QP {
 		qp.Thread = f.maker.pid
 	}
 	if qp.QPN == 0 {
-		for qp.QPN = 2; f.card.qps[qp.QPN] != nil; qp.QPN++ {
+		qp.QPN = 2 // 0 and 1 are for management QPs
+		for f.card.qps[qp.QPN] != nil {
+			qp.QPN++
 		}
 	}
 	for f.find(qp.handle) != nil {
 		qp.handle++
 	}
-	f.card.qps[qp.QPN], f.qps = qp, append(f.qps, qp)
+
+	f.card.qps[qp.QPN] = qp
+	f.qps = append(f.qps, qp)
 	if qp.State != rdma.Reset {
 		qp.note(kernel.Verb{})
 	}
@@ -310,7 +314,7 @@ func (q *QP) setLimit(limit rdma.Limit) error {
 	entries := map[rdma.Limit]bool{}
 	for _, other := range card.qps {
 		if other.limit.RateKbps != 0 {
-			shapers = shapers + 1
+			shapers++
 			entries[other.limit] = true
 		}
 	}

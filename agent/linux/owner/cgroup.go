@@ -67,6 +67,7 @@ func isSystemGroup(group string) bool {
 	return strings.HasSuffix(group, ".slice")
 }
 
+// slurmJob finds the job's id in the groups below Slurm's top group, or returns "".
 func slurmJob(below []string) string {
 	if len(below) > 1 && slurmUser.MatchString(below[0]) { // cgroup v1
 		below = below[1:]

@@ -101,7 +101,8 @@ func (r Reader) PIDs() ([]int, error) {
 func (r Reader) Runs(p Process) bool {
 	const startField = 19 // counting from the one after the name, which may hold anything
 	stat, _ := os.ReadFile(filepath.Join(r.Proc(), strconv.Itoa(p.PID), "stat"))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
+	fields := strings.Fields(string(afterName))
 	return len(fields) > startField && fields[startField] == strconv.FormatUint(p.Start, 10)
 }
 
@@ -135,9 +136,11 @@ func (r Reader) Read(thread int) (Owner, error) {
 	if pod == "" {
 		o.UnknownPod = in.podUID
 	}
-	for key, text := range map[string]string{
+
+	texts := map[string]string{
 		User: r.userName(status.UIDs[0]), Comm: stat.Comm, Unit: in.unit, SlurmJob: in.slurmJob, Namespace: namespace, Pod: pod,
-	} {
+	}
+	for key, text := range texts {
 		if value := rdma.LabelValue(text); value != "" {
 			o.Labels[key] = value
 		}
@@ -154,7 +157,7 @@ func (r Reader) userName(uid uint64) string {
 	if err != nil {
 		lender := r.lender(uid)
 		account, err = user.LookupId(lender)
-		if err != nil { // it is a name already, or there is none
+		if err != nil { // the lender is given by name, or there is no lender
 			return cmp.Or(rdma.LabelValue(lender), number)
 		}
 	}
@@ -173,14 +176,15 @@ func (r Reader) lender(uid uint64) string {
 	for line := range strings.Lines(string(text)) {
 		var first, count uint64
 		name, span, _ := strings.Cut(line, ":")
-		if _, err := fmt.Sscanf(span, "%d:%d", &first, &count); err == nil && uid >= first && uid-first < count {
+		_, err := fmt.Sscanf(span, "%d:%d", &first, &count)
+		if err == nil && uid >= first && uid-first < count {
 			return name
 		}
 	}
 	return ""
 }
 
-// pod finds a pod's names in that of its log folder, NAMESPACE_POD_UID. Neither name may hold a '_'.
+// pod finds a pod's namespace and name in the name of its log folder, NAMESPACE_POD_UID. Neither name may hold a '_'.
 func (r Reader) pod(uid string) (namespace, name string) {
 	if uid == "" {
 		return "", ""

@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// maxInFlight bounds the packets that the library has counted and the device has yet to send: half a turn of the sequence numbers.
+	// maxInFlight bounds the packets that the library has counted and the device has yet to send: half of all sequence numbers.
 	maxInFlight = 1 << 23
 	// strayPackets is how many may go uncounted before it matters.
 	strayPackets = 16
-	// A limit is broken only by more than its burst, a fiftieth, and leeway at its rate. That covers the library's catching up.
+	// A QP may go over its limit by its burst, by 2%, and by what the limit allows in leeway. The library needs that to catch up.
 	rateTolerance = 1.02
 	leeway        = 250 * time.Millisecond
 	// suspicion is how long a QP that has got past the library is taken to be doing so.
@@ -33,9 +33,11 @@ type audit struct {
 	inFlight int64
 	// debt is the least that the library's bucket can owe, in bytes.
 	debt float64
-	// limit is the present one. loosest is the loosest since the last reading that found more sent, and zero if there was none for a time.
+	// limit is the present limit. loosest is the loosest limit since the last reading at which the QP had sent more.
+	// It is zero if the QP has been without a limit at any time since then.
 	limit, loosest rdma.Limit
-	suspectUntil   time.Duration
+	// suspectUntil is when the QP stops being reported as bypassing its library.
+	suspectUntil time.Duration
 }
 
 func (a *audit) setLimit(limit rdma.Limit) {
@@ -47,14 +49,18 @@ func (a *audit) setLimit(limit rdma.Limit) {
 	}
 }
 
-// read reports whether the QP is under suspicion.
+// read takes in a reading, and reports whether the QP is under suspicion.
 func (a *audit) read(now counts) (bypassed bool) {
 	if !a.started {
 		a.started = true
 		a.last = now
 		a.inFlight = int64(min(now.packets, maxInFlight))
 	}
-	if uncounted, overdrawn := a.sentUncounted(now), a.sentInDebt(now); uncounted || overdrawn || now.bytes < a.last.bytes {
+
+	uncounted := a.sentUncounted(now)
+	overdrawn := a.sentInDebt(now)
+	countFell := now.bytes < a.last.bytes
+	if uncounted || overdrawn || countFell {
 		a.suspectUntil = now.at + suspicion
 	}
 	// A library hears of a lower limit only when it next has work, and may pay its debt at the old one until then.
@@ -67,8 +73,10 @@ func (a *audit) read(now counts) (bypassed bool) {
 
 // sentUncounted reports whether the device has sent more packets than the library has let through.
 func (a *audit) sentUncounted(now counts) bool {
-	counted := min(max(int64(now.packets-a.last.packets), -maxInFlight), 1<<48) // a refused post is taken back
-	a.inFlight = min(a.inFlight+counted-int64(now.sequenced-min(a.last.sequenced, now.sequenced)), maxInFlight)
+	// The library's count can fall, as a refused post is taken back. The bounds keep a false count from overflowing.
+	counted := min(max(int64(now.packets-a.last.packets), -maxInFlight), 1<<48)
+	sent := int64(now.sequenced - min(a.last.sequenced, now.sequenced))
+	a.inFlight = min(a.inFlight+counted-sent, maxInFlight)
 	if a.inFlight >= -strayPackets {
 		return false
 	}

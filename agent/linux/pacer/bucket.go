@@ -15,9 +15,9 @@ var _ agent.Sharer = (*device)(nil)
 // bucket is a shaper that some of one process's QPs on one device spend from. Server.mu guards it.
 type bucket struct {
 	name bucketName
-	// given counts its QPs by what each was last given. The bucket has the least of those.
+	// given counts the bucket's QPs by the rate and depth that each was last given. The bucket has the least of those.
 	given map[rdma.Sharing]int
-	// place is where it is in the process's shares, and written what that was last given.
+	// place is the bucket's index in the process's shares, and written is what the agent last wrote there.
 	place   int
 	written struct{ limit, expiry, edition uint64 }
 	// bytes is what its QPs have sent from it, as of their last readings.
@@ -28,6 +28,7 @@ type bucket struct {
 	bypassed bool
 }
 
+// bucketName is a process, and the core's number for one of its shapers.
 type bucketName struct{ pid, number uint32 }
 
 // Share puts a QP into a bucket of its process, or takes it out. The library reads that before its next post.
@@ -41,6 +42,7 @@ func (d *device) Share(qp core.Key, sharing rdma.Sharing, life time.Duration) er
 	return c.share(sharing, life)
 }
 
+// share is Share, with Server.mu held.
 func (c *claim) share(sharing rdma.Sharing, life time.Duration) error {
 	s := c.slot()
 	if sharing.Shaper == 0 {
@@ -48,33 +50,33 @@ func (c *claim) share(sharing rdma.Sharing, life time.Duration) error {
 		c.write(s)
 		return nil
 	}
-	name := bucketName{c.peer.pid, sharing.Shaper}
+	name := bucketName{c.client.pid, sharing.Shaper}
 	b := c.device.buckets[name]
 	if b == nil {
-		place, found := c.peer.memory.placeFor(c.device.name, sharing.Shaper)
+		place, found := c.client.memory.placeFor(c.device.name, sharing.Shaper)
 		if !found {
 			return core.Unreachable("its process has overwritten the memory that it shares with the agent")
 		}
 		b = &bucket{name: name, given: map[rdma.Sharing]int{}, place: place}
 		c.device.buckets[name] = b
 	}
-	b.written.expiry = c.peer.expiryAfter(life)
+	b.written.expiry = c.client.expiryAfter(life)
 	c.enterBucket(b, sharing, s.bytes.Load())
 	c.write(s)
 	return nil
 }
 
-// enterBucket takes the QP's byte count, from which on it is the bucket's.
+// enterBucket moves a QP into a bucket. What the QP sends beyond the count of bytes is added to the bucket's count.
 func (c *claim) enterBucket(b *bucket, sharing rdma.Sharing, bytes uint64) {
 	if c.bucket == b {
 		bytes = c.bucketBytes
 	}
-	b.given[sharing]++ // before it leaves, so that a bucket which it stays in is never empty
+	b.given[sharing]++ // first, so that a bucket in which the QP stays is never empty
 	c.leaveBucket()
 	c.bucket = b
 	c.sharing = sharing
 	c.bucketBytes = bytes
-	b.write(c.peer)
+	b.write(c.client)
 }
 
 func (c *claim) leaveBucket() {
@@ -91,7 +93,7 @@ func (c *claim) leaveBucket() {
 	if len(b.given) == 0 {
 		delete(c.device.buckets, b.name)
 	} else {
-		b.write(c.peer)
+		b.write(c.client)
 	}
 }
 
@@ -110,7 +112,7 @@ func (m *memory) placeFor(device string, number uint32) (place int, found bool) 
 }
 
 // write gives the library the bucket's limit, unless it has that already.
-func (b *bucket) write(p *peer) {
+func (b *bucket) write(p *client) {
 	least := rdma.Limit{RateKbps: math.MaxUint32, MaxBurstBytes: math.MaxUint32}
 	for sharing := range b.given {
 		least.RateKbps = min(least.RateKbps, sharing.RateKbps)
@@ -129,6 +131,7 @@ func (b *bucket) write(p *peer) {
 	b.audit.setLimit(least)
 }
 
+// isIntact reports whether a share still has what the agent last wrote to it.
 func (b *bucket) isIntact(s *share) bool {
 	w := b.written
 	return w.edition != 0 && s.limit.Load() == w.limit && s.expiry.Load() == w.expiry && s.edition.Load() == w.edition
@@ -139,21 +142,24 @@ func (d *device) readBuckets() {
 	if len(d.buckets) == 0 {
 		return
 	}
-	owners := make(map[*bucket]*peer, len(d.buckets))
+	owners := make(map[*bucket]*client, len(d.buckets))
 	for _, c := range d.claims {
-		if s := c.slot(); c.bucket != nil && s != nil {
-			bytes := max(s.bytes.Load(), c.bucketBytes)
-			c.bucket.bytes += bytes - c.bucketBytes
-			c.bucketBytes = bytes
-			owners[c.bucket] = c.peer
+		s := c.slot()
+		if c.bucket == nil || s == nil {
+			continue
 		}
+		bytes := max(s.bytes.Load(), c.bucketBytes)
+		c.bucket.bytes += bytes - c.bucketBytes
+		c.bucketBytes = bytes
+		owners[c.bucket] = c.client
 	}
 	for b, p := range owners {
 		b.read(p)
 	}
 }
 
-func (b *bucket) read(p *peer) {
+// read restores a share that its process has overwritten, and audits the bucket.
+func (b *bucket) read(p *client) {
 	s := &p.memory.shares[b.place]
 	now := monotonic()
 	if !b.isIntact(s) {
@@ -162,10 +168,15 @@ func (b *bucket) read(p *peer) {
 	}
 	b.bypassed = b.audit.read(counts{at: now, bytes: b.bytes})
 
+	b.waited = max(b.waited, s.timeWaited(p.now()))
+}
+
+// timeWaited returns how long work has waited for the share. now is by the library's clock.
+func (s *share) timeWaited(now time.Duration) time.Duration {
 	word := s.waited.Load()
-	waited := time.Duration(word >> 1)
-	if word&1 != 0 {
-		waited = p.now() - waited
+	value := time.Duration(word >> 1)
+	if isWaiting := word&1 != 0; isWaiting { // then the word has the clock less the time waited, which stands still
+		return now - value
 	}
-	b.waited = max(b.waited, waited)
+	return value
 }

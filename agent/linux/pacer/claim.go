@@ -19,23 +19,24 @@ const expiryGrace = 500 * time.Millisecond
 // claim is a QP that a library has reported. The kernel has confirmed it to be its process's, unless it is unconfirmed.
 // Server.mu guards it, and its methods need that lock unless they say otherwise.
 type claim struct {
-	peer   *peer
+	client *client
 	device *device
-	// key is what the agent knows it by.
+	// key is what the agent knows the QP by. confirmedAt is when the key was last set from a report.
 	key         core.Key
 	confirmedAt time.Time
-	// unconfirmed is set while only its library speaks for it. Its key may have a spare number then.
+	// unconfirmed is set while the kernel cannot confirm the QP. The key may have a spare number then.
 	unconfirmed bool
 	// remote is the QP that its library last said it would connect to, or 0.
 	remote uint32
-	last   report
-	// turn is there from a question to the next report.
-	turn *turn
+	// last is the library's latest report of the QP.
+	last report
+	// asked is set from a question until the next report, which says what came of the verb.
+	asked *askedVerb
 	// written is what the slot was last given.
 	written struct{ limit, expiry, edition uint64 }
 	audit   audit
-	// bucket is the one that it spends from, or nil, and sharing what it was given for that. bucketBytes is how much of
-	// its count the bucket has.
+	// bucket is what the QP spends from, or nil, and sharing is the order that put the QP there. bucketBytes is the
+	// QP's count as of when it was last added to the bucket's.
 	bucket      *bucket
 	sharing     rdma.Sharing
 	bucketBytes uint64
@@ -43,9 +44,9 @@ type claim struct {
 	received uint64
 }
 
-// newClaim takes a number from whichever claim has it.
-func newClaim(p *peer, d *device, r *report, number uint32) *claim {
-	c := &claim{peer: p, device: d, key: core.Key{QPN: number}, remote: r.Next.Peer, last: *r}
+// newClaim makes the claim to a QP number. An earlier claim to that number is dropped, or is moved to a spare number.
+func newClaim(p *client, d *device, r *report, number uint32) *claim {
+	c := &claim{client: p, device: d, key: core.Key{QPN: number}, remote: r.Next.Peer, last: *r}
 	switch earlier := d.claims[number]; {
 	case earlier == nil:
 	case earlier.isAgain(p, r): // the agent counts on the limit that it had
@@ -66,34 +67,42 @@ func newClaim(p *peer, d *device, r *report, number uint32) *claim {
 }
 
 // isAgain reports whether a report is of this claim's QP, on a new connection.
-func (c *claim) isAgain(p *peer, r *report) bool {
-	return c.peer.pid == p.pid && c.last.Birth == r.Birth
+func (c *claim) isAgain(p *client, r *report) bool {
+	return c.client.pid == p.pid && c.last.Birth == r.Birth
 }
 
+// remove forgets a claim.
 func (c *claim) remove() {
-	c.abandonTurn()
+	c.abandonVerb()
 	c.leaveBucket()
 	c.setUnconfirmed(false)
-	delete(c.peer.claims, c.last.Slot)
+	delete(c.client.claims, c.last.Slot)
 	delete(c.device.claims, c.key.QPN)
 }
 
-// drop is remove, for a claim that may have been all that was left of its peer.
+// drop is remove, for a claim that may have been all that was left of its client.
 func (c *claim) drop() {
 	c.remove()
-	if !c.peer.connected && len(c.peer.claims) == 0 {
-		c.peer.forget()
+	if !c.client.connected && len(c.client.claims) == 0 {
+		c.client.forget()
 	}
 }
 
-// end is drop for a QP that is gone. Its count is the one that was reported, unless its slot still has a later one.
+// end is drop for a QP that is gone. It keeps the QP's last count for the agent, unless that count is in doubt.
+// reported is the count that came with the report of the QP's end, or 0 if there was no such report.
 func (c *claim) end(reported uint64) {
-	s := &c.peer.memory.slots[c.last.Slot]
+	s := &c.client.memory.slots[c.last.Slot]
+	inSlot := s.bytes.Load() // before the birth, which says whose count this is
+	birth := s.birth.Load()
 	sent := max(reported, c.audit.last.bytes)
-	if bytes, birth := s.bytes.Load(), s.birth.Load(); birth == 0 && reported == 0 || birth == uint64(c.last.Birth) {
-		sent = max(sent, bytes)
+	isLeftInSlot := birth == 0 && reported == 0
+	if isLeftInSlot || birth == uint64(c.last.Birth) {
+		sent = max(sent, inSlot)
 	}
-	if d := c.device; c.last.Unseen == 0 && monotonic() >= c.audit.suspectUntil && len(d.ended) < slots {
+
+	d := c.device
+	isTrusted := c.last.Unseen == 0 && monotonic() >= c.audit.suspectUntil
+	if isTrusted && len(d.ended) < slots {
 		d.ended = append(d.ended, core.Ended{Key: c.key, Tx: sent})
 	}
 	c.drop()
@@ -101,15 +110,16 @@ func (c *claim) end(reported uint64) {
 
 // slot returns nil once the QP is gone.
 func (c *claim) slot() *slot {
-	if c.peer.claims[c.last.Slot] != c {
+	if c.client.claims[c.last.Slot] != c {
 		return nil
 	}
-	if s := &c.peer.memory.slots[c.last.Slot]; s.birth.Load() == uint64(c.last.Birth) {
+	if s := &c.client.memory.slots[c.last.Slot]; s.birth.Load() == uint64(c.last.Birth) {
 		return s
 	}
 	return nil
 }
 
+// update takes in a further report of the same QP.
 func (c *claim) update(r *report) {
 	// The library ends a limit in these states, and the next connection has new sequence numbers.
 	if r.State != c.last.State && (r.state() == rdma.Reset || r.state() == rdma.Err) {
@@ -125,7 +135,7 @@ func (c *claim) update(r *report) {
 
 // describe says of a QP, as the kernel shows it, that it is under the pacer.
 func (c *claim) describe(device *rdma.Device, qp *core.QP) {
-	c.peer.describe(device, qp)
+	c.client.describe(device, qp)
 	software := rules.MechanismUnderPacer(device, qp.Type) == policy.Software
 	if software && c.last.Unseen != 0 {
 		qp.Unreachable = unseen
@@ -133,17 +143,22 @@ func (c *claim) describe(device *rdma.Device, qp *core.QP) {
 	if c.last.DEVX != 0 {
 		qp.Unreachable = devx
 	}
-	// The device has turned out to pace it, and the agent will think no more of a limit that the library holds.
-	if s := c.slot(); s != nil && !software && device.Capabilities.RateLimit != nil && s.limit.Load() != 0 {
+
+	// Once the device is known to pace the QP, the agent would never lift a limit that the library still holds.
+	s := c.slot()
+	holdsSoftwareLimit := s != nil && s.limit.Load() != 0
+	isPacedByDevice := !software && device.Capabilities.RateLimit != nil
+	if holdsSoftwareLimit && isPacedByDevice {
 		_ = c.setLimit(rdma.Limit{}, 0) // the slot is there
 	}
 }
 
-func (p *peer) describe(device *rdma.Device, qp *core.QP) {
+// describe marks one of the process's QPs as under the pacer, and adds the process's own labels.
+func (p *client) describe(device *rdma.Device, qp *core.QP) {
 	qp.Pacer = true
 	qp.Labels = withLabels(qp.Labels, p.labels)
 	if rules.MechanismUnderPacer(device, qp.Type) == policy.Software {
-		qp.Unreachable = "" // that is about borrowing its file
+		qp.Unreachable = "" // a software limit needs no borrowed file
 	}
 }
 
@@ -155,12 +170,13 @@ func (c *claim) setLimit(limit rdma.Limit, life time.Duration) error {
 		return core.ErrGone
 	}
 	c.written.limit = packLimit(limit)
-	c.written.expiry = c.peer.expiryAfter(life)
+	c.written.expiry = c.client.expiryAfter(life)
 	c.write(s)
 	c.audit.setLimit(limit)
 	return nil
 }
 
+// write stores the QP's limit and bucket in its slot. The edition goes last, as the library acts when that changes.
 func (c *claim) write(s *slot) {
 	c.written.edition = uint64(c.last.Birth)<<32 | uint64(uint32(s.edition.Load()+1))
 	s.share.Store(c.sharePlace())
@@ -197,6 +213,7 @@ func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 		c.write(s)
 		c.audit.suspectUntil = now.at + suspicion
 	}
+
 	c.received = max(c.received, estimate.Rx) // the kernel is not asked at every reading
 	estimate.Rx = c.received
 	estimate.Bypassed = c.audit.read(now)
@@ -204,7 +221,9 @@ func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 		estimate.Bypassed = estimate.Bypassed || c.bucket.bypassed
 		estimate.Waited = c.bucket.waited
 	}
-	if !estimate.Bypassed || !estimate.Estimated {
+
+	prefersEstimate := estimate.Bypassed && estimate.Estimated
+	if !prefersEstimate {
 		estimate.Tx = now.bytes
 		estimate.Estimated = false
 		addReads(estimate, s.fetched.Load())

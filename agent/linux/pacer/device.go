@@ -21,7 +21,7 @@ type Device interface {
 	Find(qpn uint32) (core.QP, error)
 	// BirthWith returns the birth that a QP will have once it is connected to a peer.
 	BirthWith(qpn, peer uint32) uint64
-	// Packets returns how many a QP had sent at its last reading, by its sequence numbers.
+	// Packets returns how many packets a QP had sent at its last reading, by its sequence numbers.
 	Packets(core.Key) (sent uint64, known bool)
 	// Owner reads a process.
 	Owner(pid uint32) (owner.Owner, error)
@@ -36,7 +36,7 @@ type device struct {
 	claims  map[uint32]*claim // by QPN
 	ended   []core.Ended
 	buckets map[bucketName]*bucket
-	// unconfirmed counts such claims, and unconfirmedOf those of each user.
+	// unconfirmed counts the unconfirmed claims, and unconfirmedOf counts them by user.
 	unconfirmed   int
 	unconfirmedOf map[string]int
 	// spares is how many spare numbers have been tried.
@@ -45,44 +45,69 @@ type device struct {
 
 // Wrap takes all of the host's devices, each time that they have been found, and returns them for the agent.
 func (s *Server) Wrap(found []Device) []agent.Device {
-	wrapped := make([]agent.Device, len(found))
-	devices := make(map[string]*device, len(found))
+	names := make([]string, len(found))
 	for i, inner := range found {
-		d := &device{Device: inner, server: s, name: inner.Describe().Name, claims: map[uint32]*claim{}, buckets: map[bucketName]*bucket{}, unconfirmedOf: map[string]int{}}
-		wrapped[i] = d
-		devices[d.name] = d
+		names[i] = inner.Describe().Name
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
+	wrapped := make([]agent.Device, len(found))
+	devices := make(map[string]*device, len(found))
 	added := false
-	for i := range wrapped {
-		d := wrapped[i].(*device)
-		if known := s.devices[d.name]; known != nil && known.Device == d.Device {
-			wrapped[i] = known
-			devices[d.name] = known
-		} else {
+	for i, inner := range found {
+		d := s.devices[names[i]]
+		if d == nil || d.Device != inner {
+			d = s.newDevice(inner, names[i])
 			added = true
 		}
+		wrapped[i] = d
+		devices[d.name] = d
 	}
+
 	for name, d := range s.devices {
-		for _, c := range d.claims {
-			if devices[name] != d {
-				c.peer.early = true
-				c.drop()
-			}
+		if devices[name] != d {
+			d.dropClaims()
 		}
 	}
-	for _, peers := range s.peers {
-		for _, p := range peers {
-			if added && p.early {
-				p.hangUp()
-			}
-		}
+	if added {
+		s.restartWaitingClients()
 	}
 	s.devices = devices
 	return wrapped
 }
 
+func (s *Server) newDevice(inner Device, name string) *device {
+	return &device{
+		Device:        inner,
+		server:        s,
+		name:          name,
+		claims:        map[uint32]*claim{},
+		buckets:       map[bucketName]*bucket{},
+		unconfirmedOf: map[string]int{},
+	}
+}
+
+// dropClaims is for a device that has gone. Its processes report their QPs again if a device is added.
+func (d *device) dropClaims() {
+	for _, c := range d.claims {
+		c.client.awaitsDevice = true
+		c.drop()
+	}
+}
+
+// restartWaitingClients hangs up on each library that awaits a device, which then connects and reports all of its QPs again.
+func (s *Server) restartWaitingClients() {
+	for _, clients := range s.clients {
+		for _, p := range clients {
+			if p.awaitsDevice {
+				p.hangUp()
+			}
+		}
+	}
+}
+
+// QPs is the kernel's listing, with what the libraries say of their QPs.
 func (d *device) QPs(ctx context.Context, into []core.QP) ([]core.QP, error) {
 	began := time.Now()
 	first := len(into)
@@ -110,9 +135,13 @@ func (d *device) merge(qps []core.QP, began time.Time) (merged []core.QP, disown
 	described := d.Describe()
 	d.server.mu.Lock()
 	defer d.server.mu.Unlock()
+
 	qps = slices.DeleteFunc(qps, func(qp core.QP) bool {
 		c := d.claims[qp.QPN]
-		return c != nil && c.unconfirmed && c.lives() && c.reconcile(&qp)
+		if c == nil || !c.unconfirmed || !c.lives() {
+			return false
+		}
+		return c.reconcile(&qp)
 	})
 	disowned = d.describeAll(qps, &described, began)
 	return d.addUnconfirmed(qps, &described), disowned
@@ -121,27 +150,28 @@ func (d *device) merge(qps []core.QP, began time.Time) (merged []core.QP, disown
 // describeAll marks the QPs of a listing that are under the pacer, and ends the confirmed claims that no longer hold.
 // It returns those claims' numbers, and needs the lock.
 func (d *device) describeAll(qps []core.QP, described *rdma.Device, began time.Time) (disowned map[uint32]bool) {
-	s := d.server
 	listed := make(map[*claim]bool, len(d.claims))
-	disowned = map[uint32]bool{}
 	for i := range qps {
 		qp := &qps[i]
-		if c := d.claims[qp.QPN]; c != nil && !c.unconfirmed && c.peer.pid == qp.PID && c.slot() != nil {
-			listed[c] = true
-			if qp.State == rdma.Init && c.turn != nil {
-				qp.Birth = c.key.Birth // it is about to have that one
-			} else if c.confirmedAt.Before(began) {
-				c.key = qp.Key()
-			}
-			c.describe(described, qp)
-		} else if p := s.connectedPeer(qp.PID); p != nil && (qp.State == rdma.Reset || qp.State == rdma.Init) {
-			p.describe(described, qp) // its report is on its way, and until then it cannot send
-		} else if p != nil {
-			qp.Labels = withLabels(qp.Labels, p.labels)
+		c := d.claims[qp.QPN]
+		if c == nil || !c.isConfirmedAs(qp) {
+			d.describeUnclaimed(qp, described)
+			continue
 		}
+
+		listed[c] = true
+		if qp.State == rdma.Init && c.asked != nil {
+			qp.Birth = c.key.Birth // the verb that is under way will give it this birth
+		} else if c.confirmedAt.Before(began) {
+			c.key = qp.Key()
+		}
+		c.describe(described, qp)
 	}
+
+	disowned = map[uint32]bool{}
 	for _, c := range d.claims {
-		if !c.unconfirmed && !listed[c] && c.confirmedAt.Before(began) {
+		shouldBeListed := !c.unconfirmed && c.confirmedAt.Before(began)
+		if shouldBeListed && !listed[c] {
 			disowned[c.key.QPN] = true
 			c.end(0)
 		}
@@ -149,9 +179,26 @@ func (d *device) describeAll(qps []core.QP, described *rdma.Device, began time.T
 	return disowned
 }
 
-// connectedPeer needs the lock.
-func (s *Server) connectedPeer(pid uint32) *peer {
-	for _, p := range s.peers[pid] {
+// isConfirmedAs reports whether a claim still stands for the listed QP that has its number.
+func (c *claim) isConfirmedAs(qp *core.QP) bool {
+	return !c.unconfirmed && c.client.pid == qp.PID && c.slot() != nil
+}
+
+// describeUnclaimed is for a listed QP that no library has reported. Its process may be under the pacer all the same.
+func (d *device) describeUnclaimed(qp *core.QP, described *rdma.Device) {
+	p := d.server.connectedClient(qp.PID)
+	switch {
+	case p == nil:
+	case qp.State == rdma.Reset, qp.State == rdma.Init:
+		p.describe(described, qp) // its report is on its way, and until then it cannot send
+	default:
+		qp.Labels = withLabels(qp.Labels, p.labels)
+	}
+}
+
+// connectedClient returns a process's open connection, or nil. It needs Server.mu.
+func (s *Server) connectedClient(pid uint32) *client {
+	for _, p := range s.clients[pid] {
 		if p.connected {
 			return p
 		}
@@ -159,6 +206,7 @@ func (s *Server) connectedPeer(pid uint32) *peer {
 	return nil
 }
 
+// Bytes puts the libraries' exact counts in place of the kernel's estimates, and adds those that have no estimate.
 func (d *device) Bytes(ctx context.Context, into []rdma.QPBytes) []rdma.QPBytes {
 	first := len(into)
 	into = d.Device.Bytes(ctx, into)
@@ -167,6 +215,7 @@ func (d *device) Bytes(ctx context.Context, into []rdma.QPBytes) []rdma.QPBytes 
 	if len(d.claims) == 0 {
 		return into
 	}
+
 	d.readBuckets()
 	estimates := make(map[uint32]int, len(into)-first)
 	for i := first; i < len(into); i++ {
@@ -176,7 +225,11 @@ func (d *device) Bytes(ctx context.Context, into []rdma.QPBytes) []rdma.QPBytes 
 		sequenced, _ := d.Packets(c.key)
 		if i, estimated := estimates[qpn]; estimated {
 			c.count(&into[i], sequenced)
-		} else if count := (rdma.QPBytes{QPN: qpn, Birth: c.key.Birth}); c.count(&count, sequenced) {
+			continue
+		}
+		count := rdma.QPBytes{QPN: qpn, Birth: c.key.Birth}
+		counted := c.count(&count, sequenced)
+		if counted {
 			into = append(into, count)
 		}
 	}
@@ -215,7 +268,7 @@ func (s setter) Set(ctx context.Context, qp core.Key, order *core.Order) error {
 	s.device.server.mu.Lock()
 	defer s.device.server.mu.Unlock()
 	c := s.device.claims[qp.QPN]
-	if c == nil || c.key != qp || c.peer.pid != s.pid {
+	if c == nil || c.key != qp || c.client.pid != s.pid {
 		return core.ErrGone
 	}
 	if c.last.Unseen != 0 {

@@ -4,6 +4,9 @@
 // A [Server] passes that on to the agent, and wraps the host's devices so that the agent's software limits
 // go into that memory and exact byte counts come out of it. libqpacer/protocol.h is the other end.
 //
+// A client is one connection, and a claim is one QP that a client has reported. Start with client.go and reports.go for
+// what comes in, and with device.go for what the agent sees. Each client has a goroutine, and Server.mu guards all state.
+//
 // Any local user can connect, so nothing that a process says is believed:
 //
 //   - The kernel says who it is, and whose each QP is. A report of another's QP changes nothing.

@@ -1,13 +1,13 @@
 package pacer
 
-func (s *Server) SetMaxPeers(most int) {
+func (s *Server) SetMaxClients(most int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.maxPeers = most
+	s.maxClients = most
 }
 
-func (s *Server) Peers() int {
+func (s *Server) Clients() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.peerCount
+	return s.clientCount
 }

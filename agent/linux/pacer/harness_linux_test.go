@@ -117,7 +117,10 @@ func (c *card) Packets(qp core.Key) (sent uint64, known bool) {
 
 func (c *card) Find(qpn uint32) (core.QP, error) {
 	var stall chan struct{}
-	c.locked(func() { stall, c.stall = c.stall, nil })
+	c.locked(func() {
+		stall = c.stall
+		c.stall = nil
+	})
 	if stall != nil {
 		<-stall
 	}
@@ -130,7 +133,10 @@ func (c *card) read(qpn uint32) (qp core.QP, err error) {
 	}
 	text, _ := os.ReadFile(filepath.Join(c.dir, fmt.Sprint(qpn)))
 	var state int
-	if _, err := fmt.Sscan(string(text), &qp.PID, &state, &qp.Birth); err != nil || syscall.Kill(int(qp.PID), 0) != nil {
+	if _, err := fmt.Sscan(string(text), &qp.PID, &state, &qp.Birth); err != nil {
+		return qp, core.ErrGone
+	}
+	if err := syscall.Kill(int(qp.PID), 0); err != nil { // signal 0 only asks whether the process is there
 		return qp, core.ErrGone
 	}
 	c.locked(func() { err = c.failing[qpn] })
@@ -156,7 +162,10 @@ func (c *card) QPs(_ context.Context, into []core.QP) ([]core.QP, error) {
 		}
 	}
 	var listed func()
-	c.locked(func() { listed, c.listed = c.listed, nil })
+	c.locked(func() {
+		listed = c.listed
+		c.listed = nil
+	})
 	if listed != nil {
 		listed()
 	}

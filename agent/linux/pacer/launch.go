@@ -86,8 +86,11 @@ func (l *Launch) Variables(getenv func(string) string) (map[string]string, error
 	// Ours comes last, so that other libraries that stand in for the verbs call it in turn.
 	preload := strings.FieldsFunc(getenv(preloadVariable), func(r rune) bool { return strings.ContainsRune(preloadSeparators, r) })
 	preload = slices.DeleteFunc(preload, func(path string) bool { return filepath.Base(path) == library })
+	preload = append(preload, l.Library)
 	return map[string]string{
-		preloadVariable: strings.Join(append(preload, l.Library), ":"), SocketVariable: l.Socket, labelsVariable: string(labels.Set()),
+		preloadVariable:   strings.Join(preload, ":"),
+		SocketVariable:    l.Socket,
+		labelsVariable:    string(labels.Set()),
 		sanitizerVariable: withSanitizerOption(getenv(sanitizerVariable)),
 	}, nil
 }

@@ -85,7 +85,7 @@ func TestFilesWhoseCloseBlocksHoldUpNothing(t *testing.T) {
 			server.Start(t.Context())
 
 			eventually(t, func() error {
-				peers := server.Peers()
+				peers := server.Clients()
 				threads := threadsInCalls()
 				if peers > 0 || threads > 0 {
 					return fmt.Errorf("the agent keeps %d connections, and %d threads are blocked", peers, threads)

@@ -21,21 +21,25 @@ const (
 	reconnectEvery = 250 * time.Millisecond
 )
 
+// memory is what a process shares with the agent. The process can write to any of it at any time.
 type memory struct {
 	slots  [slots]slot
 	shares [shares]share
 }
 
+// share is the limit of a bucket, which several QPs spend from.
 type share struct {
 	mark, limit, expiry, changedAt, edition atomic.Uint64
 	waited                                  atomic.Uint64
 	_                                       [2]uint64
 }
 
+// packLimit gives a limit the form that it has in a slot or a share.
 func packLimit(limit rdma.Limit) uint64 {
 	return uint64(limit.MaxBurstBytes)<<32 | uint64(limit.RateKbps)
 }
 
+// slot has one QP's counts, which the library writes, and its limit, which the agent writes.
 type slot struct {
 	birth, bytes, packets  atomic.Uint64
 	_, share               atomic.Uint32
@@ -43,16 +47,19 @@ type slot struct {
 	fetched                atomic.Uint64
 }
 
+// ownLimit is a rate that the application sets itself. Count is how many it has set, so 0 means none.
 type ownLimit struct {
 	Kbps, Burst   uint32
 	Packet, Count uint16
 }
 
+// verb is a modify that the application is about to make.
 type verb struct {
 	State, Peer uint32
 	Own         ownLimit
 }
 
+// report is all that a library knows of one slot. If Question is not 0, the application waits for an answer before it makes Next.
 type report struct {
 	Slot, Birth, QPN uint32
 	State, Type      uint8
@@ -65,6 +72,7 @@ type report struct {
 	LastBytes        uint64
 }
 
+// answer lets the application go on. Kbps is a hardware limit to add to its verb, or 0.
 type answer struct{ Slot, Question, Kbps uint32 }
 
 var reportBytes = binary.Size(report{})
@@ -76,7 +84,8 @@ func parseReport(message []byte) (r report, err error) {
 	if _, err := binary.Decode(message, binary.NativeEndian, &r); err != nil {
 		return r, err
 	}
-	if states := uint32(len(rdma.QPStates)); r.Slot >= slots || uint32(r.State) >= states || r.Next.State >= states {
+	states := uint32(len(rdma.QPStates))
+	if r.Slot >= slots || uint32(r.State) >= states || r.Next.State >= states {
 		return r, errors.New("a report's slot or state is out of range")
 	}
 	return r, nil
@@ -98,6 +107,7 @@ func (r *report) modify() rdma.Modify {
 	return modify
 }
 
+// limit returns nil if the application has set none.
 func (o ownLimit) limit() *rdma.Limit {
 	if o.Count == 0 {
 		return nil
@@ -105,7 +115,7 @@ func (o ownLimit) limit() *rdma.Limit {
 	return &rdma.Limit{RateKbps: o.Kbps, MaxBurstBytes: o.Burst, TypicalPacketBytes: o.Packet}
 }
 
-// parseHello returns the labels.
+// parseHello returns the labels that follow the protocol's number.
 func parseHello(message []byte) (string, error) {
 	if len(message) < 4 || binary.NativeEndian.Uint32(message) != protocol {
 		return "", errors.New("it does not speak this agent's protocol: use the libqpacer.so of the agent's release")

@@ -245,7 +245,7 @@ func TestManyConnectionsKeepNobodyElseOut(t *testing.T) {
 	m := newMachine(t, noPacing)
 	m.put(crawl)
 	first := m.serves()
-	m.server.SetMaxPeers(8)
+	m.server.SetMaxClients(8)
 	for range 3 {
 		idler := exec.CommandContext(t.Context(), os.Args[0])
 		idler.Env = []string{idlerVariable + "=" + m.socket}
@@ -258,7 +258,7 @@ func TestManyConnectionsKeepNobodyElseOut(t *testing.T) {
 		_, err = out.Read(make([]byte, 16))
 		check(t, err)
 	}
-	if peers := m.server.Peers(); peers > 8 {
+	if peers := m.server.Clients(); peers > 8 {
 		t.Errorf("the agent keeps %d connections", peers)
 	}
 	second := m.serves()
@@ -267,7 +267,7 @@ func TestManyConnectionsKeepNobodyElseOut(t *testing.T) {
 	first.kill()
 	second.kill()
 	eventually(t, func() error {
-		if peers := m.server.Peers(); peers > 0 {
+		if peers := m.server.Clients(); peers > 0 {
 			return fmt.Errorf("the agent keeps %d silent or ended connections", peers)
 		}
 		return nil

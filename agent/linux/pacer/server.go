@@ -22,11 +22,11 @@ import (
 )
 
 const (
-	// maxPeers bounds the connections, and maxPeersOfProcess those of one process. A library has one.
-	maxPeers          = 4096
-	maxPeersOfProcess = 4
+	// maxClients bounds the connections, and maxClientsOfProcess those of one process. A library has one.
+	maxClients          = 4096
+	maxClientsOfProcess = 4
 	// maxSockets bounds the descriptors, with those of connections that have ended and wait to be closed.
-	maxSockets = maxPeers + 1024
+	maxSockets = maxClients + 1024
 	// Each report of a QP that is not there costs a call to the device. A user may make so many at once, and then so many a second.
 	missBurst, missesPerSecond = 4096, 100
 	acceptPause                = 100 * time.Millisecond
@@ -45,15 +45,15 @@ type Server struct {
 	attached chan struct{}
 	agent    *agent.Agent
 	// greeting bounds the threads that open and close the files of hellos, and closing those that close connections.
-	// They are two, so that a user who has blocked the first cannot pile up connections.
+	// They are apart, so that a user who has blocked greeting cannot pile up connections.
 	greeting, closing foreign.Gate
 
-	// mu guards the rest, the peers and their claims, and the mapping of their memory. It is never held while waiting.
-	mu                  sync.Mutex
-	devices             map[string]*device
-	peers               map[uint32][]*peer // by PID, the newest last
-	peerCount, maxPeers int
-	misses              map[uint32]*rate.Limiter // by UID
+	// mu guards the rest, the clients and their claims, and the mapping of their memory. It is never held while waiting.
+	mu                      sync.Mutex
+	devices                 map[string]*device
+	clients                 map[uint32][]*client // by PID, the newest last
+	clientCount, maxClients int
+	misses                  map[uint32]*rate.Limiter // by UID
 }
 
 // Listen makes the socket, which any local user may connect to. Nobody is answered until Start.
@@ -64,7 +64,7 @@ func Listen(path string, log *slog.Logger) (*Server, error) {
 	}
 	s := &Server{
 		listener: listener, log: log, complaints: rate.NewLimiter(rate.Every(10*time.Second), 10), attached: make(chan struct{}),
-		maxPeers: maxPeers, peers: map[uint32][]*peer{}, misses: map[uint32]*rate.Limiter{},
+		maxClients: maxClients, clients: map[uint32][]*client{}, misses: map[uint32]*rate.Limiter{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
@@ -111,7 +111,7 @@ func (s *Server) Attach(a *agent.Agent) {
 	s.agent = a
 	close(s.attached)
 	s.mu.Lock()
-	connected := s.peerCount > 0
+	connected := s.clientCount > 0
 	s.mu.Unlock()
 	if connected { // some may have been too late for that listing
 		a.List()
@@ -143,12 +143,14 @@ func (s *Server) Close() {
 	}
 }
 
+// complain logs what a local user has caused, at a bounded rate.
 func (s *Server) complain(message string, args ...any) {
 	if s.ctx.Err() == nil && s.complaints.Allow() {
 		s.log.Warn(message, args...)
 	}
 }
 
+// accept gives each connection a goroutine, until the server is closed.
 func (s *Server) accept() {
 	sockets := make(chan struct{}, maxSockets)
 	for s.ctx.Err() == nil {
@@ -162,7 +164,7 @@ func (s *Server) accept() {
 
 		pid, uid, err := identify(socket)
 		conn := &connection{socket: socket, user: owner.Reader{}.Account(uid)}
-		var p *peer
+		var p *client
 		if err == nil {
 			p, err = s.admit(conn, pid, uid)
 		}
@@ -179,32 +181,38 @@ func (s *Server) accept() {
 	}
 }
 
-func (s *Server) admit(conn *connection, pid, uid uint32) (*peer, error) {
+// admit registers a connection, within the bounds on their number.
+func (s *Server) admit(conn *connection, pid, uid uint32) (*client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.peers[pid]) >= maxPeersOfProcess {
+	if len(s.clients[pid]) >= maxClientsOfProcess {
 		return nil, fmt.Errorf("process %d has too many", pid)
 	}
-	if s.peerCount >= s.maxPeers && !s.evict() {
-		return nil, fmt.Errorf("%d processes with QPs are connected", s.maxPeers)
+	if s.clientCount >= s.maxClients {
+		madeRoom := s.evict()
+		if !madeRoom {
+			return nil, fmt.Errorf("%d processes with QPs are connected", s.maxClients)
+		}
 	}
+
 	if s.misses[uid] == nil {
 		s.misses[uid] = rate.NewLimiter(missesPerSecond, missBurst)
 	}
-	p := &peer{server: s, conn: conn, pid: pid, uid: uid, since: time.Now(), misses: s.misses[uid], claims: map[uint32]*claim{}}
+	p := &client{server: s, conn: conn, pid: pid, uid: uid, since: time.Now(), misses: s.misses[uid], claims: map[uint32]*claim{}}
 	p.ctx, p.hangUp = context.WithCancel(s.ctx)
-	s.peers[pid] = append(s.peers[pid], p)
-	s.peerCount++
+	s.clients[pid] = append(s.clients[pid], p)
+	s.clientCount++
 	return p, nil
 }
 
-// evict ends the oldest connection that has no QP, of the user who has most such.
+// evict makes room by ending a connection that has no QP: the oldest, of the user who has the most such connections.
+// It reports whether there was one.
 func (s *Server) evict() bool {
 	idle := map[uint32]int{}
-	oldest := map[uint32]*peer{}
+	oldest := map[uint32]*client{}
 	var greediest uint32
-	for _, peers := range s.peers {
-		for _, p := range peers {
+	for _, clients := range s.clients {
+		for _, p := range clients {
 			if len(p.claims) > 0 {
 				continue
 			}

@@ -23,9 +23,10 @@ func identify(conn *net.UnixConn) (pid, uid uint32, err error) {
 		return 0, 0, err
 	}
 	var credentials *unix.Ucred
-	if failed := raw.Control(func(fd uintptr) {
+	failed := raw.Control(func(fd uintptr) {
 		credentials, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	}); failed != nil || err != nil {
+	})
+	if failed != nil || err != nil {
 		return 0, 0, errors.Join(failed, err)
 	}
 	if credentials.Pid == 0 {
@@ -34,7 +35,7 @@ func identify(conn *net.UnixConn) (pid, uid uint32, err error) {
 	return uint32(credentials.Pid), credentials.Uid, nil
 }
 
-// watchExit calls exited once the process has, unless stop is called first.
+// watchExit calls exited once the process has exited, unless stop is called first.
 func watchExit(pid uint32, exited func()) (stop func(), err error) {
 	fd, err := unix.PidfdOpen(int(pid), 0)
 	if err != nil {
@@ -44,10 +45,11 @@ func watchExit(pid uint32, exited func()) (stop func(), err error) {
 	file := os.NewFile(uintptr(fd), "pidfd")
 	raw, _ := file.SyscallConn() // fails only for a nil file
 	go func() {
-		if raw.Read(func(fd uintptr) bool {
+		err := raw.Read(func(fd uintptr) bool {
 			ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
 			return ready > 0
-		}) == nil {
+		})
+		if err == nil { // otherwise stop has closed the file
 			exited()
 		}
 	}()
@@ -77,7 +79,7 @@ func peek(socket *net.UnixConn, message []byte) (size int, hasFiles bool, err er
 	return size, flags&unix.MSG_CTRUNC != 0, err
 }
 
-// peekMemory maps the one file of the next message. It calls closed once it has let go of that, which may be later or never.
+// peekMemory maps the one file of the next message. It calls closed once it has let go of the file, which may be later or never.
 func peekMemory(socket *net.UnixConn, closed func()) (*memory, error) {
 	const descriptorBytes = 4
 	control := make([]byte, unix.CmsgLen(descriptorBytes))
@@ -104,12 +106,7 @@ const memoryBytes = unsafe.Sizeof(memory{})
 // mapMemory maps a file only if touching it can never raise SIGBUS: it is of full size, it cannot shrink, and it
 // is not made of huge pages, which can run out.
 func mapMemory(fd int) (*memory, error) {
-	var file unix.Stat_t
-	var system unix.Statfs_t
-	// Only memory has seals, so asking for them first never waits for a file system.
-	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(fd, &file) != nil || file.Size != int64(memoryBytes) ||
-		unix.Fstatfs(fd, &system) != nil || system.Type != unix.TMPFS_MAGIC {
+	if !isSafeToMap(fd) {
 		return nil, errors.New("its shared memory is not a sealed memfd of the right size")
 	}
 	mapped, err := unix.MmapPtr(fd, 0, nil, memoryBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -117,6 +114,22 @@ func mapMemory(fd int) (*memory, error) {
 		return nil, os.NewSyscallError("mmap", err)
 	}
 	return (*memory)(mapped), nil
+}
+
+func isSafeToMap(fd int) bool {
+	// Only memory has seals, so asking for them first never waits for a file system.
+	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
+	if err != nil || seals&unix.F_SEAL_SHRINK == 0 {
+		return false
+	}
+	var file unix.Stat_t
+	err = unix.Fstat(fd, &file)
+	if err != nil || file.Size != int64(memoryBytes) {
+		return false
+	}
+	var system unix.Statfs_t
+	err = unix.Fstatfs(fd, &system)
+	return err == nil && system.Type == unix.TMPFS_MAGIC
 }
 
 func unmapMemory(m *memory) {

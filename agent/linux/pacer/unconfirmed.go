@@ -21,7 +21,7 @@ import (
 const (
 	devx = "it was made with mlx5's DEVX, which goes round both the kernel and the pacer"
 
-	// These bound the unconfirmed QPs on a device. A report has room for twice the second.
+	// These bound the unconfirmed QPs on a device. A report to the server has room for twice maxUnconfirmed.
 	maxUnconfirmedOfUser = slots
 	maxUnconfirmed       = 1 << 18
 	// Spare numbers run down from here. Devices give theirs out from the bottom.
@@ -30,7 +30,7 @@ const (
 	rereadOwner = 5 * time.Second
 )
 
-// identity is what the kernel says of a peer's process.
+// identity is what the kernel says of a client's process.
 type identity struct {
 	rdma.Owner
 	labels rdma.LabelSet
@@ -39,7 +39,7 @@ type identity struct {
 }
 
 // identifyProcess brings p.identity up to date.
-func (p *peer) identifyProcess(d *device) error {
+func (p *client) identifyProcess(d *device) error {
 	p.server.mu.Lock()
 	fresh := time.Since(p.identity.readAt) < rereadOwner
 	p.server.mu.Unlock()
@@ -65,9 +65,9 @@ func (p *peer) identifyProcess(d *device) error {
 	return nil
 }
 
-// believe is confirm, for a QP that the kernel cannot speak of. inUse says that the kernel has another QP of that number.
+// claimUnconfirmed is confirm, for a QP that the kernel cannot speak of. inUse says that the kernel has another QP of that number.
 // It returns nil if there are too many such QPs.
-func (p *peer) believe(d *device, r *report, inUse bool) (*claim, error) {
+func (p *client) claimUnconfirmed(d *device, r *report, inUse bool) (*claim, error) {
 	if err := p.identifyProcess(d); err != nil {
 		return nil, err
 	}
@@ -101,13 +101,15 @@ func (p *peer) believe(d *device, r *report, inUse bool) (*claim, error) {
 
 // The rest of this file needs Server.mu, unless it says otherwise.
 
-func (p *peer) newUnconfirmed(d *device, r *report, inUse bool) *claim {
+// newUnconfirmed returns nil if the device, or the process's user, has too many unconfirmed QPs.
+func (p *client) newUnconfirmed(d *device, r *report, inUse bool) *claim {
 	if d.unconfirmed >= maxUnconfirmed || d.unconfirmedOf[p.conn.user] >= maxUnconfirmedOfUser {
 		return nil
 	}
 	number := r.QPN
 	holder := d.claims[number]
-	if inUse || number > highestNumber || holder != nil && holder.lives() && !holder.isAgain(p, r) {
+	isClaimed := holder != nil && holder.lives() && !holder.isAgain(p, r)
+	if inUse || isClaimed || number > highestNumber {
 		number = d.spareNumber()
 	}
 	c := newClaim(p, d, r, number)
@@ -119,6 +121,7 @@ func (p *peer) newUnconfirmed(d *device, r *report, inUse bool) *claim {
 	return c
 }
 
+// spareNumber returns a QP number that no claim has.
 func (d *device) spareNumber() uint32 {
 	for {
 		number := highestNumber - d.spares%(2*maxUnconfirmed)
@@ -129,7 +132,7 @@ func (d *device) spareNumber() uint32 {
 	}
 }
 
-// moveAside gives up a claim's number. The agent learns of that from the next listing.
+// moveAside gives a claim a spare number in place of its own. The agent learns of that from the next listing.
 func (c *claim) moveAside() {
 	delete(c.device.claims, c.key.QPN)
 	c.key.QPN = c.device.spareNumber()
@@ -146,11 +149,11 @@ func (c *claim) setUnconfirmed(unconfirmed bool) {
 		change = 1
 	}
 	c.device.unconfirmed += change
-	c.device.unconfirmedOf[c.peer.conn.user] += change
+	c.device.unconfirmedOf[c.client.conn.user] += change
 }
 
 // lives reports whether a QP is still there, by its library. An exit or an exec ends the connection.
-func (c *claim) lives() bool { return c.peer.connected && c.slot() != nil }
+func (c *claim) lives() bool { return c.client.connected && c.slot() != nil }
 
 // asReported stands in for the kernel's reading of a QP.
 func (c *claim) asReported(device *rdma.Device) core.QP {
@@ -162,8 +165,8 @@ func (c *claim) asReported(device *rdma.Device) core.QP {
 	qp.QPN = c.key.QPN
 	qp.Type = inventory.QPType(device.Driver, qpType)
 	qp.State = c.last.state()
-	qp.Owner = c.peer.identity.Owner
-	qp.Labels = c.peer.identity.labels
+	qp.Owner = c.client.identity.Owner
+	qp.Labels = c.client.identity.labels
 	qp.Unreachable = string(linux.Unanswered) // which describe clears if the limit is in software
 	if c.remote != 0 {
 		qp.Peer = &rdma.Peer{QPN: c.remote}
@@ -172,15 +175,15 @@ func (c *claim) asReported(device *rdma.Device) core.QP {
 	return qp
 }
 
-// reconcile weighs an unconfirmed claim against the listed QP that has its number. It reports whether that is a QP
-// which the kernel cannot read, and for which the claim stands.
+// reconcile weighs an unconfirmed claim against the listed QP that has its number. It reports whether the listed QP
+// is the claim's own and cannot be read, so that the claim takes its place in the listing.
 func (c *claim) reconcile(listed *core.QP) (standsFor bool) {
 	mayBeIt := c.last.DEVX == 0 && c.key.QPN == c.last.QPN
 	unanswered := listed.Unreachable == string(linux.Unanswered)
 	switch {
-	case mayBeIt && unanswered && (listed.PID == c.peer.pid || listed.PID == 0):
+	case mayBeIt && unanswered && (listed.PID == c.client.pid || listed.PID == 0):
 		return true
-	case mayBeIt && listed.PID == c.peer.pid:
+	case mayBeIt && listed.PID == c.client.pid:
 		c.setUnconfirmed(false)
 	default:
 		c.moveAside()
@@ -188,7 +191,7 @@ func (c *claim) reconcile(listed *core.QP) (standsFor bool) {
 	return false
 }
 
-// addUnconfirmed appends those that live to a listing, and ends the others.
+// addUnconfirmed appends the live unconfirmed QPs to a listing, and ends the others.
 func (d *device) addUnconfirmed(qps []core.QP, described *rdma.Device) []core.QP {
 	for _, c := range d.claims {
 		switch {
@@ -204,17 +207,17 @@ func (d *device) addUnconfirmed(qps []core.QP, described *rdma.Device) []core.QP
 	return qps
 }
 
-// refreshIdentities takes Server.mu itself.
+// refreshIdentities reads again the processes that have unconfirmed QPs. It takes Server.mu itself.
 func (d *device) refreshIdentities() {
-	peers := map[*peer]bool{}
+	clients := map[*client]bool{}
 	d.server.mu.Lock()
 	for _, c := range d.claims {
 		if c.unconfirmed {
-			peers[c.peer] = true
+			clients[c.client] = true
 		}
 	}
 	d.server.mu.Unlock()
-	for p := range peers {
+	for p := range clients {
 		_ = p.identifyProcess(d) // one that has gone keeps what it had, until its connection ends
 	}
 }

@@ -26,7 +26,9 @@ func TestEachDriversByteCountersAreFound(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if sent, received := dir.total(sentBytes), dir.total(receivedBytes); sent != 7000 || received != 3000 {
+		sent := dir.total(sentBytes)
+		received := dir.total(receivedBytes)
+		if sent != 7000 || received != 3000 {
 			t.Errorf("%s: %v bytes sent and %v received, want 7000 and 3000", driver, sent, received)
 		}
 	}
