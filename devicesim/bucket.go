@@ -11,21 +11,24 @@ import (
 // bucket is a shaper in the pacer that a process's QPs on one device spend from together.
 type bucket struct {
 	bucketKey
-	// given counts its QPs by what each was told. It has the lowest rate and the lowest depth of those.
-	given    map[rdma.Sharing]int
-	members  int
+	// given counts the bucket's QPs by the order that each was given, and members counts them all.
+	given   map[rdma.Sharing]int
+	members int
+	// rateKbps and depth are the lowest of those in given. depth is in bytes.
 	rateKbps uint32
 	depth    float64
 
-	// claims are the QPs that were sending at the last sharing, and spending is their bytes a second.
-	claims   []claim
+	// demands are the QPs that were sending when the paces were last set, and spending is their bytes a second.
+	demands  []demand
 	spending float64
-	// tokens and waited are as of since. 0 <= tokens <= depth.
+	// tokens is the bytes saved up, and waited is how long work has waited for the bucket. Both are as of since.
+	// 0 <= tokens <= depth.
 	since  time.Duration
 	tokens float64
 	waited time.Duration
 }
 
+// bucketKey names a bucket on its device. Each process numbers its own shapers.
 type bucketKey struct{ pid, shaper uint32 }
 
 // Share puts a QP that is under the pacer into one of its process's buckets, or with the zero Sharing takes it out.
@@ -35,7 +38,9 @@ func (d *Device) Share(qpn uint32, birth uint64, sharing rdma.Sharing) error {
 		if q.born() != birth || !q.Pacer {
 			return rdma.ENOENT
 		}
-		if sharing.Shaper != q.paced().sharing.Shaper {
+
+		current := q.ensurePacer().sharing
+		if sharing.Shaper != current.Shaper {
 			q.leaveBucket(s.now)
 		}
 		if sharing.Shaper != 0 {
@@ -54,14 +59,14 @@ func (q *qp) bucket() *bucket {
 	return q.pacer.bucket
 }
 
-// enterBucket also serves a QP that is in that bucket already.
+// enterBucket puts the QP into the bucket that an order names. If it is there already, its order is replaced.
 func (q *qp) enterBucket(now time.Duration, sharing rdma.Sharing) {
 	b := q.bucket()
 	if b == nil {
 		b = q.device.bucketOf(bucketKey{q.PID, sharing.Shaper}, now)
 		b.members++
 		q.pacer.bucket = b
-		q.pace = 0 // until the next sharing gives it its part
+		q.pace = 0 // until the paces are next set, when it gets its part
 	} else {
 		b.forget(q.pacer.sharing)
 	}
@@ -70,6 +75,7 @@ func (q *qp) enterBucket(now time.Duration, sharing rdma.Sharing) {
 	b.resize(now)
 }
 
+// bucketOf makes the bucket if it is new.
 func (d *Device) bucketOf(key bucketKey, now time.Duration) *bucket {
 	if d.buckets == nil {
 		d.buckets = map[bucketKey]*bucket{}
@@ -80,6 +86,7 @@ func (d *Device) bucketOf(key bucketKey, now time.Duration) *bucket {
 	return d.buckets[key]
 }
 
+// leaveBucket takes the QP out of its bucket, if it has one. A bucket ends with its last member.
 func (q *qp) leaveBucket(now time.Duration) {
 	b := q.bucket()
 	if b == nil {
@@ -96,6 +103,7 @@ func (q *qp) leaveBucket(now time.Duration) {
 	}
 }
 
+// forget takes one QP's order out of given.
 func (b *bucket) forget(sharing rdma.Sharing) {
 	b.given[sharing]--
 	if b.given[sharing] == 0 {
@@ -103,7 +111,8 @@ func (b *bucket) forget(sharing rdma.Sharing) {
 	}
 }
 
-// resize takes up what the QPs were given. A lower rate holds at once, and speeding up waits for the next sharing.
+// resize sets the rate and the depth from the QPs' orders. A lower rate holds at once, but QPs speed up only when
+// the paces are next set.
 func (b *bucket) resize(now time.Duration) {
 	b.advance(now)
 	before := b.rateKbps
@@ -114,10 +123,11 @@ func (b *bucket) resize(now time.Duration) {
 		b.depth = min(b.depth, float64(sharing.DepthBytes))
 	}
 	b.tokens = min(b.tokens, b.depth)
+
 	if b.rateKbps >= before || b.spending <= b.rate() {
 		return
 	}
-	for _, c := range b.claims {
+	for _, c := range b.demands {
 		if c.qp.bucket() == b {
 			c.qp.advance(now)
 			c.qp.pace *= b.rate() / b.spending
@@ -129,45 +139,48 @@ func (b *bucket) resize(now time.Duration) {
 // rate is in bytes a second.
 func (b *bucket) rate() float64 { return float64(b.rateKbps) * bytesPerKbit }
 
+// advance brings tokens and waited up to now.
 func (b *bucket) advance(now time.Duration) {
 	elapsed := now - b.since
 	b.since = now
 	b.tokens = max(0, min(b.depth, b.tokens+(b.rate()-b.spending)*elapsed.Seconds()))
-	// QPs spend just the rate only when they have more to send. The margin is for steps rounded to nanoseconds.
-	if b.spending > 0 && math.Abs(b.spending-b.rate()) <= b.rate()/1000 {
+
+	// QPs that spend exactly the rate are being held back, so their work waits. The margin is for steps rounded to nanoseconds.
+	spendsTheRate := math.Abs(b.spending-b.rate()) <= b.rate()/1000
+	if b.spending > 0 && spendsTheRate {
 		b.waited += elapsed
 	}
 }
 
 // fit slows the QPs of an empty bucket, so that each gets an equal share of its rate or all that it asks.
-// That is what serving them in turn by bytes comes to.
+// The real pacer's round robin by bytes has the same result.
 func (b *bucket) fit() {
 	if b.tokens >= 1 {
 		return
 	}
-	level := fairLevel(b.claims, b.rate())
-	for _, c := range b.claims {
+	level := fairLevel(b.demands, b.rate())
+	for _, c := range b.demands {
 		if c.rate > level {
 			c.qp.pace *= level / c.rate
 		}
 	}
 }
 
-// fitBuckets follows each QP's own limits in a sharing, and comes before the links.
+// fitBuckets slows the device's QPs to what their buckets allow. Their own limits have been applied already.
 func (d *Device) fitBuckets(now time.Duration) {
 	if len(d.buckets) == 0 {
 		return
 	}
 	for _, b := range d.buckets {
 		b.advance(now)
-		b.claims = b.claims[:0]
+		b.demands = b.demands[:0]
 	}
 	if d.leaking {
 		return
 	}
 	for _, q := range d.qps.all {
 		if b := q.bucket(); b != nil && q.pace > 0 {
-			b.claims = append(b.claims, claim{q, q.pace * q.traffic.pacerBytes()})
+			b.demands = append(b.demands, demand{q, q.pace * q.traffic.pacerBytes()})
 		}
 	}
 	for _, b := range d.buckets {
@@ -175,15 +188,16 @@ func (d *Device) fitBuckets(now time.Duration) {
 	}
 }
 
-// chargeBuckets ends a sharing. It returns how long it is until the first bucket runs empty.
-func (d *Device) chargeBuckets() time.Duration {
+// updateSpending records what each bucket spends at the final paces. It returns how long it is until the first runs empty.
+func (d *Device) updateSpending() time.Duration {
 	soonest := never
 	for _, b := range d.buckets {
 		b.spending = 0
-		for _, c := range b.claims {
+		for _, c := range b.demands {
 			b.spending += c.qp.pace * c.qp.traffic.pacerBytes()
 		}
-		if excess := b.spending - b.rate(); b.tokens >= 1 && excess > 0 {
+		excess := b.spending - b.rate()
+		if b.tokens >= 1 && excess > 0 {
 			soonest = min(soonest, timeToSpend(b.tokens, excess))
 		}
 	}

@@ -48,7 +48,8 @@ type Card struct {
 // NewCard returns a model, named in any letter case, with its defaults.
 func NewCard(model string) (Card, error) {
 	var card Card
-	switch model = strings.ToLower(model); model {
+	model = strings.ToLower(model)
+	switch model {
 	case BnxtP5:
 		card = bnxtCard(0x1750, "226.0.145", 100*rdma.Gbps, 65534, bnxt.StatsBytesP5)
 		card.Capabilities.RateLimit.Supported = false
@@ -116,10 +117,12 @@ func u32(n uint32) *uint32 { return &n }
 
 // family is what a driver can do on any of its cards.
 type family struct {
+	// creates are the types of QP that it has, and paces those that it can limit.
 	creates, paces []rdma.QPType
 	// otherType is the errno for creating any other type.
 	otherType rdma.Errno
-	lastQPN   uint32
+	// lastQPN is the highest number that it gives a QP.
+	lastQPN uint32
 }
 
 var families = map[rdma.Driver]family{

@@ -8,7 +8,7 @@ import (
 // Clock tells the time since any fixed moment.
 type Clock func() time.Duration
 
-// recentFor is how long wallClock.recent gives one reading, as far as timers are punctual.
+// recentFor is how long wallClock.recent repeats one reading. A late timer makes it longer.
 const recentFor = 500 * time.Microsecond
 
 // wallClock is real time.
@@ -26,7 +26,8 @@ func (c *wallClock) recent() time.Duration {
 		return time.Duration(last)
 	}
 	now := c.now()
-	if c.last.CompareAndSwap(0, int64(now)) {
+	stored := c.last.CompareAndSwap(0, int64(now))
+	if stored {
 		time.AfterFunc(recentFor, func() { c.last.Store(0) })
 	}
 	return now

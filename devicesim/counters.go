@@ -43,6 +43,7 @@ func (d *Device) counters() rdma.Counters {
 	return reading
 }
 
+// applyOffsets shifts those of a port's counters that SetCounter has set.
 func (d *Device) applyOffsets(port uint32, counters map[string]uint64) {
 	for id, offset := range d.offsets {
 		if value, present := counters[id.name]; present && id.port == port {
@@ -51,6 +52,7 @@ func (d *Device) applyOffsets(port uint32, counters map[string]uint64) {
 	}
 }
 
+// largestCount is the value after which a counter wraps.
 func (d *Device) largestCount(name string) uint64 {
 	if d.info.Driver == rdma.Mlx5 && mlx5.IsQCounter(name) {
 		return math.MaxUint32
@@ -72,6 +74,7 @@ func (d *Device) SetCounter(port uint32, name string, value uint64) error {
 	if port > 0 {
 		counters = reading.Ports[port-1].Counters
 	}
+
 	current, present := counters[name]
 	if !present {
 		return d.missingCounter(reading, port, name)
@@ -79,6 +82,7 @@ func (d *Device) SetCounter(port uint32, name string, value uint64) error {
 	if largest := d.largestCount(name); value > largest {
 		return field.Errorf("value", "%s has 32 bits: use at most %d", name, largest)
 	}
+
 	if d.offsets == nil {
 		d.offsets = map[counterID]uint64{}
 	}

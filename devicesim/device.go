@@ -21,38 +21,49 @@ type Device struct {
 	segment atomic.Pointer[segment]
 
 	// The segment's lock guards the rest.
-	driver  hw.Driver
-	qps     qpTable
-	meter   hw.Meter
-	started time.Duration
-	// startedAt is the same by the wall clock, in nanoseconds.
+
+	driver hw.Driver
+	qps    qpTable
+	meter  hw.Meter
+	// started is when the firmware last started, by the fabric's clock. startedAt is the same by the wall clock, in nanoseconds.
+	started   time.Duration
 	startedAt int64
-	// A QP's birth is epoch, which no other run has, plus what births was when it was made.
+	// births counts the QPs made so far. A QP's birth is that count plus epoch, which is random so that no other run has it.
 	epoch  uint64
 	births uint16
 	// ended has the last counts of destroyed QPs, for TakeEnded.
 	ended []rdma.QPBytes
-	// stopped holds the processes that are, by comm.
+	// stopped has a channel for each stopped process, by comm. It is closed when the process goes on or dies.
 	stopped map[string]chan struct{}
 	// buckets are the shapers that the pacers in its QPs' processes share among them.
 	buckets map[bucketKey]*bucket
-	// reads holds the counts of the few QPs that have any.
+	// reads has the READ data of the few QPs that need it counted apart.
 	reads map[*qp]*pacedReads
 	// jobs holds the QPs whose traffic steps.
 	jobs map[jobKey]*job
-	// load is the bytes a second that QPs asked of the link at the last sharing.
-	load               [directions]float64
+	// load is the bytes a second that QPs asked of the link when the paces were last set.
+	load [directions]float64
+	// timingOut and leaking are set during the faults CommandTimeout and ShaperLeak.
 	timingOut, leaking bool
-	// offsets are added to counters that were set.
+	// offsets are added to the driver's counters, so that each counts on from the value that SetCounter gave it.
 	offsets map[counterID]uint64
 }
 
 // AddDevice puts a card that has passed Check into a host. The card must not change afterwards.
 func (f *Fabric) AddDevice(host string, card *Card) *Device {
 	now := f.clock()
-	d := &Device{host: host, card: card, info: card.describe(host), started: now, startedAt: time.Now().UnixNano(), epoch: rand.Uint64()}
+	d := &Device{
+		host:      host,
+		card:      card,
+		info:      card.describe(host),
+		started:   now,
+		startedAt: time.Now().UnixNano(),
+		epoch:     rand.Uint64(),
+	}
 	d.meter.Functions = make([]hw.Totals, 1+card.Representors)
-	switch pacing := *d.info.Capabilities.RateLimit; card.Driver {
+
+	pacing := *d.info.Capabilities.RateLimit
+	switch card.Driver {
 	case rdma.BnxtRe:
 		d.driver = bnxt.New(pacing, card.StatsBlockBytes, &d.meter)
 	case rdma.Mlx5:
@@ -114,6 +125,7 @@ func (q *qp) listed() Listed {
 	return listed
 }
 
+// born returns the QP's birth.
 func (q *qp) born() uint64 { return q.device.epoch + uint64(q.birth) }
 
 // List yields the device's QPs by number. The loop's body must not call the device.
@@ -171,16 +183,24 @@ func (d *Device) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 	for _, q := range d.qps.all {
 		q.advance(s.now)
 		into = append(into, rdma.QPBytes{
-			QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Rx: q.rx.Whole(), Reads: q.active() && q.traffic.responseBytes > 0, ReadsKnown: true,
-			Bypassed: d.leaking && q.active() && q.inSoftware(), Read: q.readBytes(), Waited: q.waited(s.now),
+			QPN:        q.QPN,
+			Birth:      q.born(),
+			Tx:         q.tx.Whole(),
+			Rx:         q.rx.Whole(),
+			Reads:      q.active() && q.traffic.responseBytes > 0,
+			ReadsKnown: true,
+			Bypassed:   d.leaking && q.active() && q.inSoftware(),
+			Read:       q.readBytes(),
+			Waited:     q.waited(s.now),
 		})
 	}
 	return into
 }
 
-// TakeEnded returns what the QPs had sent that have been destroyed since the last call, as the pacer tells it of a real one.
+// TakeEnded returns the last counts of the QPs destroyed since the previous call. On a real host the pacer supplies these.
 func (d *Device) TakeEnded() (ended []rdma.QPBytes) {
 	defer d.lock().mu.Unlock()
-	ended, d.ended = d.ended, nil
+	ended = d.ended
+	d.ended = nil
 	return ended
 }

@@ -56,14 +56,16 @@ func (f *Fabric) Connect(a, b Endpoint) error {
 	case to.peer != nil && to.peer != from:
 		return fmt.Errorf("QP %d of %s has a peer already: %w", b.QPN, b.Device, ErrPeerTaken)
 	}
+
 	s.sync()
 	s.disconnect(from)
 	s.disconnect(to)
-	from.peer, to.peer = to, from
+	from.peer = to
+	to.peer = from
 	return nil
 }
 
-// join makes one segment of two, and returns it locked.
+// join moves the smaller segment's devices into the larger segment, and returns that one locked.
 func join(a, b *segment) *segment {
 	a.mu.Lock()
 	if a == b {
@@ -71,7 +73,9 @@ func join(a, b *segment) *segment {
 	}
 	b.mu.Lock()
 	if len(a.devices) < len(b.devices) {
-		a, b = b, a
+		b.absorb(a)
+		a.mu.Unlock()
+		return b
 	}
 	a.absorb(b)
 	b.mu.Unlock()
@@ -101,6 +105,7 @@ func (f *Fabric) Snapshot(devices []*Device, afterQPN uint32, limit int, match f
 			s.mu.Unlock()
 		}
 	}()
+
 	views := []QP{}
 	for _, device := range devices {
 		s := device.segment.Load()

@@ -38,6 +38,7 @@ func (d *Device) Inject(fault Fault) error {
 // ClearFaults ends every lasting fault, and lets stopped processes go on.
 func (d *Device) ClearFaults() { d.setFaults(false, Faults...) }
 
+// setFaults starts or ends faults. Ending them also resumes every stopped process.
 func (d *Device) setFaults(on bool, faults ...Fault) {
 	s := d.lock()
 	defer s.mu.Unlock()
@@ -57,7 +58,7 @@ func (d *Device) setFaults(on bool, faults ...Fault) {
 			}
 		case ShaperLeak:
 			d.leaking = on
-			s.share()
+			s.setPaces()
 		case StatsLengthMismatch:
 			if driver, isBnxt := d.driver.(*bnxt.Driver); isBnxt {
 				driver.MisstateStatsLength(on)
@@ -82,5 +83,5 @@ func (d *Device) ResetFirmware() {
 	d.started = s.now
 	d.startedAt = time.Now().UnixNano()
 	d.offsets = nil
-	s.share()
+	s.setPaces()
 }

@@ -1,7 +1,6 @@
 package devicesim
 
 import (
-	"math"
 	"time"
 
 	"qpacer/devicesim/hw"
@@ -18,7 +17,8 @@ type qp struct {
 	congested bool
 	device    *Device
 	traffic   *pattern
-	// peer.peer is this QP, peer.since equals since, and both devices are in one segment.
+	// peer is the QP that it is connected to, or nil. Then peer.peer is this QP, peer.since equals since, and both
+	// devices are in one segment.
 	peer *qp
 	// pace is the messages a second that it has sent from since on. It is 0 without traffic.
 	pace  float64
@@ -50,13 +50,16 @@ func (q *qp) advance(now time.Duration) {
 	}
 }
 
+// run counts what the QP sends in so many seconds at its pace.
 func (q *qp) run(seconds float64) {
 	if burst := q.Shaper.MaxBurstBytes; burst != 0 {
-		q.tokens = max(0, min(float64(burst), q.tokens+(q.limit()-q.txRate())*seconds))
+		saved := (q.limit() - q.txRate()) * seconds
+		q.tokens = max(0, min(float64(burst), q.tokens+saved))
 	}
 	if q.pace == 0 {
 		return
 	}
+
 	messages := q.pace * seconds
 	if q.inJob() {
 		messages = min(messages, q.step.left)
@@ -73,7 +76,7 @@ func (q *qp) run(seconds float64) {
 func (q *qp) send(messages float64) {
 	traffic := q.traffic
 	own := q.totals()
-	q.sent(messages * traffic.request.bytes)
+	q.addTx(messages * traffic.request.bytes)
 	q.fetch(messages * traffic.responseBytes)
 	traffic.request.count(&own.Tx, messages)
 	traffic.reply.count(&own.Rx, messages)
@@ -100,7 +103,8 @@ func (q *qp) notify(cnps hw.Count) {
 	sender := q
 	receiver := q.peer
 	if q.traffic.responseBytes > 0 {
-		sender, receiver = receiver, sender
+		sender = q.peer // the data of a READ comes from the peer
+		receiver = q
 	}
 	if sender != nil {
 		sender.totals().Rx.CNPs += cnps
@@ -110,100 +114,21 @@ func (q *qp) notify(cnps hw.Count) {
 	}
 }
 
-func (q *qp) sent(bytes float64) {
+// addTx counts bytes that the QP has sent.
+func (q *qp) addTx(bytes float64) {
 	q.tx += hw.Count(bytes)
 	if q.heldTo().RateKbps == 0 {
 		q.unshaped += hw.Count(bytes)
 	}
 }
 
-// active reports whether the QP is sending, or will be when its step comes round.
+// active reports whether the QP is sending, or will be in the next step of its job.
 func (q *qp) active() bool { return q.pace > 0 || q.inJob() && q.State == rdma.RTS }
 
+// totals are the counts of the PCI function that holds the QP.
 func (q *qp) totals() *hw.Totals { return &q.device.meter.Functions[q.Function] }
 
+// receives reports whether the QP's state lets it take packets.
 func (q *qp) receives() bool {
 	return q.State != rdma.Reset && q.State != rdma.Init && q.State != rdma.Err
-}
-
-// limit is the shaper's rate in bytes a second.
-func (q *qp) limit() float64 { return float64(q.Shaper.RateKbps) * bytesPerKbit }
-
-const bytesPerKbit = 125
-
-// txRate is the bytes a second that count against the QP's limit: its requests, and its READ responses.
-func (q *qp) txRate() float64 {
-	var rate float64
-	if q.pace != 0 {
-		rate = q.pace * q.traffic.request.bytes
-	}
-	if peer := q.peer; peer != nil && peer.pace != 0 {
-		rate += peer.pace * peer.traffic.responseBytes
-	}
-	return rate
-}
-
-// allowance is the most that txRate may be for now.
-func (q *qp) allowance() float64 {
-	if q.Shaper.RateKbps == 0 || q.tokens >= 1 || q.device.leaking {
-		return math.Inf(1)
-	}
-	return q.limit()
-}
-
-// restrain makes a new limit hold at once, with an empty bucket. Speeding up waits for the next sharing.
-func (q *qp) restrain() {
-	q.tokens = 0
-	if rate, allowed := q.txRate(), q.allowance(); rate > allowed {
-		q.pace *= allowed / rate
-		if peer := q.peer; peer != nil && peer.pace != 0 && peer.traffic.responseBytes > 0 {
-			peer.pace *= allowed / rate
-		}
-	}
-}
-
-// halt stops both ends until the next sharing.
-func (q *qp) halt() {
-	q.pace = 0
-	if q.peer != nil {
-		q.peer.pace = 0
-	}
-}
-
-// soloPace is the pace that demand and shapers allow the QP's messages if the peer sends none.
-func (q *qp) soloPace() float64 {
-	traffic := q.traffic
-	peer := q.peer
-	if traffic == nil || q.State != rdma.RTS || len(q.device.stopped) > 0 && q.device.stopped[q.Comm] != nil || peer != nil && reliable(q.Type) && !peer.receives() {
-		return 0
-	}
-	offered := traffic.offered
-	if q.inJob() {
-		offered = min(offered, q.step.allowed)
-	}
-	if offered == 0 {
-		return 0
-	}
-	pace := min(offered, q.allowance()/traffic.request.bytes, q.pacerPace())
-	if peer != nil && traffic.responseBytes > 0 {
-		pace = min(pace, peer.allowance()/traffic.responseBytes)
-	}
-	return pace
-}
-
-// shapedPace is soloPace where a shaper may serve both a QP's own requests and its responses to
-// the peer's READs. Each gets half, or what the other leaves.
-func (q *qp) shapedPace() float64 {
-	pace := q.soloPace()
-	peer := q.peer
-	if pace == 0 || peer == nil || peer.traffic == nil {
-		return pace
-	}
-	left := func(allowance, taken float64) float64 { return max(allowance/2, allowance-taken) }
-	peerPace := peer.soloPace()
-	pace = min(pace, left(q.allowance(), peerPace*peer.traffic.responseBytes)/q.traffic.request.bytes)
-	if q.traffic.responseBytes > 0 {
-		pace = min(pace, left(peer.allowance(), peerPace*peer.traffic.request.bytes)/q.traffic.responseBytes)
-	}
-	return pace
 }

@@ -9,8 +9,8 @@ const (
 	directions
 )
 
-// claim is the bytes a second that one QP's messages would put on a link.
-type claim struct {
+// demand is the bytes a second that one QP's messages would take of a link or a bucket.
+type demand struct {
 	qp   *qp
 	rate float64
 }
@@ -37,13 +37,15 @@ func (d *Device) fitLink(way direction) {
 		return
 	}
 
-	claims := make([]claim, 0, len(d.qps.all))
+	demands := make([]demand, 0, len(d.qps.all))
 	for _, q := range d.qps.all {
-		claims = appendClaim(claims, q, way == outbound)
-		claims = appendClaim(claims, q.peer, way == inbound)
+		// Requests go out from the QP that makes them, and the responses to its READs come in.
+		demands = appendDemand(demands, q, way == outbound)
+		demands = appendDemand(demands, q.peer, way == inbound)
 	}
-	level := fairLevel(claims, capacity)
-	for _, c := range claims {
+
+	level := fairLevel(demands, capacity)
+	for _, c := range demands {
 		if c.rate > level {
 			c.qp.pace *= level / c.rate
 			c.qp.congested = true
@@ -51,26 +53,26 @@ func (d *Device) fitLink(way direction) {
 	}
 }
 
-// appendClaim adds the claim of a QP's requests, or else that of the responses to its READs.
-func appendClaim(claims []claim, q *qp, requests bool) []claim {
+// appendDemand adds the demand of a QP's requests, or else that of the responses to its READs.
+func appendDemand(demands []demand, q *qp, requests bool) []demand {
 	switch {
 	case q == nil || q.pace == 0:
-		return claims
+		return demands
 	case requests:
-		return append(claims, claim{q, q.pace * q.traffic.request.bytes})
+		return append(demands, demand{q, q.pace * q.traffic.request.bytes})
 	case q.traffic.responseBytes > 0:
-		return append(claims, claim{q, q.pace * q.traffic.responseBytes})
+		return append(demands, demand{q, q.pace * q.traffic.responseBytes})
 	}
-	return claims
+	return demands
 }
 
-// fairLevel is the max-min fair share: the claims, each cut to it, add up to the capacity.
-func fairLevel(claims []claim, capacity float64) float64 {
-	level := capacity / float64(max(len(claims), 1))
+// fairLevel is the max-min fair share: the demands, each cut to it, add up to the capacity.
+func fairLevel(demands []demand, capacity float64) float64 {
+	level := capacity / float64(max(len(demands), 1))
 	for {
 		left := capacity
 		unmet := 0
-		for _, c := range claims {
+		for _, c := range demands {
 			if c.rate <= level {
 				left -= c.rate
 			} else {

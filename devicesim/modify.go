@@ -10,6 +10,7 @@ func (d *Device) change(qpn uint32, edit func(*segment, *qp) error) error {
 	return d.changeLocked(s, qpn, edit)
 }
 
+// changeLocked is change for a caller that holds the segment's lock.
 func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) error) error {
 	q := d.qps.find(qpn)
 	if q == nil {
@@ -20,9 +21,11 @@ func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) e
 	state := q.State
 	limit := q.Shaper
 	err := edit(s, q)
+
 	s.followLimit(q, limit)
 	if q.State != state {
-		if q.pacer != nil && (q.State == rdma.Reset || q.State == rdma.Err) {
+		endsLimits := q.State == rdma.Reset || q.State == rdma.Err
+		if q.pacer != nil && endsLimits {
 			q.pacer.own = rdma.Limit{}
 			q.leaveBucket(s.now)
 		}
@@ -32,6 +35,7 @@ func (d *Device) changeLocked(s *segment, qpn uint32, edit func(*segment, *qp) e
 	return err
 }
 
+// followLimit slows a QP at once if its shaper is no longer what it was before.
 func (s *segment) followLimit(q *qp, before rdma.Limit) {
 	if q.Shaper != before {
 		q.restrain()
@@ -41,8 +45,9 @@ func (s *segment) followLimit(q *qp, before rdma.Limit) {
 
 // SetLimit is the rate-only call. It fails with an rdma.Errno.
 //
-// A fleet-wide change makes millions of these, so a step from one rate to another may count from a
-// moment ago, though never from before the device's last reading. Time without a limit is exact.
+// A fleet-wide change makes millions of these calls. So a change from one rate to another reads a cheaper clock, and
+// may take effect from a moment ago, though never from before the device's last reading. A call that adds or lifts a
+// limit reads the exact clock.
 func (d *Device) SetLimit(qpn uint32, limit rdma.Limit) error {
 	s := d.lock()
 	defer s.mu.Unlock()
@@ -80,12 +85,13 @@ func (d *Device) setLimit(s *segment, q *qp, limit rdma.Limit) error {
 
 // Modify is the modify verb, as a process calls it. It fails with an rdma.Errno.
 func (d *Device) Modify(qpn uint32, m rdma.Modify) error {
-	var rate *uint32
-	switch {
-	case m.Limit == nil:
-	case m.State == "":
+	isRateOnly := m.Limit != nil && m.State == ""
+	if isRateOnly {
 		return d.SetLimit(qpn, *m.Limit)
-	default:
+	}
+
+	var rate *uint32
+	if m.Limit != nil {
 		rate = &m.Limit.RateKbps
 	}
 	return d.change(qpn, func(_ *segment, q *qp) error {
@@ -124,7 +130,10 @@ func (d *Device) Move(qpn uint32, to rdma.QPState) error {
 
 // HasVerbFor reports whether the modify verb can lead to a state on this device.
 func (d *Device) HasVerbFor(state rdma.QPState) bool {
-	return state != rdma.SQE && (state != rdma.SQD || d.info.Driver != rdma.Mlx5)
+	if state == rdma.SQD {
+		return d.info.Driver != rdma.Mlx5
+	}
+	return state != rdma.SQE
 }
 
 // Path lists the states that a QP goes through from RESET to a state.

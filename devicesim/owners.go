@@ -9,7 +9,8 @@ import (
 	"qpacer/rdma"
 )
 
-// A process is the owner of a device's QPs that have its comm. QPs with no comm belong to one that cannot be named.
+// A simulated process is known by its comm, and owns the QPs of a device that have that comm. No fault can name the
+// owner of a QP that has no comm.
 
 // PIDOf gives a process a number that follows from its name.
 func PIDOf(comm string) uint32 { return 1000 + crc32.ChecksumIEEE([]byte(comm))%1_000_000 }
@@ -31,15 +32,19 @@ func (d *Device) ownedBy(comm string) (qps []*qp, err error) {
 func (d *Device) Stop(comm string) error {
 	s := d.lock()
 	defer s.mu.Unlock()
-	if _, err := d.ownedBy(comm); err != nil || d.stopped[comm] != nil {
+	if _, err := d.ownedBy(comm); err != nil {
 		return err
 	}
+	if d.stopped[comm] != nil {
+		return nil
+	}
+
 	d.catchUp(s)
 	if d.stopped == nil {
 		d.stopped = map[string]chan struct{}{}
 	}
 	d.stopped[comm] = make(chan struct{})
-	s.share()
+	s.setPaces()
 	return nil
 }
 
@@ -56,23 +61,26 @@ func (d *Device) resume(comm string) {
 	}
 }
 
-// Remains is what a dead process's QP was, so that its successor can make the like.
+// Remains is what a dead process's QP was, so that the process's successor can make one like it.
 type Remains struct {
 	rdma.QP
 	template Template
 }
 
-// Kill ends a process, and the kernel destroys its QPs. Labels that are not "" are for those of its successor.
+// Kill ends a process, and the kernel destroys its QPs. It returns what a successor needs to make them
+// again. Those QPs get labels in place of their own, unless that is "".
 func (d *Device) Kill(comm string, labels rdma.LabelSet) ([]Remains, error) {
 	s := d.lock()
 	defer s.mu.Unlock()
 	qps, err := d.ownedBy(comm)
 	d.catchUp(s)
-	d.resume(comm)
+	d.resume(comm) // also if it has no QPs left
+
 	var remains []Remains
-	successors := map[*hw.Attributes]*hw.Attributes{} // QPs that stepped together go on doing so
+	// QPs that shared their attributes share the new ones too, so that they go on stepping together.
+	successors := map[*hw.Attributes]*hw.Attributes{}
 	for _, q := range qps {
-		if d.driver.Destroy(&q.QP) != nil {
+		if err := d.driver.Destroy(&q.QP); err != nil {
 			continue
 		}
 		if successors[q.Attributes] == nil {
@@ -81,10 +89,11 @@ func (d *Device) Kill(comm string, labels rdma.LabelSet) ([]Remains, error) {
 			successor.Labels = cmp.Or(labels, successor.Labels)
 			successors[q.Attributes] = &successor
 		}
-		remains = append(remains, Remains{q.describe(), Template{successors[q.Attributes], q.traffic}})
+		template := Template{attributes: successors[q.Attributes], traffic: q.traffic}
+		remains = append(remains, Remains{QP: q.describe(), template: template})
 		d.forget(s, q)
 	}
-	s.share()
+	s.setPaces()
 	return remains, err
 }
 

@@ -11,12 +11,13 @@ import (
 type paced struct {
 	// own is the QP's own limit, where the device cannot hold one.
 	own rdma.Limit
-	// bucket is nil while sharing is zero.
+	// sharing is the order that put the QP into bucket. Both are zero while it is in none.
 	sharing rdma.Sharing
 	bucket  *bucket
 }
 
-func (q *qp) paced() *paced {
+// ensurePacer returns q.pacer, which it makes at the first call.
+func (q *qp) ensurePacer() *paced {
 	if q.pacer == nil {
 		q.pacer = &paced{}
 	}
@@ -41,7 +42,11 @@ func (q *qp) heldTo() rdma.Limit {
 	if q.inSoftware() {
 		limit = q.pacer.own
 	}
-	if b := q.bucket(); b != nil && (limit.RateKbps == 0 || b.rateKbps < limit.RateKbps) {
+	b := q.bucket()
+	if b == nil {
+		return limit
+	}
+	if limit.RateKbps == 0 || b.rateKbps < limit.RateKbps {
 		limit.RateKbps = b.rateKbps
 	}
 	return limit
@@ -65,7 +70,7 @@ func (d *Device) SetPacerLimit(qpn uint32, birth uint64, limit rdma.Limit) error
 		if q.born() != birth || !q.inSoftware() {
 			return rdma.ENOENT
 		}
-		q.paced().own = limit
+		q.ensurePacer().own = limit
 		if q.traffic != nil {
 			q.pace = min(q.pace, q.pacerPace())
 		}

@@ -70,6 +70,7 @@ type pattern struct {
 	plan          stepPlan
 }
 
+// operations lists what QPs of a type can do.
 func operations(t rdma.QPType) []string {
 	switch t {
 	case rdma.UD, rdma.RawPacket:
@@ -88,13 +89,9 @@ func newPattern(traffic *Traffic, qp *hw.Attributes) (*pattern, error) {
 	if traffic == nil {
 		return nil, nil
 	}
-	op := cmp.Or(strings.ToLower(traffic.Op), OpSend)
-	known := operations(qp.Type)
-	if op == OpWrite && !slices.Contains(known, op) {
-		op = OpSend
-	}
-	if !slices.Contains(known, op) {
-		return nil, field.Errorf("traffic.op", "%s QPs cannot %.40q: use %s", qp.Type, traffic.Op, strings.Join(known, " or "))
+	op, err := traffic.operation(qp.Type)
+	if err != nil {
+		return nil, err
 	}
 	if traffic.Rate == "" {
 		return nil, field.Errorf("traffic.rate", `give the payload offered, such as "10Gbps"`)
@@ -110,9 +107,11 @@ func newPattern(traffic *Traffic, qp *hw.Attributes) (*pattern, error) {
 	rate, err := rdma.ParseRate(traffic.Rate)
 	if errors.Is(err, rdma.ErrZeroRate) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, field.In("traffic.rate", err)
 	}
+
 	p := &pattern{Traffic: Traffic{Op: op, Rate: rate.String(), MessageBytes: &size, InTurn: traffic.InTurn}}
 	if traffic.StepBytes != nil {
 		step := *traffic.StepBytes
@@ -126,6 +125,19 @@ func newPattern(traffic *Traffic, qp *hw.Attributes) (*pattern, error) {
 	p.offered = float64(rate.BytesPerSecond()) / float64(size)
 	p.packetise(qp, uint64(size))
 	return p, nil
+}
+
+// operation returns the traffic's op as a QP of a type performs it.
+func (t *Traffic) operation(qpType rdma.QPType) (string, error) {
+	op := cmp.Or(strings.ToLower(t.Op), OpSend)
+	known := operations(qpType)
+	switch {
+	case slices.Contains(known, op):
+		return op, nil
+	case op == OpWrite:
+		return OpSend, nil
+	}
+	return "", field.Errorf("traffic.op", "%s QPs cannot %.40q: use %s", qpType, t.Op, strings.Join(known, " or "))
 }
 
 // checkSteps checks the keys that make traffic step, and returns its pause.
@@ -147,12 +159,15 @@ func (t *Traffic) checkSteps() (time.Duration, error) {
 	return pause, nil
 }
 
+// packetise works out the request and the reply of a message with so many bytes of payload.
 func (p *pattern) packetise(qp *hw.Attributes, size uint64) {
 	packets := (size + uint64(qp.MTU) - 1) / uint64(qp.MTU)
-	bytes := (size+3)&^3 + packets*roceHeaders // payload is padded to four bytes
+	padded := (size + 3) &^ 3 // to a multiple of four bytes
+	bytes := padded + packets*roceHeaders
 	data := func(kind hw.Kind, bytes uint64) leg {
 		return leg{kind: kind, bytes: float64(bytes), packets: float64(packets), payload: float64(size)}
 	}
+
 	if reliable(qp.Type) {
 		p.reply = leg{kind: hw.Ack, bytes: roceHeaders + aethHeader, packets: 1}
 	} else {
@@ -174,6 +189,7 @@ func (p *pattern) packetise(qp *hw.Attributes, size uint64) {
 	}
 }
 
+// count adds so many of these legs to a function's totals.
 func (l *leg) count(into *hw.Direction, messages float64) {
 	into.Bytes += hw.Count(messages * l.bytes)
 	into.Packets += hw.Count(messages * l.packets)

@@ -89,6 +89,7 @@ type QP struct {
 	Traffic *Traffic `json:"traffic,omitempty"`
 }
 
+// describe is what a kernel would list of the QP.
 func (q *qp) describe() rdma.QP {
 	described := rdma.QP{QPN: q.QPN, Class: q.Class, State: q.State, Owner: q.Owner}
 	if peer := q.peer; peer != nil {
@@ -97,14 +98,23 @@ func (q *qp) describe() rdma.QP {
 	return described
 }
 
+// view brings the QP up to now, and returns all that is true of it.
 func (q *qp) view(now time.Duration) QP {
 	q.advance(now)
 	limit := q.heldTo()
 	view := QP{
-		Host: q.device.host, Device: q.device.info.Name, QP: q.describe(),
-		RateKbps: limit.RateKbps, MaxBurstBytes: limit.MaxBurstBytes, TypicalPacketBytes: limit.TypicalPacketBytes,
-		TxBytes: q.tx.Whole(), RxBytes: q.rx.Whole(), UnshapedBytes: q.unshaped.Whole(),
-		Modifies: q.modifies, MTU: q.MTU, MaxSendWR: q.MaxSendWR,
+		Host:               q.device.host,
+		Device:             q.device.info.Name,
+		QP:                 q.describe(),
+		RateKbps:           limit.RateKbps,
+		MaxBurstBytes:      limit.MaxBurstBytes,
+		TypicalPacketBytes: limit.TypicalPacketBytes,
+		TxBytes:            q.tx.Whole(),
+		RxBytes:            q.rx.Whole(),
+		UnshapedBytes:      q.unshaped.Whole(),
+		Modifies:           q.modifies,
+		MTU:                q.MTU,
+		MaxSendWR:          q.MaxSendWR,
 	}
 	if q.Function > 0 {
 		view.VF = new(q.Function - 1)
@@ -139,16 +149,18 @@ func (d *Device) QP(qpn uint32) (QP, bool) {
 // CreateQP makes a QP in RESET from a template of the device's card. It fails with an rdma.Errno.
 func (d *Device) CreateQP(template *Template) (rdma.QP, error) { return d.create(template, 0) }
 
-// create gives the QP a number that it wishes for, unless that is 0 or taken.
-func (d *Device) create(template *Template, wish uint32) (rdma.QP, error) {
+// create gives the QP the wanted number, or the next free one if that is 0 or taken.
+func (d *Device) create(template *Template, wanted uint32) (rdma.QP, error) {
 	s := d.lock()
 	defer s.mu.Unlock()
-	if d.info.Driver != rdma.EFA && len(d.qps.all) >= d.card.QPCapacity() { // EFA's firmware counts for itself
+	isFull := len(d.qps.all) >= d.card.QPCapacity()
+	if isFull && d.info.Driver != rdma.EFA { // EFA's firmware counts for itself
 		return rdma.QP{}, rdma.ENOMEM
 	}
+
 	q := d.newQP(template)
-	if wish != 0 && d.qps.find(wish) == nil {
-		q.QPN = wish
+	if wanted != 0 && d.qps.find(wanted) == nil {
+		q.QPN = wanted
 	}
 	if err := d.driver.Create(&q.QP); err != nil {
 		return rdma.QP{}, err
@@ -184,6 +196,7 @@ func (d *Device) newQP(template *Template) *qp {
 	return &qp{QP: hw.QP{Attributes: template.attributes, State: rdma.Reset, QPN: qpn}, device: d, traffic: template.traffic}
 }
 
+// admit adds a QP that the driver has created to the device.
 func (d *Device) admit(s *segment, q *qp) {
 	d.births++
 	q.since = s.now
@@ -204,6 +217,7 @@ func (d *Device) DestroyQP(qpn uint32) error {
 	})
 }
 
+// forget removes a QP that the driver has destroyed, and keeps its last counts for TakeEnded.
 func (d *Device) forget(s *segment, q *qp) {
 	d.ended = append(d.ended, rdma.QPBytes{QPN: q.QPN, Birth: q.born(), Tx: q.tx.Whole(), Read: q.readBytes()})
 	s.disconnect(q)

@@ -5,17 +5,18 @@ import (
 	"qpacer/rdma"
 )
 
-// pacedReads is the READ data of a QP that is under the pacer, or whose peer is. The pacer charges that data to
-// the reader, and a device to the responder, so a QP's tx may have it although the peer's has too, or lack it.
+// pacedReads is the READ data of a QP that is under the pacer, or whose peer is. The pacer counts that data as
+// sent by the reader, but a device counts it as sent by the responder. So it may be in the tx of both QPs, or of neither.
 type pacedReads struct {
-	// fetched came in, and is in tx.
+	// fetched is what this QP read. It is in its tx, although it came in.
 	fetched hw.Count
-	// unseen went out, and is not in tx.
+	// unseen is what the peer read from this QP, and this QP's tx lacks.
 	unseen hw.Count
-	// readers went out, and is in the reader's tx.
+	// readers is what the peer read from this QP, and the peer's tx has.
 	readers hw.Count
 }
 
+// pacedReads returns the QP's counts, which it makes at the first call.
 func (q *qp) pacedReads() *pacedReads {
 	d := q.device
 	if d.reads == nil {
@@ -31,7 +32,7 @@ func (q *qp) pacedReads() *pacedReads {
 func (q *qp) fetch(bytes float64) {
 	q.rx += hw.Count(bytes)
 	if bytes > 0 && q.inSoftware() {
-		q.sent(bytes)
+		q.addTx(bytes)
 		q.pacedReads().fetched += hw.Count(bytes)
 	}
 }
@@ -44,7 +45,7 @@ func (q *qp) serve(bytes float64) {
 	if q.inSoftware() {
 		q.pacedReads().unseen += hw.Count(bytes)
 	} else {
-		q.sent(bytes)
+		q.addTx(bytes)
 	}
 	if q.peer.inSoftware() {
 		q.pacedReads().readers += hw.Count(bytes)
@@ -58,5 +59,7 @@ func (q *qp) readBytes() *rdma.ReadBytes {
 		return nil
 	}
 	all := q.tx + reads.unseen
-	return &rdma.ReadBytes{Out: max(all-reads.fetched, 0).Whole(), Usage: max(all-reads.readers, 0).Whole()}
+	out := max(all-reads.fetched, 0)
+	usage := max(all-reads.readers, 0)
+	return &rdma.ReadBytes{Out: out.Whole(), Usage: usage.Whole()}
 }

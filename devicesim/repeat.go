@@ -11,26 +11,26 @@ import (
 // timedSteps is how many steps a job's period is taken from.
 const timedSteps = 4
 
-// leap is the part of a catch-up in which jobs may repeat. The zero leap allows none.
-type leap struct{ from, until time.Duration }
+// repeatWindow is the part of a catch-up in which jobs may repeat. The zero window is closed.
+type repeatWindow struct{ from, until time.Duration }
 
-func (l leap) allowed() bool { return l.until != 0 }
+func (w repeatWindow) isOpen() bool { return w.until != 0 }
 
-// repeat is a job's state in a leap.
+// repeat is a job's state in a repeatWindow.
 type repeat struct {
-	// timed steps have been made since a moment in the leap.
+	// timed counts the steps that the job has made from since on.
 	timed int
 	since time.Duration
 	// steps is how many the job is sending as one, while it is repeating.
 	steps float64
 }
 
-// startRepeat is called as a step begins. It times the job, and reports whether that now repeats.
-func (j *job) startRepeat(now time.Duration, ahead leap) bool {
-	if !ahead.allowed() {
+// startRepeat is called as a step begins. It times the job, and reports whether the job has started to repeat.
+func (j *job) startRepeat(now time.Duration, window repeatWindow) bool {
+	if !window.isOpen() {
 		return false
 	}
-	if j.repeat.since < ahead.from {
+	if j.repeat.since < window.from {
 		j.repeat = repeat{since: now}
 		return false
 	}
@@ -40,8 +40,8 @@ func (j *job) startRepeat(now time.Duration, ahead leap) bool {
 	}
 
 	period := (now - j.repeat.since).Seconds() / float64(j.repeat.timed)
-	// The last whole step is left to be followed, so that the flow ends in time even if rounding slows it.
-	steps := math.Floor((ahead.until-now).Seconds()/period) - 1
+	// The last whole step is left out of the flow, so that the flow ends in time even if rounding slows it.
+	steps := math.Floor((window.until-now).Seconds()/period) - 1
 	if steps < 2 {
 		return false
 	}
@@ -54,7 +54,8 @@ func (j *job) startRepeat(now time.Duration, ahead leap) bool {
 	return true
 }
 
-// endRepeat counts the steps that the flow has made. A member that others have slowed goes on with the one that it is in.
+// endRepeat counts the steps that the flow has made. A member that other traffic has slowed
+// goes on with the step that it is in.
 func (j *job) endRepeat(now time.Duration) {
 	j.phase = resting
 	j.wakes = now // the flow has had its pauses
@@ -62,7 +63,8 @@ func (j *job) endRepeat(now time.Duration) {
 		unfinished := min(math.Ceil(q.step.left/j.messages), j.repeat.steps)
 		q.step.count(uint64(j.repeat.steps - unfinished))
 		if unfinished > 0 {
-			q.step.left = max(q.step.left-(unfinished-1)*j.messages, math.SmallestNonzeroFloat64)
+			leftOfThisStep := q.step.left - (unfinished-1)*j.messages
+			q.step.left = max(leftOfThisStep, math.SmallestNonzeroFloat64) // 0 would mean finished
 			j.phase = sending
 			j.began = now
 		}

@@ -8,14 +8,15 @@ import (
 
 const (
 	never = time.Duration(math.MaxInt64)
-	// patiencePerQP is how long changes may pile up before links are shared again, for each QP that the
-	// sharing has to visit. It keeps sharing to a small part of the time, however fast changes come.
-	patiencePerQP = 2 * time.Microsecond
+	// delayPerQP is how long changes may pile up before the paces are set again, for each QP of the segment.
+	// Setting paces visits every QP, so the delay keeps it to a small part of the time, however fast changes come.
+	delayPerQP = 2 * time.Microsecond
 	// longestWait is how far ahead an event is looked for. A later one is looked for again, and cannot overflow.
 	longestWait = 24 * time.Hour
 )
 
-// These bound the work of one catch-up. Each event in it costs a visit to every QP of the segment.
+// A catch-up follows the events since the last call: the ends of bursts, steps and rests. Each event costs a visit to
+// every QP of the segment, and these bound that work.
 const (
 	// After exactVisits, jobs may repeat their steps.
 	exactVisits = 1 << 17
@@ -24,8 +25,8 @@ const (
 	fewestEvents = 256
 )
 
-// segment is a set of devices that peers have tied together, so that one's shapers bear on another's
-// traffic. Most devices are alone in theirs. Its lock guards those devices and their QPs.
+// segment is a set of devices whose QPs are connected, so that a limit on one device can slow the traffic
+// of another. Most devices are alone in theirs. Its lock guards those devices and their QPs.
 //
 // A change slows its own QP at once and costs O(1). What it means for others on the link is worked
 // out later, for a batch of changes together, and dated back to the end of the batch.
@@ -33,12 +34,13 @@ type segment struct {
 	mu      sync.Mutex
 	fabric  *Fabric
 	devices []*Device
-	qps     int
+	// qps counts the QPs of all its devices.
+	qps int
 	// now is the time of the last sync. No QP has been advanced past it.
 	now time.Duration
-	// stale is set from a change until the links are shared again.
+	// stale is set from a change until the paces are set again.
 	stale bool
-	// due is when the paces stop being good enough: patience runs out, or a burst, a step or a rest ends.
+	// due is when the paces must be set again: the delay after a change is over, or a burst, a step or a rest ends.
 	due time.Duration
 }
 
@@ -50,44 +52,48 @@ func (s *segment) syncTo(now time.Duration) {
 	now = max(now, s.now)
 	if now >= s.due {
 		if s.stale {
-			s.share()
+			s.setPaces()
 		}
 		s.followEvents(now)
 	}
 	s.now = now
 }
 
-// followEvents shares the links anew at each event up to now.
+// followEvents sets the paces anew at each event up to now.
 func (s *segment) followEvents(now time.Duration) {
-	var ahead leap
+	var window repeatWindow
 	for events := 1; s.due <= now; events++ {
 		s.now = s.due
 		visits := events * s.qps
-		if visits >= exactVisits && !ahead.allowed() {
-			ahead = leap{from: s.now, until: now}
+		if visits >= exactVisits && !window.isOpen() {
+			window = repeatWindow{from: s.now, until: now}
 		}
-		if visits >= mostVisits && events >= fewestEvents {
-			s.emptyBuckets()
-			s.shareIn(ahead)
+
+		isOutOfTime := visits >= mostVisits && events >= fewestEvents
+		if isOutOfTime {
+			s.endBursts()
+			s.setPacesIn(window)
 			break
 		}
-		s.shareIn(ahead)
+		s.setPacesIn(window)
 	}
-	if ahead.allowed() {
+
+	if window.isOpen() {
 		s.now = now
-		s.share() // no job goes on repeating
+		s.setPaces() // with no window, so that every job stops repeating
 	}
 }
 
-// changed notes that paces need working out again. It follows a sync.
+// changed notes that the paces must be set again soon. The caller has synced the segment.
 func (s *segment) changed() {
 	if !s.stale {
 		s.stale = true
-		s.due = min(s.due, s.now+time.Duration(s.qps)*patiencePerQP)
+		s.due = min(s.due, s.now+time.Duration(s.qps)*delayPerQP)
 	}
 }
 
-func (s *segment) emptyBuckets() {
+// endBursts takes away the bytes that QPs and buckets have saved up.
+func (s *segment) endBursts() {
 	for _, device := range s.devices {
 		for _, q := range device.qps.all {
 			q.advance(s.now)
@@ -100,51 +106,68 @@ func (s *segment) emptyBuckets() {
 	}
 }
 
-// share gives every QP its pace from s.now on.
-func (s *segment) share() { s.shareIn(leap{}) }
+// setPaces gives every QP its pace from s.now on, and finds out when that is next due.
+func (s *segment) setPaces() { s.setPacesIn(repeatWindow{}) }
 
-func (s *segment) shareIn(ahead leap) {
-	stepping := false
-	for _, device := range s.devices {
-		device.load = [directions]float64{}
-		for _, j := range device.jobs {
-			j.moveOn(s.now, ahead)
-			stepping = true
+// setPacesIn is setPaces during a catch-up, in which jobs may repeat their steps.
+func (s *segment) setPacesIn(window repeatWindow) {
+	hasJobs := s.moveJobsOn(window)
+	hasBursts := s.applyLimits()
+	for way := range directions {
+		for _, device := range s.devices {
+			device.fitLink(way)
 		}
 	}
-	bursting := false
+
+	s.stale = false
+	s.due = never
+	if hasBursts {
+		s.due = s.nextBurstEnd()
+	}
+	for _, device := range s.devices {
+		wait := device.updateSpending()
+		if wait != never {
+			s.due = min(s.due, s.now+wait)
+		}
+	}
+	if hasJobs {
+		s.due = min(s.due, s.nextJobEvent())
+	}
+}
+
+// moveJobsOn ends the steps and rests that are due, and reports whether the segment has any job.
+func (s *segment) moveJobsOn(window repeatWindow) (hasJobs bool) {
+	for _, device := range s.devices {
+		for _, j := range device.jobs {
+			j.moveOn(s.now, window)
+			hasJobs = true
+		}
+	}
+	return hasJobs
+}
+
+// applyLimits gives each QP the pace that its shapers and its bucket allow, and adds up the load on each link.
+// It reports whether any QP has bytes saved up for a burst.
+func (s *segment) applyLimits() (hasBursts bool) {
+	for _, device := range s.devices {
+		device.load = [directions]float64{}
+	}
 	for _, device := range s.devices {
 		for _, q := range device.qps.all {
 			q.advance(s.now)
 			q.pace = q.shapedPace()
 			q.congested = false
-			bursting = bursting || q.tokens >= 1
+			hasBursts = hasBursts || q.tokens >= 1
 		}
 		device.fitBuckets(s.now)
 		for _, q := range device.qps.all {
 			q.addLoad()
 		}
 	}
-	for way := range directions {
-		for _, device := range s.devices {
-			device.fitLink(way)
-		}
-	}
-	s.stale = false
-	s.due = never
-	if bursting {
-		s.due = s.nextBurstEnd()
-	}
-	for _, device := range s.devices {
-		if wait := device.chargeBuckets(); wait != never {
-			s.due = min(s.due, s.now+wait)
-		}
-	}
-	if stepping {
-		s.due = min(s.due, s.nextJobEvent())
-	}
+	return hasBursts
 }
 
+// nextJobEvent is the time at which a QP next finishes its step, or a job ends its rest.
 func (s *segment) nextJobEvent() time.Duration {
 	soonest := longestWait
 	for _, device := range s.devices {
@@ -155,11 +178,13 @@ func (s *segment) nextJobEvent() time.Duration {
 	return s.now + max(soonest, time.Nanosecond) // even the smallest step takes time
 }
 
+// nextBurstEnd is the time at which the first QP that is above its rate has spent its savings.
 func (s *segment) nextBurstEnd() time.Duration {
 	soonest := longestWait
 	for _, device := range s.devices {
 		for _, q := range device.qps.all {
-			if excess := q.txRate() - q.limit(); q.tokens >= 1 && excess > 0 {
+			excess := q.txRate() - q.limit()
+			if q.tokens >= 1 && excess > 0 {
 				soonest = min(soonest, timeToSpend(q.tokens, excess))
 			}
 		}

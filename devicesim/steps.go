@@ -11,17 +11,17 @@ import (
 // job is the QPs of a device that step together. Each sends its bytes, and when all have, they rest.
 type job struct {
 	jobKey
-	// members are in the order of their turns.
+	// members send in this order if the job has in_turn.
 	members []*qp
 	phase   phase
-	// began is when the present step did, and wakes is when the present rest ends.
+	// began is when the present step began, and wakes is when the present rest ends.
 	began, wakes time.Duration
 	repeat       repeat
 }
 
 // jobKey is what the QPs of one job have in common.
 type jobKey struct {
-	// entry is the template's, which the QPs of one entry of a fleet file share.
+	// entry stands for one entry of a fleet file, as all QPs made from an entry share their attributes.
 	entry *hw.Attributes
 	stepPlan
 }
@@ -34,6 +34,7 @@ type stepPlan struct {
 	inTurn   bool
 }
 
+// phase is what a job is doing.
 type phase int
 
 const (
@@ -49,9 +50,10 @@ type stepper struct {
 	job *job
 	// left is the messages that it has yet to send in this step.
 	left float64
-	// allowed is the most messages a second that the job lets it send: 0 unless it is its turn.
+	// allowed is the most messages a second that the job lets it send: 0 while it has to wait for another member or for the next step.
 	allowed float64
-	// steps counts those that it has finished. total and last are how long they took, from the start of the job's step.
+	// steps counts the steps that it has finished. total is how long they all took, and last how long the latest did.
+	// Each is timed from the start of the job's step.
 	steps       uint64
 	total, last time.Duration
 }
@@ -74,6 +76,7 @@ func (q *qp) joinJob(s *segment) {
 		}
 		d.jobs[key] = j
 	}
+
 	if q.step == nil {
 		q.step = &stepper{}
 	}
@@ -102,10 +105,10 @@ func (q *qp) leaveJob() {
 }
 
 // moveOn ends the step or the rest if that is due, and says which QPs may send from now on.
-func (j *job) moveOn(now time.Duration, ahead leap) {
+func (j *job) moveOn(now time.Duration, window repeatWindow) {
 	done := j.advance(now)
 	if j.phase == repeating {
-		if !done && ahead.allowed() {
+		if !done && window.isOpen() {
 			return
 		}
 		j.endRepeat(now)
@@ -115,10 +118,10 @@ func (j *job) moveOn(now time.Duration, ahead leap) {
 		j.wakes = now + j.pause
 	}
 	if j.phase == resting && j.wakes <= now {
-		j.begin(now, ahead)
+		j.begin(now, window)
 	}
 	if j.phase != repeating {
-		j.giveTurns()
+		j.allowSenders()
 	}
 }
 
@@ -131,7 +134,8 @@ func (j *job) advance(now time.Duration) (done bool) {
 			q.send(q.step.left) // what rounding to nanoseconds has left over
 			q.step.left = 0
 		}
-		if q.step.left == 0 && q.step.allowed > 0 && j.phase == sending {
+		hasJustFinished := q.step.left == 0 && q.step.allowed > 0 && j.phase == sending
+		if hasJustFinished {
 			q.step.last = now - j.began
 			q.step.count(1)
 		}
@@ -140,14 +144,16 @@ func (j *job) advance(now time.Duration) (done bool) {
 	return done
 }
 
+// count adds finished steps, each of which took as long as the latest.
 func (s *stepper) count(steps uint64) {
 	s.steps += steps
 	s.total += time.Duration(steps) * s.last
 }
 
-func (j *job) begin(now time.Duration, ahead leap) {
+// begin starts the next step.
+func (j *job) begin(now time.Duration, window repeatWindow) {
 	j.began = now
-	if j.startRepeat(now, ahead) {
+	if j.startRepeat(now, window) {
 		return
 	}
 	j.phase = sending
@@ -156,13 +162,14 @@ func (j *job) begin(now time.Duration, ahead leap) {
 	}
 }
 
-func (j *job) giveTurns() {
-	taken := false
+// allowSenders lets each member send that has not finished its step, or with in_turn only the first such member.
+func (j *job) allowSenders() {
+	restMustWait := false
 	for _, q := range j.members {
 		q.step.allowed = 0
-		if q.step.left > 0 && !taken {
+		if q.step.left > 0 && !restMustWait {
 			q.step.allowed = math.Inf(1)
-			taken = j.inTurn
+			restMustWait = j.inTurn
 		}
 	}
 }

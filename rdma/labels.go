@@ -60,7 +60,8 @@ func CheckLabelKey(key string) error {
 	if !prefixed {
 		name = key
 	}
-	if !namePattern.MatchString(name) || prefixed && (len(prefix) > maxPrefixBytes || !prefixPattern.MatchString(prefix)) {
+	prefixIsValid := !prefixed || (len(prefix) <= maxPrefixBytes && prefixPattern.MatchString(prefix))
+	if !prefixIsValid || !namePattern.MatchString(name) {
 		return fmt.Errorf(`%.80q is not a valid label key: %s, after an optional prefix such as "example.com/"`, key, valueSpelling)
 	}
 	return nil
@@ -114,7 +115,8 @@ func (s LabelSet) All(yield func(key, value string) bool) {
 	for rest := string(s); rest != ""; {
 		var pair string
 		pair, rest, _ = strings.Cut(rest, ",")
-		if key, value, _ := strings.Cut(pair, "="); !yield(key, value) {
+		key, value, _ := strings.Cut(pair, "=")
+		if !yield(key, value) {
 			return
 		}
 	}
@@ -133,8 +135,9 @@ func (s LabelSet) Lookup(key string) (string, bool) {
 // Only returns the labels whose keys are wanted.
 func (s LabelSet) Only(wanted func(key string) bool) LabelSet {
 	var kept LabelSet
-	at := 0
-	from := 0 // while its pairs are neighbours, kept is the part of s that starts at from
+	at := 0 // where the present pair starts in s
+	// While the kept pairs are neighbours in s, kept is the part of s that starts at from, and nothing is copied.
+	from := 0
 	for key, value := range s.All {
 		end := at + len(key) + len("=") + len(value)
 		switch {
@@ -146,7 +149,7 @@ func (s LabelSet) Only(wanted func(key string) bool) LabelSet {
 			kept = s[from:end]
 		default:
 			kept = kept + "," + s[at:end]
-			from = len(s)
+			from = len(s) // kept is a copy now, so no later pair is its neighbour
 		}
 		at = end + len(",")
 	}
@@ -158,10 +161,16 @@ func (s LabelSet) With(other LabelSet) LabelSet {
 	if s == "" || other == "" {
 		return s + other
 	}
-	key := func(pair string) string { key, _, _ := strings.Cut(pair, "="); return key }
+	// The sort is stable and compacting keeps the first of each key, so the set's own value wins.
 	pairs := strings.Split(string(s+","+other), ",")
-	slices.SortStableFunc(pairs, func(a, b string) int { return strings.Compare(key(a), key(b)) })
-	return LabelSet(strings.Join(slices.CompactFunc(pairs, func(a, b string) bool { return key(a) == key(b) }), ","))
+	slices.SortStableFunc(pairs, func(a, b string) int { return strings.Compare(keyOf(a), keyOf(b)) })
+	pairs = slices.CompactFunc(pairs, func(a, b string) bool { return keyOf(a) == keyOf(b) })
+	return LabelSet(strings.Join(pairs, ","))
+}
+
+func keyOf(pair string) string {
+	key, _, _ := strings.Cut(pair, "=")
+	return key
 }
 
 // Labels unpacks the set.

@@ -39,10 +39,12 @@ const (
 )
 
 func (a Account) appendTo(accounts []byte) []byte {
-	return append(binary.AppendUvarint(binary.AppendUvarint(accounts, a.Raw), a.Carried), byte(a.State))
+	accounts = binary.AppendUvarint(accounts, a.Raw)
+	accounts = binary.AppendUvarint(accounts, a.Carried)
+	return append(accounts, byte(a.State))
 }
 
-// LedgerOf packs accounts. The one of a Counter that opens a port is ignored.
+// LedgerOf packs accounts. A Counter with no Name only opens a port, and its account is ignored.
 func LedgerOf(accounts map[Counter]Account, resetAt int64) Ledger {
 	lines := slices.SortedFunc(maps.Keys(accounts), Counter.compare)
 	l := Ledger{Names: namesOf(slices.Values(lines)), ResetAt: resetAt}
@@ -54,7 +56,7 @@ func LedgerOf(accounts map[Counter]Account, resetAt int64) Ledger {
 	return l
 }
 
-// lines yields the lines that open ports too.
+// lines yields each line of Names with its account. A line that opens a port has the zero account.
 func (l *Ledger) lines(yield func(Counter, Account) bool) {
 	accounts := varints(l.Accounts)
 	for line := range l.Names.lines {
@@ -76,7 +78,8 @@ func (l *Ledger) Record(driver Driver, reading Reading, resetAt int64) {
 	accounts := make([]byte, 0, max(len(l.Accounts)+8, 3*len(reading.Values)/2))
 	enter := func(name string, account Account, present bool) {
 		if wasReset {
-			account.Raw, account.Carried = 0, account.total()
+			account.Carried = account.total()
+			account.Raw = 0
 		}
 		if present {
 			account.take(driver, name, values.next())
@@ -85,6 +88,7 @@ func (l *Ledger) Record(driver Driver, reading Reading, resetAt int64) {
 		}
 		accounts = account.appendTo(accounts)
 	}
+
 	// Nearly every reading has the names of the last, and then there is nothing to match up.
 	if l.Names == "" || l.Names == reading.Names {
 		l.Names = reading.Names
@@ -116,8 +120,8 @@ func (l *Ledger) merge(names CounterNames, visit func(name string, account Accou
 		}
 		read := len(unread) > 0 && unread[0].compare(line) == 0
 		if read {
-			line = unread[0]
-			unread = unread[1:] // a port's role may have changed
+			line = unread[0] // a port's role may have changed
+			unread = unread[1:]
 		}
 		add(line, account, read)
 	}
@@ -127,9 +131,11 @@ func (l *Ledger) merge(names CounterNames, visit func(name string, account Accou
 	return namesOf(slices.Values(lines))
 }
 
+// take records a raw value, and carries over what a wrap or a reset has taken from the counter.
 func (a *Account) take(driver Driver, name string, raw uint64) {
 	wasZeroed := a.State == Zeroed
-	switch a.State = Present; {
+	a.State = Present
+	switch {
 	case raw >= a.Raw || IsGauge(name):
 	// Traffic may read zero for any time. To come back above its old count after a real reset, it would have
 	// to pass all of that between two readings, so taking that for no reset loses one interval at most.
@@ -183,6 +189,7 @@ func (l *Ledger) Totals() Counters {
 	return totals
 }
 
+// dataBytes converts a counter of port data to bytes. It returns nil if the port lacks that counter.
 func dataBytes(values map[string]uint64, name string) *uint64 {
 	units, ok := values[name]
 	if !ok {

@@ -78,10 +78,13 @@ func (n CounterNames) Check() error {
 	var last Counter
 	counters := 0
 	for line := range n.lines {
-		switch counters++; {
+		counters++
+		switch {
 		case line.Name == "":
 			counters = 0
-			if line.Port <= last.Port || line.Port > MaxPortsPerDevice || line.Role != Uplink && line.Role != Representor {
+			numberIsValid := line.Port > last.Port && line.Port <= MaxPortsPerDevice
+			roleIsValid := line.Role == Uplink || line.Role == Representor
+			if !numberIsValid || !roleIsValid {
 				return fmt.Errorf("port %d has no valid number or role", line.Port)
 			}
 		case counters > MaxCountersPerPort:
@@ -106,8 +109,10 @@ func (r Reading) All(yield func(Counter, uint64) bool) {
 	}
 }
 
+// varints are unsigned varints that have yet to be read.
 type varints []byte
 
+// next takes the first value off, or returns 0 if there is none.
 func (v *varints) next() uint64 {
 	if rest := *v; len(rest) > 0 && rest[0] < 0x80 { // most counters are 0
 		*v = rest[1:]
@@ -141,6 +146,7 @@ func (c Counters) Pack(like CounterNames) Reading {
 	return Reading{namesOf(slices.Values(lines)), values}
 }
 
+// packAs packs the counters in the order of names. It fits only if those are exactly the names that the counters have.
 func (c Counters) packAs(names CounterNames) (reading Reading, fits bool) {
 	unpacked := len(c.Device)
 	for _, port := range c.Ports {

@@ -31,7 +31,8 @@ func (d *Driver) Transition(qp *hw.QP, to rdma.QPState, rate *uint32) error {
 		return rdma.EINVAL
 	}
 	if rate != nil {
-		takesRate := to == rdma.RTR || to == rdma.RTS && (qp.State == rdma.RTR || qp.State == rdma.RTS)
+		isConnected := qp.State == rdma.RTR || qp.State == rdma.RTS
+		takesRate := to == rdma.RTR || (to == rdma.RTS && isConnected)
 		if !takesRate || qp.Type != rdma.RC {
 			return rdma.EINVAL
 		}
@@ -49,7 +50,8 @@ func (d *Driver) Transition(qp *hw.QP, to rdma.QPState, rate *uint32) error {
 // SetRate implements hw.Driver. The provider's checks come first, and all give EINVAL.
 func (d *Driver) SetRate(qp *hw.QP, limit rdma.Limit) error {
 	plainRate := limit.RateKbps != 0 && limit.MaxBurstBytes == 0 && limit.TypicalPacketBytes == 0
-	if !plainRate || !d.pacing.Supported || qp.State != rdma.RTS && qp.State != rdma.RTR {
+	isConnected := qp.State == rdma.RTR || qp.State == rdma.RTS
+	if !plainRate || !d.pacing.Supported || !isConnected {
 		return rdma.EINVAL
 	}
 	return d.shape(qp, limit.RateKbps)
@@ -114,8 +116,11 @@ func Debugfs(qp *hw.QP, remoteQPN uint32) string {
 	if qp.Type == rdma.RawPacket {
 		transport = "RAW_ETHERTYPE"
 	}
-	if own, differs := map[rdma.QPState]string{rdma.Reset: "RST", rdma.SQE: "SQER"}[qp.State]; differs {
-		state = own
+	switch qp.State { // the driver has its own names for two states
+	case rdma.Reset:
+		state = "RST"
+	case rdma.SQE:
+		state = "SQER"
 	}
 	if Shaper(qp).Allocated {
 		allocated = 1

@@ -17,7 +17,9 @@ type Driver struct {
 	// counters are the driver's own, which it can read when the queue has stopped.
 	counters map[string]uint64
 	// context is the template of the application's CREATE_QP, filled in as its first QP is made.
-	context          Command
+	context Command
+	// stalled is set while the device does not answer. stopped is set once a command has timed out, and the driver
+	// then submits no more.
 	stalled, stopped bool
 }
 
@@ -37,7 +39,7 @@ var failureCounters = map[Opcode]string{
 	RegMR: "reg_mr_err", AllocUAR: "alloc_ucontext_err", CreateAH: "create_ah_err",
 }
 
-// Stall makes the device stop answering its admin queue, or brings both back.
+// Stall makes the device stop answering its admin queue. With false, the device and the queue work again.
 func (d *Driver) Stall(stalled bool) {
 	d.stalled = stalled
 	d.stopped = d.stopped && stalled
@@ -52,6 +54,7 @@ func (d *Driver) Submit(cmd Command, qp *hw.QP) Completion {
 	return done
 }
 
+// exchange passes a command to the firmware, and keeps the counts of the queue.
 func (d *Driver) exchange(cmd Command, qp *hw.QP) Completion {
 	if d.stopped {
 		return Completion{Status: NoCompletion, Errno: rdma.ENODEV, Detail: "the admin queue stopped after a timeout"}
@@ -128,7 +131,7 @@ func (d *Driver) ResetFirmware([]*hw.QP) {
 	}
 }
 
-// Counters implements hw.Driver. The port's cost one GET_STATS for each type, and are absent if it fails.
+// Counters implements hw.Driver. The port's counters take one GET_STATS for each type, and are absent if that fails.
 func (d *Driver) Counters() rdma.Counters {
 	port := map[string]uint64{}
 	for _, statsType := range statsTypes {

@@ -26,6 +26,7 @@ type firmware struct {
 	enabledGroups   uint32
 }
 
+// destination is what an address handle leads to, within a protection domain.
 type destination struct {
 	pd      uint32
 	address netip.Addr

@@ -33,13 +33,15 @@ func (p *pool) unknown(field string, handle uint32) Completion {
 
 // allocate adds an object under the next handle.
 func (p *pool) allocate(uses ...reference) (uint32, Completion) {
-	if done := p.insert(p.last+1, uses...); done.failed() {
+	done := p.insert(p.last+1, uses...)
+	if done.failed() {
 		return 0, done
 	}
 	p.last++
 	return p.last, Completion{}
 }
 
+// insert adds an object under a given handle, if all that it uses exist and there is room.
 func (p *pool) insert(handle uint32, uses ...reference) Completion {
 	added := &object{}
 	for _, ref := range uses {

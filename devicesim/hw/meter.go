@@ -56,10 +56,10 @@ func (m *Meter) AddPortCounters(counters map[string]uint64) {
 	for i := range m.Functions {
 		tx := &m.Functions[i].Tx
 		rx := &m.Functions[i].Rx
-		txBytes = txBytes + tx.Bytes
-		txPackets = txPackets + tx.Packets
-		rxBytes = rxBytes + rx.Bytes
-		rxPackets = rxPackets + rx.Packets
+		txBytes += tx.Bytes
+		txPackets += tx.Packets
+		rxBytes += rx.Bytes
+		rxPackets += rx.Packets
 	}
 	counters[rdma.PortXmitData] = txBytes.Whole() / portDataUnit
 	counters[rdma.PortRcvData] = rxBytes.Whole() / portDataUnit

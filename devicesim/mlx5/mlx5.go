@@ -98,6 +98,7 @@ func (d *Driver) apply(qp *hw.QP, limit rdma.Limit) error {
 	return nil
 }
 
+// release gives up the QP's table entry, which is freed if no other QP holds it.
 func (d *Driver) release(qp *hw.QP) {
 	if users := d.table[qp.Programmed]; users > 1 {
 		d.table[qp.Programmed] = users - 1

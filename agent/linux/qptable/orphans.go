@@ -2,7 +2,7 @@ package qptable
 
 import "slices"
 
-// An orphan is an application's QP that no process is known to hold. A daemon leaves orphans when it forks and exits.
+// isOrphan reports whether no process is known to hold an application's QP. A daemon leaves orphans when it forks and exits.
 func (q *QP) isOrphan() bool { return q.process == nil || q.process.unreachable == NoHolder }
 
 // Search is a search of all processes for the holders of orphans.
