@@ -59,7 +59,9 @@ func TestAdminQPLifecycle(t *testing.T) {
 	handle := q.ok(create).QPHandle
 	q.illegal(efa.Command{Opcode: efa.ModifyQP, QPHandle: handle, QPState: rdma.RTS})
 	q.ok(efa.Command{Opcode: efa.ModifyQP, QPHandle: handle, QPState: rdma.Init})
-	if state, listed := q.ok(efa.Command{Opcode: efa.QueryQP, QPHandle: handle}).QPState, slices.Collect(q.dev.List); state != rdma.Init || len(listed) != 1 || listed[0].State != state {
+	state := q.ok(efa.Command{Opcode: efa.QueryQP, QPHandle: handle}).QPState
+	listed := slices.Collect(q.dev.List)
+	if state != rdma.Init || len(listed) != 1 || listed[0].State != state {
 		t.Errorf("the QP is in %s, and listed as %+v", state, listed)
 	}
 

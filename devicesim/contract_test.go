@@ -205,7 +205,8 @@ func TestSnapshotIsAtomicWhileSegmentsJoin(t *testing.T) {
 			case <-done:
 				return
 			default:
-				_, _ = first.limit(rdma.Gbps), last.limit(2*rdma.Gbps)
+				_ = first.limit(rdma.Gbps)
+				_ = last.limit(2 * rdma.Gbps)
 			}
 		}
 	})

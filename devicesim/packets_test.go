@@ -83,7 +83,9 @@ func runPackets(queues []*packetQueue, link float64) (now float64) {
 			continue
 		}
 		size := next.send(now)
-		turn, next.turn, now = next.turn, next.turn+size, now+size/link
+		turn = next.turn
+		next.turn += size
+		now += size / link
 		if now >= 1 {
 			return now
 		}

@@ -11,44 +11,57 @@ import (
 // createQP makes a QP, connects it and walks it to its state. If a step fails, the QP is destroyed.
 func (s *Simulator) createQP(device *devicesim.Device, spec QPSpec) (devicesim.Endpoint, error) {
 	at := devicesim.Endpoint{Device: device}
-	h := s.hostOf(device)
 	checked, err := spec.recipe(device.Card())
 	if err != nil {
 		return at, invalid(err)
 	}
-	at.QPN, err = h.create(device, checked.template)
+	at.QPN, err = s.hostOf(device).create(device, checked.template)
 	if err != nil {
 		return at, refusal(at, err)
 	}
-	if spec.Peer != nil {
-		err = s.setPeer(at, spec.Peer)
-	}
-	if err == nil {
-		err = refusal(at, h.walk(at, checked.state, spec.KernelOwned))
-	}
-	if err != nil {
+
+	if err := s.bringUp(at, spec, checked.state); err != nil {
 		_ = s.destroyQP(at) // the first failure is the one to report
+		return at, err
 	}
-	return at, err
+	return at, nil
 }
 
+// bringUp connects a new QP to its peer, if it has one, and walks it to a state.
+func (s *Simulator) bringUp(at devicesim.Endpoint, spec QPSpec, state rdma.QPState) error {
+	if spec.Peer != nil {
+		if err := s.setPeer(at, spec.Peer); err != nil {
+			return err
+		}
+	}
+	err := s.hostOf(at.Device).walk(at, state, spec.KernelOwned)
+	return refusal(at, err)
+}
+
+// destroyQP destroys a QP, and tells its peer's agent too.
 func (s *Simulator) destroyQP(at devicesim.Endpoint) error {
-	defer s.notePeer(at)()
-	return refusal(at, s.hostOf(at.Device).destroy(at))
+	formerPeer := peerOf(at)
+	defer s.trackPeer(formerPeer)
+	err := s.hostOf(at.Device).destroy(at)
+	return refusal(at, err)
 }
 
 // setPeer connects a QP to another, or with nil to none, and tells the agent of each QP that this changes.
 func (s *Simulator) setPeer(at devicesim.Endpoint, peer *rdma.Peer) error {
-	defer s.notePeer(at)()
+	formerPeer := peerOf(at)
+	defer s.trackPeer(formerPeer)
 	defer s.hostOf(at.Device).track(at)
 	if peer == nil {
-		return refusal(at, at.Device.Disconnect(at.QPN))
+		err := at.Device.Disconnect(at.QPN)
+		return refusal(at, err)
 	}
+
 	to, err := s.endpoint(*peer)
 	if err != nil {
 		return wire.InvalidRequest.Fieldf("peer", "%s", detail(err))
 	}
-	switch err := s.fabric.Connect(at, to); {
+	err = s.fabric.Connect(at, to)
+	switch {
 	case errors.Is(err, rdma.ENOENT):
 		return refusal(at, err)
 	case errors.Is(err, devicesim.ErrPeerTaken):
@@ -60,39 +73,19 @@ func (s *Simulator) setPeer(at devicesim.Endpoint, peer *rdma.Peer) error {
 	return nil
 }
 
-// notePeer finds a QP's present peer, and returns the call that tells that one's agent what has become of it.
-func (s *Simulator) notePeer(at devicesim.Endpoint) func() {
+// peerOf returns nil if a QP has no peer, or does not exist.
+func peerOf(at devicesim.Endpoint) *rdma.Peer {
 	qp, _ := at.Device.QP(at.QPN)
-	if qp.Peer == nil {
-		return func() {}
-	}
-	peer, _ := s.endpoint(*qp.Peer)
-	return func() { s.hostOf(peer.Device).track(peer) }
+	return qp.Peer
 }
 
-// refusal turns a verb's errno into a problem. It leaves nil as it is.
-func refusal(at devicesim.Endpoint, err error) error {
-	errno, isErrno := errors.AsType[rdma.Errno](err)
-	switch {
-	case !isErrno:
-		return err
-	case errno == rdma.ENOENT:
-		return wire.NotFound.Errorf("%s has no QP %d: its qps route lists them", at.Device, at.QPN)
-	case errno == rdma.ENOMEM:
-		return wire.Conflict.Errorf("%s has no room for another QP (%s): destroy one, or raise its limits in the fleet file", at.Device, errno)
-	case errno == rdma.ETIME || errno == rdma.ENODEV:
-		return wire.Unavailable.Errorf("%s does not answer (%s): clear its faults", at.Device, errno)
+// trackPeer tells the agent of a QP's former peer how that peer now stands. It does nothing for nil.
+func (s *Simulator) trackPeer(peer *rdma.Peer) {
+	if peer == nil {
+		return
 	}
-	return wire.Conflict.Errorf("%s refused a step (%s), as another request changed the QP meanwhile: try again", at.Device, errno)
-}
-
-func invalid(err error) error { return wire.InvalidRequest.Wrap(err) }
-
-func detail(err error) string {
-	if problem, ok := errors.AsType[*wire.Problem](err); ok {
-		return problem.Detail
-	}
-	return err.Error()
+	at, _ := s.endpoint(*peer) // a peer is always on one of this simulator's devices
+	s.hostOf(at.Device).track(at)
 }
 
 // killOwner ends a process without a word to the agent. With restart a successor then makes the same
@@ -101,20 +94,12 @@ func (s *Simulator) killOwner(device *devicesim.Device, comm string, restart boo
 	h := s.hostOf(device)
 	remains, err := device.Kill(comm, labels)
 	defer h.relist()
+
+	// After a failure no more QPs are made, but every peer's agent is still told.
 	for _, old := range remains {
-		if old.Peer != nil {
-			peer, _ := s.endpoint(*old.Peer)
-			s.hostOf(peer.Device).track(peer)
-		}
-		if !restart || err != nil {
-			continue
-		}
-		var made rdma.QP
-		made, err = device.Recreate(old)
-		if err == nil {
-			at := devicesim.Endpoint{Device: device, QPN: made.QPN}
-			h.track(at)
-			err = h.walk(at, old.State, false)
+		s.trackPeer(old.Peer)
+		if restart && err == nil {
+			err = h.recreate(device, old)
 		}
 	}
 	return err

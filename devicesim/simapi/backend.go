@@ -17,13 +17,14 @@ type backEnd struct{ *devicesim.Device }
 
 var _ agent.Sharer = backEnd{}
 
-func found(listed devicesim.Listed) core.QP {
+// asCoreQP converts a listed QP for the agent.
+func asCoreQP(listed devicesim.Listed) core.QP {
 	return core.QP{QP: listed.QP, Birth: listed.Birth, ReadBack: core.ReadBack{ShaperState: listed.Shaper, Readable: listed.Readable}}
 }
 
 func (b backEnd) QPs(_ context.Context, into []core.QP) ([]core.QP, error) {
 	for listed := range b.List {
-		into = append(into, found(listed))
+		into = append(into, asCoreQP(listed))
 	}
 	return into, nil
 }
@@ -50,7 +51,7 @@ func (b backEnd) ReadBack(qp core.Key) core.ReadBack {
 
 func (b backEnd) Reach(owner rdma.Owner) agent.Setter { return setter{b.Device, b.Stopped(owner.Comm)} }
 
-// Share keeps a QP in its shaper for good, as a simulated agent never dies without a successor.
+// Share ignores the order's lifetime. That is for an agent that dies, and a simulated agent is always restarted.
 func (b backEnd) Share(qp core.Key, sharing rdma.Sharing, _ time.Duration) error {
 	if err := b.Device.Share(qp.QPN, qp.Birth, sharing); err != nil {
 		return core.ErrGone
@@ -58,9 +59,10 @@ func (b backEnd) Share(qp core.Key, sharing rdma.Sharing, _ time.Duration) error
 	return nil
 }
 
-// setter's calls hang while their owner is stopped.
+// setter sets limits on the QPs of one process. A hardware limit waits while that process is stopped.
 type setter struct {
-	device  *devicesim.Device
+	device *devicesim.Device
+	// resumed is nil if the process was running when it was reached.
 	resumed <-chan struct{}
 }
 
@@ -75,6 +77,7 @@ func (s setter) Set(ctx context.Context, qp core.Key, order *core.Order) error {
 			return ctx.Err()
 		}
 	}
+
 	err := set(qp.QPN, qp.Birth, order.Limit)
 	if err != nil && errors.Is(err, rdma.ENOENT) {
 		return core.ErrGone

@@ -21,30 +21,37 @@ const (
 // standIns are the models that run a driver's cards for which there is no model of their own.
 var standIns = map[rdma.Driver]string{rdma.BnxtRe: devicesim.BnxtP7, rdma.Mlx5: devicesim.Mlx5CX6Dx, rdma.EFA: devicesim.EFA}
 
+// devicePath names a device in a fleet.
+type devicePath struct{ host, device string }
+
 // Clone makes a fleet that copies the devices and QPs that a server lists, on hosts with names of their
 // own. The QPs are idle and have no peers. leftOut has a sentence for each thing that the copy lacks.
 // If no device can be simulated, the fleet has no hosts.
 func Clone(devices []wire.Device, qps []wire.QP, hosts []wire.Host) (fleet Fleet, leftOut []string) {
-	qpsOf := map[[2]string][]*rdma.QP{}
+	qpsOf := map[devicePath][]*rdma.QP{}
 	for i := range qps {
-		key := [2]string{qps[i].Host, qps[i].Device}
+		key := devicePath{qps[i].Host, qps[i].Device}
 		qpsOf[key] = append(qpsOf[key], &qps[i].QP)
 	}
+
 	labels := map[string]rdma.Labels{}
 	taken := map[string]bool{}
 	for _, host := range hosts {
 		labels[host.Name] = host.Labels
 		taken[host.Name] = true
 	}
+
 	copies := map[string][]Device{}
 	for _, device := range devices {
 		taken[device.Host] = true
 		c := &cloner{source: device}
-		if copied, ok := c.device(qpsOf[[2]string{device.Host, device.Name}]); ok {
+		copied, ok := c.device(qpsOf[devicePath{device.Host, device.Name}])
+		if ok {
 			copies[device.Host] = append(copies[device.Host], copied)
 		}
 		leftOut = append(leftOut, c.notes...)
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(copies)) {
 		fleet.Hosts = append(fleet.Hosts, Host{Name: cloneName(name, taken), Labels: labels[name], Devices: copies[name]})
 	}
@@ -54,26 +61,31 @@ func Clone(devices []wire.Device, qps []wire.QP, hosts []wire.Host) (fleet Fleet
 // cloneName takes a name that no host has, so that the copy can join the same server.
 func cloneName(name string, taken map[string]bool) string {
 	whole := clonePrefix + name
-	for n, suffix := 2, ""; ; n, suffix = n+1, "-"+strconv.Itoa(n) {
-		candidate := strings.TrimRight(whole[:min(len(whole), maxNameBytes-len(suffix))], "-_.") + suffix
+	suffix := ""
+	for n := 2; ; n++ {
+		shortened := whole[:min(len(whole), maxNameBytes-len(suffix))]
+		candidate := strings.TrimRight(shortened, "-_.") + suffix
 		if !taken[candidate] {
 			taken[candidate] = true
 			return candidate
 		}
+		suffix = "-" + strconv.Itoa(n)
 	}
 }
 
 // cloner copies one device, and notes what it could not.
 type cloner struct {
 	source wire.Device
-	card   devicesim.Card
-	notes  []string
+	// card is the model that the copy runs on.
+	card  devicesim.Card
+	notes []string
 }
 
 func (c *cloner) note(format string, args ...any) {
 	c.notes = append(c.notes, c.source.Host+"/"+c.source.Name+": "+fmt.Sprintf(format, args...))
 }
 
+// device returns the copy, or false if the device cannot be simulated.
 func (c *cloner) device(qps []*rdma.QP) (Device, bool) {
 	from := c.source
 	caps := c.source.Capabilities
@@ -93,6 +105,7 @@ func (c *cloner) device(qps []*rdma.QP) (Device, bool) {
 	if from.Driver == rdma.Mlx5 && caps.Ports != nil && *caps.Ports > 1 {
 		copied.Representors = int(min(*caps.Ports-1, devicesim.MaxRepresentors))
 	}
+
 	if _, err := layOutDevice(copied); err != nil {
 		c.notes = nil
 		c.note("left out, as the simulator cannot run it (%v)", err)
@@ -101,10 +114,12 @@ func (c *cloner) device(qps []*rdma.QP) (Device, bool) {
 	return copied, true
 }
 
+// chooseCard picks the device's own model, or a stand-in of the same driver. It reports whether there is one.
 func (c *cloner) chooseCard() bool {
 	from := c.source
 	var err error
-	switch c.card, err = devicesim.NewCard(string(from.Model)); {
+	c.card, err = devicesim.NewCard(string(from.Model))
+	switch {
 	case from.Missing:
 		c.note("left out, as its host no longer finds it")
 		return false
@@ -122,7 +137,8 @@ func (c *cloner) chooseCard() bool {
 func (c *cloner) pacing() *RateLimit {
 	none := &RateLimit{Supported: new(false)}
 	known := c.source.Capabilities.RateLimit
-	if known == nil || known.Supported && known.QPTypes == nil {
+	isUnknown := known == nil || (known.Supported && known.QPTypes == nil)
+	if isUnknown {
 		if c.source.Driver != rdma.EFA {
 			c.note("what it can pace is unknown, so the copy paces nothing: import the output of ibv_devinfo -v")
 		}
@@ -131,6 +147,7 @@ func (c *cloner) pacing() *RateLimit {
 	if !known.Supported {
 		return none
 	}
+
 	pacing := &RateLimit{Supported: new(true), MinKbps: &known.MinKbps, MaxKbps: &known.MaxKbps, Burst: new(false), Slots: known.Slots}
 	for _, qpType := range known.QPTypes {
 		if c.card.CouldPace(qpType) {
@@ -150,13 +167,38 @@ func (c *cloner) pacing() *RateLimit {
 	return pacing
 }
 
+// likeness is what the QPs of one group have in common. Its state and comm are "" where a fleet file would leave them out.
+type likeness struct {
+	rdma.Class
+	state rdma.QPState
+	comm  string
+}
+
+func likenessOf(qp *rdma.QP) likeness {
+	like := likeness{Class: qp.Class}
+	if slices.Contains(rdma.QPStates, qp.State) && qp.State != rdma.RTS {
+		like.state = qp.State
+	}
+	if rdma.CheckName(qp.Comm) == nil {
+		like.comm = qp.Comm
+	}
+	return like
+}
+
+// spec describes such a QP for a fleet file.
+func (l likeness) spec() QPSpec {
+	return QPSpec{
+		Type:        l.Type,
+		State:       l.state,
+		Labels:      l.Labels.Labels(),
+		KernelOwned: l.Kernel,
+		Pacer:       l.Pacer && !l.Kernel,
+		Comm:        l.comm,
+	}
+}
+
 // fold makes one group of the QPs that are alike, in the order of each group's first.
 func (c *cloner) fold(qps []*rdma.QP) []QPGroup {
-	type likeness struct {
-		rdma.Class
-		state rdma.QPState
-		comm  string
-	}
 	var groups []QPGroup
 	counts := map[likeness]*int{}
 	skipped := map[rdma.QPType]int{}
@@ -165,18 +207,10 @@ func (c *cloner) fold(qps []*rdma.QP) []QPGroup {
 			skipped[qp.Type]++
 			continue
 		}
-		like := likeness{Class: qp.Class}
-		if slices.Contains(rdma.QPStates, qp.State) && qp.State != rdma.RTS {
-			like.state = qp.State
-		}
-		if rdma.CheckName(qp.Comm) == nil {
-			like.comm = qp.Comm
-		}
+		like := likenessOf(qp)
 		if counts[like] == nil {
 			counts[like] = new(0)
-			groups = append(groups, QPGroup{Count: counts[like], QPSpec: QPSpec{
-				Type: qp.Type, State: like.state, Labels: qp.Labels.Labels(), KernelOwned: qp.Kernel, Pacer: qp.Pacer && !qp.Kernel, Comm: like.comm,
-			}})
+			groups = append(groups, QPGroup{Count: counts[like], QPSpec: like.spec()})
 		}
 		*counts[like]++
 	}

@@ -1,6 +1,10 @@
 // Package simapi runs a fleet of simulated hosts, each with its own agent, and serves the
 // simulator's routes: the devices' own view, and the place to play the application.
 //
+// A fleet file is read (parse.go), checked (layout.go) and built (simulator.go). A route then acts as an application
+// would (application.go), through verbs that tell the host's agent what they do (verbs.go). The agent reaches
+// its devices through backend.go.
+//
 //	@title			qpacer simulator
 //	@version		1
 //	@description	The simulated devices' own view, and the place to play the application: create QPs, call the

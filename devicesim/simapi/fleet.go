@@ -114,8 +114,9 @@ func (f Fleet) YAML() ([]byte, error) {
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(f), encoder.Close())
-	return text.Bytes(), err
+	encodeErr := encoder.Encode(f)
+	closeErr := encoder.Close()
+	return text.Bytes(), errors.Join(encodeErr, closeErr)
 }
 
 // card is the device's model with its changes. The error names the field at fault.
@@ -124,14 +125,16 @@ func (d Device) card() (*devicesim.Card, error) {
 	if err != nil {
 		return nil, field.In("model", err)
 	}
-	card.Device = rdma.Device{
+
+	changes := rdma.Device{
 		Name: d.Name, Driver: card.Driver, Labels: d.Labels,
 		Firmware: trimmed(d.Firmware), VendorID: d.VendorID, VendorPartID: d.VendorPartID,
 		Capabilities: rdma.Capabilities{
 			MaxQP: d.MaxQP, MaxQPWR: d.MaxQPWR, MaxPD: d.MaxPD, MaxCQ: d.MaxCQ, MaxAH: d.MaxAH, MaxMR: d.MaxMR,
 			MaxMRSize: d.MaxMRSize, LinkKbps: d.LinkKbps, LinkLayer: trimmed(d.LinkLayer), IntegrityOffload: d.IntegrityOffload,
 		},
-	}.Over(card.Device)
+	}
+	card.Device = changes.Over(card.Device)
 	card.Representors = d.Representors
 	override(&card.VportCounters, d.VportCounters)
 	override(&card.CounterCapabilities, d.CounterCapabilities)
@@ -146,6 +149,7 @@ func (d Device) card() (*devicesim.Card, error) {
 
 func trimmed(text rdma.Text) rdma.Text { return rdma.Text(strings.Trim(string(text), " ")) }
 
+// applyTo changes a model's pacing. It fails only for a type of QP that does not exist.
 func (r *RateLimit) applyTo(pacing *rdma.RateLimit) (err error) {
 	override(&pacing.Supported, r.Supported)
 	override(&pacing.MinKbps, r.MinKbps)
@@ -164,6 +168,7 @@ func (r *RateLimit) applyTo(pacing *rdma.RateLimit) (err error) {
 	return nil
 }
 
+// override replaces a value with the one from the fleet file, if the file gives one.
 func override[T any](value, with *T) {
 	if with != nil {
 		*value = *with
@@ -176,7 +181,7 @@ type recipe struct {
 	state    rdma.QPState
 }
 
-// recipe's error names the field at fault.
+// recipe checks the spec against a card. Its error names the field at fault.
 func (s QPSpec) recipe(card *devicesim.Card) (recipe, error) {
 	qpType, err := rdma.ParseQPType(string(s.Type))
 	if err != nil {
@@ -189,9 +194,12 @@ func (s QPSpec) recipe(card *devicesim.Card) (recipe, error) {
 	if err := s.Labels.Check(); err != nil {
 		return recipe{}, field.In("labels", err)
 	}
-	if err := rdma.CheckName(s.Comm); err != nil && s.Comm != "" {
-		return recipe{}, field.In("comm", err)
+	if s.Comm != "" {
+		if err := rdma.CheckName(s.Comm); err != nil {
+			return recipe{}, field.In("comm", err)
+		}
 	}
+
 	attributes := hw.Attributes{
 		Class: rdma.Class{Type: qpType, Labels: s.Labels.Set(), Kernel: s.KernelOwned, Pacer: s.Pacer},
 		Owner: rdma.Owner{Comm: s.Comm}, MTU: s.MTU, MaxSendWR: s.MaxSendWR,

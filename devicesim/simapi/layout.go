@@ -1,12 +1,8 @@
 package simapi
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"sort"
 	"strconv"
-	"strings"
 
 	"qpacer/devicesim"
 	"qpacer/internal/plumbing/field"
@@ -24,12 +20,14 @@ const (
 // layout is a Fleet that has been checked, with its hosts named and its peers found.
 // The errors on the way to it start with the path of the key at fault.
 type layout struct {
-	hosts        []*hostLayout
-	byName       map[string]*hostLayout
-	connections  [][2]rdma.Peer
+	hosts       []*hostLayout
+	byName      map[string]*hostLayout
+	connections [][2]rdma.Peer
+	// devices and qps count those of all hosts.
 	devices, qps int
 }
 
+// hostLayout is one host. An entry of the fleet file that has a count gives several.
 type hostLayout struct {
 	name   string
 	labels rdma.Labels
@@ -38,13 +36,16 @@ type hostLayout struct {
 	devices []*deviceLayout
 }
 
+// deviceLayout is a card and the QPs to make on it.
 type deviceLayout struct {
 	card   *devicesim.Card
 	groups []groupLayout
-	qps    int
-	peered bool
+	// qps counts those of all groups, and hasPeers is set if any group names a peer.
+	qps      int
+	hasPeers bool
 }
 
+// groupLayout is a run of like QPs, numbered from firstQPN.
 type groupLayout struct {
 	recipe
 	firstQPN, count uint32
@@ -52,6 +53,7 @@ type groupLayout struct {
 	peer            *rdma.Peer
 }
 
+// layOut checks a fleet.
 func layOut(fleet Fleet) (*layout, error) {
 	if len(fleet.Hosts) == 0 {
 		return nil, field.Errorf("hosts", `the fleet has none: list one, such as "hosts: [{name: gpu, devices: [{name: bnxt_re0, model: bnxt-p7}]}]"`)
@@ -62,17 +64,13 @@ func layOut(fleet Fleet) (*layout, error) {
 			return nil, field.In(field.Item("hosts", i), err)
 		}
 	}
-	partners := map[rdma.Peer]rdma.Peer{}
-	for _, host := range l.hosts {
-		for i, device := range host.devices {
-			if err := l.connectDevice(host.name, device, partners); err != nil {
-				return nil, field.In(field.Item("hosts", host.entry), field.In(field.Item("devices", i), err))
-			}
-		}
+	if err := l.findConnections(); err != nil {
+		return nil, err
 	}
 	return l, nil
 }
 
+// addHosts adds the hosts of one entry of the fleet file.
 func (l *layout) addHosts(entry int, host Host) error {
 	if err := rdma.CheckName(host.Name); err != nil {
 		return field.In("name", err)
@@ -88,6 +86,7 @@ func (l *layout) addHosts(entry int, host Host) error {
 	if err != nil {
 		return err
 	}
+
 	l.devices += count * len(devices)
 	for _, device := range devices {
 		l.qps += count * device.qps
@@ -95,6 +94,7 @@ func (l *layout) addHosts(entry int, host Host) error {
 	if len(l.hosts)+count > MaxHosts || l.devices > MaxDevices || l.qps > MaxQPs {
 		return field.Errorf("count", "a fleet may have up to %d hosts, %d devices and %d QPs: share this one among several simulators", MaxHosts, MaxDevices, MaxQPs)
 	}
+
 	for n := 1; n <= count; n++ {
 		added := &hostLayout{name: host.Name, labels: host.Labels, entry: entry, devices: devices}
 		if host.Count != nil {
@@ -112,6 +112,7 @@ func (l *layout) addHosts(entry int, host Host) error {
 	return nil
 }
 
+// countOf checks an entry's count, which is 1 if left out.
 func countOf(count *int, most int) (int, error) {
 	if count == nil {
 		return 1, nil
@@ -128,7 +129,8 @@ func layOutDevices(devices []Device) ([]*deviceLayout, error) {
 	}
 	layouts := make([]*deviceLayout, len(devices))
 	for i, device := range devices {
-		if slices.ContainsFunc(devices[:i], func(d Device) bool { return d.Name == device.Name }) {
+		isRepeated := slices.ContainsFunc(devices[:i], func(d Device) bool { return d.Name == device.Name })
+		if isRepeated {
 			return nil, field.Errorf(field.Item("devices", i)+".name", "the host has a device %q already: give this one another name", device.Name)
 		}
 		var err error
@@ -166,69 +168,18 @@ func (d *deviceLayout) addGroup(group *QPGroup) error {
 	if n := len(d.groups); n > 0 {
 		checked.template.ShareWith(d.groups[n-1].template)
 	}
-	d.groups = append(d.groups, groupLayout{checked, uint32(devicesim.FirstQPN + d.qps), uint32(count), group.Type, group.Peer})
-	d.peered = d.peered || group.Peer != nil
+
+	d.groups = append(d.groups, groupLayout{
+		recipe:   checked,
+		firstQPN: uint32(devicesim.FirstQPN + d.qps),
+		count:    uint32(count),
+		qpType:   group.Type,
+		peer:     group.Peer,
+	})
+	d.hasPeers = d.hasPeers || group.Peer != nil
 	d.qps += count
 	if d.qps > d.card.QPCapacity() {
 		return field.Errorf("count", "this makes %d QPs, and the device holds %d: lower it, or raise max_qp", d.qps, d.card.QPCapacity())
 	}
 	return nil
-}
-
-// connectDevice pairs each group's QPs with as many QPs from its peer's number on.
-func (l *layout) connectDevice(host string, device *deviceLayout, partners map[rdma.Peer]rdma.Peer) error {
-	if !device.peered {
-		return nil
-	}
-	for i, group := range device.groups {
-		for n := uint32(0); n < group.count && group.peer != nil; n++ {
-			from := rdma.Peer{Host: host, Device: device.card.Name, QPN: group.firstQPN + n}
-			to := *group.peer
-			to.QPN += n
-			if err := l.connect(from, to, group.qpType, partners); err != nil {
-				return field.In(field.Item("qps", i)+".peer", err)
-			}
-		}
-	}
-	return nil
-}
-
-func (l *layout) connect(from, to rdma.Peer, qpType rdma.QPType, partners map[rdma.Peer]rdma.Peer) error {
-	otherType, err := l.typeOf(to)
-	switch {
-	case err != nil:
-		return err
-	case from == to:
-		return errors.New("a QP cannot be its own peer: choose another")
-	case !strings.EqualFold(string(otherType), string(qpType)):
-		return fmt.Errorf("QP %d of %s/%s is %s: choose one of type %s", to.QPN, to.Host, to.Device, otherType, qpType)
-	case partners[from] == to:
-		return nil // both ends name each other
-	}
-	for _, end := range []rdma.Peer{from, to} {
-		if _, taken := partners[end]; taken {
-			return fmt.Errorf("QP %d of %s/%s has a peer already, and can have only one: choose another", end.QPN, end.Host, end.Device)
-		}
-	}
-	partners[from] = to
-	partners[to] = from
-	l.connections = append(l.connections, [2]rdma.Peer{from, to})
-	return nil
-}
-
-func (l *layout) typeOf(qp rdma.Peer) (rdma.QPType, error) {
-	host := l.byName[qp.Host]
-	if host == nil {
-		return "", fmt.Errorf("the fleet has no host %.80q: name one, with its number if it has a count", qp.Host)
-	}
-	at := slices.IndexFunc(host.devices, func(d *deviceLayout) bool { return d.card.Name == qp.Device })
-	if at < 0 {
-		return "", fmt.Errorf("%s has no device %.80q: name one of its devices", qp.Host, qp.Device)
-	}
-	groups := host.devices[at].groups
-	at = sort.Search(len(groups), func(i int) bool { return groups[i].firstQPN+groups[i].count > qp.QPN })
-	if at == len(groups) || qp.QPN < devicesim.FirstQPN {
-		return "", fmt.Errorf("%s/%s has no QP %d: a device's QPs are numbered from %d, in the order of the file", qp.Host, qp.Device, qp.QPN, devicesim.FirstQPN)
-	}
-	return groups[at].qpType, nil
 }

@@ -29,35 +29,44 @@ type NVMeConnection struct {
 	Target    devicesim.QP `json:"target"`
 }
 
-// @Summary Connect NVMe over RDMA
-// @Description Makes a kernel-owned RC QP on each device, at the depth that both can hold. No process can modify such
-// @Description a QP, so no policy can limit it. Destroy the QPs to disconnect.
-// @Tags nvme
-// @Security BearerAuth
-// @Param connection body simapi.NVMeRequest true "The two ends"
-// @x-example {"initiator": "gpu-1/bnxt_re0", "target": "store-1/mlx5_0", "requested": 256}
-// @Success 201 {object} simapi.NVMeConnection
-// @Failure 400 {object} wire.Problem "The request is not valid"
-// @Failure 401 {object} wire.Problem "The token is missing or wrong"
-// @Failure 404 {object} wire.Problem "There is no such host or device"
-// @Failure 409 {object} wire.Problem "A device is full"
-// @Failure 413 {object} wire.Problem "The body is too large"
-// @Failure 422 {object} wire.Problem "The devices can have no queue"
-// @Router /sim/v1/nvme-connections [post]
+// connectNVMe makes the two QPs of an NVMe queue.
+//
+//	@Summary Connect NVMe over RDMA
+//	@Description Makes a kernel-owned RC QP on each device, at the depth that both can hold. No process can modify such
+//	@Description a QP, so no policy can limit it. Destroy the QPs to disconnect.
+//	@Tags nvme
+//	@Security BearerAuth
+//	@Param connection body simapi.NVMeRequest true "The two ends"
+//	@x-example {"initiator": "gpu-1/bnxt_re0", "target": "store-1/mlx5_0", "requested": 256}
+//	@Success 201 {object} simapi.NVMeConnection
+//	@Failure 400 {object} wire.Problem "The request is not valid"
+//	@Failure 401 {object} wire.Problem "The token is missing or wrong"
+//	@Failure 404 {object} wire.Problem "There is no such host or device"
+//	@Failure 409 {object} wire.Problem "A device is full"
+//	@Failure 413 {object} wire.Problem "The body is too large"
+//	@Failure 422 {object} wire.Problem "The devices can have no queue"
+//	@Router /sim/v1/nvme-connections [post]
 func (s *Simulator) connectNVMe(w http.ResponseWriter, r *http.Request) error {
+	if err := httpx.ParseQuery(r).Err(); err != nil {
+		return err
+	}
 	request, err := httpx.Decode[NVMeRequest](w, r)
-	if err := cmp.Or(httpx.ParseQuery(r).Err(), err); err != nil {
+	if err != nil {
 		return err
 	}
 	requested := *cmp.Or(request.Requested, new(uint32(rdma.DefaultQueueDepth)))
 	if requested < rdma.MinQueueDepth || requested > rdma.MaxQueueDepth {
 		return wire.InvalidRequest.Fieldf("requested", "use a depth from %d to %d", rdma.MinQueueDepth, rdma.MaxQueueDepth)
 	}
-	initiator, initiatorErr := s.namedDevice("initiator", request.Initiator)
-	target, targetErr := s.namedDevice("target", request.Target)
-	if err := cmp.Or(initiatorErr, targetErr); err != nil {
+	initiator, err := s.namedDevice("initiator", request.Initiator)
+	if err != nil {
 		return err
 	}
+	target, err := s.namedDevice("target", request.Target)
+	if err != nil {
+		return err
+	}
+
 	depth, err := rdma.NegotiateDepth(initiator.Describe(), target.Describe(), requested, false)
 	if err != nil {
 		return wire.Unenforceable.Wrap(err)
@@ -69,6 +78,7 @@ func (s *Simulator) connectNVMe(w http.ResponseWriter, r *http.Request) error {
 	return httpx.JSON(w, http.StatusCreated, connection)
 }
 
+// namedDevice finds the device that a request's field gives as HOST/DEVICE.
 func (s *Simulator) namedDevice(field, path string) (*devicesim.Device, error) {
 	host, name, isPath := strings.Cut(path, "/")
 	if !isPath {
@@ -84,12 +94,14 @@ func (s *Simulator) namedDevice(field, path string) (*devicesim.Device, error) {
 // sendsPerCommand is a command's register, send and invalidate. A queue needs one request more, to drain.
 const sendsPerCommand = 3
 
+// createQueue makes the target's QP, and then the initiator's, which connects to it.
 func (s *Simulator) createQueue(initiator, target *devicesim.Device, depth rdma.Depth, labels rdma.Labels) (NVMeConnection, error) {
 	spec := QPSpec{Type: rdma.RC, Labels: labels, KernelOwned: true, Comm: "nvmet_rdma", MaxSendWR: sendsPerCommand*depth.Depth + 1}
 	to, err := s.createQP(target, spec)
 	if err != nil {
 		return NVMeConnection{}, err
 	}
+
 	spec.Comm = "nvme_rdma"
 	spec.Peer = &rdma.Peer{Host: target.Host(), Device: target.Card().Name, QPN: to.QPN}
 	from, err := s.createQP(initiator, spec)
@@ -97,6 +109,7 @@ func (s *Simulator) createQueue(initiator, target *devicesim.Device, depth rdma.
 		_ = s.destroyQP(to) // the first failure is the one to report
 		return NVMeConnection{}, err
 	}
+
 	connection := NVMeConnection{Depth: depth}
 	connection.Initiator, _ = initiator.QP(from.QPN)
 	connection.Target, _ = target.QP(to.QPN)

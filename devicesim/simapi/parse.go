@@ -23,7 +23,7 @@ func ParseFleet(data []byte) (Fleet, error) {
 		return Fleet{}, fmt.Errorf("the fleet file is over %d MiB: fold like hosts and QPs with count", MaxFleetBytes>>20)
 	}
 	var fleet Fleet
-	var firstHosts []int
+	var firstHosts []int // for each document, the place of its first host in the fleet
 	err := fleetFormat.Read(fleetFile, data, func(document strictyaml.Entry) error {
 		var part Fleet
 		err := document.Decode(&part)
@@ -40,7 +40,8 @@ func ParseFleet(data []byte) (Fleet, error) {
 	return fleet, nil
 }
 
-// lineOf finds a path such as "hosts[7].name", whose hosts are counted across the documents.
+// lineOf finds the line of a path such as "hosts[7].name". The path counts hosts across all documents, so the host is in
+// the last document whose first host is not after it.
 func lineOf(path string, data []byte, firstHosts []int) (line int) {
 	var host int
 	if _, err := fmt.Sscanf(path, "hosts[%d]", &host); err != nil {

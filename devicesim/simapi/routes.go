@@ -24,7 +24,7 @@ func (s *Simulator) Handler() http.Handler {
 	r.Mount("/swagger", httpx.SwaggerUI(openapi.Simulator))
 
 	const device = "/sim/v1/hosts/{host}/devices/{device}"
-	for pattern, handler := range map[string]httpx.Handler{
+	routes := map[string]httpx.Handler{
 		"GET /debug/pprof/{profile}":           getProfile,
 		"GET /sim/v1/devices":                  s.listDevices,
 		"GET /sim/v1/qps":                      s.listFleetQPs,
@@ -40,12 +40,14 @@ func (s *Simulator) Handler() http.Handler {
 		"POST " + device + "/admin":            s.onDevice(s.submitAdmin),
 		"POST " + device + "/faults":           s.onDevice(s.injectFault),
 		"DELETE " + device + "/faults":         s.onDevice(s.clearFaults),
-	} {
+	}
+	for pattern, handler := range routes {
 		r.Handle(pattern, s.authenticated(handler))
 	}
 	return r
 }
 
+// authenticated serves a route only to callers with the simulator's token.
 func (s *Simulator) authenticated(next httpx.Handler) httpx.Handler {
 	// Digests have one length, so the comparison does not give away the token's.
 	want := sha256.Sum256([]byte(s.token))
@@ -54,7 +56,8 @@ func (s *Simulator) authenticated(next httpx.Handler) httpx.Handler {
 		if err != nil {
 			return err
 		}
-		if got := sha256.Sum256([]byte(token)); subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+		got := sha256.Sum256([]byte(token))
+		if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
 			return wire.Unauthenticated.Errorf("the token is wrong: send the one that the simulator was started with")
 		}
 		return next(w, r)
@@ -94,26 +97,30 @@ func (s *Simulator) onQP(next func(http.ResponseWriter, *http.Request, devicesim
 	})
 }
 
-// @Summary		Check the simulator
-// @Description	Answers once the fleet is built, whether or not its agents have reached a server. It needs no token.
-// @Tags			health
-// @Success		200	{object}	wire.Health
-// @Router			/healthz [get]
-// @Router			/readyz [get]
+// health answers probes.
+//
+//	@Summary		Check the simulator
+//	@Description	Answers once the fleet is built, whether or not its agents have reached a server. It needs no token.
+//	@Tags			health
+//	@Success		200	{object}	wire.Health
+//	@Router			/healthz [get]
+//	@Router			/readyz [get]
 func health(w http.ResponseWriter, _ *http.Request) error {
 	return httpx.JSON(w, http.StatusOK, wire.Health{Status: "ok"})
 }
 
-// @Summary		Profile the simulator
-// @Description	In the form that go tool pprof reads. It covers the hosts' agents too.
-// @Tags			health
-// @Security		BearerAuth
-// @Produce		octet-stream
-// @Param			profile	path		string	true	"profile for the CPU, or heap, allocs, goroutine or trace"	example(heap)
-// @Param			seconds	query		integer	false	"How long to watch. A CPU profile takes 30 by default"		minimum(1)	maximum(300)
-// @Success		200		{string}	string
-// @Failure		400,401,429	{object}	wire.Problem
-// @Router			/debug/pprof/{profile} [get]
+// getProfile serves Go's profiles.
+//
+//	@Summary		Profile the simulator
+//	@Description	In the form that go tool pprof reads. It covers the hosts' agents too.
+//	@Tags			health
+//	@Security		BearerAuth
+//	@Produce		octet-stream
+//	@Param			profile	path		string	true	"profile for the CPU, or heap, allocs, goroutine or trace"	example(heap)
+//	@Param			seconds	query		integer	false	"How long to watch. A CPU profile takes 30 by default"		minimum(1)	maximum(300)
+//	@Success		200		{string}	string
+//	@Failure		400,401,429	{object}	wire.Problem
+//	@Router			/debug/pprof/{profile} [get]
 func getProfile(w http.ResponseWriter, r *http.Request) error {
 	return httpx.Profile(w, r, chi.URLParam(r, "profile"))
 }

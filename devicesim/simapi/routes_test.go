@@ -39,7 +39,9 @@ func TestPatchChangesOnlyWhatItNames(t *testing.T) {
 	if got := call[devicesim.QP](b, "PATCH "+reader, `{"peer": {"host": "gpu-2", "device": "bnxt_re0", "qpn": 2}}`); got.Traffic.Op != "read" {
 		t.Errorf("its traffic became %+v", got.Traffic)
 	}
-	if left, taken := b.qp(source).Peer, b.qp(other).Peer; left != nil || *taken != (rdma.Peer{Host: "gpu-1", Device: "bnxt_re0", QPN: 20}) {
+	left := b.qp(source).Peer
+	taken := b.qp(other).Peer
+	if left != nil || *taken != (rdma.Peer{Host: "gpu-1", Device: "bnxt_re0", QPN: 20}) {
 		t.Errorf("the old peer has %+v and the new one %+v", left, taken)
 	}
 	if got := call[devicesim.QP](b, "PATCH "+reader, `{"traffic": null}`); got.Traffic != nil || got.Peer == nil {
@@ -157,7 +159,9 @@ func TestFaultsReachTheDevice(t *testing.T) {
 	b.must("POST "+device+"/faults", `{"kind": "set_counter", "port": 1, "name": "tx_bytes", "value": 42}`)
 	b.must("POST "+device+"/faults", `{"kind": "command_timeout"}`)
 	b.pass(time.Second)
-	if got, errno := txBytes(), call[simapi.ModifyResult](b, "POST "+device+"/qps/2/modify", `{"rate_kbps": 8000}`).Errno; got != 42 || errno != rdma.ETIMEDOUT {
+	got := txBytes()
+	errno := call[simapi.ModifyResult](b, "POST "+device+"/qps/2/modify", `{"rate_kbps": 8000}`).Errno
+	if got != 42 || errno != rdma.ETIMEDOUT {
 		t.Errorf("tx_bytes is %d, and a modify gives %q", got, errno)
 	}
 	b.must("DELETE "+device+"/faults", "")

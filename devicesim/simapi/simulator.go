@@ -56,6 +56,7 @@ func New(fleet Fleet, config Config) (*Simulator, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	s := &Simulator{token: config.Token, fabric: devicesim.NewFabric(config.Clock), hosts: map[string]*host{}}
 	for _, planned := range plan.hosts {
 		if err := s.addHost(planned); err != nil {
@@ -63,6 +64,7 @@ func New(fleet Fleet, config Config) (*Simulator, error) {
 		}
 	}
 	slices.SortFunc(s.devices, func(a, b *devicesim.Device) int { return compareDevice(a, b.Host(), b.Card().Name) })
+
 	for _, ends := range plan.connections {
 		from, _ := s.endpoint(ends[0]) // the layout has found both
 		to, _ := s.endpoint(ends[1])
@@ -70,10 +72,11 @@ func New(fleet Fleet, config Config) (*Simulator, error) {
 			return nil, err
 		}
 	}
+
 	neighbours := newNeighbours()
 	for _, planned := range plan.hosts {
 		h := s.hosts[planned.name]
-		h.agentConfig = config.agent(planned, h, neighbours)
+		h.agentConfig = config.forAgent(planned, h, neighbours)
 		h.agent, err = agent.New(h.agentConfig)
 		if err != nil {
 			return nil, fmt.Errorf("host %s: %w", planned.name, err)
@@ -82,6 +85,7 @@ func New(fleet Fleet, config Config) (*Simulator, error) {
 	return s, nil
 }
 
+// addHost makes a host's devices and their QPs.
 func (s *Simulator) addHost(planned *hostLayout) error {
 	h := &host{devices: map[string]*devicesim.Device{}}
 	for _, layout := range planned.devices {
@@ -98,15 +102,24 @@ func (s *Simulator) addHost(planned *hostLayout) error {
 	return nil
 }
 
-func (c Config) agent(planned *hostLayout, h *host, neighbours *neighbours) agent.Config {
+// forAgent returns the configuration of one host's agent.
+func (c Config) forAgent(planned *hostLayout, h *host, neighbours *neighbours) agent.Config {
 	var devices []agent.Device
 	for _, device := range h.devices {
 		devices = append(devices, backEnd{device})
 	}
 	config := agent.Config{
-		Host: planned.name, Labels: planned.labels, Source: rdma.Simulated, Devices: func(context.Context) []agent.Device { return devices },
-		Servers: c.Servers, Token: c.Token, HTTPClient: h.uplink.client(c.HTTPClient), ReportInterval: c.ReportInterval, CallTimeout: c.CallTimeout, Log: c.Log,
-		Process: neighbours,
+		Host:           planned.name,
+		Labels:         planned.labels,
+		Source:         rdma.Simulated,
+		Devices:        func(context.Context) []agent.Device { return devices },
+		Servers:        c.Servers,
+		Token:          c.Token,
+		HTTPClient:     h.uplink.client(c.HTTPClient),
+		ReportInterval: c.ReportInterval,
+		CallTimeout:    c.CallTimeout,
+		Log:            c.Log,
+		Process:        neighbours,
 	}
 	if c.StateDir != "" {
 		config.StateDir = filepath.Join(c.StateDir, planned.name)
@@ -114,6 +127,7 @@ func (c Config) agent(planned *hostLayout, h *host, neighbours *neighbours) agen
 	return config
 }
 
+// compareDevice orders devices by their host's name, and then by their own.
 func compareDevice(d *devicesim.Device, host, name string) int {
 	return cmp.Or(strings.Compare(d.Host(), host), strings.Compare(d.Card().Name, name))
 }
@@ -132,13 +146,16 @@ func (s *Simulator) Run(ctx context.Context) {
 // SetTraffic changes what a QP's application offers, unless a user has set that through the PATCH route.
 func (s *Simulator) SetTraffic(qp rdma.Peer, traffic *devicesim.Traffic) error {
 	at, err := s.endpoint(qp)
-	if _, patched := s.patched.Load(at); err != nil || patched {
+	if err != nil {
 		return err
+	}
+	if _, patched := s.patched.Load(at); patched {
+		return nil
 	}
 	return at.Device.SetTraffic(at.QPN, traffic)
 }
 
-// device fails with a problem that says what is missing.
+// device finds a device by name, or fails with a problem that says what is missing.
 func (s *Simulator) device(hostName, name string) (*devicesim.Device, error) {
 	h := s.hosts[hostName]
 	if h == nil {
@@ -150,6 +167,7 @@ func (s *Simulator) device(hostName, name string) (*devicesim.Device, error) {
 	return h.devices[name], nil
 }
 
+// endpoint finds a QP's device. It does not check that the QP exists.
 func (s *Simulator) endpoint(peer rdma.Peer) (devicesim.Endpoint, error) {
 	device, err := s.device(peer.Host, peer.Device)
 	return devicesim.Endpoint{Device: device, QPN: peer.QPN}, err

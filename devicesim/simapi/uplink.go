@@ -67,6 +67,7 @@ func (u *uplink) cutOff() {
 	}
 }
 
+// restore ends the partition.
 func (u *uplink) restore() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
