@@ -200,7 +200,9 @@ func TestSnapshotIsAtomicWhileSegmentsJoin(t *testing.T) {
 	defer writers.Wait()
 	defer close(done)
 	writers.Go(func() {
-		for first, last := qps[0], qps[39]; ; first, last = last, first {
+		first := qps[0]
+		last := qps[39]
+		for ; ; first, last = last, first {
 			select {
 			case <-done:
 				return

@@ -72,8 +72,10 @@ func TestEachChangeCountsFromItsOwnMoment(t *testing.T) {
 	r.must(a.limit(3 * rdma.Gbps))
 	r.now += time.Second // 3 and 2
 	const gigabit = 125_000_000
-	if a, b := a.view(), b.view(); a.TxBytes != 9*gigabit || a.UnshapedBytes != 4*gigabit || b.TxBytes != 15*gigabit || b.UnshapedBytes != 11*gigabit {
-		t.Errorf("sent %d (%d unshaped) and %d (%d unshaped)", a.TxBytes, a.UnshapedBytes, b.TxBytes, b.UnshapedBytes)
+	first := a.view()
+	second := b.view()
+	if first.TxBytes != 9*gigabit || first.UnshapedBytes != 4*gigabit || second.TxBytes != 15*gigabit || second.UnshapedBytes != 11*gigabit {
+		t.Errorf("sent %d (%d unshaped) and %d (%d unshaped)", first.TxBytes, first.UnshapedBytes, second.TxBytes, second.UnshapedBytes)
 	}
 }
 

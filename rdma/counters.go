@@ -86,7 +86,8 @@ func countsTraffic(name string) bool {
 
 // CheckCounterName accepts the names that drivers give, which may have punctuation, as hfi1's "SwLinkUp,32" does.
 func CheckCounterName(name string) error {
-	if name == "" || len(name) > 64 || strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' }) {
+	isUnprintable := func(r rune) bool { return r < ' ' || r > '~' }
+	if name == "" || len(name) > 64 || strings.ContainsFunc(name, isUnprintable) {
 		return fmt.Errorf("%.80q is not a counter's name, which has up to 64 printable ASCII characters", name)
 	}
 	return nil

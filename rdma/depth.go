@@ -63,6 +63,7 @@ func NegotiateDepth(initiator, target Device, requested uint32, metadata bool) (
 	if err != nil {
 		return QueueDepth{}, field.In("target", err)
 	}
+
 	asked := Depth{Depth: requested, SQSize: requested - 1, LimitedBy: ByRequest}
 	upstream := asked
 	if metadata {
@@ -71,9 +72,11 @@ func NegotiateDepth(initiator, target Device, requested uint32, metadata bool) (
 	// Newer kernels do not show the capability. Of Linux's drivers only mlx5 has it.
 	offload := initiator.Capabilities.IntegrityOffload
 	assumed := offload == nil && (initiator.Driver == Mlx5 || initiator.Driver == UnknownDriver)
-	if assumed || offload != nil && *offload {
+	hasOffload := offload != nil && *offload
+	if assumed || hasOffload {
 		upstream = upstream.atMost(upstreamDepthWithPI, ByIntegrityOffload)
 	}
+
 	var assumption string
 	if assumed && upstream.LimitedBy == ByIntegrityOffload {
 		assumption = fmt.Sprintf("%s does not say whether it has integrity offload, and is taken to, as mlx5 cards generally do. "+
@@ -93,6 +96,7 @@ func (d Depth) atMost(limit uint32, why DepthLimit) Depth {
 	return Depth{Depth: limit, SQSize: limit - 1, LimitedBy: why}
 }
 
+// deepestQueue is the most commands that one of a device's QPs can hold.
 func deepestQueue(d Device) (uint32, error) {
 	maxWR := d.Capabilities.MaxQPWR
 	switch {

@@ -173,7 +173,9 @@ func (r *RateLimit) Check() error {
 // PacingNeeds says what a card of a model that can pace lacks, if it shows no pacing. Otherwise it is "".
 // Broadcom's provider passes the range on only since rdma-core 62, so an older one shows zeros for any card.
 func (d Device) PacingNeeds() string {
-	if limit := d.Capabilities.RateLimit; d.Model != "bnxt-p7" || limit == nil || limit.Supported {
+	limit := d.Capabilities.RateLimit
+	showsNoPacing := limit != nil && !limit.Supported
+	if d.Model != "bnxt-p7" || !showsNoPacing {
 		return ""
 	}
 	return "a Broadcom P7 can limit RC QPs, but it needs rdma-core 62 or later, Linux 7.0 or later, and firmware with rate limiting"
@@ -253,8 +255,9 @@ type Inventory struct {
 // Equal reports whether two descriptions say the same.
 func (d *Device) Equal(other *Device) bool {
 	// A back end that describes a device again mostly points to the same values, and reflection is slow.
-	identical := d.Name == other.Name && d.Driver == other.Driver && d.Model == other.Model && d.Firmware == other.Firmware && d.NodeGUID == other.NodeGUID &&
-		d.VendorID == other.VendorID && d.VendorPartID == other.VendorPartID && d.Capabilities == other.Capabilities && maps.Equal(d.Labels, other.Labels) &&
-		d.QPsUnlisted == other.QPsUnlisted
+	sameCard := d.Name == other.Name && d.Driver == other.Driver && d.Model == other.Model && d.NodeGUID == other.NodeGUID
+	sameVendor := d.VendorID == other.VendorID && d.VendorPartID == other.VendorPartID
+	sameAbilities := d.Firmware == other.Firmware && d.Capabilities == other.Capabilities && d.QPsUnlisted == other.QPsUnlisted
+	identical := sameCard && sameVendor && sameAbilities && maps.Equal(d.Labels, other.Labels)
 	return identical || reflect.DeepEqual(d, other)
 }

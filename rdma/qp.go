@@ -55,7 +55,10 @@ func (s QPState) Before() QPState { return QPStates[max(slices.Index(QPStates, s
 // Precedes reports whether a QP in the other state could have come to this one only through RESET.
 func (s QPState) Precedes(other QPState) bool {
 	at := slices.Index(QPStates, s)
-	return at >= 0 && at < slices.Index(QPStates, other) && (s == Reset || s == Init || s == RTR || other == Err)
+	isEarlier := at >= 0 && at < slices.Index(QPStates, other)
+	// A QP can come back to RTS or SQD from a later state, unless that state is ERR.
+	isOnTheWayUp := s == Reset || s == Init || s == RTR
+	return isEarlier && (isOnTheWayUp || other == Err)
 }
 
 // ParseQPState reads one of QPStates in any letter case.

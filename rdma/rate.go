@@ -46,7 +46,7 @@ var ErrZeroRate = errors.New("zero, which devices read as no limit")
 func ParseRate(text string) (Kbps, error) {
 	parts := ratePattern.FindStringSubmatch(strings.Join(strings.Fields(text), " "))
 	if parts == nil {
-		parts = make([]string, 4)
+		parts = make([]string, 4) // the empty unit is refused below
 	}
 	number := parts[1]
 	prefix := parts[2][:min(len(parts[2]), 1)]
@@ -54,9 +54,12 @@ func ParseRate(text string) (Kbps, error) {
 	if bytesUnit.MatchString(unit) {
 		return 0, fmt.Errorf("%.80q reads as bytes, and rates are in bits: %s", text, rateSpelling)
 	}
-	if !bitsUnit.MatchString(unit) && (unit != "b" || prefix == strings.ToLower(prefix)) {
+	// A lone b means bits only after a capital prefix, as in "10Gb".
+	isShortForBits := unit == "b" && prefix != strings.ToLower(prefix)
+	if !bitsUnit.MatchString(unit) && !isShortForBits {
 		return 0, fmt.Errorf("%.40q is not a rate: %s", text, rateSpelling)
 	}
+
 	rate, _ := new(big.Rat).SetString(number)
 	rate.Mul(rate, big.NewRat(ratePrefix[strings.ToLower(prefix)], 1000))
 	switch {
@@ -77,6 +80,7 @@ func (r Kbps) String() string {
 	if r%unit == 0 {
 		return whole + name
 	}
+	// Adding the unit keeps the fraction's leading zeros, behind a 1 that is then cut off.
 	fraction := strconv.FormatUint(uint64(unit+r%unit), 10)[1:]
 	return whole + "." + strings.TrimRight(fraction, "0") + name
 }
@@ -90,7 +94,8 @@ func (r Kbps) Rounded() string {
 
 // Brief spells a limit: exactly if it has as few figures as a person types, and rounded if it is more likely a budget's share.
 func (r Kbps) Brief() string {
-	if figures := strings.TrimRight(strconv.FormatUint(uint64(r), 10), "0"); len(figures) > 4 {
+	figures := strings.TrimRight(strconv.FormatUint(uint64(r), 10), "0")
+	if len(figures) > 4 {
 		return r.Rounded()
 	}
 	return r.String()

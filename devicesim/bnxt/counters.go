@@ -68,6 +68,7 @@ func newStatsBlock(length int) statsBlock {
 	return statsBlock{memory: make([]byte, length), announced: length}
 }
 
+// refresh is firmware's write to the block.
 func (b *statsBlock) refresh(totals *hw.Totals) {
 	if b.announced != len(b.memory) {
 		return
@@ -81,10 +82,11 @@ func (b *statsBlock) refresh(totals *hw.Totals) {
 }
 
 // MisstateStatsLength makes the driver announce a wrong length for the statistics block, or the
-// right one again. The faulty driver always announced 176, so where that is right this one says 168.
+// right one again. The wrong length is a P7's, or on a P7 a P5's.
 func (d *Driver) MisstateStatsLength(wrong bool) {
 	d.stats.refresh(&d.meter.Functions[0])
-	switch expected := len(d.stats.memory); {
+	expected := len(d.stats.memory)
+	switch {
 	case !wrong:
 		d.stats.announced = expected
 	case expected == StatsBytesP7:
@@ -108,6 +110,7 @@ func (d *Driver) Reading(like rdma.CounterNames) rdma.Reading {
 	return d.countInto(counters).Pack(like)
 }
 
+// countInto overwrites every counter that can change in a clone of blankReading.
 func (d *Driver) countInto(counters map[string]uint64) rdma.Counters {
 	totals := &d.meter.Functions[0]
 	d.stats.refresh(totals)

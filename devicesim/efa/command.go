@@ -63,9 +63,11 @@ var opcodes = []struct{ name, fields string }{
 
 func (o Opcode) implemented() bool { return o >= CreateQP && o <= DeallocUAR }
 
-// definedLater includes 25 to 29, the commands for event counters.
+// definedLater reports whether only later devices have the opcode.
 func (o Opcode) definedLater() bool {
-	return o > DeallocUAR && int(o) < len(opcodes) || o >= 25 && o <= 29
+	hasName := o > DeallocUAR && int(o) < len(opcodes)
+	isForEventCounters := o >= 25 && o <= 29
+	return hasName || isForEventCounters
 }
 
 // UnmarshalJSON reads a number, or a name in any letter case.

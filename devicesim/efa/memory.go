@@ -37,7 +37,9 @@ func (f *firmware) registerMR(cmd Command) Completion {
 		return done
 	}
 	// An unaligned start can touch one page more than the length alone needs.
-	pages := (cmd.IOVA+cmd.MRLength-1)>>shift - cmd.IOVA>>shift + 1
+	firstPage := cmd.IOVA >> shift
+	lastPage := (cmd.IOVA + cmd.MRLength - 1) >> shift
+	pages := lastPage - firstPage + 1
 	list := cmp.Or(cmd.PageList, listFor(pages))
 	switch {
 	case pages > math.MaxUint32:
@@ -76,6 +78,7 @@ func (f *firmware) checkRegion(cmd Command, shift uint32) Completion {
 	return Completion{}
 }
 
+// listFor is the form of page list that a driver picks for so many pages.
 func listFor(pages uint64) string {
 	switch {
 	case pages <= inlinePages:

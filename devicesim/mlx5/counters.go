@@ -11,8 +11,9 @@ import (
 
 const (
 	vportPrefix = "vport_"
-	always      = ""
-	congestion  = "cc_query_allowed"
+	// always stands for no capability, and congestion is the one for the counters of congestion control.
+	always     = ""
+	congestion = "cc_query_allowed"
 )
 
 // qCounters are 32 bits wide, and listed by the firmware capability that they need.
@@ -54,6 +55,7 @@ type counterLayout struct {
 	hasCongestion bool
 }
 
+// layOut picks the counters that firmware with these capabilities has.
 func layOut(capabilities []string, vportCounters bool) counterLayout {
 	layout := counterLayout{
 		plain: map[string]uint64{}, vport: map[string]uint64{}, hasCongestion: slices.Contains(capabilities, congestion),
@@ -112,6 +114,7 @@ func (d *Driver) plainCounters() map[string]uint64 {
 	return counters
 }
 
+// addRequests sets the counts of incoming requests, which wrap at 32 bits.
 func addRequests(counters map[string]uint64, prefix string, rx *hw.Direction) {
 	counters[prefix+"rx_write_requests"] = uint64(uint32(rx.Messages[hw.Write].Whole()))
 	counters[prefix+"rx_read_requests"] = uint64(uint32(rx.Messages[hw.ReadRequest].Whole()))

@@ -78,7 +78,8 @@ func TestPagesCoverEveryQPOnce(t *testing.T) {
 	for _, list := range []string{"/sim/v1/qps?", "/sim/v1/qps?label=tenant=train&", "gpu-2/bnxt_re0/qps?", "/sim/v1/devices?"} {
 		whole := call[wire.List[json.RawMessage]](b, "GET "+list+"limit=1000", "").Items
 		var paged []json.RawMessage
-		for page, cursor := (wire.List[json.RawMessage]{}), ""; len(paged) == 0 || cursor != ""; cursor = page.Next {
+		var page wire.List[json.RawMessage]
+		for cursor := ""; len(paged) == 0 || cursor != ""; cursor = page.Next {
 			page = call[wire.List[json.RawMessage]](b, "GET "+list+"limit=3&cursor="+cursor, "")
 			paged = append(paged, page.Items...)
 		}

@@ -213,13 +213,15 @@ func (r *reader) closeBlock() {
 	}
 	r.block = nil
 	b.closePort()
-	switch ports := b.Capabilities.Ports; {
+	ports := b.Capabilities.Ports
+	switch {
 	case ports == nil || b.wholePorts == 0:
 		r.warn(b.line, `the description of %.64q is incomplete, and may be cut short: give the whole output of "ibv_devinfo -v"`, b.Name)
 	case b.wholePorts != *ports:
 		r.warn(b.line, "%.64q has %d ports, and the text describes %d", b.Name, *ports, b.wholePorts)
 	}
-	switch limit := b.rateLimit(); {
+	limit := b.rateLimit()
+	switch {
 	case limit == nil && (b.minRate != nil || b.maxRate != nil):
 		r.warn(b.line, "the pacing of %.64q stays unknown: it takes both qp_rate_limit_min and qp_rate_limit_max", b.Name)
 	case limit != nil && limit.QPTypes == nil:

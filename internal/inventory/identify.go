@@ -75,7 +75,8 @@ func driverByID(d rdma.Device) rdma.Driver {
 	case d.VendorPartID == nil:
 		return ""
 	}
-	switch part := *d.VendorPartID; {
+	part := *d.VendorPartID
+	switch {
 	case part >= 0x1002 && part <= 0x1010, part >= 0x6340 && part <= 0x67ff:
 		return "mlx4"
 	case part >= 0x5a44 && part <= 0x6282:

@@ -133,7 +133,8 @@ func splitByPrefix(text string, maybeStamped bool) (_ []Part, strays []string, _
 		for n > 0 && !known[line[:n]] {
 			n--
 		}
-		switch prefix := line[:n]; {
+		prefix := line[:n]
+		switch {
 		case len(known) == 1:
 			sorted.add("", line[n:])
 		case known[prefix]:
