@@ -108,7 +108,8 @@ func (d *Device) reviewBindings() {
 		}
 	}
 	for _, p := range review.Rematch {
-		if d.tryReserve(p) {
+		reserved := d.tryReserve(p)
+		if reserved {
 			_ = d.bind(p) // the QPs that stay unmatched say so
 			d.release(p)
 		}

@@ -21,8 +21,11 @@ func (d *Device) makeCall(ctx context.Context, call *qptable.Call) error {
 	if err != nil {
 		return err
 	}
-	if call.Wait > 0 && !loop.Pause(ctx, call.Wait) {
-		return ctx.Err()
+	if call.Wait > 0 {
+		waited := loop.Pause(ctx, call.Wait)
+		if !waited {
+			return ctx.Err()
+		}
 	}
 
 	for _, q := range call.QPs {

@@ -79,7 +79,9 @@ func (h *Host) procFile(path string) string {
 // checkSight checks that the agent can tell who owns a QP.
 func (h *Host) checkSight() []Check {
 	// The first PID namespace has this number on every kernel (PROC_PID_INIT_INO).
-	if namespace, _ := os.Readlink(filepath.Join(h.config.Owners.Proc(), "self/ns/pid")); namespace != "pid:[4026531836]" {
+	const hostNamespace = "pid:[4026531836]"
+	namespace, _ := os.Readlink(filepath.Join(h.config.Owners.Proc(), "self/ns/pid"))
+	if namespace != hostNamespace {
 		return []Check{missing("the host's processes are not visible: run on Linux in the host's PID namespace (hostPID, --pid=host)")}
 	}
 	if h.procFile("1/status") == "" {
@@ -98,7 +100,7 @@ const (
 // checkReach checks that the agent can borrow other processes' files.
 func (h *Host) checkReach() (checks []Check) {
 	release := h.procFile("sys/kernel/osrelease")
-	// No file is of device 0, so this gets as far as having borrowed one and given it back.
+	// This borrows one of the agent's own files. As no file is of device 0, it then fails with EBADF if borrowing works.
 	_, err := h.config.Calls.Borrow(kernel.Descriptor{PID: os.Getpid()}, 0)
 	switch {
 	case errors.Is(err, syscall.EBADF):

@@ -53,7 +53,8 @@ func (dir shaperDir) read(qpn uint32) (rdma.ShaperState, error) {
 	text, err := os.ReadFile(filepath.Join(string(dir), fmt.Sprintf("%#x", qpn)))
 	if errors.Is(err, fs.ErrNotExist) {
 		return rdma.ShaperState{}, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return rdma.ShaperState{}, fmt.Errorf("read the files in %s: %w", dir, errors.Unwrap(err))
 	}
 	state, ok := parseShaper(string(text))

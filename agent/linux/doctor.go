@@ -48,7 +48,8 @@ func Examine(ctx context.Context, config Config) Checkup {
 
 // OK reports whether nothing is missing.
 func (c Checkup) OK() bool {
-	return failures(c.Checks) == nil && !slices.ContainsFunc(c.Devices, func(d DeviceCheckup) bool { return failures(d.Checks) != nil })
+	hasFailed := func(d DeviceCheckup) bool { return failures(d.Checks) != nil }
+	return failures(c.Checks) == nil && !slices.ContainsFunc(c.Devices, hasFailed)
 }
 
 func (d *Device) examine(ctx context.Context) DeviceCheckup {
@@ -80,7 +81,8 @@ func (d *Device) examine(ctx context.Context) DeviceCheckup {
 		if _, err := d.verbs(); err != nil {
 			c.Checks = append(c.Checks, missing("it has no uverbs file (%v): load ib_uverbs", err))
 		}
-		switch problem := d.problems.current(noReadBack); {
+		problem := d.problems.current(noReadBack)
+		switch {
 		case !rules.TraitsOf(c.Driver).ReadsBack:
 			c.Notes = append(c.Notes, "the driver does not show an application's own limit, so a policy needs overwrite")
 		case problem != "":
@@ -93,6 +95,7 @@ func (d *Device) examine(ctx context.Context) DeviceCheckup {
 	return c
 }
 
+// checkQPs counts the applications' QPs that the device could limit, and says why any cannot be reached.
 func checkQPs(qps []core.QP, pacing *rdma.RateLimit) []Check {
 	applications := 0
 	limitable := 0

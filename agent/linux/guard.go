@@ -52,7 +52,10 @@ func (h *Host) checkGuarded(hasOldVerbs func() bool) error {
 // hasOldVerbs reports whether a process may send verbs by write or by a 32-bit ioctl. Linux has no hook
 // there at which a program may wait.
 func (h *Host) hasOldVerbs(pid int) bool {
-	const firstWithIoctls, addressDigits32 = 22, 8
+	const (
+		firstWithIoctls = 22 // a release of rdma-core
+		addressDigits32 = 8  // the hexadecimal digits of a 32-bit address
+	)
 	maps, err := os.Open(filepath.Join(h.config.Owners.Proc(), strconv.Itoa(pid), "maps"))
 	if err != nil {
 		return false // then its files cannot be borrowed either

@@ -151,7 +151,8 @@ func (d *Device) repairLimits(ctx context.Context) {
 	traits := d.traits()
 	repairs := ask(d, func(t *qptable.Table) map[*qptable.Process][]*qptable.QP { return t.Repairs(traits) })
 	for p, qps := range repairs {
-		if !d.tryReserve(p) { // a call is under way, and the next listing sees what it leaves
+		reserved := d.tryReserve(p)
+		if !reserved { // a call is under way, and the next listing sees what it leaves
 			continue
 		}
 		for _, q := range qps {

@@ -181,7 +181,7 @@ func TestAReusedNumberOrHandleGetsNoLimit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			j := newJob(t, c.card)
 			old := j.file.Create(c.old)
-			bystander := j.file.Create(rc(9))
+			other := j.file.Create(rc(9))
 			j.set(old, 9000)
 			key := j.key(old)
 			var successor *linuxtest.QP
@@ -190,7 +190,7 @@ func TestAReusedNumberOrHandleGetsNoLimit(t *testing.T) {
 				successor = j.file.Create(c.new)
 			})
 			same(t, j.try(key, 10_000), core.ErrGone)
-			same(t, rates(successor, bystander), []uint32{0, 0})
+			same(t, rates(successor, other), []uint32{0, 0})
 			same(t, j.log.String(), "")
 		})
 	}

@@ -50,6 +50,7 @@ func (c *claim) share(sharing rdma.Sharing, life time.Duration) error {
 		c.write(s)
 		return nil
 	}
+
 	name := bucketName{c.client.pid, sharing.Shaper}
 	b := c.device.buckets[name]
 	if b == nil {
@@ -79,6 +80,7 @@ func (c *claim) enterBucket(b *bucket, sharing rdma.Sharing, bytes uint64) {
 	b.write(c.client)
 }
 
+// leaveBucket takes a QP out of its bucket, if it has one. A bucket ends with its last QP.
 func (c *claim) leaveBucket() {
 	b := c.bucket
 	if b == nil {
@@ -103,7 +105,8 @@ func (m *memory) placeFor(device string, number uint32) (place int, found bool) 
 	_, _ = hash.Write([]byte(device)) // a hash takes everything
 	mark := uint64(hash.Sum32())<<32 | uint64(number)
 	for i := range m.shares {
-		if had := m.shares[i].mark.Load(); had == mark || had == 0 {
+		had := m.shares[i].mark.Load()
+		if had == mark || had == 0 {
 			m.shares[i].mark.Store(mark)
 			return i, true
 		}
@@ -137,7 +140,7 @@ func (b *bucket) isIntact(s *share) bool {
 	return w.edition != 0 && s.limit.Load() == w.limit && s.expiry.Load() == w.expiry && s.edition.Load() == w.edition
 }
 
-// readBuckets takes a reading of each of the device's buckets, for its QPs' counts to tell of.
+// readBuckets takes a reading of each of the device's buckets, which its QPs' counts then report.
 func (d *device) readBuckets() {
 	if len(d.buckets) == 0 {
 		return
@@ -175,7 +178,9 @@ func (b *bucket) read(p *client) {
 func (s *share) timeWaited(now time.Duration) time.Duration {
 	word := s.waited.Load()
 	value := time.Duration(word >> 1)
-	if isWaiting := word&1 != 0; isWaiting { // then the word has the clock less the time waited, which stands still
+	isWaiting := word&1 != 0
+	if isWaiting {
+		// During a wait the value is the clock minus the time waited, so the library need not keep it up to date.
 		return now - value
 	}
 	return value

@@ -47,7 +47,8 @@ type claim struct {
 // newClaim makes the claim to a QP number. An earlier claim to that number is dropped, or is moved to a spare number.
 func newClaim(p *client, d *device, r *report, number uint32) *claim {
 	c := &claim{client: p, device: d, key: core.Key{QPN: number}, remote: r.Next.Peer, last: *r}
-	switch earlier := d.claims[number]; {
+	earlier := d.claims[number]
+	switch {
 	case earlier == nil:
 	case earlier.isAgain(p, r): // the agent counts on the limit that it had
 		c.written = earlier.written
@@ -108,7 +109,7 @@ func (c *claim) end(reported uint64) {
 	c.drop()
 }
 
-// slot returns nil once the QP is gone.
+// slot returns the QP's place in its process's memory, or nil once the QP is gone.
 func (c *claim) slot() *slot {
 	if c.client.claims[c.last.Slot] != c {
 		return nil
@@ -122,7 +123,8 @@ func (c *claim) slot() *slot {
 // update takes in a further report of the same QP.
 func (c *claim) update(r *report) {
 	// The library ends a limit in these states, and the next connection has new sequence numbers.
-	if r.State != c.last.State && (r.state() == rdma.Reset || r.state() == rdma.Err) {
+	isDown := r.state() == rdma.Reset || r.state() == rdma.Err
+	if isDown && r.State != c.last.State {
 		c.leaveBucket()
 		_ = c.setLimit(rdma.Limit{}, 0) // fails only if the QP is gone
 		c.audit = audit{}
@@ -178,14 +180,16 @@ func (c *claim) setLimit(limit rdma.Limit, life time.Duration) error {
 
 // write stores the QP's limit and bucket in its slot. The edition goes last, as the library acts when that changes.
 func (c *claim) write(s *slot) {
-	c.written.edition = uint64(c.last.Birth)<<32 | uint64(uint32(s.edition.Load()+1))
+	// An edition has the QP's birth in its upper half, and counts the writes in its lower half.
+	writes := uint32(s.edition.Load() + 1)
+	c.written.edition = uint64(c.last.Birth)<<32 | uint64(writes)
 	s.share.Store(c.sharePlace())
 	s.limit.Store(c.written.limit)
 	s.expiry.Store(c.written.expiry)
 	s.edition.Store(c.written.edition)
 }
 
-// sharePlace is the QP's bucket as a slot names it.
+// sharePlace is the QP's bucket as a slot names it: the index of its share plus 1, or 0 for none.
 func (c *claim) sharePlace() uint32 {
 	if c.bucket == nil {
 		return 0
@@ -202,7 +206,8 @@ func (c *claim) isAltered(s *slot) bool {
 	return s.limit.Load() != w.limit || s.expiry.Load() != w.expiry || s.edition.Load() != w.edition || s.share.Load() != c.sharePlace()
 }
 
-// count replaces the kernel's estimate with the library's count, unless that is in doubt.
+// count replaces the kernel's estimate with the library's count, unless that is in doubt. sequenced is the packets
+// that the QP has sent by its sequence numbers. It reports whether the library has a count of the QP.
 func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 	s := c.slot()
 	if s == nil || c.last.Unseen != 0 {
@@ -233,7 +238,7 @@ func (c *claim) count(estimate *rdma.QPBytes, sequenced uint64) (counted bool) {
 
 // addReads takes in the part of the library's count that is READ data. The sequence numbers show none of it as received.
 func addReads(count *rdma.QPBytes, fetched uint64) {
-	fetched = min(fetched, count.Tx) // it was read later
+	fetched = min(fetched, count.Tx) // it was read after Tx, and may have grown meanwhile
 	if fetched == 0 {
 		return
 	}

@@ -19,9 +19,9 @@ type client struct {
 	server   *Server
 	conn     *connection
 	pid, uid uint32
-	// since is when it connected.
-	since time.Time
-	// misses slows down its user's reports of QPs that are not there.
+	// serial is higher for a client that connected later.
+	serial uint64
+	// misses slows down its user's reports of QPs that the process does not have.
 	misses *rate.Limiter
 	// ctx ends with the connection.
 	ctx    context.Context
@@ -106,13 +106,14 @@ func (p *client) greet() error {
 	text, err := parseHello(message)
 	var stopWatch func()
 	if err == nil {
-		// A child could keep the connection open until another's process has the PID.
+		// The connection must end with its process. Otherwise a child could keep it open until the PID is used again.
 		stopWatch, err = watchExit(p.pid, p.hangUp)
 	}
 	if err != nil {
 		unmapMemory(memory)
 		return err
 	}
+
 	labels := rdma.LabelSet(text).Labels()
 	if err := checkLabels(labels); err != nil {
 		p.server.complain("ignoring a process's labels", "pid", p.pid, "uid", p.uid, "error", err)
@@ -141,7 +142,7 @@ func (p *client) expiryAfter(life time.Duration) uint64 {
 	return uint64(p.now()+expiryGrace) + uint64(life)
 }
 
-// forget lets go of all that the client has. It needs Server.mu.
+// forget hangs up, and lets go of the client's claims and memory. It needs Server.mu.
 func (p *client) forget() {
 	s := p.server
 	p.hangUp()

@@ -26,7 +26,7 @@ const (
 // at before it is taken. One with a file that has no business there stays queued, and goes when the connection is closed.
 type connection struct {
 	socket *net.UnixConn
-	// user is the account whose places in a gate are used up if the connection blocks a thread.
+	// user is the process's account. A gate bounds the threads that each account can keep waiting.
 	user string
 	// Go has a socket's last user make the system call that closes it, and that call can block. So every goroutine but the
 	// reader holds inUse for reading while it uses the socket, which leaves that call to the method close.

@@ -4,8 +4,11 @@
 // A [Server] passes that on to the agent, and wraps the host's devices so that the agent's software limits
 // go into that memory and exact byte counts come out of it. libqpacer/protocol.h is the other end.
 //
-// A client is one connection, and a claim is one QP that a client has reported. Start with client.go and reports.go for
-// what comes in, and with device.go for what the agent sees. Each client has a goroutine, and Server.mu guards all state.
+// A client is one connection, and a claim is one QP that a client has reported. In the shared memory, a slot has one
+// QP's counts and limit, and a share has the limit of a bucket that several QPs spend from.
+//
+// Start with client.go and reports.go for what comes in, and with device.go and listing.go for what the agent sees.
+// Each client has a goroutine, and Server.mu guards all state.
 //
 // Any local user can connect, so nothing that a process says is believed:
 //

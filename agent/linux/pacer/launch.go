@@ -83,7 +83,8 @@ func (l *Launch) Variables(getenv func(string) string) (map[string]string, error
 	if err := checkLabels(labels); err != nil {
 		return nil, fmt.Errorf("with those of an outer qpacer run, %w", err)
 	}
-	// Ours comes last, so that other libraries that stand in for the verbs call it in turn.
+
+	// Our library comes last, so that any other that wraps the verbs passes its calls on to ours.
 	preload := strings.FieldsFunc(getenv(preloadVariable), func(r rune) bool { return strings.ContainsRune(preloadSeparators, r) })
 	preload = slices.DeleteFunc(preload, func(path string) bool { return filepath.Base(path) == library })
 	preload = append(preload, l.Library)

@@ -57,7 +57,9 @@ func (v *askedVerb) ask(key core.Key) (kbps uint32) {
 		return 0
 	}
 	v.reply = s.agent.Ask(c.device.name, key, v.question.modify(), time.Until(deadline))
-	switch order := v.reply.Order; {
+
+	order := v.reply.Order
+	switch {
 	case order == nil:
 	case order.Mechanism == policy.Hardware:
 		return order.Limit.RateKbps
@@ -105,15 +107,20 @@ func (v *askedVerb) finish(before report, after *report) (told report) {
 
 // abandonVerb gives up on hearing what came of a verb. It needs Server.mu.
 func (c *claim) abandonVerb() {
-	if v := c.asked; v != nil {
-		c.asked = nil
-		go func() {
-			<-v.answered
-			if v.reply != nil {
-				v.reply.Done(core.TurnResult{WithLimit: core.Answer{Made: v.reply.Order != nil, Err: context.Canceled}})
-			}
-		}()
+	v := c.asked
+	if v == nil {
+		return
 	}
+	c.asked = nil
+	go func() {
+		<-v.answered
+		if v.reply == nil {
+			return
+		}
+		// A limit that was ordered may or may not be in force now.
+		unsure := core.Answer{Made: v.reply.Order != nil, Err: context.Canceled}
+		v.reply.Done(core.TurnResult{WithLimit: unsure})
+	}()
 }
 
 // tellOwnLimit tells of a rate that the application has set without asking, as it does while no agent answers.
@@ -127,7 +134,9 @@ func (c *claim) tellOwnLimit(limit rdma.Limit) {
 	s.mu.Lock()
 	key := c.key
 	s.mu.Unlock()
-	s.agent.Ask(c.device.name, key, rdma.Modify{Limit: &limit}, patience).Done(core.TurnResult{Plain: core.Answer{Made: true}})
+
+	reply := s.agent.Ask(c.device.name, key, rdma.Modify{Limit: &limit}, patience)
+	reply.Done(core.TurnResult{Plain: core.Answer{Made: true}})
 }
 
 // settle waits for the commands that the agent has under way.

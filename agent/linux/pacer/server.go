@@ -49,11 +49,14 @@ type Server struct {
 	greeting, closing foreign.Gate
 
 	// mu guards the rest, the clients and their claims, and the mapping of their memory. It is never held while waiting.
-	mu                      sync.Mutex
-	devices                 map[string]*device
-	clients                 map[uint32][]*client // by PID, the newest last
+	mu      sync.Mutex
+	devices map[string]*device
+	clients map[uint32][]*client // by PID, the newest last
+	// clientCount <= maxClients, which only tests change.
 	clientCount, maxClients int
-	misses                  map[uint32]*rate.Limiter // by UID
+	// lastSerial is the serial of the newest client.
+	lastSerial uint64
+	misses     map[uint32]*rate.Limiter // by UID
 }
 
 // Listen makes the socket, which any local user may connect to. Nobody is answered until Start.
@@ -63,13 +66,19 @@ func Listen(path string, log *slog.Logger) (*Server, error) {
 		return nil, fmt.Errorf("listen for qpacer run at %s: %w", path, err)
 	}
 	s := &Server{
-		listener: listener, log: log, complaints: rate.NewLimiter(rate.Every(10*time.Second), 10), attached: make(chan struct{}),
-		maxClients: maxClients, clients: map[uint32][]*client{}, misses: map[uint32]*rate.Limiter{},
+		listener:   listener,
+		log:        log,
+		complaints: rate.NewLimiter(rate.Every(10*time.Second), 10),
+		attached:   make(chan struct{}),
+		maxClients: maxClients,
+		clients:    map[uint32][]*client{},
+		misses:     map[uint32]*rate.Limiter{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
 
+// listen makes a socket that every user may connect to.
 func listen(path string) (*net.UnixListener, error) {
 	if len(path) > maxSocketPath {
 		return nil, fmt.Errorf("a socket's path can have %d bytes at most", maxSocketPath)
@@ -78,16 +87,10 @@ func listen(path string) (*net.UnixListener, error) {
 		return nil, err
 	}
 	address := &net.UnixAddr{Net: "unixpacket", Name: path}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		conn, err := net.DialUnix(address.Net, nil, address)
-		if err == nil {
-			conn.Close()
-			return nil, errors.New("another agent is listening there")
-		}
-		if errors.Is(err, syscall.ECONNREFUSED) { // an agent that was killed has left it
-			_ = os.Remove(path) // or else listening fails
-		}
+	if err := removeStaleSocket(address); err != nil {
+		return nil, err
 	}
+
 	listener, err := net.ListenUnix(address.Net, address)
 	if err != nil {
 		return nil, err
@@ -97,6 +100,26 @@ func listen(path string) (*net.UnixListener, error) {
 		return nil, err
 	}
 	return listener, nil
+}
+
+// removeStaleSocket removes the socket that a killed agent has left, and fails if an agent is still listening on it.
+// It leaves any other file alone, and listening then fails.
+func removeStaleSocket(address *net.UnixAddr) error {
+	info, err := os.Lstat(address.Name)
+	isSocket := err == nil && info.Mode().Type() == fs.ModeSocket
+	if !isSocket {
+		return nil
+	}
+
+	conn, err := net.DialUnix(address.Net, nil, address)
+	if err == nil {
+		conn.Close()
+		return errors.New("another agent is listening there")
+	}
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(address.Name) // if this fails, so does listening
+	}
+	return nil
 }
 
 // Start begins to accept connections, after a first call to Wrap. It returns once the processes that are
@@ -113,7 +136,7 @@ func (s *Server) Attach(a *agent.Agent) {
 	s.mu.Lock()
 	connected := s.clientCount > 0
 	s.mu.Unlock()
-	if connected { // some may have been too late for that listing
+	if connected { // some may have connected after the agent's first listing
 		a.List()
 	}
 }
@@ -198,7 +221,8 @@ func (s *Server) admit(conn *connection, pid, uid uint32) (*client, error) {
 	if s.misses[uid] == nil {
 		s.misses[uid] = rate.NewLimiter(missesPerSecond, missBurst)
 	}
-	p := &client{server: s, conn: conn, pid: pid, uid: uid, since: time.Now(), misses: s.misses[uid], claims: map[uint32]*claim{}}
+	s.lastSerial++
+	p := &client{server: s, conn: conn, pid: pid, uid: uid, serial: s.lastSerial, misses: s.misses[uid], claims: map[uint32]*claim{}}
 	p.ctx, p.hangUp = context.WithCancel(s.ctx)
 	s.clients[pid] = append(s.clients[pid], p)
 	s.clientCount++
@@ -220,11 +244,12 @@ func (s *Server) evict() bool {
 			if idle[p.uid] > idle[greediest] {
 				greediest = p.uid
 			}
-			if oldest[p.uid] == nil || p.since.Before(oldest[p.uid].since) {
+			if oldest[p.uid] == nil || p.serial < oldest[p.uid].serial {
 				oldest[p.uid] = p
 			}
 		}
 	}
+
 	if p := oldest[greediest]; p != nil {
 		p.forget()
 	}

@@ -19,6 +19,7 @@ import (
 // use gets a spare one, and a QP that the kernel confirms always has its own.
 
 const (
+	// devx is why a QP cannot be limited.
 	devx = "it was made with mlx5's DEVX, which goes round both the kernel and the pacer"
 
 	// These bound the unconfirmed QPs on a device. A report to the server has room for twice maxUnconfirmed.
@@ -34,6 +35,7 @@ const (
 type identity struct {
 	rdma.Owner
 	labels rdma.LabelSet
+	// start is when the process started, which tells it from an earlier one with its PID.
 	start  uint64
 	readAt time.Time
 }
@@ -73,30 +75,39 @@ func (p *client) claimUnconfirmed(d *device, r *report, inUse bool) (*claim, err
 	}
 	described := d.Describe()
 
-	s := p.server
-	s.mu.Lock()
-	if err := p.ctx.Err(); err != nil {
-		s.mu.Unlock()
+	c, reported, err := p.recordUnconfirmed(d, r, inUse, &described)
+	if err != nil {
 		return nil, err
 	}
+	if c == nil {
+		p.server.complain("ignoring a QP, as too many cannot be confirmed", "pid", p.pid, "uid", p.uid, "device", d.name)
+		return nil, nil
+	}
+	if a := p.server.attachedAgent(); a != nil {
+		a.Seen(d.name, reported)
+	}
+	return c, nil
+}
+
+// recordUnconfirmed ties a report's slot to an unconfirmed claim, and returns that with the QP as the agent is to see it.
+// The claim is nil if there is no room for it.
+func (p *client) recordUnconfirmed(d *device, r *report, inUse bool, described *rdma.Device) (*claim, core.QP, error) {
+	p.server.mu.Lock()
+	defer p.server.mu.Unlock()
+	if err := p.ctx.Err(); err != nil {
+		return nil, core.QP{}, err
+	}
+
 	c := p.claims[r.Slot]
 	if c == nil {
 		c = p.newUnconfirmed(d, r, inUse)
 	}
 	if c == nil {
-		s.mu.Unlock()
-		s.complain("ignoring a QP, as too many cannot be confirmed", "pid", p.pid, "uid", p.uid, "device", d.name)
-		return nil, nil
+		return nil, core.QP{}, nil
 	}
 	c.setUnconfirmed(true)
 	c.confirmedAt = time.Now()
-	reported := c.asReported(&described)
-	s.mu.Unlock()
-
-	if a := s.attachedAgent(); a != nil {
-		a.Seen(d.name, reported)
-	}
-	return c, nil
+	return c, c.asReported(described), nil
 }
 
 // The rest of this file needs Server.mu, unless it says otherwise.
@@ -114,7 +125,7 @@ func (p *client) newUnconfirmed(d *device, r *report, inUse bool) *claim {
 	}
 	c := newClaim(p, d, r, number)
 
-	// An agent that restarts comes to the same birth.
+	// The birth is a hash, so that an agent that restarts gives the QP the same one.
 	birth := fnv.New64a()
 	fmt.Fprint(birth, p.pid, p.identity.start, r.Birth)
 	c.key.Birth = birth.Sum64()
@@ -139,6 +150,7 @@ func (c *claim) moveAside() {
 	c.device.claims[c.key.QPN] = c
 }
 
+// setUnconfirmed also keeps the device's counts of unconfirmed claims.
 func (c *claim) setUnconfirmed(unconfirmed bool) {
 	if c.unconfirmed == unconfirmed {
 		return
