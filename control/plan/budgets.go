@@ -37,7 +37,7 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 		return nil, warnings
 	}
 
-	s := p.will.sharingAmong(p.after.Hosts, false)
+	s := p.will.sharingAmong(p.after.Hosts, reachedDevices)
 	for _, m := range s.members {
 		share := rdma.Kbps(m.allotment().Share)
 		for _, draw := range m.route.Draws {
@@ -73,10 +73,13 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 type budgetTally struct {
 	wire.BudgetPlan
 	terms *budget.Terms
-	// overcommit is by how much the pools' limits may exceed the budget, from any cause. away is the charge of the hosts that are away.
-	overcommit, away rdma.Kbps
-	// pooled is set if some QP has the label that per names. sharers are the QPs' values of share_by.
-	pooled  bool
+	// overcommit is by how much the pools' limits may exceed the budget, from any cause.
+	overcommit rdma.Kbps
+	// away is the charge of the hosts that are away.
+	away rdma.Kbps
+	// pooled is set if some QP has the label that per names.
+	pooled bool
+	// sharers are the QPs' values of the label that share_by names.
 	sharers map[string]bool
 }
 
@@ -104,8 +107,11 @@ func (t *budgetTally) warnings() (warnings []string) {
 	if t.terms.Per != "" && !t.pooled {
 		warn("has no QP with the label %q, so all share one pool: check per.", t.terms.Per)
 	}
-	absent := slices.DeleteFunc(slices.Sorted(maps.Keys(t.terms.Entitlements)), func(value string) bool { return t.sharers[value] })
-	if t.terms.ShareBy != "" && len(t.sharers) == 1 && t.sharers[""] {
+
+	entitled := slices.Sorted(maps.Keys(t.terms.Entitlements))
+	absent := slices.DeleteFunc(entitled, func(value string) bool { return t.sharers[value] })
+	noneHasLabel := len(t.sharers) == 1 && t.sharers[""]
+	if t.terms.ShareBy != "" && noneHasLabel {
 		warn("has no QP with the label %q, so all count as one value: check share_by.", t.terms.ShareBy)
 	} else if len(absent) > 0 {
 		warn("has no QP now for %d of its shares, such as %s=%s. Those are lent to the others.", len(absent), t.terms.ShareBy, absent[0])

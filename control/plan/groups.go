@@ -12,10 +12,44 @@ import (
 	"qpacer/wire"
 )
 
+// How many devices, and how many winning policies, a group names at most.
 const (
 	maxExamples = 3
 	maxWinners  = 10
 )
+
+// Present groups the QPs that a policy's status counts, as their hosts last reported them.
+func Present(snapshot *fleet.Snapshot, p *rules.Policy) []wire.Group {
+	groups := grouper{present: true}
+	for _, h := range snapshot.Hosts {
+		if _, matches := h.Tally[p.Name]; !matches || h.Drained() {
+			continue
+		}
+		confirmed := h.Confirmed(p)
+		for _, d := range h.Devices {
+			if d.Source.HasAgent() {
+				groups.addReported(snapshot, p, d, confirmed)
+			}
+		}
+	}
+	return groups.list()
+}
+
+// addReported takes in the QPs of a device that a policy matches. confirmed says whether the report is of this revision.
+func (g *grouper) addReported(snapshot *fleet.Snapshot, p *rules.Policy, d *fleet.Device, confirmed bool) {
+	for i := range d.Table.Groups {
+		qps := &d.Table.Groups[i]
+		for standing := range qps.Standings {
+			if standing.Policy != p.Name {
+				continue
+			}
+			if !confirmed {
+				standing.Outcome = fleet.Unconfirmed(standing.Outcome)
+			}
+			g.add(p, d, resultOf(snapshot, qps, standing), qps.QPNs.Len())
+		}
+	}
+}
 
 // grouper gathers QPs by policy, status, reason and kind of device.
 type grouper struct {
@@ -87,7 +121,8 @@ type group struct {
 func (g *grouper) add(p *rules.Policy, d *fleet.Device, result result, qps int) {
 	winner := result.winner
 	result.winner = ""
-	key := groupKey{policy: p, result: result, model: cmp.Or(string(d.Description.Model), string(d.Description.Driver)), source: d.Source}
+	model := cmp.Or(string(d.Description.Model), string(d.Description.Driver))
+	key := groupKey{policy: p, result: result, model: model, source: d.Source}
 	if !d.Source.HasAgent() {
 		key.types = rdma.Join(p.Prospect(&d.Target).Types)
 	}
@@ -95,8 +130,11 @@ func (g *grouper) add(p *rules.Policy, d *fleet.Device, result result, qps int) 
 	into := g.groups[key]
 	if into == nil {
 		into = &group{first: d, Group: wire.Group{
-			Standing: policy.Standing{Policy: p.Name, Outcome: result.Outcome}, Mechanism: result.mechanism, Model: key.model, Source: d.Source,
-			QPTypes: append([]rdma.QPType{}, p.Prospect(&d.Target).Types...),
+			Standing:  policy.Standing{Policy: p.Name, Outcome: result.Outcome},
+			Mechanism: result.mechanism,
+			Model:     model,
+			Source:    d.Source,
+			QPTypes:   append([]rdma.QPType{}, p.Prospect(&d.Target).Types...),
 		}}
 		if g.groups == nil {
 			g.groups = map[groupKey]*group{}
@@ -121,6 +159,7 @@ func (g *grouper) add(p *rules.Policy, d *fleet.Device, result result, qps int) 
 // byUrgency orders statuses so that trouble comes first.
 var byUrgency = []policy.Status{policy.Rejected, policy.Unsupported, policy.Pending, policy.Enforced, policy.Exempt, policy.Overridden}
 
+// list returns the groups in order, each with its sentence.
 func (g *grouper) list() []wire.Group {
 	list := make([]wire.Group, 0, len(g.groups))
 	for key, group := range g.groups {
@@ -130,10 +169,15 @@ func (g *grouper) list() []wire.Group {
 		}
 		list = append(list, group.Group)
 	}
+
 	slices.SortFunc(list, func(a, b wire.Group) int {
 		return cmp.Or(
-			cmp.Compare(a.Policy, b.Policy), slices.Index(byUrgency, a.Status)-slices.Index(byUrgency, b.Status),
-			cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Source, b.Source), cmp.Compare(a.Message, b.Message))
+			cmp.Compare(a.Policy, b.Policy),
+			cmp.Compare(slices.Index(byUrgency, a.Status), slices.Index(byUrgency, b.Status)),
+			cmp.Compare(a.Reason, b.Reason),
+			cmp.Compare(a.Model, b.Model),
+			cmp.Compare(a.Source, b.Source),
+			cmp.Compare(a.Message, b.Message))
 	})
 	return list
 }

@@ -28,24 +28,26 @@ type sharedShaper struct {
 	rate     rdma.Kbps
 }
 
+// demandOf reads a device's demand from its measured rates.
 func demandOf(d *fleet.Device, traffic stream.Traffic) *demand {
-	all := &demand{device: d, traffic: traffic, link: linkOf(d)}
+	dem := &demand{device: d, traffic: traffic, link: linkOf(d)}
 	for i := range d.Table.Groups {
 		group := &d.Table.Groups[i]
 		if group.Shaper.SharedBy < 2 {
 			continue
 		}
-		if all.sent == nil {
-			all.sent = map[sharedShaper]rdma.Kbps{}
+		if dem.sent == nil {
+			dem.sent = map[sharedShaper]rdma.Kbps{}
 		}
 		for pid, qpns := range d.ByProcess(group.QPNs) {
 			tx, _, _ := traffic.Sum(qpns)
-			all.sent[sharedShaper{pid, group.Shaper.SharedBy, group.Shaper.SharedKbps}] += tx
+			dem.sent[sharedShaper{pid, group.Shaper.SharedBy, group.Shaper.SharedKbps}] += tx
 		}
 	}
-	return all
+	return dem
 }
 
+// linkOf is the speed of the device's link, or the highest rate there is if that is not known.
 func linkOf(d *fleet.Device) rdma.Kbps {
 	if speed := d.Description.Capabilities.LinkKbps; speed != nil {
 		return *speed
@@ -58,7 +60,8 @@ func (d *demand) each(group *stream.QPGroup, qpns stream.QPNs, visit func(sent, 
 	shaper := &group.Shaper
 	visitAll := func(qpns stream.QPNs, shaperIsFull bool) {
 		for tx := range d.traffic.Among(qpns) {
-			if tx.Fills(shaper.AppliedKbps) || shaperIsFull && tx > 0 {
+			heldBack := tx.Fills(shaper.AppliedKbps) || shaperIsFull && tx > 0
+			if heldBack {
 				visit(tx, max(d.link, tx))
 			} else {
 				visit(tx, tx)
@@ -72,7 +75,8 @@ func (d *demand) each(group *stream.QPGroup, qpns stream.QPNs, visit func(sent, 
 	}
 
 	for pid, run := range d.device.ByProcess(qpns) {
-		visitAll(run, d.sent[sharedShaper{pid, shaper.SharedBy, shaper.SharedKbps}].Fills(shaper.SharedKbps))
+		together := d.sent[sharedShaper{pid, shaper.SharedBy, shaper.SharedKbps}]
+		visitAll(run, together.Fills(shaper.SharedKbps))
 	}
 }
 
@@ -85,10 +89,10 @@ type loadForecast struct {
 
 // loadForecast is nil unless the plan has needed this side's shares.
 func (s *side) loadForecast() *loadForecast {
-	if s.sharings[false] == nil {
+	if s.sharings[reachedDevices] == nil {
 		return nil
 	}
-	return &loadForecast{Forecast: s.sharings[false].newForecast(), side: s}
+	return &loadForecast{Forecast: s.sharings[reachedDevices].newForecast(), side: s}
 }
 
 // load is some like shapers, and what is to be sent through them.
@@ -113,14 +117,14 @@ func (s *senders) add(wanted rdma.Kbps) {
 func (s *senders) mean() rdma.Kbps { return s.wanted / rdma.Kbps(max(s.qps, 1)) }
 
 // add takes in one device's demand. The devices of one host must come in a row.
-func (f *loadForecast) add(all *demand) (loads []load) {
+func (f *loadForecast) add(dem *demand) (loads []load) {
 	if f == nil {
 		return nil
 	}
 
-	d := f.side.view(all.device)
+	d := f.side.view(dem.device)
 	for shapers := range d.Shapers(f.side.resolverFor(d)) {
-		senders := all.sendersOf(shapers.Parts)
+		senders := dem.sendersOf(shapers.Parts)
 		if shapers.Shared {
 			loads = append(loads, f.claim(d.Host, shapers, 1, senders))
 			continue
@@ -136,16 +140,16 @@ func (f *loadForecast) add(all *demand) (loads []load) {
 func (d *demand) sendersOf(parts []fleet.GroupPart) (all []senders) {
 	for _, part := range parts {
 		group := &d.device.Table.Groups[part.Group]
-		content := senders{group: group}
+		satisfied := senders{group: group}
 		held := senders{group: group}
 		d.each(group, part.QPNs, func(sent, wanted rdma.Kbps) {
 			if wanted > sent {
 				held.add(min(wanted, part.Ceiling))
 			} else {
-				content.add(min(wanted, part.Ceiling))
+				satisfied.add(min(wanted, part.Ceiling))
 			}
 		})
-		all = append(all, content, held)
+		all = append(all, satisfied, held)
 	}
 
 	all = slices.DeleteFunc(all, func(s senders) bool { return s.qps == 0 })
@@ -159,8 +163,11 @@ func (f *loadForecast) claim(host string, shapers fleet.Shapers, count int, thro
 	for _, s := range through {
 		wanted += s.wanted
 	}
-	shapers.Claim.Want = min(max(wanted/rdma.Kbps(count), budget.Idle), budget.Hungry)
-	return load{shapers: f.Add(host, shapers.Route, shapers.Claim, count), count: count, senders: through}
+	each := wanted / rdma.Kbps(count)
+	shapers.Claim.Want = min(max(each, budget.Idle), budget.Hungry)
+
+	expected := f.Add(host, shapers.Route, shapers.Claim, count)
+	return load{shapers: expected, count: count, senders: through}
 }
 
 func (f *loadForecast) solve() {
@@ -180,7 +187,8 @@ func sendsOf(loads []load) map[*stream.QPGroup]rdma.Kbps {
 			waiting += s.qps
 		}
 		for _, s := range l.senders {
-			sent := min(s.wanted, left/rdma.Kbps(waiting)*rdma.Kbps(s.qps))
+			evenPart := left / rdma.Kbps(waiting) * rdma.Kbps(s.qps)
+			sent := min(s.wanted, evenPart)
 			sends[s.group] += sent
 			left -= sent
 			waiting -= s.qps

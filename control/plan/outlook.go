@@ -36,28 +36,32 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 	if len(r.Drawn)+len(shaper.Budgets) == 0 {
 		return o
 	}
-
 	if !r.Traits.Active(group.State) {
 		return outlook{allotment: r.Idle()}
 	}
+
 	old := p.resolutionBefore(d, group)
 	if kept, keeps := p.keptShare(d, shaper, old, r); keeps {
 		return outlook{allotment: kept, keepsShare: true}
 	}
 
-	all := !reached(d.host, d.Device)
+	among := reachedDevices
+	if !reached(d.host, d.Device) {
+		among = allDevices
+	}
 	if old != nil {
-		before := p.was.sharingAmong(p.after.Hosts, all).groups[p.was.view(d.Device)]
+		before := p.was.sharingAmong(p.after.Hosts, among).groups[p.was.view(d.Device)]
 		o.was = rdma.Kbps(before[i].allotment().Share)
 	}
 
 	if len(r.Drawn) == 0 {
 		return o
 	}
-	o.allotment = p.will.sharingAmong(p.after.Hosts, all).groups[d.Device][i].allotment()
+	o.allotment = p.will.sharingAmong(p.after.Hosts, among).groups[d.Device][i].allotment()
 	o.will = rdma.Kbps(o.allotment.Share)
 	// Where the change does not move the share, the QPs keep the limit that demand has given them.
-	if alike(o.was, o.will) && o.allotment.TooSmall|o.allotment.Ungranted == 0 {
+	fits := o.allotment.TooSmall == 0 && o.allotment.Ungranted == 0
+	if fits && alike(o.was, o.will) {
 		o.allotment.Share = uint32(min(shaper.AppliedKbps, r.Ceiling))
 	}
 	return o
@@ -100,6 +104,7 @@ func (p *planner) keptShare(d *device, shaper *policy.Shaper, old, r *rules.Reso
 		}
 	}
 
+	// binding is the budget that holds the QP back, as an index into its budgets.
 	binding := slices.Index(shaper.Budgets, shaper.AppliedPolicy)
 	if binding < 0 { // a cap is lower than the share
 		binding = max(slices.Index(shaper.Budgets, shaper.Budget), 0)
@@ -123,15 +128,22 @@ type comparison struct {
 	allBusy bool
 }
 
-func (o outlook) compare(f *core.Prediction) comparison {
-	gets := f.Will.Limit.Rate()
+// compare returns the two limits by which a prediction counts as lowered, raised or neither.
+func (o outlook) compare(prediction *core.Prediction) comparison {
+	gets := prediction.Will.Limit.Rate()
 	switch {
-	case o.was != 0 && o.will == 0 && !f.Will.Lifted:
+	case o.was != 0 && o.will == 0 && !prediction.Will.Lifted:
 		return comparison{before: o.was, after: gets, allBusy: true}
 	case o.was != 0 && o.will != 0 && gets == rdma.Kbps(o.allotment.Share): // otherwise the device would not take the share
 		return comparison{before: o.was, after: o.will, allBusy: true}
 	}
-	return comparison{before: f.Has.Limit.Rate(), after: gets}
+	return comparison{before: prediction.Has.Limit.Rate(), after: gets}
 }
 
-func (c comparison) same() bool { return c.before == c.after || c.allBusy && alike(c.before, c.after) }
+// same reports whether the change leaves the limit as it is. Shares may differ by rounding.
+func (c comparison) same() bool {
+	if c.allBusy {
+		return alike(c.before, c.after)
+	}
+	return c.before == c.after
+}

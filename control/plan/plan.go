@@ -22,47 +22,8 @@ import (
 // others changes. The refusal is nil, or an error that carries the plan.
 func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draft *Draft, refusal *wire.Problem) {
 	p := newPlanner(before, after)
-	// concerned has the revisions, old and new, whose selectors say where to look.
-	var concerned []*rules.Policy
-	for _, name := range slices.Concat(written, deleted) {
-		old := before.Policy(name)
-		next := after.Policy(name)
-		p.concerned[name] = true
-		p.changed[name] = old != next
-		if next != nil {
-			p.addSubject(next.Policy)
-			if old != nil && tightens(old.Policy, next.Policy) {
-				p.subjects[name].tightened = old.Policy
-			}
-			concerned = append(concerned, next.Policy)
-		}
-		if old != nil && (next == nil || old.DeviceSelector != next.DeviceSelector) {
-			concerned = append(concerned, old.Policy)
-		}
-	}
-
-	for i, h := range after.Hosts {
-		// A host that gives up another database's policies loses them wherever they are.
-		adopted := before.Hosts[i].Withheld() && !h.Withheld()
-		if adopted {
-			for _, name := range h.PoliciesItMayHold() {
-				p.concerned[name] = true
-			}
-		} else if !slices.ContainsFunc(concerned, func(c *rules.Policy) bool { return c.MaySelect(h.Name) }) {
-			continue
-		}
-		for _, d := range h.Devices {
-			bears := func(c *rules.Policy) bool { return bearsOn(c, d) }
-			if !adopted && !slices.ContainsFunc(concerned, bears) {
-				continue
-			}
-			if h.Drained() && d.Source.HasAgent() {
-				p.leaveOut(h, d)
-			} else {
-				p.addDevice(h, d)
-			}
-		}
-	}
+	revisions := p.addPolicies(slices.Concat(written, deleted))
+	p.addDevicesOf(revisions)
 
 	plan := p.plan()
 	plan.Warnings = append(p.policyWarnings(), plan.Warnings...)
@@ -76,6 +37,59 @@ func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draf
 	return p.draft, refusal
 }
 
+// addPolicies takes in the policies of a write. It returns the revisions, old and new, whose selectors say where to look.
+func (p *planner) addPolicies(names []string) (revisions []*rules.Policy) {
+	for _, name := range names {
+		old := p.before.Policy(name)
+		next := p.after.Policy(name)
+		p.concerned[name] = true
+		p.changed[name] = old != next
+
+		if next != nil {
+			p.addSubject(next.Policy)
+			if old != nil && tightens(old.Policy, next.Policy) {
+				p.subjects[name].tightened = old.Policy
+			}
+			revisions = append(revisions, next.Policy)
+		}
+
+		mayLeaveDevices := old != nil && (next == nil || old.DeviceSelector != next.DeviceSelector)
+		if mayLeaveDevices {
+			revisions = append(revisions, old.Policy)
+		}
+	}
+	return revisions
+}
+
+// addDevicesOf takes in the devices that these revisions bear on, and all those of the hosts that the write adopts.
+// A write of policies adds and removes no host, so both snapshots have the same hosts in the same order.
+func (p *planner) addDevicesOf(revisions []*rules.Policy) {
+	for i, h := range p.after.Hosts {
+		// A host that gives up another database's policies loses them wherever they are.
+		adopted := p.before.Hosts[i].Withheld() && !h.Withheld()
+		maySelect := func(revision *rules.Policy) bool { return revision.MaySelect(h.Name) }
+		if adopted {
+			for _, name := range h.PoliciesItMayHold() {
+				p.concerned[name] = true
+			}
+		} else if !slices.ContainsFunc(revisions, maySelect) {
+			continue
+		}
+
+		for _, d := range h.Devices {
+			bears := func(revision *rules.Policy) bool { return bearsOn(revision, d) }
+			if !adopted && !slices.ContainsFunc(revisions, bears) {
+				continue
+			}
+			if h.Drained() && d.Source.HasAgent() {
+				p.leaveOut(h, d)
+			} else {
+				p.addDevice(h, d)
+			}
+		}
+	}
+}
+
 // ForDevices plans a change to some devices of one host, and reports on every policy that selects them.
 // Such a change is never refused.
 func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *Draft {
@@ -84,6 +98,7 @@ func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *D
 		p.concerned[next.Name] = true
 		p.addSubject(next.Policy)
 	}
+
 	h := after.Host(host)
 	for _, name := range devices {
 		p.addDevice(h, h.Device(name))
@@ -93,31 +108,6 @@ func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *D
 	return p.draft
 }
 
-// Present groups the QPs that a policy's status counts, as their hosts last reported them.
-func Present(snapshot *fleet.Snapshot, p *rules.Policy) []wire.Group {
-	groups := grouper{present: true}
-	for _, h := range snapshot.Hosts {
-		if _, matches := h.Tally[p.Name]; !matches || h.Drained() {
-			continue
-		}
-		confirmed := h.Confirmed(p)
-		for _, d := range h.Devices {
-			for i := range d.Table.Groups {
-				for standing := range d.Table.Groups[i].Standings {
-					if standing.Policy != p.Name || !d.Source.HasAgent() {
-						continue
-					}
-					if !confirmed {
-						standing.Outcome = fleet.Unconfirmed(standing.Outcome)
-					}
-					groups.add(p, d, resultOf(snapshot, &d.Table.Groups[i], standing), d.Table.Groups[i].QPNs.Len())
-				}
-			}
-		}
-	}
-	return groups.list()
-}
-
 // planner holds the work of one plan. was and will are the fleet's two sides: before the change, and after it.
 type planner struct {
 	before, after *fleet.Snapshot
@@ -125,20 +115,25 @@ type planner struct {
 	// concerned are the policies in the request, and changed those of them that differ.
 	concerned, changed map[string]bool
 	// subjects are the policies that the plan reports on.
-	subjects  map[string]*subject
-	devices   []*device
+	subjects map[string]*subject
+	// devices are those that the change bears on, in the order of their hosts.
+	devices []*device
+	// prospects remembers the answers of judge.
 	prospects map[*rules.DeviceResolver][]subjectProspect
 
 	forecaster core.Forecaster
-	premises   []core.Premise
+	// premises is the forecaster's input, kept only so that its memory is used again.
+	premises []core.Premise
 	// predictions are the forecaster's answers for the device predicted. They serve again for the like devices that follow it.
 	predictions []core.Prediction
 	predicted   *device
 	// outlooks are those of predicted's groups that draw on budgets, or did.
 	outlooks map[*stream.QPGroup]outlook
-	// raising are the budgets of the QPs that the plan raises, and moved those of the QPs whose share it may move. Both are by name.
+
+	// raising has, by name, the budgets of the QPs that the plan raises.
 	raising map[string]*budget.Terms
-	moved   map[string]bool
+	// moved names the budgets of the QPs whose share the plan may move.
+	moved map[string]bool
 
 	draft *Draft
 	// qpsOfGroup counts the QPs of lastGroup that have been predicted.
@@ -156,10 +151,18 @@ type planner struct {
 
 func newPlanner(before, after *fleet.Snapshot) *planner {
 	return &planner{
-		draft:  &Draft{Plan: &wire.Plan{Accepted: true}, flows: map[flowKey]*flow{}},
-		before: before, after: after, was: newSide(before), will: newSide(after), concerned: map[string]bool{}, changed: map[string]bool{},
-		subjects: map[string]*subject{}, prospects: map[*rules.DeviceResolver][]subjectProspect{},
-		outlooks: map[*stream.QPGroup]outlook{}, raising: map[string]*budget.Terms{}, moved: map[string]bool{},
+		before:    before,
+		after:     after,
+		was:       newSide(before),
+		will:      newSide(after),
+		concerned: map[string]bool{},
+		changed:   map[string]bool{},
+		subjects:  map[string]*subject{},
+		prospects: map[*rules.DeviceResolver][]subjectProspect{},
+		outlooks:  map[*stream.QPGroup]outlook{},
+		raising:   map[string]*budget.Terms{},
+		moved:     map[string]bool{},
+		draft:     &Draft{Plan: &wire.Plan{Accepted: true}, flows: map[flowKey]*flow{}},
 	}
 }
 
@@ -175,6 +178,7 @@ func (p *planner) leaveOut(h *fleet.Host, d *fleet.Device) {
 	}
 }
 
+// plan predicts every device that has been added, and fills in all of the plan but its traffic.
 func (p *planner) plan() *wire.Plan {
 	plan := p.draft.Plan
 	for _, d := range p.devices {
@@ -195,9 +199,11 @@ func (p *planner) plan() *wire.Plan {
 	plan.Changes = p.changes
 	plan.Groups = p.groups.list()
 	plan.Warnings = p.qpWarnings()
+
 	budgets, warnings := p.budgetPlans()
-	p.prepareLoad()
 	plan.Budgets = budgets
 	plan.Warnings = append(plan.Warnings, warnings...)
+
+	p.prepareLoad()
 	return plan
 }

@@ -16,7 +16,7 @@ type device struct {
 	*fleet.Device
 	host     *fleet.Host
 	resolver *rules.DeviceResolver
-	// resolveBefore is nil until it is needed.
+	// resolveBefore resolves a group under the policies before the change. It is nil until it is needed.
 	resolveBefore func(*stream.QPGroup) *rules.Resolution
 }
 
@@ -62,12 +62,14 @@ func (p *planner) forecast(d *device) {
 	for i := range d.Table.Groups {
 		group := &d.Table.Groups[i]
 		premise := core.Premise{Group: group, Resolution: resolve(group), Has: p.holding(&group.Shaper)}
-		if o := p.outlookOf(d, i, premise.Resolution); o != (outlook{}) {
+		o := p.outlookOf(d, i, premise.Resolution)
+		if o != (outlook{}) {
 			premise.Allotment = o.allotment
 			p.outlooks[group] = o
 		}
 		p.premises = append(p.premises, premise)
 	}
+
 	keep := func(prediction core.Prediction) { p.predictions = append(p.predictions, prediction) }
 	p.forecaster.Forecast(&d.Description, p.premises, p.concerns, keep)
 }
@@ -117,8 +119,8 @@ func (d *device) awaitsHost(p *rules.Policy) bool {
 }
 
 // record adds one prediction to the plan. The QPs of a device with no agent are shown in groups, and counted nowhere else.
-func (p *planner) record(d *device, f *core.Prediction) {
-	expected := stream.QPGroup{Class: f.Group.Class, Shaper: f.Shaper, Others: f.Others}
+func (p *planner) record(d *device, prediction *core.Prediction) {
+	expected := stream.QPGroup{Class: prediction.Group.Class, Shaper: prediction.Shaper, Others: prediction.Others}
 	for standing := range expected.Standings {
 		s := p.subjects[standing.Policy]
 		if s == nil {
@@ -128,54 +130,59 @@ func (p *planner) record(d *device, f *core.Prediction) {
 		if d.awaitsHost(s.Policy) && !standing.Status.Refused() {
 			standing.Outcome = fleet.Unconfirmed(standing.Outcome)
 		}
-		p.groups.add(s.Policy, d.Device, resultOf(p.after, &expected, standing), f.QPs)
+		p.groups.add(s.Policy, d.Device, resultOf(p.after, &expected, standing), prediction.QPs)
 		if d.Source.HasAgent() {
-			s.count(f, standing)
+			s.count(prediction, standing)
 		}
 	}
 
 	if d.Source.HasAgent() {
-		o := p.outlooks[f.Group]
-		p.recordChange(d, f, o)
-		p.noteTraffic(d, f, o)
+		o := p.outlooks[prediction.Group]
+		p.recordChange(d, prediction, o)
+		p.noteTraffic(d, prediction, o)
 	}
 }
 
 // count adds the QPs of a prediction to the subject's sums.
-func (s *subject) count(f *core.Prediction, standing policy.Standing) {
+func (s *subject) count(prediction *core.Prediction, standing policy.Standing) {
 	s.matched = true
-	s.qps.Count(standing.Outcome, f.QPs)
-	if isHeldInSoftware(f, standing) {
-		s.inSoftware += f.QPs
+	s.qps.Count(standing.Outcome, prediction.QPs)
+	if isHeldInSoftware(prediction, standing) {
+		s.inSoftware += prediction.QPs
 	}
-	if s.tightened != nil && standing.Status.Refused() && escapedAlready(f.Group, standing) {
-		s.excused += f.QPs
+	if s.tightened != nil && standing.Status.Refused() && escapedAlready(prediction.Group, standing) {
+		s.escaping += prediction.QPs
 	}
 }
 
 // isHeldInSoftware reports whether the pacer is to hold some QPs to a policy, now or once they can send.
-func isHeldInSoftware(f *core.Prediction, standing policy.Standing) bool {
+func isHeldInSoftware(prediction *core.Prediction, standing policy.Standing) bool {
 	holds := standing.Status == policy.Enforced || standing.Status == policy.Pending
-	return holds && f.Resolution.Traits.Mechanism == policy.Software
+	return holds && prediction.Resolution.Traits.Mechanism == policy.Software
 }
 
 // countChange counts some QPs as lowered, raised or lifted, if they are.
-func (p *planner) countChange(d *device, f *core.Prediction, o outlook) {
+func (p *planner) countChange(d *device, prediction *core.Prediction, o outlook) {
 	limited := func(s rules.Setting) bool { return s.Limit.RateKbps != 0 && !s.Lifted }
-	limits := o.compare(f)
+	hasLimit := limited(prediction.Has.Setting)
+	getsLimit := limited(prediction.Will)
+	limits := o.compare(prediction)
 	switch {
-	case limited(f.Has.Setting) && !limited(f.Will):
-		p.changes.Lifted += f.QPs
-	case !limited(f.Will) || limits.allBusy && limits.same():
-	case !limited(f.Has.Setting) || limits.after < limits.before:
-		p.changes.Lowered += f.QPs
+	case hasLimit && !getsLimit:
+		p.changes.Lifted += prediction.QPs
+	case !getsLimit:
+		// The QPs have no limit, before or after.
+	case limits.allBusy && limits.same():
+		// Only the present load can move their share, which Draft.Complete works out.
+	case !hasLimit || limits.after < limits.before:
+		p.changes.Lowered += prediction.QPs
 		if o.keepsShare {
-			p.changes.LoweredByLoad += f.QPs
+			p.changes.LoweredByLoad += prediction.QPs
 		}
 	case limits.after > limits.before:
-		p.changes.Raised += f.QPs
+		p.changes.Raised += prediction.QPs
 		if reached(d.host, d.Device) {
-			for _, v := range f.Resolution.Drawn {
+			for _, v := range prediction.Resolution.Drawn {
 				p.raising[v.Policy.Name] = v.Policy.Terms
 			}
 		}
@@ -183,20 +190,20 @@ func (p *planner) countChange(d *device, f *core.Prediction, o outlook) {
 }
 
 // recordChange counts a prediction's QPs among the plan's changes, and for its warnings.
-func (p *planner) recordChange(d *device, f *core.Prediction, o outlook) {
-	p.countChange(d, f, o)
-	if f.Group.Receivers && p.subjects[f.Will.Policy] != nil {
-		p.receivers += f.QPs
+func (p *planner) recordChange(d *device, prediction *core.Prediction, o outlook) {
+	p.countChange(d, prediction, o)
+	if prediction.Group.Receivers && p.subjects[prediction.Will.Policy] != nil {
+		p.receivers += prediction.QPs
 	}
 
 	// Some devices lift a limit only by setting their maximum, which still slows a QP if the link is faster.
 	caps := &d.Description.Capabilities
 	maxIsBelowLink := caps.LinkKbps != nil && caps.RateLimit != nil && caps.RateLimit.MaxKbps < *caps.LinkKbps
-	if f.Resolution.Traits.LiftsToMax && maxIsBelowLink {
-		if f.Will.Lifted && !f.Has.Lifted {
-			p.leftAtMax += f.QPs
-		} else if f.Has.Limit.RateKbps == 0 && f.Will.Limit.RateKbps != 0 {
-			p.unliftable += f.QPs
+	if prediction.Resolution.Traits.LiftsToMax && maxIsBelowLink {
+		if prediction.Will.Lifted && !prediction.Has.Lifted {
+			p.leftAtMax += prediction.QPs
+		} else if prediction.Has.Limit.RateKbps == 0 && prediction.Will.Limit.RateKbps != 0 {
+			p.unliftable += prediction.QPs
 		}
 	}
 }

@@ -16,12 +16,12 @@ type side struct {
 	// earlier is empty on the side after the change. On the side before, it maps each device whose labels or
 	// capabilities change to a copy that has the old ones, and the present QPs.
 	earlier map[*fleet.Device]*fleet.Device
-	// sharings has the results of sharingAmong, by its argument all.
-	sharings map[bool]*sharing
+	// sharings has the results of sharingAmong so far.
+	sharings map[reach]*sharing
 }
 
 func newSide(snapshot *fleet.Snapshot) *side {
-	return &side{snapshot: snapshot, earlier: map[*fleet.Device]*fleet.Device{}, sharings: map[bool]*sharing{}}
+	return &side{snapshot: snapshot, earlier: map[*fleet.Device]*fleet.Device{}, sharings: map[reach]*sharing{}}
 }
 
 // remember notes how a device that changes was on this side, if it was there.
@@ -43,6 +43,19 @@ func (s *side) view(d *fleet.Device) *fleet.Device {
 	return d
 }
 
+// viewAll is view for a list of devices.
+func (s *side) viewAll(devices []*fleet.Device) []*fleet.Device {
+	if len(s.earlier) == 0 {
+		return devices
+	}
+	views := make([]*fleet.Device, len(devices))
+	for i, d := range devices {
+		views[i] = s.view(d)
+	}
+	return views
+}
+
+// resolverFor resolves a device as its agent does. For a device with no agent, it supposes one that enforces.
 func (s *side) resolverFor(d *fleet.Device) *rules.DeviceResolver {
 	if s.resolver == nil {
 		s.resolver = s.snapshot.Resolver()
@@ -86,30 +99,31 @@ type member struct {
 // reached reports whether a change would reach the device now.
 func reached(h *fleet.Host, d *fleet.Device) bool { return d.Source.HasAgent() && h.Listening() }
 
-// sharingAmong shares out the budgets, and remembers the result. Without all, only the devices that are reached take
-// part, and cut-off hosts keep their charges. With all, it supposes that every device is reached. The second case
-// shows what a device with no agent would get, and the first keeps that device from taking anything from the others.
-func (s *side) sharingAmong(hosts []*fleet.Host, all bool) *sharing {
-	if known := s.sharings[all]; known != nil {
+// reach says which devices take part in a sharing.
+type reach int
+
+const (
+	// reachedDevices is the fleet as it is. A device with no agent takes nothing, and cut-off hosts keep their charges.
+	reachedDevices reach = iota
+	// allDevices supposes that every device is reached. It shows what one that is not would get.
+	allDevices
+)
+
+// sharingAmong shares out the budgets, and remembers the result.
+func (s *side) sharingAmong(hosts []*fleet.Host, among reach) *sharing {
+	if known := s.sharings[among]; known != nil {
 		return known
 	}
 
 	shared := &sharing{groups: map[*fleet.Device][]expected{}}
-	if !all {
+	if among == reachedDevices {
 		shared.absences = s.snapshot.Absences()
 	}
 
 	shared.Forecast = shared.newForecast()
 	for _, h := range hosts {
-		devices := h.Devices
-		if len(s.earlier) > 0 {
-			devices = nil
-			for _, d := range h.Devices {
-				devices = append(devices, s.view(d))
-			}
-		}
-		for like, resolver := range fleet.RunsOfLike(devices, s.resolverFor) {
-			takesPart := !like[0].Missing && (all || reached(h, like[0]))
+		for like, resolver := range fleet.RunsOfLike(s.viewAll(h.Devices), s.resolverFor) {
+			takesPart := !like[0].Missing && (among == allDevices || reached(h, like[0]))
 			if takesPart && resolver.HasBudgets() {
 				shared.add(like, resolver)
 			}
@@ -117,14 +131,16 @@ func (s *side) sharingAmong(hosts []*fleet.Host, all bool) *sharing {
 	}
 
 	shared.Solve()
-	s.sharings[all] = shared
+	s.sharings[among] = shared
 	return shared
 }
 
+// newForecast returns an empty forecast, in which the hosts that are away keep their charges.
 func (s *sharing) newForecast() *budget.Forecast {
 	return budget.NewForecast(func(pool budget.Pool) rdma.Kbps { return s.absences[pool].Charged })
 }
 
+// add takes in the shapers of some like devices of one host.
 func (s *sharing) add(like []*fleet.Device, resolver *rules.DeviceResolver) {
 	d := like[0]
 	groups := make([]expected, len(d.Table.Groups))
@@ -135,8 +151,10 @@ func (s *sharing) add(like []*fleet.Device, resolver *rules.DeviceResolver) {
 		forecast := s.Add(d.Host, shapers.Route, shapers.Claim, len(like)*shapers.Count)
 		for _, part := range shapers.Parts {
 			// A group's QPs may be in several processes' shapers. Those have one route, so their QPs get the same.
-			groups[part.Group] = expected{shaper: forecast, ceiling: part.Ceiling}
-			s.members = append(s.members, member{expected: groups[part.Group], devices: like, route: shapers.Route, qps: len(like) * part.QPNs.Len()})
+			share := expected{shaper: forecast, ceiling: part.Ceiling}
+			groups[part.Group] = share
+			qps := len(like) * part.QPNs.Len()
+			s.members = append(s.members, member{expected: share, devices: like, route: shapers.Route, qps: qps})
 		}
 	}
 }
@@ -145,11 +163,11 @@ func (s *sharing) add(like []*fleet.Device, resolver *rules.DeviceResolver) {
 // the plan has worked out this side's shares.
 func (s *side) devicesIn(budgets map[string]bool) map[*fleet.Device]bool {
 	devices := map[*fleet.Device]bool{}
-	if s.sharings[false] == nil {
+	if s.sharings[reachedDevices] == nil {
 		return devices
 	}
 	named := func(draw budget.Draw) bool { return draw.Terms.Fleet && budgets[draw.Terms.Name] }
-	for _, m := range s.sharings[false].members {
+	for _, m := range s.sharings[reachedDevices].members {
 		if slices.ContainsFunc(m.route.Draws, named) {
 			for _, d := range m.devices {
 				devices[d] = true

@@ -1,6 +1,10 @@
 package plan
 
 import (
+	"maps"
+	"slices"
+	"strings"
+
 	"qpacer/control/fleet"
 	"qpacer/internal/rules"
 	"qpacer/policy"
@@ -12,9 +16,9 @@ type subject struct {
 	*rules.Policy
 	qps policy.Counts
 	// tightened is the policy's previous revision, if the new one only tightens it, and otherwise nil.
-	// excused then counts the QPs that neither revision can limit.
 	tightened *rules.Policy
-	excused   int
+	// escaping counts the QPs that neither revision of a tightened policy can limit.
+	escaping int
 	// selected counts the devices that the policy selects, and withAgent those of them that have an agent.
 	// able counts the devices with an agent that could enforce the policy.
 	selected, withAgent, able int
@@ -40,7 +44,11 @@ func (p *planner) addSubject(of *rules.Policy) {
 	p.subjects[of.Name] = &subject{Policy: of, cutOff: map[string]bool{}}
 }
 
-// noteProspects judges the device itself under each subject that selects it.
+func (p *planner) sortedSubjects() []*subject {
+	return slices.SortedFunc(maps.Values(p.subjects), func(a, b *subject) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// noteProspects judges the device itself under each subject that selects it. Call it right after the device is predicted.
 func (p *planner) noteProspects(d *device) {
 	for _, judged := range p.judge(d) {
 		s := judged.subject
@@ -53,6 +61,7 @@ func (p *planner) noteProspects(d *device) {
 			}
 			continue
 		}
+
 		s.withAgent++
 		if !d.host.Connected() && !d.host.Maintenance {
 			s.cutOff[d.host.Name] = true
@@ -60,16 +69,25 @@ func (p *planner) noteProspects(d *device) {
 		if d.Description.QPsUnlisted {
 			s.unlisted = append(s.unlisted, d.Device)
 		}
-		// What the hardware cannot pace, the pacer can.
-		limitsQPs := !idle && s.qps.Enforced+s.qps.Pending > 0
-		if !outcome.Status.Refused() || limitsQPs {
-			s.able++
-		} else if idle && d.Source == rdma.Managed && rules.PacerCouldHelp(outcome.Reason) {
-			s.able++
-			s.pacerOnly = append(s.pacerOnly, d.Device)
-		} else if idle {
-			s.idleUnable = append(s.idleUnable, d.Device)
-		}
+		s.noteAbility(d.Device, outcome, idle)
+	}
+}
+
+// noteAbility notes whether a device with an agent could enforce the subject. outcome is what its hardware could
+// do, and idle is set if it has none of the subject's QPs.
+func (s *subject) noteAbility(d *fleet.Device, outcome policy.Outcome, idle bool) {
+	// Where the hardware cannot, the pacer may be limiting the QPs already.
+	limitsQPs := !idle && s.qps.Enforced+s.qps.Pending > 0
+	switch {
+	case !outcome.Status.Refused() || limitsQPs:
+		s.able++
+	case !idle:
+		// Its QPs have been counted as refused.
+	case d.Source == rdma.Managed && rules.PacerCouldHelp(outcome.Reason):
+		s.able++
+		s.pacerOnly = append(s.pacerOnly, d)
+	default:
+		s.idleUnable = append(s.idleUnable, d)
 	}
 }
 
@@ -94,6 +112,7 @@ func (p *planner) judge(d *device) []subjectProspect {
 	return prospects
 }
 
+// prospect is what a device could do for a policy, whatever QPs it has.
 func prospect(p *rules.Policy, d *fleet.Device) policy.Outcome {
 	if d.Source.HasAgent() && !d.Source.CanEnforce() {
 		return policy.Outcome{Status: policy.Unsupported, Reason: policy.ObserveOnly}

@@ -65,62 +65,69 @@ type flowKey struct {
 	device *fleet.Device
 }
 
-// flow is the traffic of the affected QPs under one policy. Links bound what it will be, and so do limits.
+// flow is the traffic of the affected QPs under one policy.
 type flow struct {
-	before, withinLinks, withinLimits rdma.Kbps
+	// before is what they send now.
+	before rdma.Kbps
+	// These are the most that they can send after the change, by their links alone and by their limits alone.
+	withinLinks, withinLimits rdma.Kbps
 }
 
 // noteTraffic notes which QPs' rates the plan needs. The predictions for one group must come in a row, in
 // the order of their QPs' numbers.
-func (p *planner) noteTraffic(d *device, f *core.Prediction, o outlook) {
-	if group := (placedGroup{d.Device, f.Group}); p.lastGroup != group {
+func (p *planner) noteTraffic(d *device, prediction *core.Prediction, o outlook) {
+	if group := (placedGroup{d.Device, prediction.Group}); p.lastGroup != group {
 		p.lastGroup = group
 		p.qpsOfGroup = 0
 	}
 
-	qps := affected{group: f.Group, qps: f.QPs, skipped: p.qpsOfGroup, most: f.Will.Limit.Rate()}
-	p.qpsOfGroup += f.QPs
-	limits := o.compare(f)
+	qps := affected{group: prediction.Group, qps: prediction.QPs, skipped: p.qpsOfGroup, most: prediction.Will.Limit.Rate()}
+	p.qpsOfGroup += prediction.QPs
+	limits := o.compare(prediction)
 	qps.onlyByLoad = limits.same()
 	if qps.onlyByLoad && !limits.allBusy {
 		return
 	}
 
-	key := flowKey{policy: f.Will.Policy}
+	key := flowKey{policy: prediction.Will.Policy}
 	if o.will != 0 && qps.most != 0 {
 		qps.shares = true
-		qps.most = f.Resolution.Ceiling
-		key.policy = f.Shaper.Budget
+		qps.most = prediction.Resolution.Ceiling
+		key.policy = prediction.Shaper.Budget
 		if binding := p.after.Policy(key.policy); binding != nil && binding.Scope == policy.ScopeDevice {
 			key.device = d.Device
 		}
 	}
 
 	if o.was+o.will != 0 {
-		p.noteMovedBudgets(f)
+		p.noteMovedBudgets(prediction)
 	}
-	draft := p.draft
-	if draft.flows[key] == nil {
-		draft.flows[key] = &flow{}
-	}
+	p.draft.addAffected(d, key, qps)
+}
 
-	qps.flow = draft.flows[key]
-	if n := len(draft.devices); n == 0 || draft.devices[n-1].Device != d.Device {
-		draft.devices = append(draft.devices, DeviceOnHost{Host: d.host, Device: d.Device, deviceTraffic: &deviceTraffic{}})
+// addAffected puts some QPs into their flow. All calls for one device must come in a row.
+func (d *Draft) addAffected(on *device, key flowKey, qps affected) {
+	if d.flows[key] == nil {
+		d.flows[key] = &flow{}
 	}
+	qps.flow = d.flows[key]
 
-	last := draft.devices[len(draft.devices)-1]
+	if n := len(d.devices); n == 0 || d.devices[n-1].Device != on.Device {
+		d.devices = append(d.devices, DeviceOnHost{Host: on.host, Device: on.Device, deviceTraffic: &deviceTraffic{}})
+	}
+	last := d.devices[len(d.devices)-1]
 	last.affected = append(last.affected, qps)
+
 	if !qps.onlyByLoad {
-		draft.Traffic.QPs += f.QPs
+		d.Traffic.QPs += qps.qps
 	}
 }
 
-func (p *planner) noteMovedBudgets(f *core.Prediction) {
-	for _, name := range f.Group.Shaper.Budgets {
+func (p *planner) noteMovedBudgets(prediction *core.Prediction) {
+	for _, name := range prediction.Group.Shaper.Budgets {
 		p.moved[name] = true
 	}
-	for _, name := range f.Shaper.Budgets {
+	for _, name := range prediction.Shaper.Budgets {
 		p.moved[name] = true
 	}
 }
@@ -133,14 +140,17 @@ func (p *planner) prepareLoad() {
 
 	draft := p.draft
 	draft.will = p.will.loadForecast()
+	// Only QPs whose limit may change by load alone need the forecast from before the change.
+	onlyByLoad := func(qps affected) bool { return qps.onlyByLoad }
 	needed := map[*fleet.Device]*deviceTraffic{}
 	for _, d := range draft.devices {
 		needed[d.Device] = d.deviceTraffic
-		if draft.was == nil && slices.ContainsFunc(d.affected, func(qps affected) bool { return qps.onlyByLoad }) {
+		if draft.was == nil && slices.ContainsFunc(d.affected, onlyByLoad) {
 			draft.was = p.was.loadForecast()
 		}
 	}
 
+	// The list is made again, so that each host's devices stay in a row.
 	draft.devices = nil
 	neighbours := p.was.devicesIn(p.moved)
 	maps.Copy(neighbours, p.will.devicesIn(p.moved))
@@ -161,7 +171,8 @@ func (d *Draft) Measure(device DeviceOnHost, traffic stream.Traffic) {
 	demand := demandOf(device.Device, traffic)
 	for i := range device.affected {
 		qps := &device.affected[i]
-		demand.each(qps.group, qps.group.QPNs.Part(qps.skipped, qps.qps), func(sent, wanted rdma.Kbps) {
+		qpns := qps.group.QPNs.Part(qps.skipped, qps.qps)
+		demand.each(qps.group, qpns, func(sent, wanted rdma.Kbps) {
 			qps.measured++
 			qps.sent += sent
 			qps.wanted += min(wanted, cmp.Or(qps.most, wanted))
@@ -187,29 +198,41 @@ func (d *Draft) Complete() {
 	}
 
 	if d.Traffic.MeasuredQPs == 0 && d.Traffic.QPs > 0 {
-		return
-	}
-	type sums struct{ before, after rdma.Kbps }
-	var all sums
-	byPolicy := map[string]sums{}
-	for key, f := range d.flows {
-		after := min(f.withinLinks, f.withinLimits)
-		byPolicy[key.policy] = sums{byPolicy[key.policy].before + f.before, byPolicy[key.policy].after + after}
-		all.before += f.before
-		all.after += after
+		return // the traffic stays unknown
 	}
 
+	var all cut
+	byPolicy := map[string]cut{}
+	for key, f := range d.flows {
+		all = all.plus(f)
+		byPolicy[key.policy] = byPolicy[key.policy].plus(f)
+	}
 	d.Traffic.BeforeKbps = &all.before
 	d.Traffic.AfterKbps = &all.after
-	var warnings []string
+	d.Warnings = slices.Insert(d.Warnings, 0, drasticCutWarnings(byPolicy)...)
+}
+
+// cut is the traffic of some flows now, and the most that it will be after the change.
+type cut struct{ before, after rdma.Kbps }
+
+func (c cut) plus(f *flow) cut {
+	return cut{before: c.before + f.before, after: c.after + min(f.withinLinks, f.withinLimits)}
+}
+
+func drasticCutWarnings(byPolicy map[string]cut) (warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(byPolicy)) {
-		if f := byPolicy[name]; name != "" && f.after*drasticCut < f.before {
+		c := byPolicy[name]
+		if name != "" && c.after*drasticCut < c.before {
 			warnings = append(warnings, fmt.Sprintf("policy %q cuts its QPs' traffic from %s to at most %s, less than a tenth. Check the rate and its unit.",
-				name, f.before.Rounded(), f.after.Rounded()))
+				name, c.before.Rounded(), c.after.Rounded()))
 		}
 	}
-	d.Warnings = slices.Insert(d.Warnings, 0, warnings...)
+	return warnings
 }
+
+// linkUse is what the QPs of one flow send over one device's link, and what they want to. They share the link,
+// whatever their groups.
+type linkUse struct{ sent, wanted rdma.Kbps }
 
 // sumUp adds one device's QPs to their flows.
 func (d *Draft) sumUp(device DeviceOnHost) {
@@ -219,9 +242,7 @@ func (d *Draft) sumUp(device DeviceOnHost) {
 
 	was := sendsOf(device.was)
 	will := sendsOf(device.will)
-	// The QPs of one flow share the link, whatever their groups.
-	type sums struct{ sent, wanted rdma.Kbps }
-	onLink := map[*flow]sums{}
+	onLink := map[*flow]linkUse{}
 	for _, qps := range device.affected {
 		after := qps.wanted
 		if sends, known := will[qps.group]; known && qps.shares {
@@ -238,7 +259,11 @@ func (d *Draft) sumUp(device DeviceOnHost) {
 		}
 		d.Traffic.MeasuredQPs += qps.measured
 		qps.flow.withinLimits += after
-		onLink[qps.flow] = sums{onLink[qps.flow].sent + qps.sent, onLink[qps.flow].wanted + qps.wanted}
+
+		use := onLink[qps.flow]
+		use.sent += qps.sent
+		use.wanted += qps.wanted
+		onLink[qps.flow] = use
 	}
 
 	for f, sum := range onLink {

@@ -2,8 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"qpacer/internal/budget"
@@ -28,10 +26,12 @@ func sentence(g *wire.Group, p *rules.Policy, device rdma.Device, present bool) 
 	if g.Devices > len(g.Examples) {
 		examples += ", ..."
 	}
+
 	kind := g.Model + " device"
 	if !g.Source.HasAgent() {
 		kind = string(g.Source) + " " + kind
 	}
+
 	who := fmt.Sprintf("%s (%s)", Count(g.Devices, kind), examples)
 	if g.QPs > 0 {
 		who = Count(g.QPs, "QP") + " on " + who
@@ -70,6 +70,7 @@ func Describe(outcome policy.Outcome, mechanism policy.Mechanism, p *rules.Polic
 	if mechanism == policy.Software && outcome.Reason == policy.NotShaping {
 		return "the application goes round the pacer, and sends more than the limit; have it use the standard verbs"
 	}
+
 	switch outcome.Reason {
 	case policy.Clamped:
 		return fmt.Sprintf("%slimited to %s, the nearest to %s that the device takes", tense, min(max(p.Kbps, limit.MinKbps), limit.MaxKbps), p.Rate)
@@ -89,15 +90,18 @@ func Describe(outcome policy.Outcome, mechanism policy.Mechanism, p *rules.Polic
 		}
 		return "the device cannot limit any QP; " + orUsePacer
 	case policy.NoReason:
+		// The status alone says what happens.
 	default:
 		return whyNot(outcome.Reason, p, limit)
 	}
+
 	if outcome.Status == policy.Overridden {
 		return "another policy takes precedence"
 	}
 	if outcome.Status == policy.Exempt {
 		return string(tense) + "exempt from other limits"
 	}
+
 	how := "limited to " + wording.Limit(&p.Spec)
 	if tense == CouldBe {
 		how += ", for " + rdma.Join(p.Prospect(&rules.Target{Device: &device}).Types) + " QPs"
@@ -108,6 +112,7 @@ func Describe(outcome policy.Outcome, mechanism policy.Mechanism, p *rules.Polic
 	return string(tense) + how
 }
 
+// whyNot says what keeps a policy from being enforced, and what the user can do about it.
 func whyNot(reason policy.Reason, p *rules.Policy, limit *rdma.RateLimit) string {
 	switch reason {
 	case policy.QPType:
@@ -160,112 +165,4 @@ func whyNot(reason policy.Reason, p *rules.Policy, limit *rdma.RateLimit) string
 	default:
 		return string(reason)
 	}
-}
-
-func (p *planner) sortedSubjects() []*subject {
-	return slices.SortedFunc(maps.Values(p.subjects), func(a, b *subject) int { return strings.Compare(a.Name, b.Name) })
-}
-
-// maxReasons keeps a refusal readable. The plan has them all.
-const maxReasons = 4
-
-// refusal says why the write must be refused, or is "".
-func (p *planner) refusal(plan *wire.Plan) string {
-	var refused []string
-	for _, s := range p.sortedSubjects() {
-		if p.changed[s.Name] && s.isRefused() {
-			refused = append(refused, s.Name)
-		}
-	}
-	if len(refused) == 0 {
-		return ""
-	}
-	s := p.subjects[refused[0]]
-	parts := []string{fmt.Sprintf("policy %q cannot be enforced on %d of the %s that it would win.", s.Name, s.qps.Unsupported+s.qps.Rejected, Count(s.qps.Won(), "QP"))}
-	if s.qps.Unsupported+s.qps.Rejected == 0 {
-		parts[0] = fmt.Sprintf("policy %q cannot be enforced on any QP of the %s that it selects.", s.Name, Count(s.withAgent, "device"))
-	}
-	for _, g := range plan.Groups {
-		if g.Policy == s.Name && g.Status.Refused() && g.Source.HasAgent() && len(parts) <= maxReasons {
-			parts = append(parts, g.Message)
-		}
-	}
-	if len(refused) > 1 {
-		parts = append(parts, fmt.Sprintf("Also refused: %.300s.", strings.Join(refused[1:], ", ")))
-	}
-	return strings.Join(append(parts, "Nothing was stored. Narrow a selector, "+wording.AcceptLess.Text+" to limit only the QPs that can be."), " ")
-}
-
-func (p *planner) policyWarnings() []string {
-	warnings := []string{}
-	for _, s := range p.sortedSubjects() {
-		warn := func(format string, args ...any) {
-			warnings = append(warnings, fmt.Sprintf("policy %q ", s.Name)+fmt.Sprintf(format, args...))
-		}
-		switch {
-		case s.onDrained && !s.matched: // its QPs may all be there
-		case s.Tenant != "" && s.selected == 0:
-			warn("selects no device that has a QP labelled tenant=%s. It will apply to such QPs that appear later.", s.Tenant)
-		case s.Tenant != "" && s.matched && s.qps.Won() == 0:
-			warn("lowers no QP, as other caps are as low or lower on all %d.", s.qps.Overridden)
-		case s.selected == 0:
-			warn("selects no device: check device_selector. It will apply to devices that appear later.")
-		case s.withAgent == 0:
-			warn("selects only devices with no agent, so nothing enforces it yet.")
-		case !s.matched:
-			warn("matches no QP: check qp_selector. It will apply to QPs that appear later.")
-		case s.qps.Won() == 0:
-			warn("wins no QP, as other policies take precedence on all %d: raise its priority if it should.", s.qps.Overridden)
-		}
-		if n := len(s.unlisted); n > 0 {
-			warn("selects %s whose QPs are not listed, such as %s/%s. It neither limits nor counts an application there that was not started with qpacer run: run qpacer doctor on the host.",
-				Count(n, "device"), s.unlisted[0].Host, s.unlisted[0].Name)
-		}
-		if s.MaxBurstBytes > 0 && (s.inSoftware > 0 || len(s.pacerOnly) > 0) {
-			warn("cannot hold a burst below one message where it limits in software (%s now). The pacer never splits a message, so a burst there is up to max_burst_bytes (%d) and one more message.",
-				Count(s.inSoftware, "QP"), s.MaxBurstBytes)
-		}
-		if s.excused > 0 && !s.AllowPartial {
-			warn("stays degraded, as it already could not limit %s.", Count(s.excused, "QP"))
-		}
-		if n := len(s.cutOff); n > 0 {
-			warn("selects %s that cannot be reached, and will get it only on reconnecting.", Count(n, "host"))
-		}
-	}
-	if n := len(p.drained); n > 0 {
-		warnings = append(warnings, fmt.Sprintf("this leaves out %s in maintenance, such as %s. One that is not off keeps its present limits until it is back.",
-			Count(n, "host"), p.drained[0].Name))
-	}
-	return warnings
-}
-
-// idleDeviceWarnings are about devices that have none of a policy's QPs. They matter least, so they come last.
-func (p *planner) idleDeviceWarnings() (warnings []string) {
-	for _, s := range p.sortedSubjects() {
-		// With no device_selector a policy selects every odd card of the fleet, and each plan would say so.
-		askedFor := s.DeviceSelector != ""
-		if unable := s.idleUnable; len(unable) > 0 && s.able > 0 && askedFor {
-			warnings = append(warnings, fmt.Sprintf("policy %q also selects %s that could not enforce it, such as %s/%s. None of its QPs is there now.",
-				s.Name, Count(len(unable), "device"), unable[0].Host, unable[0].Name))
-		}
-		if paced := s.pacerOnly; len(paced) > 0 {
-			warnings = append(warnings, fmt.Sprintf("policy %q selects %s that can enforce it only on applications started with qpacer run, such as %s/%s.",
-				s.Name, Count(len(paced), "device"), paced[0].Host, paced[0].Name))
-		}
-	}
-	return warnings
-}
-
-func (p *planner) qpWarnings() []string {
-	warnings := []string{}
-	warn := func(qps int, format string) {
-		if qps > 0 {
-			warnings = append(warnings, fmt.Sprintf(format, Count(qps, "QP")))
-		}
-	}
-	warn(p.changes.Raised, "this raises the limit of %s.")
-	warn(p.receivers, "%s mostly receive, and a limit slows only what a QP transmits. To slow READs, limit the responder: the peer's QP.")
-	warn(p.unliftable, "the limit on %s cannot be fully lifted later: bnxt_re keeps a shaper until the QP is reset, and its maximum is below the link's speed.")
-	warn(p.leftAtMax, "the limit on %s cannot be fully lifted: bnxt_re keeps a shaper until the QP is reset, and its maximum is below the link's speed.")
-	return warnings
 }
