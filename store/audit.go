@@ -19,18 +19,23 @@ type AuditFilter struct {
 
 // AuditRecords returns the records below an id, newest first.
 func (s *Store) AuditRecords(ctx context.Context, f AuditFilter, below int64, limit int) (Page[wire.AuditRecord], error) {
-	return s.auditPage(ctx, "read the audit log", limit,
-		`id < $1 AND time >= $2 AND time < $3 AND ($4 = '' OR starts_with(resource || '/', $4 || '/'))`, below, f.From.Time(), (f.To + 1).Time(), f.Resource)
+	const condition = `id < $1 AND time >= $2 AND time < $3 AND ($4 = '' OR starts_with(resource || '/', $4 || '/'))`
+	return s.auditPage(ctx, "read the audit log", limit, condition, below, f.From.Time(), (f.To + 1).Time(), f.Resource)
 }
 
 // auditPage returns the records that meet a condition, newest first. The condition may call the table a.
 func (s *Store) auditPage(ctx context.Context, action string, limit int, condition string, args ...any) (Page[wire.AuditRecord], error) {
-	page, err := listing[wire.AuditRecord]{
-		columns: auditColumns, from: `audit a WHERE ` + condition, key: `id`, weight: weightOf("before") + ` + ` + weightOf("after"),
+	records := listing[wire.AuditRecord]{
+		columns: auditColumns,
+		from:    `audit a WHERE ` + condition,
+		key:     `id`,
+		size:    sizeOf("before") + ` + ` + sizeOf("after"),
 		targets: func(r *wire.AuditRecord) []any {
 			return []any{&r.ID, &r.Time, &r.Actor, &r.Action, &r.Resource, &r.Before, &r.After}
 		},
-	}.read(ctx, s, action, limit, args...)
+	}
+
+	page, err := records.read(ctx, s, action, limit, args...)
 	for i := range page.Items {
 		page.Items[i].Time = page.Items[i].Time.UTC()
 	}

@@ -9,7 +9,8 @@ import (
 	"qpacer/store/record"
 )
 
-// origin is an expression whose value changes with a restart of PostgreSQL and with a restore. Each value gets one incarnation.
+// origin is an expression whose value changes with a restart of PostgreSQL and with a restore, either of which may take the
+// database back in time. The time for which one value lasts is an incarnation, and the table incarnation gives it an id.
 const origin = `concat(extract(epoch FROM pg_postmaster_start_time()), '/', pg_relation_filepath('clock'))`
 
 // databaseID is an expression whose value changes with a restore only, since a restore creates the tables anew.
@@ -36,16 +37,24 @@ const beginIncarnation = `
 func (s *Store) Position(ctx context.Context) (record.Position, time.Time, error) {
 	var at record.Delta
 	err := probe(ctx, func(ctx context.Context) error {
-		begun, err := scanPosition(&at, s.control.QueryRow(ctx, positionQuery))
-		if err == nil && !begun {
-			_, err = s.control.Exec(ctx, beginWrite+";"+beginIncarnation+"; COMMIT")
-			if err == nil {
-				_, err = scanPosition(&at, s.control.QueryRow(ctx, positionQuery))
-			}
-		}
+		err := s.readPosition(ctx, &at)
 		return s.blameSchema(ctx, err)
 	})
 	return at.Position, at.Now, failed("read the database's position", err)
+}
+
+// readPosition sets a delta's position and time. It first begins an incarnation, if the present origin has none.
+func (s *Store) readPosition(ctx context.Context, at *record.Delta) error {
+	begun, err := scanPosition(at, s.control.QueryRow(ctx, positionQuery))
+	if err != nil || begun {
+		return err
+	}
+
+	if _, err := s.control.Exec(ctx, beginWrite+";"+beginIncarnation+"; COMMIT"); err != nil {
+		return err
+	}
+	_, err = scanPosition(at, s.control.QueryRow(ctx, positionQuery))
+	return err
 }
 
 // scanPosition sets a delta's position and time. begun is false if the present origin has no incarnation yet.
@@ -90,48 +99,71 @@ func lacksParts(delta *record.Delta, since record.Position) bool {
 	return false
 }
 
+// delta makes one attempt at Delta, in a transaction that sees the database at one instant.
 func (s *Store) delta(ctx context.Context, since, seen record.Position) (*record.Delta, error) {
-	c := &record.Delta{}
+	delta := &record.Delta{}
 	batch := &pgx.Batch{}
 	batch.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
-	queueDelta(batch, c, since, seen)
+	queueDelta(batch, delta, since, seen)
 	batch.Queue(`COMMIT`)
-	return c, s.control.SendBatch(ctx, batch).Close()
+	return delta, s.control.SendBatch(ctx, batch).Close()
 }
 
 // queueDelta fills in a delta. Nothing that its statements read may change between them.
-func queueDelta(batch *pgx.Batch, c *record.Delta, since, seen record.Position) {
+func queueDelta(batch *pgx.Batch, delta *record.Delta, since, seen record.Position) {
 	// Statistics lag behind the ticks, and a scan of a large fleet would be most of each poll.
 	batch.Queue(`SET LOCAL enable_seqscan = off`)
 	batch.Queue(`SET LOCAL jit = off`) // the last setting makes unavoidable scans look costly enough to compile
 	batch.Queue(positionQuery).QueryRow(func(row pgx.Row) error {
-		_, err := scanPosition(c, row)
+		_, err := scanPosition(delta, row)
 		return err
 	})
+	queueIntentChanges(batch, delta, since, seen)
+	queueFleetChanges(batch, delta, since, seen)
+}
+
+func queueIntentChanges(batch *pgx.Batch, delta *record.Delta, since, seen record.Position) {
 	if seen.Revision != since.Revision {
-		collect(batch.Queue(`
-			SELECT name, revision, CASE WHEN version > $1 THEN spec END FROM policies ORDER BY name`, since.Version), pgx.RowToStructByPos[record.Policy], &c.Policies)
+		// Every policy is listed, so that a deleted one is missed. Only those that have changed bring their spec.
+		policies := batch.Queue(`SELECT name, revision, CASE WHEN version > $1 THEN spec END FROM policies ORDER BY name`, since.Version)
+		collect(policies, pgx.RowToStructByPos[record.Policy], &delta.Policies)
 	}
 
 	if seen.Tokens != since.Tokens {
-		collect(batch.Queue(`SELECT name, role, hosts, tenant, created_at, sha256 FROM tokens ORDER BY name`), pgx.RowToStructByPos[record.Token], &c.Tokens)
-	}
-	if seen.Version != since.Version {
-		collect(batch.Queue(`SELECT host, passbook FROM passbooks WHERE version > $1 OR $2`, since.Version, seen.Purged > since.Purged), scanGrantRecord, &c.GrantRecords)
+		tokens := batch.Queue(`SELECT name, role, hosts, tenant, created_at, sha256 FROM tokens ORDER BY name`)
+		collect(tokens, pgx.RowToStructByPos[record.Token], &delta.Tokens)
 	}
 
-	collect(batch.Queue(`
+	if seen.Version != since.Version {
+		// The table passbooks has the hosts' grant records. All are read once a host may have been deleted.
+		all := seen.Purged > since.Purged
+		grantRecords := batch.Queue(`SELECT host, passbook FROM passbooks WHERE version > $1 OR $2`, since.Version, all)
+		collect(grantRecords, scanGrantRecord, &delta.GrantRecords)
+	}
+}
+
+func queueFleetChanges(batch *pgx.Batch, delta *record.Delta, since, seen record.Position) {
+	hosts := batch.Queue(`
 		SELECT name, labels, own_labels, generation, coalesce(connection, ''), last_seen, digest, held, budgets,
 			maintenance, unheard, level, rival_since, outdated_since,
 			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+databaseID+`, false)
-		FROM hosts WHERE tick > $1`, since.Tick), scanHost, &c.Hosts)
-	collect(batch.Queue(`SELECT host, name, source, description, labels, missing, findings, observed_at FROM devices WHERE tick > $1`, since.Tick), scanDevice, &c.Devices)
-	collect(batch.Queue(`SELECT host, device, roster FROM device_rosters WHERE tick > $1`, since.Tick), scanBlob, &c.Rosters)
+		FROM hosts WHERE tick > $1`, since.Tick)
+	collect(hosts, scanHost, &delta.Hosts)
+
+	devices := batch.Queue(`SELECT host, name, source, description, labels, missing, findings, observed_at FROM devices WHERE tick > $1`, since.Tick)
+	collect(devices, scanDevice, &delta.Devices)
+
+	rosters := batch.Queue(`SELECT host, device, roster FROM device_rosters WHERE tick > $1`, since.Tick)
+	collect(rosters, scanBlob, &delta.Rosters)
+
 	// device_qps is reached through its hosts, because an index on its tick would cost each update a new entry.
-	collect(batch.Queue(`
+	tables := batch.Queue(`
 		SELECT host, device, qps
-		FROM device_qps WHERE host = ANY (ARRAY (SELECT name FROM hosts WHERE tick > $1)) AND tick > $1`, since.Tick), scanBlob, &c.QPs)
+		FROM device_qps WHERE host = ANY (ARRAY (SELECT name FROM hosts WHERE tick > $1)) AND tick > $1`, since.Tick)
+	collect(tables, scanBlob, &delta.QPs)
+
 	if seen.Purged > since.Purged {
-		collect(batch.Queue(`SELECT name, '' FROM hosts UNION ALL SELECT host, name FROM devices`), pgx.RowToStructByPos[record.DeviceKey], &c.Remaining)
+		remaining := batch.Queue(`SELECT name, '' FROM hosts UNION ALL SELECT host, name FROM devices`)
+		collect(remaining, pgx.RowToStructByPos[record.DeviceKey], &delta.Remaining)
 	}
 }

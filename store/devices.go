@@ -11,7 +11,8 @@ import (
 
 // queueDevices stores the parts of devices. It leaves the operator's labels as they are.
 func queueDevices(batch *pgx.Batch, observations ...*Observation) {
-	if devices := gather(observations, func(o *Observation) []record.Device { return o.Devices }); len(devices) > 0 {
+	devices := gather(observations, func(o *Observation) []record.Device { return o.Devices })
+	if len(devices) > 0 {
 		batch.Queue(`
 			INSERT INTO devices (host, name, source, description, missing, findings, observed_at, tick)
 			SELECT d.*, (SELECT tick FROM clock)
@@ -27,12 +28,16 @@ func queueDevices(batch *pgx.Batch, observations ...*Observation) {
 			column(devices, func(d record.Device) time.Time { return d.ObservedAt }))
 	}
 
-	queueBlobs(batch, gather(observations, func(o *Observation) []record.Blob { return o.QPs }), `
+	tables := gather(observations, func(o *Observation) []record.Blob { return o.QPs })
+	queueBlobs(batch, tables, `
 		INSERT INTO device_qps SELECT b.*, (SELECT tick FROM clock) FROM `+blobRows+`
 		ON CONFLICT (host, device) DO UPDATE SET qps = excluded.qps, tick = excluded.tick`)
-	queueBlobs(batch, gather(observations, func(o *Observation) []record.Blob { return o.Rosters }), `
+
+	rosters := gather(observations, func(o *Observation) []record.Blob { return o.Rosters })
+	queueBlobs(batch, rosters, `
 		INSERT INTO device_rosters SELECT b.*, (SELECT tick FROM clock) FROM `+blobRows+`
 		ON CONFLICT (host, device) DO UPDATE SET roster = excluded.roster, tick = excluded.tick`)
+
 	queueSamples(batch, observations)
 }
 

@@ -18,6 +18,7 @@ var (
 	ErrDiskFull = errors.New("the database's disk is full")
 )
 
+// Some of PostgreSQL's SQLSTATE codes.
 const (
 	undefinedTable   = "42P01"
 	diskFull         = "53100"
@@ -34,18 +35,34 @@ func failed(action string, err error) error {
 		return nil
 	}
 	err = fmt.Errorf("%s: %w", action, err)
-	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case refused && refusal.Code == diskFull:
+	if hasCode(err, diskFull) {
 		return marked{marked{err, ErrDiskFull}, ErrUnavailable}
-	case refused && slices.Contains(awayClasses, refusal.Code[:2]), NeedsMigrating(err), !refused && lostTouch(err):
+	}
+	if mayPass(err) {
 		return marked{err, ErrUnavailable}
 	}
 	return err
 }
 
-// lostTouch reports whether an error is the connection's, as against one of reading or writing a value.
-func lostTouch(err error) bool {
+// hasCode reports whether PostgreSQL refused a statement with this SQLSTATE.
+func hasCode(err error, code string) bool {
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	return refused && refusal.Code == code
+}
+
+// mayPass reports whether an error comes from the database's state or from the way to it, and not from the statement.
+func mayPass(err error) bool {
+	if NeedsMigrating(err) {
+		return true
+	}
+	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused {
+		return slices.Contains(awayClasses, refusal.Code[:2])
+	}
+	return isConnectionError(err)
+}
+
+// isConnectionError reports whether an error is the connection's, as against one of reading or writing a value.
+func isConnectionError(err error) bool {
 	_, unreachable := errors.AsType[*pgconn.ConnectError](err)
 	_, broken := errors.AsType[net.Error](err)
 	if unreachable || broken || pgconn.SafeToRetry(err) {

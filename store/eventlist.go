@@ -22,6 +22,7 @@ import (
 //	$12       the device
 //	$13       history.FlapEvents
 const (
+	// recordedEvents are those that RecordEvents has stored.
 	recordedEvents = `
 		SELECT start, id, kind, host, device, policy, code, detail, '', NULL::jsonb, NULL::jsonb FROM events
 		WHERE start BETWEEN $1 AND $2 AND (start, id) < ($3, $4) AND kind = ANY ($5) AND $6 IN (host, '') AND $7 IN (policy, '') AND $8 IN (tenant, '')
@@ -41,6 +42,8 @@ const (
 		WHERE since BETWEEN $1 AND $2 AND (since, place) < ($3, $4) AND kind = ANY ($5) AND $6 IN (host, '') AND $7 IN (policy, '')
 			AND $8 IN (substring(policy from '^([^:]+):'), '') AND ($12 = '' OR device IN ($12, ''))`
 
+	// The other two queries read changes to policies from the audit log, and share these parts. A record's id is moved
+	// below zero, as EventPlace says, and substr cuts "policies/" off its resource.
 	auditedColumns = `start, place, action, '', '', substr(resource, 10), '', '', actor, before, after`
 	auditedPlace   = `id - (1::bigint << 62) place`
 	auditedFilter  = `(start, place) < ($3, $4) AND action = ANY ($5) AND $6 = ''
@@ -48,6 +51,7 @@ const (
 )
 
 var (
+	// policyWrites are all changes to policies but their expiries.
 	policyWrites = `
 		SELECT ` + auditedColumns + ` FROM audit, LATERAL (SELECT ` + millis("time") + ` start, ` + auditedPlace + `) derived
 		WHERE time >= $10 AND time < $11 AND action <> 'policy.expire' AND ` + auditedFilter + `

@@ -18,39 +18,53 @@ var ErrOutdated = errors.New("later events have been recorded")
 // RecordEvents stores the events that follow from what was seen at a position, or returns ErrOutdated. It
 // returns how soon to call again though nothing changes, or 0.
 func (s *Store) RecordEvents(ctx context.Context, seenAt record.Position, sightings []history.Sighting) (again time.Duration, err error) {
-	err = s.recording(ctx, "events", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
-		moved, err := tx.Exec(ctx, `
-			UPDATE history_locks SET version = $1, tick = $2
-			WHERE name = 'events' AND version <= $1 AND tick <= $2 AND $3 = (SELECT id::text FROM incarnation WHERE run = `+origin+`)`,
-			seenAt.Version, seenAt.Tick, seenAt.Incarnation)
-		if err != nil {
+	err = s.writeHistory(ctx, "events", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
+		if err := advanceEvents(ctx, tx, seenAt); err != nil {
 			return err
 		}
-		if moved.RowsAffected() == 0 {
-			return ErrOutdated
-		}
+
 		var memos []history.Memo
 		var partitions []string
-		batch := &pgx.Batch{}
-		collect(batch.Queue(`SELECT policy, host, device, finding, told, seen, since, revision, events, untold FROM event_memos`), pgx.RowToStructByPos[history.Memo], &memos)
-		collect(batch.Queue(partitionsQuery, []string{eventTable.name}), pgx.RowTo[string], &partitions)
+		reads := &pgx.Batch{}
+		memoRows := reads.Queue(`SELECT policy, host, device, finding, told, seen, since, revision, events, untold FROM event_memos`)
+		collect(memoRows, pgx.RowToStructByPos[history.Memo], &memos)
+		collect(reads.Queue(partitionsQuery, []string{eventTable.name}), pgx.RowTo[string], &partitions)
 		// An event must not be dated before the write that caused it.
-		batch.Queue(`SELECT 1 + ` + millis("clock_timestamp()")).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
-		if err := tx.SendBatch(ctx, batch).Close(); err != nil {
+		reads.Queue(`SELECT 1 + ` + millis("clock_timestamp()")).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
+		if err := tx.SendBatch(ctx, reads).Close(); err != nil {
 			return err
 		}
+
 		notes := history.Note(memos, sightings, now)
 		if notes.Again != 0 {
 			again = notes.Again.Time().Sub(now.Time())
 		}
-		batch = &pgx.Batch{}
-		queueEvents(batch, notes.Events, partitions)
-		queueMemos(batch, notes.Changed, notes.Forgotten)
-		return tx.SendBatch(ctx, batch).Close()
+
+		writes := &pgx.Batch{}
+		queueEvents(writes, notes.Events, partitions)
+		queueMemos(writes, notes.Changed, notes.Forgotten)
+		return tx.SendBatch(ctx, writes).Close()
 	})
 	return again, failed("record events", err)
 }
 
+// advanceEvents notes that events are recorded up to a position. It returns ErrOutdated if they already reach
+// further, or if the position is from an earlier incarnation.
+func advanceEvents(ctx context.Context, tx pgx.Tx, to record.Position) error {
+	moved, err := tx.Exec(ctx, `
+		UPDATE history_locks SET version = $1, tick = $2
+		WHERE name = 'events' AND version <= $1 AND tick <= $2 AND $3 = (SELECT id::text FROM incarnation WHERE run = `+origin+`)`,
+		to.Version, to.Tick, to.Incarnation)
+	if err != nil {
+		return err
+	}
+	if moved.RowsAffected() == 0 {
+		return ErrOutdated
+	}
+	return nil
+}
+
+// queueEvents stores events, and first makes the partitions that they need and that are not among those given.
 func queueEvents(batch *pgx.Batch, events []history.Event, partitions []string) {
 	for _, e := range events {
 		eventTable.prepare(batch, &partitions, history.At(e.Time))
@@ -81,7 +95,9 @@ func queueMemos(batch *pgx.Batch, changed, forgotten []history.Memo) {
 	}
 
 	outdated := slices.Concat(forgotten, changed)
-	batch.Queue(`DELETE FROM event_memos WHERE (policy, host, device, finding) IN (SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]))`, topics(outdated)...)
+	batch.Queue(`
+		DELETE FROM event_memos
+		WHERE (policy, host, device, finding) IN (SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]))`, topics(outdated)...)
 	batch.Queue(`
 		INSERT INTO event_memos
 		SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::bigint[], $8::bigint[], $9::integer[], $10::integer[])`,

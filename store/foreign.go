@@ -2,14 +2,21 @@ package store
 
 import "github.com/jackc/pgx/v5"
 
+// A host may come with policies that the database has never had, as when the database is the wrong one. The column
+// hosts.foreign_policies says what has been decided about that:
+//
+//	null         nothing yet
+//	some names   the host holds these foreign policies, and is sent nothing
+//	empty text   the host follows the database, and is never looked at again
+
 // neverHad is an expression that lists, separated by commas, a host's policies of which the database has no revision.
 const neverHad = `(
 	SELECT coalesce(string_agg(held_name, ','), '') FROM intent, unnest(string_to_array(held, ',')) held_name
 	WHERE NOT replacing AND NOT EXISTS (SELECT FROM policy_revisions r WHERE r.name = held_name))`
 
 // queueForeign notes which hosts hold policies that the database has never had. It looks only at hosts that do not
-// follow the database yet. A host that follows has an empty text in foreign_policies, and is never looked at again,
-// so after a restore it gives up the policies that were written since the backup.
+// follow the database yet, so after a restore a host gives up the policies that were written since the backup.
+// No host begins to follow a database that has never had a policy.
 func queueForeign(batch *pgx.Batch, observations []*Observation) {
 	var hosts []string
 	for _, o := range observations {

@@ -12,6 +12,25 @@ import (
 	"qpacer/wire"
 )
 
+// writeHistory runs a transaction that holds one of history's locks, and is flushed. It gives work the database's time.
+func (s *Store) writeHistory(ctx context.Context, lock string, work func(ctx context.Context, tx pgx.Tx, now history.Millis) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*queryTimeout)
+	defer cancel()
+	return pgx.BeginTxFunc(ctx, s.history, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		var now history.Millis
+		batch := &pgx.Batch{}
+		batch.Queue(`SET LOCAL idle_in_transaction_session_timeout = '15s'`) // frees the lock from a replica that has frozen
+		batch.Queue(`SET LOCAL jit = off`)
+		batch.Queue(flushCommit)
+		batch.Queue(`SELECT FROM history_locks WHERE name = $1 FOR UPDATE`, lock)
+		batch.Queue(`SELECT ` + millis("clock_timestamp()")).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
+		if err := tx.SendBatch(ctx, batch).Close(); err != nil {
+			return err
+		}
+		return work(ctx, tx, now)
+	})
+}
+
 // SeriesFilter picks the series of one tenant each, or of one policy each.
 type SeriesFilter struct {
 	// By is wire.ByTenant or wire.ByPolicy.
@@ -40,9 +59,11 @@ const noUsage = `0, 0, 0, 0, 0, 0, 0, false, 0`
 
 // stepsOf selects the steps of some pieces, for the series that meet a condition.
 func stepsOf(pieces []history.Piece, series string) string {
-	return strings.Join(column(pieces, func(p history.Piece) string {
-		return fmt.Sprintf(`SELECT start, series, %s FROM %s WHERE start >= %d AND start < %d AND series %s`, sumColumns, stepTables[p.Tier].name, p.From, p.To, series)
-	}), " UNION ALL ")
+	queries := column(pieces, func(p history.Piece) string {
+		const query = `SELECT start, series, %s FROM %s WHERE start >= %d AND start < %d AND series %s`
+		return fmt.Sprintf(query, sumColumns, stepTables[p.Tier].name, p.From, p.To, series)
+	})
+	return strings.Join(queries, " UNION ALL ")
 }
 
 // readSteps runs a query on steps, and calls visit after scanning each row into targets. The query's text is new
@@ -50,11 +71,14 @@ func stepsOf(pieces []history.Piece, series string) string {
 func (s *Store) readSteps(ctx context.Context, sql string, args []any, targets []any, visit func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	return failed("read history", pgx.BeginTxFunc(ctx, s.reads, pgx.TxOptions{BeginQuery: `BEGIN READ ONLY; SET LOCAL jit = off`}, func(tx pgx.Tx) error {
+
+	options := pgx.TxOptions{BeginQuery: `BEGIN READ ONLY; SET LOCAL jit = off`}
+	err := pgx.BeginTxFunc(ctx, s.reads, options, func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, sql, append([]any{pgx.QueryExecModeDescribeExec}, args...)...)
 		_, err := pgx.ForEachRow(rows, targets, visit)
 		return err
-	}))
+	})
+	return failed("read history", err)
 }
 
 // SumUsage returns the usage in a span of the series that have any, the busiest first, after skipping some.
@@ -69,20 +93,21 @@ func (s *Store) SumUsage(ctx context.Context, filter SeriesFilter, span history.
 		picked = `SELECT id, policy AS value FROM usage_series WHERE tenant = coalesce($1, $3) AND policy <> '' AND $2 IN (policy, '')`
 	}
 
+	// Each silent series gets one empty step, so that it has a sum.
 	steps := stepsOf(pieces, `IN (SELECT id FROM picked)`) + ` UNION ALL SELECT 0, unnest($6::integer[]), ` + noUsage
+	sql := `
+		WITH picked AS (` + picked + `)
+		SELECT id, value, ` + sumColumns + ` FROM picked
+		JOIN (SELECT series, ` + summed + ` FROM (` + steps + `) steps GROUP BY series) sums ON series = id
+		ORDER BY tx_bytes + gap_bytes DESC, value OFFSET $4 LIMIT $5`
+	args := []any{filter.Tenant, filter.Policy, history.AllTenants, skip, limit, seriesNumbers(filter.Silent)}
+
 	var sum SeriesSum
-	keep := func() error {
+	targets := sumTargets(&sum.Sum, &sum.ID, &sum.Value)
+	err = s.readSteps(ctx, sql, args, targets, func() error {
 		sums = append(sums, sum)
 		return nil
-	}
-
-	err = s.readSteps(ctx, `
-		WITH picked AS (`+picked+`)
-		SELECT id, value, `+sumColumns+` FROM picked
-		JOIN (SELECT series, `+summed+` FROM (`+steps+`) steps GROUP BY series) sums ON series = id
-		ORDER BY tx_bytes + gap_bytes DESC, value OFFSET $4 LIMIT $5`,
-		[]any{filter.Tenant, filter.Policy, history.AllTenants, skip, limit, seriesNumbers(filter.Silent)}, sumTargets(&sum.Sum, &sum.ID, &sum.Value),
-		keep)
+	})
 	return sums, err
 }
 
@@ -92,11 +117,18 @@ func (s *Store) UsagePoints(ctx context.Context, series []history.SeriesID, r hi
 	if len(pieces) == 0 || len(series) == 0 {
 		return nil
 	}
+
+	steps := stepsOf(pieces, `= ANY ($1::integer[])`)
+	sql := `SELECT start - start % $2, series, ` + summed + ` FROM (` + steps + `) steps GROUP BY 1, 2`
+	args := []any{seriesNumbers(series), int64(r.Step)}
+
 	var key history.Key
 	var sum history.Sum
-	return s.readSteps(ctx, `SELECT start - start % $2, series, `+summed+` FROM (`+stepsOf(pieces, `= ANY ($1::integer[])`)+`) steps GROUP BY 1, 2`,
-		[]any{seriesNumbers(series), int64(r.Step)}, sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series)),
-		func() error { visit(key, sum); return nil })
+	targets := sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series))
+	return s.readSteps(ctx, sql, args, targets, func() error {
+		visit(key, sum)
+		return nil
+	})
 }
 
 // maxAwaited is how far, in milliseconds, a slow host may hold back the newest points.
@@ -108,7 +140,8 @@ type HistoryClock struct{ Now, Complete history.Millis }
 // HistoryClock returns the database's time, and how far the history is complete.
 func (s *Store) HistoryClock(ctx context.Context) (HistoryClock, error) {
 	clocks, err := read(ctx, s, "read how far history reaches", pgx.RowToStructByPos[HistoryClock], `
-		SELECT t, greatest(least((SELECT min(reached) FROM usage_bookmarks WHERE awaited > t), t), t - $1) FROM (SELECT `+millis("now()")+` t) clock`, maxAwaited)
+		SELECT t, greatest(least((SELECT min(reached) FROM usage_bookmarks WHERE awaited > t), t), t - $1)
+		FROM (SELECT `+millis("now()")+` t) clock`, maxAwaited)
 	if err != nil {
 		return HistoryClock{}, err
 	}
@@ -126,5 +159,6 @@ type LifetimeUsage struct {
 // LifetimeUsage returns the usage of each active tenant and policy.
 func (s *Store) LifetimeUsage(ctx context.Context) ([]LifetimeUsage, error) {
 	return read(ctx, s, "read the totals of tenants and policies", pgx.RowToStructByPos[LifetimeUsage], `
-		SELECT tenant, policy, tx_bytes, held FROM usage_series WHERE (tenant = $1 OR policy = '') AND NOT displaced AND used > `+millis("now()")+` - $2`, history.AllTenants, history.ActiveFor)
+		SELECT tenant, policy, tx_bytes, held FROM usage_series WHERE (tenant = $1 OR policy = '') AND NOT displaced AND used > `+millis("now()")+` - $2`,
+		history.AllTenants, history.ActiveFor)
 }

@@ -14,13 +14,14 @@ import (
 
 // Audit records a change. before and after are nil where there was nothing, or is nothing.
 func Audit[T any](tx *Tx, action, resource string, before, after *T) {
+	tenant := tx.trimmedWith(strings.TrimPrefix(resource, "policies/"))
 	tx.batch.Queue(`
 		INSERT INTO audit (time, actor, action, resource, before, after, tenant)
 		VALUES ($1, $2, $3, $4, nullif($5::jsonb, 'null'), nullif($6::jsonb, 'null'), nullif($7, ''))`,
-		tx.Now, tx.Actor, action, resource, jsonOf(before), jsonOf(after), tx.trimmedWith(strings.TrimPrefix(resource, "policies/")))
+		tx.Now, tx.Actor, action, resource, jsonOf(before), jsonOf(after), tenant)
 }
 
-// trimmedWith returns the tenant among whose records those of a policy count, or "" if they stay for good.
+// trimmedWith returns the tenant for which TrimTenant may drop this write's records of a policy, or "" if they stay for good.
 func (tx *Tx) trimmedWith(name string) string {
 	if !tx.Trimmable {
 		return ""
@@ -50,10 +51,11 @@ func (tx *Tx) SetGrantRecords(grantRecords map[string]*budget.GrantRecord) {
 		return
 	}
 	hosts := slices.Sorted(maps.Keys(grantRecords))
+	encoded := column(hosts, func(host string) []byte { return jsonOf(grantRecords[host]) })
 	tx.batch.Queue(`
 		INSERT INTO passbooks SELECT p.*, $3::bigint FROM unnest($1::text[], $2::jsonb[]) p
 		ON CONFLICT (host) DO UPDATE SET passbook = excluded.passbook, version = excluded.version`,
-		hosts, column(hosts, func(host string) []byte { return jsonOf(grantRecords[host]) }), tx.Version)
+		hosts, encoded, tx.Version)
 }
 
 // SetMaintenance stores whether a host is in maintenance.

@@ -31,8 +31,13 @@ func (s *Store) queueClaims(batch *pgx.Batch, claims []*Observation, lease time.
 		hosts, column(claims, connectionOf), agents,
 		column(claims, func(o *Observation) int64 { return o.Hello.Attempt }),
 		column(claims, func(o *Observation) []byte { return jsonOf(o.Hello.Labels) }),
-		column(claims, func(o *Observation) int64 { return int64(o.Hello.Level) }), s.presence.key.Load(), lease).Query(note)
-	batch.Queue(`UPDATE hosts h SET `+contest+` FROM unnest($1::text[], $2::text[]) claim (name, agent) WHERE h.name = claim.name AND h.agent <> claim.agent`, hosts, agents)
+		column(claims, func(o *Observation) int64 { return int64(o.Hello.Level) }),
+		s.presence.key.Load(), lease).Query(note)
+
+	// An agent that is still not the host's has been refused, and is a rival.
+	batch.Queue(`
+		UPDATE hosts h SET `+contest+`
+		FROM unnest($1::text[], $2::text[]) claim (name, agent) WHERE h.name = claim.name AND h.agent <> claim.agent`, hosts, agents)
 }
 
 // presentMark is an expression for the Mark of this moment. The transaction's own id will not do after a wait
@@ -62,7 +67,7 @@ type Heard struct {
 // backlog costs a host its lease. A row that is being written is skipped, and left to that write or to the next renewal.
 func (s *Store) Renew(ctx context.Context, leases []Heard) (map[string]bool, error) {
 	renewed := make(map[string]bool, len(leases))
-	err := s.observing(ctx, aside, func(batch *pgx.Batch) {
+	err := s.writeFleet(ctx, unlocked, func(batch *pgx.Batch) {
 		batch.Queue(`
 			UPDATE hosts h SET last_seen = now() - l.ago, heard = txid_current()
 			FROM unnest($1::text[], $2::text[], $3::interval[]) l (name, connection, ago),
@@ -70,7 +75,7 @@ func (s *Store) Renew(ctx context.Context, leases []Heard) (map[string]bool, err
 			WHERE h.ctid = free.ctid RETURNING h.connection`,
 			column(leases, func(l Heard) string { return l.Host }),
 			column(leases, func(l Heard) string { return l.Connection }),
-			column(leases, func(l Heard) time.Duration { return l.Ago })).Query(noting(renewed))
+			column(leases, func(l Heard) time.Duration { return l.Ago })).Query(intoSet(renewed))
 	}, nil)
 	return renewed, failed("renew leases", err)
 }

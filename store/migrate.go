@@ -26,6 +26,7 @@ func (s *Store) migrate(ctx context.Context, direction func(*migrate.Migrate) er
 		return err
 	}
 	defer source.Close()
+
 	err = pgx.BeginTxFunc(ctx, s.control, pgx.TxOptions{BeginQuery: beginWrite}, func(tx pgx.Tx) error {
 		if err := checkVersion(ctx, tx); err != nil {
 			return err
@@ -47,6 +48,7 @@ func (s *Store) migrate(ctx context.Context, direction func(*migrate.Migrate) er
 	return failed("migrate", err)
 }
 
+// checkVersion refuses a PostgreSQL that is too old.
 func checkVersion(ctx context.Context, tx pgx.Tx) error {
 	var major int
 	err := tx.QueryRow(ctx, `SELECT current_setting('server_version_num')::integer / 10000`).Scan(&major)
@@ -65,8 +67,10 @@ type migrationTx struct {
 	version int
 }
 
+// migrationLock is the key of an advisory lock.
 const migrationLock = 0x7170616365 // "qpace"
 
+// Lock keeps out other replicas' migrations. As it runs first, it also clears away what a restore has left behind.
 func (m *migrationTx) Lock() error {
 	err := m.exec(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d);
 		CREATE TABLE IF NOT EXISTS schema_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL)`, migrationLock))
@@ -96,7 +100,10 @@ func (m *migrationTx) Run(migration io.Reader) error {
 		return err
 	}
 
-	for _, made := range slices.DeleteFunc(after, func(r relation) bool { return slices.Contains(before, r) }) {
+	for _, made := range after {
+		if slices.Contains(before, made) {
+			continue
+		}
 		if err := markRelation(m.ctx, m.tx, made, m.version); err != nil {
 			return err
 		}

@@ -36,11 +36,13 @@ type Observation struct {
 
 // Ack is the part of a report that belongs to the host.
 type Ack struct {
+	// Digest names the set of policies whose results the report has.
 	Digest       string
 	Confirmation record.Confirmation
 	// Oversized, unless it is "", says why the report's QPs and bid are left out. The stored ones then stay.
 	Oversized string
-	Bid       []byte
+	// Bid is encoded, and nil leaves the stored one as it is.
+	Bid []byte
 }
 
 // Bytes is roughly how large the observation is.
@@ -62,21 +64,21 @@ func (o *Observation) Bytes() (n int) {
 // fleetLockTimeout frees the fleet's lock from a replica that has frozen or been cut off.
 const fleetLockTimeout = `SET LOCAL idle_in_transaction_session_timeout = '4s'`
 
-// manner is how a write to the fleet is made.
-type manner int
+// fleetWrite is a kind of write to the fleet.
+type fleetWrite int
 
 const (
-	// ticking takes the fleet's lock, and replicas follow the change.
-	ticking manner = iota
-	// flushed is ticking, and on disk once it is committed.
-	flushed
-	// aside is for what no snapshot has. It takes no lock but its own rows'.
-	aside
+	// locked takes the fleet's lock and moves the tick on, so replicas follow the change. It does not wait for the disk.
+	locked fleetWrite = iota
+	// lockedAndFlushed is also on disk once it is committed.
+	lockedAndFlushed
+	// unlocked is for what no snapshot has, such as samples. It locks only the rows that it writes.
+	unlocked
 )
 
-// observing runs a transaction on the fleet in one or two round trips. first queues the first statements.
+// writeFleet runs a transaction on the fleet in one or two round trips. first queues the first statements.
 // then, which may be nil, queues those that need the results of the first.
-func (s *Store) observing(ctx context.Context, how manner, first, then func(*pgx.Batch)) error {
+func (s *Store) writeFleet(ctx context.Context, kind fleetWrite, first, then func(*pgx.Batch)) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	conn, err := s.control.Acquire(ctx)
@@ -84,17 +86,18 @@ func (s *Store) observing(ctx context.Context, how manner, first, then func(*pgx
 		return err
 	}
 	defer conn.Release() // closes a connection that is left in a transaction
+
 	batch := &pgx.Batch{}
 	batch.Queue(beginWrite)
-	if how == flushed {
+	if kind == lockedAndFlushed {
 		batch.Queue(flushCommit)
 	} else {
 		batch.Queue(`SET LOCAL synchronous_commit = off`)
 	}
 
 	batch.Queue(fleetLockTimeout)
-	if how == aside {
-		batch.Queue(`SELECT pg_advisory_xact_lock_shared(` + asideClass + `, 0)`) // only so that EvictStalled finds it
+	if kind == unlocked {
+		batch.Queue(`SELECT pg_advisory_xact_lock_shared(` + unlockedWriteClass + `, 0)`) // only so that EvictStalled finds it
 	} else {
 		batch.Queue(`UPDATE clock SET tick = tick + 1`)
 	}
@@ -115,7 +118,7 @@ func (s *Store) observing(ctx context.Context, how manner, first, then func(*pgx
 // the lease held. lease is how long one lasts.
 func (s *Store) Observe(ctx context.Context, observations []*Observation, lease time.Duration) (map[string]bool, error) {
 	var claims, others []*Observation
-	how := ticking
+	kind := locked
 	for _, o := range observations {
 		if o.Hello != nil {
 			claims = append(claims, o)
@@ -123,13 +126,13 @@ func (s *Store) Observe(ctx context.Context, observations []*Observation, lease 
 			others = append(others, o)
 		}
 		if o.Flush {
-			how = flushed
+			kind = lockedAndFlushed
 		}
 	}
 
 	held := make(map[string]bool, len(observations))
-	note := noting(held)
-	err := s.observing(ctx, how, func(batch *pgx.Batch) {
+	note := intoSet(held)
+	writeHosts := func(batch *pgx.Batch) {
 		if len(claims) > 0 {
 			s.queueClaims(batch, claims, lease, note)
 		}
@@ -137,10 +140,13 @@ func (s *Store) Observe(ctx context.Context, observations []*Observation, lease 
 			queueAcks(batch, others, lease, note)
 			queueForeign(batch, others)
 		}
-	}, func(batch *pgx.Batch) {
+	}
+	// Which leases held is known only once the hosts' rows have been written.
+	writeDevices := func(batch *pgx.Batch) {
 		leased := slices.DeleteFunc(others, func(o *Observation) bool { return !held[o.Host] })
 		queueDevices(batch, leased...)
-	})
+	}
+	err := s.writeFleet(ctx, kind, writeHosts, writeDevices)
 	return held, failed("store reports", err)
 }
 
@@ -149,12 +155,15 @@ func connectionOf(o *Observation) string { return o.Connection }
 
 // queueAcks stores the hosts' rows where their leases hold, and gives those hosts to note. last_seen and heard
 // never move back, as a renewal may have been made while this transaction waited for the fleet's lock.
+//
+// A null in the arguments leaves its column as it is. The column budgets has the host's bid, held its MayHold, and
+// lineage the database ID under which it last bid.
 func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duration, note func(pgx.Rows) error) {
 	n := len(observations)
 	digests := make([]*string, n)
 	confirmations := make([][]byte, n)
 	oversized := make([]string, n)
-	budgets := make([][]byte, n)
+	bids := make([][]byte, n)
 	releases := make([]bool, n)
 	mayHold := make([]*string, n)
 	renews := make([]bool, n)
@@ -166,7 +175,7 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 			digests[i] = &o.Ack.Digest
 			confirmations[i] = jsonOf(o.Ack.Confirmation)
 			oversized[i] = o.Ack.Oversized
-			budgets[i] = o.Ack.Bid
+			bids[i] = o.Ack.Bid
 		}
 	}
 
@@ -185,5 +194,5 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 		WHERE h.name = ANY ($1) AND h.name = o.name AND h.connection = o.connection
 		RETURNING h.name`,
 		column(observations, hostOf), column(observations, connectionOf),
-		releases, digests, mayHold, budgets, renews, confirmations, oversized).Query(note)
+		releases, digests, mayHold, bids, renews, confirmations, oversized).Query(note)
 }

@@ -17,19 +17,23 @@ type Page[T any] struct {
 // maxPageBytes ends a page after the row that passes it.
 const maxPageBytes = 4 << 20
 
-// weightOf estimates the size of a JSON column once it is read, without reading it. PostgreSQL gives
+// sizeOf estimates the size of a JSON column once it is read, without reading it. PostgreSQL gives
 // the stored size, and has compressed only values that are large, by up to about 16 times.
-func weightOf(column string) string {
+func sizeOf(column string) string {
 	return fmt.Sprintf(`coalesce(pg_column_size(%s) * CASE WHEN pg_column_size(%[1]s) > 1024 THEN 16 ELSE 1 END, 0)`, column)
 }
 
 // listing is a query for a Page.
 type listing[T any] struct {
-	// columns are read into targets. from ends with the conditions, and key orders the rows, the highest first.
-	columns, from, key string
-	targets            func(*T) []any
-	// weight is about how many bytes a row takes.
-	weight string
+	// columns are selected, and targets says where in an item each is read to.
+	columns string
+	targets func(*T) []any
+	// from is the table, and the WHERE clause after it.
+	from string
+	// key orders the rows, the highest first.
+	key string
+	// size is an expression for about how many bytes a row takes.
+	size string
 }
 
 // read returns at most limit rows, and fewer once they pass maxPageBytes. The query counts one row beyond
@@ -40,7 +44,7 @@ func (l listing[T]) read(ctx context.Context, from reader, action string, limit 
 		SELECT %[1]s, found FROM (
 			SELECT *, count(*) OVER () found, sum(weight) OVER (ORDER BY %[3]s DESC) - weight earlier
 			FROM (SELECT %[1]s, %[4]s weight FROM %[2]s ORDER BY %[3]s DESC LIMIT $%[6]d + 1) asked
-		) weighed WHERE earlier < %[5]d ORDER BY %[3]s DESC LIMIT $%[6]d`, l.columns, l.from, l.key, l.weight, maxPageBytes, limitArg)
+		) weighed WHERE earlier < %[5]d ORDER BY %[3]s DESC LIMIT $%[6]d`, l.columns, l.from, l.key, l.size, maxPageBytes, limitArg)
 
 	var found int
 	scan := func(row pgx.CollectableRow) (item T, err error) {

@@ -37,23 +37,25 @@ type PolicyTerms struct {
 	wire.Terms
 }
 
+func scanTerms(row pgx.CollectableRow) (t PolicyTerms, err error) {
+	var form []byte
+	if err := row.Scan(&t.Name, &form, &t.Ended, &t.Expired); err != nil {
+		return t, err
+	}
+	p, _ := record.DecodePolicy(t.Name, form, 0) // an unreadable policy comes back with no rate
+	t.Rate = p.Rate
+	t.Scope = p.Scope
+	t.Priority = p.Priority
+	if t.Ended != nil {
+		t.Ended = new(t.Ended.UTC())
+	}
+	return t, nil
+}
+
 // LastTerms returns what these policies were when they last governed a tenant's QPs, up to a time. A name
 // may have been used again since, for QPs that are none of that tenant's business.
 func (s *Store) LastTerms(ctx context.Context, names []string, tenant string, until history.Millis) ([]PolicyTerms, error) {
-	return read(ctx, s, "read the terms of past policies", func(row pgx.CollectableRow) (t PolicyTerms, err error) {
-		var form []byte
-		if err := row.Scan(&t.Name, &form, &t.Ended, &t.Expired); err != nil {
-			return t, err
-		}
-		p, _ := record.DecodePolicy(t.Name, form, 0) // an unreadable policy comes back with no rate
-		t.Rate = p.Rate
-		t.Scope = p.Scope
-		t.Priority = p.Priority
-		if t.Ended != nil {
-			t.Ended = new(t.Ended.UTC())
-		}
-		return t, nil
-	}, `
+	return read(ctx, s, "read the terms of past policies", scanTerms, `
 		SELECT policy, spec, removal.time, coalesce(action = 'policy.expire', false) FROM usage_series
 		CROSS JOIN LATERAL (
 			SELECT spec, created_at FROM policy_revisions
@@ -81,27 +83,36 @@ func (s *Store) RemovedPolicies(ctx context.Context, owner, tenant string, below
 		AND ($2 = '' OR before ->> 'owner' = $2) AND ($3 = '' OR `+policyTenant+` = $3)`, below, owner, tenant)
 }
 
+// storedRevision is a row of policy_revisions, with its spec still in the stored form.
+type storedRevision struct {
+	wire.Revision
+	form []byte
+}
+
+// decode marks the revision if its spec cannot be read.
+func (stored storedRevision) decode(name string) wire.Revision {
+	r := stored.Revision
+	p, unreadable := record.DecodePolicy(name, stored.form, r.Revision)
+	r.Spec = p.Spec
+	r.CreatedAt = r.CreatedAt.UTC()
+	if unreadable != nil {
+		r.Unreadable = unreadable.Error()
+	}
+	return r
+}
+
 // Revisions returns a policy's revisions below a number, newest first.
 func (s Reads) Revisions(ctx context.Context, name string, below int64, limit int) (Page[wire.Revision], error) {
-	type row struct {
-		wire.Revision
-		form []byte
+	query := listing[storedRevision]{
+		columns: `spec, revision, created_at, actor`,
+		targets: func(r *storedRevision) []any { return []any{&r.form, &r.Revision.Revision, &r.CreatedAt, &r.Actor} },
+		from:    `policy_revisions WHERE name = $1 AND revision < $2`,
+		key:     `revision`,
+		size:    sizeOf("spec"),
 	}
 
-	rows, err := listing[row]{
-		columns: `spec, revision, created_at, actor`, from: `policy_revisions WHERE name = $1 AND revision < $2`, key: `revision`, weight: weightOf("spec"),
-		targets: func(r *row) []any { return []any{&r.form, &r.Revision.Revision, &r.CreatedAt, &r.Actor} },
-	}.read(ctx, s, "read revisions", limit, name, below)
-	revisions := column(rows.Items, func(stored row) wire.Revision {
-		r := stored.Revision
-		p, unreadable := record.DecodePolicy(name, stored.form, r.Revision)
-		r.Spec = p.Spec
-		r.CreatedAt = r.CreatedAt.UTC()
-		if unreadable != nil {
-			r.Unreadable = unreadable.Error()
-		}
-		return r
-	})
+	rows, err := query.read(ctx, s, "read revisions", limit, name, below)
+	revisions := column(rows.Items, func(stored storedRevision) wire.Revision { return stored.decode(name) })
 	return Page[wire.Revision]{revisions, rows.More}, err
 }
 

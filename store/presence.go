@@ -23,9 +23,12 @@ import (
 type presence struct {
 	key atomic.Int32
 
-	mu         sync.Mutex
-	conn       *pgconn.PgConn
-	checked    time.Time
+	mu sync.Mutex
+	// conn holds the lock. It is nil while the replica has none.
+	conn *pgconn.PgConn
+	// checked is when conn was last tried.
+	checked time.Time
+	// unwritable is set while conn holds the second lock too.
 	unwritable bool
 }
 
@@ -38,6 +41,7 @@ func newPresence() *presence {
 func (p *presence) newKey() { p.key.Store(1 + rand.Int32N(math.MaxInt32)) }
 
 const (
+	// These are the first halves of the two locks' keys. The second half of each is presence.key.
 	presenceClass   = "1903190371" // "qpac"
 	unwritableClass = "1903190373"
 	// presenceCheck is how soon a replica notices that its lock has gone.

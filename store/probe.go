@@ -12,7 +12,8 @@ import (
 const (
 	// probeTimeout is how long the database may take over one row before it counts as away.
 	probeTimeout = 3 * time.Second
-	probeBeats   = 30
+	// probePauses is into how many pauses that time is cut.
+	probePauses = 30
 )
 
 var errSilent = fmt.Errorf("no answer within %s: %w", probeTimeout, context.DeadlineExceeded)
@@ -23,11 +24,15 @@ func probe(ctx context.Context, query func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
-		for beat := 0; beat < probeBeats && loop.Pause(ctx, probeTimeout/probeBeats); beat++ {
+		for range probePauses {
+			if !loop.Pause(ctx, probeTimeout/probePauses) {
+				return
+			}
 			runtime.Gosched()
 		}
 		cancel(errSilent)
 	}()
+
 	err := query(ctx)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -12,9 +12,10 @@ import (
 func read[T any](ctx context.Context, from reader, action string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
+
 	conn, giveBack := from.reading().borrow()
 	defer giveBack()
-	rows, _ := conn.Query(ctx, sql, args...)
+	rows, _ := conn.Query(ctx, sql, args...) // CollectRows returns the error too
 	values, err := pgx.CollectRows(rows, scan)
 	return values, failed(action, err)
 }
@@ -27,11 +28,14 @@ func collect[T any](query *pgx.QueuedQuery, scan pgx.RowToFunc[T], into *[]T) {
 	})
 }
 
-// noting adds the names that a query returns to a set.
-func noting(names map[string]bool) func(pgx.Rows) error {
+// intoSet returns a reader of rows, which adds the names that a query returns to a set.
+func intoSet(names map[string]bool) func(pgx.Rows) error {
 	return func(rows pgx.Rows) error {
 		var name string
-		_, err := pgx.ForEachRow(rows, []any{&name}, func() error { names[name] = true; return nil })
+		_, err := pgx.ForEachRow(rows, []any{&name}, func() error {
+			names[name] = true
+			return nil
+		})
 		return err
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // SetRetention stores how long history is kept, for every replica.
 func (s *Store) SetRetention(ctx context.Context, retention history.Millis) error {
-	err := s.recording(ctx, "usage", func(ctx context.Context, tx pgx.Tx, _ history.Millis) error {
+	err := s.writeHistory(ctx, "usage", func(ctx context.Context, tx pgx.Tx, _ history.Millis) error {
 		_, err := tx.Exec(ctx, `UPDATE history_settings SET retention = $1`, retention)
 		return err
 	})
@@ -32,12 +32,13 @@ func (s *Store) Retention(ctx context.Context) (history.Millis, error) {
 // Call it at least every hour, since only the hours in which it is called count towards history's age.
 func (s *Store) DropOldHistory(ctx context.Context) error {
 	// The hour is counted in a transaction of its own, so it stays counted if the drop times out on a lock.
-	if err := s.recording(ctx, "usage", countHour); err != nil {
+	if err := s.writeHistory(ctx, "usage", countHour); err != nil {
 		return failed("count the hour", err)
 	}
-	return failed("drop old history", s.recording(ctx, "usage", dropOld))
+	return failed("drop old history", s.writeHistory(ctx, "usage", dropOld))
 }
 
+// countHour notes that a replica has run in the present hour.
 func countHour(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 	_, err := tx.Exec(ctx, `INSERT INTO history_hours VALUES ($1) ON CONFLICT DO NOTHING`, now.Floor(history.Hourly.Width()))
 	return err
@@ -49,6 +50,7 @@ func dropOld(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 		return err
 	}
 
+	// Steps of ten seconds are kept back to recent, and all else back to oldest.
 	recent, err := countBack(ctx, tx, now, history.TenSeconds.Oldest(now, retention))
 	if err != nil {
 		return err
@@ -98,7 +100,11 @@ func (p partitioned) queueDrops(ctx context.Context, tx pgx.Tx, batch *pgx.Batch
 	}
 	for _, name := range names {
 		second, err := strconv.ParseInt(strings.TrimPrefix(name, p.name+"_"), 10, 64)
-		if err == nil && history.Millis(second*1000)+p.span() <= cutoff {
+		if err != nil {
+			continue // the partition is not one that prepare made
+		}
+		end := history.Millis(second*1000) + p.span()
+		if end <= cutoff {
 			batch.Queue(`DROP TABLE ` + pgx.Identifier{name}.Sanitize())
 		}
 	}

@@ -43,15 +43,15 @@ type Review struct {
 func (s *Store) ReviewLeases(ctx context.Context, cutoffs Cutoffs) (Review, error) {
 	review := Review{Doubts: record.Doubts{Lapsed: map[string]time.Time{}, Unrecorded: map[string]bool{}}}
 	batch := &pgx.Batch{}
-	batch.Queue(`SELECT txid_snapshot_xmax(txid_current_snapshot()), cardinality(` + unwritableReplicas + `) > 0`).QueryRow(func(row pgx.Row) error {
-		return row.Scan(&review.Mark, &review.Unwritable)
-	})
+	moment := batch.Queue(`SELECT txid_snapshot_xmax(txid_current_snapshot()), cardinality(` + unwritableReplicas + `) > 0`)
+	moment.QueryRow(func(row pgx.Row) error { return row.Scan(&review.Mark, &review.Unwritable) })
 	batch.Queue(`
 		SELECT * FROM (
-			SELECT coalesce(connection, ''), coalesce(last_seen, now()), `+leaseLapsed+` lapsed, `+rivalGone+` settled,
+			SELECT coalesce(connection, ''), coalesce(last_seen, now()), `+leaseLapsed+` lapsed, `+rivalGone+` rival_left,
 				connection IS NOT NULL AND replica = ANY (`+unwritableReplicas+`) unrecorded
 			FROM hosts OFFSET 0) h
-		WHERE lapsed OR settled OR unrecorded`, cutoffs.args()...).Query(review.scanHosts)
+		WHERE lapsed OR rival_left OR unrecorded`, cutoffs.args()...).Query(review.scanHosts)
+
 	err := probe(ctx, func(ctx context.Context) error { return s.control.SendBatch(ctx, batch).Close() })
 	return review, failed("review leases", err)
 }
@@ -59,9 +59,9 @@ func (s *Store) ReviewLeases(ctx context.Context, cutoffs Cutoffs) (Review, erro
 func (r *Review) scanHosts(rows pgx.Rows) error {
 	var connection string
 	var lastSeen time.Time
-	var lapsed, settled, unrecorded bool
-	_, err := pgx.ForEachRow(rows, []any{&connection, &lastSeen, &lapsed, &settled, &unrecorded}, func() error {
-		r.NeedsSweep = r.NeedsSweep || lapsed || settled
+	var lapsed, rivalLeft, unrecorded bool
+	_, err := pgx.ForEachRow(rows, []any{&connection, &lastSeen, &lapsed, &rivalLeft, &unrecorded}, func() error {
+		r.NeedsSweep = r.NeedsSweep || lapsed || rivalLeft
 		if lapsed {
 			r.Lapsed[connection] = lastSeen
 		} else if unrecorded {
@@ -74,7 +74,7 @@ func (r *Review) scanHosts(rows pgx.Rows) error {
 
 // SweepLeases ends the leases that have lapsed or whose replica has gone, and forgets rivals that have given up.
 func (s *Store) SweepLeases(ctx context.Context, cutoffs Cutoffs) error {
-	err := s.observing(ctx, ticking, func(batch *pgx.Batch) {
+	err := s.writeFleet(ctx, locked, func(batch *pgx.Batch) {
 		batch.Queue(`
 			UPDATE hosts SET tick = (SELECT tick FROM clock),
 				connection = CASE WHEN `+leaseLapsed+` THEN NULL ELSE connection END,

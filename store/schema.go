@@ -51,6 +51,5 @@ func (s *Store) blameSchema(ctx context.Context, refusal error) error {
 
 // NeedsMigrating reports whether an error came from a database that is empty, or has an earlier schema.
 func NeedsMigrating(err error) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && pgErr.Code == undefinedTable || errors.Is(err, errEarlierSchema)
+	return hasCode(err, undefinedTable) || errors.Is(err, errEarlierSchema)
 }

@@ -25,10 +25,16 @@ func (r *usageRecording) readDirectory(ctx context.Context, all []hostUses) (*hi
 			named[h.Uses[i].Policy] = true
 		}
 	}
+	policies := slices.Collect(maps.Keys(named))
+
 	var active []history.Series
+	activeRows := r.batch.Queue(`SELECT `+seriesColumns+` FROM usage_series WHERE NOT displaced AND used > $1`, r.now-history.ActiveFor)
+	collect(activeRows, scanSeries, &active)
+
 	var known []string
-	collect(r.batch.Queue(`SELECT `+seriesColumns+` FROM usage_series WHERE NOT displaced AND used > $1`, r.now-history.ActiveFor), scanSeries, &active)
-	collect(r.batch.Queue(`SELECT n FROM unnest($1::text[]) n WHERE EXISTS (SELECT FROM policy_revisions WHERE name = n)`, slices.Collect(maps.Keys(named))), pgx.RowTo[string], &known)
+	knownRows := r.batch.Queue(`SELECT n FROM unnest($1::text[]) n WHERE EXISTS (SELECT FROM policy_revisions WHERE name = n)`, policies)
+	collect(knownRows, pgx.RowTo[string], &known)
+
 	if err := r.send(ctx); err != nil {
 		return nil, err
 	}
@@ -48,12 +54,13 @@ func (r *usageRecording) file(ctx context.Context, directory *history.Directory,
 	}
 
 	var added []history.Series
-	collect(r.batch.Queue(`
+	addedRows := r.batch.Queue(`
 		INSERT INTO usage_series (tenant, policy, host, used) SELECT *, $4::bigint FROM unnest($1::text[], $2::text[], $3::text[])
 		ON CONFLICT (tenant, policy) DO UPDATE SET host = excluded.host, used = excluded.used, displaced = false RETURNING `+seriesColumns,
 		column(directory.Added, func(s history.Series) string { return s.Tenant }),
 		column(directory.Added, func(s history.Series) string { return s.Policy }),
-		column(directory.Added, func(s history.Series) string { return s.Host }), r.now), scanSeries, &added)
+		column(directory.Added, func(s history.Series) string { return s.Host }), r.now)
+	collect(addedRows, scanSeries, &added)
 	if err := r.send(ctx); err != nil {
 		return nil, err
 	}

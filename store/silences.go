@@ -56,7 +56,7 @@ func queueSilences(batch *pgx.Batch, silences []history.Silence) {
 
 // TidySilences ends the silences of hosts that have been deleted, and drops those that are older than every step.
 func (s *Store) TidySilences(ctx context.Context) error {
-	err := s.recording(ctx, "usage", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
+	err := s.writeHistory(ctx, "usage", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 		const deleted = `series <> '{}' AND NOT EXISTS (SELECT FROM hosts WHERE name = host)`
 		batch := &pgx.Batch{}
 		batch.Queue(`INSERT INTO usage_silences (host, start, finish, series, counted) SELECT host, reached, $1, series, false FROM usage_bookmarks WHERE `+deleted, now)

@@ -7,8 +7,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// asideClass is the class of an advisory lock that each write in the manner aside takes, so that EvictStalled can find it.
-const asideClass = "1903190372"
+// unlockedWriteClass is the class of an advisory lock that each unlocked write to the fleet takes. It is shared, and
+// serves only to let EvictStalled find the write.
+const unlockedWriteClass = "1903190372"
 
 // stalledAfter is how long a lock's holder may keep PostgreSQL waiting in the middle of a batch.
 const stalledAfter = 5 * time.Second
@@ -21,7 +22,7 @@ func (s *Store) EvictStalled(ctx context.Context) error {
 		SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE state = 'active' AND wait_event_type = 'Client' AND `+notWithin("query_start", "$1")+` AND (
 			backend_xid IN (SELECT xmax FROM intent UNION ALL SELECT xmax FROM clock UNION ALL SELECT xmax FROM history_locks)
-			OR datname = current_database() AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND classid = `+asideClass+` AND objsubid = 2))`,
+			OR datname = current_database() AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND classid = `+unlockedWriteClass+` AND objsubid = 2))`,
 		stalledAfter)
 	return err
 }

@@ -31,25 +31,14 @@ type stepGroup struct {
 // post reads the steps that the sheet touches, and writes them back with it added.
 func (r *usageRecording) post(ctx context.Context, directory *history.Directory, sheet *history.Sheet) error {
 	var partitions []string
-	collect(r.batch.Queue(partitionsQuery, column(stepTables[:], func(p partitioned) string { return p.name })), pgx.RowTo[string], &partitions)
+	tables := column(stepTables[:], func(p partitioned) string { return p.name })
+	collect(r.batch.Queue(partitionsQuery, tables), pgx.RowTo[string], &partitions)
 	if err := r.send(ctx); err != nil {
 		return err
 	}
 
 	steps := sheet.Touched()
-	var groups []stepGroup
-	for tier, table := range stepTables {
-		keys := slices.SortedFunc(maps.Keys(steps[tier]), func(a, b history.Key) int {
-			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Series, b.Series))
-		})
-		for len(keys) > 0 {
-			end := keys[0].Start.Floor(table.span()) + table.span()
-			n, _ := slices.BinarySearchFunc(keys, end, func(k history.Key, end history.Millis) int { return cmp.Compare(k.Start, end) })
-			partition := table.prepare(&r.batch, &partitions, keys[0].Start)
-			groups = append(groups, stepGroup{partition, history.Tier(tier), keys[:n]})
-			keys = keys[n:]
-		}
-	}
+	groups := r.groupByPartition(steps, partitions)
 
 	// The new partitions are made first, since the driver cannot describe a statement before its table is there.
 	if err := r.send(ctx); err != nil {
@@ -71,19 +60,40 @@ func (r *usageRecording) post(ctx context.Context, directory *history.Directory,
 	return r.send(ctx)
 }
 
+// groupByPartition sorts the steps into their partitions, and queues the making of those that do not exist.
+func (r *usageRecording) groupByPartition(steps history.Steps, partitions []string) (groups []stepGroup) {
+	for tier, table := range stepTables {
+		keys := slices.SortedFunc(maps.Keys(steps[tier]), func(a, b history.Key) int {
+			return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Series, b.Series))
+		})
+		for len(keys) > 0 {
+			end := keys[0].Start.Floor(table.span()) + table.span()
+			n, _ := slices.BinarySearchFunc(keys, end, func(k history.Key, end history.Millis) int { return cmp.Compare(k.Start, end) })
+			partition := table.prepare(&r.batch, &partitions, keys[0].Start)
+			groups = append(groups, stepGroup{partition, history.Tier(tier), keys[:n]})
+			keys = keys[n:]
+		}
+	}
+	return groups
+}
+
 func startOf(k history.Key) int64 { return int64(k.Start) }
 
 func seriesOf(k history.Key) int32 { return int32(k.Series) }
 
+// queueRead fills in those of a group's steps that are stored already.
 func (r *usageRecording) queueRead(group stepGroup, steps map[history.Key]*history.Step) {
-	r.batch.Queue(`
+	query := r.batch.Queue(`
 		SELECT start, series, extents, `+sumColumns+` FROM unnest($1::bigint[], $2::integer[]) k (t, id),
 			LATERAL (SELECT * FROM `+group.partition+` WHERE start = t AND series = id OFFSET 0) step`,
-		column(group.keys, startOf), column(group.keys, seriesOf)).Query(func(rows pgx.Rows) error {
+		column(group.keys, startOf), column(group.keys, seriesOf))
+
+	query.Query(func(rows pgx.Rows) error {
 		var key history.Key
 		var sum history.Sum
 		var extents []byte
-		_, err := pgx.ForEachRow(rows, sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series), &extents), func() error {
+		targets := sumTargets(&sum, (*int64)(&key.Start), (*int32)(&key.Series), &extents)
+		_, err := pgx.ForEachRow(rows, targets, func() error {
 			step := steps[key]
 			step.Sum = sum
 			if extents != nil {
@@ -95,6 +105,7 @@ func (r *usageRecording) queueRead(group stepGroup, steps map[history.Key]*histo
 	})
 }
 
+// queueWrite stores a group's steps. Only steps of ten seconds have extents.
 func (r *usageRecording) queueWrite(group stepGroup, steps map[history.Key]*history.Step) {
 	rows := column(group.keys, func(k history.Key) *history.Step { return steps[k] })
 	extents := make([][]byte, len(rows))

@@ -3,8 +3,10 @@
 //
 // There are two main locks, each of which is one row. Writes of intent (policies, labels, tokens, grants) lock
 // the row of the table intent, and are flushed to disk. Writes to the fleet lock the row of the table clock, and are
-// not flushed, as hosts can report them again. Each row counts its writes, which lets a replica ask for
-// what has changed. Samples and the renewals of leases take neither lock.
+// not flushed, as hosts can report them again. Samples and the renewals of leases take neither lock.
+//
+// Each of the two rows counts its writes: the count of intent is the version, and that of the fleet is the tick. A
+// write puts its number on the rows that it changes, which lets a replica ask for what has changed since a number.
 //
 // Start with Store.Write for intent, Store.Observe for the fleet, and Store.Delta for reading both back.
 package store
@@ -25,11 +27,15 @@ const (
 	connectTimeout = 2 * time.Second
 	// queryTimeout ends the wait on a database that has gone silent.
 	queryTimeout = 30 * time.Second
-	// One each to follow the database, store reports, store samples, renew leases and end them.
+)
+
+// The sizes of a Store's pools of connections.
+const (
+	// controlConnections are one each to follow the database, store reports, store samples, renew leases and end them.
 	controlConnections = 5
 	intentConnections  = 1
 	readConnections    = 6
-	// One records usage, and one events.
+	// historyConnections are one to record usage, and one to record events.
 	historyConnections = 2
 )
 
@@ -59,6 +65,35 @@ func (s Reads) reading() Reads { return s }
 
 // Open prepares to use a database. It connects when first used.
 func Open(ctx context.Context, databaseURL string) (*Store, error) {
+	config, err := parseConfig(databaseURL)
+	if err != nil {
+		return nil, err
+	}
+
+	s := &Store{presence: newPresence()}
+	s.borrow = func() (querier, func()) { return s.reads, func() {} }
+	sizes := map[**pgxpool.Pool]int32{
+		&s.control: controlConnections,
+		&s.intent:  intentConnections,
+		&s.reads:   readConnections,
+		&s.history: historyConnections,
+	}
+	for pool, size := range sizes {
+		sized := config.Copy()
+		sized.MaxConns = size
+		if pool == &s.intent {
+			sized.BeforeConnect = neverCancel
+		}
+		*pool, err = pgxpool.NewWithConfig(ctx, sized)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// parseConfig reads a database's URL, and adds the settings that all our connections need.
+func parseConfig(databaseURL string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(databaseURL)
 	_, urlErr := url.Parse(databaseURL)
 	isURL := strings.Contains(databaseURL, "://") // otherwise it is a list of keys and values
@@ -78,22 +113,7 @@ func Open(ctx context.Context, databaseURL string) (*Store, error) {
 	if config.ConnConfig.ValidateConnect == nil {
 		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
-
-	s := &Store{presence: newPresence()}
-	s.borrow = func() (querier, func()) { return s.reads, func() {} }
-	sizes := map[**pgxpool.Pool]int32{&s.control: controlConnections, &s.intent: intentConnections, &s.reads: readConnections, &s.history: historyConnections}
-	for pool, size := range sizes {
-		sized := config.Copy()
-		sized.MaxConns = size
-		if pool == &s.intent {
-			sized.BeforeConnect = neverCancel
-		}
-		*pool, err = pgxpool.NewWithConfig(ctx, sized)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return s, nil
+	return config, nil
 }
 
 // Close ends the connections.

@@ -25,13 +25,14 @@ const maxEntries = 200_000
 // many of them it got to, which is at least one. It is safe to repeat, on any replica and in any order.
 // lag is how late a host's next totals may be before the host counts as silent.
 func (s *Store) RecordUsage(ctx context.Context, hosts []HostTotals, retention, lag history.Millis) (n int, err error) {
-	err = s.recording(ctx, "usage", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
+	err = s.writeHistory(ctx, "usage", func(ctx context.Context, tx pgx.Tx, now history.Millis) error {
 		r := &usageRecording{tx: tx, now: now, began: time.Now(), retention: retention}
 		uses, err := r.advance(ctx, hosts, lag)
 		n = len(uses)
 		if err != nil {
 			return err
 		}
+
 		directory, err := r.readDirectory(ctx, uses)
 		if err != nil {
 			return err
@@ -40,6 +41,7 @@ func (s *Store) RecordUsage(ctx context.Context, hosts []HostTotals, retention, 
 		if err != nil {
 			return err
 		}
+
 		r.queueBookmarks(uses)
 		return r.post(ctx, directory, sheet)
 	})
@@ -50,7 +52,8 @@ func (s *Store) RecordUsage(ctx context.Context, hosts []HostTotals, retention, 
 type usageRecording struct {
 	tx             pgx.Tx
 	now, retention history.Millis
-	began          time.Time
+	// began is the same moment as now, by this process's clock.
+	began time.Time
 	// batch gathers the statements for the next round trip.
 	batch pgx.Batch
 }
@@ -64,8 +67,9 @@ func (r *usageRecording) send(ctx context.Context) error {
 // hostUses is what is new in one host's totals, and where that leaves its bookmarks.
 type hostUses struct {
 	history.HostUses
-	// marks are nil if nothing is new. awaited is the time until which the host's next totals are expected.
-	marks   history.Bookmarks
+	// marks are nil if nothing is new.
+	marks history.Bookmarks
+	// awaited is the time until which the host's next totals are expected.
 	awaited history.Millis
 	// series are those in which the host still has QPs. usageRecording.enter sets them.
 	series []history.SeriesID
@@ -77,14 +81,18 @@ type storedBookmarks struct {
 	Bookmarks []byte
 }
 
-// advance works out what is new in the hosts' totals, and stores the silences that they end.
+// advance works out what is new in the hosts' totals, and stores the silences that they end. It stops at the host
+// that brings the work past maxEntries.
 func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag history.Millis) (all []hostUses, err error) {
-	var stored []storedBookmarks
-	var silences []history.Silence
 	var lastHours []history.Millis
-	collect(r.batch.Queue(`SELECT start FROM history_hours WHERE start <= $1 ORDER BY start DESC LIMIT $2`, r.now, history.HoursToAppear), pgx.RowTo[history.Millis], &lastHours)
-	collect(r.batch.Queue(`SELECT host, bookmarks FROM usage_bookmarks WHERE host = ANY ($1)`,
-		column(hosts, func(h HostTotals) string { return h.Host })), pgx.RowToStructByPos[storedBookmarks], &stored)
+	hourRows := r.batch.Queue(`SELECT start FROM history_hours WHERE start <= $1 ORDER BY start DESC LIMIT $2`, r.now, history.HoursToAppear)
+	collect(hourRows, pgx.RowTo[history.Millis], &lastHours)
+
+	var stored []storedBookmarks
+	names := column(hosts, func(h HostTotals) string { return h.Host })
+	bookmarkRows := r.batch.Queue(`SELECT host, bookmarks FROM usage_bookmarks WHERE host = ANY ($1)`, names)
+	collect(bookmarkRows, pgx.RowToStructByPos[storedBookmarks], &stored)
+
 	if err := r.send(ctx); err != nil {
 		return nil, err
 	}
@@ -94,8 +102,13 @@ func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag hi
 		byHost[row.Host] = row.Bookmarks
 	}
 
-	for entries := 0; len(all) < len(hosts) && entries < maxEntries; {
-		h := hosts[len(all)]
+	var silences []history.Silence
+	entries := 0
+	for _, h := range hosts {
+		if entries >= maxEntries {
+			break
+		}
+
 		data, known := byHost[h.Host]
 		before, readable := history.DecodeBookmarks(data)
 		arrived := r.now - history.For(r.began.Sub(h.Read))
@@ -108,6 +121,7 @@ func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag hi
 				silences = append(silences, silence)
 			}
 		}
+
 		// Without its bookmarks, all that the host has ever sent would count again.
 		if known && !readable {
 			news.Uses = nil
@@ -115,6 +129,7 @@ func (r *usageRecording) advance(ctx context.Context, hosts []HostTotals, lag hi
 		if !known && !history.CountsFromStart(h.Totals, arrived, lastHours) {
 			news.Uses = nil
 		}
+
 		for i := range news.Uses {
 			entries += news.Uses[i].Steps()
 		}

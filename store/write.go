@@ -34,10 +34,13 @@ type Tx struct {
 	conn   *pgxpool.Conn
 	connMu sync.Mutex
 	// locked is where the database was once the lock had been taken.
-	locked        record.Position
-	batch         pgx.Batch
+	locked record.Position
+	// batch has the statements that have been gathered, and not yet sent.
+	batch pgx.Batch
+	// wrotePolicies makes the commit move the revision on.
 	wrotePolicies bool
-	locksFleet    bool
+	// locksFleet is set once the write has the fleet's lock, or has gathered the statement that takes it.
+	locksFleet bool
 }
 
 // Lock says what a write keeps still while it decides.
@@ -68,6 +71,7 @@ func (s *Store) Write(ctx context.Context, actor string, lock Lock, decide func(
 	}
 	defer conn.Release() // closes a connection that is left in a transaction
 	defer hangUpIfBroken(conn.Conn().PgConn())
+
 	tx := &Tx{Actor: actor, conn: conn}
 	tx.Reads = Reads{borrow: tx.borrow}
 	if err := tx.awaitLock(acquiring, lock); err != nil {
@@ -80,7 +84,7 @@ func (s *Store) Write(ctx context.Context, actor string, lock Lock, decide func(
 	}
 
 	if refusal != nil {
-		tx.batch = pgx.Batch{}
+		tx.batch = pgx.Batch{} // a refusal stores nothing, and still waits for the commit
 	}
 	if err := tx.commit(ctx); err != nil {
 		return failed("commit a write", err)
@@ -119,8 +123,7 @@ func neverCancel(_ context.Context, config *pgx.ConnConfig) error {
 func (tx *Tx) awaitLock(ctx context.Context, lock Lock) error {
 	for {
 		err := tx.begin(ctx, lock)
-		refusal, refused := errors.AsType[*pgconn.PgError](err)
-		if !refused || refusal.Code != lockNotAvailable {
+		if !hasCode(err, lockNotAvailable) {
 			return err
 		}
 		tx.batch.Queue(`ROLLBACK`)
@@ -178,10 +181,10 @@ func (tx *Tx) Missed(ctx context.Context, since record.Position) (*record.Delta,
 	if !tx.locked.Follows(since) {
 		return nil, fmt.Errorf("%w: it was restarted or restored during a write", ErrUnavailable)
 	}
-
 	if tx.locked.Version == since.Version && !tx.locksFleet {
 		return nil, nil
 	}
+
 	tx.connMu.Lock()
 	defer tx.connMu.Unlock()
 	// Each statement sees the latest commits, so the fleet is held still while they run, and no longer.

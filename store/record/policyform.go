@@ -71,6 +71,7 @@ func DecodePolicy(name string, stored []byte, revision int64) (*rules.Policy, er
 	decoder := json.NewDecoder(bytes.NewReader(stored))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&f)
+
 	var p *rules.Policy
 	switch {
 	case f.Form > policyFormVersion:
@@ -79,7 +80,8 @@ func DecodePolicy(name string, stored []byte, revision int64) (*rules.Policy, er
 		p, err = rules.Compile(f.spec(name), revision)
 	}
 	if err != nil {
-		return rules.Unintelligible(policy.Spec{Name: name, Owner: f.Owner, Scope: policy.ScopeQP, RateKbps: new(rdma.Kbps)}, revision), err
+		standIn := policy.Spec{Name: name, Owner: f.Owner, Scope: policy.ScopeQP, RateKbps: new(rdma.Kbps)}
+		return rules.Unintelligible(standIn, revision), err
 	}
 	return p, nil
 }

@@ -18,8 +18,12 @@ type Position struct {
 	Incarnation string
 	// DatabaseID changes when a dump is restored, and not with a restart.
 	DatabaseID string
-	// Revision counts policy writes, Version all writes of intent, and Tick writes to the fleet.
-	Revision, Version, Tick int64
+	// Revision counts the writes of policies.
+	Revision int64
+	// Version counts all writes of intent, those of policies included.
+	Version int64
+	// Tick counts the writes to the fleet: its hosts, devices and QPs.
+	Tick int64
 	// Tokens is the version at which a token was last made or revoked.
 	Tokens int64
 	// Purged is the tick at which a host or device was last deleted.
@@ -95,13 +99,13 @@ type Host struct {
 	// Bid is for stream.DecodeBid.
 	Bid         []byte
 	Maintenance bool
-	// Unheard is set from when the database starts until the host reports.
+	// Unheard is set from the start of an incarnation until the host reports.
 	Unheard bool
 	// Restored is set from when a dump is restored until the host reports. Nobody knows what it was sent after the dump.
 	Restored bool
 	// Foreign names the policies that the host came with and that the database has never had, separated by commas.
 	Foreign string
-	// Level is 0 until an agent has connected under this protocol.
+	// Level is the agent's. It is 0 until an agent has connected under this protocol.
 	Level rules.Level
 	// ContestedSince is set while another agent asks for the name.
 	ContestedSince *time.Time
