@@ -13,8 +13,9 @@ type Bookmark struct {
 	At     Millis         `cbor:"2,keyasint"`
 }
 
-// Bookmarks are one host's, the latest first. There is one for each count, which is named by its Totals.ID. Earlier
-// counts are kept because a slow replica may still bring their totals, and two agents may alternate under one name.
+// Bookmarks are one host's, the latest first. An agent that loses its state begins a new count of its totals, with a
+// new Totals.ID, and there is one bookmark for each count. Earlier counts are kept because a slow replica may still bring
+// their totals, and two agents may alternate under one name.
 type Bookmarks []Bookmark
 
 const maxBookmarks = 4
@@ -33,10 +34,12 @@ type Use struct {
 	stream.Subject
 	Bytes uint64
 	// OutsideBytes is the part of Bytes from QPs that had no policy's limit.
-	OutsideBytes           uint64
-	LimitKbps              rdma.Kbps
+	OutsideBytes uint64
+	LimitKbps    rdma.Kbps
+	// These are when some QP was measured, had a policy's limit, and sent all that its limit allows.
 	Measured, Capped, Held Span
-	Estimated              bool
+	// Estimated is set if some bytes come from packet counts.
+	Estimated bool
 	// Gap is set where the totals are so far apart that they do not say when the bytes were sent.
 	Gap bool
 	// Ongoing is set if the subject still had QPs at the end.
@@ -64,7 +67,6 @@ func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) 
 	i := slices.IndexFunc(b, func(mark Bookmark) bool { return mark.Totals.ID == totals.ID })
 	if i >= 0 {
 		last = b[i]
-		b = slices.Clone(b)
 	}
 	elapsed := For(totals.Clock) - For(last.Totals.Clock)
 
@@ -74,29 +76,42 @@ func (b Bookmarks) Advance(totals *stream.Totals, at Millis) (Bookmarks, []Use) 
 	if elapsed <= 0 && !rewound {
 		return nil, nil
 	}
+
 	span := Span{at, at}
-	uses := []Use(nil)
+	var uses []Use
 	if elapsed > 0 {
 		span = b.place(elapsed, at, i == 0)
+		// Totals do not say when their bytes were sent if they are late, or had to be squeezed into a much shorter span.
 		gap := elapsed > longestWait(totals) || elapsed > 2*span.length()
 		uses = differences(last.Totals.Lines, totals.Lines, span, elapsed, gap)
 		uses = append(uses, endedUses(last.Totals, totals, span)...)
 		uses = append(uses, unnamedUse(last.Totals, totals, uses, span)...)
 	}
-	if i >= 0 {
-		b = slices.Delete(b, i, i+1)
-	}
-	counted := *totals
-	counted.Ended = nil
-	return append(Bookmarks{{&counted, span.To}}, b[:min(len(b), maxBookmarks-1)]...), uses
+	return b.with(totals, span.To), uses
 }
 
-// HoursToAppear is for how many of the hours in which a replica ran, the present one included, a new host may have gone unheard.
+// with returns the bookmarks with these totals first, in place of any earlier ones of the same count.
+func (b Bookmarks) with(totals *stream.Totals, at Millis) Bookmarks {
+	counted := *totals
+	counted.Ended = nil
+	marks := Bookmarks{{Totals: &counted, At: at}}
+	for _, mark := range b {
+		if mark.Totals.ID != totals.ID && len(marks) < maxBookmarks {
+			marks = append(marks, mark)
+		}
+	}
+	return marks
+}
+
+// HoursToAppear is how long a new host may have been counting before a replica first hears from it. Only the hours in
+// which some replica ran count towards it, and the present hour is one of them.
 const HoursToAppear = 3
 
-// CountsFromStart reports whether the first totals that a host ever brings are counted. They are if they began within the
-// last hour, or since the earliest of the last HoursToAppear, which after a restore is before the backup. Older ones are
-// only a starting point: they would write into a past in which the database did not know the host, or did not exist.
+// CountsFromStart reports whether the first totals that a host ever brings are counted. lastHours are the starts of the last
+// HoursToAppear hours in which a replica ran. After a restore, the earliest of those is before the backup.
+//
+// The totals are counted if they began within the last hour, or since the earliest of lastHours. Older totals are only a
+// starting point, as they would write into a past in which the database did not know the host, or did not exist.
 func CountsFromStart(totals *stream.Totals, at Millis, lastHours []Millis) bool {
 	earliest := at - hour
 	for _, start := range lastHours {
@@ -115,12 +130,14 @@ func (b Bookmarks) place(elapsed, at Millis, continues bool) Span {
 	// apart, each span is moved towards the database's by 0.05% of its length at most.
 	from := b[0].At
 	delay := at - (from + elapsed)
-	if continues && delay > -second && delay < maxDelay {
+	onTime := delay > -second && delay < maxDelay
+	if continues && onTime {
 		correction := max(min(delay, elapsed/2000), -elapsed/2000)
 		return Span{from, from + elapsed + correction}
 	}
 	// Whatever a host claims, the span overlaps the time that it has reported already by one step at most.
-	return Span{at - min(elapsed, max(at-from, TenSeconds.Width())), at}
+	room := max(at-from, TenSeconds.Width())
+	return Span{at - min(elapsed, room), at}
 }
 
 // differences returns what each line of after has gained since before. Both lists are sorted by subject.
@@ -136,6 +153,7 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 		if len(before) > 0 && before[0].Subject == is.Subject && before[0].Since == is.Since {
 			was = &before[0]
 		}
+
 		use := Use{
 			Subject:   is.Subject,
 			Bytes:     is.TxBytes - was.TxBytes,
@@ -146,6 +164,7 @@ func differences(before, after []stream.Total, span Span, elapsed Millis, gap bo
 		if float64(use.Bytes) > most {
 			continue // no host sends so much, and a total that has fallen wraps round to more
 		}
+
 		use.OutsideBytes = min(is.OutsideBytes-was.OutsideBytes, use.Bytes)
 		use.Ongoing = is.Measured.Ongoing
 		use.Weight = weightOf(is)

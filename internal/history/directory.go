@@ -12,8 +12,9 @@ import (
 // AllTenants is the tenant of a policy's series as a whole. No label can have this value.
 const AllTenants = "*"
 
-// A series is active for a day after its last usage, or until a heavier one displaces it. Only so many may be, and one
-// host may bring in only a part of those, so that it cannot crowd out the others' tenants. The rest are summed as wire.OtherTenants.
+// A series is active for a day after its last usage, or until a heavier one displaces it. The number of active series is
+// bounded. One host may bring in only a part of them, so that it cannot crowd out the other hosts' tenants. The usage
+// of subjects that get no series is summed under wire.OtherTenants.
 const (
 	ActiveFor = day
 	// MaxTenants bounds tenants, and MaxPairs the pairs of a tenant and a policy.
@@ -23,7 +24,7 @@ const (
 	MaxPairsPerHost   = MaxPairs / 10
 )
 
-// Series is a subject that has steps.
+// Series is the stored usage of one subject, which is a tenant, or a tenant's QPs under one policy.
 type Series struct {
 	ID SeriesID
 	stream.Subject
@@ -44,8 +45,10 @@ type Directory struct {
 	active map[stream.Subject]*holder
 	// policies holds the names that some policy has had.
 	policies map[string]bool
-	// Tenants choose their own policies' names, so those pairs count apart, and crowd out none of the operators'.
-	tenants, pairs, ownPairs *quota
+	// tenants bounds the series of whole tenants, and pairs those of a tenant under an operator's policy.
+	tenants, pairs *quota
+	// ownPairs bounds those of a tenant under its own policy. Tenants choose those names, and must not crowd out the pairs.
+	ownPairs *quota
 }
 
 // NewDirectory starts from the active series. known names the policies that exist or once did, among those in the coming uses.
@@ -90,6 +93,7 @@ func (d *Directory) enter(series Series) {
 	}
 }
 
+// add makes a series active, under a stand-in id until Number is called.
 func (d *Directory) add(series Series) {
 	series.ID = SeriesID(-1 - len(d.Added))
 	d.Added = append(d.Added, series)
@@ -155,6 +159,7 @@ func (d *Directory) newcomers(hosts []HostUses) (newcomers []Series) {
 	return newcomers
 }
 
+// admit gives a newcomer a series if there is room, or if it is much heavier than the series that would give way.
 func (d *Directory) admit(newcomer Series) {
 	if d.active[newcomer.Subject] != nil {
 		return // another host has brought it in

@@ -16,6 +16,7 @@ func endedUses(last, totals *stream.Totals, span Span) (uses []Use) {
 		if ended.Until <= last.Clock {
 			continue
 		}
+		// life is when the line grew, by the host's clock, and when is the same time by the database's.
 		life := Span{For(max(ended.Total.Since, last.Clock)), For(ended.Until)}
 		offset := span.To - For(totals.Clock)
 		when := Span{life.From + offset, life.To + offset}.within(span)

@@ -84,7 +84,7 @@ func Note(memos []Memo, sightings []Sighting, now Millis) (notes Notes) {
 		seen[sighting.Topic] = sighting
 	}
 
-	topics := map[string]int{}
+	topics := map[string]int{} // how many are followed, by host
 	for _, memo := range memos {
 		topics[memo.Host]++
 		notes.follow(memo, seen[memo.Topic], now)
@@ -112,45 +112,22 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 		n.lookAgain(now + undecidedPause)
 		return
 	}
+	if before.Policy != "" && sighting.State == "" {
+		n.Forgotten = append(n.Forgotten, before) // the policy is gone, and the audit log has its end
+		return
+	}
+
 	m := before
-	if m.Policy != "" && sighting.State == "" {
-		n.Forgotten = append(n.Forgotten, m) // the audit log has its end
-		return
-	}
-	if m.Revision != sighting.Revision {
-		m = Memo{Topic: m.Topic, Revision: sighting.Revision} // whoever changes a policy wants to know what came of it
-	}
-	m.Since = min(m.Since, now)
-	if m.Seen == m.Told && m.Untold == 0 && now >= m.Since+quietAfter {
-		m.Events = 0
-	}
-	if m.Seen != sighting.State {
-		m.Seen = sighting.State
-		m.Since = now
-		m.Untold++
-	}
+	m.see(sighting, now)
+	n.tell(&m, sighting, now)
 
-	due := m.Since + m.patience()
-	switch {
-	case m.Seen == m.Told && (m.Events < FlapEvents || m.Untold == 0):
-		m.Untold = 0
-	case now < due:
-		n.lookAgain(due)
-	case m.Seen == m.Told:
-		m.Untold = 0 // it has come to rest where the events left it
-	default:
-		n.Events = append(n.Events, m.event(sighting))
-		m.Told = m.Seen
-		m.Events = min(m.Events+1, FlapEvents)
-		m.Untold = 0
-	}
-
+	// A cleared finding is remembered for a while, in case it flaps.
 	cleared := m.Seen == "" && m.Told == ""
-	switch {
-	case cleared && now >= m.Since+quietAfter:
-		n.Forgotten = append(n.Forgotten, m)
-		return
-	case cleared:
+	if cleared {
+		if now >= m.Since+quietAfter {
+			n.Forgotten = append(n.Forgotten, m)
+			return
+		}
 		n.lookAgain(m.Since + quietAfter)
 	}
 	if m != before {
@@ -158,10 +135,50 @@ func (n *Notes) follow(before Memo, sighting Sighting, now Millis) {
 	}
 }
 
+// see takes in how the topic stands now.
+func (m *Memo) see(sighting Sighting, now Millis) {
+	if m.Revision != sighting.Revision {
+		// Whoever changes a policy wants to know what came of it, so a new revision starts afresh.
+		*m = Memo{Topic: m.Topic, Revision: sighting.Revision}
+	}
+	m.Since = min(m.Since, now) // the clock may have stepped back
+
+	allTold := m.Seen == m.Told && m.Untold == 0
+	if allTold && now >= m.Since+quietAfter {
+		m.Events = 0
+	}
+	if m.Seen != sighting.State {
+		m.Seen = sighting.State
+		m.Since = now
+		m.Untold++
+	}
+}
+
+// tell adds an event for a memo if one is due, or notes when one may be.
+func (n *Notes) tell(m *Memo, sighting Sighting, now Millis) {
+	asTold := m.Seen == m.Told
+	stillFlapping := m.Events >= FlapEvents && m.Untold > 0
+	due := m.Since + m.patience()
+	switch {
+	case asTold && !stillFlapping:
+		m.Untold = 0
+	case now < due:
+		n.lookAgain(due)
+	case asTold:
+		m.Untold = 0 // it has come to rest where the events left it
+	default:
+		n.Events = append(n.Events, m.event(sighting))
+		m.Told = m.Seen
+		m.Events = min(m.Events+1, FlapEvents)
+		m.Untold = 0
+	}
+}
+
 // patience is how long the state Seen must last before it gets an event.
 func (m *Memo) patience() Millis {
+	turnedBad := isBad(m.Seen) && !isBad(m.Told)
 	switch {
-	case m.Events >= FlapEvents && (!isBad(m.Seen) || isBad(m.Told)):
+	case m.Events >= FlapEvents && !turnedBad:
 		return flapPatience
 	case m.Seen == string(policy.StateConverging):
 		return convergingPatience
@@ -169,6 +186,7 @@ func (m *Memo) patience() Millis {
 	return 0
 }
 
+// event words the change to the state Seen.
 func (m *Memo) event(sighting Sighting) Event {
 	e := wire.Event{Time: m.Since.Time(), Host: m.Host, Device: m.Device, Policy: m.Policy, Code: string(m.Finding)}
 	switch {
@@ -187,7 +205,7 @@ func (m *Memo) event(sighting Sighting) Event {
 	switch sentence := strings.TrimSuffix(e.Detail, "."); {
 	case m.Events >= FlapEvents && m.Untold > 1:
 		e.Detail = fmt.Sprintf("%s. It was flapping, and changed %d times since its last event.", sentence, m.Untold)
-	case m.Events >= FlapEvents-2 && isBad(m.Seen):
+	case m.Events >= FlapEvents-2 && isBad(m.Seen): // one of the last events before changes are held back
 		e.Detail = sentence + ". It is flapping, so not every change will get an event."
 	}
 	return Event{e, sighting.Tenant}

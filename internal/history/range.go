@@ -26,6 +26,7 @@ type Range struct {
 // NewRange widens what was asked for to the steps that are stored, and cuts it to the time that they cover.
 // A step of 0 is chosen to suit the range, and any other is rounded up to whole stored steps.
 func NewRange(asked Span, step, now, retention Millis) (Range, error) {
+	// narrowest is the width of the narrowest steps that are still kept for a time.
 	narrowest := func(t Millis) Millis {
 		if t < TenSeconds.Oldest(now, retention) {
 			return FiveMinutes.Width()
@@ -42,18 +43,24 @@ func NewRange(asked Span, step, now, retention Millis) (Range, error) {
 	}
 
 	if step == 0 {
-		step = (r.length() / pointsDefault).ceil(day)
-		if i := slices.IndexFunc(stepsDefault, func(s Millis) bool { return r.length() <= s*pointsDefault }); i >= 0 {
-			step = stepsDefault[i]
-		}
+		step = stepFor(r.length())
 	}
-
 	r.Step = step.ceil(narrowest(from))
 	if r.Points() > MaxPoints {
 		return r, field.Errorf("step", "%s makes %d points of this range, and there may be %d: give a longer step, or a shorter range",
 			time.Duration(r.Step)*time.Millisecond, r.Points(), MaxPoints)
 	}
 	return r, nil
+}
+
+// stepFor returns the shortest round step that cuts a length of time into about pointsDefault points at most.
+func stepFor(length Millis) Millis {
+	for _, step := range stepsDefault {
+		if length <= step*pointsDefault {
+			return step
+		}
+	}
+	return (length / pointsDefault).ceil(day)
 }
 
 // Points counts the range's points. They begin at multiples of the step, but for the first.
@@ -99,20 +106,28 @@ func (s Span) pieces(widest Tier) []Piece {
 	case middle.length() == 0:
 		return s.pieces(widest - 1)
 	}
-	return slices.Concat(Span{s.From, middle.From}.pieces(widest-1), []Piece{{widest, middle}}, Span{middle.To, s.To}.pieces(widest-1))
+
+	head := Span{s.From, middle.From}.pieces(widest - 1)
+	tail := Span{middle.To, s.To}.pieces(widest - 1)
+	return slices.Concat(head, []Piece{{widest, middle}}, tail)
 }
 
 // Series returns the API's form of a series that has this total over the range.
 func (r Range) Series(value string, total Sum) wire.Series {
 	series := wire.Series{
-		Value: value, TxBytes: whole(total.Bytes()), GapBytes: whole(total.GapBytes), LimitKbps: rate(total.AllowedBits, total.Capped),
-		LimitedSeconds: min(total.Held, r.length()).Seconds(), Estimated: total.Estimated || total.GapBytes > 0,
+		Value:          value,
+		TxBytes:        whole(total.Bytes()),
+		GapBytes:       whole(total.GapBytes),
+		OutsideBytes:   whole(total.OutsideBytes),
+		TxKbps:         rate(8*total.TxBytes, total.Measured),
+		LimitKbps:      rate(total.AllowedBits, total.Capped),
+		LimitedSeconds: min(total.Held, r.length()).Seconds(),
+		Estimated:      total.Estimated || total.GapBytes > 0,
 	}
-	series.TxKbps = rate(8*total.TxBytes, total.Measured)
-	series.OutsideBytes = whole(total.OutsideBytes)
 	if total.Measured > 0 {
-		// What lasted less than a step has no mean over one.
-		series.PeakKbps = rate(8*max(total.PeakBytes, total.TxBytes*float64(TenSeconds.Width())/float64(total.Measured)), TenSeconds.Width())
+		// Usage that lasted less than a step would have a peak below its mean, so the mean is the least that the peak can be.
+		meanBytesPerStep := total.TxBytes * float64(TenSeconds.Width()) / float64(total.Measured)
+		series.PeakKbps = rate(8*max(total.PeakBytes, meanBytesPerStep), TenSeconds.Width())
 	}
 	return series
 }

@@ -43,13 +43,14 @@ func (u *Use) bytesIn(span Span) float64 {
 	return until(span.To) - until(span.From)
 }
 
-// Steps is about the most that the use is spread over.
+// Steps is about the most steps that the use is spread over.
 func (u *Use) Steps() int { return 1 + int(min(u.Measured.length()/TenSeconds.Width(), maxGapSteps)) }
 
 // Enter spreads a use over a series' steps.
 func (s *Sheet) Enter(series SeriesID, use *Use) {
 	all := Span{min(use.Measured.From, use.Capped.From, use.Held.From), max(use.Measured.To, use.Capped.To, use.Held.To)}
 	all.From = max(all.From, FiveMinutes.Oldest(s.now, s.retention))
+
 	tier := TenSeconds
 	for use.Gap && tier < Daily && all.length() > maxGapSteps*tier.Width() {
 		tier++
@@ -60,6 +61,7 @@ func (s *Sheet) Enter(series SeriesID, use *Use) {
 		held := use.Held.within(step).length()
 		switch {
 		case use.Measured.within(step).length() == 0 && held == 0:
+			// The use has nothing in this step.
 		case use.Gap:
 			// The narrower tiers get it all in the first of their steps that the gap touches.
 			sum := entry(s.gaps[tier], Key{step.From.Floor(TenSeconds.Width()), series})
@@ -67,7 +69,8 @@ func (s *Sheet) Enter(series SeriesID, use *Use) {
 			sum.Held = max(sum.Held, held)
 			sum.Estimated = sum.Estimated || use.Estimated
 		default:
-			entry(s.measured, Key{start, series}).overlay(new(use.in(start, step)))
+			part := use.in(start, step)
+			entry(s.measured, Key{start, series}).overlay(&part)
 		}
 	}
 }
@@ -92,6 +95,7 @@ func (u *Use) in(start Millis, span Span) (step Step) {
 // Steps holds some steps of each tier.
 type Steps [Tiers]map[Key]*Step
 
+// in returns the key of the step of a tier that holds this one.
 func (k Key) in(tier Tier) Key { return Key{k.Start.Floor(tier.Width()), k.Series} }
 
 // Touched returns the steps that the sheet will change, empty. Fill in those that are stored, and Post to them.
@@ -122,6 +126,7 @@ func (s *Sheet) Touched() (steps Steps) {
 // Post adds the sheet to the steps, and returns what each series has gained.
 func (s *Sheet) Post(steps Steps) map[SeriesID]*Sum {
 	gains := map[SeriesID]*Sum{}
+	// add puts a gain into the steps of one tier and of all wider ones.
 	add := func(from Tier, key Key, gain Sum) {
 		entry(gains, key.Series).Add(gain)
 		for tier := from; tier < Tiers; tier++ {
@@ -134,6 +139,7 @@ func (s *Sheet) Post(steps Steps) map[SeriesID]*Sum {
 	for key, added := range s.measured {
 		gain := added.Sum
 		if step := steps[TenSeconds][key]; step != nil {
+			// Hosts that were active together count their time once, so the wider tiers gain only what this step has.
 			before := step.Sum
 			step.overlay(added)
 			gain.Measured = step.Measured - before.Measured

@@ -39,14 +39,16 @@ func (b Bookmarks) SilenceBefore(next Bookmarks) (Silence, bool) {
 
 // countedThrough reports whether later totals hold all that was sent in the time since earlier ones.
 func countedThrough(earlier, later *stream.Totals, length Millis) bool {
+	// covers allows for delays on the way, and for a tenth that was not measured.
 	covers := func(d time.Duration) bool { return For(d)+maxDelay >= length*9/10 }
 	if later.ID != earlier.ID || !covers(later.Clock-earlier.Clock) {
 		return false // the count has begun again, or was put back
 	}
 
 	if later.Resumed <= earlier.Clock {
-		return true
+		return true // the same agent has run all the time
 	}
+
 	// While no agent ran, only a pacer counted, and only for a QP that outlived that time.
 	for _, was := range earlier.Lines {
 		i, found := slices.BinarySearchFunc(later.Lines, was.Subject, stream.Total.Compare)
@@ -61,43 +63,49 @@ func countedThrough(earlier, later *stream.Totals, length Millis) bool {
 // namedHosts is how many of the hosts that a series lacks are named.
 const namedHosts = 5
 
-// Missing sums up, for each series, the silences whose bytes it lacks within a range. They must be in the order of their hosts.
-func (r Range) Missing(silences []Silence) map[SeriesID]*wire.Missing {
-	type sum struct {
-		wire.Missing
-		span     Span
-		lastHost string
+// lack gathers the silences whose bytes one series lacks.
+type lack struct {
+	wire.Missing
+	span     Span
+	lastHost string
+}
+
+// add takes in a silence, of which span is the part within the range. A host's silences must come in a row.
+func (l *lack) add(silence Silence, span Span) {
+	l.span = Span{min(l.span.From, span.From), max(l.span.To, span.To)}
+	l.Ongoing = l.Ongoing || silence.Ongoing
+	if l.lastHost == silence.Host {
+		return
 	}
 
-	sums := map[SeriesID]*sum{}
+	l.lastHost = silence.Host
+	l.Hosts++
+	if l.Hosts <= namedHosts {
+		l.Names = append(l.Names, silence.Host)
+	}
+}
+
+// Missing sums up, for each series, the silences whose bytes it lacks within a range. They must be in the order of their hosts.
+func (r Range) Missing(silences []Silence) map[SeriesID]*wire.Missing {
+	lacks := map[SeriesID]*lack{}
 	for _, silence := range silences {
 		span := silence.within(r.Span)
 		if silence.Counted || span.length() == 0 {
 			continue
 		}
 		for _, id := range silence.Series {
-			if sums[id] == nil {
-				sums[id] = &sum{span: span}
+			if lacks[id] == nil {
+				lacks[id] = &lack{span: span}
 			}
-			s := sums[id]
-			s.span = Span{min(s.span.From, span.From), max(s.span.To, span.To)}
-			s.Ongoing = s.Ongoing || silence.Ongoing
-			if s.lastHost == silence.Host {
-				continue
-			}
-			s.lastHost = silence.Host
-			s.Hosts++
-			if s.Hosts <= namedHosts {
-				s.Names = append(s.Names, silence.Host)
-			}
+			lacks[id].add(silence, span)
 		}
 	}
 
-	missing := make(map[SeriesID]*wire.Missing, len(sums))
-	for id, s := range sums {
-		s.From = s.span.From.Time()
-		s.To = s.span.To.Time()
-		missing[id] = &s.Missing
+	missing := make(map[SeriesID]*wire.Missing, len(lacks))
+	for id, l := range lacks {
+		l.From = l.span.From.Time()
+		l.To = l.span.To.Time()
+		missing[id] = &l.Missing
 	}
 	return missing
 }

@@ -83,7 +83,8 @@ type Key struct {
 
 // Sum is usage over some time. Its bytes are whole numbers, held as floats so that no host can make them overflow.
 type Sum struct {
-	// TxBytes were measured in that time. GapBytes are its share of what hosts sent in gaps.
+	// TxBytes were measured in that time. GapBytes are its even share of what hosts sent in gaps, which are times
+	// for which only a total is known.
 	TxBytes, GapBytes float64
 	// OutsideBytes is the part of TxBytes from QPs that had no policy's limit.
 	OutsideBytes float64
@@ -121,6 +122,7 @@ func rate(bits float64, over Millis) *rdma.Kbps {
 	return new(rdma.Kbps(whole(bits / float64(over))))
 }
 
+// whole rounds to a whole number that cannot overflow.
 func whole(x float64) uint64 { return uint64(min(math.Round(x), 1<<63)) }
 
 // Step is a stored Sum.
@@ -133,6 +135,7 @@ type Step struct {
 // Extent is the first and last moment of something, from the start of a step.
 type Extent struct{ First, Last int16 }
 
+// times lists the step's times in the order of its Extents.
 func (s *Step) times() [3]*Millis { return [3]*Millis{&s.Measured, &s.Capped, &s.Held} }
 
 // overlay takes in other hosts' usage of the same ten seconds. Time in which several hosts were active counts
@@ -150,7 +153,10 @@ func (s *Step) overlay(other *Step) {
 		default:
 			*extent = Extent{min(extent.First, added.First), max(extent.Last, added.Last)}
 		}
-		// What a gap has added has no extent, and stays.
-		*time = max(min(*time, Millis(extent.Last-extent.First)), *time-*other.times()[i])
+
+		// The time never falls, since what a gap has added to it has no extent.
+		before := *time - *other.times()[i]
+		withinExtent := min(*time, Millis(extent.Last-extent.First))
+		*time = max(withinExtent, before)
 	}
 }

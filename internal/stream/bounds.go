@@ -19,6 +19,7 @@ const (
 	// MaxEntriesPerHost bounds its QPs' peers and label keys, together with the policies that its kinds of QP match besides their winners.
 	MaxEntriesPerHost = 1 << 19
 
+	// These bound the items of all lists and maps, in a report and in one of its tables.
 	maxReportItems = 1 << 19
 	maxTableItems  = 2*MaxQPsPerDevice + MaxGroupsPerHost + MaxEntriesPerHost
 )
@@ -34,6 +35,7 @@ func tooLarge(format string, args ...any) error {
 }
 
 // Load is what some devices' QPs and counters cost a server.
+// Its fields are bounded by MaxStoredBytes, MaxGroupsPerHost and MaxEntriesPerHost.
 type Load struct{ Bytes, Groups, Entries int }
 
 // Load measures a table with its roster, whose encoded size is bytes. It counts them as they would be if
@@ -83,7 +85,8 @@ func (l Load) Check() error {
 // CheckBid accepts a bid from a host with this load. Each use is some kind of QP's place in a budget. The
 // margin is for QPs that have come or gone between the bid and the tables.
 func (l Load) CheckBid(bid *budget.Bid) error {
-	if most := budget.MaxDraws * (l.Groups + budget.MaxPoolsPerHost); len(bid.Uses) > most {
+	most := budget.MaxDraws * (l.Groups + budget.MaxPoolsPerHost)
+	if len(bid.Uses) > most {
 		return tooLarge("a host with %d kinds of QP may bid in %d pools and shares at most", l.Groups, most)
 	}
 	return nil
@@ -109,13 +112,16 @@ func CheckTableSize(data []byte) error {
 		return nil // each group takes at least a byte
 	}
 
-	outline, err := Decode[struct {
-		Groups []unread `cbor:"1,keyasint"`
-	}](data)
+	table, err := Decode[unreadTable](data)
 	if err != nil {
 		return err
 	}
-	return Load{Bytes: len(data), Groups: len(outline.Groups)}.Check()
+	return Load{Bytes: len(data), Groups: len(table.Groups)}.Check()
+}
+
+// unreadTable is a QPTable of which only the number of groups is decoded.
+type unreadTable struct {
+	Groups []unread `cbor:"1,keyasint"`
 }
 
 // unread stands for a value that is skipped. It accepts any CBOR, and takes no memory.
@@ -123,37 +129,8 @@ type unread struct{}
 
 func (*unread) UnmarshalCBOR([]byte) error { return nil }
 
-// The parts of a CBOR head, from RFC 8949, section 3.
-const (
-	cborBytes, cborText, cborArray, cborMap = 2, 3, 4, 5
-	firstLongHead, lastLongHead             = 24, 27
-	longestHead                             = 9
-	// structPairs is more fields than any of our structs has. A longer map is a Go map, and costs by its pairs.
-	structPairs = 32
-)
-
-// cborHead begins each CBOR value. count is its number, its length, or how many items or pairs it has.
-type cborHead struct {
-	major byte
-	count uint64
-	size  int
-}
-
-// readHead reads the first head of data, which is not empty.
-func readHead(data []byte) (cborHead, error) {
-	head := cborHead{major: data[0] >> 5, count: uint64(data[0] & 0x1f), size: 1}
-	if head.count > lastLongHead {
-		return head, errors.New("it is not CBOR of definite length")
-	}
-	if head.count >= firstLongHead {
-		head.size = min(1+1<<(head.count-firstLongHead), len(data))
-		head.count = 0
-		for _, b := range data[1:head.size] {
-			head.count = head.count<<8 | uint64(b)
-		}
-	}
-	return head, nil
-}
+// structPairs is more fields than any of our structs has. A longer map is a Go map, and costs by its pairs.
+const structPairs = 32
 
 // checkItems counts the items of all lists and maps, for which the decoder would make room before it
 // had looked at one. It reads only the heads, and leaves other faults to the decoder.

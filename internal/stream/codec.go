@@ -8,8 +8,9 @@ import (
 )
 
 var (
-	encoder       = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
-	decoder       = must(cbor.DecOptions{MaxArrayElements: MaxQPsPerDevice * 2, MaxMapPairs: MaxQPsPerDevice}.DecMode())
+	encoder = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode())
+	decoder = must(cbor.DecOptions{MaxArrayElements: MaxQPsPerDevice * 2, MaxMapPairs: MaxQPsPerDevice}.DecMode())
+	// strictDecoder refuses a field that it does not know.
 	strictDecoder = must(cbor.DecOptions{ExtraReturnErrors: cbor.ExtraDecErrorUnknownField, MaxArrayElements: MaxQPsPerDevice * 2}.DecMode())
 )
 

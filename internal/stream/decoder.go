@@ -11,6 +11,9 @@ import (
 // does like work on every card, so a fleet has far fewer distinct tables than devices. Callers must therefore
 // never change what a Decoder returns, and may take equal pointers as proof of equal content.
 //
+// Sharing does not depend on where the bytes come from, so a replica that only reads a host from the database shares its
+// tables just as the replica that holds its stream does.
+//
 // A Decoder keeps no value alive. It remembers a value only for as long as some caller holds it, so its memory
 // is one small entry for each value in use.
 //

@@ -40,13 +40,14 @@ func ReadOutline(message io.Reader) (*Report, error) {
 	return DecodeReport(o.kept)
 }
 
-// part is what a CBOR value is to the outliner.
+// part is where in a report a CBOR value is, as far as that decides whether it is kept.
 type part int
 
 const (
 	wholeReport part = iota
 	deviceList
 	oneDevice
+	// keptPart and droppedPart are values that are kept or dropped with all that is inside them.
 	keptPart
 	droppedPart
 )
@@ -66,12 +67,8 @@ func (p part) inner(key uint64) part {
 	return keptPart
 }
 
-const (
-	cborTag  = 6
-	cborNull = 0xf6
-	// maxDepth is the decoder's own limit on nesting.
-	maxDepth = 32
-)
+// maxDepth is the decoder's own limit on nesting.
+const maxDepth = 32
 
 var errLongOutline = fmt.Errorf("a report may take %d MiB at most, apart from its QPs and its bid", MaxReportBytes>>20)
 

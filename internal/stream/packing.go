@@ -32,15 +32,16 @@ func (t *QPTable) Encode() []byte {
 	for i := range t.Groups {
 		names += len(t.Groups[i].Others) + len(t.Groups[i].Shaper.Budgets)
 	}
-
 	if names <= namesWorthPacking {
 		return Encode(t)
 	}
+
 	packed := packedTable{QPTable: QPTable{Peers: t.Peers}}
 	var standings catalogue[policy.Standing]
 	var budgets catalogue[string]
 	for _, group := range t.Groups {
-		packed.Places = append(packed.Places, places{Others: standings.enter(group.Others), Budgets: budgets.enter(group.Shaper.Budgets)})
+		at := places{Others: standings.enter(group.Others), Budgets: budgets.enter(group.Shaper.Budgets)}
+		packed.Places = append(packed.Places, at)
 		group.Others = nil
 		group.Shaper.Budgets = nil
 		packed.Groups = append(packed.Groups, group)

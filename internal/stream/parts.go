@@ -23,15 +23,10 @@ func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
 	if size <= maxBytes {
 		return []*Push{p}
 	}
-	ofTenant := func(p Policy) bool { return policy.TenantOf(p.Name) != "" }
-	ofOperator := func(p Policy) bool { return !ofTenant(p) }
-	policies := slices.DeleteFunc(slices.Clone(p.Policies), ofTenant)
-	policies = append(policies, slices.DeleteFunc(slices.Clone(p.Policies), ofOperator)...)
 
-	// room is what is left of maxBytes in the last part.
 	var parts []*Push
-	room := 0
-	for _, next := range policies {
+	room := 0 // what is left of maxBytes in the last part
+	for _, next := range operatorsFirst(p.Policies) {
 		if room < next.maxBytes() {
 			part := *p
 			part.Digest = fmt.Sprintf("%s-%d", p.Digest, len(parts))
@@ -45,6 +40,7 @@ func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
 		part.Policies = append(part.Policies, next)
 		room -= next.maxBytes()
 	}
+
 	last := parts[len(parts)-1]
 	last.Digest = p.Digest
 	last.Removed = p.Removed
@@ -52,6 +48,19 @@ func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
 		last.Removed = p.lacking(held())
 	}
 	return parts
+}
+
+// operatorsFirst returns the operators' policies and then the tenants', each in their present order.
+func operatorsFirst(policies []Policy) []Policy {
+	var operators, tenants []Policy
+	for _, p := range policies {
+		if policy.TenantOf(p.Name) == "" {
+			operators = append(operators, p)
+		} else {
+			tenants = append(tenants, p)
+		}
+	}
+	return append(operators, tenants...)
 }
 
 // lacking returns the names that are not among the push's policies.

@@ -48,7 +48,7 @@ func (g *QPGroup) Standings(yield func(policy.Standing) bool) {
 	}
 }
 
-// QPNs are QP numbers in ascending order, as pairs of a first number and a count.
+// QPNs are QP numbers in ascending order, as pairs of a first number and a count. So {2, 3, 9, 1} is 2, 3, 4 and 9.
 type QPNs []uint32
 
 // Append adds a number above all others.

@@ -34,6 +34,9 @@ type RosterRun struct {
 	First, Count, Member uint32
 }
 
+// end is the number after the run's last.
+func (r RosterRun) end() uint32 { return r.First + r.Count }
+
 // RosterMember is an owner with some labels. Its part of the roster's text begins where the last member's ends.
 type RosterMember struct {
 	_        struct{} `cbor:",toarray"`
@@ -56,7 +59,9 @@ func (w *RosterWriter) Member(owner rdma.Owner, labels rdma.LabelSet) uint32 {
 // QP adds a QP, whose number must be above all earlier ones. The peer may be nil.
 func (w *RosterWriter) QP(qpn, member uint32, peer *rdma.Peer) {
 	r := &w.roster
-	if n := len(r.Runs); n > 0 && r.Runs[n-1].Member == member && r.Runs[n-1].First+r.Runs[n-1].Count == qpn {
+	n := len(r.Runs)
+	continuesRun := n > 0 && r.Runs[n-1].Member == member && r.Runs[n-1].end() == qpn
+	if continuesRun {
 		r.Runs[n-1].Count++
 	} else {
 		r.Runs = append(r.Runs, RosterRun{First: qpn, Count: 1, Member: member})
@@ -82,38 +87,53 @@ func DecodeRoster(data []byte) (*Roster, error) {
 		return nil, err
 	}
 
+	if err := r.readMembers(); err != nil {
+		return nil, err
+	}
+	if err := r.checkRuns(); err != nil {
+		return nil, err
+	}
+	return r, checkPeers(r.Peers)
+}
+
+// readMembers checks the members, and notes their labels' keys.
+func (r *Roster) readMembers() error {
 	var start uint32
 	keys := map[string]bool{}
 	for i, member := range r.Members {
 		if member.End < start || int(member.End) > len(r.Text) {
-			return nil, errors.New("a roster's text is cut short")
+			return errors.New("a roster's text is cut short")
 		}
 		owner, labels := r.member(uint32(i))
 		start = member.End
 		if !isComm(owner.Comm) || !isLabelSet(labels) {
-			return nil, errors.New("a QP's command name or labels are not valid")
+			return errors.New("a QP's command name or labels are not valid")
 		}
 		for key := range labels.All {
 			keys[key] = true
 			if len(keys) > MaxGroupsPerHost {
-				return nil, tooLarge("a device's QPs may have %d label keys at most", MaxGroupsPerHost)
+				return tooLarge("a device's QPs may have %d label keys at most", MaxGroupsPerHost)
 			}
 		}
 	}
-
 	r.keys = slices.Sorted(maps.Keys(keys))
+	return nil
+}
+
+func (r *Roster) checkRuns() error {
 	var next uint64
 	for _, run := range r.Runs {
 		ordered := uint64(run.First) >= next
 		next = uint64(run.First) + uint64(run.Count)
 		inRange := run.Count > 0 && next <= maxQPN+1
 		if !ordered || !inRange || int(run.Member) >= len(r.Members) {
-			return nil, fmt.Errorf("QP %d is out of order or range in the roster", run.First)
+			return fmt.Errorf("QP %d is out of order or range in the roster", run.First)
 		}
 	}
-	return r, checkPeers(r.Peers)
+	return nil
 }
 
+// text returns a member's part of Text.
 func (r *Roster) text(member uint32) string {
 	switch member {
 	case noMember:
@@ -131,7 +151,7 @@ func (r *Roster) member(at uint32) (rdma.Owner, rdma.LabelSet) {
 
 // from returns the runs that have QPs at or above a number.
 func (r *Roster) from(qpn uint32) []RosterRun {
-	first := sort.Search(len(r.Runs), func(i int) bool { return r.Runs[i].First+r.Runs[i].Count > qpn })
+	first := sort.Search(len(r.Runs), func(i int) bool { return r.Runs[i].end() > qpn })
 	return r.Runs[first:]
 }
 
@@ -165,7 +185,7 @@ func (r *Roster) pieces(qpns QPNs, visit func(RosterRun)) {
 		for runs := r.from(first); first < end; {
 			piece := RosterRun{First: first, Count: end - first, Member: noMember}
 			if len(runs) > 0 && runs[0].First <= first {
-				piece.Count = min(end, runs[0].First+runs[0].Count) - first
+				piece.Count = min(end, runs[0].end()) - first
 				piece.Member = runs[0].Member
 				runs = runs[1:]
 			} else if len(runs) > 0 {

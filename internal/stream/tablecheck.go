@@ -66,6 +66,7 @@ func checkPeers(peers map[uint32]rdma.Peer) error {
 
 func (g *QPGroup) check() error {
 	shaper := &g.Shaper
+	hasNoLimit := shaper.AppliedKbps == 0 || shaper.Allocated != nil && !*shaper.Allocated
 	switch {
 	case len(g.QPNs) == 0 || len(g.QPNs)%2 != 0:
 		return errors.New("a group's QP numbers are not pairs")
@@ -81,7 +82,7 @@ func (g *QPGroup) check() error {
 		return fmt.Errorf("%.40q is not a QP's status", shaper.Status)
 	case max(shaper.AppliedKbps, shaper.ApplicationKbps) > rdma.MaxQPRate || shaper.RequestedKbps > rdma.MaxRate:
 		return errors.New("a QP's rate is out of range")
-	case shaper.Status == policy.Enforced && (shaper.AppliedKbps == 0 || shaper.Allocated != nil && !*shaper.Allocated):
+	case shaper.Status == policy.Enforced && hasNoLimit:
 		return errors.New("a QP is called enforced, but has no limit")
 	}
 

@@ -19,7 +19,8 @@ const MaxTotals = 2048
 type Totals struct {
 	// ID names the count. An agent that has lost its state begins another.
 	ID string `cbor:"1,keyasint"`
-	// Clock is how long the count had run when these were read. They are sent at once, or not at all.
+	// Clock is how long the count had run when these totals were read. An agent sends totals as soon as it has read
+	// them or never, so their arrival dates them.
 	Clock time.Duration `cbor:"2,keyasint"`
 	// Interval is how often the agent reads them.
 	Interval time.Duration `cbor:"3,keyasint"`
@@ -92,8 +93,9 @@ func (t *Totals) Check() error {
 }
 
 func (line *Total) check() error {
+	validTenant := isWord(line.Tenant) || line.Tenant == wire.OtherTenants
 	switch {
-	case !isWord(line.Tenant) && line.Tenant != wire.OtherTenants || !isPolicyName(line.Policy):
+	case !validTenant || !isPolicyName(line.Policy):
 		return errors.New("a total has no valid tenant or policy")
 	case !isTime(line.Measured.Time) || !isTime(line.Capped.Time) || !isTime(line.Held.Time):
 		return errors.New("a total's time is out of range")

@@ -53,9 +53,11 @@ func (t Traffic) ReadsOf(qpn uint32) ReadRates {
 // SumReads adds up the ReadRates of some QPs, given the sum of their tx.
 func (t Traffic) SumReads(qpns QPNs, sumOfTx rdma.Kbps) ReadRates {
 	sum := ReadRates{sumOfTx, sumOfTx}
-	if len(t) == 0 || t[len(t)-TrafficRecordBytes:].qpn() < readsFlag {
+	hasReads := len(t) > 0 && t[len(t)-TrafficRecordBytes:].qpn() >= readsFlag
+	if !hasReads {
 		return sum
 	}
+
 	reads := t.from(readsFlag)
 	for qpn := range qpns.All {
 		if out, usage, found := reads.Of(qpn | readsFlag); found {
@@ -67,6 +69,7 @@ func (t Traffic) SumReads(qpns QPNs, sumOfTx rdma.Kbps) ReadRates {
 	return sum
 }
 
+// qpn and rates read the first record.
 func (t Traffic) qpn() uint32 { return binary.LittleEndian.Uint32(t) }
 
 func (t Traffic) rates() (tx, rx rdma.Kbps) {
