@@ -19,14 +19,21 @@ func (p *policyView) addBackdrop(v *visit) error {
 			governed[point.Time] = true
 		}
 	}
-	if len(governed) > 0 && len(governed) == len(plot.Points) || plot.From.Equal(plot.To) {
+	governedThroughout := len(governed) > 0 && len(governed) == len(plot.Points)
+	noHistoryKept := plot.From.Equal(plot.To)
+	if governedThroughout || noHistoryKept {
 		return nil
 	}
+
 	tenants, err := p.tenants(v)
 	if err != nil {
 		return err
 	}
-	query := client.HistoryQuery{By: wire.ByTenant, Period: client.Period{From: plot.From, To: plot.To}, Step: time.Duration(plot.Step) * time.Second}
+	query := client.HistoryQuery{
+		By:     wire.ByTenant,
+		Period: client.Period{From: plot.From, To: plot.To},
+		Step:   time.Duration(plot.Step) * time.Second,
+	}
 	sums := map[time.Time]rdma.Kbps{}
 	for _, tenant := range tenants {
 		query.Tenant = &tenant
@@ -42,6 +49,7 @@ func (p *policyView) addBackdrop(v *visit) error {
 			}
 		}
 	}
+
 	for at, sum := range sums {
 		plot.Backdrop = append(plot.Backdrop, wire.Point{Time: at, TxKbps: &sum})
 	}
@@ -52,7 +60,8 @@ func (p *policyView) addBackdrop(v *visit) error {
 	return nil
 }
 
-// tenants names the policy's busiest: those in its history, or while that has none, those whose QPs it wins now.
+// tenants names the busiest tenants in the policy's history. While the history has none, it names those whose
+// QPs the policy wins now.
 func (p *policyView) tenants(v *visit) (names []string, err error) {
 	for _, part := range p.Past.Parts.Items {
 		names = append(names, tenantName(part.Value))

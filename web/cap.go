@@ -16,14 +16,15 @@ import (
 // capLifetime keeps a cap that was set in a hurry from staying for good.
 const capLifetime = "2h"
 
-// partialCap tells of a row whose QPs no one policy can select.
+// partialCap warns that a cap covers only one of a row's two parts, as no one policy can select both.
 type partialCap struct {
-	Label       string
+	Label string
+	// This is the part that the form caps. OtherLink proposes a cap for the Other part.
 	This, Other rowPart
 	OtherLink   string
 }
 
-// proposeCap plans a cap for one row of the fleet's usage, or opens the one that it has.
+// proposeCap plans a cap for one row of the fleet's usage, or opens the cap that the row has already.
 func proposeCap(v *visit) error {
 	by := v.query("by")
 	value := v.query("value")
@@ -35,6 +36,7 @@ func proposeCap(v *visit) error {
 	if err != nil {
 		return err
 	}
+
 	isCapped := func(part rowPart) bool {
 		_, present := capName(v.user.Tenant, value, part.Filter, policies)
 		return present != nil
@@ -42,15 +44,21 @@ func proposeCap(v *visit) error {
 	var view formView
 	if len(parts) == 2 {
 		// Unless the link asks for one, Cap leads to the part that has no cap yet.
-		inherited, notAsked := strconv.ParseBool(v.query("inherited"))
-		if notAsked != nil {
+		inherited, err := strconv.ParseBool(v.query("inherited"))
+		if err != nil {
 			inherited = isCapped(parts[0]) && !isCapped(parts[1])
 		}
 		if inherited {
 			slices.Reverse(parts)
 		}
-		view.Partial = &partialCap{Label: by + "=" + value, This: parts[0], Other: parts[1], OtherLink: v.linkWith("inherited", strconv.FormatBool(!inherited))}
+		view.Partial = &partialCap{
+			Label:     by + "=" + value,
+			This:      parts[0],
+			Other:     parts[1],
+			OtherLink: v.linkWith("inherited", strconv.FormatBool(!inherited)),
+		}
 	}
+
 	part := parts[0]
 	name, present := capName(v.user.Tenant, value, part.Filter, policies)
 	if present != nil {
@@ -58,6 +66,7 @@ func proposeCap(v *visit) error {
 		view.Notice = fmt.Sprintf("%s is capped already. Change its rate here.", value)
 		return render(v, formPage, http.StatusOK, view)
 	}
+
 	view.Form = formOf(policy.Spec{Name: name, QPSelector: part.QPSelector, DeviceSelector: part.DeviceSelector, Rate: halfOf(part.Usage)})
 	view.Form.Set("ttl", capLifetime)
 	if view.Form.Get("rate") == "" {
@@ -74,13 +83,24 @@ func capName(tenant, value string, qps client.Filter, policies []wire.Policy) (s
 	for i := range policies {
 		byName[policies[i].Name] = &policies[i]
 	}
-	first := strings.TrimRight(fmt.Sprintf("%.57s", policy.Qualify(tenant, "cap-"+value)), "-_.")
-	for name, n := first, 2; ; name, n = fmt.Sprintf("%s-%d", first, n), n+1 {
-		p := byName[name]
-		if p == nil || p.Scope == policy.ScopeQP && p.QPSelector == qps.QPSelector && p.DeviceSelector == qps.DeviceSelector {
-			return name, p
+
+	// The cut leaves room for a number within the longest name, and a name cannot end in punctuation.
+	base := fmt.Sprintf("%.57s", policy.Qualify(tenant, "cap-"+value))
+	base = strings.TrimRight(base, "-_.")
+	name := base
+	for n := 2; ; n++ {
+		present := byName[name]
+		if present == nil || isCapOn(present.Spec, qps) {
+			return name, present
 		}
+		name = fmt.Sprintf("%s-%d", base, n)
 	}
+}
+
+// isCapOn reports whether a policy limits each QP by just the filter's selectors.
+func isCapOn(spec policy.Spec, qps client.Filter) bool {
+	sameSelectors := spec.QPSelector == qps.QPSelector && spec.DeviceSelector == qps.DeviceSelector
+	return spec.Scope == policy.ScopeQP && sameSelectors
 }
 
 // halfOf is about half of what the measured QPs send on average, or "" if that is nothing.
@@ -89,10 +109,12 @@ func halfOf(usage wire.Usage) string {
 		return ""
 	}
 	half := *usage.TxKbps / rdma.Kbps(2*usage.MeasuredQPs)
-	unit := rdma.Kbps(1)
 	if half == 0 {
 		return ""
 	}
+
+	// Round down to one significant digit.
+	unit := rdma.Kbps(1)
 	for half/unit >= 10 {
 		unit *= 10
 	}

@@ -2,7 +2,6 @@ package web
 
 import (
 	"maps"
-	"strconv"
 	"strings"
 
 	"qpacer/client"
@@ -21,6 +20,8 @@ type conflict struct {
 	RedoLink string
 }
 
+// findConflict compares the present policy, which may be nil, with the revision that a form was opened on.
+// That revision is 0 for a form that creates a policy.
 func (v *visit) findConflict(form policyForm, revision int64, present *wire.Policy) (*conflict, error) {
 	c := &conflict{Present: present}
 	redo := policyForm{maps.Clone(form.Values)}
@@ -28,7 +29,7 @@ func (v *visit) findConflict(form policyForm, revision int64, present *wire.Poli
 	case present == nil:
 		redo.Del("revision")
 	case revision == 0:
-		redo.Set("revision", strconv.FormatInt(present.Revision, 10))
+		redo.setRevision(present.Revision)
 	default:
 		opened, err := v.findRevision(present.Name, revision)
 		if err != nil || opened == nil {
@@ -42,7 +43,7 @@ func (v *visit) findConflict(form policyForm, revision int64, present *wire.Poli
 	return c, nil
 }
 
-// findRevision returns nil for one that the policy never had.
+// findRevision returns nil for a revision that the policy never had.
 func (v *visit) findRevision(name string, number int64) (*wire.Revision, error) {
 	newestFirst := func(page client.Page) (wire.List[wire.Revision], error) { return v.api.Revisions(v.ctx, name, page) }
 	for revision, err := range client.All(newestFirst) {
@@ -62,8 +63,9 @@ func (f policyForm) rebased(opened policy.Spec, present wire.Policy) policyForm 
 	rebased := editForm(present)
 	for _, field := range wording.Fields {
 		name := field.Key
-		switch typed := strings.ReplaceAll(f.text(name), "\r\n", "\n"); typed {
-		case before.text(name):
+		typed := strings.ReplaceAll(f.text(name), "\r\n", "\n")
+		switch typed {
+		case before.text(name): // The user left this field alone, so its present value stays.
 		case "":
 			rebased.Del(name)
 		default:
@@ -77,7 +79,7 @@ func (f policyForm) rebased(opened policy.Spec, present wire.Policy) policyForm 
 	return rebased
 }
 
-// overtaken says what it means to a user that a write's condition has failed.
+// overtaken tells the user that another write came before theirs: it took the name, or changed or removed the policy.
 func (v *visit) overtaken(name string, creating, gone bool) *wire.Problem {
 	if creating {
 		return wire.Conflict.Fieldf("name", "there is a policy %q already: choose another name, or edit that one", name)

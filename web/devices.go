@@ -9,6 +9,7 @@ import (
 	"qpacer/wire"
 )
 
+// devicesView is the page that lists devices. Error is a mistake in Selector.
 type devicesView struct {
 	Selector string
 	Error    *wire.Problem
@@ -27,6 +28,7 @@ func listDevices(v *visit) (err error) {
 	return render(v, devicesPage, statusOf(view.Error), view)
 }
 
+// deviceView is one device's page.
 type deviceView struct {
 	wire.Device
 	HostLabels rdma.Labels
@@ -38,6 +40,7 @@ type deviceView struct {
 	Saturated []string
 }
 
+// tab is a link to the counters of one port, or of the device itself.
 type tab struct {
 	Label, Link string
 	Current     bool
@@ -56,16 +59,19 @@ func showDevice(v *visit) (err error) {
 		return err
 	}
 	view.HostLabels = machine.Labels
+
 	view.Findings, err = v.findings(client.FindingFilter{Host: host}, shortList)
 	if err != nil {
 		return err
 	}
+
 	filter := v.typedFilter()
 	filter.DeviceSelector = deviceSelector(host, name)
 	view.Shapers, err = v.qps("shapers", filter, shortList)
 	if err != nil {
 		return err
 	}
+
 	counters, err := v.api.Counters(v.ctx, host, name)
 	if err != nil {
 		return err
@@ -80,13 +86,16 @@ func (d *deviceView) addCounters(v *visit, counters rdma.Counters) {
 	if len(counters.Device) > 0 {
 		ports = append(ports, rdma.PortCounters{Counters: counters.Device})
 	}
-	current := max(0, slices.IndexFunc(ports, func(p rdma.PortCounters) bool { return fmt.Sprint(p.Port) == v.query("port") }))
+	isAskedFor := func(p rdma.PortCounters) bool { return fmt.Sprint(p.Port) == v.query("port") }
+	current := max(0, slices.IndexFunc(ports, isAskedFor)) // The first tab is the default.
+
 	for i, port := range ports {
 		label := "Device"
 		if port.Port != 0 {
 			label = fmt.Sprintf("Port %d, %s", port.Port, port.Role)
 		}
-		d.Tabs = append(d.Tabs, tab{label, v.linkWith("port", fmt.Sprint(port.Port)), i == current})
+		link := v.linkWith("port", fmt.Sprint(port.Port))
+		d.Tabs = append(d.Tabs, tab{Label: label, Link: link, Current: i == current})
 		if i == current {
 			d.Counters = port.Counters
 			d.Saturated = port.Saturated

@@ -3,7 +3,6 @@ package web
 import (
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"qpacer/client"
 	"qpacer/internal/wording"
@@ -14,15 +13,17 @@ import (
 // formPath takes the form by GET to plan it, so that Back and Reload work, and by POST to apply it.
 const formPath = "/ui/policy-form"
 
+// formView is the page with the policy form, and with what came of sending it.
 type formView struct {
 	Form    policyForm
 	Notice  string
 	Partial *partialCap
-	// At most one of Review, Applied and Problem is set. Applied is the policy, where it is as the form has it.
+	// At most one of Review, Applied and Problem is set. Applied is the stored policy, where this very form
+	// has been applied before.
 	Review  *review
 	Applied *wire.Policy
 	Problem *wire.Problem
-	// Conflict goes with a Problem that comes from another's write.
+	// Conflict goes with a Problem that comes from someone else's write.
 	Conflict *conflict
 }
 
@@ -80,6 +81,7 @@ func (v *visit) typedForm() (policyForm, bool) {
 	return form, v.r.URL.Path == formPath && len(form.Values) > 0
 }
 
+// submitPolicy shows an empty form or a draft, or else answers a form that was sent.
 func submitPolicy(v *visit) error {
 	form, typed := v.typedForm()
 	switch {
@@ -115,15 +117,18 @@ func (v *visit) answerForm(view formView) error {
 	return render(v, formPage, statusOf(view.Problem), view)
 }
 
+// addReview plans the form's policy, and stores it if the user has confirmed that plan.
 func (f *formView) addReview(v *visit) error {
 	request, revision, err := f.Form.parse()
 	if err != nil {
 		return err
 	}
-	c := change{request.Name, request, revision, func(options client.Options) (wire.Policy, error) {
+
+	put := func(options client.Options) (wire.Policy, error) {
 		options.Replace = f.Form.Has("replace")
 		return v.api.PutPolicy(v.ctx, request, options)
-	}}
+	}
+	c := change{name: request.Name, request: request, revision: revision, write: put}
 	f.Review, err = v.review(c)
 	if client.Is(err, wire.PreconditionFailed) {
 		return f.addWhatHappened(v, c)
@@ -131,6 +136,8 @@ func (f *formView) addReview(v *visit) error {
 	if err != nil || f.Review.applied || revision == 0 {
 		return err
 	}
+
+	// An edit that is only planned also shows what it would alter.
 	present, err := v.findPolicy(request.Name)
 	if present != nil {
 		f.Review.Differences = differences(present.Spec, f.Review.Result.Spec)
@@ -138,19 +145,21 @@ func (f *formView) addReview(v *visit) error {
 	return err
 }
 
-// addWhatHappened is for a policy that is not as the form expects. After Back, that is the form's own doing.
+// addWhatHappened explains why the policy is not at the revision that the form expects. Either the user applied
+// this form and then pressed Back, or someone else has written the policy.
 func (f *formView) addWhatHappened(v *visit, c change) error {
 	present, err := v.findPolicy(c.name)
 	if err != nil {
 		return err
 	}
-	if present != nil && !v.confirms() && v.cameOf(*present, c) {
+	if present != nil && !v.confirms() && v.isResultOf(*present, c) {
 		f.Applied = present
 		if c.revision != 0 { // so that the user can go on from here
-			f.Form.Set("revision", strconv.FormatInt(present.Revision, 10))
+			f.Form.setRevision(present.Revision)
 		}
 		return nil
 	}
+
 	f.Conflict, err = v.findConflict(f.Form, c.revision, present)
 	if err != nil {
 		return err

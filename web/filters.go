@@ -10,7 +10,8 @@ import (
 	"qpacer/wire"
 )
 
-// badFilter sets a mistake in a list's filter, which is shown beside it, apart from other errors.
+// badFilter returns an error as a problem if it is a mistake in a list's filter, which the page shows beside
+// the filter. It returns any other error as it is.
 func badFilter(err error) (*wire.Problem, error) {
 	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.InvalidRequest {
 		return problem, nil
@@ -30,6 +31,7 @@ func deviceSelector(host, device string) string {
 	return fmt.Sprintf("%s=%s,%s=%s", rdma.KeyHost, host, rdma.KeyDevice, device)
 }
 
+// sumUsage adds up the usage of all the QPs that a filter picks.
 func (v *visit) sumUsage(filter client.Filter) (sum wire.Usage, err error) {
 	// Any label would do, and this one has the fewest values.
 	byType, err := v.api.Usage(v.ctx, rdma.KeyType, filter, client.Page{})

@@ -5,6 +5,7 @@ import (
 	"qpacer/wire"
 )
 
+// findingsView is the page that lists findings. Error is a mistake in the filter.
 type findingsView struct {
 	client.FindingFilter
 	Error    *wire.Problem

@@ -13,6 +13,7 @@ import (
 
 const defaultUsageLabel = "tenant"
 
+// fleetView is the first page: the fleet's counts, findings and usage, and the policies that need attention.
 type fleetView struct {
 	wire.Fleet
 	Findings paged[wire.Finding]
@@ -25,7 +26,7 @@ type fleetView struct {
 	// Attention is the most urgent of the Troubled policies.
 	Attention          []wire.Policy
 	Policies, Troubled int
-	// Held are gone, but their limits may not be.
+	// Held are the removed policies whose limits some host may still hold.
 	Held paged[wire.Policy]
 }
 
@@ -40,6 +41,7 @@ func showFleet(v *visit) (err error) {
 			return err
 		}
 	}
+
 	view.Usage, err = fetchPage(v, "usage", shortList, func(page client.Page) (wire.List[wire.Usage], error) {
 		return v.api.Usage(v.ctx, view.By, client.Filter{}, page)
 	})
@@ -52,6 +54,7 @@ func showFleet(v *visit) (err error) {
 			view.Scale = max(view.Scale, *usage.TxKbps)
 		}
 	}
+
 	policies, err := v.allPolicies()
 	if err != nil {
 		return err
@@ -82,9 +85,18 @@ func (v *visit) allPolicies() ([]wire.Policy, error) {
 	return client.Collect(func(page client.Page) (wire.List[wire.Policy], error) { return v.api.Policies(v.ctx, "", page) })
 }
 
-// urgency is 0 for a policy that needs nobody.
+// urgency ranks a policy by how much it needs attention. It is 0 for a policy that needs none.
 func urgency(p wire.Policy) int {
-	return 1 + slices.Index([]policy.State{policy.StatePartial, policy.StateConverging, policy.StateDegraded}, p.Status.State)
+	switch p.Status.State {
+	case policy.StateDegraded:
+		return 3
+	case policy.StateConverging:
+		return 2
+	case policy.StatePartial:
+		return 1
+	default:
+		return 0
+	}
 }
 
 func isCalm(p wire.Policy) bool { return urgency(p) == 0 }

@@ -61,6 +61,7 @@ var formats = template.FuncMap{
 	"uint64": func(n uint64) uint64 { return n },
 }
 
+// count spells a number with its noun: "1 host", "1,024 hosts".
 func count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -84,7 +85,7 @@ func relative(ahead time.Duration) string {
 	return spellDuration(-ahead) + " ago"
 }
 
-// lasting spells a measured time in two units, as one would round 2 min 30 s to 3 min.
+// lasting spells a measured time. Below an hour it keeps the seconds, which spellDuration would round away.
 func lasting(seconds float64) string {
 	d := max(time.Duration(seconds*float64(time.Second)).Round(time.Second), time.Second)
 	switch {
@@ -96,8 +97,10 @@ func lasting(seconds float64) string {
 	return spellDuration(d)
 }
 
+// spellDuration rounds to the minute from a minute on, and to the hour from two days on.
 func spellDuration(d time.Duration) string {
-	switch span := d.Round(time.Minute); {
+	span := d.Round(time.Minute)
+	switch {
 	case d < time.Minute:
 		return fmt.Sprintf("%d s", d/time.Second)
 	case span < time.Hour:

@@ -15,9 +15,9 @@ type pastView struct {
 	Range timeRange
 	// Total is nil where the range has no usage.
 	Total *wire.Series
-	// Note is for a name that has never had any.
+	// Note is the server's remark on a name that has never had any usage.
 	Note string
-	// Parts splits it: a tenant's by policy, and a policy's by tenant.
+	// Parts splits Total: a tenant's by policy, and a policy's by tenant.
 	Parts  paged[wire.Series]
 	Events paged[wire.Event]
 	// Backdrop names the tenants whose traffic is drawn where a policy governed no QP.
@@ -38,7 +38,7 @@ type plotData struct {
 	Events []wire.Event `json:"events"`
 }
 
-// Plot is for an attribute, where html/template escapes it.
+// Plot returns the plot's data as JSON. The page puts it in an attribute, where html/template escapes it.
 func (p pastView) Plot() (string, error) {
 	text, err := json.Marshal(p.plot)
 	return string(text), err
@@ -72,12 +72,17 @@ func (v *visit) past(query client.HistoryQuery, fallbackRange string) (p pastVie
 		p.Total = &history.Items[0]
 		p.plot.Points = history.Items[0].Points
 	}
-	query.By = map[string]string{wire.ByTenant: wire.ByPolicy, wire.ByPolicy: wire.ByTenant}[query.By]
+
+	if query.By == wire.ByTenant {
+		query.By = wire.ByPolicy
+	} else {
+		query.By = wire.ByTenant
+	}
 	p.Parts, err = v.totals("parts", shortList, query, &p.Range)
 	return p, err
 }
 
-// totals gets a page of them, and has the range say what they cover.
+// totals gets one page of a history's series, without their points. It sets r to the time that they cover.
 func (v *visit) totals(section string, rows int, query client.HistoryQuery, r *timeRange) (paged[wire.Series], error) {
 	query.TotalsOnly = true
 	return fetchPage(v, section, rows, func(page client.Page) (wire.List[wire.Series], error) {
@@ -106,23 +111,23 @@ func (p *pastView) mark(v *visit, policies ...string) error {
 	return nil
 }
 
-// addPast shows the last minutes of a policy that is in force, and the whole last life of one that is gone.
+// addPast shows the last minutes of a policy that is in force, and for a removed one the time since its last revision.
 func (p *policyView) addPast(v *visit) (err error) {
-	fallback := 0
+	var age time.Duration
 	if p.Policy == nil && len(p.Revisions.Items) > 0 {
-		for fallback < len(ranges)-1 && ranges[fallback].length < time.Since(p.Revisions.Items[0].Stored.CreatedAt) {
-			fallback++
-		}
+		age = time.Since(p.Revisions.Items[0].Stored.CreatedAt)
 	}
-	p.Past, err = v.past(client.HistoryQuery{By: wire.ByPolicy, Policy: p.Name}, ranges[fallback].key)
+	p.Past, err = v.past(client.HistoryQuery{By: wire.ByPolicy, Policy: p.Name}, shortestRangeOver(age))
 	if err != nil {
 		return err
 	}
+
 	if !p.Past.Range.Fixed() {
 		p.Past.plot.Live = livePoint(p.Plot)
 		if p.StaleQPs > 0 {
 			p.Past.plot.Live.Gap = true
-			p.Past.plot.Live.LimitKbps = nil // it has the silent host's, which the history's line leaves out
+			// The present sum includes the silent hosts' limits, which the history's line leaves out.
+			p.Past.plot.Live.LimitKbps = nil
 		}
 	}
 	if err := p.addBackdrop(v); err != nil {
@@ -131,7 +136,8 @@ func (p *policyView) addPast(v *visit) (err error) {
 	return p.Past.mark(v, p.Name)
 }
 
-// livePoint is what the history will have of a legend's present values.
+// livePoint turns a legend's present values into a point like the history's. The legend lists what is sent
+// within the limit before what is sent outside it.
 func livePoint(legend []series) *wire.Point {
 	point := &wire.Point{Time: time.Now()}
 	for _, entry := range legend {
@@ -147,69 +153,4 @@ func livePoint(legend []series) *wire.Point {
 		}
 	}
 	return point
-}
-
-type tenantsView struct {
-	Range   timeRange
-	Tenants paged[wire.Series]
-	// Scale is the length of the bars.
-	Scale uint64
-}
-
-func listTenants(v *visit) (err error) {
-	view := tenantsView{Range: v.timeRange("1h")}
-	view.Tenants, err = v.totals("tenants", longList, client.HistoryQuery{By: wire.ByTenant, Period: view.Range.Period}, &view.Range)
-	if err != nil {
-		return err
-	}
-	if len(view.Tenants.Items) > 0 {
-		view.Scale = view.Tenants.Items[0].TxBytes
-	}
-	return render(v, tenantsPage, statusOf(view.Range.Error), view)
-}
-
-type tenantView struct {
-	Name string
-	// Labelled is false for the rows that stand for no one tenant.
-	Labelled bool
-	Past     pastView
-}
-
-func showTenant(v *visit) (err error) {
-	view := tenantView{Name: v.r.PathValue("name")}
-	view.Labelled = view.Name != wire.NoTenant && view.Name != wire.OtherTenants
-	view.Past, err = v.past(client.HistoryQuery{By: wire.ByTenant, Tenant: &view.Name}, "1h")
-	if err != nil {
-		return err
-	}
-	var policies []string
-	for _, part := range view.Past.Parts.Items {
-		policies = append(policies, part.Value)
-	}
-	if err := view.Past.mark(v, policies...); err != nil {
-		return err
-	}
-	return render(v, tenantPage, statusOf(view.Past.Range.Error), view)
-}
-
-func tenantName(value string) string { return cmp.Or(value, wire.NoTenant) }
-
-type eventsView struct {
-	client.EventFilter
-	Range  timeRange
-	Error  *wire.Problem
-	Events paged[wire.Event]
-}
-
-func listEvents(v *visit) (err error) {
-	view := eventsView{Range: v.timeRange("24h")}
-	view.EventFilter = client.EventFilter{Period: view.Range.Period, Kind: v.query("kind"), Host: v.query("host"), Policy: v.query("policy")}
-	view.Events, err = fetchPage(v, "events", longList, func(page client.Page) (wire.List[wire.Event], error) {
-		return v.api.Events(v.ctx, view.EventFilter, page)
-	})
-	view.Error, err = badFilter(err)
-	if err != nil {
-		return err
-	}
-	return render(v, eventsPage, statusOf(cmp.Or(view.Error, view.Range.Error)), view)
 }

@@ -8,7 +8,7 @@ import (
 // imposedView is an operator's policy as a tenant may see it: by what it did to that tenant's QPs.
 type imposedView struct {
 	Name string
-	// QPs is how many of them it holds now.
+	// QPs is how many of the tenant's QPs it holds now.
 	QPs  int
 	Past pastView
 }

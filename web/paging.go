@@ -13,8 +13,8 @@ const (
 	shortList = 10
 )
 
-// The API's cursors lead only forward, so a page's address holds the trail of those that led to it. The
-// first page's is "". maxTrail keeps the address short: it is how often Previous can be pressed in a row.
+// The API's cursors lead only forward, so a page's address holds the trail of cursors that led to it. The
+// first page's cursor is "". maxTrail keeps the address short: it is how often Previous can be pressed in a row.
 const (
 	trailSeparator = "~"
 	maxTrail       = 20
@@ -32,19 +32,25 @@ func fetchPage[T any](v *visit, section string, rows int, list func(client.Page)
 	trail := strings.Split(v.query(section), trailSeparator)
 	cursor := trail[len(trail)-1]
 	p.List, err = list(client.Page{Limit: rows, Cursor: cursor})
-	// A later page that has emptied must not pass for an empty list.
-	if cursor != "" && (err == nil && len(p.Items) == 0 || client.Is(err, wire.InvalidRequest)) {
+
+	// A later page that has emptied must not pass for an empty list, so the first page takes its place.
+	isEmpty := err == nil && len(p.Items) == 0
+	isRefused := client.Is(err, wire.InvalidRequest)
+	if cursor != "" && (isEmpty || isRefused) {
 		trail = []string{""}
 		cursor = ""
 		p.List, err = list(client.Page{Limit: rows})
 	}
+
 	link := func(trail []string) string {
-		return v.linkWith(section, strings.Join(trail[max(0, len(trail)-maxTrail-1):], trailSeparator)) + "#" + section
+		recent := trail[max(0, len(trail)-maxTrail-1):]
+		return v.linkWith(section, strings.Join(recent, trailSeparator)) + "#" + section
 	}
 	if len(trail) > 1 {
 		p.PreviousLink = link(trail[:len(trail)-1])
 	}
-	if first := link(nil); cursor != "" && p.PreviousLink != first {
+	first := link(nil)
+	if cursor != "" && p.PreviousLink != first {
 		p.FirstLink = first
 	}
 	if p.Next != "" {

@@ -27,9 +27,12 @@ func (v *visit) typedFilter() client.Filter {
 	}
 }
 
+// qps gets a page of the QPs that filter picks. The list shows the filter as typed, which may differ from it.
 func (v *visit) qps(section string, filter client.Filter, rows int) (list qpList, err error) {
 	list.Filter = v.typedFilter()
-	list.paged, err = fetchPage(v, section, rows, func(page client.Page) (wire.List[wire.QP], error) { return v.api.QPs(v.ctx, filter, page) })
+	list.paged, err = fetchPage(v, section, rows, func(page client.Page) (wire.List[wire.QP], error) {
+		return v.api.QPs(v.ctx, filter, page)
+	})
 	list.Error, err = badFilter(err)
 	return list, err
 }
@@ -37,6 +40,7 @@ func (v *visit) qps(section string, filter client.Filter, rows int) (list qpList
 // qpName is a QP as its row, the command line and its page's address spell it.
 var qpName = regexp.MustCompile(`^([\w.-]+)/([\w.-]+)(?:/|\s*#|\s+)(\d+)$`)
 
+// listQPs also takes the name of a QP, a host or a device where a selector is asked for, as people paste those.
 func listQPs(v *visit) error {
 	filter := v.typedFilter()
 	if name := qpName.FindStringSubmatch(cmp.Or(filter.DeviceSelector, filter.QPSelector)); name != nil {

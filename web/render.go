@@ -44,8 +44,13 @@ var (
 	errorPage    = page{parse("error"), "", false}
 )
 
+// parse reads a page's template, after those that all pages share.
 func parse(name string) *template.Template {
-	return template.Must(template.New(name).Funcs(formats).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/range.html", "templates/history.html", "templates/"+name+".html"))
+	paths := []string{
+		"templates/layout.html", "templates/parts.html", "templates/range.html", "templates/history.html",
+		"templates/" + name + ".html",
+	}
+	return template.Must(template.New(name).Funcs(formats).ParseFS(files, paths...))
 }
 
 // frame is what a page's template gets.
@@ -60,14 +65,17 @@ type frame[T any] struct {
 	Page    T
 }
 
+// render answers with a whole page, or with only its content where an open page is refreshing itself.
 func render[T any](v *visit, p page, status int, content T) error {
-	data := frame[T]{User: v.user, CanWrite: v.user.Role.Includes(wire.Operator) || v.user.Role == wire.Tenant, Section: p.section, Page: content}
+	canWrite := v.user.Role.Includes(wire.Operator) || v.user.Role == wire.Tenant
+	data := frame[T]{User: v.user, CanWrite: canWrite, Section: p.section, Page: content}
 	if p.live && status == http.StatusOK {
 		data.Refresh = v.r.URL.RequestURI()
 	}
 	if v.r.Method == http.MethodPost {
 		data.Address = v.address()
 	}
+
 	part := "layout"
 	if v.isRefresh() {
 		part = "content"

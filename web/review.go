@@ -47,8 +47,11 @@ type review struct {
 func (v *visit) review(c change) (*review, error) {
 	confirmed := v.r.PostForm.Get("confirm")
 	r, err := c.planAndWrite(confirmed)
-	overtaken := client.Is(err, wire.PreconditionFailed) || client.Is(err, wire.NotFound) || err == nil && r.Outdated
-	if confirmed != "" && overtaken && v.isMade(c) {
+
+	// The second click of a double click finds the policy or its plan changed by the first.
+	policyChanged := client.Is(err, wire.PreconditionFailed) || client.Is(err, wire.NotFound)
+	planChanged := err == nil && r.Outdated
+	if v.confirms() && (policyChanged || planChanged) && v.isMade(c) {
 		return &review{applied: true}, nil
 	}
 	return r, err
@@ -57,6 +60,7 @@ func (v *visit) review(c change) (*review, error) {
 // confirms reports whether the request is a press of the button under a plan.
 func (v *visit) confirms() bool { return v.r.PostForm.Get("confirm") != "" }
 
+// planAndWrite makes a dry run, and then the real write if confirmed is the seal of an accepted plan.
 func (c change) planAndWrite(confirmed string) (*review, error) {
 	options := client.Options{DryRun: true, IfRevision: c.revision, IfAbsent: c.revision == 0}
 	planned, err := c.write(options)
@@ -68,6 +72,7 @@ func (c change) planAndWrite(confirmed string) (*review, error) {
 	if confirmed != r.Seal || !planned.Plan.Accepted {
 		return r, nil
 	}
+
 	options.DryRun = false
 	options.Wait = confirmWait
 	_, err = c.write(options)
@@ -82,18 +87,20 @@ func (v *visit) isMade(c change) bool {
 	if err != nil {
 		return false
 	}
-	if present == nil {
+	if present == nil { // Only a delete leaves no policy, and then its dry run finds none.
 		return client.Is(planErr, wire.NotFound) && c.revision != 0
 	}
 	return planErr == nil && repeats(planned.Spec, present.Spec)
 }
 
-// cameOf reports whether a policy is what the change would have made at the time of its present revision.
-func (v *visit) cameOf(present wire.Policy, c change) bool {
+// isResultOf reports whether a policy is what the change would have made at the time of its present revision.
+func (v *visit) isResultOf(present wire.Policy, c change) bool {
 	planned, err := c.write(client.Options{DryRun: true})
 	if err != nil {
 		return false
 	}
+
+	// A lifetime counts from the write, so the dry run's expiry is later than that of the earlier write.
 	if lifetime, err := timespec.ParseDuration(c.request.TTL); err == nil {
 		latest, err := v.api.Revisions(v.ctx, c.name, client.Page{Limit: 1})
 		if err != nil || len(latest.Items) == 0 {
@@ -104,8 +111,10 @@ func (v *visit) cameOf(present wire.Policy, c change) bool {
 	return repeats(planned.Spec, present.Spec)
 }
 
+// repeats reports whether two specs are the same, but for expiries within repeatWindow of each other.
 func repeats(again, first policy.Spec) bool {
-	if again.ExpiresAt != nil && first.ExpiresAt != nil && again.ExpiresAt.Sub(*first.ExpiresAt).Abs() < repeatWindow {
+	bothExpire := again.ExpiresAt != nil && first.ExpiresAt != nil
+	if bothExpire && again.ExpiresAt.Sub(*first.ExpiresAt).Abs() < repeatWindow {
 		again.ExpiresAt = first.ExpiresAt
 	}
 	return again.Equal(first)
@@ -118,10 +127,14 @@ func (c change) seal(plan *wire.Plan) string {
 	if spec, err := c.request.Normalize(); err == nil {
 		c.request.Spec = spec
 	}
+
 	digest := sha256.New()
 	_ = json.NewEncoder(digest).Encode(c.request) // a hash takes every write
 	changes := plan.Changes
-	fmt.Fprintln(digest, c.revision, plan.Accepted, changes.Lowered > changes.LoweredByLoad, changes.Raised > changes.RaisedByLoad, changes.Lifted > 0)
+	lowers := changes.Lowered > changes.LoweredByLoad
+	raises := changes.Raised > changes.RaisedByLoad
+	lifts := changes.Lifted > 0
+	fmt.Fprintln(digest, c.revision, plan.Accepted, lowers, raises, lifts)
 	for _, group := range plan.Groups {
 		fmt.Fprintln(digest, group.Standing, group.Model, group.Source)
 	}

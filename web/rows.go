@@ -22,7 +22,7 @@ type rowPart struct {
 
 var errNoRow = wire.InvalidRequest.Errorf("this link names no label and value: start again from the fleet")
 
-// rowParts returns those that have QPs, which are at least one.
+// rowParts returns the parts of a row that have QPs, or an error if none has.
 func (v *visit) rowParts(by, value string) (parts []rowPart, err error) {
 	if rdma.CheckLabelKey(by) != nil || rdma.CheckName(value) != nil {
 		return nil, errNoRow
@@ -42,6 +42,7 @@ func (v *visit) rowParts(by, value string) (parts []rowPart, err error) {
 	return parts, nil
 }
 
+// possibleParts returns the parts that a row can have, with the QPs that carry the label themselves first.
 func possibleParts(by, value string) []rowPart {
 	label := by + "=" + value
 	own := rowPart{Filter: client.Filter{QPSelector: label}}
@@ -54,7 +55,8 @@ func possibleParts(by, value string) []rowPart {
 	return []rowPart{own, {Filter: client.Filter{QPSelector: "!" + by, DeviceSelector: label}, Inherited: true}}
 }
 
-// listLabelled leads from a row to its QPs: by selectors where they can pick them, as those can be edited.
+// listLabelled leads from a row to the list of its QPs. Where one pair of selectors picks them all, it uses
+// that pair, since the user can edit selectors.
 func listLabelled(v *visit) error {
 	by := v.query("by")
 	value := v.query("value")

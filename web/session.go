@@ -77,8 +77,9 @@ func (v *visit) startSession(token string) error {
 		return err
 	}
 	id := sessionID(rand.Text())
+	sealed := id.sealer().Seal(nil, nil, []byte(token), nil)
 	err := v.askSessions(func(ctx context.Context) error {
-		return v.sessions.StartSession(ctx, id.key(), v.user.Name, id.sealer().Seal(nil, nil, []byte(token), nil), sessionLife)
+		return v.sessions.StartSession(ctx, id.key(), v.user.Name, sealed, sessionLife)
 	})
 	if err == nil {
 		v.setCookie(id)
@@ -95,6 +96,7 @@ func (v *visit) endSession() error {
 	return err
 }
 
+// dropSession removes the browser's session from the store, and leaves its cookie alone.
 func (v *visit) dropSession() error {
 	id := v.sessionID()
 	if id == "" {
@@ -103,6 +105,7 @@ func (v *visit) dropSession() error {
 	return v.askSessions(func(ctx context.Context) error { return v.sessions.EndSession(ctx, id.key()) })
 }
 
+// askSessions bounds a call to the sessions' store, and turns its failure into a problem that users may see.
 func (v *visit) askSessions(ask func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(v.ctx, sessionTimeout)
 	defer cancel()

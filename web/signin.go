@@ -15,7 +15,7 @@ func as(role wire.Role, handle handler) handler { return admit(role, handle, nil
 
 func asOrTenant(role wire.Role, handle handler) handler { return admit(role, handle, handle) }
 
-// admit gives tenants a handler of their own, or with nil keeps them out.
+// admit passes signed-in users who have the role to handle, and tenants to forTenants. With nil, it keeps tenants out.
 func admit(role wire.Role, handle, forTenants handler) handler {
 	return func(v *visit) error {
 		token, err := v.sessionToken()
@@ -25,7 +25,9 @@ func admit(role wire.Role, handle, forTenants handler) handler {
 		if token == "" {
 			return v.askToSignIn()
 		}
-		switch err := v.identify(token); {
+
+		err = v.identify(token)
+		switch {
 		case client.Is(err, wire.Unauthenticated), client.Is(err, wire.RateLimited), client.Is(err, wire.Forbidden):
 			if err := v.endSession(); err != nil {
 				return err
@@ -42,12 +44,14 @@ func admit(role wire.Role, handle, forTenants handler) handler {
 	}
 }
 
+// identify asks the API whose token this is, and makes the visit's further calls with it.
 func (v *visit) identify(token string) (err error) {
 	v.api = inProcess{v.routes, v.r.RemoteAddr}.client(token)
 	v.user, err = v.api.WhoAmI(v.ctx)
 	return err
 }
 
+// signInView is the sign-in page. Next is the address to go on to.
 type signInView struct{ Next, Error string }
 
 func (v *visit) askToSignIn() error {
@@ -57,7 +61,8 @@ func (v *visit) askToSignIn() error {
 	case v.r.URL.Path == "/":
 		return render(v, signInPage, http.StatusOK, signInView{Next: v.r.URL.RequestURI()})
 	case v.r.Method == http.MethodPost:
-		return render(v, signInPage, http.StatusUnauthorized, signInView{Next: v.address(), Error: "your session has ended, and nothing was changed: sign in to go on where you were"})
+		const ended = "your session has ended, and nothing was changed: sign in to go on where you were"
+		return render(v, signInPage, http.StatusUnauthorized, signInView{Next: v.address(), Error: ended})
 	}
 	return v.redirect("/ui/sign-in?next=" + url.QueryEscape(v.r.URL.RequestURI()))
 }
@@ -69,19 +74,26 @@ func showSignIn(v *visit) error {
 func signIn(v *visit) error {
 	token := strings.TrimSpace(v.r.PostFormValue("token"))
 	next := ownPage(v.r.PostFormValue("next"))
-	var err error
-	if token == "" {
-		err = wire.InvalidRequest.Errorf("enter a token")
-	} else if err = v.identify(token); client.Is(err, wire.Forbidden) {
-		err = wire.Forbidden.Errorf("an agent's token cannot sign in: use a tenant's, a viewer's, an operator's or an admin's")
-	} else if err == nil {
-		err = v.startSession(token)
-	}
-	if err != nil {
+	if err := v.signInWith(token); err != nil {
 		problem := v.problem(err)
-		return render(v, signInPage, problem.Status, signInView{next, problem.Detail})
+		return render(v, signInPage, problem.Status, signInView{Next: next, Error: problem.Detail})
 	}
 	return v.redirect(next)
+}
+
+// signInWith starts a session if the API accepts the token as a person's.
+func (v *visit) signInWith(token string) error {
+	if token == "" {
+		return wire.InvalidRequest.Errorf("enter a token")
+	}
+	err := v.identify(token)
+	if client.Is(err, wire.Forbidden) {
+		return wire.Forbidden.Errorf("an agent's token cannot sign in: use a tenant's, a viewer's, an operator's or an admin's")
+	}
+	if err != nil {
+		return err
+	}
+	return v.startSession(token)
 }
 
 func signOut(v *visit) error {
@@ -95,8 +107,13 @@ func signOut(v *visit) error {
 // in never leads elsewhere.
 func ownPage(address string) string {
 	target, err := url.Parse(address)
-	if err != nil || target.Scheme != "" || target.Host != "" || !Serves(path.Clean(target.Path)) {
+	if err != nil {
 		return "/"
 	}
-	return (&url.URL{Path: path.Clean(target.Path), RawQuery: target.Query().Encode()}).RequestURI()
+	page := url.URL{Path: path.Clean(target.Path), RawQuery: target.Query().Encode()}
+	isElsewhere := target.Scheme != "" || target.Host != ""
+	if isElsewhere || !Serves(page.Path) {
+		return "/"
+	}
+	return page.RequestURI()
 }

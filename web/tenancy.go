@@ -7,7 +7,7 @@ import (
 	"qpacer/wire"
 )
 
-// canSee reports whether a policy has a page and events for the user. An operator's has none for a tenant.
+// canSee reports whether a policy has a page and events for the user. A tenant sees only its own policies.
 func (v *visit) canSee(name string) bool {
 	return v.user.Role != wire.Tenant || policy.TenantOf(name) == v.user.Tenant
 }

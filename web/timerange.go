@@ -23,8 +23,18 @@ var ranges = []struct {
 	{"24h", "24 h", day}, {"7d", "7 d", 7 * day}, {"30d", "30 d", 30 * day}, {"90d", "90 d", 90 * day},
 }
 
-// rangeParams are those that give a range, and the cursors of the lists that depend on one. A cursor is a
-// place in the old range's list, and would hide the start of the new one.
+// shortestRangeOver returns the key of the shortest range that reaches back so far, or else of the longest.
+func shortestRangeOver(age time.Duration) string {
+	for _, offer := range ranges {
+		if offer.length >= age {
+			return offer.key
+		}
+	}
+	return ranges[len(ranges)-1].key
+}
+
+// rangeParams are the query parameters that a change of range drops: those that give the range, and the cursors
+// of the lists that depend on it. An old cursor would hide the start of the new range's list.
 var rangeParams = []string{"range", "from", "to", "events", "tenants", "parts"}
 
 // timeRange is the time that a page shows: one of ranges, or from and to as they were typed or dragged.
@@ -44,6 +54,7 @@ type timeRange struct {
 	Kept url.Values
 }
 
+// rangeChoice is a link to the same page with one of ranges.
 type rangeChoice struct {
 	Label, Link string
 	Current     bool
@@ -55,13 +66,17 @@ func (r timeRange) Fixed() bool { return !r.To.IsZero() }
 // Query is the range as an address's query.
 func (r timeRange) Query() template.URL { return template.URL(r.Params.Encode()) }
 
-// cover makes a fixed range the one that a history's figures are of.
+// cover sets a fixed range to the time that a history's figures cover, which is in whole steps.
 func (r *timeRange) cover(history wire.History) {
 	if !r.Fixed() || history.From.Equal(history.To) {
 		return
 	}
 	const finestStep = 10 * time.Second
-	r.Widened = r.Widened || r.From.Sub(history.From) >= finestStep || history.To.Sub(r.To) >= finestStep
+	startsEarlier := r.From.Sub(history.From) >= finestStep
+	endsLater := history.To.Sub(r.To) >= finestStep
+	if startsEarlier || endsLater {
+		r.Widened = true
+	}
 	r.Period = client.Period{From: history.From, To: history.To}
 }
 
@@ -75,6 +90,7 @@ func (v *visit) timeRange(fallback string) timeRange {
 	}
 	r.TypedFrom = v.query("from")
 	r.TypedTo = v.query("to")
+
 	r.Kept = v.r.URL.Query()
 	for _, param := range rangeParams {
 		r.Kept.Del(param)
@@ -88,7 +104,7 @@ func (v *visit) timeRange(fallback string) timeRange {
 	return r
 }
 
-// parseRange takes the length only where from is "".
+// parseRange reads a range as typed. With no from, it is the day or month that to names, or else reaches back by length.
 func parseRange(length, from, to string, now time.Time) (timeRange, error) {
 	if from == "" && timespec.IsWholeDays(to, now) {
 		from = to
@@ -105,6 +121,7 @@ func parseRange(length, from, to string, now time.Time) (timeRange, error) {
 		}
 		r.From = cmp.Or(r.To, now).Add(-back)
 	}
+
 	switch {
 	case from == "" && to == "":
 		r.Params.Set("range", length)

@@ -9,6 +9,7 @@ import (
 	"qpacer/wire"
 )
 
+// confirmView is the page that shows the plan of a delete or a rollback, and asks to confirm it.
 type confirmView struct {
 	Name, Title, Button string
 	Deletes             bool
@@ -27,17 +28,19 @@ func deletePolicy(v *visit) error {
 	if present == nil {
 		return v.redirect(policyPath(name))
 	}
-	reviewed, err := v.review(change{name, wire.Policy{Spec: present.Spec}, present.Revision, func(options client.Options) (wire.Policy, error) {
+
+	remove := func(options client.Options) (wire.Policy, error) {
 		deleted, err := v.api.DeletePolicy(v.ctx, name, options)
 		return wire.Policy{Plan: deleted.Plan}, err
-	}})
+	}
+	reviewed, err := v.review(change{name: name, request: wire.Policy{Spec: present.Spec}, revision: present.Revision, write: remove})
 	if err != nil {
-		return v.reworded(err, name)
+		return v.explainConflict(err, name)
 	}
 	return v.confirm(confirmView{Name: name, Title: "Delete " + name, Button: "Delete policy", Deletes: true, Present: present, Review: reviewed})
 }
 
-// rollBack also restores a policy that is gone.
+// rollBack plans or makes the return to an earlier revision. It also restores a policy that is gone.
 func rollBack(v *visit) error {
 	name := v.r.PathValue("name")
 	to, err := strconv.ParseInt(v.query("to"), 10, 64)
@@ -48,6 +51,7 @@ func rollBack(v *visit) error {
 	if err != nil {
 		return err
 	}
+
 	c := change{name: name, request: wire.Policy{Revision: to}, write: func(options client.Options) (wire.Policy, error) {
 		return v.api.Rollback(v.ctx, name, wire.Rollback{Revision: &to}, options)
 	}}
@@ -57,9 +61,10 @@ func rollBack(v *visit) error {
 		view.Title = fmt.Sprintf("Roll %s back to revision %d", name, to)
 		view.Button = "Roll back"
 	}
+
 	view.Review, err = v.review(c)
 	if err != nil {
-		return v.reworded(err, name)
+		return v.explainConflict(err, name)
 	}
 	if present != nil {
 		view.Review.Differences = differences(present.Spec, view.Review.Result.Spec)
@@ -68,13 +73,15 @@ func rollBack(v *visit) error {
 	return v.confirm(view)
 }
 
-func (v *visit) reworded(err error, name string) error {
+// explainConflict turns a failed condition on a policy's revision into words for the user. Other errors pass.
+func (v *visit) explainConflict(err error, name string) error {
 	if client.Is(err, wire.PreconditionFailed) {
 		return v.overtaken(name, false, false)
 	}
 	return err
 }
 
+// confirm asks for confirmation, or leads to the policy's page once the change is made.
 func (v *visit) confirm(view confirmView) error {
 	if view.Review.applied {
 		return v.redirect(policyPath(view.Name))

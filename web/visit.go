@@ -25,6 +25,7 @@ type visit struct {
 	user wire.Identity
 }
 
+// handler answers a visit. If it returns an error, it has written nothing, and fail shows the error.
 type handler func(*visit) error
 
 var sameOrigin http.CrossOriginProtection
@@ -39,11 +40,13 @@ func (v *visit) readForm() error {
 	if unproven || sameOrigin.Check(v.r) != nil {
 		return wire.Forbidden.Errorf("the form did not come from this dashboard: reload the page, and check that any proxy passes on the Host and Origin headers")
 	}
+
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxFormBytes)
 	err := v.r.ParseForm()
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return wire.TooLarge.Errorf("the form is larger than %d KiB: shorten its text", maxFormBytes>>10)
-	} else if err != nil {
+	}
+	if err != nil {
 		return wire.InvalidRequest.Errorf("the form cannot be read: %v", err)
 	}
 	return nil
@@ -71,14 +74,21 @@ func (v *visit) redirect(path string) error {
 // fail answers with an error: as a page, or as text for an open page's banner.
 func (v *visit) fail(err error) {
 	problem := v.problem(err)
-	show := func() error { return render(v, errorPage, problem.Status, problem) }
-	// A failure of the server's must not cost users what they typed.
-	if form, typed := v.typedForm(); typed && problem.Status >= http.StatusInternalServerError {
-		show = func() error { return render(v, formPage, problem.Status, formView{Form: form, Problem: problem}) }
+	if !v.isRefresh() {
+		if err := v.showProblem(problem); err == nil {
+			return
+		}
 	}
-	if v.isRefresh() || show() != nil {
-		http.Error(v.w, problemSentence(problem), problem.Status)
+	http.Error(v.w, problemSentence(problem), problem.Status)
+}
+
+// showProblem answers with the error page, or with the form if the server failed on one, so that nothing typed is lost.
+func (v *visit) showProblem(problem *wire.Problem) error {
+	form, typed := v.typedForm()
+	if typed && problem.Status >= http.StatusInternalServerError {
+		return render(v, formPage, problem.Status, formView{Form: form, Problem: problem})
 	}
+	return render(v, errorPage, problem.Status, problem)
 }
 
 // problem returns what users may see of an error.

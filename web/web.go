@@ -20,7 +20,8 @@ func Serves(path string) bool { return path == "/" || strings.HasPrefix(path, "/
 
 // New returns the dashboard over the API's routes.
 func New(api http.Handler, sessions Sessions) http.Handler {
-	const policy, device = "/ui/policies/{name}", "/ui/hosts/{host}/devices/{device}"
+	const policy = "/ui/policies/{name}"
+	const device = "/ui/hosts/{host}/devices/{device}"
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /ui/static/", serveStatic)
 	for pattern, handle := range map[string]handler{

@@ -6,7 +6,7 @@ const spell = (time, parts) => new Date(time * 1000).toLocaleString("en", { ...p
 
 const dateOf = (time) => spell(time, { month: "short", day: "numeric" });
 
-// A step is the time from one figure to the next. Nothing finer is spelt.
+// A step is the time from one figure to the next. Seconds are spelt only where a step is under a minute.
 const clockOf = (time, step) => spell(time, { hour: "2-digit", minute: "2-digit", second: step < 60 ? "2-digit" : undefined });
 
 export function spellTime(time, step = 1) {

@@ -7,11 +7,16 @@ function signInFromLink() {
   const token = location.hash.slice(prefix.length);
   const here = location.pathname + location.search;
   history.replaceState(null, "", here);
+
   const form = Object.assign(document.createElement("form"), { method: "post", action: "/ui/sign-in", hidden: true });
   // URLSearchParams never throws on a stray %, but would read + as a space.
   const fields = new URLSearchParams(`token=${token.replaceAll("+", "%2B")}`);
-  fields.set("next", document.querySelector("#sign-in [name=next]")?.value ?? here);
-  for (const [name, value] of fields) form.append(Object.assign(document.createElement("input"), { name, value }));
+  const next = document.querySelector("#sign-in [name=next]")?.value ?? here;
+  fields.set("next", next);
+  for (const [name, value] of fields) {
+    const input = Object.assign(document.createElement("input"), { name, value });
+    form.append(input);
+  }
   document.body.append(form);
   form.submit();
 }
@@ -34,7 +39,8 @@ for (const [typed, other] of [
 
 const policyForm = document.getElementById("policy-form");
 
-// This is a courtesy: the server applies nothing but what it planned.
+// An edit makes the plan on the page out of date, so it can no longer be confirmed. This is only a courtesy:
+// the server applies nothing but what it planned.
 policyForm?.addEventListener("input", () => {
   document.getElementById("edited")?.removeAttribute("hidden");
   document.getElementById("applied")?.setAttribute("hidden", "");
@@ -50,7 +56,8 @@ policyForm?.addEventListener("input", () => {
   history.replaceState(null, "", `/ui/policy-form?${fields}`);
 });
 
-// If the browser did keep a plan that was then confirmed, only the server knows what came of it.
+// Back can bring a plan from the browser's cache after it was confirmed. Only the server knows what came of it,
+// so the page takes no input and loads itself afresh.
 let confirmed = false;
 addEventListener("submit", ({ submitter }) => {
   confirmed = submitter?.name === "confirm";
@@ -66,5 +73,6 @@ if (document.body.dataset.address) history.replaceState(null, "", document.body.
 
 // Back can bring a page from the browser's cache, with the next page's filter still typed into it.
 addEventListener("pageshow", ({ persisted }) => {
-  if (persisted) for (const filter of document.querySelectorAll("form[role=search]")) filter.reset();
+  if (!persisted) return;
+  for (const filter of document.querySelectorAll("form[role=search]")) filter.reset();
 });

@@ -39,14 +39,16 @@ function showOutdated(why) {
 function refresh() {
   clearTimeout(timer);
   if (document.hidden || signedOut) return;
-  // The tab has been hidden, or the machine asleep.
-  if (outage.hidden && Date.now() - updatedAt > 2 * longestRest) showOutdated("It is catching up.");
+  // So long a pause means that the tab has been hidden, or the machine asleep.
+  const overslept = Date.now() - updatedAt > 2 * longestRest;
+  if (outage.hidden && overslept) showOutdated("It is catching up.");
   startedAt = Date.now();
   htmx.trigger(main, "refresh");
 }
 
 function whyFailed(xhr) {
   if (xhr.status === 0) return "The server cannot be reached.";
+  // The dashboard explains a failed refresh in plain text. Any other answer is taken for a proxy's.
   const ours = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
   return ours ? xhr.responseText.trim() : `The server answered ${xhr.status}.`;
 }
@@ -66,6 +68,7 @@ main.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } }) => 
   } else {
     showOutdated(whyFailed(xhr));
   }
+
   const rest = successful ? restFactor * (Date.now() - startedAt) : 0;
   clearTimeout(timer);
   timer = setTimeout(refresh, Math.min(Math.max(rest, shortestRest), longestRest));

@@ -1,5 +1,6 @@
 // Brings part of the page up to date by changing only what differs, so that focus, selection and scroll stay.
 
+// An old node and a fresh one with the same key are taken for the same node.
 const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
 
 function isSelected(node) {
@@ -16,7 +17,11 @@ function patchNode(node, fresh) {
     if (node.data !== fresh.data && !held) node.data = fresh.data;
     return;
   }
-  if ((node.hasAttribute("data-keep") && fresh.hasAttribute("data-keep")) || node.isEqualNode(fresh)) return;
+
+  // data-keep marks an element that a refresh must leave alone, such as the plot or a filter being typed.
+  const isKept = node.hasAttribute("data-keep") && fresh.hasAttribute("data-keep");
+  if (isKept || node.isEqualNode(fresh)) return;
+
   for (const name of node.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -27,6 +32,7 @@ function patchNode(node, fresh) {
 }
 
 export function patchChildren(parent, freshParent) {
+  // Each fresh child reuses the first old child that has its key. The old children left over are removed.
   const spare = Map.groupBy(parent.childNodes, keyOf);
   const wanted = [...freshParent.childNodes].map((fresh) => {
     const node = spare.get(keyOf(fresh))?.shift();
@@ -38,7 +44,8 @@ export function patchChildren(parent, freshParent) {
   // Moving a node drops its focus and selection, so the others move around the one in use.
   let next = parent.firstChild;
   for (const node of wanted) {
-    if (node === next || (node.parentNode === parent && isInUse(node))) next = node.nextSibling;
+    const staysPut = node === next || (node.parentNode === parent && isInUse(node));
+    if (staysPut) next = node.nextSibling;
     else parent.insertBefore(node, next);
   }
 }

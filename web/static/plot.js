@@ -6,13 +6,18 @@ import { spellTicks, spellTime } from "./clock.js";
 // No line is drawn across a longer silence of the page than this, in seconds.
 const longestSilence = 30;
 
+// The history that the page now carries, with its times in seconds.
 let plotted;
+// The present rates from each refresh, kept until the history reaches them.
 let live = [];
+// The steps on the plot: the history's, and then the live ones.
 let drawn = [];
+// The uPlot instance, while the page has a plot.
 let chart;
 
 const secondsOf = (time) => Date.parse(time) / 1000;
 
+// colourOf returns the colour of the first of these kinds that the legend has, so that the style sheet sets all colours.
 function colourOf(...kinds) {
   const term = kinds.map((kind) => document.querySelector(`.legend .${kind} dt`)).find(Boolean);
   return term ? getComputedStyle(term, "::before").borderTopColor : getComputedStyle(document.getElementById("plot")).color;
@@ -20,12 +25,14 @@ function colourOf(...kinds) {
 
 const faint = (colour, alpha) => colour.replace(/rgb\((.*)\)/, `rgba($1, ${alpha})`);
 
+const rateUnits = [
+  [1e9, "Tbps"],
+  [1e6, "Gbps"],
+  [1e3, "Mbps"],
+];
+
 function spell(kbps) {
-  const [size, unit] = [
-    [1e9, "Tbps"],
-    [1e6, "Gbps"],
-    [1e3, "Mbps"],
-  ].find(([size]) => kbps >= size) ?? [1, "kbps"];
+  const [size, unit] = rateUnits.find(([size]) => kbps >= size) ?? [1, "kbps"];
   return kbps ? `${Number((kbps / size).toPrecision(3))} ${unit}` : "0";
 }
 
@@ -60,6 +67,8 @@ const lines = {
   partialLimit: (step) => (step.gap ? step.limit_kbps : null),
   backdrop: (step) => step.backdrop,
 };
+
+// Column 0 of uPlot's data holds the times.
 const columnOf = (name) => 1 + Object.keys(lines).indexOf(name);
 
 // Each step is drawn flat from its start to its end, so that a lone one shows and a gap has sharp edges.
@@ -67,6 +76,7 @@ function columns() {
   const corners = [];
   for (const step of drawn) {
     const reached = corners.at(-1)?.time;
+    // An empty corner breaks the lines across a time that no step covers.
     if (reached < step.from) corners.push({ time: reached, step: {} });
     corners.push({ time: step.from, step }, { time: step.to, step });
   }
@@ -74,6 +84,7 @@ function columns() {
   return [corners.map(({ time }) => time), ...values];
 }
 
+// drawMarks shades the gaps, and marks each event with a line under a triangle.
 function drawMarks(plot) {
   const {
     ctx,
@@ -87,6 +98,7 @@ function drawMarks(plot) {
     const left = Math.round(x(step.from));
     ctx.fillRect(left, top, Math.round(x(step.to)) - left, height);
   }
+
   ctx.setLineDash([]);
   for (const event of plotted.events.toReversed()) {
     const at = x(secondsOf(event.time));
@@ -116,13 +128,11 @@ function describe(plot) {
   const time = plot.posToVal(left, "x");
   const step = drawn.find(({ from, to }) => from <= time && time <= to);
   const rates = step ? `${spellTime(step.from, plotted.step)}: ${describeRates(step)}` : "";
-  plot.over.title =
-    near
-      .slice(0, 5)
-      .map((event) => `${event.policy}: ${event.detail}`)
-      .join("\n") || rates;
+  const events = near.slice(0, 5).map((event) => `${event.policy}: ${event.detail}`);
+  plot.over.title = events.join("\n") || rates;
 }
 
+// zoom loads the page for the time that was dragged over. A drag of a few pixels is taken for a click.
 function zoom(plot) {
   const { left, width } = plot.select;
   if (width < 8) return;
@@ -185,6 +195,7 @@ function create(box) {
   return plot;
 }
 
+// update draws the page's present data. A refresh may have added, replaced or removed the plot's element.
 function update() {
   const box = document.getElementById("plot");
   if (chart && !box?.contains(chart.root)) {
@@ -192,6 +203,7 @@ function update() {
     chart = undefined;
   }
   if (!box) return;
+
   const data = JSON.parse(document.getElementById("plot-data").value);
   plotted = {
     from: secondsOf(data.from),
