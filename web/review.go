@@ -51,7 +51,8 @@ func (v *visit) review(c change) (*review, error) {
 	// The second click of a double click finds the policy or its plan changed by the first.
 	policyChanged := client.Is(err, wire.PreconditionFailed) || client.Is(err, wire.NotFound)
 	planChanged := err == nil && r.Outdated
-	if v.confirms() && (policyChanged || planChanged) && v.isMade(c) {
+	mayBeRepeat := v.confirms() && (policyChanged || planChanged)
+	if mayBeRepeat && v.isMade(c) {
 		return &review{applied: true}, nil
 	}
 	return r, err

@@ -70,7 +70,9 @@ func TestTopFitsItsRowsAndKeepsBudgets(t *testing.T) {
 	for rows := 8; rows < 50; rows++ {
 		var screen strings.Builder
 		now.write(terminal.New(&screen), rows)
-		if got, want := strings.Count(screen.String(), "\n"), min(rows, 39); got != want || !strings.Contains(screen.String(), "shared") {
+		got := strings.Count(screen.String(), "\n")
+		want := min(rows, 39)
+		if got != want || !strings.Contains(screen.String(), "shared") {
 			t.Errorf("%d rows are filled with %d:\n%s", rows, got, &screen)
 		}
 	}

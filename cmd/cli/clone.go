@@ -43,6 +43,7 @@ named on standard error.`,
 	return cmd
 }
 
+// clone writes a fleet file for the simulator that copies the selected devices and their QPs.
 func (r *remote) clone(selector string) error {
 	devices, err := client.Collect(r.devices(selector))
 	if err != nil {
@@ -53,11 +54,13 @@ func (r *remote) clone(selector string) error {
 	if err := cmp.Or(qpsErr, hostsErr); err != nil {
 		return err
 	}
+
 	fleet, leftOut := simapi.Clone(devices, qps, hosts)
 	writeWarnings(r.stderr, leftOut)
 	if len(fleet.Hosts) == 0 {
 		return errors.New(`there is no device to copy: "qpacer get devices" lists them, and "qpacer import" adds a real host's`)
 	}
+
 	var document yaml.Node
 	if err := document.Encode(fleet); err != nil {
 		return err

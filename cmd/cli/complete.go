@@ -26,9 +26,16 @@ func completeFlag[T ~string](cmd *cobra.Command, flag string, values ...T) {
 // completeNames offers the names in a list of the server's, for the first so many arguments.
 func completeNames[T any](r *remote, most int, list pages[T], name func(T) string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-		if len(args) >= most || readEnvironment(cmd) != nil || r.connect(cmd) != nil {
+		if len(args) >= most {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
+		if err := readEnvironment(cmd); err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		if err := r.connect(cmd); err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+
 		ctx, cancel := context.WithTimeout(r.ctx, completionTimeout)
 		defer cancel()
 		r.ctx = ctx

@@ -31,7 +31,7 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 func (c *connection) servers() (servers []string, err error) {
 	for server := range strings.SplitSeq(c.server, ",") {
 		server = strings.TrimRight(strings.TrimSpace(server), "/")
-		if u, err := url.Parse(server); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
+		if !isServerURL(server) {
 			return nil, misuse("--server: write each URL as http://HOST:PORT or https://HOST:PORT")
 		}
 		servers = append(servers, server)
@@ -39,6 +39,17 @@ func (c *connection) servers() (servers []string, err error) {
 	return servers, nil
 }
 
+// isServerURL accepts an HTTP or HTTPS URL with a host, and with no user or password.
+func isServerURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Host != "" && u.User == nil
+}
+
+// secret returns the token. A token file wins over a token.
 func (c *connection) secret() (string, error) {
 	if c.tokenFile != "" {
 		return daemon.ReadToken(c.tokenFile)

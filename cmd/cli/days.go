@@ -17,7 +17,7 @@ const dayRequests = 4
 func isDaily(step time.Duration) bool { return step > 0 && step%timespec.Day == 0 }
 
 // dailyHistory is history whose points are whole local days. The server's points are of equal length and
-// counted from midnight in UTC, so each of these is the total of a request of its own.
+// counted from midnight in UTC, so each day's point is the total from a request of its own.
 func (r *remote) dailyHistory(query client.HistoryQuery) (wire.History, error) {
 	step := query.Step
 	query.Step = 0
@@ -39,6 +39,7 @@ func (r *remote) dailyHistory(query client.HistoryQuery) (wire.History, error) {
 		report.Items[i].Points = points
 		pointsOf[report.Items[i].Value] = points
 	}
+
 	var requests errgroup.Group
 	requests.SetLimit(dayRequests)
 	// Today comes first, before it can grow past the total.

@@ -72,40 +72,56 @@ func newDelete() *cobra.Command {
 	return cmd
 }
 
+// deletePolicies deletes each in turn, and fails if a host may still hold one's limit.
 func (r *rollout) deletePolicies(names []string) error {
 	var deleted []deletion
 	var held []wire.Holder
 	err := each(names, func(name string) error {
-		var preview wire.Applied
-		_, err := r.store(func(options client.Options) (wire.Applied, error) {
-			answer, err := r.api.DeletePolicy(r.ctx, name, options)
-			if options.DryRun { // a real delete has no answer
-				preview = answer
-			}
-			return preview, err
-		})
-		if r.dryRun || err != nil && !client.Is(err, wire.NotFound) {
+		plan, err := r.deletePolicy(name)
+		if r.dryRun {
 			if err == nil {
-				deleted = append(deleted, deletion{Kind: "policy", Name: name, DryRun: true, Plan: preview.Plan})
+				deleted = append(deleted, deletion{Kind: "policy", Name: name, DryRun: true, Plan: plan})
 			}
 			return err
 		}
+		wasGone := client.Is(err, wire.NotFound)
+		if err != nil && !wasGone {
+			return err
+		}
+
 		holders, holdersErr := client.Collect(r.holders(name))
 		held = append(held, holders...)
-		if err == nil {
-			deleted = append(deleted, deletion{Kind: "policy", Name: name, Plan: preview.Plan, Holders: holders})
-		} else if len(holders) == 0 { // otherwise this repeats a delete, and has its outcome
+		// A policy that was gone but still has holders was deleted before, and this run reports how that stands.
+		if wasGone && len(holders) == 0 {
 			return err
+		}
+		if !wasGone {
+			deleted = append(deleted, deletion{Kind: "policy", Name: name, Plan: plan, Holders: holders})
 		}
 		if holdersErr != nil {
 			return &exit{exitNotEnforced, fmt.Errorf("policy %s is deleted, but whether its limit is lifted is not known: %w", name, holdersErr)}
 		}
 		return nil
 	})
-	return r.showDeleted(deleted, errors.Join(err, r.stillHeld(held)))
+	err = errors.Join(err, r.stillHeld(held))
+	return r.showDeleted(deleted, err)
 }
 
-// deleteEach deletes what has no plan. The API has no dry run for that, so remove only looks it up then.
+// deletePolicy returns the plan of the delete's dry run, since the real delete has no answer.
+func (r *rollout) deletePolicy(name string) (*wire.Plan, error) {
+	var preview wire.Applied
+	_, err := r.store(func(options client.Options) (wire.Applied, error) {
+		answer, err := r.api.DeletePolicy(r.ctx, name, options)
+		if options.DryRun {
+			preview = answer
+		}
+		return preview, err
+	})
+	return preview.Plan, err
+}
+
+// deleteEach deletes hosts, devices or tokens. The API has no dry run for those, so in a dry run remove only
+// checks that it could delete the thing.
 func (r *remote) deleteEach(kind string, names []string, dryRun bool, remove func(name string, dryRun bool) error) error {
 	var deleted []deletion
 	err := each(names, func(name string) error {
@@ -127,7 +143,7 @@ func (r *remote) showDeleted(deleted []deletion, failure error) error {
 	if len(deleted) == 0 {
 		return failure
 	}
-	return errors.Join(failure, show(r, wire.List[deletion]{Items: deleted}, func() {}))
+	return errors.Join(failure, showData(r, wire.List[deletion]{Items: deleted}))
 }
 
 func (r *remote) deleteHost(name string, dryRun bool) error {

@@ -36,7 +36,8 @@ Exit 0 means that nothing would change, and 3 that something would, or that the 
 		changes := 0
 		err = r.carryOut(func(options client.Options) (wire.Applied, error) {
 			preview, err := r.api.Apply(r.ctx, set, options)
-			changes = len(preview.Deleted) + len(slices.DeleteFunc(slices.Clone(preview.Policies), r.unchanged))
+			changed := slices.DeleteFunc(slices.Clone(preview.Policies), r.unchanged)
+			changes = len(changed) + len(preview.Deleted)
 			return preview, err
 		})
 		if err == nil && changes > 0 {

@@ -30,6 +30,7 @@ func newUndrain() *cobra.Command {
 	})
 }
 
+// withMaintenance completes a command that puts the hosts it names in maintenance, or takes them out.
 func withMaintenance(maintenance bool, cmd *cobra.Command) *cobra.Command {
 	var options client.Options
 	r := newRemote(cmd)

@@ -58,7 +58,8 @@ func folderEntries(folder string) (paths []string, err error) {
 	return paths, err
 }
 
-// policyFiles lists the policy files in a folder and below it: pruning would delete those that it passed over.
+// policyFiles lists the policy files in a folder and below it. It must miss none, as --prune deletes the
+// policies that no file has.
 func policyFiles(folder string) (files []string, err error) {
 	paths, err := folderEntries(folder)
 	for _, path := range paths {
@@ -87,7 +88,8 @@ func readPolicies(paths []string) (_ []wire.Policy, err error) {
 			files, err = policyFiles(path)
 			if err != nil {
 				return nil, err
-			} else if len(files) == 0 {
+			}
+			if len(files) == 0 {
 				return nil, fmt.Errorf("%s: the folder has no file that ends in %s", path, strings.Join(policyExtensions, ", "))
 			}
 		}

@@ -27,8 +27,10 @@ func newGet() *cobra.Command {
 	r := newRemote(cmd)
 	r.offerCSV(cmd)
 	cmd.AddCommand(
-		newGetPolicies(r), newGetRevisions(r), newGetPools(r), newGetGrants(r), newGetHolders(r), newGetHosts(r), newGetDevices(r), newGetQPs(r), newGetCounters(r),
-		newGetFindings(r), newGetUsage(r), newGetEvents(r), newGetAudit(r), newGetQueueDepth(r), newGetFleet(r), &cobra.Command{
+		newGetPolicies(r), newGetRevisions(r), newGetPools(r), newGetGrants(r), newGetHolders(r),
+		newGetHosts(r), newGetDevices(r), newGetQPs(r), newGetCounters(r), newGetFindings(r),
+		newGetUsage(r), newGetEvents(r), newGetAudit(r), newGetQueueDepth(r), newGetFleet(r),
+		&cobra.Command{
 			Use: "tokens", Aliases: []string{"token"}, Short: "List the tokens, without their secrets",
 			Example: "  qpacer get tokens",
 			Args:    arguments(0, 0), RunE: r.run(r.listTokens),
@@ -66,7 +68,7 @@ func newGetHosts(r *remote) *cobra.Command {
 	}
 }
 
-// within narrows a selector of devices to HOST or HOST/DEVICE. It fails if there is none such, which
+// within narrows a selector of devices to HOST or HOST/DEVICE. It fails if there is no such host or device, which
 // would otherwise look like an empty list.
 func (r *remote) within(selector, path string) (string, error) {
 	var narrow string
@@ -186,7 +188,8 @@ func newGetFindings(r *remote) *cobra.Command {
 					return err
 				}
 			}
-			return fetchList(r, "findings", 0, func(page client.Page) (wire.List[wire.Finding], error) { return r.api.Findings(r.ctx, host, page) }, findingTable)
+			list := func(page client.Page) (wire.List[wire.Finding], error) { return r.api.Findings(r.ctx, host, page) }
+			return fetchList(r, "findings", 0, list, findingTable)
 		}),
 	}
 }
@@ -198,7 +201,8 @@ func newGetUsage(r *remote) *cobra.Command {
 		Example: "  qpacer get usage\n  qpacer get usage --by host --qps tenant=batch",
 		Args:    arguments(0, 0),
 		RunE: r.run(func([]string) error {
-			return fetchList(r, "QPs", 0, r.usage(query.by, query.filter), func(sums []wire.Usage) *terminal.Table { return usageTable(query.by, sums, 0) })
+			table := func(sums []wire.Usage) *terminal.Table { return usageTable(query.by, sums, 0) }
+			return fetchList(r, "QPs", 0, r.usage(query.by, query.filter), table)
 		}),
 	}
 	query.addFlags(r, cmd)

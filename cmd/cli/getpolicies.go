@@ -7,6 +7,7 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/terminal"
+	"qpacer/control/plan"
 	"qpacer/wire"
 )
 
@@ -41,11 +42,13 @@ func newGetPolicies(r *remote) *cobra.Command {
 	return cmd
 }
 
+// describePolicy shows one policy in full: its fields, how it fares, and a budget's pools and grants.
 func (r *remote) describePolicy(name string) error {
 	p, err := r.api.Policy(r.ctx, name, 0)
 	if err != nil {
 		return err
 	}
+	// The policy is read again after its groups, to notice a write in between.
 	groups, groupsErr := r.api.Groups(r.ctx, name)
 	again, againErr := r.api.Policy(r.ctx, name, 0)
 	if err := cmp.Or(groupsErr, againErr); err != nil {
@@ -55,6 +58,7 @@ func (r *remote) describePolicy(name string) error {
 	if !allReported(p.Status) || again.Revision != p.Revision {
 		groups = troubled(groups)
 	}
+
 	table := &terminal.Table{}
 	table.Row("name", p.Name)
 	table.Row("revision", p.Revision)
@@ -76,6 +80,7 @@ func (r *remote) describePolicy(name string) error {
 			return err
 		}
 	}
+
 	r.stdout.Table(table)
 	r.stdout.Printf("\n%s: %s.\n", stateText(p.Status.State), verdict(p.Status))
 	writeGroups(r.stdout, groups)
@@ -96,7 +101,8 @@ func newGetRevisions(r *remote) *cobra.Command {
 		Example: "  qpacer get revisions train",
 		Args:    policyArguments(1, 1), ValidArgsFunction: r.policyNames(1),
 		RunE: r.run(func(args []string) error {
-			return fetchList(r, "revisions", 0, func(page client.Page) (wire.List[wire.Revision], error) { return r.api.Revisions(r.ctx, args[0], page) }, revisionTable)
+			list := func(page client.Page) (wire.List[wire.Revision], error) { return r.api.Revisions(r.ctx, args[0], page) }
+			return fetchList(r, "revisions", 0, list, revisionTable)
 		}),
 	}
 }
@@ -117,4 +123,25 @@ func newGetGrants(r *remote) *cobra.Command {
 		Args:    policyArguments(1, 1), ValidArgsFunction: r.policyNames(1),
 		RunE: r.run(func(args []string) error { return fetchList(r, "grants", 0, r.grants(args[0]), grantTable) }),
 	}
+}
+
+func (r *remote) listDeletedPolicies(owner string) error {
+	list := func(page client.Page) (wire.List[wire.Policy], error) {
+		return r.api.DeletedPolicies(r.ctx, owner, page)
+	}
+	return fetchList(r, "deleted policies", 0, list, func(policies []wire.Policy) *terminal.Table {
+		table := terminal.NewTable("NAME", "RATE", "SCOPE", "QPS", "DEVICES", "HELD BY", "REMOVED", "BY")
+		for _, p := range policies {
+			by := p.Deleted.Actor
+			if p.Deleted.Expired {
+				by = "expiry"
+			}
+			var heldBy terminal.Text
+			if hosts := p.Deleted.HeldBy; hosts > 0 {
+				heldBy = terminal.Red.Of(plan.Count(hosts, "host"))
+			}
+			table.Row(p.Name, p.Rate, p.Scope, p.QPSelector, p.DeviceSelector, heldBy, localTime(p.Deleted.Time), by)
+		}
+		return table
+	})
 }

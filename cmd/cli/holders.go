@@ -60,3 +60,20 @@ func (r *remote) stillHeld(holders []wire.Holder) error {
 	complain(r.stderr, held)
 	return nil
 }
+
+// heldNamed is how many of the removed policies that are still held get a warning each.
+const heldNamed = 10
+
+// warnOfHeld keeps a list of policies from passing for all the limits that are in force.
+func (r *remote) warnOfHeld(owner string) error {
+	held, err := r.api.HeldPolicies(r.ctx, owner, client.Page{Limit: heldNamed})
+	var warnings []string
+	for _, p := range held.Items {
+		warnings = append(warnings, fmt.Sprintf(`policy %s is gone, but its limit of %s may still be held: "qpacer get holders %[1]s" names the hosts.`, p.Name, p.Rate))
+	}
+	if held.Next != "" {
+		warnings = append(warnings, `there are more such: "qpacer get policies --deleted" lists them.`)
+	}
+	writeWarnings(r.stderr, warnings)
+	return err
+}

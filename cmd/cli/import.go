@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,7 +27,8 @@ var outputExtensions = []string{".txt", ".text", ".log", ".out", ".json"}
 const (
 	// maxImportBytes bounds a file, which may hold a whole fleet's output.
 	maxImportBytes = 256 << 20
-	maxStrays      = 20
+	// maxStrays is how many lines that belong to no host get a warning each.
+	maxStrays = 20
 )
 
 // importedFile is what import writes as JSON or YAML, for each host of each file.
@@ -76,7 +78,8 @@ A file that fails does not stop the others, but fails the run.`,
 				file.Imported, err = r.importHost(part, options)
 				if err != nil && len(parts) > 1 {
 					return fmt.Errorf("%s: in the output of %s: %w", fileLabel(file.File), part, err)
-				} else if err != nil {
+				}
+				if err != nil {
 					return fmt.Errorf("%s: %w", fileLabel(file.File), err)
 				}
 				imported = append(imported, file)
@@ -89,7 +92,7 @@ A file that fails does not stop the others, but fails the run.`,
 		if len(imported) == 0 {
 			return err
 		}
-		return errors.Join(err, show(r, wire.List[importedFile]{Items: imported}, func() {}))
+		return errors.Join(err, showData(r, wire.List[importedFile]{Items: imported}))
 	})
 	addFilenameFlag(cmd, &paths, "a `FILE` of output, a folder with a file for each host, or - for standard input")
 	cmd.Flags().StringVar(&host, "host", "", "the host's `NAME`, in place of the argument")
@@ -99,16 +102,19 @@ A file that fails does not stop the others, but fails the run.`,
 
 // sortImportArguments tells a host from files. The host is "" where each file's name is to give it.
 func sortImportArguments(host string, paths, args []string) (string, []string, error) {
-	if host == "" && len(args) > 0 && rdma.CheckName(args[0]) == nil && !hasExtension(args[0], outputExtensions) {
+	if host == "" && len(args) > 0 && couldBeHost(args[0]) {
 		_, err := os.Stat(args[0])
+		isOnDisk := err == nil
+		isLoneFolder := len(args) == 1 && isFolder(args[0])
 		switch {
-		case len(paths) > 0 || err != nil:
+		case len(paths) > 0 || !isOnDisk:
 			host = args[0]
 			args = args[1:]
-		case !isFolder(args[0]) || len(args) > 1:
+		case !isLoneFolder:
 			return "", nil, misuse("%q could be a host or a file: write --host %[1]s or ./%[1]s", args[0])
 		}
 	}
+
 	paths = slices.Concat(paths, args)
 	if len(paths) == 0 {
 		if host == "" || term.IsTerminal(int(os.Stdin.Fd())) {
@@ -119,13 +125,31 @@ func sortImportArguments(host string, paths, args []string) (string, []string, e
 	return host, paths, nil
 }
 
+// couldBeHost reports whether an argument is a valid host's name that does not end like a file of output.
+func couldBeHost(arg string) bool {
+	return rdma.CheckName(arg) == nil && !hasExtension(arg, outputExtensions)
+}
+
+// hostOfFile returns the host that a file is named after.
+func hostOfFile(path string) string {
+	name := filepath.Base(path)
+	if hasExtension(name, outputExtensions) {
+		return strings.TrimSuffix(name, filepath.Ext(name))
+	}
+	return name
+}
+
 // importFiles lists the files, each with its host.
 func importFiles(host string, paths []string) (files []importedFile, err error) {
 	for _, path := range paths {
 		// In "import FILE HOST" the file would otherwise be stored under its own name before HOST fails.
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && len(files) > 0 && host == "" && !hasExtension(path, outputExtensions) {
+		_, err := os.Stat(path)
+		isMissing := errors.Is(err, fs.ErrNotExist)
+		mayBeLateHost := host == "" && len(files) > 0 && !hasExtension(path, outputExtensions)
+		if isMissing && mayBeLateHost {
 			return nil, misuse("there is no file %s: if that is the host, put it first", path)
 		}
+
 		found := []string{path}
 		if isFolder(path) {
 			if host != "" {
@@ -134,19 +158,13 @@ func importFiles(host string, paths []string) (files []importedFile, err error) 
 			found, err = folderEntries(path)
 			if err != nil {
 				return nil, err
-			} else if len(found) == 0 {
+			}
+			if len(found) == 0 {
 				return nil, fmt.Errorf("%s: the folder is empty: give it a file for each host, such as gpu-7.txt", path)
 			}
 		}
 		for _, file := range found {
-			name := host
-			if name == "" {
-				name = filepath.Base(file)
-				if hasExtension(name, outputExtensions) {
-					name = strings.TrimSuffix(name, filepath.Ext(name))
-				}
-			}
-			files = append(files, importedFile{File: file, Host: name})
+			files = append(files, importedFile{File: file, Host: cmp.Or(host, hostOfFile(file))})
 		}
 	}
 	return files, nil
@@ -168,7 +186,7 @@ func (r *remote) readHosts(file importedFile, named bool) ([]inventory.Part, err
 	switch {
 	case err != nil:
 		return nil, err
-	case len(parts) > 1 || parts[0].Host != "":
+	case len(parts) > 1 || parts[0].Host != "": // The text names its hosts itself.
 		for _, line := range strays[:min(len(strays), maxStrays)] {
 			writeWarnings(r.stderr, []string{fmt.Sprintf("%s: this line belongs to no host with a device: %.200s", fileLabel(file.File), line)})
 		}

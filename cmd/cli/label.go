@@ -67,6 +67,7 @@ Policies select by them, so the plan shows which limits change.`,
 	return cmd
 }
 
+// parseLabels reads KEY=VALUE and KEY- arguments. In the patch, nil removes a label.
 func parseLabels(args []string) (rdma.LabelPatch, error) {
 	patch := rdma.LabelPatch{}
 	for _, arg := range args {
@@ -74,8 +75,12 @@ func parseLabels(args []string) (rdma.LabelPatch, error) {
 		key, value, isSet := strings.Cut(arg, "=")
 		if isSet {
 			change = &value
-		} else if key = strings.TrimSuffix(arg, "-"); key == arg {
-			return nil, misuse("%.80q: write KEY=VALUE to set a label, or KEY- to remove it", arg)
+		} else {
+			var isRemoved bool
+			key, isRemoved = strings.CutSuffix(arg, "-")
+			if !isRemoved {
+				return nil, misuse("%.80q: write KEY=VALUE to set a label, or KEY- to remove it", arg)
+			}
 		}
 		if _, twice := patch[key]; twice {
 			return nil, misuse("the label %.80q is given twice: keep one", key)

@@ -60,6 +60,7 @@ func newRemote(cmd *cobra.Command) *remote {
 	return r
 }
 
+// connect sets up the client and the output from the flags. It sends nothing.
 func (r *remote) connect(cmd *cobra.Command) error {
 	servers, badServer := r.servers()
 	token, badToken := r.secret()
@@ -79,7 +80,7 @@ func (r *remote) offerCSV(cmd *cobra.Command) {
 	cmd.PersistentFlags().Lookup("output").Usage = "table, json, yaml or csv"
 }
 
-// run makes a command's RunE.
+// run makes a command's RunE, which connects, calls do, and adds advice to its error.
 func (r *remote) run(do func(args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		if r.format == asCSV && !r.offersCSV {
@@ -88,7 +89,10 @@ func (r *remote) run(do func(args []string) error) func(*cobra.Command, []string
 		if err := r.connect(cmd); err != nil {
 			return err
 		}
-		return cmp.Or(r.advise(do(args)), r.stdout.Err())
+		if err := do(args); err != nil {
+			return r.advise(err)
+		}
+		return r.stdout.Err()
 	}
 }
 
@@ -120,15 +124,19 @@ func (r *remote) advise(err error) error {
 	return errors.New(wording.ForCommand(err.Error(), problem.Remedy))
 }
 
-// each goes on after an item fails, unless the rest would fail alike.
+// each calls do for every item, and returns all the failures. It goes on after an item fails, unless the rest would fail alike.
 func each[T any](items []T, do func(T) error) error {
 	var failed failures
 	for _, item := range items {
-		if err := do(item); err != nil {
-			failed = append(failed, split(err)...)
-			if _, isNetwork := errors.AsType[*url.Error](err); isNetwork || client.Is(err, wire.Unauthenticated) || client.Is(err, wire.Forbidden) {
-				break
-			}
+		err := do(item)
+		if err == nil {
+			continue
+		}
+		failed = append(failed, split(err)...)
+		_, isNetwork := errors.AsType[*url.Error](err)
+		isDenied := client.Is(err, wire.Unauthenticated) || client.Is(err, wire.Forbidden)
+		if isNetwork || isDenied {
+			break
 		}
 	}
 	return failed.orNil()
@@ -148,6 +156,9 @@ func show[T any](r *remote, value T, table func()) error {
 	return nil
 }
 
+// showData is show for a command that has already written its text as it went.
+func showData[T any](r *remote, value T) error { return show(r, value, func() {}) }
+
 // showList writes items in the API's form of a list, or as a table.
 func showList[T any](r *remote, noun string, items []T, table func([]T) *terminal.Table) error {
 	switch r.format {
@@ -164,59 +175,6 @@ func showList[T any](r *remote, noun string, items []T, table func([]T) *termina
 			r.stdout.Table(table(items))
 		}
 	})
-}
-
-// pages is a list of the API's.
-type pages[T any] = func(client.Page) (wire.List[T], error)
-
-// fetchList shows a list: all of it, or with a limit its first items.
-func fetchList[T any](r *remote, noun string, limit uint, list pages[T], table func([]T) *terminal.Table) error {
-	var items []T
-	var note string
-	defer func() { r.writeNote(note) }()
-	for item, err := range client.All(keepingNote(list, &note)) {
-		if err != nil {
-			return err
-		}
-		if limit > 0 && uint(len(items)) == limit {
-			defer r.stderr.Printf("There are more %s: --limit 0 shows them all.\n", noun)
-			break
-		}
-		items = append(items, item)
-	}
-	return showList(r, noun, items, table)
-}
-
-func (r *remote) policies(owner string) pages[wire.Policy] {
-	return func(page client.Page) (wire.List[wire.Policy], error) { return r.api.Policies(r.ctx, owner, page) }
-}
-
-func (r *remote) hosts(page client.Page) (wire.List[wire.Host], error) {
-	return r.api.Hosts(r.ctx, page)
-}
-
-func (r *remote) tokens(page client.Page) (wire.List[wire.Token], error) {
-	return r.api.Tokens(r.ctx, page)
-}
-
-func (r *remote) devices(selector string) pages[wire.Device] {
-	return func(page client.Page) (wire.List[wire.Device], error) { return r.api.Devices(r.ctx, selector, page) }
-}
-
-func (r *remote) qps(filter client.Filter) pages[wire.QP] {
-	return func(page client.Page) (wire.List[wire.QP], error) { return r.api.QPs(r.ctx, filter, page) }
-}
-
-func (r *remote) usage(by string, filter client.Filter) pages[wire.Usage] {
-	return func(page client.Page) (wire.List[wire.Usage], error) { return r.api.Usage(r.ctx, by, filter, page) }
-}
-
-func (r *remote) pools(name string) pages[wire.Pool] {
-	return func(page client.Page) (wire.List[wire.Pool], error) { return r.api.Pools(r.ctx, name, page) }
-}
-
-func (r *remote) grants(name string) pages[wire.HostGrant] {
-	return func(page client.Page) (wire.List[wire.HostGrant], error) { return r.api.Grants(r.ctx, name, page) }
 }
 
 // say writes what only the table format has.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,18 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"qpacer/client"
-	"qpacer/cmd/terminal"
 	"qpacer/control"
 	"qpacer/policy"
 	"qpacer/wire"
 )
 
-const (
-	// waitDefault outlasts a host's lease, so that a lost host is reported as such.
-	waitDefault      = 30 * time.Second
-	progressInterval = 200 * time.Millisecond
-	progressColumns  = 24
-)
+// waitDefault outlasts a host's lease, so that a lost host is reported as such.
+const waitDefault = 30 * time.Second
 
 // rollout makes a write of policies: it shows the diff and the plan, stores it, and reports what the hosts confirm.
 type rollout struct {
@@ -34,7 +28,7 @@ type rollout struct {
 	mustLimit bool
 	// before holds the policies as they were, by name.
 	before map[string]*wire.Policy
-	// tenant is the token's, if that has any policies.
+	// tenant is the token's tenant. It is looked up only where the listed policies may be a tenant's.
 	tenant string
 }
 
@@ -56,7 +50,7 @@ func (r *rollout) addReplaceFlag(cmd *cobra.Command) {
 func (r *rollout) carryOut(write policyWrite) error {
 	answer, err := r.store(write)
 	if answer.Plan != nil {
-		err = errors.Join(err, show(r.remote, answer, func() {}))
+		err = errors.Join(err, showData(r.remote, answer))
 	}
 	if err != nil {
 		return err
@@ -67,9 +61,11 @@ func (r *rollout) carryOut(write policyWrite) error {
 		}
 		return nil
 	}
+
 	var unconfirmed []string
 	for _, p := range answer.Policies {
-		switch state := p.Status.State; {
+		state := p.Status.State
+		switch {
 		case state == policy.StateConverging || state == policy.StateDegraded:
 			unconfirmed = append(unconfirmed, fmt.Sprintf("%s is %s", p.Name, state))
 		case r.mustLimit && limitsNothing(p.Status.QPs):
@@ -77,7 +73,8 @@ func (r *rollout) carryOut(write policyWrite) error {
 		}
 	}
 	if len(unconfirmed) > 0 {
-		return errors.Join(r.stillHeld(answer.Holders), &exit{exitNotEnforced, fmt.Errorf(`stored, but not enforced: %s. "qpacer get policy NAME" follows it`, strings.Join(unconfirmed, ", "))})
+		notEnforced := fmt.Errorf(`stored, but not enforced: %s. "qpacer get policy NAME" follows it`, strings.Join(unconfirmed, ", "))
+		return errors.Join(r.stillHeld(answer.Holders), &exit{exitNotEnforced, notEnforced})
 	}
 	return r.stillHeld(answer.Holders)
 }
@@ -85,7 +82,8 @@ func (r *rollout) carryOut(write policyWrite) error {
 // limitsNothing reports whether no QP has the policy's rate, or is about to get it.
 func limitsNothing(qps policy.Counts) bool { return qps.Enforced+qps.Exempt+qps.Pending == 0 }
 
-// store returns the server's last answer, which has a plan also where the write is refused.
+// store previews the write, and then makes it unless it is refused or this is a dry run. It returns the
+// server's last answer, which has a plan also where the write is refused.
 func (r *rollout) store(write policyWrite) (wire.Applied, error) {
 	if r.wait < 0 || r.wait > control.MaxWait {
 		return wire.Applied{}, misuse("--wait: give from 0s to %s", span(control.MaxWait))
@@ -93,28 +91,16 @@ func (r *rollout) store(write policyWrite) (wire.Applied, error) {
 	if err := r.readPresent(); err != nil {
 		return wire.Applied{}, err
 	}
-	preview, err := write(client.Options{DryRun: true, Replace: r.replace})
-	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Field == "replace" && problem.Plan != nil {
-		if r.format == asTable {
-			writePlan(r.stdout, problem.Plan)
-		}
-		return wire.Applied{Policies: []wire.Policy{}, Deleted: []string{}, Plan: problem.Plan}, &exit{exitNotEnforced, errors.New(problem.Detail)}
-	}
+
+	preview, err := r.preview(write)
 	if err != nil {
-		return wire.Applied{}, err
-	}
-	if r.format == asTable {
-		r.writePreview(preview)
-	}
-	if !preview.Plan.Accepted {
-		return preview, &exit{exitNotEnforced, errors.New("refused, and nothing was stored: the limit would not hold everywhere. " +
-			"Narrow a selector, or set clamp (cap --clamp) for a rate out of range, overwrite (cap --overwrite) for own_limit_unknown, " +
-			"or allow_partial (cap --allow-partial) to limit only the QPs that can be")}
+		return preview, err
 	}
 	if r.dryRun {
 		r.say("Dry run: nothing was stored.\n")
 		return preview, nil
 	}
+
 	stop := r.showProgress(preview)
 	answer, err := write(client.Options{Wait: r.wait, Replace: r.replace})
 	stop()
@@ -127,6 +113,36 @@ func (r *rollout) store(write policyWrite) (wire.Applied, error) {
 	return answer, err
 }
 
+// preview makes the write's dry run and shows it. It fails if the server would refuse the write.
+func (r *rollout) preview(write policyWrite) (wire.Applied, error) {
+	preview, err := write(client.Options{DryRun: true, Replace: r.replace})
+
+	// Hosts have policies from another database, and the problem's plan shows what --replace would lift.
+	problem, isProblem := errors.AsType[*wire.Problem](err)
+	needsReplace := isProblem && problem.Field == "replace" && problem.Plan != nil
+	if needsReplace {
+		if r.format == asTable {
+			writePlan(r.stdout, problem.Plan)
+		}
+		onlyPlan := wire.Applied{Policies: []wire.Policy{}, Deleted: []string{}, Plan: problem.Plan}
+		return onlyPlan, &exit{exitNotEnforced, errors.New(problem.Detail)}
+	}
+	if err != nil {
+		return wire.Applied{}, err
+	}
+
+	if r.format == asTable {
+		r.writePreview(preview)
+	}
+	if !preview.Plan.Accepted {
+		return preview, &exit{exitNotEnforced, errors.New("refused, and nothing was stored: the limit would not hold everywhere. " +
+			"Narrow a selector, or set clamp (cap --clamp) for a rate out of range, overwrite (cap --overwrite) for own_limit_unknown, " +
+			"or allow_partial (cap --allow-partial) to limit only the QPs that can be")}
+	}
+	return preview, nil
+}
+
+// readPresent notes the policies as they are before the write, for the diff.
 func (r *rollout) readPresent() error {
 	policies, err := client.Collect(r.policies(""))
 	r.before = map[string]*wire.Policy{}
@@ -178,6 +194,7 @@ func (r *rollout) writePreview(preview wire.Applied) {
 	writePlan(r.stdout, &plan)
 }
 
+// writeOutcome says how each policy fares after the write, and adds the warnings that the preview did not have.
 func (r *rollout) writeOutcome(answer wire.Applied, previewed *wire.Plan) {
 	for _, p := range answer.Policies {
 		done := "updated to"
@@ -187,7 +204,10 @@ func (r *rollout) writeOutcome(answer wire.Applied, previewed *wire.Plan) {
 			done = "unchanged at"
 		}
 		r.stdout.Printf("policy %s %s revision %d, %s: %s.\n", p.Name, done, p.Revision, stateText(p.Status.State), verdict(p.Status))
-		if qps := p.Status.QPs; p.Status.State != policy.StateConverging && qps.Unsupported+qps.Rejected+qps.Pending > 0 {
+
+		qps := p.Status.QPs
+		someUnlimited := qps.Unsupported+qps.Rejected+qps.Pending > 0
+		if someUnlimited && p.Status.State != policy.StateConverging {
 			// The line above has the numbers, so a failure to get the reasons need not hide the outcome.
 			groups, _ := r.api.Groups(r.ctx, p.Name)
 			writeGroups(r.stdout, troubled(groups))
@@ -196,56 +216,8 @@ func (r *rollout) writeOutcome(answer wire.Applied, previewed *wire.Plan) {
 	for _, name := range answer.Deleted {
 		r.stdout.Printf("policy %s deleted. \"qpacer rollback %s\" brings it back.\n", name, name)
 	}
-	writeWarnings(r.stdout, slices.DeleteFunc(slices.Clone(answer.Plan.Warnings), func(w string) bool { return slices.Contains(previewed.Warnings, w) }))
-}
 
-// showProgress draws a bar on a terminal until stop is called. The bar has no part in the outcome,
-// which is the write's own answer.
-func (r *rollout) showProgress(preview wire.Applied) (stop func()) {
-	if !r.stderr.IsTerminal() {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(r.ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer r.stderr.Status("")
-		ticker := time.NewTicker(progressInterval)
-		defer ticker.Stop()
-		for start := time.Now(); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-			}
-			if hosts, ok := r.awaited(ctx, preview.Policies); ok {
-				all := hosts.All()
-				bar := terminal.Bar(uint64(hosts.Acknowledged), uint64(all), progressColumns)
-				r.stderr.Status("%s %d/%d hosts confirmed, %s", terminal.Cyan.Of(bar), hosts.Acknowledged, all, span(time.Since(start)))
-			} else {
-				r.stderr.Status("Waiting for the hosts, %s", span(time.Since(start)))
-			}
-		}
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
-}
-
-// awaited returns the hosts of the first changed policy that is stored and still converging.
-func (r *rollout) awaited(ctx context.Context, written []wire.Policy) (policy.HostCounts, bool) {
-	for _, p := range written {
-		if r.unchanged(p) {
-			continue
-		}
-		now, err := r.api.Policy(ctx, p.Name, 0)
-		if before := r.before[p.Name]; err != nil || before != nil && before.Revision == now.Revision {
-			break
-		}
-		if now.Status.State == policy.StateConverging {
-			return now.Status.Hosts, true
-		}
-	}
-	return policy.HostCounts{}, false
+	wasShown := func(warning string) bool { return slices.Contains(previewed.Warnings, warning) }
+	newWarnings := slices.DeleteFunc(slices.Clone(answer.Plan.Warnings), wasShown)
+	writeWarnings(r.stdout, newWarnings)
 }

@@ -68,7 +68,7 @@ The exit code is the command's, or 127 if there is no such command.`,
 	return cmd
 }
 
-// become returns only if the command cannot start.
+// become replaces this process with the command. It returns only if the command cannot start.
 func become(command []string) error {
 	path, err := exec.LookPath(command[0])
 	if err == nil || errors.Is(err, exec.ErrDot) { // the user's PATH says so, as it does to their shell

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -18,35 +16,6 @@ import (
 	"qpacer/internal/plumbing/postgres"
 	"qpacer/internal/timespec"
 )
-
-// logging is the flags of the commands that keep a log.
-type logging struct {
-	level  string
-	format string
-}
-
-func (l *logging) addFlags(flags *pflag.FlagSet, level, format string) {
-	flags.StringVar(&l.level, "log-level", level, "debug, info, warn or error")
-	flags.StringVar(&l.format, "log-format", format, "json or text")
-}
-
-// start returns the log, which goes to standard error.
-func (l *logging) start() (*slog.Logger, error) {
-	var level slog.Level
-	if level.UnmarshalText([]byte(l.level)) != nil {
-		return nil, misuse("--log-level: use debug, info, warn or error")
-	}
-	options := &slog.HandlerOptions{Level: level}
-	switch strings.ToLower(l.format) {
-	case "json":
-		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, options)))
-	case "text":
-		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
-	default:
-		return nil, misuse("--log-format: use json or text")
-	}
-	return slog.Default(), nil
-}
 
 func addEndpointFlags(flags *pflag.FlagSet, endpoint *daemon.Endpoint, listen string) {
 	flags.StringVar(&endpoint.Listen, "listen", listen, "the `ADDRESS` to serve on")
@@ -131,36 +100,4 @@ func parseRetention(text string) (time.Duration, error) {
 		return 0, misuse("--history-retention: give from 1d to 3660d, such as 30d or 720h, or off")
 	}
 	return retention, nil
-}
-
-func newHealth() *cobra.Command {
-	var caFile string
-	cmd := &cobra.Command{
-		Use:     "health URL",
-		Short:   "Exit 0 if a URL answers 200, for containers that have no curl",
-		Example: "  qpacer health http://127.0.0.1:8080/readyz",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := httpClient(caFile)
-			if err != nil {
-				return err
-			}
-			client.Timeout = 4 * time.Second
-			request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, args[0], nil)
-			if err != nil {
-				return misuse("%v", err)
-			}
-			answer, err := client.Do(request)
-			if err != nil {
-				return err
-			}
-			defer answer.Body.Close()
-			if answer.StatusCode != http.StatusOK {
-				return fmt.Errorf("%s answered %d", args[0], answer.StatusCode)
-			}
-			return nil
-		},
-	}
-	cmd.Flags().StringVar(&caFile, "tls-ca", "", "a PEM `FILE` with the authority to trust, in place of the system's")
-	return cmd
 }

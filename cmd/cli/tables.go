@@ -60,7 +60,8 @@ func poolTable(pools []wire.Pool) *terminal.Table {
 	}
 	table := terminal.NewTable(heading[first:]...)
 	for _, p := range pools {
-		table.Row([]any{p.Host + "/" + p.Device, p.Pool, p.Share, p.QPs, p.GrantedKbps.Rounded(), budgetUsed(p.UsedKbps, p.StaleQPs)}[first:]...)
+		row := []any{p.Host + "/" + p.Device, p.Pool, p.Share, p.QPs, p.GrantedKbps.Rounded(), budgetUsed(p.UsedKbps, p.StaleQPs)}
+		table.Row(row[first:]...)
 	}
 	return table
 }
@@ -82,7 +83,8 @@ func hostTable(hosts []wire.Host) *terminal.Table {
 		agent := terminal.Plain.Of("none")
 		seen := ""
 		if h.LastSeen != nil {
-			agent, seen = terminal.Red.Of("disconnected"), ago(*h.LastSeen)
+			agent = terminal.Red.Of("disconnected")
+			seen = ago(*h.LastSeen)
 		}
 		switch {
 		case h.Connected && h.Maintenance:
@@ -97,6 +99,7 @@ func hostTable(hosts []wire.Host) *terminal.Table {
 	return table
 }
 
+// sourceText spells where a device's facts come from, and after a colon the worst that is wrong with it.
 func sourceText(d wire.Device) terminal.Text {
 	switch {
 	case d.Missing:
@@ -199,14 +202,27 @@ func tokenTable(tokens []wire.Token) *terminal.Table {
 func auditTable(records []wire.AuditRecord) *terminal.Table {
 	table := terminal.NewTable("TIME", "ACTOR", "ACTION", "RESOURCE", "CHANGE")
 	for _, record := range records {
-		var before, after *policy.Spec
-		var changes []string
-		if strings.HasPrefix(record.Resource, "policies/") && json.Unmarshal(record.Before, &before) == nil && json.Unmarshal(record.After, &after) == nil && before != nil && after != nil {
-			for _, field := range diffSpecs(before, after) {
-				changes = append(changes, fmt.Sprintf("%s: %.40q -> %.40q", field.key, field.before, field.after))
-			}
-		}
-		table.Row(timestamp(record.Time), record.Actor, record.Action, record.Resource, strings.Join(changes, ", "))
+		table.Row(timestamp(record.Time), record.Actor, record.Action, record.Resource, auditedChange(record))
 	}
 	return table
+}
+
+// auditedChange lists the fields that the edit of a policy altered. It is "" for any other record.
+func auditedChange(record wire.AuditRecord) string {
+	if !strings.HasPrefix(record.Resource, "policies/") {
+		return ""
+	}
+	var before, after *policy.Spec
+	beforeErr := json.Unmarshal(record.Before, &before)
+	afterErr := json.Unmarshal(record.After, &after)
+	isEdit := before != nil && after != nil
+	if beforeErr != nil || afterErr != nil || !isEdit {
+		return ""
+	}
+
+	var changes []string
+	for _, field := range diffSpecs(before, after) {
+		changes = append(changes, fmt.Sprintf("%s: %.40q -> %.40q", field.key, field.before, field.after))
+	}
+	return strings.Join(changes, ", ")
 }

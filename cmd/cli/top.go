@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 	"qpacer/client"
 	"qpacer/cmd/terminal"
 	"qpacer/control/plan"
-	"qpacer/internal/wording"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
@@ -26,8 +23,6 @@ const (
 	// topTextColumns is what a row needs besides its bar, with short names.
 	topTextColumns = 62
 	topBarMost     = 40
-	// overLimitPercent leaves room for a burst and for the jitter of a measurement.
-	overLimitPercent = 105
 )
 
 // usageQuery is the flags of top and get usage.
@@ -105,6 +100,7 @@ func (r *remote) read(query usageQuery, forScreen bool) (now reading, err error)
 		return now, err
 	}
 	now.Findings = findings.Total
+
 	usage := keepingNote(r.usage(query.by, query.filter), &now.Note)
 	now.Usage, err = client.Collect(func(page client.Page) (wire.List[wire.Usage], error) {
 		list, err := usage(page)
@@ -116,9 +112,11 @@ func (r *remote) read(query usageQuery, forScreen bool) (now reading, err error)
 	if err != nil {
 		return now, err
 	}
+
 	now.Budgets, err = client.Collect(r.policies(""))
 	now.Budgets = slices.DeleteFunc(now.Budgets, func(p wire.Policy) bool {
-		return p.Status.BudgetStatus == nil || p.Name != cmp.Or(query.filter.Policy, p.Name)
+		isFilteredOut := query.filter.Policy != "" && p.Name != query.filter.Policy
+		return p.Status.BudgetStatus == nil || isFilteredOut
 	})
 	return now, err
 }
@@ -133,7 +131,9 @@ func (r *remote) watch(query usageQuery, last reading, interval time.Duration) {
 	defer signal.Stop(resized)
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for failure := error(nil); r.ctx.Err() == nil; {
+
+	var failure error
+	for r.ctx.Err() == nil {
 		r.stdout.Frame(func(w *terminal.Writer) {
 			if failure != nil {
 				w.Printf("%s\n", terminal.Red.Of(fmt.Sprintf("Stale, from %s: %v", ago(last.Time), r.advise(failure))))
@@ -161,13 +161,22 @@ func (now reading) write(w *terminal.Writer, rows int) {
 	columns, _ := w.Size()
 	bar := min(max(columns-topTextColumns, 0), topBarMost)
 	now.writeSummary(w)
-	const summaryRows, headingRows, budgetHeadingRows = 2, 1, 2
+
+	const (
+		summaryRows       = 2
+		headingRows       = 1
+		budgetHeadingRows = 2
+	)
 	budgets := fit(now.Budgets, rows/3)
 	rows -= summaryRows + headingRows
 	if len(budgets) > 0 {
-		rows -= budgetHeadingRows + min(len(now.Budgets), len(budgets)+1)
+		rows -= budgetHeadingRows + len(budgets)
+		if len(budgets) < len(now.Budgets) {
+			rows-- // for the line that says so
+		}
 	}
 	sums := fit(now.Usage, rows)
+
 	w.Table(usageTable(now.By, sums, bar))
 	writeLeftOut(w, len(sums) < len(now.Usage))
 	if now.Note != "" {
@@ -204,90 +213,4 @@ func writeLeftOut(w *terminal.Writer, some bool) {
 	if some {
 		w.Printf("%s\n", terminal.Dim.Of("... more with --once"))
 	}
-}
-
-// usageTable draws each sum against the busiest in a bar of so many columns, if not 0.
-func usageTable(by string, sums []wire.Usage, bar int) *terminal.Table {
-	heading := []string{strings.ToUpper(by), "TX", "LIMIT", "USE", "LIMITED", "RX"}
-	if bar > 0 {
-		heading = append(heading, "TX SHARE")
-	}
-	table := terminal.NewTable(heading...)
-	for _, sum := range sums {
-		var use terminal.Text
-		if sum.TxKbps != nil && sum.Comparable() {
-			use = percent(*sum.TxKbps, sum.LimitKbps)
-		}
-		row := []any{cmp.Or(sum.Value, "(none)"), measuredSum(sum.TxKbps, sum), limitSum(sum), use, limitedQPs(sum), measuredSum(sum.RxKbps, sum)}
-		if bar > 0 {
-			var share string
-			// The first is the busiest, so if it is not measured the others are idle.
-			if sum.TxKbps != nil && sums[0].TxKbps != nil {
-				share = terminal.Bar(uint64(*sum.TxKbps), uint64(*sums[0].TxKbps), bar)
-			}
-			row = append(row, terminal.Cyan.Of(share))
-		}
-		table.Row(row...)
-	}
-	return table
-}
-
-// measuredSum and limitSum end in + where they leave out some of the QPs.
-func measuredSum(rate *rdma.Kbps, sum wire.Usage) string {
-	switch {
-	case rate == nil && sum.StaleQPs > 0:
-		return "stale"
-	case rate == nil:
-		return "unknown"
-	case sum.MeasuredQPs < sum.QPs:
-		return marked(rate, sum.Estimated) + "+"
-	}
-	return marked(rate, sum.Estimated)
-}
-
-func limitSum(sum wire.Usage) string {
-	switch {
-	case sum.LimitedQPs == 0:
-		return ""
-	case sum.LimitedQPs < sum.QPs:
-		return sum.LimitKbps.Rounded() + "+"
-	}
-	return sum.LimitKbps.Rounded()
-}
-
-func limitedQPs(sum wire.Usage) string {
-	text := fmt.Sprintf("%d/%d", sum.LimitedQPs, sum.QPs)
-	if sum.ResidualQPs > 0 {
-		text += fmt.Sprintf(" (%d residual)", sum.ResidualQPs)
-	}
-	return text
-}
-
-func budgetTable(budgets []wire.Policy) *terminal.Table {
-	table := terminal.NewTable("BUDGET", "SCOPE", "STATE", "TOTAL", "GRANTED", "USED", "USE", "OVER")
-	for _, p := range budgets {
-		b := p.Status.BudgetStatus
-		use := terminal.Text{}
-		over := "unknown"
-		if b.UsedKbps != nil && b.StaleQPs == 0 {
-			use = percent(*b.UsedKbps, b.BudgetKbps)
-		}
-		if b.OvercommitKbps != nil {
-			over = limit(*b.OvercommitKbps)
-		}
-		table.Row(p.Name, wording.SharingCell(&p.Spec), stateText(p.Status.State), b.BudgetKbps, b.GrantedKbps.Rounded(), budgetUsed(b.UsedKbps, b.StaleQPs), use, terminal.Red.Of(over))
-	}
-	return table
-}
-
-func percent(used, limit rdma.Kbps) terminal.Text {
-	if limit == 0 {
-		return terminal.Text{}
-	}
-	share := 100 * float64(used) / float64(limit)
-	style := terminal.Green
-	if share > overLimitPercent {
-		style = terminal.Red
-	}
-	return style.Of(fmt.Sprintf("%.0f%%", share))
 }

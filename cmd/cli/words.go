@@ -15,7 +15,8 @@ const day = 24 * time.Hour
 
 // span spells a duration to the precision that a person wants of it.
 func span(d time.Duration) string {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d.Round(time.Minute) >= 2*day:
 		d = d.Round(time.Hour)
 		return strings.Replace(fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour), "d0h", "d", 1)
@@ -27,7 +28,11 @@ func span(d time.Duration) string {
 
 func ago(moment time.Time) string { return span(time.Since(moment)) + " ago" }
 
+// timestamp is in UTC, as the API spells times.
 func timestamp(moment time.Time) string { return moment.UTC().Format(time.RFC3339) }
+
+// localTime is in the zone in which --from and --to are read.
+func localTime(t time.Time) string { return t.Local().Format(time.RFC3339) }
 
 func expiry(moment *time.Time) string {
 	if moment == nil {
@@ -36,7 +41,7 @@ func expiry(moment *time.Time) string {
 	return "in " + span(time.Until(*moment))
 }
 
-// known spells what may be unknown.
+// known spells a value, or returns "" if it is unknown.
 func known[T any](value *T) string {
 	if value == nil {
 		return ""
@@ -51,7 +56,7 @@ func measured(rate *rdma.Kbps) string {
 	return rate.Rounded()
 }
 
-// marked is measured, with ~ before an estimate.
+// marked spells a measured rate, with ~ before an estimate.
 func marked(rate *rdma.Kbps, estimated bool) string {
 	if estimated {
 		return "~" + measured(rate)
@@ -92,17 +97,26 @@ func yesNo(yes bool) string {
 	return "no"
 }
 
-func stateText(state policy.State) terminal.Text {
-	return map[policy.State]terminal.Style{
-		policy.StateEnforced: terminal.Green, policy.StateDegraded: terminal.Red,
-		policy.StateConverging: terminal.Yellow, policy.StatePartial: terminal.Yellow,
-	}[state].Of(string(state))
-}
+// The colours of a policy's states and of a QP's statuses. Those that are not listed are plain.
+var (
+	stateStyles = map[policy.State]terminal.Style{
+		policy.StateEnforced:   terminal.Green,
+		policy.StateConverging: terminal.Yellow,
+		policy.StatePartial:    terminal.Yellow,
+		policy.StateDegraded:   terminal.Red,
+	}
+	statusStyles = map[policy.Status]terminal.Style{
+		policy.Enforced:    terminal.Green,
+		policy.Pending:     terminal.Yellow,
+		policy.Unsupported: terminal.Red,
+		policy.Rejected:    terminal.Red,
+	}
+)
+
+func stateText(state policy.State) terminal.Text { return stateStyles[state].Of(string(state)) }
 
 func outcomeText(outcome policy.Outcome) terminal.Text {
-	text := map[policy.Status]terminal.Style{
-		policy.Enforced: terminal.Green, policy.Pending: terminal.Yellow, policy.Unsupported: terminal.Red, policy.Rejected: terminal.Red,
-	}[outcome.Status].Of(string(outcome.Status))
+	text := statusStyles[outcome.Status].Of(string(outcome.Status))
 	if outcome.Reason != policy.NoReason {
 		text.Value += ":" + string(outcome.Reason)
 	}
@@ -130,7 +144,9 @@ func pacing(can *rdma.RateLimit) string {
 	switch {
 	case can == nil:
 		return "unknown"
-	case !can.Supported || can.QPTypes != nil && len(can.QPTypes) == 0:
+	case !can.Supported:
+		return "nothing"
+	case can.QPTypes != nil && len(can.QPTypes) == 0: // A nil list is unknown, and an empty one is known to be empty.
 		return "nothing"
 	}
 	types := strings.ReplaceAll(rdma.Join(can.QPTypes), " ", "")

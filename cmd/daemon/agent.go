@@ -21,23 +21,19 @@ type AgentConfig struct {
 	LockFile, Socket string
 }
 
-// RunAgent speaks for this machine's real devices until ctx ends. The limits that it has set stay then.
+// RunAgent runs the agent for this machine's real devices until ctx ends. The limits that it has set outlast it.
 func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 	config.Machine.Log = uplink.Log
 	machine := linux.New(config.Machine)
 	settings := agent.Config{
 		Host: config.Name, Labels: config.Labels, Source: rdma.Observed,
 		Servers: uplink.Servers, Token: uplink.Token, HTTPClient: uplink.HTTPClient, ReportInterval: uplink.ReportInterval, Log: uplink.Log,
-		Devices: func(ctx context.Context) (devices []agent.Device) {
-			for _, device := range machine.Scan(ctx) {
-				devices = append(devices, device)
-			}
-			return devices
-		},
+		Devices: func(ctx context.Context) []agent.Device { return scan(ctx, machine) },
 	}
 	if err := machine.Preflight(ctx); err != nil {
 		return err
 	}
+
 	doing := "observing, read-only"
 	if config.Machine.Enforce {
 		lock, err := linux.Lock(config.LockFile)
@@ -58,6 +54,8 @@ func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 			settings.TotalsOnly = true
 		}
 	}
+
+	// Jobs under qpacer run connect to the pacers' server, through which they are limited.
 	var pacers *pacer.Server
 	if config.Machine.Enforce && config.Socket != "" {
 		var err error
@@ -66,27 +64,40 @@ func RunAgent(ctx context.Context, config AgentConfig, uplink Uplink) error {
 			return err
 		}
 		defer pacers.Close()
-		settings.Devices = func(ctx context.Context) []agent.Device {
-			var devices []pacer.Device
-			for _, device := range machine.Scan(ctx) {
-				devices = append(devices, device)
-			}
-			return pacers.Wrap(devices)
-		}
-		settings.Devices(ctx)
+		settings.Devices = func(ctx context.Context) []agent.Device { return scanWithPacers(ctx, machine, pacers) }
+		settings.Devices(ctx) // The pacers' server must know the devices before it answers a job.
 		pacers.Start(ctx)
 	}
-	speaker, err := agent.New(settings)
+
+	hostAgent, err := agent.New(settings)
 	if err != nil {
 		return err
 	}
 	if pacers != nil {
-		pacers.Attach(speaker)
+		pacers.Attach(hostAgent)
 	}
+
 	uplink.Log.Info(doing, "host", config.Name)
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { machine.Watch(ctx, speaker.ListDevice) })
-	speaker.Run(ctx)
+	watching.Go(func() { machine.Watch(ctx, hostAgent.ListDevice) })
+	hostAgent.Run(ctx)
 	return nil
+}
+
+// scan finds the machine's devices.
+func scan(ctx context.Context, machine *linux.Host) (devices []agent.Device) {
+	for _, device := range machine.Scan(ctx) {
+		devices = append(devices, device)
+	}
+	return devices
+}
+
+// scanWithPacers finds the machine's devices, and wraps them so that they can also limit QPs in software.
+func scanWithPacers(ctx context.Context, machine *linux.Host, pacers *pacer.Server) []agent.Device {
+	var devices []pacer.Device
+	for _, device := range machine.Scan(ctx) {
+		devices = append(devices, device)
+	}
+	return pacers.Wrap(devices)
 }

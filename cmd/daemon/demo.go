@@ -82,6 +82,7 @@ func StartDemo(ctx context.Context, config DemoConfig) (_ *Demo, err error) {
 		}
 		d.started.push(func() { _ = os.RemoveAll(config.DataDir) })
 	}
+
 	warmedUp := make(chan struct{})
 	d.Server, err = StartServer(ctx, ServerConfig{
 		Endpoint: Endpoint{Listen: config.Listen}, DataDir: config.DataDir, AdminToken: config.AdminToken, Log: config.Log, warmedUp: warmedUp,
@@ -90,6 +91,7 @@ func StartDemo(ctx context.Context, config DemoConfig) (_ *Demo, err error) {
 		return nil, err
 	}
 	d.started.push(d.Server.Stop)
+
 	fleet := simapi.DemoFleet()
 	d.Simulator, err = StartSimulator(fleet, Endpoint{Listen: config.SimListen}, Uplink{
 		Servers: []string{d.URL}, Token: d.AdminToken, ReportInterval: demoReportInterval, Log: config.Log,
@@ -98,6 +100,7 @@ func StartDemo(ctx context.Context, config DemoConfig) (_ *Demo, err error) {
 		return nil, err
 	}
 	d.started.push(d.Simulator.Stop)
+
 	measured := time.After(demoReportInterval * 11 / 10)
 	if err := d.seed(ctx, fleet); err != nil {
 		return nil, fmt.Errorf("start the demo's fleet: %w", err)
@@ -128,6 +131,7 @@ func (d *Demo) seed(ctx context.Context, fleet simapi.Fleet) error {
 	if err != nil || snapshot.Position.Revision > 0 {
 		return err
 	}
+
 	waiter, err := d.replica.Waiter("", demoStartTimeout)
 	if err != nil {
 		return err

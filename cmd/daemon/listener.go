@@ -93,42 +93,14 @@ func (l *listener) serve(handler http.Handler, log *slog.Logger) {
 	}()
 }
 
+// shutdown lets requests finish, and frees the port. It may be called before serve, and more than once.
 func (l *listener) shutdown() {
 	if l.server != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
-		if l.server.Shutdown(ctx) != nil {
+		if err := l.server.Shutdown(ctx); err != nil {
 			_ = l.server.Close()
 		}
 	}
 	_ = l.Close()
-}
-
-// stack undoes what was started, last first.
-type stack []func()
-
-func (s *stack) push(undo func()) { *s = append(*s, undo) }
-
-// run starts background work, which unwinding stops and waits for.
-func (s *stack) run(work func(context.Context)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() { defer close(done); work(ctx) }()
-	s.push(func() { cancel(); <-done })
-}
-
-func (s *stack) unwind() {
-	for len(*s) > 0 {
-		last := len(*s) - 1
-		undo := (*s)[last]
-		*s = (*s)[:last]
-		undo()
-	}
-}
-
-// unwindOn is deferred by a function that starts things, with its error result.
-func (s *stack) unwindOn(err *error) {
-	if *err != nil {
-		s.unwind()
-	}
 }

@@ -55,6 +55,7 @@ func StartServer(ctx context.Context, config ServerConfig) (_ *Server, err error
 		return nil, err
 	}
 	s.started.push(socket.shutdown)
+
 	db, err := s.openDatabase(ctx, config)
 	if err != nil {
 		return nil, err
@@ -66,12 +67,16 @@ func StartServer(ctx context.Context, config ServerConfig) (_ *Server, err error
 		}
 		config.Log.Info(`the admin token is in a file, which "qpacer token show" prints`, "file", adminTokenPath(config.DataDir))
 	}
+
 	s.replica = control.New(db, config.Timing, config.Log)
 	s.started.run(s.replica.Run)
 	if _, err := s.replica.Mirror.Fresh(ctx); err != nil {
 		return nil, err
 	}
-	socket.serve(config.handler(api.New(s.replica, db, s.AdminToken, config.Log), db), config.Log)
+
+	routes := api.New(s.replica, db, s.AdminToken, config.Log)
+	socket.serve(config.handler(routes, db), config.Log)
+	// The socket is pushed again, so that requests finish while the replica and the database still run.
 	s.started.push(socket.shutdown)
 	s.started.push(s.replica.Drain)
 	s.URL = socket.url()
@@ -82,6 +87,7 @@ func StartServer(ctx context.Context, config ServerConfig) (_ *Server, err error
 // Stop lets the hosts fail over and requests finish, and then stops all else.
 func (s *Server) Stop() { s.started.unwind() }
 
+// handler sends the dashboard's paths to the dashboard, and all others to the API's routes.
 func (c ServerConfig) handler(routes http.Handler, sessions web.Sessions) http.Handler {
 	dashboard := web.New(routes, sessions)
 	return httpx.Handler(func(w http.ResponseWriter, r *http.Request) error {
@@ -101,6 +107,7 @@ func (c ServerConfig) handler(routes http.Handler, sessions web.Sessions) http.H
 	})
 }
 
+// openDatabase starts the private PostgreSQL if no other is given, and returns the migrated database.
 func (s *Server) openDatabase(ctx context.Context, config ServerConfig) (*store.Store, error) {
 	s.DatabaseURL = config.DatabaseURL
 	if s.DatabaseURL == "" {
@@ -117,20 +124,30 @@ func (s *Server) openDatabase(ctx context.Context, config ServerConfig) (*store.
 		config.Log.Info("started a private PostgreSQL", "dir", config.DataDir)
 		s.DatabaseURL = private.URL()
 	}
+
 	db, err := store.Open(ctx, s.DatabaseURL)
 	if err != nil {
 		return nil, err
 	}
 	s.started.push(db.Close)
-	_, err = backoff.Retry(ctx, func() (struct{}, error) {
+	return db, migrate(ctx, db, config.Log)
+}
+
+// migrate tries again for up to databaseWait while the database cannot be reached. Any other error ends it at once.
+func migrate(ctx context.Context, db *store.Store, log *slog.Logger) error {
+	attempt := func() (struct{}, error) {
 		err := db.Migrate(ctx)
 		if err != nil && !errors.Is(err, store.ErrUnavailable) {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(databaseWait),
-		backoff.WithNotify(func(err error, _ time.Duration) { config.Log.Warn("waiting for the database", "error", err) }))
-	return db, err
+	}
+	_, err := backoff.Retry(ctx, attempt,
+		backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)),
+		backoff.WithMaxElapsedTime(databaseWait),
+		backoff.WithNotify(func(err error, _ time.Duration) { log.Warn("waiting for the database", "error", err) }),
+	)
+	return err
 }
 
 // keepRunning restarts a private PostgreSQL that has died, since nobody else knows of it.

@@ -20,14 +20,14 @@ import (
 // MaxBytes bounds one file.
 const MaxBytes = 16 << 20
 
-// format has room for 64 keys in each policy, which is looked through three times.
+// format bounds the values that reading one file may visit: up to 64 keys in each policy, each visited three times.
 var format = strictyaml.Format{MaxValues: 3 * 64 * wire.MaxPolicies, Signed: true}
 
 // Set is the policies of some files. The zero Set is empty.
 type Set struct {
 	// Policies have passed rules.Compile, and no two share a name.
 	Policies []wire.Policy
-	// places holds the file and line of each.
+	// places holds the file and line of each policy, by its name.
 	places map[string]string
 }
 
@@ -97,7 +97,7 @@ func (r *reader) envelope(entries []strictyaml.Entry) (err error) {
 			}
 		case "next":
 			return e.Errorf(`this is only one page of the policies: write them all with "qpacer get policies -o yaml"`)
-		case "deleted", "plan":
+		case "deleted", "plan": // An apply's answer has these, which say nothing of the policies.
 		default:
 			return fmt.Errorf("line %d: unknown key %.80q: only owner may stand beside a list of policies", e.Line, e.Key)
 		}
@@ -108,13 +108,19 @@ func (r *reader) envelope(entries []strictyaml.Entry) (err error) {
 	return r.list(list, owner)
 }
 
+// list reads a list of policies. owner, if set, is the owner that the file gives them all.
 func (r *reader) list(list strictyaml.Entry, owner string) error {
 	items, err := list.Items()
-	for i := 0; err == nil && i < len(items); i++ {
-		items[i].Key = "a policy"
-		err = r.policy(items[i], owner)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, item := range items {
+		item.Key = "a policy" // An error calls the item by its key.
+		if err := r.policy(item, owner); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *reader) policy(item strictyaml.Entry, owner string) error {

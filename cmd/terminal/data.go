@@ -36,7 +36,9 @@ func (w *Writer) YAML(value any) error {
 		return err
 	}
 	walk(&document, func(node *yaml.Node) {
-		if node.Kind != yaml.ScalarNode || readsAsText.MatchString(node.Value) && !oldBoolean.MatchString(node.Value) {
+		// Style 0 drops JSON's braces and quotes.
+		isSafeUnquoted := readsAsText.MatchString(node.Value) && !oldBoolean.MatchString(node.Value)
+		if node.Kind != yaml.ScalarNode || isSafeUnquoted {
 			node.Style = 0
 		}
 	})
@@ -88,7 +90,8 @@ func walk(node *yaml.Node, visit func(*yaml.Node)) {
 	}
 }
 
-// escapeQuoted takes a document whose hidden characters, but for the ends of its lines, all stand in double quotes.
+// escapeQuoted escapes a document's hidden characters, except for the ends of its lines. They must all stand
+// within double quotes, since only there does an escape mean the same character.
 func escapeQuoted(document string, spell func(rune) string) string {
 	return replaceHidden(document, func(r rune) string {
 		if r == '\n' {

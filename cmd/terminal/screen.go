@@ -12,16 +12,20 @@ import (
 )
 
 const (
-	enterScreen, exitScreen = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
-	home                    = "\x1b[H"
-	clearLine, clearBelow   = "\r\x1b[K", "\x1b[J"
+	// enterScreen switches to the alternate screen and hides the cursor. exitScreen undoes both.
+	enterScreen = "\x1b[?1049h\x1b[?25l"
+	exitScreen  = "\x1b[?25h\x1b[?1049l"
+	home        = "\x1b[H"
+	clearLine   = "\r\x1b[K"
+	clearBelow  = "\x1b[J"
 	// quitKeys are q, and Ctrl-C and Ctrl-D, which raw mode delivers as bytes.
 	quitKeys = "qQ\x03\x04"
 )
 
 // Status redraws the present line of a terminal. With an empty format, it clears it.
 func (w *Writer) Status(format string, args ...any) {
-	w.write(clearLine + w.render(func(line *Writer) { line.Printf(format, args...) })[0])
+	lines := w.render(func(line *Writer) { line.Printf(format, args...) })
+	w.write(clearLine + lines[0])
 }
 
 // FullScreen takes over the terminal until leave is called. The context ends when the user presses q or Ctrl-C.
@@ -31,8 +35,10 @@ func (w *Writer) FullScreen(ctx context.Context, keyboard *os.File) (_ context.C
 	if err == nil {
 		go func() {
 			defer quit()
-			for keys := make([]byte, 16); ; {
-				if n, err := keyboard.Read(keys); err != nil || bytes.ContainsAny(keys[:n], quitKeys) {
+			keys := make([]byte, 16)
+			for {
+				n, err := keyboard.Read(keys)
+				if err != nil || bytes.ContainsAny(keys[:n], quitKeys) {
 					return
 				}
 			}
@@ -74,7 +80,8 @@ func (w *Writer) render(draw func(*Writer)) []string {
 // paintedRuns splits a line into text, each part with the code that paint put before it, if any.
 var paintedRuns = regexp.MustCompile(`(\x1b\[\d+m)?([^\x1b]*)`)
 
-// cut marks where it cuts, so that half a number is not taken for a whole one. It keeps every code.
+// cut shortens a line to so many columns, and marks the cut so that half a number is not taken for a whole one.
+// It keeps every colour code, so that no colour runs on into the next line.
 func cut(line string, columns int) string {
 	if runewidth.StringWidth(paintedRuns.ReplaceAllString(line, "$2")) <= columns {
 		return line

@@ -44,18 +44,22 @@ func (t *Table) Row(cells ...any) {
 func (w *Writer) Table(t *Table) {
 	var widths []int
 	for _, row := range t.rows {
-		widths = append(widths, make([]int, max(0, len(row)-len(widths)))...)
+		for len(widths) < len(row) {
+			widths = append(widths, 0)
+		}
 		for i, cell := range row {
 			widths[i] = max(widths[i], runewidth.StringWidth(cell.Value))
 		}
 	}
+
 	var text strings.Builder
 	for _, row := range t.rows {
 		text.WriteString(t.Indent)
 		for i, cell := range row {
 			text.WriteString(w.paint(cell.Style, cell.Value))
 			if i < len(row)-1 {
-				text.WriteString(strings.Repeat(" ", widths[i]-runewidth.StringWidth(cell.Value)+columnGap))
+				padding := widths[i] - runewidth.StringWidth(cell.Value) + columnGap
+				text.WriteString(strings.Repeat(" ", padding))
 			}
 		}
 		text.WriteByte('\n')

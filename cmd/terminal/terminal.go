@@ -82,7 +82,7 @@ func New(out io.Writer) *Writer {
 // IsTerminal reports whether the output can be redrawn.
 func (w *Writer) IsTerminal() bool { return w.tty != nil }
 
-// Size is that of the terminal, or else the traditional one.
+// Size is that of the terminal, or else 80 by 24.
 func (w *Writer) Size() (columns, rows int) {
 	if w.tty != nil {
 		if columns, rows, err := term.GetSize(int(w.tty.Fd())); err == nil && columns > 0 && rows > 0 {
@@ -110,6 +110,7 @@ func (w *Writer) Printf(format string, args ...any) {
 	w.write(fmt.Sprintf(format, escaped...))
 }
 
+// argument wraps one of Printf's arguments, so that it is escaped once formatted, and then given its style.
 type argument struct {
 	w     *Writer
 	value any
@@ -117,7 +118,8 @@ type argument struct {
 
 func (a argument) Format(state fmt.State, verb rune) {
 	text, _ := a.value.(Text)
-	fmt.Fprint(state, a.w.paint(text.Style, Escape(fmt.Sprintf(fmt.FormatString(state, verb), a.value))))
+	formatted := fmt.Sprintf(fmt.FormatString(state, verb), a.value)
+	fmt.Fprint(state, a.w.paint(text.Style, Escape(formatted)))
 }
 
 func (w *Writer) paint(style Style, escaped string) string {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,13 +10,10 @@ import (
 
 	"qpacer/client"
 	"qpacer/cmd/terminal"
-	"qpacer/control/plan"
 	"qpacer/internal/timespec"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
-
-const eventLimitDefault = 50
 
 func newReport() *cobra.Command {
 	var query client.HistoryQuery
@@ -51,6 +47,7 @@ LIMITED the time for which any of them sent at its limit. A time with no zone is
 		if tenant != "" {
 			query.Tenant = &tenant
 		}
+
 		query.TotalsOnly = query.Step == 0 && (r.format == asTable || r.format == asCSV)
 		fetch := r.history
 		if isDaily(query.Step) {
@@ -60,6 +57,7 @@ LIMITED the time for which any of them sent at its limit. A time with no zone is
 		if err != nil {
 			return err
 		}
+
 		defer r.writeNote(report.Note)
 		if report.From.Equal(report.To) {
 			r.stderr.Printf("No history is kept of that time.\n")
@@ -91,7 +89,7 @@ func reportPeriod(flags periodFlags, now time.Time) (client.Period, error) {
 	return period, err
 }
 
-// history gets every page, of the range that the first one had.
+// history gets every page. Later pages ask for the range that the first one covered, so that all are of one time.
 func (r *remote) history(query client.HistoryQuery) (all wire.History, err error) {
 	items, err := client.Collect(func(page client.Page) (wire.List[wire.Series], error) {
 		got, err := r.api.History(r.ctx, query, page)
@@ -139,7 +137,8 @@ func rangeLength(d time.Duration) string {
 // seriesNote says what a row's figures leave out, and which of them are not exact.
 func seriesNote(s wire.Series) string {
 	var notes []string
-	switch m := s.Missing; {
+	m := s.Missing
+	switch {
 	case m != nil && m.Ongoing:
 		notes = append(notes, fmt.Sprintf("incomplete: leaves out %s, not heard from since %s", m.Who(), localTime(m.From)))
 	case m != nil:
@@ -161,7 +160,7 @@ func pointTable(query client.HistoryQuery, items []wire.Series) *terminal.Table 
 	for _, s := range items {
 		first := slices.IndexFunc(s.Points, func(p wire.Point) bool { return p.TxKbps != nil || p.Gap })
 		for i, p := range s.Points {
-			// The time before its first usage is no gap in it. Only days are few enough to list all the same.
+			// The time before a series' first usage is not a gap, so it is left out. Days are few, and get empty rows.
 			if i >= first {
 				table.Row(s.Value, localTime(p.Time), measured(p.TxKbps), measured(p.LimitKbps), seconds(p.LimitedSeconds), rdma.SpellBytes(p.TxBytes), pointNote(p))
 			} else if isDaily(query.Step) {
@@ -184,6 +183,7 @@ func pointNote(p wire.Point) string {
 	return ""
 }
 
+// seconds spells a measured time to the second. It is "" for none, and never less than 1s otherwise.
 func seconds(n float64) string {
 	if n == 0 {
 		return ""
@@ -191,59 +191,23 @@ func seconds(n float64) string {
 	return max(time.Duration(n*float64(time.Second)).Round(time.Second), time.Second).String()
 }
 
-// localTime is in the zone in which --from and --to are read.
-func localTime(t time.Time) string { return t.Local().Format(time.RFC3339) }
-
-func newGetEvents(r *remote) *cobra.Command {
-	var filter client.EventFilter
-	var flags periodFlags
-	var limit uint
-	cmd := &cobra.Command{
-		Use: "events", Aliases: []string{"event"}, Short: "List what has happened to policies, hosts and devices, newest first",
-		Example: "  qpacer get events --from 22:00 --to 06:00\n  qpacer get events --policy noisy\n  qpacer get events --kind finding --host gpu-1",
-		Args:    arguments(0, 0),
-		RunE: r.run(func([]string) (err error) {
-			filter.Period, err = flags.period(time.Now())
-			if err != nil {
-				return err
-			}
-			return fetchList(r, "events", limit, func(page client.Page) (wire.List[wire.Event], error) { return r.api.Events(r.ctx, filter, page) }, eventTable)
-		}),
-	}
-	flags.add(cmd, "")
-	cmd.Flags().StringVar(&filter.Kind, "kind", "", "only these `KINDS`, separated by commas: policy, finding, or one such as policy.expire")
-	completeFlag(cmd, "kind", wire.EventKinds...)
-	cmd.Flags().StringVar(&filter.Host, "host", "", "only this `HOST`'s, or HOST/DEVICE's")
-	cmd.Flags().StringVar(&filter.Policy, "policy", "", "only this `POLICY`'s")
-	cmd.Flags().UintVar(&limit, "limit", eventLimitDefault, "show only the newest `N`, or with 0 all")
-	return cmd
-}
-
-func eventTable(events []wire.Event) *terminal.Table {
-	table := terminal.NewTable("TIME", "KIND", "SUBJECT", "DETAIL")
-	for _, e := range events {
-		table.Row(localTime(e.Time), e.Kind, cmp.Or(e.Policy, strings.TrimSuffix(e.Host+"/"+e.Device, "/")), e.Detail)
+// termsTable says what a report's policies were when they last governed its QPs.
+func termsTable(items []wire.Series) *terminal.Table {
+	table := terminal.NewTable("POLICY", "RATE", "SCOPE", "PRIORITY", "ENDED")
+	for _, s := range items {
+		if s.Terms != nil {
+			table.Row(s.Value, s.Terms.Rate, s.Terms.Scope, s.Terms.Priority, ending(s.Terms))
+		}
 	}
 	return table
 }
 
-func (r *remote) listDeletedPolicies(owner string) error {
-	list := func(page client.Page) (wire.List[wire.Policy], error) {
-		return r.api.DeletedPolicies(r.ctx, owner, page)
+func ending(terms *wire.Terms) string {
+	switch {
+	case terms.Ended == nil:
+		return ""
+	case terms.Expired:
+		return "expired " + localTime(*terms.Ended)
 	}
-	return fetchList(r, "deleted policies", 0, list, func(policies []wire.Policy) *terminal.Table {
-		table := terminal.NewTable("NAME", "RATE", "SCOPE", "QPS", "DEVICES", "HELD BY", "REMOVED", "BY")
-		for _, p := range policies {
-			by := p.Deleted.Actor
-			if p.Deleted.Expired {
-				by = "expiry"
-			}
-			var heldBy terminal.Text
-			if hosts := p.Deleted.HeldBy; hosts > 0 {
-				heldBy = terminal.Red.Of(plan.Count(hosts, "host"))
-			}
-			table.Row(p.Name, p.Rate, p.Scope, p.QPSelector, p.DeviceSelector, heldBy, localTime(p.Deleted.Time), by)
-		}
-		return table
-	})
+	return "deleted " + localTime(*terms.Ended)
 }
