@@ -190,10 +190,11 @@ func (b *tab) untilOnScreen(selector string) {
 	b.until(fmt.Sprintf(`(({ top, bottom }) => top >= 0 && bottom <= innerHeight)(document.querySelector(%q).getBoundingClientRect())`, selector))
 }
 
-// back presses Back. A page from the browser's cache fires no load event, so it waits for a mark on this one to go.
-// One that makes itself inert is about to be loaded afresh.
+// back presses Back, and waits for the page that stays. A page from the browser's cache fires no load event, so
+// back marks the present page and waits for the mark to go. A form whose plan was confirmed comes out of the
+// cache inert and loads itself afresh, so back also waits for that second page.
 func (b *tab) back() {
 	b.t.Helper()
-	eval[bool](b, `window.left = true, addEventListener("pageshow", () => window.left = document.body.inert), setTimeout(() => history.back()), true`)
-	b.until(`!window.left && document.readyState === "complete"`)
+	eval[bool](b, `window.left = true, addEventListener("pageshow", () => window.left = false), setTimeout(() => history.back()), true`)
+	b.until(`!window.left && document.readyState === "complete" && !document.body.inert`)
 }
