@@ -10,6 +10,8 @@
 //	fleet     is the snapshot, and all that follows from it
 //	plan      foresees what a write will do
 //
+// Package controltest runs a replica for the tests of these parts.
+//
 // Replicas share nothing but PostgreSQL. Every request first brings the snapshot up to date, so a read
 // sees all that any replica has acknowledged. Errors that a client should see are *wire.Problem, or
 // match store.ErrUnavailable.
@@ -107,7 +109,7 @@ func (r *Replica) every(interval time.Duration, chore func(context.Context) erro
 // Drain closes the hosts' streams, so that they fail over, and ends the requests that wait. It returns
 // once the leases are given up. Other requests are served until Run's context ends.
 func (r *Replica) Drain() {
-	go r.store.Leave() // it waits for a database that is away
+	go r.store.Leave() // in the background, as it blocks while the database is away
 	r.drain()
 	r.Hosts.Drain()
 

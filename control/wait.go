@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"qpacer/control/fleet"
@@ -14,12 +13,8 @@ import (
 	"qpacer/wire"
 )
 
-const (
-	// MaxWait is the longest that a request may wait for hosts.
-	MaxWait = 5 * time.Minute
-	// MaxWaiters is how many requests may wait on one replica, besides the tenants'.
-	MaxWaiters = 1000
-)
+// MaxWait is the longest that a request may wait for hosts.
+const MaxWait = 5 * time.Minute
 
 // Waiter holds one request's answer until the hosts have reported.
 type Waiter struct {
@@ -49,8 +44,8 @@ func (w *Waiter) Close() {
 	}
 }
 
-// until returns the first snapshot, from this one on, in which no report on these policies or from these
-// hosts is awaited; or the last, if the time runs out. Time alone can end the wait for a lost host.
+// until returns the first snapshot, from this one on, in which no report is awaited on the named policies or from the
+// named hosts. If the time runs out or the database goes back in time, it returns the last snapshot before that.
 // A tenant waits for hosts that it does not see too, as its next QP may be on one of them.
 func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hosts []string) *fleet.Snapshot {
 	if w.wait == 0 {
@@ -59,14 +54,18 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hos
 	ctx, cancel := context.WithTimeout(ctx, w.wait)
 	defer cancel()
 	revision := snapshot.Position.Revision
+	// The wait for a lost host ends with time alone, which brings no new snapshot.
 	recheck := time.NewTicker(w.replica.timing.Sweep)
 	defer recheck.Stop()
+
 	for {
 		view := w.replica.Mirror.Latest()
 		if !view.Position.Follows(snapshot.Position) {
 			return snapshot
 		}
 		snapshot = view.Snapshot
+
+		// A host may be on its way back if it was lost within a lease, or this replica has only just found its database.
 		rejoining := time.Since(view.EpochBegan) < w.replica.timing.Rejoin
 		recent := func(t time.Time) bool { return rejoining || view.Now.Sub(t).Abs() < w.replica.timing.Lease }
 		for len(names) > 0 && !snapshot.Awaits(names[0], recent) {
@@ -78,6 +77,7 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hos
 		if len(names)+len(hosts) == 0 {
 			return snapshot
 		}
+
 		select {
 		case <-view.Superseded:
 		case <-recheck.C:
@@ -109,77 +109,50 @@ func (w *Waiter) Holders(ctx context.Context, snapshot *fleet.Snapshot, name str
 // Answer reports on a write. It cannot fail, as the write is stored whatever happens now.
 func (w *Waiter) Answer(ctx context.Context, written *intent.Written, dryRun bool) wire.Applied {
 	answer := wire.Applied{Policies: []wire.Policy{}, Deleted: written.Deleted, Plan: written.Plan}
-	removed := slices.Concat(written.Deleted, written.PrunedEarlier)
-	names := slices.Clone(removed)
-	for _, p := range written.Policies {
-		answer.Policies = append(answer.Policies, wire.Policy{Spec: p.Spec})
-		names = append(names, p.Name)
-	}
 	if dryRun {
+		for _, p := range written.Policies {
+			answer.Policies = append(answer.Policies, wire.Policy{Spec: p.Spec})
+		}
 		return answer
 	}
-	snapshot, err := w.replica.Mirror.Fresh(ctx)
-	if err == nil {
-		written.After = nil // it would keep every host's last report alive beside the next
-		snapshot = w.until(ctx, snapshot, names, written.Awaited)
-	} else {
-		snapshot = written.After
-	}
-	snapshot = snapshot.SeenBy(w.tenant)
+
+	removed := slices.Concat(written.Deleted, written.PrunedEarlier)
+	snapshot := w.untilConfirmed(ctx, written, removed).SeenBy(w.tenant)
 	for _, name := range removed {
 		if room := wire.MaxPageSize - len(answer.Holders); room > 0 {
 			holders := snapshot.Holders(name)
 			answer.Holders = append(answer.Holders, holders[:min(len(holders), room)]...)
 		}
 	}
-	for i, p := range written.Policies {
-		if present := snapshot.Policy(p.Name); present != nil && present.Revision == p.Revision && present.Equal(p.Spec) {
-			answer.Policies[i] = query.ShowPolicy(snapshot, p)
+
+	for _, p := range written.Policies {
+		present := snapshot.Policy(p.Name)
+		isStillStored := present != nil && present.Revision == p.Revision && present.Equal(p.Spec)
+		if isStillStored {
+			answer.Policies = append(answer.Policies, query.ShowPolicy(snapshot, p))
 			continue
 		}
+
 		// The status at hand is another revision's, and must not vouch for this one.
-		answer.Policies[i] = wire.Policy{Spec: p.Spec, Revision: p.Revision, Status: &wire.PolicyStatus{State: policy.StateConverging}}
-		answer.Plan.Warnings = append(answer.Plan.Warnings, fmt.Sprintf("policy %q was changed, deleted or expired before the hosts confirmed this revision.", p.Name))
+		unconfirmed := wire.Policy{Spec: p.Spec, Revision: p.Revision, Status: &wire.PolicyStatus{State: policy.StateConverging}}
+		answer.Policies = append(answer.Policies, unconfirmed)
+		warning := fmt.Sprintf("policy %q was changed, deleted or expired before the hosts confirmed this revision.", p.Name)
+		answer.Plan.Warnings = append(answer.Plan.Warnings, warning)
 	}
 	return answer
 }
 
-// Tenants' waiting requests count apart from MaxWaiters.
-const (
-	MaxWaitersPerTenant = 20
-	maxTenantWaiters    = 1000
-)
-
-// waitingRoom counts one replica's waiting requests.
-type waitingRoom struct {
-	mu       sync.Mutex
-	byTenant map[string]int
-	all      int
-}
-
-func (w *waitingRoom) enter(tenant string) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	const advice = "try again, or poll without wait"
-	switch n := w.byTenant[tenant]; {
-	case tenant == "" && n >= MaxWaiters, tenant != "" && n >= MaxWaitersPerTenant:
-		return wire.RateLimited.Fieldf("wait", "%d requests are waiting already: %s", n, advice)
-	case tenant != "" && w.all-w.byTenant[""] >= maxTenantWaiters:
-		return wire.RateLimited.Fieldf("wait", "the server has no room for one more waiting request: %s", advice)
-	case w.byTenant == nil:
-		w.byTenant = map[string]int{}
+// untilConfirmed waits for the hosts to report on a write. If the database is away, it returns what the plan foresaw.
+func (w *Waiter) untilConfirmed(ctx context.Context, written *intent.Written, removed []string) *fleet.Snapshot {
+	snapshot, err := w.replica.Mirror.Fresh(ctx)
+	if err != nil {
+		return written.After
 	}
-	w.byTenant[tenant]++
-	w.all++
-	return nil
-}
+	written.After = nil // it would keep every host's last report in memory beside the next
 
-func (w *waitingRoom) leave(tenant string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.all--
-	w.byTenant[tenant]--
-	if w.byTenant[tenant] == 0 {
-		delete(w.byTenant, tenant)
+	names := slices.Clone(removed)
+	for _, p := range written.Policies {
+		names = append(names, p.Name)
 	}
+	return w.until(ctx, snapshot, names, written.Awaited)
 }

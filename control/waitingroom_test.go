@@ -22,7 +22,9 @@ func TestTenantsLeaveTheOperatorsTheirWaiters(t *testing.T) {
 		}
 	}
 	room.leave("t0")
-	if operators, again := fill(""), fill("t0"); tenants != maxTenantWaiters || operators != MaxWaiters || again != 1 {
+	operators := fill("")
+	again := fill("t0")
+	if tenants != maxTenantWaiters || operators != MaxWaiters || again != 1 {
 		t.Errorf("the tenants got %d places, the operators %d, and one that left %d", tenants, operators, again)
 	}
 }

@@ -1,10 +1,10 @@
+// Package auth says whom a token speaks for. It judges by a snapshot alone, and leaves to api what each role may do.
 package auth
 
 import (
 	"crypto/rand"
 	"crypto/sha256"
 	"path"
-	"slices"
 	"strings"
 
 	"qpacer/control/fleet"
@@ -34,21 +34,34 @@ func Identify(snapshot *fleet.Snapshot, admin [sha256.Size]byte, secret string) 
 	if hash == admin {
 		return Caller{Identity: wire.Identity{Name: AdminActor, Role: wire.Admin}}, true
 	}
-	// A tenant's token that has lost its tenant must not pass for one that sees everything.
-	if token := snapshot.Token(hash); token != nil && (token.Role == wire.Tenant) == (token.Tenant != "") {
-		return Caller{Identity: token.Identity, stored: &hash}, true
+
+	token := snapshot.Token(hash)
+	if token == nil {
+		return Caller{}, false
 	}
-	return Caller{}, false
+	// A tenant's token whose row has lost its tenant must not pass for one that sees everything.
+	isTenantsToken := token.Role == wire.Tenant
+	namesTenant := token.Tenant != ""
+	if isTenantsToken != namesTenant {
+		return Caller{}, false
+	}
+	return Caller{Identity: token.Identity, stored: &hash}, true
 }
 
+// Revoked reports whether a snapshot lacks the stored token by which the caller was identified.
 func (c Caller) Revoked(snapshot *fleet.Snapshot) bool {
 	return c.stored != nil && snapshot.Token(*c.stored) == nil
 }
 
 // MayConnectAs reports whether the caller may open this host's stream.
 func (c Caller) MayConnectAs(host string) bool {
-	return c.Role == wire.Admin || c.Role == wire.Agent && slices.ContainsFunc(strings.Split(c.Hosts, ","), func(pattern string) bool {
-		matches, _ := path.Match(strings.TrimSpace(pattern), host)
-		return matches
-	})
+	if c.Role != wire.Agent {
+		return c.Role == wire.Admin
+	}
+	for pattern := range strings.SplitSeq(c.Hosts, ",") {
+		if matches, _ := path.Match(strings.TrimSpace(pattern), host); matches {
+			return true
+		}
+	}
+	return false
 }

@@ -31,40 +31,12 @@ func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Writ
 	if err := checkApply(request); err != nil {
 		return nil, wire.InvalidRequest.Wrap(err)
 	}
+
 	var prunedEarlier []string
-	written, err := in.writePolicies(ctx, w, func(before *fleet.Snapshot, tx *store.Tx) (c change, err error) {
-		listed := map[string]bool{}
-		var lapsed []*rules.Policy
-		for i, item := range request.Policies {
-			if request.Owner != "" {
-				item.Owner = request.Owner
-			}
-			p, err := compile(item, tx.Now)
-			if err != nil {
-				return c, itemProblem(i, item, err)
-			}
-			if p.Expired(tx.Now) {
-				lapsed = append(lapsed, p)
-				continue
-			}
-			if old := before.Policy(p.Name); old != nil && request.Owner != "" && old.Owner != "" && old.Owner != request.Owner {
-				return c, wire.Conflict.Errorf("policy %q belongs to %q, not to %q: rename yours, or first change that one's owner", p.Name, old.Owner, request.Owner).At(field.Item("policies", i) + ".name")
-			}
-			c.put = append(c.put, p)
-			listed[p.Name] = true
-		}
-		for _, p := range before.Policies {
-			// Anyone can give any owner, so an operator prunes no tenant's policies, nor a tenant another's.
-			if request.Prune && p.Tenant == w.Tenant && p.Owner == request.Owner && !listed[p.Name] {
-				c.delete = append(c.delete, p.Name)
-			}
-		}
-		for _, p := range lapsed {
-			c.warnings = append(c.warnings, skipped(p, before.Policy(p.Name) != nil && !slices.Contains(c.delete, p.Name)))
-		}
-		// A prune that is repeated must have the written of the first, for as long as that holds.
-		if removed := slices.DeleteFunc(before.Removed(), func(name string) bool { return listed[name] || policy.TenantOf(name) != w.Tenant }); request.Prune && len(removed) > 0 {
-			prunedEarlier, err = tx.OwnedLast(ctx, request.Owner, removed)
+	written, err := in.writePolicies(ctx, w, func(before *fleet.Snapshot, tx *store.Tx) (change, error) {
+		c, err := decideApply(before, request, w.Tenant, tx.Now)
+		if err == nil && request.Prune {
+			prunedEarlier, err = stillHeld(ctx, before, tx, c.putNames(), request.Owner, w.Tenant)
 		}
 		return c, err
 	})
@@ -72,6 +44,68 @@ func (in *Intent) Apply(ctx context.Context, w Write, request wire.Apply) (*Writ
 		written.PrunedEarlier = prunedEarlier
 	}
 	return written, err
+}
+
+// decideApply works out which policies a request puts, and which it prunes.
+func decideApply(before *fleet.Snapshot, request wire.Apply, tenant string, now time.Time) (c change, err error) {
+	listed := map[string]bool{}
+	var expired []*rules.Policy
+	for i, item := range request.Policies {
+		if request.Owner != "" {
+			item.Owner = request.Owner
+		}
+		p, err := compile(item, now)
+		if err != nil {
+			return c, itemProblem(i, item, err)
+		}
+		if p.Expired(now) {
+			expired = append(expired, p)
+			continue
+		}
+		if err := checkOwnerKept(i, before.Policy(p.Name), request.Owner); err != nil {
+			return c, err
+		}
+		c.put = append(c.put, p)
+		listed[p.Name] = true
+	}
+
+	for _, p := range before.Policies {
+		// Anyone can give any owner, so an operator prunes no tenant's policies, nor a tenant another's.
+		isCallers := p.Tenant == tenant && p.Owner == request.Owner
+		if request.Prune && isCallers && !listed[p.Name] {
+			c.delete = append(c.delete, p.Name)
+		}
+	}
+
+	for _, p := range expired {
+		namesakeStays := before.Policy(p.Name) != nil && !slices.Contains(c.delete, p.Name)
+		c.warnings = append(c.warnings, skipped(p, namesakeStays))
+	}
+	return c, nil
+}
+
+// checkOwnerKept refuses a request whose item i would take a stored policy, which may be nil, from another owner.
+func checkOwnerKept(i int, old *fleet.Policy, owner string) error {
+	bothHaveOwners := old != nil && old.Owner != "" && owner != ""
+	if !bothHaveOwners || old.Owner == owner {
+		return nil
+	}
+	problem := wire.Conflict.Errorf("policy %q belongs to %q, not to %q: rename yours, or first change that one's owner", old.Name, old.Owner, owner)
+	return problem.At(field.Item("policies", i) + ".name")
+}
+
+// stillHeld returns an owner's policies that an earlier write removed, that hosts may still hold, and that are not
+// being put back. A prune reports on those too, so that repeating it does not make them look lifted.
+func stillHeld(ctx context.Context, before *fleet.Snapshot, tx *store.Tx, put []string, owner, tenant string) ([]string, error) {
+	slices.Sort(put)
+	removed := slices.DeleteFunc(before.Removed(), func(name string) bool {
+		_, isPutBack := slices.BinarySearch(put, name)
+		return isPutBack || policy.TenantOf(name) != tenant
+	})
+	if len(removed) == 0 {
+		return nil, nil
+	}
+	return tx.OwnedLast(ctx, owner, removed)
 }
 
 // skipped words the warning for a policy whose time has passed. It is no error, or one old file

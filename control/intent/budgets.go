@@ -11,37 +11,38 @@ import (
 	"qpacer/store"
 )
 
-// Hosts' reports gather between rebalances for at least the one, and at most the other.
+// The bounds of the pause between two rebalances, in which hosts' reports gather.
 const (
-	rebalancePause        = 20 * time.Millisecond
-	longestRebalancePause = 2 * time.Second
+	shortestRebalancePause = 20 * time.Millisecond
+	longestRebalancePause  = 2 * time.Second
 )
 
-// KeepRebalancing moves the fleet budgets' grants whenever the fleet changes. Every replica does so: each
-// step is stored under the intent lock, only if nothing that bears on it has been written meanwhile, and sent only then.
+// KeepRebalancing moves the fleet budgets' grants whenever the fleet changes. Every replica does so.
+// That is safe because each step is checked and stored under the intent lock, and hosts are sent only what is stored.
 func (in *Intent) KeepRebalancing(ctx context.Context) {
+	// settled is the last snapshot, if it had no grant to move, and otherwise nil.
 	var settled *fleet.Snapshot
 	for {
 		view := in.mirror.Latest()
 		started := time.Now()
-		next := view.Superseded
+		var grantRecords map[string]*budget.GrantRecord
 		if !view.RebalancesLike(settled) {
-			if grantRecords := view.Rebalance(); len(grantRecords) > 0 {
-				in.mirror.Attempt(ctx, func(ctx context.Context) error { return in.rebalance(ctx, view.Snapshot, grantRecords) })
-				next = nil
-			}
+			grantRecords = view.Rebalance()
 		}
-		settled = nil
-		if next != nil {
-			settled = view.Snapshot
+		settled = view.Snapshot
+		if len(grantRecords) > 0 {
+			in.mirror.Attempt(ctx, func(ctx context.Context) error { return in.rebalance(ctx, view.Snapshot, grantRecords) })
+			settled = nil
 		}
-		// Over a large fleet this takes a while, and gets about a fifth of a core.
-		if !loop.Pause(ctx, min(max(4*time.Since(started), rebalancePause), longestRebalancePause)) {
+
+		// Over a large fleet a rebalance takes a while. Pausing four times as long keeps it to a fifth of a core.
+		pause := min(max(4*time.Since(started), shortestRebalancePause), longestRebalancePause)
+		if !loop.Pause(ctx, pause) {
 			return
 		}
-		if next != nil {
+		if settled != nil {
 			select {
-			case <-next:
+			case <-view.Superseded:
 			case <-ctx.Done():
 			}
 		}

@@ -1,15 +1,12 @@
 package intent
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"qpacer/control/fleet"
-	"qpacer/control/plan"
 	"qpacer/control/query"
-	"qpacer/internal/stream"
 	"qpacer/rdma"
 	"qpacer/store"
 	"qpacer/store/record"
@@ -115,103 +112,4 @@ func checkDeclared(description rdma.Device) (rdma.Device, error) {
 		return description, wire.InvalidRequest.Wrap(err)
 	}
 	return description, nil
-}
-
-// declaration gathers the changes to one host's devices that have no agent.
-type declaration struct {
-	before *fleet.Snapshot
-	tx     *store.Tx
-	source rdma.Source
-	// host is nil if it is new.
-	host    *fleet.Host
-	parts   store.Observation
-	removed int
-}
-
-func newDeclaration(before *fleet.Snapshot, tx *store.Tx, host string, source rdma.Source) *declaration {
-	return &declaration{before: before, tx: tx, source: source, host: before.Host(host), parts: store.Observation{Lease: store.Lease{Host: host}}}
-}
-
-func (d *declaration) row(description rdma.Device) record.Device {
-	row := record.Device{DeviceKey: record.DeviceKey{Host: d.parts.Host, Name: description.Name}, Source: d.source, Description: description, ObservedAt: d.tx.Now}
-	if old := d.host.Device(description.Name); old != nil {
-		row.Patch = old.Patch
-	}
-	return row
-}
-
-// remove deletes a device that lives on under another name.
-func (d *declaration) remove(old *fleet.Device) {
-	d.removed++
-	d.tx.Delete(old.DeviceKey)
-	store.Audit(d.tx, "device.delete", query.DeviceResource(old.DeviceKey), new(query.Located{Host: d.host, Device: old}.Show()), nil)
-}
-
-// put takes in a device, with its QPs and counters if those change. One that changes nothing is dropped.
-func (d *declaration) put(row record.Device, qps []byte, ledger *rdma.Ledger) {
-	old := d.host.Device(row.Name)
-	if old != nil && old.Source == row.Source && sameJSON(old.Description, row.Description) && sameJSON(old.Patch, row.Patch) && qps == nil && ledger == nil {
-		return
-	}
-	// A new device starts empty too: a replica that has yet to see its namesake's deletion still has that one's QPs.
-	if old == nil || row.Description.Replaces(old.Description) {
-		if qps == nil {
-			qps = stream.Encode(stream.QPTable{})
-		}
-		ledger = cmp.Or(ledger, &rdma.Ledger{})
-	}
-	d.parts.Devices = append(d.parts.Devices, row)
-	d.parts.Traffic = append(d.parts.Traffic, record.Blob{DeviceKey: row.DeviceKey})
-	if qps != nil {
-		d.parts.QPs = append(d.parts.QPs, record.Blob{DeviceKey: row.DeviceKey, Data: qps})
-		d.parts.Rosters = append(d.parts.Rosters, record.Blob{DeviceKey: row.DeviceKey, Data: stream.Encode(stream.Roster{})})
-	}
-	if ledger != nil {
-		d.parts.Counters = append(d.parts.Counters, record.EncodeLedger(row.DeviceKey, *ledger))
-	}
-}
-
-func (d *declaration) finishOne(name string) (wire.Device, error) {
-	devices, plan, err := d.finish([]string{name})
-	if err != nil {
-		return wire.Device{}, err
-	}
-	devices[0].Plan = plan
-	return devices[0], nil
-}
-
-// finish writes and audits what has changed, and returns the named devices with their plan.
-func (d *declaration) finish(names []string) ([]wire.Device, *wire.Plan, error) {
-	row := record.Host{Name: d.parts.Host}
-	if d.host != nil {
-		row = d.host.Host
-	}
-	after := preview(d.before, &record.Delta{Hosts: []record.Host{row}, Devices: d.parts.Devices, QPs: d.parts.QPs, Rosters: d.parts.Rosters})
-	h := after.Host(row.Name)
-	if len(h.Devices)-d.removed > stream.MaxDevicesPerHost {
-		return nil, nil, wire.InvalidRequest.Errorf("a host can have %d devices at most: use another host", stream.MaxDevicesPerHost)
-	}
-	if len(d.parts.Devices) > 0 {
-		d.tx.Declare(&d.parts)
-	}
-	action := map[rdma.Source]string{rdma.Declared: "device.declare", rdma.Imported: "device.import"}[d.source]
-	for _, changed := range d.parts.Devices {
-		var was *wire.Device
-		var patch rdma.LabelPatch
-		if old := d.host.Device(changed.Name); old != nil {
-			was = new(query.Located{Host: d.host, Device: old}.Show())
-			patch = old.Patch
-		}
-		if !sameJSON(patch, changed.Patch) {
-			d.tx.SetLabels(changed.DeviceKey, changed.Patch)
-		}
-		store.Audit(d.tx, action, query.DeviceResource(changed.DeviceKey), was, new(query.Located{Host: h, Device: h.Device(changed.Name)}.Show()))
-	}
-	devices := make([]wire.Device, len(names))
-	for i, name := range names {
-		devices[i] = query.Located{Host: h, Device: h.Device(name)}.Show()
-	}
-	draft := plan.ForDevices(d.before, after, row.Name, names)
-	draft.Complete() // devices with no agent have no traffic to change
-	return devices, draft.Plan, nil
 }

@@ -28,6 +28,7 @@ func (in *Intent) Import(ctx context.Context, w Write, host string, found []rdma
 		if err != nil {
 			return err
 		}
+
 		var names, warnings []string
 		for _, inventory := range found {
 			names = append(names, inventory.Device.Name)
@@ -55,6 +56,7 @@ func (in *Intent) Import(ctx context.Context, w Write, host string, found []rdma
 				return wire.InvalidRequest.Errorf("device %.80q: %v", name, err)
 			}
 		}
+
 		imported.Warnings = warnings
 		imported.Devices, imported.Plan, err = d.finish(names)
 		return err
@@ -71,19 +73,25 @@ func earlierRecords(host *fleet.Host, found []rdma.Inventory) map[string]*fleet.
 	}
 	for _, inventory := range found {
 		now := inventory.Device
-		sameCard := func(other rdma.Device) bool {
-			sameDriver := other.Driver == now.Driver || other.Driver == rdma.UnknownDriver || now.Driver == rdma.UnknownDriver
-			return now.NodeGUID != "" && other.NodeGUID != "" && !now.Replaces(other) && sameDriver && !differInPlanes(now, other)
-		}
-		stored := slices.DeleteFunc(slices.Clone(host.Devices), func(d *fleet.Device) bool { return !sameCard(d.Description) })
-		hasTwin := slices.ContainsFunc(found, func(other rdma.Inventory) bool { return other.Device.Name != now.Name && sameCard(other.Device) })
-		if namesake := host.Device(now.Name); len(stored) == 1 && !hasTwin {
+		stored := slices.DeleteFunc(slices.Clone(host.Devices), func(d *fleet.Device) bool { return !isSameCard(now, d.Description) })
+		sharesGUID := slices.ContainsFunc(found, func(other rdma.Inventory) bool {
+			return other.Device.Name != now.Name && isSameCard(now, other.Device)
+		})
+		namesake := host.Device(now.Name)
+		if len(stored) == 1 && !sharesGUID {
 			earlier[now.Name] = stored[0]
 		} else if namesake != nil && !now.Replaces(namesake.Description) {
 			earlier[now.Name] = namesake
 		}
 	}
 	return earlier
+}
+
+// isSameCard reports whether two descriptions have one GUID, and nothing else tells them apart.
+func isSameCard(a, b rdma.Device) bool {
+	sameGUID := a.NodeGUID != "" && b.NodeGUID != "" && !a.Replaces(b)
+	sameDriver := a.Driver == b.Driver || a.Driver == rdma.UnknownDriver || b.Driver == rdma.UnknownDriver
+	return sameGUID && sameDriver && !differInPlanes(a, b)
 }
 
 // differInPlanes tells a multi-plane InfiniBand card from its device for the subnet manager, which has the
@@ -108,16 +116,19 @@ func (d *declaration) putInventory(inventory rdma.Inventory, old *fleet.Device, 
 		qps = stream.Encode(tableOf(listed(old)))
 		ledger = stored
 	}
+
 	if inventory.QPs != nil {
 		encoded := stream.Encode(tableOf(inventory.QPs))
 		table, err := stream.DecodeQPTable(encoded)
 		if err != nil {
 			return err
 		}
-		if old == nil || !sameJSON(listed(old), listed(&fleet.Device{Table: table})) {
+		unchanged := old != nil && sameJSON(listed(old), listed(&fleet.Device{Table: table}))
+		if !unchanged {
 			qps = encoded
 		}
 	}
+
 	if inventory.Counters != nil {
 		merged := &rdma.Ledger{}
 		reading := overlay(stored.Totals(), *inventory.Counters).Pack("")

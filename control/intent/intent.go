@@ -1,3 +1,9 @@
+// Package intent decides and stores each write.
+//
+// A write takes a lock, decides on a snapshot of the database as it is under that lock, and stores the result together with
+// its audit record. A dry run decides in the same way, and stores nothing. A write reaches hosts only through the database.
+//
+// Start with Intent.write in intent.go, and then change.go, which every write of policies goes through.
 package intent
 
 import (
@@ -19,7 +25,7 @@ type Intent struct {
 	queries *query.Queries
 	// writing admits one write at a time, so that the others hold no connection while they queue.
 	writing chan struct{}
-	// tenantsWriting comes before it, so that an operator's write queues behind one of the tenants' at most.
+	// A tenant's write takes tenantsWriting before writing, so that an operator's write queues behind one of the tenants' at most.
 	tenantsWriting chan struct{}
 	allowances     *allowances
 }
@@ -49,6 +55,7 @@ func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide fu
 		view := in.mirror.Latest()
 		return decide(view.Snapshot, in.store.DryRun(view.Position, view.Now))
 	}
+
 	if w.Tenant != "" {
 		leave, err := acquire(ctx, in.tenantsWriting)
 		if err != nil {
@@ -61,12 +68,14 @@ func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide fu
 		return err
 	}
 	defer leave()
+
 	view, err := in.mirror.FreshView(ctx)
 	if err != nil {
 		return err
 	}
 	defer in.mirror.PollNow()
 	return in.store.Write(ctx, w.Actor, lock, func(tx *store.Tx) error {
+		// Another replica may have written between the poll and the lock.
 		missed, err := tx.Missed(ctx, view.Position)
 		if err != nil {
 			return err
@@ -74,7 +83,8 @@ func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide fu
 		if missed == nil {
 			return decide(view.Snapshot, tx)
 		}
-		return decide(view.Stored.Apply(missed, in.mirror.Decoder).Doubting(view.LeaseDoubts), tx)
+		stored := view.Stored.Apply(missed, in.mirror.Decoder)
+		return decide(stored.Doubting(view.LeaseDoubts), tx)
 	})
 }
 

@@ -26,6 +26,7 @@ func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wi
 		if change.Maintenance != nil {
 			row.Maintenance = *change.Maintenance
 		}
+		// A change that has neither field is refused by relabel, for its lack of labels.
 		if change.Labels != nil || change.Maintenance == nil {
 			row.Patch, err = relabel(row.Patch, change.Labels, row.OwnLabels)
 			if err != nil {
@@ -33,6 +34,7 @@ func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wi
 			}
 			row.Generation = tx.Version
 		}
+
 		after := preview(before, &record.Delta{Hosts: []record.Host{row}})
 		host = query.ShowHost(after.Host(name))
 		if !sameJSON(h.Patch, row.Patch) {
@@ -48,6 +50,7 @@ func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wi
 			tx.SetGrantRecords(after.Rebalance())
 			store.Audit(tx, action, "hosts/"+name, new(query.ShowHost(h)), &host)
 		}
+
 		names := make([]string, len(h.Devices))
 		for i, d := range h.Devices {
 			names[i] = d.Name
@@ -94,7 +97,8 @@ func preview(before *fleet.Snapshot, rows *record.Delta) *fleet.Snapshot {
 	return before.Apply(rows, nil)
 }
 
-// relabel merges a change into the operator's labels. A null is kept only while it hides one of own.
+// relabel merges a change into the operator's labels. own are the labels that the host or device gives itself.
+// A null is kept only where it hides one of those.
 func relabel(patch, change rdma.LabelPatch, own rdma.Labels) (rdma.LabelPatch, error) {
 	if err := checkLabelChange(change); err != nil {
 		return nil, wire.InvalidRequest.Fieldf("labels", "%v", err)
@@ -102,7 +106,10 @@ func relabel(patch, change rdma.LabelPatch, own rdma.Labels) (rdma.LabelPatch, e
 	merged := rdma.LabelPatch{}
 	maps.Copy(merged, patch)
 	maps.Copy(merged, change)
-	maps.DeleteFunc(merged, func(key string, value *string) bool { _, hides := own[key]; return value == nil && !hides })
+	maps.DeleteFunc(merged, func(key string, value *string) bool {
+		_, hides := own[key]
+		return value == nil && !hides
+	})
 	if err := merged.Over(own).Check(); err != nil {
 		return nil, wire.InvalidRequest.Fieldf("labels", "%v", err)
 	}

@@ -39,7 +39,9 @@ func (in *Intent) Rollback(ctx context.Context, w Write, name string, condition 
 	})
 }
 
+// findRevision returns the revision with a number. With none it returns the one before the present, or a deleted policy's last.
 func findRevision(ctx context.Context, tx *store.Tx, name string, present *fleet.Policy, number *int64) (wire.Revision, error) {
+	// The store lists the revisions below a number, newest first.
 	below := int64(math.MaxInt64)
 	if number != nil {
 		below = min(*number, below-1) + 1

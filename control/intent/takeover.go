@@ -20,20 +20,24 @@ type takeover struct {
 	replace bool
 	// adopted are the hosts that follow the database once the write is stored, and withheld those that still do not.
 	adopted, withheld []string
-	// refusal is set where the first write needs replace. The rest is then as if it had been given, so that the plan shows the harm.
+	// refusal is set where the first write needs replace. The other fields are then as if replace
+	// had been given, so that the plan shows the harm.
 	refusal *wire.Problem
 }
 
 // takeOver returns the takeover of a write, and the snapshot after it.
 func takeOver(before, after *fleet.Snapshot, w Write) (takeover, *fleet.Snapshot, error) {
 	t := takeover{before: before, first: before.Position.Revision == 0 && len(after.Policies) > 0, replace: w.Replace}
-	// A tenant's write changes what no such host follows, and tells nothing of what they hold.
+	// A tenant may not replace another database's policies, and is not told what they are.
 	if w.Tenant != "" && t.first && slices.ContainsFunc(before.Hosts, (*fleet.Host).Withheld) {
 		return t, nil, wire.Conflict.Errorf("hosts hold policies that this database lacks, and nothing was stored: ask an operator to restore or replace them first")
 	}
-	if !t.first && (before.Position.Revision == 0 || w.Tenant != "") {
+	// Hosts are adopted by a database's first policy, and after that by any write of an operator's.
+	mayAdopt := t.first || before.Position.Revision > 0 && w.Tenant == ""
+	if !mayAdopt {
 		return takeover{before: before}, after, nil
 	}
+
 	connected := slices.DeleteFunc(slices.Clone(before.Hosts), func(h *fleet.Host) bool { return !h.Withheld() || !h.Connected() })
 	if t.first && !t.replace && len(connected) > 0 {
 		t.replace = true
@@ -41,6 +45,7 @@ func takeOver(before, after *fleet.Snapshot, w Write) (takeover, *fleet.Snapshot
 			"If the database or data directory is wrong or lost, use the right one or restore a backup. Otherwise %w",
 			plan.Count(len(connected), "host"), connected[0].ForeignPolicies()[0], connected[0].Name, wording.Replace).At("replace")
 	}
+
 	after, t.adopted = after.Adopting(t.replace)
 	for _, h := range after.Hosts {
 		if h.Withheld() {
@@ -61,7 +66,7 @@ func (t takeover) warnings() (warnings []string) {
 	return warnings
 }
 
-// store comes after the write's policies.
+// store gathers the takeover's statements, which must follow those of the write's policies.
 func (t takeover) store(tx *store.Tx) {
 	if t.first && t.replace {
 		tx.ReplaceEverywhere()

@@ -17,17 +17,19 @@ func ForeignPolicy(tenant, name string) error {
 
 // confine refuses a change that reaches beyond a tenant's own policies.
 func (c change) confine(tenant string) error {
-	names := slices.Clone(c.delete)
-	for _, p := range c.put {
-		names = append(names, p.Name)
+	if tenant == "" {
+		return nil
 	}
-	if i := slices.IndexFunc(names, func(name string) bool { return tenant != "" && policy.TenantOf(name) != tenant }); i >= 0 {
-		return ForeignPolicy(tenant, names[i])
+	for _, name := range slices.Concat(c.delete, c.putNames()) {
+		if policy.TenantOf(name) != tenant {
+			return ForeignPolicy(tenant, name)
+		}
 	}
 	return nil
 }
 
 // checkQuotas counts the operators' policies, each tenant's and all tenants' apart, so that none uses up another's.
+// A count that is past its quota already may stay there, but not grow.
 func checkQuotas(before, after *fleet.Snapshot) error {
 	if len(after.Policies) <= wire.MaxPoliciesPerTenant {
 		return nil
@@ -49,7 +51,10 @@ func checkQuotas(before, after *fleet.Snapshot) error {
 			return errTenantQuota(tenant)
 		}
 	}
-	if len(after.Policies)-has[""] > max(wire.MaxTenantPolicies, len(before.Policies)-had[""]) {
+
+	tenantsHad := len(before.Policies) - had[""]
+	tenantsHave := len(after.Policies) - has[""]
+	if tenantsHave > max(wire.MaxTenantPolicies, tenantsHad) {
 		return wire.InvalidRequest.Errorf("all tenants together can have %d policies at most: delete one of yours, or ask an operator", wire.MaxTenantPolicies)
 	}
 	return nil

@@ -24,9 +24,10 @@ const MaxTokens = 10_000
 var hostsPattern = regexp.MustCompile(`^[A-Za-z0-9._*?\[\]^-]{1,128}$`)
 
 func checkIdentity(id wire.Identity) error {
-	switch err := rdma.CheckName(id.Name); {
-	case err != nil:
+	if err := rdma.CheckName(id.Name); err != nil {
 		return field.In("name", err)
+	}
+	switch {
 	case !slices.Contains(wire.Roles, id.Role):
 		return field.Errorf("role", "%.40q is not a role: use one of %s", id.Role, rdma.Join(wire.Roles))
 	case id.Role != wire.Agent && id.Hosts != "":
@@ -35,12 +36,17 @@ func checkIdentity(id wire.Identity) error {
 		return field.Errorf("tenant", "only a tenant's token is tied to a tenant: leave it out, or give the role tenant")
 	case id.Role == wire.Tenant && rdma.CheckName(id.Tenant) != nil:
 		return field.Errorf("tenant", `give the value of the label tenant that its QPs have, such as "vision", and not %.80q`, id.Tenant)
-	case id.Role != wire.Agent:
-		return nil
-	case len(id.Hosts) > 4096:
+	case id.Role == wire.Agent:
+		return checkHostPatterns(id.Hosts)
+	}
+	return nil
+}
+
+func checkHostPatterns(hosts string) error {
+	if len(hosts) > 4096 {
 		return field.Errorf("hosts", "the most is 4096 bytes")
 	}
-	for pattern := range strings.SplitSeq(id.Hosts, ",") {
+	for pattern := range strings.SplitSeq(hosts, ",") {
 		pattern = strings.TrimSpace(pattern)
 		if _, err := path.Match(pattern, ""); err != nil || !hostsPattern.MatchString(pattern) {
 			return field.Errorf("hosts", `name the hosts that the agent may connect as, with patterns such as "gpu-*" separated by commas, or "*" for any`)

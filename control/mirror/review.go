@@ -22,10 +22,11 @@ type reviewer struct {
 type review struct {
 	// LeaseDoubts is nil if there are none, and is the same pointer for as long as they are the same.
 	LeaseDoubts *fleet.LeaseDoubts
-	// sweep, unless it is nil, finds rows that should be brought up to date.
+	// Sweep, unless it is nil, says that some stored leases have lapsed, and gives the cutoffs by which to end them.
 	Sweep *store.Cutoffs
 }
 
+// takenMark is a mark in the order of the database's transactions, and a time by which it had been taken.
 type takenMark struct {
 	store.Mark
 	by time.Time
@@ -38,7 +39,7 @@ func (r *reviewer) due() bool {
 
 // review judges the leases as they are at now, which is the database's time.
 func (r *reviewer) review(ctx context.Context, now time.Time) (review, error) {
-	// A host is mostly marked as heard within a renewal. Its own replica ends a silent stream in any case.
+	// A host's row is marked up to one renewal after the host was heard, so that much of its lease has passed by then.
 	silence := r.timing.Lease - store.Renewal(r.timing.Lease)
 	cutoffs := store.Cutoffs{Holders: r.markBefore(silence), Rivals: r.markBefore(r.timing.rivalry()), Lease: r.timing.Lease}
 	found, err := r.store.ReviewLeases(ctx, cutoffs)
@@ -53,6 +54,7 @@ func (r *reviewer) review(ctx context.Context, now time.Time) (review, error) {
 	return r.last, nil
 }
 
+// revise returns the doubts after a review. They keep their date for as long as there are any of the same kind.
 func revise(earlier *fleet.LeaseDoubts, found store.Review, now time.Time) *fleet.LeaseDoubts {
 	switch {
 	case !found.Unwritable && len(found.Lapsed)+len(found.Unrecorded) == 0:

@@ -34,55 +34,58 @@ func newWriteHealth(overdue time.Duration) *WriteHealth {
 }
 
 // Watch makes a write on which statuses depend.
-func (a *WriteHealth) Watch(write func() error) error {
+func (h *WriteHealth) Watch(write func() error) error {
 	began := time.Now()
-	a.mu.Lock()
-	a.writing[&began] = true
-	a.mu.Unlock()
+	h.mu.Lock()
+	h.writing[&began] = true
+	h.mu.Unlock()
 
 	err := write()
 
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.writing, &began)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.writing, &began)
 	if errors.Is(err, store.ErrUnavailable) {
-		a.failure = err
-		a.failedAt = time.Now()
+		h.failure = err
+		h.failedAt = time.Now()
 	}
 	return err
 }
 
-func (a *WriteHealth) OweRelease(lease store.Lease) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.unreleased[lease] = true
+// OweRelease notes a lease that could not be given up when its stream ended.
+func (h *WriteHealth) OweRelease(lease store.Lease) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.unreleased[lease] = true
 }
 
-func (a *WriteHealth) OwedReleases() []store.Lease {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Collect(maps.Keys(a.unreleased))
+// OwedReleases lists the leases that have yet to be given up.
+func (h *WriteHealth) OwedReleases() []store.Lease {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Keys(h.unreleased))
 }
 
-func (a *WriteHealth) Released(lease store.Lease) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.unreleased, lease)
+// Released undoes OweRelease.
+func (h *WriteHealth) Released(lease store.Lease) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.unreleased, lease)
 }
 
-// cause says why the replica is in arrears, or is nil.
-func (a *WriteHealth) Trouble() error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if time.Since(a.failedAt) < a.overdue {
-		return a.failure
+// Trouble says why the database may lack news of this replica's hosts, or is nil.
+func (h *WriteHealth) Trouble() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.failedAt) < h.overdue {
+		return h.failure
 	}
-	for began := range a.writing {
-		if time.Since(*began) > a.overdue {
-			return fmt.Errorf("a write has had no answer for over %s, as when a synchronous standby is down", a.overdue)
+	for began := range h.writing {
+		if time.Since(*began) > h.overdue {
+			return fmt.Errorf("a write has had no answer for over %s, as when a synchronous standby is down", h.overdue)
 		}
 	}
-	if len(a.unreleased) > 0 {
+	if len(h.unreleased) > 0 {
 		return errUnreleased
 	}
 	return nil
