@@ -13,32 +13,49 @@ import (
 	"unicode/utf8"
 
 	"qpacer/internal/plumbing/field"
-	"qpacer/internal/plumbing/schema"
+	"qpacer/internal/plumbing/strict"
 	"qpacer/policy"
 	"qpacer/wire"
 )
 
-// maxListItems is the length of the longest list that any route takes. A longer one is refused before it is built.
-const maxListItems = wire.MaxPolicies
+const (
+	// maxListItems is the length of the longest list that any route takes. A longer one is refused before it is built.
+	maxListItems = wire.MaxPolicies
+	// maxKeyShown is how many characters of a key an error repeats.
+	maxKeyShown = 80
+)
+
+var bodyDecoder = strict.Decoder{ReadOnlyScalars: true, EmptyMaps: true}
 
 // Merge reads a JSON object over a value, as a merge patch: fields that it leaves out stay, and null
 // resets one. It writes through none of the value's pointers. It refuses what json.Unmarshal lets
 // through, such as a misspelt or repeated field, with a problem that names the field and the fix.
 func Merge[T any](body []byte, into *T) error {
 	body = TrimBOM(body)
-	switch {
-	case !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")):
+	if err := checkSyntax(body); err != nil {
+		return err
+	}
+
+	tokens := json.NewDecoder(bytes.NewReader(body))
+	tokens.UseNumber()
+	return bodyDecoder.Decode(&jsonInput{tokens: tokens}, reflect.ValueOf(into).Elem())
+}
+
+// checkSyntax refuses a body that is not one valid JSON object.
+func checkSyntax(body []byte) error {
+	if !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
 		return wire.InvalidRequest.Errorf(`the body must be a JSON object, such as {"field": "value"}`)
-	case !utf8.Valid(body):
+	}
+	if !utf8.Valid(body) {
 		return wire.InvalidRequest.Errorf("the body is not UTF-8: save it in that encoding")
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, &skipped{})); ok {
+
+	err := json.Unmarshal(body, &skipped{})
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + bytes.Count(body[:syntax.Offset], []byte("\n"))
 		return wire.InvalidRequest.Errorf("line %d is not valid JSON (%v): check its quotes, commas and braces", line, syntax)
 	}
-	r := reader{json.NewDecoder(bytes.NewReader(body))}
-	r.UseNumber()
-	return r.value("", reflect.ValueOf(into).Elem())
+	return nil
 }
 
 // skipped takes any JSON value, and keeps nothing.
@@ -46,156 +63,146 @@ type skipped struct{}
 
 func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
-// reader reads JSON that is known to be valid, so its decoder cannot fail.
-type reader struct{ *json.Decoder }
+// jsonInput is the next value in a body, as a strict.Input.
+type jsonInput struct {
+	// tokens is shared by all of the body's values. It cannot fail, as the body has passed checkSyntax.
+	tokens *json.Decoder
+	// path names the value in errors, as in "policies[2].rate". It is empty for the whole body.
+	path string
+	// text is a scalar as it was written. Open sets it.
+	text json.RawMessage
+	// seen holds an object's keys. EachMember sets it.
+	seen map[string]bool
+}
 
-func (r reader) value(path string, into reflect.Value) error {
-	t := into.Type()
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
+func (in *jsonInput) Open(shape strict.Shape) (isNull bool, err error) {
+	if shape == strict.Scalar {
+		err := in.tokens.Decode(&in.text)
+		return string(in.text) == "null", err
 	}
-	if !isComposite(t) {
-		var text json.RawMessage
-		_ = r.Decode(&text)
-		return leaf(path, text, into, t)
-	}
-	token, _ := r.Token()
-	isList := t.Kind() == reflect.Slice
-	isNew := into.Kind() == reflect.Pointer && into.IsNil()
+
+	token, err := in.tokens.Token()
 	switch {
+	case err != nil:
+		return false, err
 	case token == nil:
-		into.SetZero()
-		return nil
-	case isList && token != json.Delim('['):
-		return wire.InvalidRequest.Fieldf(path, "give a list, in brackets")
-	case isList:
-		return r.list(path, detach(into))
-	case token != json.Delim('{'):
-		return wire.InvalidRequest.Fieldf(path, "give an object, in braces")
-	case t.Kind() == reflect.Map:
-		return r.mapping(path, detach(into))
+		return true, nil
+	case shape == strict.List && token != json.Delim('['):
+		return false, wire.InvalidRequest.Fieldf(in.path, "give a list, in brackets")
+	case shape != strict.List && token != json.Delim('{'):
+		return false, wire.InvalidRequest.Fieldf(in.path, "give an object, in braces")
 	}
-	return r.object(path, detach(into), isNew)
+	return false, nil
 }
 
-func isComposite(t reflect.Type) bool {
-	return (t.Kind() == reflect.Struct || t.Kind() == reflect.Map || t.Kind() == reflect.Slice) &&
-		!reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
-}
+func (in *jsonInput) Skip() error { return in.tokens.Decode(&skipped{}) }
 
-// detach points a pointer at a copy of its own, and returns that. Any other value comes back as it is.
-func detach(v reflect.Value) reflect.Value {
-	if v.Kind() != reflect.Pointer {
-		return v
-	}
-	own := reflect.New(v.Type().Elem())
-	if !v.IsNil() {
-		own.Elem().Set(v.Elem())
-	}
-	v.Set(own)
-	return own.Elem()
-}
-
-func (r reader) list(path string, into reflect.Value) error {
-	into.Set(reflect.MakeSlice(into.Type(), 0, 0))
-	for i := 0; r.More(); i++ {
+func (in *jsonInput) EachItem(visit func(strict.Input) error) error {
+	item := &jsonInput{} // one serves for all, to save allocations
+	for i := 0; in.tokens.More(); i++ {
 		if i == maxListItems {
-			return wire.InvalidRequest.Fieldf(path, "give %d at most", maxListItems)
+			return wire.InvalidRequest.Fieldf(in.path, "give %d at most", maxListItems)
 		}
-		into.Set(reflect.Append(into, reflect.Zero(into.Type().Elem())))
-		if err := r.value(field.Item(path, i), into.Index(i)); err != nil {
+
+		*item = jsonInput{tokens: in.tokens, path: field.Item(in.path, i)}
+		if err := visit(item); err != nil {
 			return err
 		}
 	}
-	_, err := r.Token()
+	_, err := in.tokens.Token() // the closing bracket
 	return err
 }
 
-// members calls read with each key of an object and its path, and returns the keys.
-func (r reader) members(path string, read func(key, path string) error) (map[string]bool, error) {
-	seen := map[string]bool{}
-	for r.More() {
-		token, _ := r.Token()
+func (in *jsonInput) EachMember(visit func(string, strict.Input) error) error {
+	in.seen = map[string]bool{}
+	member := &jsonInput{} // one serves for all, to save allocations
+	for in.tokens.More() {
+		token, _ := in.tokens.Token()
 		key, _ := token.(string)
-		at := strings.TrimPrefix(fmt.Sprintf("%s.%.80s", path, key), ".")
-		if seen[key] {
-			return nil, wire.InvalidRequest.Errorf("the field %q is given twice: keep one", at).At(at)
+		path := in.pathOf(key)
+		if in.seen[key] {
+			return wire.InvalidRequest.Errorf("the field %q is given twice: keep one", path).At(path)
 		}
-		seen[key] = true
-		if err := read(key, at); err != nil {
-			return nil, err
+		in.seen[key] = true
+
+		*member = jsonInput{tokens: in.tokens, path: path}
+		if err := visit(key, member); err != nil {
+			return err
 		}
 	}
-	_, err := r.Token()
-	return seen, err
-}
-
-func (r reader) mapping(path string, into reflect.Value) error {
-	into.Set(reflect.MakeMap(into.Type()))
-	_, err := r.members(path, func(key, at string) error {
-		value := reflect.New(into.Type().Elem()).Elem()
-		err := r.value(at, value)
-		into.SetMapIndex(reflect.ValueOf(key).Convert(into.Type().Key()), value)
-		return err
-	})
+	_, err := in.tokens.Token() // the closing brace
 	return err
 }
 
-// object insists on the required fields of an optional object that is new, since their zero values would pass for an answer.
-func (r reader) object(path string, into reflect.Value, isNew bool) error {
-	fields := schema.FieldsOf(into.Type())
-	given, err := r.members(path, func(key, at string) error {
-		f, known := fields.ByKey[key]
-		switch {
-		case !known:
-			return wire.InvalidRequest.Errorf("unknown field %q: the fields here are %s", at, strings.Join(fields.Writable, ", ")).At(at)
-		case schema.ReadOnly(f) && (f.Type.Kind() == reflect.Pointer || isComposite(f.Type)):
-			return r.Decode(&skipped{})
-		}
-		return r.value(at, into.FieldByIndex(f.Index))
-	})
-	for _, key := range fields.Writable {
-		if err == nil && isNew && !given[key] && fields.ByKey[key].Tag.Get("validate") == "required" {
-			err = wire.InvalidRequest.Fieldf(path+"."+key, "give it too, as it has no value yet")
-		}
+// pathOf returns the path of one of an object's members.
+func (in *jsonInput) pathOf(key string) string {
+	if len(key) > maxKeyShown {
+		key = fmt.Sprintf("%.*s", maxKeyShown, key)
 	}
-	return err
+	if in.path == "" {
+		return key
+	}
+	return in.path + "." + key
 }
 
-// leaf reads a value of type t, which into is or points to.
-func leaf(path string, text []byte, into reflect.Value, t reflect.Type) error {
-	into.SetZero()
-	err := json.Unmarshal(text, into.Addr().Interface())
-	if err == nil {
-		return nil
+func (in *jsonInput) UnknownKey(known []string) error {
+	return wire.InvalidRequest.Errorf("unknown field %q: the fields here are %s", in.path, strings.Join(known, ", ")).At(in.path)
+}
+
+func (in *jsonInput) Require(key string) error {
+	if !in.seen[key] {
+		return wire.InvalidRequest.Fieldf(in.pathOf(key), "give it too, as it has no value yet")
 	}
-	into = detach(into)
-	var want string
-	switch _, mismatched := errors.AsType[*json.UnmarshalTypeError](err); {
-	case t == reflect.TypeFor[time.Time]():
-		moment, err := policy.ParseTime(strings.Trim(string(text), `"`))
-		if err != nil {
-			return wire.InvalidRequest.Fieldf(path, "%w", err)
-		}
-		into.Set(reflect.ValueOf(moment))
+	return nil
+}
+
+func (in *jsonInput) Scalar(into reflect.Value) error {
+	err := json.Unmarshal(in.text, into.Addr().Interface())
+	switch {
+	case err == nil:
 		return nil
-	case t.Kind() == reflect.Uint64 && isRoundedMaximum(string(text)):
+	case into.Type() == reflect.TypeFor[time.Time]():
+		return in.looseTime(into)
+	case into.Kind() == reflect.Uint64 && isRoundedMaximum(string(in.text)):
 		into.SetUint(math.MaxUint64)
 		return nil
-	case mismatched && t.Kind() == reflect.String:
-		want = "a string, in quotes"
-	case mismatched && t.Kind() == reflect.Bool:
-		want = "true or false"
-	case mismatched && (into.CanInt() || into.CanUint()):
-		want = schema.Range(into, true)
-	default:
-		return wire.InvalidRequest.Fieldf(path, "%w", err)
 	}
-	return wire.InvalidRequest.Fieldf(path, "give %s, not %.40s", want, bytes.Join(bytes.Fields(text), []byte(" ")))
+	return in.explain(err, into)
 }
 
-// isRoundedMaximum knows the largest uint64, which is many cards' max_mr_size, after JavaScript or jq has held it as a double.
+// looseTime reads a time that is not in RFC 3339, but in another spelling that people and programs use.
+func (in *jsonInput) looseTime(into reflect.Value) error {
+	moment, err := policy.ParseTime(strings.Trim(string(in.text), `"`))
+	if err != nil {
+		return wire.InvalidRequest.Fieldf(in.path, "%w", err)
+	}
+	into.Set(reflect.ValueOf(moment))
+	return nil
+}
+
+// isRoundedMaximum recognises the largest uint64 after JavaScript or jq has rounded it to a double.
+// Many cards report that number as their max_mr_size.
 func isRoundedMaximum(number string) bool {
 	value, err := strconv.ParseFloat(number, 64)
 	return err == nil && value == math.MaxUint64
+}
+
+// explain turns json.Unmarshal's error, which may speak of Go's types, into one that says what to give.
+func (in *jsonInput) explain(err error, into reflect.Value) error {
+	_, wrongType := errors.AsType[*json.UnmarshalTypeError](err)
+	isInteger := into.CanInt() || into.CanUint()
+
+	var want string
+	switch {
+	case wrongType && into.Kind() == reflect.String:
+		want = "a string, in quotes"
+	case wrongType && into.Kind() == reflect.Bool:
+		want = "true or false"
+	case wrongType && isInteger:
+		want = strict.Range(into, true)
+	default:
+		return wire.InvalidRequest.Fieldf(in.path, "%w", err)
+	}
+	oneLine := bytes.Join(bytes.Fields(in.text), []byte(" "))
+	return wire.InvalidRequest.Fieldf(in.path, "give %s, not %.40s", want, oneLine)
 }

@@ -9,113 +9,173 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"qpacer/internal/plumbing/schema"
+	"qpacer/internal/plumbing/strict"
 	"qpacer/policy"
 )
 
-// wholeNumber leaves out what YAML would misread in silence: it cuts 1.5 down to 1, and takes 010 for 8.
-var wholeNumber = regexp.MustCompile(`^([-+]?(0|[1-9][0-9_]*)|0x[0-9a-fA-F]+)$`)
-
-// decimal likewise leaves out 010, and what is not finite.
-var decimal = regexp.MustCompile(`^[-+]?((0|[1-9][0-9_]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$`)
+var (
+	// wholeNumber leaves out what YAML would misread in silence: it cuts 1.5 down to 1, and takes 010 for 8.
+	wholeNumber = regexp.MustCompile(`^([-+]?(0|[1-9][0-9_]*)|0x[0-9a-fA-F]+)$`)
+	// decimal likewise leaves out 010, and what is not finite.
+	decimal = regexp.MustCompile(`^[-+]?((0|[1-9][0-9_]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$`)
+)
 
 // Decode fills what into points to: text, a number, a bool, a time, or a struct, map, slice or
-// pointer of these. A key with no value is passed over, and so is one that only the server sets.
-func (e Entry) Decode(into any) error { return e.decode(reflect.ValueOf(into).Elem()) }
+// pointer of these. A key with no value gives the zero value, and one that only the server sets is passed over.
+func (e Entry) Decode(into any) error {
+	return strict.Decoder{}.Decode(&fileInput{Entry: e}, reflect.ValueOf(into).Elem())
+}
 
-func (e Entry) decode(into reflect.Value) error {
-	node := e.Value
-	if node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str" || e.file.bangs[position{node.Line, node.Column}] {
-		return e.Errorf("YAML takes a leading ! for a tag: put the value in quotes")
-	} else if e.IsNull() {
-		return nil
+// fileInput is an entry as a strict.Input.
+type fileInput struct {
+	Entry
+	// shape is what the entry is read as. Open sets it.
+	shape strict.Shape
+	// inMap marks a map's value, such as a label's.
+	inMap bool
+}
+
+// Open leaves the check of the shape to the method that reads the value.
+func (in *fileInput) Open(shape strict.Shape) (isNull bool, err error) {
+	node := in.Value
+	hasTag := node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str"
+	lostBang := in.file.bangs[position{node.Line, node.Column}]
+	if hasTag || lostBang {
+		return false, in.Errorf("YAML takes a leading ! for a tag: put the value in quotes")
 	}
-	if into.Kind() == reflect.Pointer {
-		into.Set(reflect.New(into.Type().Elem()))
-		into = into.Elem()
-	}
-	switch kind := into.Kind(); {
-	case kind == reflect.Struct && into.Type() != reflect.TypeFor[time.Time]():
-		return e.decodeStruct(into)
-	case kind == reflect.Map:
-		return e.decodeMap(into)
-	case kind == reflect.Slice:
-		items, err := e.Items()
-		into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
-		for i := 0; err == nil && i < len(items); i++ {
-			err = items[i].decode(into.Index(i))
-		}
+
+	in.shape = shape
+	return in.IsNull(), nil
+}
+
+// Skip has nothing to do, as the document is parsed already.
+func (*fileInput) Skip() error { return nil }
+
+func (in *fileInput) EachItem(visit func(strict.Input) error) error {
+	entries, err := in.Items()
+	if err != nil {
 		return err
 	}
-	return e.decodeScalar(into)
-}
 
-func (e Entry) decodeStruct(into reflect.Value) error {
-	entries, err := e.Entries()
-	fields := schema.FieldsOf(into.Type())
-	for i := 0; err == nil && i < len(entries); i++ {
-		if field, known := fields.ByKey[entries[i].Key]; !known {
-			err = fmt.Errorf("line %d: unknown key %.80q: the keys here are %s", entries[i].Line, entries[i].Key, strings.Join(fields.Writable, ", "))
-		} else if !schema.ReadOnly(field) {
-			err = entries[i].decode(into.FieldByIndex(field.Index))
+	item := &fileInput{} // one serves for all, to save allocations
+	for _, entry := range entries {
+		*item = fileInput{Entry: entry}
+		if err := visit(item); err != nil {
+			return err
 		}
-	}
-	return err
-}
-
-func (e Entry) decodeMap(into reflect.Value) error {
-	entries, err := e.Entries()
-	if len(entries) > 0 {
-		into.Set(reflect.MakeMap(into.Type()))
-	}
-	for i := 0; err == nil && i < len(entries); i++ {
-		entry := entries[i]
-		value := reflect.New(into.Type().Elem()).Elem()
-		key := reflect.ValueOf(entry.Key)
-		if value.Kind() == reflect.String {
-			value.SetString(entry.Value.Value) // a label may read "null"
-		}
-		entry.Key = e.Key
-		err = entry.decode(value)
-		into.SetMapIndex(key, value)
-	}
-	return err
-}
-
-func (e Entry) decodeScalar(into reflect.Value) (err error) {
-	node := e.Value
-	target := into.Addr().Interface()
-	format := e.file.Format
-	switch moment, isTime := target.(*time.Time); {
-	case isTime:
-		*moment, err = policy.ParseTime(node.Value)
-		if err != nil {
-			return e.Errorf("%w", err)
-		}
-	case into.Kind() == reflect.String:
-		if node.Kind != yaml.ScalarNode {
-			return e.mistake("text")
-		}
-		into.SetString(node.Value) // as typed, so that 1.10 is not 1.1
-	case into.Kind() == reflect.Bool:
-		if node.Kind != yaml.ScalarNode || node.Decode(target) != nil {
-			return e.mistake("true or false, with no quotes")
-		}
-	case into.CanFloat():
-		if !decimal.MatchString(node.Value) || node.Decode(target) != nil {
-			return e.mistake("a number such as 2 or 0.5, with no quotes, comma or leading zero")
-		}
-	case !format.isWholeNumber(node) || node.Decode(target) != nil:
-		banned := "quotes, unit or leading zero"
-		if !format.Signed {
-			banned = "sign, " + banned
-		}
-		return e.mistake(schema.Range(into, format.Signed) + ", with no " + banned)
 	}
 	return nil
 }
 
+func (in *fileInput) EachMember(visit func(string, strict.Input) error) error {
+	entries, err := in.Entries()
+	if err != nil {
+		return err
+	}
+
+	member := &fileInput{} // one serves for all, to save allocations
+	for _, entry := range entries {
+		*member = fileInput{Entry: entry, inMap: in.shape == strict.Map}
+		if member.inMap {
+			member.Key = in.Key // errors name the map, and the line tells which of its values is meant
+		}
+		if err := visit(entry.Key, member); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *fileInput) UnknownKey(known []string) error {
+	return fmt.Errorf("line %d: unknown key %.80q: the keys here are %s", in.Line, in.Key, strings.Join(known, ", "))
+}
+
+// Require lets a file leave out any key. The caller checks what it has read.
+func (*fileInput) Require(string) error { return nil }
+
+func (in *fileInput) Scalar(into reflect.Value) error {
+	isText := into.Kind() == reflect.String
+	keepsNullAsText := in.inMap && isText // a label may read "null"
+	if in.IsNull() && !keepsNullAsText {
+		return nil
+	}
+
+	switch {
+	case into.Type() == reflect.TypeFor[time.Time]():
+		return in.readTime(into)
+	case isText:
+		return in.readText(into)
+	case into.Kind() == reflect.Bool:
+		return in.readBool(into)
+	case into.CanFloat():
+		return in.readDecimal(into)
+	}
+	return in.readWholeNumber(into)
+}
+
+func (in *fileInput) readTime(into reflect.Value) error {
+	moment, err := policy.ParseTime(in.Value.Value)
+	if err != nil {
+		return in.Errorf("%w", err)
+	}
+	into.Set(reflect.ValueOf(moment))
+	return nil
+}
+
+func (in *fileInput) readText(into reflect.Value) error {
+	if in.Value.Kind != yaml.ScalarNode {
+		return in.mistake("text")
+	}
+	into.SetString(in.Value.Value) // as typed, so that 1.10 is not 1.1
+	return nil
+}
+
+func (in *fileInput) readBool(into reflect.Value) error {
+	const want = "true or false, with no quotes"
+	if in.Value.Kind != yaml.ScalarNode {
+		return in.mistake(want)
+	}
+	return in.convert(into, want)
+}
+
+func (in *fileInput) readDecimal(into reflect.Value) error {
+	const want = "a number such as 2 or 0.5, with no quotes, comma or leading zero"
+	if !decimal.MatchString(in.Value.Value) {
+		return in.mistake(want)
+	}
+	return in.convert(into, want)
+}
+
+// convert has YAML's own decoder read a scalar. If that fails, the error asks for what is wanted.
+func (in *fileInput) convert(into reflect.Value, want string) error {
+	if err := in.Value.Decode(into.Addr().Interface()); err != nil {
+		return in.mistake(want)
+	}
+	return nil
+}
+
+func (in *fileInput) readWholeNumber(into reflect.Value) error {
+	format := in.file.Format
+	if format.isWholeNumber(in.Value) {
+		err := in.Value.Decode(into.Addr().Interface())
+		if err == nil {
+			return nil
+		}
+	}
+
+	banned := "quotes, unit or leading zero"
+	if !format.Signed {
+		banned = "sign, " + banned
+	}
+	return in.mistake(strict.Range(into, format.Signed) + ", with no " + banned)
+}
+
+// isWholeNumber reports whether a node is a whole number in a spelling that the format allows.
 func (f Format) isWholeNumber(node *yaml.Node) bool {
-	return node.ShortTag() == "!!int" && wholeNumber.MatchString(node.Value) &&
-		(f.Signed || !strings.ContainsAny(node.Value, "+-")) && (f.Hex || !strings.HasPrefix(node.Value, "0x"))
+	if node.ShortTag() != "!!int" || !wholeNumber.MatchString(node.Value) {
+		return false
+	}
+	bannedSign := !f.Signed && strings.ContainsAny(node.Value, "+-")
+	bannedHex := !f.Hex && strings.HasPrefix(node.Value, "0x")
+	return !bannedSign && !bannedHex
 }

@@ -24,21 +24,24 @@ type Format struct {
 // file is what the entries of one file share.
 type file struct {
 	Format
+	// values counts those read so far, against MaxValues.
 	values int
-	bangs  map[position]bool
+	// bangs holds the position of each "! " in the text. See loneBangs.
+	bangs map[position]bool
 }
 
 // position is a line and a column, as a node has them.
-type position [2]int
+type position struct{ line, column int }
 
-// Read visits a file's YAML documents or JSON values, but for empty ones. Errors call each by name. A parsed
-// document is many times the size of its text, so the next is parsed only after the visit.
+// Read visits each of a file's YAML documents or JSON values that is not empty. name is what errors call a
+// document, such as "a policy". A parsed document is many times the size of its text, so the next is parsed only after the visit.
 func (f Format) Read(name string, data []byte, visit func(Entry) error) error {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return err
 	}
 	text = unpasted(text)
+
 	whole := Entry{file: &file{Format: f, bangs: loneBangs(text)}}
 	for root, err := range roots(text) {
 		if err != nil {
@@ -55,20 +58,27 @@ func (f Format) Read(name string, data []byte, visit func(Entry) error) error {
 	return nil
 }
 
+// roots yields the top node of each JSON value or YAML document in the text. It ends after an error.
 func roots(text []byte) iter.Seq2[*yaml.Node, error] {
 	return func(yield func(*yaml.Node, error) bool) {
 		if values, isJSON := parseJSON(text); isJSON {
-			for len(values) > 0 && yield(values[0], nil) {
-				values = values[1:]
+			for _, value := range values {
+				if !yield(value, nil) {
+					return
+				}
 			}
 			return
 		}
-		for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+
+		decoder := yaml.NewDecoder(bytes.NewReader(text))
+		for {
 			var document yaml.Node
-			if err := decoder.Decode(&document); err != nil {
-				if !errors.Is(err, io.EOF) {
-					yield(nil, err)
-				}
+			err := decoder.Decode(&document)
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			if err != nil {
+				yield(nil, err)
 				return
 			}
 			if !yield(document.Content[0], nil) {
@@ -82,11 +92,12 @@ func roots(text []byte) iter.Seq2[*yaml.Node, error] {
 // selector "! tenant" into its opposite.
 func loneBangs(text []byte) map[position]bool {
 	found := map[position]bool{}
-	at := position{1, 0}
-	for offset, r := range string(text[:bytes.LastIndex(text, []byte("! "))+1]) {
-		at[1]++
+	at := position{line: 1}
+	throughLastBang := text[:bytes.LastIndex(text, []byte("! "))+1]
+	for offset, r := range string(throughLastBang) {
+		at.column++
 		if r == '\n' {
-			at = position{at[0] + 1, 0}
+			at = position{line: at.line + 1}
 		} else if r == '!' && text[offset+1] == ' ' {
 			found[at] = true
 		}

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	// maxMergeDepth bounds a chain of mappings that each merge the next with "<<".
 	maxMergeDepth = 16
 	// bytesPerValue makes a long text count as several values, as each alias of it is read anew.
 	bytesPerValue = 256
@@ -42,9 +43,16 @@ func (e Entry) Errorf(format string, args ...any) error {
 	return fmt.Errorf("line %d: %s: %w", e.Line, e.Key, fmt.Errorf(format, args...))
 }
 
+// mistake returns an error that says what to give in place of the entry's value.
 func (e Entry) mistake(want string) error {
-	found := map[yaml.Kind]string{yaml.MappingNode: "a mapping", yaml.SequenceNode: "a list"}[e.Value.Kind]
-	return e.Errorf("give %s, not %s", want, cmp.Or(found, fmt.Sprintf("%.40q", e.Value.Value)))
+	switch e.Value.Kind {
+	case yaml.MappingNode:
+		return e.Errorf("give %s, not a mapping", want)
+	case yaml.SequenceNode:
+		return e.Errorf("give %s, not a list", want)
+	default:
+		return e.Errorf("give %s, not %.40q", want, e.Value.Value)
+	}
 }
 
 // Items lists a list's values.
@@ -65,34 +73,22 @@ func (e Entry) Items() (items []Entry, err error) {
 // Entries lists a mapping's keys, and after them those that "<<" adds.
 func (e Entry) Entries() ([]Entry, error) { return e.entries(0) }
 
+// entries is Entries for a mapping that was reached through depth merges.
 func (e Entry) entries(depth int) ([]Entry, error) {
 	if e.Value.Kind != yaml.MappingNode {
 		return nil, e.mistake(`keys and values, each as "key: value"`)
-	} else if depth > maxMergeDepth {
+	}
+	if depth > maxMergeDepth {
 		return nil, e.Errorf("with its aliases spelt out, the file merges over %d deep: spell some out", maxMergeDepth)
 	}
-	var merged []Entry
-	entries := make([]Entry, 0, len(e.Value.Content)/2)
+
 	seen := map[string]bool{}
-	for pair := range slices.Chunk(e.Value.Content, 2) {
-		key := cmp.Or(pair[0].Alias, pair[0])
-		entry, err := e.inner(key.Value, key.Line, pair[1])
-		switch {
-		case err != nil:
-		case seen[key.Value]:
-			err = fmt.Errorf(`line %d: the key %.80q is given twice: keep one, or put "---" between two documents`, key.Line, key.Value)
-		case key.ShortTag() != "!!merge":
-			entries = append(entries, entry)
-		case pair[1].Kind == yaml.SequenceNode:
-			merged, err = entry.Items()
-		default:
-			merged = []Entry{entry}
-		}
-		seen[key.Value] = true
-		if err != nil {
-			return nil, err
-		}
+	entries, merged, err := e.ownEntries(seen)
+	if err != nil {
+		return nil, err
 	}
+
+	// The mapping's own keys win over merged ones, and an earlier merge wins over a later one.
 	for _, other := range merged {
 		inherited, err := other.entries(depth + 1)
 		if err != nil {
@@ -108,19 +104,66 @@ func (e Entry) entries(depth int) ([]Entry, error) {
 	return entries, nil
 }
 
-// LineOf follows a path such as "devices[1].model" as far as the file has it.
-func (e Entry) LineOf(path string) int {
-	for step := range strings.FieldsFuncSeq(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
-		inner, _ := e.Entries()
-		at := slices.IndexFunc(inner, func(e Entry) bool { return e.Key == step })
-		if index, err := strconv.Atoi(step); err == nil && at < 0 {
-			inner, _ = e.Items()
-			at = index
+// ownEntries lists the keys written in a mapping itself, and the mappings that its "<<" merges. It adds the keys to seen.
+func (e Entry) ownEntries(seen map[string]bool) (own, merged []Entry, err error) {
+	own = make([]Entry, 0, len(e.Value.Content)/2)
+	for pair := range slices.Chunk(e.Value.Content, 2) {
+		key := cmp.Or(pair[0].Alias, pair[0])
+		value := pair[1]
+		entry, err := e.inner(key.Value, key.Line, value)
+		if err != nil {
+			return nil, nil, err
 		}
-		if at < 0 || at >= len(inner) {
+
+		if seen[key.Value] {
+			return nil, nil, fmt.Errorf(`line %d: the key %.80q is given twice: keep one, or put "---" between two documents`, key.Line, key.Value)
+		}
+		seen[key.Value] = true
+
+		switch {
+		case key.ShortTag() != "!!merge":
+			own = append(own, entry)
+		case value.Kind == yaml.SequenceNode:
+			merged, err = entry.Items()
+			if err != nil {
+				return nil, nil, err
+			}
+		default:
+			merged = []Entry{entry}
+		}
+	}
+	return own, merged, nil
+}
+
+// LineOf follows a path such as "devices[1].model" as far as the file has it, and returns the line that it reaches.
+func (e Entry) LineOf(path string) int {
+	isSeparator := func(r rune) bool { return strings.ContainsRune(".[]", r) }
+	for step := range strings.FieldsFuncSeq(path, isSeparator) {
+		next, found := e.child(step)
+		if !found {
 			break
 		}
-		e = inner[at]
+		e = next
 	}
 	return e.Line
+}
+
+// child finds the entry below e that one step of a path names: a mapping's key, or a list's index.
+func (e Entry) child(step string) (Entry, bool) {
+	entries, _ := e.Entries() // none, unless e is a mapping
+	for _, entry := range entries {
+		if entry.Key == step {
+			return entry, true
+		}
+	}
+
+	index, err := strconv.Atoi(step)
+	if err != nil || index < 0 {
+		return Entry{}, false
+	}
+	items, _ := e.Items() // none, unless e is a list
+	if index >= len(items) {
+		return Entry{}, false
+	}
+	return items[index], true
 }

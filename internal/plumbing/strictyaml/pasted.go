@@ -13,6 +13,7 @@ import (
 const noBreakSpace = "\u00a0"
 
 var (
+	// fenced is a whole text inside a Markdown code fence. Its groups are the space before the fence and the lines inside.
 	fenced = regexp.MustCompile("(?s)\\A(\\s*)(?:```|~~~)[\\w ]*(\r?\n.*\n)(?:```|~~~)\\s*\\z")
 	// layout is a line's indentation, its dashes, and its key with the space after it.
 	layout = regexp.MustCompile(`(?m)^[- \x{a0}]*(?:"?[\w./-]+"?:[ \x{a0}]+)?`)
@@ -20,13 +21,18 @@ var (
 
 // unpasted drops a fence around the whole text, and no-break spaces that can only be layout. Lines keep their numbers.
 func unpasted(text []byte) []byte {
-	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("```")) || bytes.HasPrefix(start, []byte("~~~")) {
+	start := bytes.TrimSpace(text)
+	startsWithFence := bytes.HasPrefix(start, []byte("```")) || bytes.HasPrefix(start, []byte("~~~"))
+	if startsWithFence {
 		text = fenced.ReplaceAll(text, []byte("$1$2"))
 	}
+
 	if !bytes.Contains(text, []byte(noBreakSpace)) {
 		return text
 	}
-	return layout.ReplaceAllFunc(text, func(start []byte) []byte { return bytes.ReplaceAll(start, []byte(noBreakSpace), []byte(" ")) })
+	return layout.ReplaceAllFunc(text, func(lineStart []byte) []byte {
+		return bytes.ReplaceAll(lineStart, []byte(noBreakSpace), []byte(" "))
+	})
 }
 
 // suspect is something in a line that can make a file unreadable.
@@ -46,6 +52,7 @@ var (
 	startsAsJSON = regexp.MustCompile(`\A\s*(?:[{[]|/[/*])`)
 )
 
+// in returns an error that names the cause if the line has the suspect, or else nil.
 func (s suspect) in(number int, line string) error {
 	if !s.pattern.MatchString(line) {
 		return nil
