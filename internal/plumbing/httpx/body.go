@@ -18,10 +18,12 @@ func Body(w http.ResponseWriter, r *http.Request, maxBytes int64) ([]byte, error
 	if r.ContentLength > maxBytes {
 		return nil, tooLarge
 	}
+
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBytes))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, wire.InvalidRequest.Errorf("the body did not arrive whole: send it again")
 	}
 	return body, nil

@@ -1,7 +1,6 @@
 package httpx
 
 import (
-	"encoding/base64"
 	"maps"
 	"net/http"
 	"net/url"
@@ -20,22 +19,23 @@ import (
 // also refuses any parameter that was not read.
 type Query struct {
 	values url.Values
-	known  []string
-	err    error
+	// known are the names that the route has read so far.
+	known []string
+	// err is the first fault found in a value.
+	err error
 }
 
 // ParseQuery starts reading a request's parameters.
 func ParseQuery(r *http.Request) *Query {
-	q := &Query{}
-	var err error
-	q.values, err = url.ParseQuery(r.URL.RawQuery)
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	q := &Query{values: values}
 	if err != nil {
 		q.err = wire.InvalidRequest.Errorf("the query is malformed (%.100s): percent-encode its values", err.Error())
 	}
 	return q
 }
 
-// Err returns the first fault in the parameters.
+// Err returns an unknown parameter if there is one, and else the first fault in a value.
 func (q *Query) Err() error {
 	for _, name := range slices.Sorted(maps.Keys(q.values)) {
 		if len(q.known) == 0 {
@@ -62,6 +62,9 @@ func (q *Query) Check(err error) {
 	}
 }
 
+// Has reports whether a parameter is given, even with no value. It does not count as reading it.
+func (q *Query) Has(name string) bool { return q.values.Has(name) }
+
 // String returns a parameter, or "" if it is left out.
 func (q *Query) String(name string) string {
 	q.known = append(q.known, name)
@@ -76,15 +79,17 @@ func (q *Query) String(name string) string {
 	return value
 }
 
+// isText reports whether a value is UTF-8 with no control characters but white space.
 func isText(value string) bool {
-	return utf8.ValidString(value) && !strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
+	isBanned := func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }
+	return utf8.ValidString(value) && !strings.ContainsFunc(value, isBanned)
 }
 
 // Bool returns a flag. A bare name is true, so that "?dry_run" cannot store anything.
 func (q *Query) Bool(name string) bool {
 	text := q.String(name)
 	if text == "" {
-		return q.values.Has(name)
+		return q.Has(name)
 	}
 	value, err := strconv.ParseBool(text)
 	if err != nil {
@@ -118,45 +123,4 @@ func (q *Query) Duration(name string, longest time.Duration) time.Duration {
 		q.Refuse(name, "%.40q is out of range: give a duration with its unit, such as 30s, of at most %s", text, longest)
 	}
 	return value
-}
-
-// Page is a request for part of a list.
-type Page struct {
-	Limit int
-	// After is the key of the last item before the page, or "" for the first page.
-	After string
-	list  string
-}
-
-// Page reads limit and cursor. list names the collection, so that another's cursor is refused.
-func (q *Query) Page(list string) Page {
-	page := Page{Limit: q.Int("limit", wire.DefaultPageSize, 1, wire.MaxPageSize), list: list}
-	if cursor := q.String("cursor"); cursor != "" {
-		text, err := base64.RawURLEncoding.DecodeString(cursor)
-		after, ours := strings.CutPrefix(string(text), list+":")
-		if err != nil || !ours || after == "" || !isText(after) {
-			q.BadCursor()
-			return page
-		}
-		page.After = after
-	}
-	return page
-}
-
-// BadCursor records that the page's key is not one of this list's.
-func (q *Query) BadCursor() {
-	q.Refuse("cursor", `this list did not give it out: pass an answer's "next" unchanged, or leave it out`)
-}
-
-// Paged makes a page of the items that follow page.After. Pass more than page.Limit where there are more.
-func Paged[T any](page Page, items []T, key func(T) string) wire.List[T] {
-	if len(items) <= page.Limit {
-		return wire.List[T]{Items: append([]T{}, items...)}
-	}
-	return wire.List[T]{Items: items[:page.Limit], Next: page.Cursor(key(items[page.Limit-1]))}
-}
-
-// Cursor returns the one for the page of the same list that follows a key.
-func (p Page) Cursor(after string) string {
-	return base64.RawURLEncoding.EncodeToString([]byte(p.list + ":" + after))
 }

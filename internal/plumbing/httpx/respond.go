@@ -25,15 +25,17 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // ErrInternal is all that a client learns of an error that is not its own.
 var ErrInternal = wire.Internal.Errorf("the request failed unexpectedly: the server's log has the cause")
 
-// Fail answers with an error.
+// Fail answers with an error, as Handler describes.
 func Fail(w http.ResponseWriter, r *http.Request, err error) {
 	problem, ok := errors.AsType[*wire.Problem](err)
 	if !ok {
 		problem = ErrInternal
-		if r.Context().Err() == nil {
+		clientLeft := r.Context().Err() != nil
+		if !clientLeft {
 			slog.ErrorContext(r.Context(), "request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 		}
 	}
+
 	switch problem.Code {
 	case wire.Unauthenticated:
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -2,7 +2,6 @@ package httpx
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
@@ -21,7 +20,7 @@ func NewRouter() *chi.Mux {
 			w.Header().Set("Allow", allowed)
 			return wire.MethodNotAllowed.Errorf("%.200q does not take %.20s: use %s", path, r.Method, allowed)
 		}
-		// It is not passed over, since it is often a name that a script left empty.
+		// A slash at the end is refused and not ignored, since it often stands before a name that a script left empty.
 		if methodsOf(router, strings.TrimSuffix(path, "/")) != "" {
 			return wire.NotFound.Errorf("there is no route %.200q: remove the slash at its end", path)
 		}
@@ -32,12 +31,17 @@ func NewRouter() *chi.Mux {
 	return router
 }
 
+// methodsOf lists the methods that a path takes, as the header Allow has them. It is "" if no route has the path.
 func methodsOf(router chi.Routes, path string) string {
-	methods := []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
-	return strings.Join(slices.DeleteFunc(methods, func(method string) bool {
-		if method == http.MethodHead {
-			method = http.MethodGet
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if !router.Match(chi.NewRouteContext(), method, path) {
+			continue
 		}
-		return !router.Match(chi.NewRouteContext(), method, path)
-	}), ", ")
+		allowed = append(allowed, method)
+		if method == http.MethodGet {
+			allowed = append(allowed, http.MethodHead)
+		}
+	}
+	return strings.Join(allowed, ", ")
 }

@@ -23,6 +23,7 @@ type Timeouts struct {
 }
 
 const (
+	// pieceBytes is how much of an answer a client must take within Timeouts.Stall.
 	pieceBytes     = 64 << 10
 	maxHeaderBytes = 64 << 10
 	idleTimeout    = 2 * time.Minute
@@ -32,12 +33,15 @@ const (
 func NewServer(handler http.Handler, timeouts Timeouts) *http.Server {
 	stall := cmp.Or(timeouts.Stall, StallTimeoutDefault)
 	return &http.Server{
-		ReadHeaderTimeout: stall, ReadTimeout: cmp.Or(timeouts.Request, RequestTimeoutDefault), IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: stall,
+		ReadTimeout:       cmp.Or(timeouts.Request, RequestTimeoutDefault),
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			answer := &watchedAnswer{ResponseWriter: w, connection: http.NewResponseController(w), stall: stall}
 			handler.ServeHTTP(answer, r)
 			if !answer.upgraded {
-				answer.extend() // for what is still buffered
+				answer.extendDeadline() // for what is still buffered
 			}
 		}),
 	}
@@ -54,9 +58,12 @@ type watchedAnswer struct {
 
 func (a *watchedAnswer) Unwrap() http.ResponseWriter { return a.ResponseWriter }
 
-func (a *watchedAnswer) extend() { _ = a.connection.SetWriteDeadline(time.Now().Add(a.stall)) }
+func (a *watchedAnswer) extendDeadline() {
+	_ = a.connection.SetWriteDeadline(time.Now().Add(a.stall))
+}
 
-// WriteHeader lets a refused client go at once. Otherwise the server would wait for the rest of its body first.
+// WriteHeader closes the connection of a client that has no valid token. To keep it open, the server
+// would wait for the rest of the request's body before it answered.
 func (a *watchedAnswer) WriteHeader(status int) {
 	a.upgraded = status == http.StatusSwitchingProtocols
 	if status == http.StatusUnauthorized {
@@ -68,7 +75,7 @@ func (a *watchedAnswer) WriteHeader(status int) {
 
 func (a *watchedAnswer) Write(data []byte) (written int, err error) {
 	for piece := range slices.Chunk(data, pieceBytes) {
-		a.extend()
+		a.extendDeadline()
 		n, err := a.ResponseWriter.Write(piece)
 		written += n
 		if err != nil {

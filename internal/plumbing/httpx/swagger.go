@@ -58,7 +58,7 @@ window.ui = SwaggerUIBundle({
 });
 `
 
-// The page holds a token, so the browser is told to let it talk to this server only.
+// swaggerPolicy has the browser let the page talk to this server only, as the page holds a token.
 const swaggerPolicy = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; " +
 	"base-uri 'none'; frame-ancestors 'none'"
 
@@ -79,6 +79,7 @@ func SwaggerUI(spec []byte) http.Handler {
 		http.ServeFileFS(w, r, files, "swagger-ui-bundle.js.gz")
 	})
 	mux.Handle("GET /swagger/", http.StripPrefix("/swagger", http.FileServerFS(files)))
+
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", swaggerPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")

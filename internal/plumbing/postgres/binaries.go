@@ -32,14 +32,18 @@ var installPatterns = []string{
 	"/opt/conda/bin",
 }
 
-// binDirCandidates returns the directories to search, in groups: the user's own choices come first.
+// binDirCandidates returns the directories to search, in groups. Each directory of the user's PATH is a group
+// of its own, and the packages' directories together are the last.
 func binDirCandidates() [][]string {
 	var groups [][]string
-	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), filepath.Join(os.Getenv("CONDA_PREFIX"), "bin")) {
+	chosen := filepath.SplitList(os.Getenv("PATH"))
+	chosen = append(chosen, filepath.Join(os.Getenv("CONDA_PREFIX"), "bin"))
+	for _, dir := range chosen {
 		if filepath.IsAbs(dir) {
 			groups = append(groups, []string{dir})
 		}
 	}
+
 	var installed []string
 	for _, pattern := range installPatterns {
 		dirs, _ := filepath.Glob(pattern) // fails only on a malformed pattern
@@ -55,7 +59,9 @@ func findBinDir(ctx context.Context, groups [][]string, major int) (string, erro
 		best := ""
 		newest := MinVersion - 1
 		for _, candidate := range group {
-			if dir, version := serverIn(ctx, candidate); version > newest && (major == 0 || version == major) {
+			dir, version := serverIn(ctx, candidate)
+			suits := major == 0 || version == major
+			if suits && version > newest {
 				best = dir
 				newest = version
 			}
@@ -64,6 +70,7 @@ func findBinDir(ctx context.Context, groups [][]string, major int) (string, erro
 			return best, nil
 		}
 	}
+
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
@@ -87,6 +94,7 @@ func serverIn(ctx context.Context, dir string) (string, int) {
 	if _, err := exec.LookPath(filepath.Join(dir, "initdb")); err != nil {
 		return "", 0
 	}
+
 	output, err := exec.CommandContext(ctx, server, "--version").Output()
 	match := versionPattern.FindSubmatch(output)
 	if err != nil || match == nil {

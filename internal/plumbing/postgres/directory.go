@@ -29,11 +29,14 @@ const (
 
 // directory is a locked data directory, with the temporary directory that holds its socket.
 type directory struct {
-	path   string
-	lock   *os.File // holds runDir's name, so that the next owner can clean up after a kill
+	path string
+	// lock is the file postgres.lock. Its content is runDir's name, so that the next owner can clean up after a kill.
+	lock *os.File
+	// runDir is the temporary directory.
 	runDir string
 }
 
+// openDirectory creates a data directory if needed, and locks it against other Servers.
 func openDirectory(ctx context.Context, path string) (*directory, error) {
 	if path == "" {
 		return nil, errors.New("the data directory's name is empty")
@@ -45,12 +48,15 @@ func openDirectory(ctx context.Context, path string) (*directory, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
+
 	lock, err := lockFile(ctx, filepath.Join(path, "postgres.lock"), os.O_RDWR, lockGrace)
 	if errors.Is(err, ErrInUse) {
 		return nil, fmt.Errorf("the data directory %s is %w: stop that one, or use another directory", path, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w", err)
 	}
+
 	d := &directory{path: path, lock: lock}
 	if err := d.prepare(ctx); err != nil {
 		return nil, errors.Join(err, d.close())
@@ -58,7 +64,7 @@ func openDirectory(ctx context.Context, path string) (*directory, error) {
 	return d, nil
 }
 
-// prepare sees off what an earlier owner left behind, and makes a new socket directory.
+// prepare clears away what an earlier owner left behind, and makes a new socket directory.
 func (d *directory) prepare(ctx context.Context) error {
 	if err := d.checkOwner(); err != nil {
 		return err
@@ -74,19 +80,21 @@ func (d *directory) prepare(ctx context.Context) error {
 		return err
 	}
 	if name := filepath.Base(string(previous)); strings.HasPrefix(name, runDirPrefix) {
-		_ = os.RemoveAll(filepath.Join(runDirParent, name)) // litter at worst
+		_ = os.RemoveAll(filepath.Join(runDirParent, name)) // if it stays, it does no harm
 	}
+
 	d.runDir, err = os.MkdirTemp(runDirParent, runDirPrefix)
 	if err != nil {
 		return fmt.Errorf("create PostgreSQL's socket directory: %w", err)
 	}
-	if err := d.record(filepath.Base(d.runDir)); err != nil {
+	if err := d.noteRunDir(filepath.Base(d.runDir)); err != nil {
 		return err
 	}
 	return mkdirForServer(d.socketDir())
 }
 
-func (d *directory) record(runDir string) error {
+// noteRunDir replaces the name in the lock file.
+func (d *directory) noteRunDir(runDir string) error {
 	if err := d.lock.Truncate(0); err != nil {
 		return err
 	}
@@ -99,7 +107,7 @@ func (d *directory) close() error {
 	if d.runDir == "" {
 		return nil
 	}
-	return errors.Join(os.RemoveAll(d.runDir), d.record(""))
+	return errors.Join(os.RemoveAll(d.runDir), d.noteRunDir(""))
 }
 
 func (d *directory) dataDir() string { return filepath.Join(d.path, "pgdata") }
@@ -109,14 +117,18 @@ func (d *directory) pidPath() string { return filepath.Join(d.dataDir(), "postma
 // socketDir is nested so that, for root, the path is closed even to others who run as uid 65534.
 func (d *directory) socketDir() string { return filepath.Join(d.runDir, "socket") }
 
+// checkOwner refuses data that belongs to another user than PostgreSQL would run as.
 func (d *directory) checkOwner() error {
 	info, err := os.Stat(d.dataDir())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != serverUID() {
+
+	owner := int(info.Sys().(*syscall.Stat_t).Uid)
+	if owner != serverUID() {
 		return fmt.Errorf("%s belongs to uid %d, but PostgreSQL would run as uid %d: start as the user "+
 			"who made it, or run chown -R %[3]d on it", d.dataDir(), owner, serverUID())
 	}
@@ -148,7 +160,9 @@ func (d *directory) awaitIdle(ctx context.Context) (*os.File, error) {
 	path := filepath.Join(d.path, "postgres.busy")
 	busy, err := lockFile(ctx, path, os.O_RDONLY, 0)
 	if errors.Is(err, ErrInUse) {
-		if last := d.readPIDFile(); last.ours && !diesWithParent {
+		// Where a server outlives a parent that was killed, nothing else will stop it.
+		last := d.readPIDFile()
+		if last.ours && !diesWithParent {
 			_ = syscall.Kill(last.pid, syscall.SIGINT) // it may have gone by now
 		}
 		busy, err = lockFile(ctx, path, os.O_RDONLY, stopTimeout)
@@ -156,7 +170,8 @@ func (d *directory) awaitIdle(ctx context.Context) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("wait for an earlier PostgreSQL in %s to end: %w", d.dataDir(), err)
 	}
-	// PostgreSQL would take a reused process id for a running server.
+
+	// Remove a stale postmaster.pid. If its process id has been reused, PostgreSQL would take that for a running server.
 	if d.readPIDFile().ours {
 		if err := os.Remove(d.pidPath()); err != nil {
 			unlock(busy)
@@ -174,17 +189,25 @@ type pidFile struct {
 }
 
 func (d *directory) readPIDFile() pidFile {
-	const pidLine, socketLine, statusLine = 0, 4, 7
+	const (
+		pidLine    = 0
+		socketLine = 4
+		statusLine = 7
+	)
 	text, _ := os.ReadFile(d.pidPath()) // missing or half written until the server is up
 	lines := strings.Split(string(text), "\n")
 	pid, _ := strconv.Atoi(lines[pidLine])
 	if pid <= 0 || len(lines) <= statusLine {
 		return pidFile{}
 	}
+
+	// A Server's socket is in its temporary directory, which for root is named by a descriptor. See spawn.
 	socket := lines[socketLine]
+	inRunDir := strings.HasPrefix(socket, filepath.Join(runDirParent, runDirPrefix))
+	byDescriptor := strings.HasPrefix(socket, descriptorDir)
 	return pidFile{
 		pid:   pid,
-		ours:  strings.HasPrefix(socket, filepath.Join(runDirParent, runDirPrefix)) || strings.HasPrefix(socket, descriptorDir),
+		ours:  inRunDir || byDescriptor,
 		ready: strings.TrimSpace(lines[statusLine]) == "ready",
 	}
 }
@@ -195,25 +218,33 @@ func lockFile(ctx context.Context, path string, mode int, patience time.Duration
 	if err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(pollInterval) {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		switch {
-		case err == nil:
-			return file, nil
-		case !errors.Is(err, syscall.EWOULDBLOCK):
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		case time.Now().After(deadline):
-			err = ErrInUse
-		default:
-			continue
-		}
+	if err := awaitLock(ctx, file, patience); err != nil {
 		file.Close()
 		return nil, err
 	}
+	return file, nil
 }
 
-// unlock does not leave it to Close, as a child between fork and exec holds a copy of the descriptor.
+// awaitLock polls for a file's lock, as a blocking flock could not be cancelled.
+func awaitLock(ctx context.Context, file *os.File, patience time.Duration) error {
+	deadline := time.Now().Add(patience)
+	for {
+		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		taken := errors.Is(err, syscall.EWOULDBLOCK)
+		switch {
+		case !taken:
+			return err
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case time.Now().After(deadline):
+			return ErrInUse
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// unlock releases a file's lock and closes it. Close alone might not release it, as a child between
+// fork and exec holds a copy of the descriptor.
 func unlock(file *os.File) {
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 	file.Close()

@@ -28,6 +28,7 @@ func (s *Server) initCluster(ctx context.Context) error {
 	if err := mkdirForServer(draft); err != nil {
 		return err
 	}
+
 	args := []string{
 		"--username", superuser, "--encoding", "UTF8", "--locale", "C",
 		"--auth-local", "trust", "--auth-host", "scram-sha-256",
@@ -47,6 +48,8 @@ func (s *Server) initCluster(ctx context.Context) error {
 	if p.err != nil {
 		return s.failure("initdb failed", p)
 	}
+
+	// The rename survives a crash only once its directory is flushed.
 	if err := os.Rename(draft, s.dir.dataDir()); err != nil {
 		return err
 	}
@@ -71,8 +74,10 @@ func (s *Server) launch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	for {
-		if status := s.dir.readPIDFile(); status.pid == p.Pid && status.ready {
+		status := s.dir.readPIDFile()
+		if status.pid == p.Pid && status.ready {
 			s.process = p
 			return nil
 		}

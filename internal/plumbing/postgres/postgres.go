@@ -62,7 +62,7 @@ func ListenTCP(port int) Option {
 
 // Server is a private PostgreSQL. Its methods are safe for concurrent use.
 type Server struct {
-	settings []string
+	settings []string // each NAME=VALUE
 	env      []string
 	port     int
 	password string // set if and only if it listens on TCP
@@ -71,7 +71,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	process *process // nil after Crash or Stop
-	stopped bool
+	stopped bool     // set by Stop, after which there is no Restart
 }
 
 // Start runs PostgreSQL on the data in dir, creating both if needed, and returns once it accepts
@@ -92,6 +92,7 @@ func Start(ctx context.Context, dir string, opts ...Option) (*Server, error) {
 	return s, nil
 }
 
+// start finds the programs, makes the cluster if there is none, and runs it.
 func (s *Server) start(ctx context.Context) error {
 	major, err := s.dir.majorVersion()
 	if err != nil {
@@ -101,17 +102,21 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	if s.port == 0 {
 		s.port, err = freePort()
 		if err != nil {
 			return err
 		}
 	}
-	if major == 0 {
+
+	hasData := major != 0
+	if !hasData {
 		if err := s.initCluster(ctx); err != nil {
 			return err
 		}
 	}
+
 	if err := s.launch(ctx); err != nil {
 		return err
 	}
@@ -121,7 +126,8 @@ func (s *Server) start(ctx context.Context) error {
 	return nil
 }
 
-// provision creates the database if it is missing, and sets this run's password. A standby has its primary's.
+// provision creates the database if it is missing, and sets this run's password. A standby cannot be
+// written to, and keeps its primary's password.
 func (s *Server) provision(ctx context.Context) error {
 	conn, err := pgx.Connect(ctx, s.socketURL("postgres"))
 	if err != nil {
@@ -131,13 +137,20 @@ func (s *Server) provision(ctx context.Context) error {
 
 	var exists, standby bool
 	err = conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_database WHERE datname = $1), pg_is_in_recovery()", database).Scan(&exists, &standby)
-	if err == nil && !exists {
-		_, err = conn.Exec(ctx, "CREATE DATABASE "+database)
+	if err != nil {
+		return err
 	}
-	if err == nil && s.password != "" && !standby {
-		// ALTER ROLE takes no parameters; the password is base32.
-		_, err = conn.Exec(ctx, "ALTER ROLE "+superuser+" PASSWORD '"+s.password+"'")
+	if !exists {
+		if _, err := conn.Exec(ctx, "CREATE DATABASE "+database); err != nil {
+			return err
+		}
 	}
+
+	if s.password == "" || standby {
+		return nil
+	}
+	// ALTER ROLE takes no parameters. The password is base32, and so needs no escaping.
+	_, err = conn.Exec(ctx, "ALTER ROLE "+superuser+" PASSWORD '"+s.password+"'")
 	return err
 }
 
@@ -211,9 +224,11 @@ func (s *Server) Stop() error {
 		return nil
 	}
 	s.stopped = true
-	return errors.Join(s.halt(syscall.SIGINT), s.dir.close())
+	err := s.halt(syscall.SIGINT)
+	return errors.Join(err, s.dir.close())
 }
 
+// halt ends the postmaster with a signal, if it is running. The caller holds s.mu.
 func (s *Server) halt(signal syscall.Signal) error {
 	p := s.process
 	if p == nil {

@@ -27,9 +27,13 @@ func serverUID() int {
 	return os.Geteuid()
 }
 
+// mkdirForServer makes a directory that only the user who runs PostgreSQL can enter.
 func mkdirForServer(path string) error {
-	if err := os.Mkdir(path, 0o700); err != nil || !isRoot() {
+	if err := os.Mkdir(path, 0o700); err != nil {
 		return err
+	}
+	if !isRoot() {
+		return nil
 	}
 	return os.Lchown(path, nobody, nobody)
 }
@@ -86,15 +90,18 @@ func spawn(program string, args, env []string, dirs []sharedDir, busy *os.File, 
 		cmd.Args = append(cmd.Args, dir.flag, dir.path)
 	}
 
-	if err := p.start(cmd); errors.Is(err, fs.ErrPermission) && isRoot() {
+	err = p.start(cmd)
+	if errors.Is(err, fs.ErrPermission) && isRoot() {
 		return nil, fmt.Errorf("%w: PostgreSQL does not run as root, so install it where uid %d can "+
 			"reach it, or start as an ordinary user", err, nobody)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
+// start runs the command, and closes p.exited when it has ended.
 func (p *process) start(cmd *exec.Cmd) error {
 	started := make(chan error)
 	go func() {
@@ -115,7 +122,8 @@ func (p *process) start(cmd *exec.Cmd) error {
 // stop sends signal and waits for the exit. To the postmaster, SIGINT is a fast shutdown and SIGQUIT
 // an immediate one.
 func (p *process) stop(signal syscall.Signal) error {
-	if err := p.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+	err := p.Signal(signal)
+	if err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return fmt.Errorf("stop PostgreSQL: %w", err)
 	}
 	select {

@@ -2,6 +2,7 @@ package postgres
 
 import "syscall"
 
+// diesWithParent says that the kernel stops the server when its parent dies.
 const diesWithParent = true
 
 // processAttributes gives the child a process group of its own, so that Ctrl-C lets the parent finish

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Without a parent-death signal, the next Start stops a server whose parent was killed.
+// diesWithParent is false, as there is no parent-death signal. The next Start stops a server whose parent was killed.
 const diesWithParent = false
 
 func processAttributes() (*syscall.SysProcAttr, error) {

@@ -38,5 +38,5 @@ func readExamples(dir string) (examples, error) {
 
 func (e examples) asWritten(value any) json.RawMessage { return e[exampleKey(value)] }
 
-// exampleKey relies on fmt sorting the keys of maps.
+// exampleKey is the same for equal values, as fmt sorts the keys of maps.
 func exampleKey(value any) string { return fmt.Sprintf("%#v", value) }

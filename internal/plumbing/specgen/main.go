@@ -35,6 +35,7 @@ var targets = []target{
 	{"openapi/simulator.json", "devicesim/simapi", []string{"devicesim", "wire", "policy", "rdma", "internal/plumbing/httpx"}},
 }
 
+// unknownGeneric matches swag's error for a generic type that it cannot find, which does not say why.
 var unknownGeneric = regexp.MustCompile(`cannot find type definition: \S+\[`)
 
 func main() {
@@ -45,11 +46,7 @@ func main() {
 	root := os.Args[1]
 	code := 0
 	for _, t := range targets {
-		text, err := t.generate(root)
-		if err == nil {
-			err = os.WriteFile(filepath.Join(root, t.output), text, 0o644)
-		}
-		if err != nil {
+		if err := t.write(root); err != nil {
 			fmt.Fprintf(os.Stderr, "specgen: %s is unchanged: %v\n", t.output, err)
 			code = 1
 		}
@@ -57,6 +54,15 @@ func main() {
 	os.Exit(code)
 }
 
+func (t target) write(root string) error {
+	text, err := t.generate(root)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(root, t.output), text, 0o644)
+}
+
+// generate returns the specification's text.
 func (t target) generate(root string) ([]byte, error) {
 	// swag names each package with "go list" and silently skips it if that fails, as it would on a
 	// broken import.
@@ -71,6 +77,7 @@ func (t target) generate(root string) ([]byte, error) {
 		}
 		dirs = append(dirs, dir)
 	}
+
 	parser := swag.New(swag.SetStrict(true), swag.SetDebugger(log.New(io.Discard, "", 0)))
 	if err := parser.ParseAPIMultiSearchDir(dirs, "doc.go", 0); err != nil {
 		if unknownGeneric.MatchString(err.Error()) {
@@ -78,6 +85,7 @@ func (t target) generate(root string) ([]byte, error) {
 		}
 		return nil, err
 	}
+
 	examples, err := readExamples(dirs[0])
 	if err != nil {
 		return nil, err

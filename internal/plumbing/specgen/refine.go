@@ -55,7 +55,8 @@ func withSortedEnum(schema spec.Schema) spec.Schema {
 	return schema
 }
 
-// addProblemType lists the type for the whole operation, as Swagger 2.0 has none per response.
+// addProblemType adds the problems' media type to an operation that can fail. Swagger 2.0 lists media
+// types for a whole operation, and not for each response.
 func addProblemType(op *spec.Operation, inherited []string) {
 	if len(op.Produces) == 0 {
 		op.Produces = inherited
@@ -75,13 +76,15 @@ func addProblemType(op *spec.Operation, inherited []string) {
 // moveParameterExamples renames "example", which Swagger 2.0 does not allow on a parameter.
 func moveParameterExamples(op *spec.Operation) {
 	for i := range op.Parameters {
-		if parameter := &op.Parameters[i]; parameter.Example != nil {
+		parameter := &op.Parameters[i]
+		if parameter.Example != nil {
 			parameter.AddExtension(exampleExtension, parameter.Example)
 			parameter.Example = nil
 		}
 	}
 }
 
+// moveBodyExample moves an operation's @x-example to its body's schema, where Swagger UI looks for it.
 func moveBodyExample(op *spec.Operation, examples examples) error {
 	value, ok := op.Extensions[exampleExtension]
 	if !ok {

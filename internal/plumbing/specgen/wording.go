@@ -20,6 +20,7 @@ var (
 // describeFields gives fields their JSON names in the comments that describe them, and says which can
 // be null, as Swagger UI does not show x-nullable.
 func describeFields(schema spec.Schema) {
+	// A JSON name without its underscores is the Go name in lower case.
 	jsonNames := map[string]string{}
 	for name := range schema.Properties {
 		jsonNames[strings.ReplaceAll(name, "_", "")] = name
@@ -30,9 +31,12 @@ func describeFields(schema spec.Schema) {
 		}
 		return goName
 	}
+	renameEach := func(names string) string { return word.ReplaceAllStringFunc(names, rename) }
+
 	for name, field := range schema.Properties {
-		text := goNames.ReplaceAllStringFunc(unwrap(field.Description), func(names string) string { return word.ReplaceAllStringFunc(names, rename) })
-		if nullable, _ := field.Extensions.GetBool("x-nullable"); nullable && !strings.Contains(text, "null") {
+		text := goNames.ReplaceAllStringFunc(unwrap(field.Description), renameEach)
+		nullable, _ := field.Extensions.GetBool("x-nullable")
+		if nullable && !strings.Contains(text, "null") {
 			text = strings.TrimSpace(text + " It may be null.")
 		}
 		field.Description = text
@@ -40,6 +44,7 @@ func describeFields(schema spec.Schema) {
 	}
 }
 
+// problems gives the code and the meaning of each HTTP status that is an error.
 var problems = map[int]struct{ code, meaning string }{
 	400: {"invalid_request", "A field or parameter is unknown or not valid"},
 	401: {"unauthenticated", "The token is missing, wrong or revoked"},
@@ -57,9 +62,14 @@ var problems = map[int]struct{ code, meaning string }{
 func describeErrors(op *spec.Operation) {
 	for status, response := range op.Responses.StatusCodeResponses {
 		problem, known := problems[status]
-		if !known || response.Schema == nil || response.Schema.Example != nil { // a handler's routes share their responses
+		if !known || response.Schema == nil {
 			continue
 		}
+		// A handler's routes share their responses, so another route may have described this one.
+		if response.Schema.Example != nil {
+			continue
+		}
+
 		if response.Description == http.StatusText(status) {
 			response.Description = problem.meaning
 		}

@@ -44,7 +44,11 @@ func MaySkip() bool { return os.Getenv("CI") != "true" && os.Getenv("QPACER_TEST
 func RequireHeader(t testing.TB, header string) {
 	t.Helper()
 	Require(t, "make")
-	if exec.Command(Require(t, "cc"), "-E", "-include", header, "-x", "c", os.DevNull).Run() == nil {
+	compiler := Require(t, "cc")
+
+	// Preprocessing an empty file that includes the header fails only if the header is missing.
+	err := exec.Command(compiler, "-E", "-include", header, "-x", "c", os.DevNull).Run()
+	if err == nil {
 		return
 	}
 	if !MaySkip() {

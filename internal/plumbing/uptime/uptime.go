@@ -25,19 +25,26 @@ func (i Instant) Since(earlier Instant) time.Duration {
 }
 
 // Clock returns a function that gives the present instant. Where the kernel does not name its boot,
-// each call of Clock counts as one.
+// each call of Clock counts as a new boot.
 func Clock() func() Instant {
 	start := sinceBoot()
 	started := time.Now()
-	return func() Instant { return Instant{start.Boot, start.Elapsed + time.Since(started)} }
+	return func() Instant {
+		return Instant{Boot: start.Boot, Elapsed: start.Elapsed + time.Since(started)}
+	}
 }
 
+// sinceBoot asks the kernel for the present instant. If it does not say, a new boot with a random name begins now.
 func sinceBoot() Instant {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	text, _ := os.ReadFile("/proc/uptime")
 	var seconds float64
-	if _, err := fmt.Sscan(string(text), &seconds); err != nil || len(boot) == 0 {
+	_, err := fmt.Sscan(string(text), &seconds)
+	if err != nil || len(boot) == 0 {
 		return Instant{Boot: rand.Text()}
 	}
-	return Instant{strings.TrimSpace(string(boot)), time.Duration(seconds * float64(time.Second))}
+	return Instant{
+		Boot:    strings.TrimSpace(string(boot)),
+		Elapsed: time.Duration(seconds * float64(time.Second)),
+	}
 }

@@ -27,7 +27,9 @@ import (
 const timeout = 2 * time.Minute
 
 var (
-	inMain    atomic.Bool
+	// inMain shows that Main runs the tests, and so that the server will be stopped.
+	inMain atomic.Bool
+	// databases counts those made so far, to give each a name of its own.
 	databases atomic.Int64
 
 	startOnce = sync.OnceValue(start)
@@ -43,7 +45,8 @@ func Main(m *testing.M) int {
 	if server != nil {
 		err = server.Stop()
 	}
-	if err := errors.Join(err, os.RemoveAll(dir)); err != nil {
+	err = errors.Join(err, os.RemoveAll(dir))
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "postgrestest:", err)
 		return 1
 	}
