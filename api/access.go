@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
 
 	"qpacer/control/intent"
@@ -34,11 +35,16 @@ func (s *server) whoami(c *call) error { return ok(c, c.caller.Identity, c.Err()
 //	@Router			/v1/tokens [get]
 func (s *server) listTokens(c *call) error {
 	page := c.Page("tokens")
+	if err := c.Err(); err != nil {
+		return err
+	}
+
 	tokens := make([]wire.Token, len(c.snapshot.Tokens))
 	for i, token := range c.snapshot.Tokens {
 		tokens[i] = intent.ShowToken(token)
 	}
-	return ok(c, pageOf(page, tokens, func(t wire.Token) string { return t.Name }), c.Err())
+	list := pageOf(page, tokens, func(t wire.Token) string { return t.Name })
+	return ok(c, list, nil)
 }
 
 // createToken makes a token.
@@ -82,7 +88,8 @@ func (s *server) deleteToken(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	return noContent(c, s.intent.DeleteToken(c.ctx, c.realWrite(), name))
+	err := s.intent.DeleteToken(c.ctx, c.realWrite(), name)
+	return noContent(c, err)
 }
 
 // listAudit pages through the changes.
@@ -102,10 +109,16 @@ func (s *server) deleteToken(c *call) error {
 func (s *server) listAudit(c *call) error {
 	page := c.Page("audit")
 	below := c.numberAfter(page)
-	filter := store.AuditFilter{Span: c.openSpan(), Resource: strings.Trim(strings.TrimPrefix(c.String("resource"), "/v1/"), "/")}
+	span := c.openSpan()
+	resource := strings.TrimPrefix(c.String("resource"), "/v1/")
 	if err := c.Err(); err != nil {
 		return err
 	}
+
+	filter := store.AuditFilter{Span: span, Resource: strings.Trim(resource, "/")}
 	records, err := s.store.AuditRecords(c.ctx, filter, below, page.Limit)
 	return ok(c, storedPage(page, records, auditCursor), err)
 }
+
+// auditCursor is the key by which audit records are paged.
+func auditCursor(entry wire.AuditRecord) string { return strconv.FormatInt(entry.ID, 10) }

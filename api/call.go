@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,25 +15,27 @@ import (
 	"qpacer/control/intent"
 	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
-	"qpacer/internal/rules"
 	"qpacer/rdma"
 	"qpacer/store/record"
-	"qpacer/wire"
 )
 
-// call is an authenticated request. Its readers of the path and the query record what is wrong, and
-// Err returns the first of that.
+// call is an authenticated request. Its methods that read the path, the query or a header return no
+// error, but record it. A handler reads all that its route takes, and then checks Err once.
 type call struct {
 	w http.ResponseWriter
 	r *http.Request
 	// ctx also ends if the database is lost.
-	ctx      context.Context
+	ctx context.Context
+	// snapshot is the database at the start of the request, as the caller may see it.
 	snapshot *fleet.Snapshot
 	caller   auth.Caller
 	*httpx.Query
 	// forbidden is set once a tenant has asked for what is not its own.
 	forbidden error
 }
+
+// Err returns the first fault in the request, or else what its caller may not ask for.
+func (c *call) Err() error { return cmp.Or(c.Query.Err(), c.forbidden) }
 
 // name reads a name from the path.
 func (c *call) name(param string) string {
@@ -45,10 +46,12 @@ func (c *call) name(param string) string {
 	return name
 }
 
+// device reads a device's host and name from the path.
 func (c *call) device() record.DeviceKey {
 	return record.DeviceKey{Host: c.name("host"), Name: c.name("device")}
 }
 
+// qp reads a QP's device and number from the path.
 func (c *call) qp() query.QPKey {
 	key := c.device()
 	text := chi.URLParam(c.r, "qpn")
@@ -59,66 +62,46 @@ func (c *call) qp() query.QPKey {
 	return query.QPKey{DeviceKey: key, QPN: uint32(qpn)}
 }
 
-// write reads dry_run, for the routes that take it.
+// write says who is writing, and reads dry_run.
 func (c *call) write() intent.Write {
 	return intent.Write{Actor: c.caller.Name, Tenant: c.caller.Tenant, DryRun: c.Bool("dry_run")}
 }
 
-// realWrite is for the routes that do not.
+// realWrite says who is writing, on a route that does not take dry_run.
 func (c *call) realWrite() intent.Write { return intent.Write{Actor: c.caller.Name} }
 
-// refuseConditions keeps a write from going ahead in spite of a condition that it would not check.
-func (c *call) refuseConditions() {
-	if c.r.Method == http.MethodGet || c.r.Method == http.MethodHead {
+// refuseUncheckedConditions refuses a write with an If-Match or If-None-Match that its route would not check.
+// The write would otherwise go ahead whether or not the condition holds.
+func (c *call) refuseUncheckedConditions() {
+	if isRead(c.r) {
 		return
 	}
-	if c.r.Header.Get("If-Match") != "" && !strings.HasPrefix(c.r.URL.Path, "/v1/policies/") {
+
+	onePolicy := strings.HasPrefix(c.r.URL.Path, "/v1/policies/")
+	if c.r.Header.Get("If-Match") != "" && !onePolicy {
 		c.Refuse("If-Match", "only a single policy has a revision: leave the header out")
 	}
-	mayCreate := strings.HasPrefix(c.r.URL.Path, "/v1/policies/") && (c.r.Method == http.MethodPut || c.r.Method == http.MethodPost)
-	if tags := c.r.Header.Values("If-None-Match"); len(tags) > 0 && (!mayCreate || !slices.Equal(tags, []string{"*"})) {
+
+	tags := c.r.Header.Values("If-None-Match")
+	mayCreate := c.r.Method == http.MethodPut || c.r.Method == http.MethodPost
+	checked := onePolicy && mayCreate && slices.Equal(tags, []string{"*"})
+	if len(tags) > 0 && !checked {
 		c.Refuse("If-None-Match", "only a policy's PUT or rollback takes it, and only as *: leave the header out")
 	}
 }
 
+// condition reads the headers that make a policy's write conditional.
 func (c *call) condition() intent.Condition {
-	return intent.Condition{IfMatch: strings.Join(c.r.Header.Values("If-Match"), ","), IfAbsent: c.r.Header.Get("If-None-Match") == "*"}
+	return intent.Condition{
+		IfMatch:  strings.Join(c.r.Header.Values("If-Match"), ","),
+		IfAbsent: c.r.Header.Get("If-None-Match") == "*",
+	}
 }
 
-func (c *call) deviceSelector() rules.DeviceSelector {
-	selector, err := rules.ParseDeviceSelector(c.deviceSelectorText())
-	c.Check(err)
-	return selector
-}
-
-// numberAfter reads the cursor of a list that runs from the highest number down.
-func (c *call) numberAfter(page httpx.Page) int64 {
-	if page.After == "" {
-		return math.MaxInt64
-	}
-	number, err := strconv.ParseInt(page.After, 10, 64)
-	if err != nil || number < 0 {
-		c.BadCursor()
-	}
-	return number
-}
-
-// positionAfter reads the cursor of a list whose order is not that of a key, and so is a position.
-func (c *call) positionAfter(page httpx.Page) int {
-	position, err := strconv.Atoi(cmp.Or(page.After, "0"))
-	if err != nil || position < 0 {
-		c.BadCursor()
-	}
-	return position
-}
-
-// deviceAfter reads the cursor of a list of devices.
-func (c *call) deviceAfter(after string) record.DeviceKey {
-	host, name, ok := strings.Cut(after, "/")
-	if after != "" && !ok {
-		c.BadCursor()
-	}
-	return record.DeviceKey{Host: host, Name: name}
+// onByDefault reads a flag that is true if it is left out.
+func (c *call) onByDefault(name string) bool {
+	on := c.Bool(name)
+	return on || !c.Has(name)
 }
 
 // decode checks the path and the query, and reads the body.
@@ -143,23 +126,4 @@ func noContent(c *call, err error) error {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
 	return err
-}
-
-// window returns those of a sorted list's items that make a page, and one more if there is one.
-func window[T any](page httpx.Page, sorted []T, key func(T) string) []T {
-	i, found := slices.BinarySearchFunc(sorted, page.After, func(item T, after string) int { return strings.Compare(key(item), after) })
-	if found && page.After != "" {
-		i++
-	}
-	return sorted[i:min(len(sorted), i+page.Limit+1)]
-}
-
-// pageOf cuts a page from a whole sorted list.
-func pageOf[T any](page httpx.Page, sorted []T, key func(T) string) wire.List[T] {
-	return httpx.Paged(page, window(page, sorted, key), key)
-}
-
-// pageAt cuts a page from a whole list, at a position.
-func pageAt[T any](page httpx.Page, items []T, position int) wire.List[T] {
-	return httpx.Paged(page, items[min(position, len(items)):], func(T) string { return strconv.Itoa(position + page.Limit) })
 }

@@ -1,15 +1,14 @@
 package api
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"qpacer/control/query"
 	"qpacer/internal/plumbing/field"
 	"qpacer/internal/plumbing/httpx"
 	"qpacer/rdma"
-	"qpacer/store/record"
 	"qpacer/wire"
 )
 
@@ -41,15 +40,21 @@ func (s *server) listDevices(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	devices, err := s.queries.ShowDevices(c.ctx, query.Devices(c.snapshot, selector, after, page.Limit+1))
-	if err == nil {
-		err = s.queries.MarkFindings(c.ctx, c.snapshot, devices)
+
+	onPage := query.Devices(c.snapshot, selector, after, page.Limit+1)
+	devices, err := s.queries.ShowDevices(c.ctx, onPage)
+	if err != nil {
+		return err
 	}
+	if err := s.queries.MarkFindings(c.ctx, c.snapshot, devices); err != nil {
+		return err
+	}
+
 	list := httpx.Paged(page, devices, func(d wire.Device) string { return d.Host + "/" + d.Name })
 	if len(devices) == 0 {
 		list.Note = c.whyNoDevice()
 	}
-	return ok(c, list, err)
+	return ok(c, list, nil)
 }
 
 // getDevice shows one device.
@@ -94,15 +99,22 @@ func (s *server) declareDevice(c *call) error {
 	if err != nil {
 		return err
 	}
-	if request.Name != "" && request.Name != key.Name || request.Host != "" && request.Host != key.Host {
+
+	otherName := request.Name != "" && request.Name != key.Name
+	otherHost := request.Host != "" && request.Host != key.Host
+	if otherName || otherHost {
 		return wire.InvalidRequest.Wrap(field.Pairf("name", "host", "the body names another device than the path: leave them out of the body"))
 	}
 	request.Name = key.Name
+
 	device, created, err := s.intent.Declare(c.ctx, w, key.Host, request.Device)
-	if err == nil && created && !w.DryRun {
+	if err != nil {
+		return err
+	}
+	if created && !w.DryRun {
 		return httpx.JSON(c.w, http.StatusCreated, device)
 	}
-	return ok(c, device, err)
+	return ok(c, device, nil)
 }
 
 // patchDevice changes a device's labels or capabilities.
@@ -124,9 +136,11 @@ func (s *server) patchDevice(c *call) error {
 	key := c.device()
 	w := c.write()
 	change, err := decode[wire.DeviceChange](c)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+
+	switch {
 	case change.Capabilities == nil && change.Labels == nil:
 		return wire.InvalidRequest.Wrap(field.Pairf("labels", "capabilities", `give at least one, such as {"labels": {"rack": "r1"}}`))
 	case change.Capabilities == nil:
@@ -135,14 +149,21 @@ func (s *server) patchDevice(c *call) error {
 	case string(change.Capabilities) == "null":
 		return wire.InvalidRequest.Fieldf("capabilities", "give an object of those to change, in which null makes one unknown")
 	}
+
 	device, err := s.intent.Amend(c.ctx, w, key, change.Labels, func(capabilities *rdma.Capabilities) error {
-		// Read as part of a device, a mistake is named by its whole path.
-		merged := rdma.Device{Capabilities: *capabilities}
-		err := httpx.Merge(fmt.Appendf(nil, `{"capabilities": %s}`, change.Capabilities), &merged)
-		*capabilities = merged.Capabilities
-		return err
+		return mergeCapabilities(capabilities, change.Capabilities)
 	})
 	return ok(c, device, err)
+}
+
+// mergeCapabilities applies a merge patch. It reads the patch as part of a device, so that a mistake is
+// named by its whole path in the request's body.
+func mergeCapabilities(capabilities *rdma.Capabilities, patch json.RawMessage) error {
+	device := rdma.Device{Capabilities: *capabilities}
+	body := fmt.Appendf(nil, `{"capabilities": %s}`, patch)
+	err := httpx.Merge(body, &device)
+	*capabilities = device.Capabilities
+	return err
 }
 
 // deleteDevice forgets a device.
@@ -161,7 +182,8 @@ func (s *server) deleteDevice(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	return noContent(c, s.intent.DeleteDevice(c.ctx, c.realWrite(), key))
+	err := s.intent.DeleteDevice(c.ctx, c.realWrite(), key)
+	return noContent(c, err)
 }
 
 // getCounters shows a device's counters.
@@ -183,50 +205,4 @@ func (s *server) getCounters(c *call) error {
 	}
 	counters, err := s.queries.Counters(c.ctx, d.DeviceKey)
 	return ok(c, counters, err)
-}
-
-// queueDepth negotiates an NVMe queue's depth.
-//
-//	@Summary		Work out an NVMe over RDMA queue's depth
-//	@Description	From two devices' stored capabilities. by_capability is min(requested, 1024, max_qp_wr / 4 at each end). upstream is what
-//	@Description	Linux picks with the target port at its maximum: 256, or 128 with metadata or an initiator capable of integrity offload,
-//	@Description	which an mlx5 that does not say is taken to be.
-//	@Tags			fleet
-//	@Security		BearerAuth
-//	@Param			initiator	query		string	true	"HOST/DEVICE"	example(gpu-1/bnxt_re0)
-//	@Param			target		query		string	true	"HOST/DEVICE"	example(store-1/mlx5_0)
-//	@Param			requested	query		int		false	"From 16 to 1024"	default(128)
-//	@Param			metadata	query		bool	false	"Whether the target has protection information on"
-//	@Success		200			{object}	rdma.QueueDepth
-//	@Failure		400,401,403,404,422,429,503	{object}	wire.Problem
-//	@Router			/v1/nvme/queue-depth [get]
-func (s *server) queueDepth(c *call) error {
-	keys := []record.DeviceKey{c.deviceParam("initiator"), c.deviceParam("target")}
-	requested := c.Int("requested", rdma.DefaultQueueDepth, rdma.MinQueueDepth, rdma.MaxQueueDepth)
-	metadata := c.Bool("metadata")
-	if err := c.Err(); err != nil {
-		return err
-	}
-	var ends []rdma.Device
-	for _, key := range keys {
-		d, err := query.FindDevice(c.snapshot, key)
-		if err != nil {
-			return err
-		}
-		ends = append(ends, d.Description)
-	}
-	depth, err := rdma.NegotiateDepth(ends[0], ends[1], uint32(requested), metadata)
-	if err != nil {
-		return wire.Unenforceable.Wrap(err)
-	}
-	return ok(c, depth, nil)
-}
-
-func (c *call) deviceParam(param string) record.DeviceKey {
-	text := c.String(param)
-	host, name, _ := strings.Cut(text, "/")
-	if rdma.CheckName(host) != nil || rdma.CheckName(name) != nil {
-		c.Refuse(param, "%.130q does not name a device: write HOST/DEVICE, such as gpu-1/bnxt_re0", text)
-	}
-	return record.DeviceKey{Host: host, Name: name}
 }

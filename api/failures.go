@@ -15,17 +15,22 @@ var (
 	errDiskFull = wire.Unavailable.Errorf("the database's disk is full: free some space, and try again. Hosts keep their limits meanwhile")
 )
 
-// answering turns every error that is no problem yet into one, and logs the cause that the client is not shown.
-func (s *server) answering(handle httpx.Handler) httpx.Handler {
+// hideCauses replaces any error that is not a *wire.Problem with one that the client may see, and logs the cause.
+func (s *server) hideCauses(handle httpx.Handler) httpx.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		err := handle(w, r)
-		if _, isProblem := errors.AsType[*wire.Problem](err); err == nil || isProblem {
+		_, isProblem := errors.AsType[*wire.Problem](err)
+		if err == nil || isProblem {
 			return err
 		}
-		// The bare error is the mirror's, which logs once for all requests why the database is away.
-		if err != store.ErrUnavailable && r.Context().Err() == nil { //nolint:errorlint // A wrapped one has a cause of its own.
+
+		// A bare ErrUnavailable comes from the mirror, which logs once for all requests why the database is away.
+		alreadyLogged := err == store.ErrUnavailable //nolint:errorlint // A wrapped one has a cause of its own.
+		clientLeft := r.Context().Err() != nil
+		if !alreadyLogged && !clientLeft {
 			s.log.ErrorContext(r.Context(), "request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 		}
+
 		switch {
 		case errors.Is(err, store.ErrDiskFull):
 			return errDiskFull

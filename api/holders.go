@@ -26,10 +26,14 @@ func (s *server) listHolders(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
+
 	waiter, err := s.replica.Waiter(c.caller.Tenant, wait)
 	if err != nil {
 		return err
 	}
 	defer waiter.Close()
-	return ok(c, pageOf(page, waiter.Holders(c.ctx, c.snapshot, name), func(h wire.Holder) string { return h.Host }), nil)
+
+	holders := waiter.Holders(c.ctx, c.snapshot, name)
+	list := pageOf(page, holders, func(h wire.Holder) string { return h.Host })
+	return ok(c, list, nil)
 }

@@ -1,14 +1,10 @@
 package api
 
 import (
-	"slices"
-	"strings"
-
 	"qpacer/control/fleet"
 	"qpacer/control/query"
 	"qpacer/internal/inventory"
 	"qpacer/internal/plumbing/httpx"
-	"qpacer/rdma"
 	"qpacer/wire"
 )
 
@@ -22,50 +18,13 @@ import (
 //	@Failure		400,401,403,429,503	{object}	wire.Problem
 //	@Router			/v1/fleet [get]
 func (s *server) getFleet(c *call) error {
-	if c.caller.Tenant != "" {
-		return ok(c, c.snapshot.SizeOf(c.caller.Tenant), c.Err())
-	}
-	return ok(c, c.snapshot.Size(), c.Err())
-}
-
-// listFindings shows what is wrong.
-//
-//	@Summary		List what is wrong
-//	@Description	Critical findings first. Each goes when its cause does; device_reset goes after an hour, and capabilities_changed after a day.
-//	@Tags			fleet
-//	@Security		BearerAuth
-//	@Param			host	query		string	false	"Only this host's, or with HOST/DEVICE that device's and those of the whole host"
-//	@Param			code	query		string	false	"Only this kind"	Enums(over_limit, counters_stuck, counter_saturated, slots_low, host_disconnected, duplicate_host, agent_outdated, foreign_policies, unreadable_record, database_unwritable, report_too_large, unlimited_traffic, device_missing, device_failing, process_stalled, device_reset, residual_limit, capabilities_changed, budget_underused)
-//	@Param			severity	query	string	false	"Only those this severe"	Enums(critical, warning)
-//	@Param			limit	query		int		false	"Page size, at most 1000"	default(100)
-//	@Param			cursor	query		string	false	"The previous page's next"
-//	@Success		200		{object}	wire.List[wire.Finding]
-//	@Failure		400,401,403,429,503	{object}	wire.Problem
-//	@Router			/v1/findings [get]
-func (s *server) listFindings(c *call) error {
-	place := c.placeFilter()
-	code := wire.FindingCode(strings.ToLower(c.String("code")))
-	page := c.Page("findings")
-	if code != "" && !slices.Contains(wire.FindingCodes, code) {
-		c.Refuse("code", "%.40q is not a finding: use one of %s", code, rdma.Join(wire.FindingCodes))
-	}
-	severity := wire.Severity(strings.ToLower(c.String("severity")))
-	if severity != "" && !slices.Contains(wire.Severities, severity) {
-		c.Refuse("severity", "%.40q is not a severity: use one of %s", severity, rdma.Join(wire.Severities))
-	}
 	if err := c.Err(); err != nil {
 		return err
 	}
-	findings, err := s.queries.Findings(c.ctx, c.snapshot)
-	findings = slices.DeleteFunc(findings, func(f wire.Finding) bool {
-		otherHost := place.Host != "" && f.Host != place.Host
-		otherDevice := place.Name != "" && f.Device != "" && f.Device != place.Name
-		return otherHost || otherDevice || code != "" && f.Code != code || severity != "" && f.Severity != severity
-	})
-	list := pageOf(page, findings, query.FindingKey)
-	list.Total = len(findings)
-	list.Note = c.misses().OfPlace(place)
-	return ok(c, list, err)
+	if c.caller.Tenant != "" {
+		return ok(c, c.snapshot.SizeOf(c.caller.Tenant), nil)
+	}
+	return ok(c, c.snapshot.Size(), nil)
 }
 
 // listHosts pages through the hosts.
@@ -84,8 +43,11 @@ func (s *server) listHosts(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	hosts, err := s.queries.ShowHosts(c.ctx, window(page, c.snapshot.Hosts, func(h *fleet.Host) string { return h.Name }))
-	return ok(c, httpx.Paged(page, hosts, func(h wire.Host) string { return h.Name }), err)
+
+	onPage := window(page, c.snapshot.Hosts, func(h *fleet.Host) string { return h.Name })
+	hosts, err := s.queries.ShowHosts(c.ctx, onPage)
+	list := httpx.Paged(page, hosts, func(h wire.Host) string { return h.Name })
+	return ok(c, list, err)
 }
 
 // getHost shows one host.
@@ -152,7 +114,8 @@ func (s *server) deleteHost(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	return noContent(c, s.intent.DeleteHost(c.ctx, c.realWrite(), name))
+	err := s.intent.DeleteHost(c.ctx, c.realWrite(), name)
+	return noContent(c, err)
 }
 
 // importHost reads a real host's tool output.
@@ -176,6 +139,7 @@ func (s *server) importHost(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
+
 	text, err := httpx.Body(c.w, c.r, inventory.MaxInputBytes)
 	if err != nil {
 		return err
@@ -184,7 +148,9 @@ func (s *server) importHost(c *call) error {
 	if err != nil {
 		return wire.InvalidRequest.Wrap(err)
 	}
+
 	imported, err := s.intent.Import(c.ctx, w, name, found.Devices, inventory.NameQPTypes)
-	imported.Warnings = append(append([]string{}, found.Warnings...), imported.Warnings...)
+	warnings := append([]string{}, found.Warnings...) // never nil, so that none is [] in JSON
+	imported.Warnings = append(warnings, imported.Warnings...)
 	return ok(c, imported, err)
 }

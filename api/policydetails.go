@@ -41,7 +41,8 @@ func (s *server) listGroups(c *call) error {
 	if err != nil {
 		return err
 	}
-	return ok(c, pageAt(page, plan.Present(c.snapshot, p), position), nil)
+	groups := plan.Present(c.snapshot, p)
+	return ok(c, pageAt(page, groups, position), nil)
 }
 
 // listPools shows how a budget is divided among its pools.
@@ -62,7 +63,8 @@ func (s *server) listPools(c *call) error {
 	if err != nil {
 		return err
 	}
-	return ok(c, pageOf(page, c.snapshot.Pools(p), fleet.PoolKey), nil)
+	pools := c.snapshot.Pools(p)
+	return ok(c, pageOf(page, pools, fleet.PoolKey), nil)
 }
 
 // listGrants shows how a budget is divided among hosts.
@@ -83,7 +85,9 @@ func (s *server) listGrants(c *call) error {
 	if err != nil {
 		return err
 	}
-	return ok(c, pageOf(page, c.snapshot.HostGrants(p), func(g wire.HostGrant) string { return g.Host }), nil)
+	grants := c.snapshot.HostGrants(p)
+	list := pageOf(page, grants, func(g wire.HostGrant) string { return g.Host })
+	return ok(c, list, nil)
 }
 
 // listRevisions shows a policy's history.
@@ -105,9 +109,16 @@ func (s *server) listRevisions(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
+
 	revisions, err := s.store.Revisions(c.ctx, name, below, page.Limit)
-	if err == nil && len(revisions.Items) == 0 && page.After == "" {
+	if err != nil {
+		return err
+	}
+	neverExisted := len(revisions.Items) == 0 && page.After == ""
+	if neverExisted {
 		return intent.NoPolicy(name)
 	}
-	return ok(c, storedPage(page, revisions, func(r wire.Revision) string { return strconv.FormatInt(r.Revision, 10) }), err)
+
+	list := storedPage(page, revisions, func(r wire.Revision) string { return strconv.FormatInt(r.Revision, 10) })
+	return ok(c, list, nil)
 }

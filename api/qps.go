@@ -2,42 +2,15 @@ package api
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"qpacer/control/query"
 	"qpacer/internal/plumbing/httpx"
-	"qpacer/internal/rules"
 	"qpacer/internal/wording"
-	"qpacer/policy"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
-
-// filter reads the parameters that pick QPs on any device.
-func (c *call) filter() (filter query.Filter) {
-	var err error
-	filter.QPs, err = rules.ParseQPSelector(c.String("qp_selector"))
-	c.Check(err)
-	filter.Tenant = c.caller.Tenant
-	filter.Policy = c.policyFilter()
-	if label := c.String("label"); label != "" {
-		var hasValue bool
-		filter.Label.Key, filter.Label.Value, hasValue = strings.Cut(label, "=")
-		if !hasValue || rdma.CheckLabelKey(filter.Label.Key) != nil {
-			c.Refuse("label", "%.80q is not a label: write a key and its value, such as tenant=train", label)
-		}
-	}
-	filter.Status = policy.Status(strings.ToLower(c.String("status")))
-	switch {
-	case filter.Status == policy.Overridden && filter.Policy == "":
-		c.Refuse("status", "only a policy is overridden: name one too")
-	case filter.Status != "" && filter.Status != policy.Overridden && !slices.Contains(policy.QPStatuses, filter.Status):
-		c.Refuse("status", "%.40q is not a QP's status: use one of %s", filter.Status, rdma.Join(policy.QPStatuses))
-	}
-	return filter
-}
 
 // listQPs pages through the fleet's QPs.
 //
@@ -56,7 +29,7 @@ func (c *call) filter() (filter query.Filter) {
 //	@Failure		400,401,403,429,503	{object}	wire.Problem
 //	@Router			/v1/qps [get]
 func (s *server) listQPs(c *call) error {
-	filter := c.filter()
+	filter := c.qpFilter()
 	filter.Devices = c.deviceSelector()
 	return s.pageQPs(c, filter)
 }
@@ -79,33 +52,48 @@ func (s *server) listQPs(c *call) error {
 //	@Failure		400,401,403,404,429,503	{object}	wire.Problem
 //	@Router			/v1/hosts/{host}/devices/{device}/qps [get]
 func (s *server) listDeviceQPs(c *call) error {
-	filter := c.filter()
+	filter := c.qpFilter()
 	filter.Only = new(c.device())
 	return s.pageQPs(c, filter)
 }
 
+// pageQPs answers with a page of the QPs that pass a filter.
 func (s *server) pageQPs(c *call, filter query.Filter) error {
 	page := c.Page("qps")
+	after := c.qpAfter(page)
+	if err := c.Err(); err != nil {
+		return err
+	}
+
+	// A device that does not exist is a 404, but a tenant is not told which devices exist.
+	if filter.Only != nil && filter.Tenant == "" {
+		if _, err := query.FindDevice(c.snapshot, *filter.Only); err != nil {
+			return err
+		}
+	}
+
+	qps, err := s.queries.QPs(c.ctx, c.snapshot, filter, after, page.Limit+1)
+	if err != nil {
+		return err
+	}
+	list := httpx.Paged(page, qps, qpCursor)
+	if len(qps) == 0 {
+		list.Note = c.whyNoQP(filter)
+	}
+	return ok(c, list, nil)
+}
+
+// qpCursor is the key by which QPs are paged.
+func qpCursor(qp wire.QP) string { return fmt.Sprintf("%s/%s#%d", qp.Host, qp.Device, qp.QPN) }
+
+// qpAfter reads a cursor that qpCursor made.
+func (c *call) qpAfter(page httpx.Page) query.QPKey {
 	device, number, _ := strings.Cut(page.After, "#")
 	qpn, err := strconv.ParseUint(number, 10, 32)
 	if page.After != "" && err != nil {
 		c.BadCursor()
 	}
-	after := query.QPKey{DeviceKey: c.deviceAfter(device), QPN: uint32(qpn)}
-	if err := c.Err(); err != nil {
-		return err
-	}
-	if filter.Only != nil && filter.Tenant == "" { // a tenant is not told which devices exist
-		if _, err := query.FindDevice(c.snapshot, *filter.Only); err != nil {
-			return err
-		}
-	}
-	qps, err := s.queries.QPs(c.ctx, c.snapshot, filter, after, page.Limit+1)
-	list := httpx.Paged(page, qps, func(qp wire.QP) string { return fmt.Sprintf("%s/%s#%d", qp.Host, qp.Device, qp.QPN) })
-	if len(qps) == 0 {
-		list.Note = c.whyNoQP(filter)
-	}
-	return ok(c, list, err)
+	return query.QPKey{DeviceKey: c.deviceAfter(device), QPN: uint32(qpn)}
 }
 
 // getQP shows one QP.
@@ -171,7 +159,7 @@ func (s *server) explain(c *call) error {
 //	@Router			/v1/usage [get]
 func (s *server) usage(c *call) error {
 	by := c.String("by")
-	filter := c.filter()
+	filter := c.qpFilter()
 	page := c.Page("usage")
 	filter.Devices = c.deviceSelector()
 	if rdma.CheckLabelKey(by) != nil {
@@ -181,12 +169,18 @@ func (s *server) usage(c *call) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
+
 	sums, err := s.queries.Usage(c.ctx, c.snapshot, filter, by)
+	if err != nil {
+		return err
+	}
+
 	list := pageAt(page, sums, position)
+	noQPHasLabel := len(sums) == 1 && sums[0].Value == ""
 	if len(sums) == 0 {
 		list.Note = c.whyNoQP(filter)
-	} else if len(sums) == 1 && sums[0].Value == "" {
+	} else if noQPHasLabel {
 		list.Note = c.misses().OfLabel(by)
 	}
-	return ok(c, list, err)
+	return ok(c, list, nil)
 }

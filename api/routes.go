@@ -29,10 +29,12 @@ type server struct {
 	queries *query.Queries
 	history *past.History
 	// store serves the reads that need no decision.
-	store        *store.Store
-	log          *slog.Logger
-	admin        [sha256.Size]byte
-	failures     *httprate.RateLimiter
+	store *store.Store
+	log   *slog.Logger
+	// adminHash is the hash of the replica's own admin token, which is not stored.
+	adminHash [sha256.Size]byte
+	// wrongTokens counts failed sign-ins by address, and tenantWrites counts writes by tenant.
+	wrongTokens  *httprate.RateLimiter
 	tenantWrites *httprate.RateLimiter
 	metrics      *metrics
 }
@@ -40,20 +42,33 @@ type server struct {
 // New returns the control plane's routes. adminToken is accepted beside the stored tokens.
 func New(replica *control.Replica, db *store.Store, adminToken string, log *slog.Logger) *chi.Mux {
 	s := &server{
-		replica: replica, mirror: replica.Mirror, hosts: replica.Hosts, intent: replica.Intent, queries: replica.Queries, history: replica.History,
-		store: db, log: log, admin: sha256.Sum256([]byte(adminToken)), failures: newFailureLimiter(), tenantWrites: newTenantLimiter(), metrics: newMetrics(),
+		replica:      replica,
+		mirror:       replica.Mirror,
+		hosts:        replica.Hosts,
+		intent:       replica.Intent,
+		queries:      replica.Queries,
+		history:      replica.History,
+		store:        db,
+		log:          log,
+		adminHash:    sha256.Sum256([]byte(adminToken)),
+		wrongTokens:  perMinute(maxFailedSignIns),
+		tenantWrites: perMinute(maxTenantWrites),
+		metrics:      newMetrics(),
 	}
+
 	r := httpx.NewRouter()
 	r.Use(s.observe)
 	r.Handle("GET /healthz", httpx.Handler(health))
-	r.Handle("GET /readyz", s.answering(s.ready))
+	r.Handle("GET /readyz", s.hideCauses(s.ready))
 	r.Mount("/swagger", httpx.SwaggerUI(openapi.Control))
 	for _, route := range s.routes() {
-		r.Handle(route.pattern, s.answering(s.guard(route.access, route.handle)))
+		guarded := s.guard(route.access, route.handle)
+		r.Handle(route.pattern, s.hideCauses(guarded))
 	}
 	return r
 }
 
+// route is a method and a path that need a token, with who may call it and what answers.
 type route struct {
 	pattern string
 	access  access
@@ -61,7 +76,10 @@ type route struct {
 }
 
 func (s *server) routes() []route {
-	const host, device = "/v1/hosts/{host}", "/v1/hosts/{host}/devices/{device}"
+	const (
+		host   = "/v1/hosts/{host}"
+		device = host + "/devices/{device}"
+	)
 	var (
 		read       = access{role: wire.Viewer}
 		readOwn    = access{role: wire.Viewer, tenants: true}
@@ -71,6 +89,7 @@ func (s *server) routes() []route {
 		administer = access{role: wire.Admin}
 		connect    = access{role: wire.Agent}
 	)
+
 	return []route{
 		{"GET /v1/policies", readOwn, s.listPolicies},
 		{"GET /v1/policies/{name}", readOwn, s.getPolicy},
@@ -115,7 +134,7 @@ func (s *server) routes() []route {
 		{"DELETE /v1/tokens/{name}", administer, s.deleteToken},
 		{"GET /v1/audit", administer, s.listAudit},
 
-		{"GET /metrics", read, takingTurns(maxScrapes, s.scrape)},
+		{"GET /metrics", read, limitConcurrency(maxScrapes, s.scrape)},
 		{"GET /debug/pprof/", administer, listProfiles},
 		{"GET /debug/pprof/{profile}", administer, getProfile},
 		{"GET " + host + "/stream", connect, s.stream},

@@ -1,35 +1,17 @@
 package api
 
 import (
-	"cmp"
 	"net/url"
-	"time"
 
 	"github.com/go-chi/chi/v5"
-	"github.com/go-chi/httprate"
 
 	"qpacer/control/intent"
 	"qpacer/policy"
 	"qpacer/wire"
 )
 
-// maxTenantWrites is how many writes one tenant may send a replica in a minute. Each sends hosts a new
-// set of policies, and until they confirm that, the operators' policies on them are converging too.
-const maxTenantWrites = 120
-
-func newTenantLimiter() *httprate.RateLimiter {
-	return httprate.NewRateLimiter(maxTenantWrites, time.Minute, httprate.WithResponseHeaders(httprate.ResponseHeaders{RetryAfter: "Retry-After"}))
-}
-
-func (s *server) paceTenant(c *call, w intent.Write) error {
-	if w.Tenant != "" && !w.DryRun && s.tenantWrites.OnLimit(c.w, c.r, w.Tenant) {
-		return wire.RateLimited.Errorf("a tenant may write %d times a minute: try again shortly, and send several policies in one apply", maxTenantWrites)
-	}
-	return nil
-}
-
-// Err returns the first fault in the request, or else what its caller may not ask for.
-func (c *call) Err() error { return cmp.Or(c.Query.Err(), c.forbidden) }
+// A tenant's policies are named TENANT:NAME. These readers put that prefix on the names that a tenant
+// gives, and keep it to what is its own.
 
 // policyName reads a policy's name from the path.
 func (c *call) policyName() string {
@@ -57,20 +39,25 @@ func (c *call) sees(name string) bool {
 	return c.caller.Tenant == "" || policy.TenantOf(name) == c.caller.Tenant
 }
 
-// policyFilter reads a filter of QPs or their usage, or "". A tenant may name an operator's policy, which
-// can hold its QPs, unless it has one of that name itself.
+// policyFilter reads the parameter policy, by which QPs and their usage are filtered. For a tenant, a name
+// means its own policy if it has one so named. Otherwise it means an operator's, as those can limit its QPs too.
 func (c *call) policyFilter() string {
 	name := c.String("policy")
-	if err := policy.CheckName(name); err != nil && name != "" {
+	err := policy.CheckName(name)
+	if err != nil && name != "" {
 		c.Refuse("policy", "%v", err)
 	}
-	if own := policy.Qualify(c.caller.Tenant, name); c.snapshot.Policy(own) != nil && c.sees(own) {
+
+	own := policy.Qualify(c.caller.Tenant, name)
+	exists := c.snapshot.Policy(own) != nil
+	if exists && c.sees(own) {
 		return own
 	}
 	return name
 }
 
-// replace reads the leave to replace another database's policies, which are not a tenant's to lift.
+// replace reads the flag that lets a write replace the policies that hosts have from another database.
+// A tenant may not set it, as that would lift other people's limits.
 func (c *call) replace() bool {
 	replace := c.Bool("replace")
 	if replace && c.caller.Tenant != "" {

@@ -13,6 +13,7 @@ var (
 	policyLimitedCounter = describe("policy_limited_seconds_total", "For how long any QP has sent at a policy's limit.", "policy")
 )
 
+// collectUsage sends a scrape the lifetime totals. Each row is a policy's if it names one, and else a tenant's.
 func collectUsage(out chan<- prometheus.Metric, usage []store.LifetimeUsage) {
 	for _, u := range usage {
 		bytes := tenantBytesCounter
