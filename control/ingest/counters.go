@@ -11,9 +11,10 @@ import (
 // accounts is what a stream keeps of a device's counters. Like devices share one copy of their names.
 type accounts struct {
 	ledger rdma.Ledger
-	// reported are the names of the stream's last sample, and stored those that it last stored, with their sum.
+	// reported are the counters' names in the stream's last sample, and stored are the names in the database.
 	reported, stored unique.Handle[rdma.CounterNames]
-	storedSum        uint32
+	// storedSum is the checksum of stored, which ties a row's values to those names.
+	storedSum uint32
 }
 
 // enter adds a sample to the ledger, and returns it as a reading with the row to store.
@@ -23,11 +24,14 @@ func (a *accounts) enter(device *record.Device, sample *stream.Sample) (rdma.Rea
 	}
 	reading := rdma.Reading{Names: a.reported.Value(), Values: sample.Counters}
 	a.ledger.Record(device.Description.Driver, reading, sample.ResetAt)
+
+	// The names are stored only when they change.
 	renamed := a.ledger.Names != a.stored.Value()
 	if renamed {
-		a.stored, a.storedSum = unique.Make(a.ledger.Names), a.ledger.Names.Sum()
+		a.stored = unique.Make(a.ledger.Names)
+		a.storedSum = a.ledger.Names.Sum()
 	}
-	a.ledger.Names = a.stored.Value()
+	a.ledger.Names = a.stored.Value() // the same text, but the shared copy
 	row := record.Ledger{DeviceKey: device.DeviceKey, Data: record.EncodeAccounts(a.ledger, a.storedSum)}
 	if renamed {
 		row.Names = append([]byte{}, a.ledger.Names...)
@@ -46,7 +50,7 @@ func accountsOf(row record.Ledger) accounts {
 	a := accounts{ledger: row.Decode(), reported: unique.Make[rdma.CounterNames](""), stored: unique.Make(rdma.CounterNames(row.Names))}
 	a.storedSum = a.stored.Value().Sum()
 	if a.ledger.Names == a.stored.Value() {
-		a.ledger.Names = a.stored.Value()
+		a.ledger.Names = a.stored.Value() // the same text, but the shared copy
 	}
 	return a
 }

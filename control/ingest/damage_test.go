@@ -77,7 +77,10 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 	}
 	accepted = err == nil
 	if accepted {
-		host.OwnLabels, host.Level, host.MayHold, host.Bid = report.Hello.Labels, report.Hello.Level, strings.Join(*report.Held, ","), observation.Ack.Bid
+		host.OwnLabels = report.Hello.Labels
+		host.Level = report.Hello.Level
+		host.MayHold = strings.Join(*report.Held, ",")
+		host.Bid = observation.Ack.Bid
 		rows.Devices = append(rows.Devices, observation.Devices...)
 		rows.QPs = append(rows.QPs, observation.QPs...)
 		rows.Rosters = observation.Rosters
@@ -88,7 +91,8 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 		device := rows.Devices[0]
 		device.Host = host.Name
 		host.Bid = stream.Encode(report.Bid)
-		rows.Devices, rows.QPs = append(rows.Devices, device), append(rows.QPs, record.Blob{DeviceKey: device.DeviceKey, Data: report.Devices[0].QPs})
+		rows.Devices = append(rows.Devices, device)
+		rows.QPs = append(rows.QPs, record.Blob{DeviceKey: device.DeviceKey, Data: report.Devices[0].QPs})
 		rows.Rosters = []record.Blob{{DeviceKey: device.DeviceKey, Data: report.Devices[0].Roster}}
 	}
 	rows.Hosts = append(rows.Hosts, host)

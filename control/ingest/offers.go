@@ -19,6 +19,7 @@ type Offers struct {
 	list []offer
 }
 
+// offer is the digest of a set of policies, and what a host confirms by reporting that digest.
 type offer struct {
 	digest string
 	record.Confirmation

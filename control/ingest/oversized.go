@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"slices"
 	"time"
 
 	"qpacer/internal/stream"
@@ -31,12 +30,13 @@ func (r *Reader) readOutline(report *stream.Report, now time.Time) (*store.Obser
 	return o, nil
 }
 
-// giveUpOnQPs makes the reader take outlines from now on. It undoes what it had done for a report that did not fit.
+// giveUpOnQPs makes the reader take outlines from now on. The rows made from the report that did not fit are thrown
+// away, so its devices are marked as changed, to be stored again.
 func (r *Reader) giveUpOnQPs(why error, report *stream.Report) {
 	r.oversized = why.Error()
 	r.Close()
 	for name, d := range r.devices {
-		if slices.ContainsFunc(report.Devices, func(news stream.DeviceReport) bool { return news.Name == name }) {
+		if hasNewsOf(report, name) {
 			d.edit()
 		}
 	}

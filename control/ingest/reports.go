@@ -1,3 +1,7 @@
+// Package ingest turns a host's reports into the rows that they change, and raises the findings that a device's own
+// reports show. It leaves storing them to its caller.
+//
+// Start with [Reader.Read]. The files named watch*.go raise the findings.
 package ingest
 
 import (
@@ -24,7 +28,7 @@ type Reader struct {
 	decoder *stream.Decoder
 	devices map[string]*watchedDevice
 	offers  *Offers
-	// greeted is set, and ack and bid are those stored, once a report has been read.
+	// greeted is set once a report has been read. ack and bid are then the ones that are stored.
 	greeted bool
 	ack     ackKey
 	bid     budget.Bid
@@ -64,7 +68,8 @@ func NewReader(lease store.Lease, source rdma.Source, snapshot *fleet.Snapshot, 
 	return r
 }
 
-// Share lets go of the reader's own copies of the devices' rows, given a snapshot that has all that it has read.
+// Share saves memory by replacing the reader's own copies of the devices' rows with a snapshot's.
+// The snapshot must have every report that has been read.
 func (r *Reader) Share(snapshot *fleet.Snapshot) {
 	for name, d := range r.devices {
 		if stored := snapshot.Host(r.lease.Host).Device(name); stored != nil && stored.Unreadable == "" {
@@ -119,6 +124,8 @@ func (r *Reader) readWhole(report *stream.Report, now time.Time) (*store.Observa
 	if err := load.CheckBid(&report.Bid); err != nil {
 		return nil, err
 	}
+
+	// bid stays nil if the stored one is the same.
 	var bid []byte
 	if !r.greeted || !report.Bid.Equal(&r.bid) {
 		bid = stream.Encode(report.Bid)
@@ -127,6 +134,7 @@ func (r *Reader) readWhole(report *stream.Report, now time.Time) (*store.Observa
 	if err := load.Plus(stream.Load{Bytes: r.bidBytes}).Check(); err != nil {
 		return nil, err
 	}
+
 	r.bid = report.Bid
 	r.noteGone(report, o, now)
 	r.acknowledge(report, bid, o)
@@ -140,7 +148,9 @@ func deviceError(news *stream.DeviceReport, err error) error {
 // noteGone marks the devices that the host no longer has.
 func (r *Reader) noteGone(report *stream.Report, o *store.Observation, now time.Time) {
 	for name, d := range r.devices {
-		gone := slices.Contains(report.Gone, name) || !r.greeted && !d.described
+		// A stream's first report describes every device that the host has.
+		leftOutOfGreeting := !r.greeted && !d.described
+		gone := leftOutOfGreeting || slices.Contains(report.Gone, name)
 		if gone && d.Source.HasAgent() && !d.Missing {
 			d.vanish(now)
 			d.store(o, now)
@@ -153,7 +163,9 @@ func (r *Reader) noteGone(report *stream.Report, o *store.Observation, now time.
 // acknowledge completes an observation, unless nothing but the samples has changed. bid is nil where the stored one stays.
 func (r *Reader) acknowledge(report *stream.Report, bid []byte, o *store.Observation) {
 	ack := ackKey{report.Digest, r.offers.confirmedBy(report), r.oversized}
-	if ack != r.ack || bid != nil || len(o.Devices)+len(o.QPs) > 0 || !r.greeted {
+	hostChanged := !r.greeted || ack != r.ack || bid != nil
+	devicesChanged := len(o.Devices)+len(o.QPs) > 0
+	if hostChanged || devicesChanged {
 		o.Ack = &store.Ack{Digest: ack.digest, Confirmation: ack.confirmation, Oversized: ack.oversized, Bid: bid}
 	}
 	r.ack = ack
@@ -163,88 +175,19 @@ func (r *Reader) acknowledge(report *stream.Report, bid []byte, o *store.Observa
 // loadBesides adds up the devices that a report leaves as they are.
 func (r *Reader) loadBesides(report *stream.Report) (load stream.Load) {
 	for name, d := range r.devices {
-		if !slices.Contains(report.Gone, name) && !slices.ContainsFunc(report.Devices, func(news stream.DeviceReport) bool { return news.Name == name }) {
+		if !slices.Contains(report.Gone, name) && !hasNewsOf(report, name) {
 			load = load.Plus(d.wholeLoad())
 		}
 	}
 	return load
 }
 
-// wholeLoad includes the rates, which are remembered, and the counters, which grow while an agent keeps inventing names.
+func hasNewsOf(report *stream.Report, device string) bool {
+	return slices.ContainsFunc(report.Devices, func(news stream.DeviceReport) bool { return news.Name == device })
+}
+
+// wholeLoad is what the device costs a server. Besides its QPs that includes its rates, which are remembered,
+// and its counters, which grow while an agent keeps inventing names.
 func (d *watchedDevice) wholeLoad() stream.Load {
 	return d.load.Plus(stream.Load{Bytes: len(d.ledger.Names) + len(d.ledger.Accounts) + len(d.reported.Value()) + d.trafficBytes})
-}
-
-// describeDevice takes in a device's description, if the news has one.
-func (r *Reader) describeDevice(news *stream.DeviceReport, now time.Time) (*watchedDevice, error) {
-	d := r.devices[news.Name]
-	switch {
-	case (d == nil || !d.described) && news.Description == nil:
-		return nil, errors.New("its first report lacks its description")
-	case d == nil && len(r.devices) >= 2*stream.MaxDevicesPerHost:
-		return nil, errors.New("the host has had too many devices: delete those that are missing")
-	case d == nil:
-		d = &watchedDevice{Device: &record.Device{DeviceKey: record.DeviceKey{Host: r.lease.Host, Name: news.Name}}, accounts: accountsOf(record.Ledger{})}
-		r.devices[news.Name] = d
-	}
-	if news.Description != nil {
-		d.describe(*news.Description, r.source, now)
-	}
-	return d, nil
-}
-
-func (r *Reader) readDevice(news *stream.DeviceReport, o *store.Observation, now time.Time) error {
-	if known := r.devices[news.Name]; known == nil || !known.described {
-		if news.QPs == nil {
-			return errors.New("its first report lacks its QPs")
-		}
-		if news.Roster == nil {
-			news.Roster = noRoster // an earlier stream's must not stay
-		}
-	}
-	d, err := r.describeDevice(news, now)
-	if err != nil {
-		return err
-	}
-	if news.QPs != nil {
-		if err := r.readQPs(d, news, o, now); err != nil {
-			return err
-		}
-	}
-	if sample := news.Sample; sample != nil {
-		o.Counters = append(o.Counters, d.count(sample, now))
-		d.trafficBytes = len(sample.Traffic)
-		o.Traffic = append(o.Traffic, record.Blob{DeviceKey: d.DeviceKey, Data: sample.Traffic})
-	}
-	d.store(o, now)
-	return nil
-}
-
-// store adds the device's row to an observation, if it has changed.
-func (d *watchedDevice) store(o *store.Observation, now time.Time) {
-	if d.changed {
-		d.ObservedAt = now
-		d.changed = false
-		o.Devices = append(o.Devices, *d.Device)
-	}
-}
-
-func (r *Reader) readQPs(d *watchedDevice, news *stream.DeviceReport, o *store.Observation, now time.Time) (err error) {
-	if news.Roster != nil {
-		d.roster, err = r.decoder.Roster(news.Roster)
-		if err != nil {
-			return err
-		}
-		d.rosterBytes = len(news.Roster)
-		o.Rosters = append(o.Rosters, record.Blob{DeviceKey: d.DeviceKey, Data: news.Roster})
-	}
-
-	d.table, err = r.decoder.ReportedTable(news.QPs)
-	if err != nil {
-		return err
-	}
-	d.load = d.table.Load(d.roster, len(news.QPs)+d.rosterBytes)
-	d.inspect(d.table, now)
-	o.QPs = append(o.QPs, record.Blob{DeviceKey: d.DeviceKey, Data: news.QPs})
-	return nil
 }

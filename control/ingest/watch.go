@@ -20,10 +20,6 @@ import (
 const (
 	// slotsLowPercent of the shapers or table entries in use raises slots_low.
 	slotsLowPercent = 90
-	// Counters are stuck once they have stood still under traffic for two samples and for longer than
-	// bnxt_re's firmware may take to refresh them, which it does each second.
-	stuckSamples = 2
-	stuckAfter   = 1500 * time.Millisecond
 	// ChangeMemory is how long capabilities_changed stays up.
 	ChangeMemory = 24 * time.Hour
 )
@@ -32,10 +28,12 @@ const (
 type watchedDevice struct {
 	// Device may be shared with snapshots, unless changed is set.
 	*record.Device
-	// described is set once this stream has described the device, and changed from edit until its row is stored.
-	described, changed bool
+	// described is set once this stream has described the device.
+	described bool
+	// changed is set from a call of edit until the row has been handed over to be stored.
+	changed bool
 	accounts
-	// roster is its last, which takes rosterBytes encoded. load is that of its last table with it.
+	// roster is the last that was reported, and rosterBytes its encoded size. load is what it and the last table cost.
 	roster      *stream.Roster
 	rosterBytes int
 	load        stream.Load
@@ -54,7 +52,7 @@ type watchedDevice struct {
 	resets
 }
 
-// edit comes before any change to the device's row.
+// edit must be called before any change to the device's row. It copies a row that snapshots may share.
 func (d *watchedDevice) edit() {
 	if !d.changed {
 		d.Device = new(*d.Device)
@@ -65,9 +63,12 @@ func (d *watchedDevice) edit() {
 // note raises a finding, or with no detail clears it. The list is shared with snapshots, so it is copied.
 func (d *watchedDevice) note(code wire.FindingCode, now time.Time, detail string) {
 	i := slices.IndexFunc(d.Findings, func(f wire.Finding) bool { return f.Code == code })
-	if i < 0 && detail == "" || i >= 0 && d.Findings[i].Detail == detail {
+	staysClear := i < 0 && detail == ""
+	staysRaised := i >= 0 && d.Findings[i].Detail == detail
+	if staysClear || staysRaised {
 		return
 	}
+
 	finding := wire.Finding{Code: code, Severity: code.Severity(), Since: now, Host: d.Host, Device: d.Name, Detail: detail}
 	d.edit()
 	d.Findings = slices.Clone(d.Findings)
@@ -80,6 +81,7 @@ func (d *watchedDevice) note(code wire.FindingCode, now time.Time, detail string
 	}
 }
 
+// describe takes in a description of the device, and raises a finding if its capabilities have changed.
 func (d *watchedDevice) describe(description rdma.Device, source rdma.Source, now time.Time) {
 	old := d.Description
 	if description.Replaces(old) {
@@ -94,7 +96,9 @@ func (d *watchedDevice) describe(description rdma.Device, source rdma.Source, no
 	}
 	d.note(wire.DeviceMissing, now, "")
 	d.described = true
-	if d.Missing || d.Source != source || differs || d.Unreadable != "" {
+
+	needsRepair := d.Missing || d.Unreadable != ""
+	if differs || d.Source != source || needsRepair {
 		d.edit()
 		d.Description = description
 		d.Source = source
@@ -132,6 +136,7 @@ func fieldsOf(capabilities rdma.Capabilities) (fields map[string]json.RawMessage
 	return fields
 }
 
+// vanish marks the device as missing, and forgets what was reported of it.
 func (d *watchedDevice) vanish(now time.Time) {
 	d.load = stream.Load{}
 	d.table = nil
@@ -154,60 +159,10 @@ func (d *watchedDevice) inspect(table *stream.QPTable, now time.Time) {
 	if limit := d.Description.Capabilities.RateLimit; limit != nil && limit.Slots != nil {
 		kind := rules.TraitsOf(d.Description.Driver).Slots
 		slots := int(*limit.Slots)
-		if used := fleet.SlotsUsed(d.Description.Driver, table); used > 0 && used*100 >= kind.Usable(slots)*slotsLowPercent {
+		used := fleet.SlotsUsed(d.Description.Driver, table)
+		if used > 0 && used*100 >= kind.Usable(slots)*slotsLowPercent {
 			slotsLow = fmt.Sprintf("%d of %d %s are in use. Once they run out, new limits are rejected.", used, slots, kind)
 		}
 	}
 	d.note(wire.SlotsLow, now, slotsLow)
-}
-
-// count adds a sample to the ledger, and checks the counters against what the QPs sent.
-func (d *watchedDevice) count(sample *stream.Sample, now time.Time) record.Ledger {
-	reading, row := d.enter(d.Device, sample)
-	var sent uint64
-	var counted bool
-	var pinned []string
-	for counter, raw := range reading.All {
-		switch {
-		case counter.Port == 0:
-		case rdma.IsSaturated(counter.Name, raw):
-			pinned = append(pinned, fmt.Sprintf("%s on port %d", counter.Name, counter.Port))
-		case counter.Name == "tx_bytes":
-			sent = sent + raw
-			counted = true
-		}
-	}
-	d.watchTransmitCounter(sent, counted && sample.Traffic.Sending(), now)
-	d.watchResidualLimits(sample.Traffic, now)
-	d.watchSaturation(pinned, now)
-	d.watchResets(sample, now)
-	return row
-}
-
-// watchSaturation names the counters that have stopped at their maximum.
-func (d *watchedDevice) watchSaturation(pinned []string, now time.Time) {
-	var detail string
-	slices.Sort(pinned)
-	if len(pinned) > 0 {
-		detail = fmt.Sprintf("these counters have stopped at their maximum, so their totals are too low and look idle: %.300s. "+
-			"Clear them, on InfiniBand with perfquery -R; the totals go on from where they are.", strings.Join(pinned, ", "))
-	}
-	d.note(wire.CounterSaturated, now, detail)
-}
-
-func (d *watchedDevice) watchTransmitCounter(sent uint64, sending bool, now time.Time) {
-	first := d.movedAt.IsZero()
-	if first || sent != d.sent || !sending {
-		d.sent = sent
-		d.movedAt = now
-		d.stillFor = 0
-		if !first { // one sample says nothing either way
-			d.note(wire.CountersStuck, now, "")
-		}
-		return
-	}
-	d.stillFor++
-	if d.stillFor >= stuckSamples && now.Sub(d.movedAt) > stuckAfter {
-		d.note(wire.CountersStuck, now, "tx_bytes stands still although QPs are sending. On bnxt_re, the driver may announce another length for the statistics block than firmware expects: update it.")
-	}
 }

@@ -20,7 +20,7 @@ func withReason(table *stream.QPTable, reason policy.Reason) (qps int, example u
 			found = found || standing.Reason == reason
 		}
 		if found {
-			qps = qps + group.QPNs.Len()
+			qps += group.QPNs.Len()
 			example = group.QPNs[0]
 		}
 	}
@@ -86,13 +86,14 @@ func IsResidual(shaper *policy.Shaper, device rdma.Device) bool {
 func SendingAtLimit(group *stream.QPGroup, traffic stream.Traffic) (qps int, example uint32) {
 	for qpn := range group.QPNs.All {
 		if tx, _, _ := traffic.Of(qpn); tx.Fills(group.Shaper.AppliedKbps) {
-			qps = qps + 1
+			qps++
 			example = qpn
 		}
 	}
 	return qps, example
 }
 
+// watchResidualLimits raises residual_limit while a QP sends all that the remains of a lifted limit allow.
 func (d *watchedDevice) watchResidualLimits(traffic stream.Traffic, now time.Time) {
 	var held int
 	var detail string

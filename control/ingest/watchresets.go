@@ -13,13 +13,13 @@ import (
 // ResetMemory is how long device_reset stays up.
 const ResetMemory = time.Hour
 
-// resets is what device_reset follows from.
+// resets is what a stream remembers of a device for the finding device_reset.
 type resets struct {
 	// resetAt names the last reset that has been noted.
 	resetAt int64
 	// unheld counts the QPs that wait for a limit, or were refused one.
 	unheld int
-	// restoring is set from a reset until there are none.
+	// restoring is set from a reset until unheld is 0.
 	restoring bool
 }
 
@@ -36,7 +36,7 @@ func (d *watchedDevice) watchResets(sample *stream.Sample, now time.Time) {
 	}
 }
 
-// watchRestoring keeps the finding's word on the limits true until they are all back.
+// watchRestoring counts the QPs that lack their limit. After a reset it keeps that count up to date in the finding.
 func (d *watchedDevice) watchRestoring(table *stream.QPTable, now time.Time) {
 	d.unheld = 0
 	for i := range table.Groups {

@@ -2,9 +2,9 @@ package intent
 
 import (
 	"context"
-	"errors"
 
 	"qpacer/control/fleet"
+	"qpacer/control/query"
 	"qpacer/store"
 	"qpacer/wire"
 )
@@ -19,11 +19,13 @@ func dropUnchangedField(ctx context.Context, tx *store.Tx, present *fleet.Policy
 		return request, nil
 	}
 	read, err := findRevision(ctx, tx, request.Name, present, &request.Revision)
-	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.NotFound {
+	if query.IsNotFound(err) {
 		return request, nil // it was read from another policy, or another server
-	} else if err != nil {
+	}
+	if err != nil {
 		return request, err
 	}
+
 	switch {
 	case !twoRates:
 	case read.RateKbps != nil && *request.RateKbps == *read.RateKbps:

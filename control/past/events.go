@@ -3,9 +3,7 @@ package past
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,13 +13,13 @@ import (
 	"qpacer/control/plan"
 	"qpacer/internal/history"
 	"qpacer/internal/plumbing/loop"
-	"qpacer/internal/wording"
 	"qpacer/store"
 	"qpacer/wire"
 )
 
 const (
-	// lookAnyway is for the findings that pass with time, and for what other replicas saw between two looks.
+	// lookAnyway is how often a look is recorded although the snapshot is the same. Some findings pass with time alone,
+	// and another replica may have recorded a state that this one never saw.
 	lookAnyway = 30 * time.Second
 	// lookShare keeps looking for events to a fiftieth of the time, however large the fleet.
 	lookShare = 50
@@ -29,7 +27,7 @@ const (
 
 // lastLook is what the last look for events found. It spares the database while nothing changes.
 type lastLook struct {
-	// superseded is that of the view which was looked at.
+	// superseded is the channel of the view that was looked at, and so tells that view from later ones.
 	superseded <-chan struct{}
 	sightings  []history.Sighting
 	// again is when to record even if nothing has changed.
@@ -57,6 +55,7 @@ func (h *History) RecordEvents(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	started := time.Now()
 	sightings, err := h.sightings(ctx, view.Snapshot)
 	if err != nil {
@@ -64,11 +63,14 @@ func (h *History) RecordEvents(ctx context.Context) error {
 	}
 	rest := h.last.restAfter(time.Since(started), h.timing.Events)
 	defer loop.Pause(ctx, rest)
+
 	h.last.superseded = view.Superseded
 	if !due && slices.EqualFunc(h.last.sightings, sightings, sameState) {
 		return nil
 	}
+
 	h.last.sightings = sightings
+	// Until these are stored, the next look is due at once.
 	h.last.again = time.Time{}
 	again, err := h.store.RecordEvents(ctx, view.Position, sightings)
 	if errors.Is(err, store.ErrOutdated) {
@@ -84,6 +86,7 @@ func sameState(a, b history.Sighting) bool {
 	return a.Topic == b.Topic && a.State == b.State && a.Revision == b.Revision && a.Undecided == b.Undecided
 }
 
+// sightings lists each finding and each policy's state. Those that may only be due to a server's restart are undecided.
 func (h *History) sightings(ctx context.Context, snapshot *fleet.Snapshot) ([]history.Sighting, error) {
 	findings, err := h.queries.Findings(ctx, snapshot)
 	if err != nil {
@@ -93,17 +96,24 @@ func (h *History) sightings(ctx context.Context, snapshot *fleet.Snapshot) ([]hi
 	if err != nil {
 		return nil, err
 	}
+
 	sightings := make([]history.Sighting, 0, len(findings)+len(snapshot.Policies))
 	for _, f := range findings {
 		sightings = append(sightings, history.Sighting{
-			Topic: history.Topic{Host: f.Host, Device: f.Device, Finding: f.Code}, State: history.Raised, Detail: f.Detail,
+			Topic:     history.Topic{Host: f.Host, Device: f.Device, Finding: f.Code},
+			State:     history.Raised,
+			Detail:    f.Detail,
 			Undecided: f.Code == wire.HostDisconnected && rejoining[f.Host] != nil,
 		})
 	}
 	for _, p := range snapshot.Policies {
 		status := snapshot.SeenBy(p.Tenant).Status(p.Policy) // the tenant reads these events
 		sightings = append(sightings, history.Sighting{
-			Topic: history.Topic{Policy: p.Name}, State: string(status.State), Detail: describeStatus(status), Revision: p.Revision, Tenant: p.Tenant,
+			Topic:     history.Topic{Policy: p.Name},
+			State:     string(status.State),
+			Detail:    describeStatus(status),
+			Revision:  p.Revision,
+			Tenant:    p.Tenant,
 			Undecided: status.Hosts.Disconnected > 0 && involvesAny(rejoining, p.Name),
 		})
 	}
@@ -124,6 +134,8 @@ func (h *History) rejoining(ctx context.Context, snapshot *fleet.Snapshot) (map[
 	if len(hosts) == 0 {
 		return nil, nil
 	}
+
+	// A host whose replica is still there has left of its own accord.
 	left, err := h.store.HostsThatLeft(ctx, slices.Collect(maps.Keys(hosts)))
 	for _, name := range left {
 		delete(hosts, name)
@@ -141,6 +153,10 @@ func involvesAny(hosts map[string]*fleet.Host, policyName string) bool {
 }
 
 func describeStatus(status *wire.PolicyStatus) string {
+	if status.Unreadable != "" {
+		return "it cannot be read"
+	}
+
 	var parts []string
 	add := func(n int, noun, how string) {
 		if n > 0 {
@@ -154,57 +170,5 @@ func describeStatus(status *wire.PolicyStatus) string {
 	add(status.Hosts.Waiting, "host", "yet to report")
 	add(status.Hosts.Disconnected, "host", "disconnected")
 	add(status.Hosts.Unverified, "host", "unverified")
-	if status.Unreadable != "" {
-		return "it cannot be read"
-	}
 	return cmp.Or(strings.Join(parts, ", "), "it matches no QP")
-}
-
-// Events returns those before a place, newest first.
-func (h *History) Events(ctx context.Context, filter store.EventFilter, before store.EventPlace, limit int) ([]store.StoredEvent, error) {
-	events, err := h.store.Events(ctx, filter, before, limit)
-	for i := range events {
-		if e := &events[i]; e.Event.Actor != "" {
-			e.Event.Detail = describeChange(e.Event, audited(e.Before), audited(e.After))
-		}
-	}
-	return events, err
-}
-
-// audited returns as much of a policy in the audit log as can be read.
-func audited(content json.RawMessage) (p wire.Policy) {
-	_ = json.Unmarshal(content, &p)
-	return p
-}
-
-func describeChange(e wire.Event, before, after wire.Policy) string {
-	switch e.Kind {
-	case wire.PolicyExpired:
-		return "expired: it was " + wording.Summary(before.Spec)
-	case wire.PolicyDeleted:
-		return fmt.Sprintf("deleted by %s: it was %s", e.Actor, wording.Summary(before.Spec))
-	}
-	verb := map[wire.EventKind]string{wire.PolicyCreated: "created", wire.PolicyUpdated: "changed", wire.PolicyRolledBack: "rolled back"}[e.Kind]
-	if before.Name == "" && e.Kind == wire.PolicyRolledBack {
-		verb = "restored"
-	}
-	text := fmt.Sprintf("%s by %s: %s", verb, e.Actor, wording.Summary(after.Spec))
-	if after.ExpiresAt != nil {
-		text += ", until " + after.ExpiresAt.UTC().Format(time.RFC3339)
-	}
-	if before.Rate != "" && before.Rate != after.Rate {
-		text += " (it was " + before.Rate + ")"
-	}
-	return text
-}
-
-// ShowRemoved returns the policy that one of store.RemovedPolicies' records ended.
-func ShowRemoved(entry wire.AuditRecord) wire.Policy {
-	p := audited(entry.Before)
-	p.Name = strings.TrimPrefix(entry.Resource, "policies/")
-	p.Deleted = &wire.Removal{Time: entry.Time, Actor: entry.Actor, Expired: entry.Action == string(wire.PolicyExpired)}
-	if p.Deleted.Expired && p.ExpiresAt != nil && p.ExpiresAt.Before(entry.Time) {
-		p.Deleted.Time = *p.ExpiresAt // no server may have run then
-	}
-	return p
 }

@@ -1,3 +1,9 @@
+// Package past records usage and events, and reads them.
+//
+// Usage comes from the running totals that hosts send. Events come from the audit log, and from looks: a look lists each
+// policy's state and each finding, and the store notes how that differs from the last look of any replica.
+//
+// Start with history.go for usage, and events.go for events.
 package past
 
 import (
@@ -13,15 +19,12 @@ import (
 	"qpacer/internal/plumbing/loop"
 	"qpacer/internal/stream"
 	"qpacer/store"
-	"qpacer/wire"
 )
 
 const (
 	// maxBatchTotals bounds the hosts of one transaction.
 	maxBatchTotals = 2000
-	// maxPagePoints bounds one answer. A page of long series has fewer of them.
-	maxPagePoints = 200_000
-	// usageShare spaces the passes out where they would take more than one part in so many of the time.
+	// usageShare is how many times as long as a pass the pause after it should be.
 	usageShare = 300
 )
 
@@ -32,6 +35,7 @@ type History struct {
 	mirror  *mirror.Mirror
 	queries *query.Queries
 	timing  Timing
+	// records is false where history is off. What is stored can still be read.
 	records bool
 
 	mu sync.Mutex
@@ -63,13 +67,15 @@ func (h *History) Offer(host string, totals *stream.Totals, arrived time.Time) {
 	h.pending[host] = store.HostTotals{Host: host, Totals: totals.Replacing(h.pending[host].Totals), Read: arrived}
 }
 
-// KeepRecordingUsage waits up to twice as long after a pass that was slow. Each rewrites every series' newest steps,
-// however little it adds to them.
+// KeepRecordingUsage stores the pending totals until ctx ends. After a slow pass it waits up to twice as long as usual,
+// because each pass rewrites every series' newest steps, however little it adds to them.
 func (h *History) KeepRecordingUsage(ctx context.Context) {
-	for took := time.Duration(0); loop.Pause(ctx, min(max(usageShare*took, h.timing.Usage), 2*h.timing.Usage)); {
+	pause := h.timing.Usage
+	for loop.Pause(ctx, pause) {
 		started := time.Now()
 		h.mirror.Attempt(ctx, h.RecordUsage)
-		took = time.Since(started)
+		took := time.Since(started)
+		pause = min(max(usageShare*took, h.timing.Usage), 2*h.timing.Usage)
 	}
 }
 
@@ -85,109 +91,28 @@ func (h *History) RecordUsage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
+	// The longest pause, and a pass after it, may come between a host's totals and their being stored.
+	lag := history.For(3 * h.timing.Usage)
 	for len(hosts) > 0 {
-		n, err := h.store.RecordUsage(ctx, hosts[:min(len(hosts), maxBatchTotals)], retention, history.For(3*h.timing.Usage))
+		batch := hosts[:min(len(hosts), maxBatchTotals)]
+		n, err := h.store.RecordUsage(ctx, batch, retention, lag)
 		if err != nil {
 			return err
 		}
-		h.mu.Lock()
-		for _, recorded := range hosts[:n] {
-			if h.pending[recorded.Host].Totals == recorded.Totals {
-				delete(h.pending, recorded.Host)
-			}
-		}
-		h.mu.Unlock()
+		h.forget(hosts[:n])
 		hosts = hosts[n:]
 	}
 	return nil
 }
 
-// UsageQuery asks for a page of history.
-type UsageQuery struct {
-	store.SeriesFilter
-	// To is now if it is zero, and From an hour before To. A Step of 0 is chosen to suit them.
-	From, To time.Time
-	Step     time.Duration
-	// Points asks for more than the totals.
-	Points      bool
-	Skip, Limit int
-}
-
-// Usage returns a page of history, and whether there is another. It may have fewer items than were asked for.
-func (h *History) Usage(ctx context.Context, q UsageQuery) (page wire.History, more bool, err error) {
-	clock, err := h.store.HistoryClock(ctx)
-	if err != nil {
-		return page, false, err
-	}
-	retention, err := h.retention(ctx)
-	if err != nil {
-		return page, false, err
-	}
-	r, err := history.NewRange(q.span(clock.Now), history.For(q.Step), clock.Now, retention)
-	if err != nil {
-		return page, false, wire.InvalidRequest.Wrap(err)
-	}
-	if q.Points {
-		q.Limit = min(q.Limit, maxPagePoints/max(r.Points(), 1))
-	}
-	silences, err := h.uncountedSilences(ctx, r.Span, clock.Now)
-	if err != nil {
-		return page, false, err
-	}
-	missing := r.Missing(silences)
-	q.Silent = slices.Collect(maps.Keys(missing))
-	sums, err := h.store.SumUsage(ctx, q.SeriesFilter, r.Span, q.Skip, q.Limit+1)
-	if err != nil {
-		return page, false, err
-	}
-	more = len(sums) > q.Limit
-	sums = sums[:min(len(sums), q.Limit)]
-	page = wire.History{From: r.From.Time(), To: r.To.Time(), StepSeconds: int64(r.Step.Seconds()), Items: make([]wire.Series, len(sums))}
-	// A step that some hosts have yet to report would look like a dip.
-	complete := r.Until(clock.Complete)
-	points := map[history.SeriesID][]wire.Point{}
-	for i, sum := range sums {
-		item := r.Series(sum.Value, sum.Sum)
-		item.Missing = missing[sum.ID]
-		item.Estimated = item.Estimated || item.Missing != nil
-		if q.Points {
-			item.Points = complete.Blank()
-			points[sum.ID] = item.Points
+// forget drops the totals that have been stored, but not later ones that have arrived meanwhile.
+func (h *History) forget(stored []store.HostTotals) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, host := range stored {
+		if h.pending[host.Host].Totals == host.Totals {
+			delete(h.pending, host.Host)
 		}
-		page.Items[i] = item
 	}
-	return page, more, h.fillPoints(ctx, complete, points, silences)
-}
-
-// uncountedSilences has none that go on where history is off, as no host's totals are then expected.
-func (h *History) uncountedSilences(ctx context.Context, span history.Span, now history.Millis) ([]history.Silence, error) {
-	silences, err := h.store.UncountedSilences(ctx, span, now)
-	return slices.DeleteFunc(silences, func(s history.Silence) bool { return s.Ongoing && !h.records }), err
-}
-
-// fillPoints gives blank points their usage, and marks those in which a host was silent.
-func (h *History) fillPoints(ctx context.Context, r history.Range, points map[history.SeriesID][]wire.Point, uncounted []history.Silence) error {
-	if len(points) == 0 {
-		return nil
-	}
-	series := slices.Collect(maps.Keys(points))
-	counted, err := h.store.CountedSilences(ctx, series, r)
-	if err != nil {
-		return err
-	}
-	r.MarkGaps(points, slices.Concat(counted, uncounted))
-	return h.store.UsagePoints(ctx, series, r, func(key history.Key, sum history.Sum) {
-		r.Fill(points[key.Series], key.Start, sum)
-	})
-}
-
-func (q *UsageQuery) span(now history.Millis) history.Span {
-	span := history.Span{From: history.At(q.From), To: history.At(q.To)}
-	if q.To.IsZero() {
-		span.To = now
-	}
-	if q.From.IsZero() {
-		span.From = span.To - history.For(time.Hour)
-	}
-	return span
 }

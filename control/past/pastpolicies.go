@@ -27,6 +27,7 @@ func seriesTenant(filter store.SeriesFilter) string {
 	return *filter.Tenant
 }
 
+// addTerms gives each policy's series what that policy last was within the page's time.
 func (h *History) addTerms(ctx context.Context, page *wire.History, tenant string) error {
 	var names []string
 	byName := map[string]*wire.Series{}
@@ -41,6 +42,7 @@ func (h *History) addTerms(ctx context.Context, page *wire.History, tenant strin
 	return err
 }
 
+// unknownNames returns a note if a filter names a tenant or a policy that has never had usage, which is likely a slip.
 func (h *History) unknownNames(ctx context.Context, filter store.SeriesFilter) (string, error) {
 	tenant := seriesTenant(filter)
 	if filter.Tenant != nil && tenant != "" {

@@ -7,8 +7,10 @@ import (
 	"qpacer/internal/plumbing/loop"
 )
 
-// KeepDroppingOld first stores the retention, if the replica was given one. It does so again for a database that has been restored.
+// KeepDroppingOld drops what is older than the retention, until ctx ends. If the replica was given a retention, it stores
+// that first, and again in a database that has been restored.
 func (h *History) KeepDroppingOld(ctx context.Context) {
+	// storedIn is the ID of the database in which the retention has been stored.
 	var storedIn string
 	round := func(ctx context.Context) error {
 		view, err := h.mirror.FreshView(ctx)
@@ -26,7 +28,9 @@ func (h *History) KeepDroppingOld(ctx context.Context) {
 		}
 		return h.store.DropOldHistory(ctx)
 	}
-	for running := true; running; running = loop.Pause(ctx, h.timing.Prune) {
+
+	h.mirror.Attempt(ctx, round)
+	for loop.Pause(ctx, h.timing.Prune) {
 		h.mirror.Attempt(ctx, round)
 	}
 }

@@ -38,15 +38,18 @@ func findBottleneck(qp, peer *endpoint) bottleneck {
 	return blame(wire.Nothing, "No shaper holds it back: it has no limit, sends %s and receives %s.", qp.sends().Rounded(), qp.RxKbps.Rounded())
 }
 
+// byState finds a QP, or a peer, that cannot send at all. It also ends the search for a QP that has no present rates.
 func byState(qp, peer *endpoint) bottleneck {
 	// A QP that posts nothing in its state may still answer READs.
 	answering := qp.measured() && qp.sends() > 0 && !qp.stopped()
+	needsAcks := slices.Contains([]rdma.QPType{rdma.RC, rdma.XRCIni, rdma.SRD}, qp.Type)
+	peerIsStopped := peer != nil && !peer.Stale && peer.stopped()
 	switch {
 	case qp.Stale:
 		return blame(wire.Unknown, "Its host %s, so what it sends now is not known. %s", qp.absence, qp.lastKnown())
 	case qp.State != rdma.RTS && qp.State != "" && !answering:
 		return blame(wire.State, "Its state holds it back: it is in %s, and a QP sends only in RTS.", qp.State)
-	case peer != nil && !peer.Stale && peer.stopped() && slices.Contains([]rdma.QPType{rdma.RC, rdma.XRCIni, rdma.SRD}, qp.Type):
+	case needsAcks && peerIsStopped:
 		return blame(wire.State, "Its peer's state holds it back: %s is in %s, and acknowledges nothing.", peer, peer.State)
 	case !qp.measured():
 		return blame(wire.Unknown, "Its traffic has not been measured.")
@@ -57,8 +60,10 @@ func byState(qp, peer *endpoint) bottleneck {
 // byReads follows the data that a QP reads, which its peer transmits. Here and in bySending a full link
 // comes before a shaper, as lifting the shaper would then change nothing.
 func byReads(qp, peer *endpoint) bottleneck {
-	switch rx := qp.RxKbps.Rounded(); {
+	rx := qp.RxKbps.Rounded()
+	switch {
 	case qp.reads == nil || !*qp.reads:
+		return bottleneck{}
 	case qp.in.holds(*qp.RxKbps):
 		return blame(wire.Link, "Its device's link holds it back: it reads %s, and the %s link is full inbound.", rx, qp.in.speed)
 	case peer.measured() && peer.out.holds(peer.sends()):
@@ -75,7 +80,8 @@ func byReads(qp, peer *endpoint) bottleneck {
 
 // bySending follows what a QP transmits.
 func bySending(qp, peer *endpoint) bottleneck {
-	switch counted := qp.counted().Rounded(); {
+	counted := qp.counted().Rounded()
+	switch {
 	case qp.out.holds(qp.sends()):
 		return blame(wire.Link, "Its device's link holds it back: it sends %s, and the %s link is full outbound.", qp.sends().Rounded(), qp.out.speed)
 	case peer.measured() && peer.in.holds(*peer.RxKbps):
@@ -95,23 +101,24 @@ func bySending(qp, peer *endpoint) bottleneck {
 	}
 }
 
-// byUnseenPeer speaks where the QP's own end does not hold it back, and its peer's may.
+// byUnseenPeer is for a QP that its own end does not hold back, and whose peer may, but has not been measured.
 func byUnseenPeer(qp, peer *endpoint) bottleneck {
 	const ownEnd = "It sends %s and receives %s, and nothing at its own end holds it back. "
 	sends := qp.sends().Rounded()
 	receives := qp.RxKbps.Rounded()
+	mayRead := qp.reads == nil || *qp.reads
 	switch {
 	case peer == nil || peer.measured() || qp.Shaper.Reason == policy.NotShaping:
 		return bottleneck{}
 	case peer.Stale:
 		return blame(wire.Unknown, ownEnd+"Whether its peer does is not known: that is %s, whose host %s. %s", sends, receives, peer, peer.absence, peer.lastKnown())
-	case peer.Shaper.AppliedKbps != 0 && !peer.inSoftware() && (qp.reads == nil || *qp.reads):
+	case peer.Shaper.AppliedKbps != 0 && !peer.inSoftware() && mayRead:
 		return blame(wire.Unknown, ownEnd+"Its peer, %s, has %s, and has not been measured.", sends, receives, peer, peer.limit())
 	}
 	return bottleneck{}
 }
 
-// byPeersRate speaks of a peer that sends at its limit to a QP that is not known to read from it.
+// byPeersRate is for a peer that sends at its limit to a QP that is not known to read from it.
 func byPeersRate(qp, peer *endpoint) bottleneck {
 	switch {
 	case !peer.atLimit():

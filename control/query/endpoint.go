@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// A rate above this part of its limit was measured before the limit, or under another.
+	// overPercent of a limit or of a link's speed is more than an error in the measurement could explain.
 	overPercent = 105
-	// A full link slows only its fastest QPs: those within this part of the fastest.
+	// A full link slows only its fastest QPs, which are those with fastestPercent of the highest rate.
 	fastestPercent = 95
 )
 
@@ -29,7 +29,7 @@ type endpoint struct {
 	out, in linkLoad
 	// sentTogether is the rate of all the QPs that spend from its shaper, if that is shared.
 	sentTogether rdma.Kbps
-	// absence says why the QP is stale, as a predicate for its host.
+	// absence says why the QP is stale. It completes a sentence that begins "Its host".
 	absence string
 }
 
@@ -71,7 +71,9 @@ func (l *linkLoad) add(rate rdma.Kbps) {
 // holds reports whether the link slows a QP that has this rate on it. More traffic than one link carries
 // is that of several ports, and which of them is full is not known.
 func (l *linkLoad) holds(rate rdma.Kbps) bool {
-	return l.total.Fills(l.speed) && l.total*100 <= l.speed*overPercent && rate*100 >= l.fastest*fastestPercent
+	isOneFullLink := l.total.Fills(l.speed) && l.total*100 <= l.speed*overPercent
+	isAmongFastest := rate*100 >= l.fastest*fastestPercent
+	return isOneFullLink && isAmongFastest
 }
 
 // measured reports whether the end, which may be nil, has rates.
@@ -80,7 +82,7 @@ func (e *endpoint) measured() bool { return e != nil && e.TxKbps != nil }
 // sends is what leaves by the link of an end that is measured.
 func (e *endpoint) sends() rdma.Kbps { return *cmp.Or(e.LinkTxKbps, e.TxKbps) }
 
-// counted is the rate that its limit goes by.
+// counted is the rate that counts against the end's limit.
 func (e *endpoint) counted() rdma.Kbps {
 	if e.inSoftware() {
 		return *e.TxKbps

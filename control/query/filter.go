@@ -46,8 +46,11 @@ func (f *Filter) devices(snapshot *fleet.Snapshot, from record.DeviceKey, labels
 				continue
 			}
 			for _, d := range h.Devices {
-				wanted := (h.Name != from.Host || d.Name >= from.Name) && (f.Only == nil || d.DeviceKey == *f.Only) && (f.Policy == "" || d.Source.HasAgent())
-				if wanted && f.Devices.Matches(&d.Target) && !yield(Located{h, d.Unfolded(labels)}) {
+				isBeforeStart := h.Name == from.Host && d.Name < from.Name
+				if isBeforeStart || !f.keepsDevice(d) {
+					continue
+				}
+				if !yield(Located{h, d.Unfolded(labels)}) {
 					return
 				}
 			}
@@ -55,6 +58,18 @@ func (f *Filter) devices(snapshot *fleet.Snapshot, from record.DeviceKey, labels
 	}
 }
 
+func (f *Filter) keepsDevice(d *fleet.Device) bool {
+	if f.Only != nil && d.DeviceKey != *f.Only {
+		return false
+	}
+	// A policy's status counts no QP of a device that has no agent.
+	if f.Policy != "" && !d.Source.HasAgent() {
+		return false
+	}
+	return f.Devices.Matches(&d.Target)
+}
+
+// mayKeep is a quick test by which a host that has none of the QPs is skipped.
 func (f *Filter) mayKeep(h *fleet.Host) bool {
 	if f.Policy != "" {
 		_, counted := h.Tally[f.Policy]
@@ -70,7 +85,7 @@ func (f *Filter) keepsOn(d Located) func(*stream.QPGroup) bool {
 	}
 }
 
-// labelOf is the value of a key that some QPs have themselves, or failing that by their device.
+// labelOf returns a group's own value of a label, or failing that its device's.
 func (l Located) labelOf(group *stream.QPGroup, key string) string {
 	value, found := ownLabel(group, key)
 	if !found {
@@ -86,6 +101,7 @@ func ownLabel(group *stream.QPGroup, key string) (value string, found bool) {
 	return group.Labels.Lookup(key)
 }
 
+// keeps reports whether the filter picks a group's QPs, leaving Label aside.
 func (f *Filter) keeps(group *stream.QPGroup) bool {
 	return (f.Tenant == "" || group.Tenant() == f.Tenant) && f.keepsStatus(group) && f.QPs.Matches(&group.Class)
 }

@@ -14,6 +14,11 @@ import (
 // findingMemory is how long the findings stay up that tell of an event, and not of a condition.
 var findingMemory = map[wire.FindingCode]time.Duration{wire.CapabilitiesChanged: ingest.ChangeMemory, wire.DeviceReset: ingest.ResetMemory}
 
+func hasPassed(finding wire.Finding) bool {
+	memory, isEvent := findingMemory[finding.Code]
+	return isEvent && time.Since(finding.Since) >= memory
+}
+
 // FindingKey orders findings: the critical ones first, then by code, host and device.
 func FindingKey(f wire.Finding) string {
 	return strings.Join([]string{string(f.Severity), string(f.Code), f.Host, f.Device}, " ")
@@ -27,19 +32,17 @@ func (q *Queries) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wir
 	}
 	findings = append(findings, snapshot.Doubts()...)
 	findings = append(findings, q.underuse.findings(snapshot)...)
-	add := func(code wire.FindingCode, host string, since time.Time, detail string) {
-		findings = append(findings, wire.Finding{Code: code, Severity: code.Severity(), Since: since.UTC(), Host: host, Detail: detail})
-	}
+
 	for _, h := range snapshot.Hosts {
 		if h.Drained() {
 			continue
 		}
 		if !h.Connected() && h.HasAgent() && h.LastSeen != nil {
-			add(wire.HostDisconnected, h.Name, *h.LastSeen, "the host's agent is not connected. A host that is only cut off keeps its last policies. Drain it if it is off for a while, or delete it if it is gone for good.")
+			findings = append(findings, disconnected(h))
 		}
 		for _, d := range h.Devices {
 			for _, finding := range d.Findings {
-				if memory, passes := findingMemory[finding.Code]; !passes || time.Since(finding.Since) < memory {
+				if !hasPassed(finding) {
 					findings = append(findings, finding)
 				}
 			}
@@ -47,6 +50,14 @@ func (q *Queries) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wir
 	}
 	slices.SortFunc(findings, func(a, b wire.Finding) int { return strings.Compare(FindingKey(a), FindingKey(b)) })
 	return findings, nil
+}
+
+func disconnected(h *fleet.Host) wire.Finding {
+	return wire.Finding{
+		Code: wire.HostDisconnected, Severity: wire.HostDisconnected.Severity(), Since: h.LastSeen.UTC(), Host: h.Name,
+		Detail: "the host's agent is not connected. A host that is only cut off keeps its last policies. " +
+			"Drain it if it is off for a while, or delete it if it is gone for good.",
+	}
 }
 
 // MarkFindings gives each device the codes of its findings, and of its whole host's.

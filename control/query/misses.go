@@ -125,6 +125,7 @@ type selectable struct {
 	values func(key string) iter.Seq[string]
 }
 
+// ofSelector explains the first term that nothing of the asked kind meets. The term may belong in the other kind's selector.
 func (m Misses) ofSelector(selector string, asked, other selectable) string {
 	terms := rules.Terms(selector)
 	for _, term := range terms[:min(len(terms), maxTermsTried)] {

@@ -27,7 +27,8 @@ func (q *Queries) QPs(ctx context.Context, snapshot *fleet.Snapshot, filter Filt
 			first = uint64(after.QPN) + 1
 		}
 		for _, run := range d.Table.Runs(filter.keepsOn(d)) {
-			for qpn := max(uint64(run.First), first); qpn < uint64(run.First+run.Count) && len(qps) < limit; qpn++ {
+			end := uint64(run.First + run.Count)
+			for qpn := max(uint64(run.First), first); qpn < end && len(qps) < limit; qpn++ {
 				qps = append(qps, d.showQP(run.Group, uint32(qpn)))
 			}
 		}
@@ -38,6 +39,8 @@ func (q *Queries) QPs(ctx context.Context, snapshot *fleet.Snapshot, filter Filt
 			break
 		}
 	}
+
+	// The QPs are in the order of their devices, so both lists are walked together.
 	traffic, err := q.Traffic(ctx, devices)
 	for i := range qps {
 		if devices[0].DeviceKey != (record.DeviceKey{Host: qps[i].Host, Name: qps[i].Device}) {
@@ -78,6 +81,7 @@ func (q *Queries) endpoint(ctx context.Context, snapshot *fleet.Snapshot, tenant
 		route := "/v1/" + DeviceResource(key.DeviceKey) + "/qps"
 		return nil, wire.NotFound.Errorf("device %s/%s has no QP %d: %w", key.Host, key.Name, key.QPN, wording.SeeRoute(route, "those that it has"))
 	}
+
 	traffic, err := q.Traffic(ctx, []Located{d})
 	qp := d.showQP(group, key.QPN)
 	hidePeer(snapshot, tenant, &qp)
@@ -90,14 +94,16 @@ func (q *Queries) endpoint(ctx context.Context, snapshot *fleet.Snapshot, tenant
 	return end, err
 }
 
+// addRates gives a QP its measured rates, if its device's traffic has any.
 func addRates(qp *wire.QP, device stream.Traffic) {
-	if tx, rx, measured := device.Of(qp.QPN); measured {
-		qp.TxKbps = &tx
-		qp.RxKbps = &rx
-		if out := device.ReadsOf(qp.QPN).Out; out != tx {
-			qp.LinkTxKbps = &out
-		}
-	} else {
+	tx, rx, measured := device.Of(qp.QPN)
+	if !measured {
 		qp.Estimated = false
+		return
+	}
+	qp.TxKbps = &tx
+	qp.RxKbps = &rx
+	if out := device.ReadsOf(qp.QPN).Out; out != tx {
+		qp.LinkTxKbps = &out
 	}
 }

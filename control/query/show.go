@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"qpacer/control/fleet"
@@ -10,6 +11,12 @@ import (
 	"qpacer/store/record"
 	"qpacer/wire"
 )
+
+// IsNotFound reports whether an error says that what was asked for does not exist.
+func IsNotFound(err error) bool {
+	problem, isProblem := errors.AsType[*wire.Problem](err)
+	return isProblem && problem.Code == wire.NotFound
+}
 
 // FindHost returns a host, or the error for one that does not exist.
 func FindHost(snapshot *fleet.Snapshot, name string) (*fleet.Host, error) {
@@ -55,7 +62,8 @@ func (l Located) Show() wire.Device {
 	}
 	device.Labels = l.Patch.Over(device.Labels)
 	// An agent reports every change, so what is stored was still so when it was last heard from.
-	if l.Source.HasAgent() && !l.Missing && l.Host.LastSeen != nil && l.Host.LastSeen.After(device.ObservedAt) {
+	isReported := l.Source.HasAgent() && !l.Missing
+	if isReported && l.Host.LastSeen != nil && l.Host.LastSeen.After(device.ObservedAt) {
 		device.ObservedAt = l.Host.LastSeen.UTC()
 	}
 	return device

@@ -55,6 +55,8 @@ func (q *Queries) unlimitedTraffic(ctx context.Context, snapshot *fleet.Snapshot
 			escapes = append(escapes, escapesOn(snapshot, d, traffic[i])...)
 		}
 	}
+
+	// Each device's finding tells of the escape that sends most.
 	totals := poolTotals(snapshot, escapes)
 	worst := map[record.DeviceKey]*escape{}
 	for _, e := range escapes {
@@ -65,6 +67,7 @@ func (q *Queries) unlimitedTraffic(ctx context.Context, snapshot *fleet.Snapshot
 			worst[e.DeviceKey] = e
 		}
 	}
+
 	var findings []wire.Finding
 	for key, since := range q.unlimitedSince.update(worst) {
 		e := worst[key]
@@ -99,7 +102,8 @@ func devicesWithEscapes(snapshot *fleet.Snapshot) (devices []Located) {
 		return false
 	}
 	for _, h := range snapshot.Hosts {
-		if !h.Vouches() || !h.Has(policy.Unsupported) && !h.Has(policy.Rejected) {
+		hasRefusals := h.Has(policy.Unsupported) || h.Has(policy.Rejected)
+		if !h.Vouches() || !hasRefusals {
 			continue
 		}
 		for _, d := range h.Devices {
@@ -111,6 +115,7 @@ func devicesWithEscapes(snapshot *fleet.Snapshot) (devices []Located) {
 	return devices
 }
 
+// escapesOn returns one device's escapes, one for each cap and each pool.
 func escapesOn(snapshot *fleet.Snapshot, d Located, traffic stream.Traffic) (escapes []*escape) {
 	byPool := map[escapedPool]*escape{}
 	for i := range d.Table.Groups {
@@ -135,11 +140,13 @@ func escapesOn(snapshot *fleet.Snapshot, d Located, traffic stream.Traffic) (esc
 	return slices.DeleteFunc(escapes, func(e *escape) bool { return e.qps == 0 })
 }
 
+// add counts those of a group's QPs that send anything under a budget, or too much under a cap.
 func (e *escape) add(group *stream.QPGroup, traffic stream.Traffic) {
 	p := e.pool.policy
 	for qpn := range group.QPNs.All {
 		tx, _, _ := traffic.Of(qpn)
-		if tx == 0 || !p.IsBudget() && !exceeds(tx, p) {
+		isWithinCap := !p.IsBudget() && !exceeds(tx, p)
+		if tx == 0 || isWithinCap {
 			continue
 		}
 		e.qps++

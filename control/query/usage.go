@@ -18,6 +18,7 @@ import (
 // QP's, or failing that its device's.
 func (q *Queries) Usage(ctx context.Context, snapshot *fleet.Snapshot, filter Filter, by string) ([]wire.Usage, error) {
 	sums := map[string]*usageSum{}
+	// Rates are read for a chunk of devices at a time, which picked collects.
 	var picked []Located
 	sumPicked := func() error {
 		traffic, err := q.Traffic(ctx, picked)
@@ -43,6 +44,7 @@ func (q *Queries) Usage(ctx context.Context, snapshot *fleet.Snapshot, filter Fi
 	if err := sumPicked(); err != nil {
 		return nil, err
 	}
+
 	var usages []wire.Usage
 	for _, sum := range sums {
 		if sum.MeasuredQPs > 0 {
@@ -85,25 +87,28 @@ func addUsage(sums map[string]*usageSum, d Located, filter *Filter, by string, t
 	}
 }
 
-// add counts a READ's data at one end only, unless the sum is of what a policy's limits count.
+// add counts a group's QPs. A READ's data counts at one end only, unless asLimited asks for what their limits count.
 func (s *usageSum) add(d Located, group *stream.QPGroup, traffic stream.Traffic, asLimited bool) {
 	usage := wire.Usage{QPs: group.QPNs.Len()}
 	tx, rx, measured := traffic.Sum(group.QPNs)
-	switch reads := traffic.SumReads(group.QPNs, tx); {
+	reads := traffic.SumReads(group.QPNs, tx)
+	switch {
 	case !asLimited:
 		tx = reads.Usage
 	case group.Shaper.Mechanism == policy.Hardware:
 		tx = reads.Out
 	}
-	s.tx = s.tx + tx
-	s.rx = s.rx + rx
+	s.tx += tx
+	s.rx += rx
 	usage.MeasuredQPs = measured
 	usage.Estimated = measured > 0 && group.Estimated
 	if d.Host.Stale(d.Device) {
 		usage.StaleQPs = usage.QPs
 	}
+
 	// What is left of a lifted limit counts only while it holds a QP back.
-	switch shaper := &group.Shaper; {
+	shaper := &group.Shaper
+	switch {
 	case ingest.IsResidual(shaper, d.Description):
 		usage.ResidualQPs, _ = ingest.SendingAtLimit(group, traffic)
 		usage.LimitedQPs = usage.ResidualQPs
