@@ -11,21 +11,27 @@ HERE := -L$(OUT) -Wl,-rpath,'$$ORIGIN',--no-as-needed
 HEADERS := $(wildcard *.h test/*.h test/*/*.h)
 HARNESS := test/common.c test/harness.c
 SOURCES := $(wildcard *.c)
+OBJECTS := $(SOURCES:%.c=$(OUT)/%.o)
+# These run before a sanitizer has started.
+UNCHECKED := symbols.c lookup.c
 
 # Where scripts/ensure-test-libraries has put rdma-core 65 and glibc 2.28. Without it, their tests are left out.
 LIBRARIES ?=
 
-.PHONY: library test check check-real bench app lint
+.PHONY: library test check-layers check check-real bench app lint
 .DELETE_ON_ERROR:
 
 library: $(OUT)/libqpacer.so
 
 test:
-	$(MAKE) check check-real
+	$(MAKE) check-layers check check-real
 	$(MAKE) check check-real SANITIZE=address,undefined
 	$(MAKE) check check-real SANITIZE=thread
 	$(MAKE) $(OUT)/libhook.so
 	MAKE='$(MAKE)' CC='$(CC)' test/jobs $(OUT) $(LIBRARIES)
+
+check-layers: $(OBJECTS)
+	test/layers $^
 
 # ARGS names the tests to run.
 check: $(OUT)/tests $(OUT)/loader
@@ -54,9 +60,9 @@ lint:
 	printf '%s\n' $(PROGRAMS) | xargs -P "$$(nproc)" -I FILE clang-tidy --quiet FILE -- $(LANGUAGE) $(MPI_HEADERS)
 
 $(OUT)/%.o: %.c $(HEADERS) | $(OUT)
-	$(COMPILE) -fvisibility=hidden $(if $(filter symbols.c,$<),,$(CHECKED)) -c -o $@ $<
+	$(COMPILE) -fvisibility=hidden $(if $(filter $(UNCHECKED),$<),,$(CHECKED)) -c -o $@ $<
 
-$(OUT)/libqpacer.so: $(SOURCES:%.c=$(OUT)/%.o) $(OUT)/old-libpthread.so $(OUT)/old-libdl.so
+$(OUT)/libqpacer.so: $(OBJECTS) $(OUT)/old-libpthread.so $(OUT)/old-libdl.so
 	$(COMPILE) $(CHECKED) $(LDFLAGS) -shared -Wl,-Bsymbolic,-z,nodelete,-z,now,-z,defs,--no-as-needed -o $@ $^
 
 # glibc 2.34 moved these functions into libc under new versions, which an older glibc lacks. So the library is linked

@@ -1,7 +1,8 @@
-// The socket to the agent, and the memory shared with it. Nothing here waits for the agent but agent_ask.
+#include "agent.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "pacer.h"
+#include "wakeup.h"
 
 // How long a verb waits for the agent.
 #define PATIENCE SECOND
@@ -18,22 +19,27 @@
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static char labels[MAX_LABEL_BYTES + 1];
 
+// The mutex guards all that follows.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t answered; // initialised with the memory
-static int memory = -1;
+
+static int memory_fd = -1;
 static struct memory *shared;
-static struct slot *slots; // its first part
-static struct qp *qps[SLOTS];
-static uint32_t used; // no slot from here on has been used
-static uint32_t spare[SLOTS], spares;
-static uint32_t births, questions;
+
+static struct qp *qps[SLOTS];       // the QP in each slot, or NULL
+static uint32_t used;               // no slot from here on has been used
+static uint32_t spare_slots[SLOTS]; // those below used that are empty again
+static uint32_t spare_count;
+
+static uint32_t last_birth;
+static uint32_t last_question;
 
 static int connection = -1; // only the thread closes it
 static uint64_t dialled_at;
 // The agent has heard of all slots below this one as they are now.
 static uint32_t heard;
-// Set from a question that timed out until the agent stirs. No one waits meanwhile, so a stopped agent costs a process
-// PATIENCE once, not once for each QP.
+// Set when a question times out, until the agent answers or reads again. No one waits meanwhile, so a stopped agent
+// costs a process PATIENCE once, not once for each QP.
 static bool agent_is_slow;
 
 // A thread that was cancelled in one of our socket calls would keep the lock for ever.
@@ -54,52 +60,81 @@ static void drop_lock(void)
 // The environment is read at the start, because applications change theirs.
 __attribute__((constructor)) static void read_environment(void)
 {
-	const char *path = getenv("QPACER_SOCKET"), *text = getenv("QPACER_QP_LABELS");
-	path = path && *path ? path : DEFAULT_SOCKET;
+	const char *path = getenv("QPACER_SOCKET");
+	if (!path || !*path)
+		path = DEFAULT_SOCKET;
 	if (strlen(path) < sizeof(address.sun_path))
 		memcpy(address.sun_path, path, strlen(path) + 1);
+
+	const char *text = getenv("QPACER_QP_LABELS");
 	if (text && strlen(text) < sizeof(labels))
 		memcpy(labels, text, strlen(text) + 1);
 }
 
-static bool make_memory(void)
+// Counts on, and passes over 0, which means none.
+static uint32_t next_number(uint32_t number)
 {
-	size_t size = sizeof(struct memory);
+	return number % UINT32_MAX + 1;
+}
+
+// Sizes, seals and maps a new memfd. The seals promise the agent that its own mapping stays valid.
+static void *map_sealed(int fd)
+{
+	if (ftruncate(fd, sizeof(struct memory)))
+		return MAP_FAILED;
+	if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+		return MAP_FAILED;
+	return mmap(NULL, sizeof(struct memory), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
+static void make_memory(void)
+{
 	int fd = memfd_create("qpacer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
-		return false;
-	void *mapped = MAP_FAILED;
-	if (!ftruncate(fd, (off_t)size) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-		mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		return;
+	void *mapped = map_sealed(fd);
 	if (mapped == MAP_FAILED) {
 		close(fd);
-		return false;
+		return;
 	}
-	memory = fd;
+	memory_fd = fd;
 	shared = mapped;
-	slots = shared->slots;
+
 	pthread_condattr_t monotonic;
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
 	pthread_cond_init(&answered, &monotonic);
-	return true;
+}
+
+// Sends the protocol's version and the labels, with the shared memory attached.
+static bool send_hello(int fd)
+{
+	uint32_t protocol = PROTOCOL;
+	struct iovec parts[] = {{&protocol, sizeof(protocol)}, {labels, strlen(labels)}};
+
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(memory_fd))] = {0};
+	struct cmsghdr *rights = (struct cmsghdr *)control;
+	rights->cmsg_len = CMSG_LEN(sizeof(memory_fd));
+	rights->cmsg_level = SOL_SOCKET;
+	rights->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(rights), &memory_fd, sizeof(memory_fd));
+
+	struct msghdr hello = {
+	    .msg_iov = parts, .msg_iovlen = 2, .msg_control = control, .msg_controllen = sizeof(control)};
+	return sendmsg(fd, &hello, MSG_NOSIGNAL) >= 0;
 }
 
 static void dial(void)
 {
 	dialled_at = clock_now();
-	int fd = address.sun_path[0] ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
+	if (!address.sun_path[0]) // the path was too long
+		return;
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0)
 		return;
-	uint32_t protocol = PROTOCOL;
-	struct iovec parts[] = {{&protocol, sizeof(protocol)}, {labels, strlen(labels)}};
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(memory))] = {0};
-	struct msghdr hello = {
-	    .msg_iov = parts, .msg_iovlen = 2, .msg_control = control, .msg_controllen = sizeof(control)};
-	struct cmsghdr *rights = (struct cmsghdr *)control;
-	*rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(memory)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-	memcpy(CMSG_DATA(rights), &memory, sizeof(memory));
-	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) || sendmsg(fd, &hello, MSG_NOSIGNAL) < 0) {
+
+	int error = connect(fd, (struct sockaddr *)&address, sizeof(address));
+	if (error || !send_hello(fd)) {
 		close(fd);
 		return;
 	}
@@ -110,19 +145,24 @@ static void dial(void)
 
 static bool send_report(uint32_t slot)
 {
-	struct report empty = {.slot = slot, .last_bytes = slots[slot].bytes};
-	return send(connection, qps[slot] ? &qps[slot]->report : &empty, sizeof(empty), MSG_NOSIGNAL) > 0;
+	struct report empty = {.slot = slot, .last_bytes = shared->slots[slot].bytes};
+	const struct report *report = qps[slot] ? &qps[slot]->report : &empty;
+	return send(connection, report, sizeof(*report), MSG_NOSIGNAL) > 0;
 }
 
-// What cannot be sent now is left to the thread.
+// Tells the agent that a slot has changed. What cannot be sent now is left to the thread, which goes on from heard.
 static void tell(uint32_t slot)
 {
-	if (connection >= 0 && slot <= heard && send_report(slot)) {
-		heard += slot == heard;
+	bool may_send = connection >= 0 && slot <= heard;
+	if (may_send && send_report(slot)) {
+		if (slot == heard)
+			heard++;
 		return;
 	}
-	heard = slot < heard ? slot : heard;
-	thread_wake();
+
+	if (slot < heard)
+		heard = slot;
+	wake_thread();
 }
 
 struct memory *agent_memory(void)
@@ -130,33 +170,54 @@ struct memory *agent_memory(void)
 	return shared;
 }
 
+// There must be one.
+static uint32_t take_empty_slot(void)
+{
+	if (!spare_count)
+		return used++;
+	spare_count--;
+	return spare_slots[spare_count];
+}
+
+static void put_in_slot(struct qp *q, uint32_t number, bool unseen)
+{
+	last_birth = next_number(last_birth);
+	q->birth = last_birth;
+	q->report = (struct report){
+	    .slot = number,
+	    .birth = q->birth,
+	    .qpn = q->verbs->qp_num,
+	    .state = IBV_QPS_RESET,
+	    .type = (uint8_t)q->verbs->qp_type,
+	    .unseen = unseen,
+	    .devx = q->devx,
+	};
+	memcpy(q->report.device, q->verbs->context->device->name, sizeof(q->report.device));
+
+	struct slot *slot = &shared->slots[number];
+	slot->birth = q->birth;
+	slot->bytes = 0;
+	slot->fetched = 0;
+	slot->packets = 0;
+	slot->waiting = 0;
+
+	q->slot = unseen ? &q->private_slot : slot;
+	qps[number] = q;
+}
+
 bool agent_add(struct qp *q, bool unseen)
 {
 	take_lock();
-	bool added = (slots || make_memory()) && (spares || used < SLOTS);
-	if (added) {
-		uint32_t slot = spares ? spare[--spares] : used++;
-		births = births % UINT32_MAX + 1; // never 0
-		q->birth = births;
-		q->report = (struct report){.slot = slot,
-		                            .birth = births,
-		                            .qpn = q->verbs->qp_num,
-		                            .state = IBV_QPS_RESET,
-		                            .type = (uint8_t)q->verbs->qp_type,
-		                            .unseen = unseen,
-		                            .devx = q->devx};
-		memcpy(q->report.device, q->verbs->context->device->name, sizeof(q->report.device));
-		slots[slot].birth = births;
-		slots[slot].bytes = 0;
-		slots[slot].fetched = 0;
-		slots[slot].packets = 0;
-		slots[slot].waiting = 0;
-		q->slot = unseen ? &q->private_slot : &slots[slot];
-		qps[slot] = q;
+	if (!shared)
+		make_memory();
+	bool has_room = shared && (spare_count || used < SLOTS);
+	if (has_room) {
+		uint32_t slot = take_empty_slot();
+		put_in_slot(q, slot, unseen);
 		tell(slot);
 	}
 	drop_lock();
-	return added;
+	return has_room;
 }
 
 // A QP that came through a fork is the parent's to report.
@@ -169,10 +230,12 @@ void agent_remove(struct qp *q)
 {
 	take_lock();
 	if (is_ours(q)) {
-		qps[q->report.slot] = NULL;
-		slots[q->report.slot].birth = 0;
-		spare[spares++] = q->report.slot;
-		tell(q->report.slot);
+		uint32_t slot = q->report.slot;
+		qps[slot] = NULL;
+		shared->slots[slot].birth = 0;
+		spare_slots[spare_count] = slot;
+		spare_count++;
+		tell(slot);
 	}
 	drop_lock();
 }
@@ -188,25 +251,38 @@ struct qp *agent_any_qp(const struct device *device)
 	return found;
 }
 
+static bool agent_may_answer(void)
+{
+	return connection >= 0 && !agent_is_slow;
+}
+
+// The thread reads the answer, and clears the question.
+static void ask_and_wait(struct qp *q, struct verb verb)
+{
+	last_question = next_number(last_question);
+	q->report.question = last_question;
+	q->report.next = verb;
+	tell(q->report.slot);
+
+	struct timespec deadline = timespec_of(clock_now() + PATIENCE);
+	while (q->report.question && agent_may_answer()) {
+		int error = pthread_cond_timedwait(&answered, &mutex, &deadline);
+		if (error == ETIMEDOUT && q->report.question)
+			agent_is_slow = true;
+	}
+	q->report.question = 0;
+}
+
 uint32_t agent_ask(struct qp *q, struct verb verb)
 {
 	take_lock();
 	q->answer_kbps = 0;
 	if (is_ours(q) && connection < 0) {
 		dial();
-		thread_wake();
+		wake_thread();
 	}
-	if (is_ours(q) && connection >= 0 && !agent_is_slow) {
-		questions = questions % UINT32_MAX + 1;
-		q->report.question = questions;
-		q->report.next = verb;
-		tell(q->report.slot);
-		struct timespec deadline = timespec_of(clock_now() + PATIENCE);
-		while (q->report.question && connection >= 0 && !agent_is_slow)
-			if (pthread_cond_timedwait(&answered, &mutex, &deadline) == ETIMEDOUT && q->report.question)
-				agent_is_slow = true;
-		q->report.question = 0;
-	}
+	if (is_ours(q) && agent_may_answer())
+		ask_and_wait(q, verb);
 	uint32_t kbps = q->answer_kbps;
 	drop_lock();
 	return kbps;
@@ -225,7 +301,7 @@ void agent_tell(struct qp *q, uint32_t born_kbps, const struct own_limit *own)
 	q->report.state = (uint8_t)q->verbs->state;
 	q->report.born_kbps = born_kbps;
 	if (own) {
-		uint16_t count = q->report.own.count % UINT16_MAX + 1;
+		uint16_t count = q->report.own.count % UINT16_MAX + 1; // never 0
 		q->report.own = *own;
 		q->report.own.count = count;
 	} else if (q->verbs->state == IBV_QPS_RESET) {
@@ -241,23 +317,49 @@ void agent_tell_unseen(struct qp *q)
 	tell_and_unlock(q);
 }
 
+static void take_answer(const struct answer *answer)
+{
+	agent_is_slow = false;
+	struct qp *q = answer->slot < used ? qps[answer->slot] : NULL;
+	if (q && q->report.question == answer->question) {
+		q->report.question = 0;
+		q->answer_kbps = answer->kbps;
+	}
+}
+
+// Reads until the socket is empty. An error, its end or a message of another size closes it.
 static void read_answers(void)
 {
 	struct answer answer;
-	ssize_t size;
-	while ((size = recv(connection, &answer, sizeof(answer), 0)) == sizeof(answer)) {
-		agent_is_slow = false;
-		struct qp *q = answer.slot < used ? qps[answer.slot] : NULL;
-		if (q && q->report.question == answer.question) {
-			q->report.question = 0;
-			q->answer_kbps = answer.kbps;
-		}
+	ssize_t size = recv(connection, &answer, sizeof(answer), 0);
+	while (size == sizeof(answer)) {
+		take_answer(&answer);
+		size = recv(connection, &answer, sizeof(answer), 0);
 	}
-	if (size >= 0 || errno != EAGAIN) {
+
+	bool is_empty = size < 0 && errno == EAGAIN;
+	if (!is_empty) {
 		close(connection);
 		connection = -1;
 	}
 	pthread_cond_broadcast(&answered);
+}
+
+// Sends the reports that the agent has not heard, until the socket is full.
+static void catch_up(void)
+{
+	while (heard < used) {
+		if (!send_report(heard))
+			return;
+		heard++;
+		agent_is_slow = false; // it is reading again, and may never have been sent the question
+	}
+}
+
+static bool needs_connection(void)
+{
+	bool has_qps = used > spare_count;
+	return has_qps && connection < 0;
 }
 
 uint64_t agent_serve(struct pollfd *socket, uint64_t now)
@@ -265,45 +367,44 @@ uint64_t agent_serve(struct pollfd *socket, uint64_t now)
 	take_lock();
 	if (socket->revents && connection >= 0)
 		read_answers();
-	bool has_qps = used > spares;
-	if (connection < 0 && has_qps && (!dialled_at || now >= dialled_at + RECONNECT_EVERY))
+
+	bool may_dial = !dialled_at || now >= dialled_at + RECONNECT_EVERY;
+	if (needs_connection() && may_dial)
 		dial();
-	while (connection >= 0 && heard < used && send_report(heard)) {
-		heard++;
-		agent_is_slow = false; // it is reading again, and may never have been sent the question
-	}
+	if (connection >= 0)
+		catch_up();
+
 	*socket = (struct pollfd){.fd = connection, .events = heard < used ? POLLIN | POLLOUT : POLLIN};
-	uint64_t due = connection < 0 && has_qps ? dialled_at + RECONNECT_EVERY : NEVER;
+	uint64_t due = needs_connection() ? dialled_at + RECONNECT_EVERY : NEVER;
 	drop_lock();
 	return due;
 }
 
-// The child starts afresh. The QPs that it inherits stay the parent's, which posts their held work.
+void agent_each_qp(void (*visit)(struct qp *q))
+{
+	for (uint32_t i = 0; i < used; i++)
+		if (qps[i])
+			visit(qps[i]);
+}
+
 void agent_after_fork(void)
 {
 	pthread_mutex_init(&mutex, NULL);
-	for (uint32_t i = 0; i < used; i++) {
-		struct qp *q = qps[i];
+
+	for (uint32_t i = 0; i < used; i++)
 		qps[i] = NULL;
-		if (!q)
-			continue;
-		unlock(q->latch);
-		unlock(&q->building);
-		q->slot = &q->private_slot;
-		q->spender = (struct spender){0};
-		discard_held(q);
-		q->listed = false;
-	}
-	if (slots) {
+	used = 0;
+	spare_count = 0;
+
+	if (shared) {
 		munmap(shared, sizeof(*shared));
-		close(memory);
+		close(memory_fd);
 	}
+	shared = NULL;
+	memory_fd = -1;
+
 	if (connection >= 0)
 		close(connection);
-	shaper_after_fork();
-	shared = NULL;
-	slots = NULL;
-	connection = memory = -1;
-	used = spares = 0;
+	connection = -1;
 	dialled_at = 0;
 }

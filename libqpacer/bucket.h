@@ -8,10 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define MICROSECOND UINT64_C(1000)
-#define MILLISECOND UINT64_C(1000000)
-#define SECOND UINT64_C(1000000000)
-#define NEVER UINT64_MAX
+#include "clock.h"
 
 // Unless the limit names a burst, an idle QP saves up this much time at its rate.
 #define IDLE_BURST MILLISECOND
@@ -20,33 +17,38 @@
 // The part of a burst that may be spent without a look at the clock, which costs more than the rest of a post.
 #define UNTIMED_PART 0.2
 
+// A limit, and what has been saved up under it.
 struct bucket {
-	double tokens;
+	double tokens; // bytes that may be sent. Below 0 is a debt
 	// While tokens >= floor, work may go without a refill. 0 <= floor under a limit.
 	double floor;
-	double rate;  // bytes a nanosecond, or 0 for no limit
-	double burst; // 0 for the default
-	double depth; // the least that the default saves up
-	uint64_t expiry;
+	double rate;     // bytes a nanosecond, or 0 for no limit
+	double burst;    // 0 for the default
+	double depth;    // the least that the default saves up
+	uint64_t expiry; // when the limit ends, or 0 for never
 	uint64_t filled_at;
-	uint64_t waited_at;
+	uint64_t waited_at; // the last fill at which work was waiting, or 0
 };
 
 #define UNLIMITED ((struct bucket){.floor = -INFINITY})
 
+// Adds the tokens that were earned since the last fill.
 static inline void bucket_fill(struct bucket *b, uint64_t now, bool work_waits)
 {
-	if (b->rate == 0 || (b->expiry && now >= b->expiry)) {
+	bool expired = b->expiry && now >= b->expiry;
+	if (b->rate == 0 || expired) {
 		*b = UNLIMITED;
 		return;
 	}
+
 	if (work_waits)
 		b->waited_at = now;
-	bool late = b->waited_at && now - b->waited_at < CATCH_UP;
-	double usual = b->rate * (double)(late ? CATCH_UP : IDLE_BURST);
+	bool waited_lately = b->waited_at && now - b->waited_at < CATCH_UP;
+	double usual = b->rate * (double)(waited_lately ? CATCH_UP : IDLE_BURST);
 	if (usual < b->depth)
 		usual = b->depth;
 	double burst = b->burst > 0 ? b->burst : usual;
+
 	// Tokens that are spent untimed may be old ones, and are then earned again. The bucket is shallower by that much.
 	double untimed = burst * UNTIMED_PART;
 	double tokens = b->tokens + b->rate * (double)(now - b->filled_at);
@@ -55,7 +57,8 @@ static inline void bucket_fill(struct bucket *b, uint64_t now, bool work_waits)
 	b->filled_at = now;
 }
 
-// A debt is carried from one limit to the next. Fill the bucket before, for the old rate's share, and after.
+// Changes the limit, and keeps any debt. The caller fills the bucket before, to earn at the old rate until now, and
+// again after, to fit the tokens to the new burst.
 static inline void bucket_set(struct bucket *b, uint64_t now, uint32_t kbps, uint32_t burst, uint64_t expiry)
 {
 	if (b->rate == 0)

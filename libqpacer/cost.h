@@ -4,15 +4,13 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-// These keep the common case of a post in one straight line, since each jump costs about a nanosecond.
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#include "compiler.h"
 
 // Older headers lack these two opcodes.
 #define WR_FLUSH ((enum ibv_wr_opcode)14)
 #define WR_ATOMIC_WRITE ((enum ibv_wr_opcode)15)
 
+// The sizes of headers in bytes, by their names in the InfiniBand specification.
 enum {
 	ROCE_HEADERS = 58, // Ethernet, IPv4, UDP, BTH and ICRC
 	RETH = 16,
@@ -24,8 +22,9 @@ enum {
 	FETH = 4,
 };
 
+// What one or more requests put on the wire.
 struct cost {
-	uint64_t bytes;
+	uint64_t bytes;   // with headers
 	uint64_t packets; // the sequence numbers that it uses up, which for a READ are its response's packets
 	uint64_t fetched; // the part of bytes that comes in: a READ's response
 };
@@ -52,7 +51,10 @@ ALWAYS_INLINE struct cost cost_by_type(const struct ibv_send_wr *wr, uint64_t pa
 
 	uint64_t packets = LIKELY(payload) && type != IBV_QPT_UD ? ((payload - 1) >> mtu_shift) + 1 : 1;
 	uint64_t headers = ROCE_HEADERS + (type == IBV_QPT_UD ? DETH : 0) + (type == IBV_QPT_XRC_SEND ? XRCETH : 0);
-	uint64_t bytes = ((payload + 3) & ~(uint64_t)3) + packets * headers;
+	uint64_t padded_payload = (payload + 3) & ~(uint64_t)3;
+	uint64_t bytes = padded_payload + packets * headers;
+
+	// The four commonest operations have the lowest opcodes, so a table spares them the switch.
 	static const uint8_t extra_headers[] = {
 	    [IBV_WR_RDMA_WRITE] = RETH,
 	    [IBV_WR_RDMA_WRITE_WITH_IMM] = RETH + IMMEDIATE,
@@ -97,7 +99,7 @@ ALWAYS_INLINE struct cost cost_of(const struct ibv_send_wr *wr, uint64_t payload
 // The cost of a list of requests. It may go at once if the bucket covers all but the last.
 struct total {
 	struct cost cost;
-	uint64_t before_last;
+	uint64_t before_last; // the bytes of all but the last request
 };
 
 static inline void add_cost(struct total *total, struct cost cost)

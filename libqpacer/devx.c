@@ -1,16 +1,20 @@
-// QPs that are made with mlx5's DEVX, by a command straight to the firmware. We cannot pace them and the kernel does
-// not list them, so the agent would not know of them unless we told it.
+#include "devx.h"
+
 #include <errno.h>
 
-#include "pacer.h"
+#include "agent.h"
+#include "context.h"
+#include "real.h"
+#include "slab.h"
+#include "thread.h"
 #include "vendors.h"
 
 // The firmware's commands, from mlx5_ifc.h. Their numbers are big-endian.
 enum {
 	CREATE_QP = 0x500,
-	CREATE_SQ = 0x904, // a queue that sends raw Ethernet
-	SERVICE_TYPE_AT = 25,
-	NUMBER_AT = 9, // in the answer, and three bytes long
+	CREATE_SQ = 0x904,    // a queue that sends raw Ethernet
+	SERVICE_TYPE_AT = 25, // in the command
+	NUMBER_AT = 9,        // in the answer, and three bytes long
 };
 
 // The rest of the library knows a QP by its ibv_qp, so one is made up.
@@ -19,13 +23,16 @@ struct devx_qp {
 	struct ibv_qp verbs;
 };
 
-static struct pool devx_pool = {.size = sizeof(struct devx_qp)};
+static struct slab devx_slab = {.size = sizeof(struct devx_qp)};
 
 // Returns 0 for a command that makes nothing that sends.
 static enum ibv_qp_type type_made_by(const uint8_t *command, size_t size)
 {
 	static const enum ibv_qp_type by_service[] = {IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_XRC_SEND};
-	int opcode = size > SERVICE_TYPE_AT ? command[0] << 8 | command[1] : 0;
+	if (size <= SERVICE_TYPE_AT)
+		return 0;
+
+	int opcode = command[0] << 8 | command[1];
 	if (opcode == CREATE_SQ)
 		return IBV_QPT_RAW_PACKET;
 	if (opcode != CREATE_QP)
@@ -37,8 +44,8 @@ static enum ibv_qp_type type_made_by(const uint8_t *command, size_t size)
 static void free_devx_qp(struct qp *q)
 {
 	if (q->entry)
-		index_rekey(q->entry, NULL);
-	pool_return(&devx_pool, q);
+		index_remove(q->entry);
+	slab_return(&devx_slab, q);
 }
 
 void forget_devx_qp(struct qp *q)
@@ -51,10 +58,13 @@ void forget_devx_qp(struct qp *q)
 static void add_devx_qp(struct ibv_context *context, const void *object, enum ibv_qp_type type, uint32_t number)
 {
 	follow_context(context); // DEVX can make a protection domain too
-	struct device *device = index_find(context);
-	struct devx_qp *made = device && thread_start() ? pool_take(&devx_pool) : NULL;
+	struct device *device = device_of(context);
+	if (!device || !thread_start())
+		return;
+	struct devx_qp *made = slab_take(&devx_slab);
 	if (!made)
 		return;
+
 	made->verbs.context = context;
 	made->verbs.qp_num = number;
 	made->verbs.qp_type = type;
@@ -65,8 +75,10 @@ static void add_devx_qp(struct ibv_context *context, const void *object, enum ib
 	q->device = device;
 	q->latch = &q->own_latch;
 	q->devx = true;
+
 	q->entry = index_add(object, q);
-	if (q->entry && agent_add(q, true))
+	bool added = q->entry && agent_add(q, true);
+	if (added)
 		agent_tell(q, 0, NULL);
 	else
 		free_devx_qp(q);
@@ -80,11 +92,14 @@ EXPORT struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *contex
 		errno = EOPNOTSUPP;
 		return NULL;
 	}
+
 	enum ibv_qp_type type = type_made_by(in, in_size); // now, as the answer may overwrite the command
 	struct mlx5dv_devx_obj *object = create(context, in, in_size, out, out_size);
-	if (object && type && out_size >= NUMBER_AT + 3) {
-		const uint8_t *number = (const uint8_t *)out + NUMBER_AT;
-		add_devx_qp(context, object, type, number[0] << 16 | number[1] << 8 | number[2]);
+	bool made_qp = object && type;
+	if (made_qp && out_size >= NUMBER_AT + 3) {
+		const uint8_t *bytes = (const uint8_t *)out + NUMBER_AT;
+		uint32_t number = bytes[0] << 16 | bytes[1] << 8 | bytes[2];
+		add_devx_qp(context, object, type, number);
 	}
 	return object;
 }
@@ -93,14 +108,14 @@ EXPORT int mlx5dv_devx_obj_destroy(struct mlx5dv_devx_obj *object)
 {
 	struct ibv_context *context = *(struct ibv_context **)object; // every such object starts with it
 	__typeof__(mlx5dv_devx_obj_destroy) *destroy = REAL(context, mlx5dv_devx_obj_destroy);
-	struct qp *q = index_find(object);
+	struct qp *q = qp_of(object);
 	if (!q)
 		return destroy(object);
 
-	index_rekey(q->entry, q->entry); // once the object is freed, another thread's new one may have its address
+	index_hide(q->entry);
 	int error = destroy(object);
 	if (error)
-		index_rekey(q->entry, object);
+		index_unhide(q->entry, object);
 	else
 		forget_devx_qp(q);
 	return error;

@@ -1,12 +1,16 @@
-// Thread domains. With one, the application promises that a single thread uses the domain's QPs, and the provider drops
-// its locks. Our thread would break that promise, so each provider has a rule: see enum domain_rule.
-#include "pacer.h"
+#include "domain.h"
+
+#include <pthread.h>
+
+#include "held.h"
+#include "real.h"
+#include "slab.h"
 
 // A thread domain whose QPs share a latch.
 struct domain {
 	_Alignas(64) struct latch latch;
 	struct ibv_td *td;
-	uint32_t parents;
+	uint32_t parents; // how many name it. It is freed with the last
 	// The application writes to the domain's register itself, without the latch. Our thread must not post there.
 	bool unseen;
 	LIST_HEAD(, qp) members;
@@ -19,8 +23,8 @@ struct parent {
 	struct parent *next;
 };
 
-static struct pool domain_pool = {.size = sizeof(struct domain)};
-static struct pool parent_pool = {.size = sizeof(struct parent)};
+static struct slab domain_slab = {.size = sizeof(struct domain)};
+static struct slab parent_slab = {.size = sizeof(struct parent)};
 
 // Guards the above, and each device's parents.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -38,7 +42,7 @@ static struct domain *find_or_make_domain(const struct device *device, struct ib
 	for (struct parent *parent = device->parents; parent; parent = parent->next)
 		if (parent->domain->td == td)
 			return parent->domain;
-	struct domain *domain = pool_take(&domain_pool);
+	struct domain *domain = slab_take(&domain_slab);
 	if (domain)
 		domain->td = td;
 	return domain;
@@ -47,16 +51,16 @@ static struct domain *find_or_make_domain(const struct device *device, struct ib
 static void add_parent(struct device *device, struct ibv_pd *pd, struct ibv_td *td)
 {
 	pthread_mutex_lock(&mutex);
-	struct parent *parent = pool_take(&parent_pool);
+	struct parent *parent = slab_take(&parent_slab);
 	struct domain *domain = parent ? find_or_make_domain(device, td) : NULL;
 	if (domain) {
 		domain->parents++;
 		*parent = (struct parent){.pd = pd, .domain = domain, .next = device->parents};
 		device->parents = parent;
 	} else {
-		device->unlocked = true;
+		device->unlocked = true; // with no latch to share, the later QPs cannot be paced
 		if (parent)
-			pool_return(&parent_pool, parent);
+			slab_return(&parent_slab, parent);
 	}
 	pthread_mutex_unlock(&mutex);
 }
@@ -67,13 +71,13 @@ static void remove_parent(struct parent **link)
 	*link = parent->next;
 	parent->domain->parents--;
 	if (!parent->domain->parents)
-		pool_return(&domain_pool, parent->domain);
-	pool_return(&parent_pool, parent);
+		slab_return(&domain_slab, parent->domain);
+	slab_return(&parent_slab, parent);
 }
 
 static struct ibv_pd *alloc_parent_with_latch(struct ibv_context *context, struct ibv_parent_domain_init_attr *attr)
 {
-	struct device *device = index_find(context);
+	struct device *device = device_of(context);
 	struct ibv_pd *pd = device->provider.alloc_parent_domain(context, attr);
 	if (pd && attr->td)
 		add_parent(device, pd, attr->td);
@@ -82,7 +86,7 @@ static struct ibv_pd *alloc_parent_with_latch(struct ibv_context *context, struc
 
 static struct ibv_pd *alloc_parent_with_locks(struct ibv_context *context, struct ibv_parent_domain_init_attr *attr)
 {
-	struct device *device = index_find(context);
+	struct device *device = device_of(context);
 	struct ibv_parent_domain_init_attr locked = {.pd = attr->pd};
 	if (attr->comp_mask) // an application that was built before the mask's first bit has a shorter structure
 		locked = *attr;
@@ -92,7 +96,7 @@ static struct ibv_pd *alloc_parent_with_locks(struct ibv_context *context, struc
 
 static struct ibv_td *alloc_unpaced_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
-	struct device *device = index_find(context);
+	struct device *device = device_of(context);
 	struct ibv_td *td = device->provider.alloc_td(context, attr);
 	if (td)
 		device->unlocked = true;
@@ -102,26 +106,29 @@ static struct ibv_td *alloc_unpaced_td(struct ibv_context *context, struct ibv_t
 // An SRQ that matches tags has a hidden QP, to which the application posts with ibv_post_srq_ops.
 static struct ibv_srq *create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
 {
-	struct device *device = index_find(context);
+	struct device *device = device_of(context);
 	struct ibv_srq *srq = device->provider.create_srq_ex(context, attr);
-	if (srq && attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type == IBV_SRQT_TM)
-		lose_domain(device, attr->pd);
+	if (!srq)
+		return NULL;
+	bool matches_tags = attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type == IBV_SRQT_TM;
+	if (matches_tags)
+		stop_pacing_domain(device, attr->pd);
 	return srq;
 }
 
-void intercept_domains(struct ibv_context *context, struct device *device)
+void replace_domain_calls(struct ibv_context *context, struct device *device)
 {
 	switch (device->traits->domains) {
 	case DOMAINS_SHARE_A_LATCH:
-		INTERCEPT_EXTENDED(context, device, alloc_parent_domain, alloc_parent_with_latch);
-		INTERCEPT_EXTENDED(context, device, create_srq_ex, create_srq);
+		REPLACE_EXTENDED(context, device, alloc_parent_domain, alloc_parent_with_latch);
+		REPLACE_EXTENDED(context, device, create_srq_ex, create_srq);
 		break;
 	case DOMAINS_KEEP_LOCKS:
-		INTERCEPT_EXTENDED(context, device, alloc_parent_domain, alloc_parent_with_locks);
+		REPLACE_EXTENDED(context, device, alloc_parent_domain, alloc_parent_with_locks);
 		break;
 	case DOMAINS_ARE_NOT_PACED:
 		// alloc_parent_domain stays as it is, because ionic knows its own contexts by it.
-		INTERCEPT_EXTENDED(context, device, alloc_td, alloc_unpaced_td);
+		REPLACE_EXTENDED(context, device, alloc_td, alloc_unpaced_td);
 		break;
 	}
 }
@@ -129,9 +136,10 @@ void intercept_domains(struct ibv_context *context, struct device *device)
 EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 {
 	__typeof__(ibv_dealloc_pd) *dealloc = REAL(pd->context, ibv_dealloc_pd);
-	struct device *device = index_find(pd->context);
+	struct device *device = device_of(pd->context);
 	if (!device)
 		return dealloc(pd);
+
 	// The mutex is held throughout, since another thread's new parent may get the address as soon as it is free.
 	pthread_mutex_lock(&mutex);
 	struct parent **link = &device->parents;
@@ -174,7 +182,7 @@ void leave_domain(struct qp *q)
 	pthread_mutex_unlock(&mutex);
 }
 
-void lose_domain(const struct device *device, const struct ibv_pd *pd)
+void stop_pacing_domain(const struct device *device, const struct ibv_pd *pd)
 {
 	pthread_mutex_lock(&mutex);
 	struct domain *domain = domain_of(device, pd);

@@ -1,9 +1,11 @@
-// A hash table from the address of a verbs object to our record of it, which posts read without a lock.
-// An entry is reused but never unlinked or freed, so a reader is safe whatever happens to other keys.
-#include "pacer.h"
+#include "index.h"
+
+#include <pthread.h>
+
+#include "slab.h"
 
 struct entry index_chains[1 << INDEX_BITS];
-static struct pool entry_pool = {.size = sizeof(struct entry)};
+static struct slab entry_slab = {.size = sizeof(struct entry)};
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 struct entry *index_add(const void *key, void *record)
@@ -12,18 +14,28 @@ struct entry *index_add(const void *key, void *record)
 	struct entry *e = index_chain(key);
 	while (e && e->key) {
 		if (!e->next)
-			e->next = pool_take(&entry_pool);
+			e->next = slab_take(&entry_slab);
 		e = e->next;
 	}
 	if (e) {
 		e->record = record;
-		e->key = key;
+		e->key = key; // last, since it shows the entry to readers
 	}
 	pthread_mutex_unlock(&mutex);
 	return e;
 }
 
-void index_rekey(struct entry *entry, const void *key)
+void index_remove(struct entry *entry)
+{
+	entry->key = NULL;
+}
+
+void index_hide(struct entry *entry)
+{
+	entry->key = entry; // no verbs object has this address
+}
+
+void index_unhide(struct entry *entry, const void *key)
 {
 	entry->key = key;
 }

@@ -1,5 +1,5 @@
-// The lock on the data path. It costs one atomic operation where a mutex costs two, because nobody is ever woken: a
-// waiter polls. Waiting is rare and short, and any thread may open a latch that another has closed.
+// A latch is the lock that posts take. It costs one atomic operation where a mutex costs two, because nobody is ever
+// woken: a waiter polls. Waiting is rare and short.
 #pragma once
 
 #include <stdatomic.h>
@@ -8,6 +8,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "compiler.h"
+
+// How often a waiter polls before it starts to sleep between tries.
+enum { LATCH_SPINS = 1000 };
+
+// A zeroed latch is open. Any thread may open a latch that another has closed.
 struct latch {
 	atomic_bool closed;
 };
@@ -23,7 +29,7 @@ static inline bool try_lock(struct latch *latch)
 {
 	if (atomic_exchange_explicit(&latch->closed, true, memory_order_acquire))
 		return false;
-	if (__builtin_expect(__tsan_acquire != NULL, 0))
+	if (UNLIKELY(__tsan_acquire))
 		__tsan_acquire(latch);
 	return true;
 }
@@ -36,20 +42,25 @@ static inline void nap(void)
 
 __attribute__((cold, noinline, unused)) static void wait_for_latch(struct latch *latch)
 {
-	for (unsigned tries = 0; atomic_load_explicit(&latch->closed, memory_order_relaxed) || !try_lock(latch); tries++)
-		if (tries > 1000)
+	for (unsigned tries = 0;; tries++) {
+		// A plain read leaves the cache line with the holder.
+		bool looks_open = !atomic_load_explicit(&latch->closed, memory_order_relaxed);
+		if (looks_open && try_lock(latch))
+			return;
+		if (tries > LATCH_SPINS)
 			nap();
+	}
 }
 
 static inline void lock(struct latch *latch)
 {
-	if (__builtin_expect(!try_lock(latch), 0))
+	if (UNLIKELY(!try_lock(latch)))
 		wait_for_latch(latch);
 }
 
 static inline void unlock(struct latch *latch)
 {
-	if (__builtin_expect(__tsan_release != NULL, 0))
+	if (UNLIKELY(__tsan_release))
 		__tsan_release(latch);
 	atomic_store_explicit(&latch->closed, false, memory_order_release);
 }

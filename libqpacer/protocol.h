@@ -38,14 +38,16 @@ struct slot {
 // The limit of a shaper that several QPs may spend from.
 struct share {
 	// The agent writes these, and the edition last.
-	_Alignas(64) _Atomic uint64_t mark; // by which it knows the share again
+	_Alignas(64) _Atomic uint64_t mark; // the agent's name for the share, by which it finds it after a restart
 	_Atomic uint64_t limit;             // depth in bytes << 32 | kbps
 	_Atomic uint64_t expiry;
 	_Atomic uint64_t changed_at; // on the same clock
 	_Atomic uint64_t edition;
 
-	// The library writes this: the nanoseconds for which work has waited, << 1. While some waits, it is instead
-	// (the clock less those nanoseconds) << 1 | 1, which does not change until the wait ends.
+	// The library writes this: for how many nanoseconds work has waited in all. The lowest bit says that some waits
+	// now.
+	//   total << 1               while none waits
+	//   (clock - total) << 1 | 1  while some does. The total grows with the clock, so this needs no updates
 	_Atomic uint64_t waited;
 };
 
@@ -73,6 +75,7 @@ struct verb {
 	struct own_limit own;
 };
 
+// The library's message to the agent: all that there is to say about one slot.
 struct report {
 	uint32_t slot;
 	uint32_t birth; // tells apart the QPs that have had this slot. 0 says that the slot is empty
@@ -91,6 +94,7 @@ struct report {
 	uint64_t last_bytes; // in the report of an empty slot, the count of the QP that was there
 };
 
+// The agent's reply to a report that has a question.
 struct answer {
 	uint32_t slot;
 	uint32_t question;

@@ -1,9 +1,8 @@
-// How the providers differ. The facts are from rdma-core's source, and test/real checks those of mlx5, efa and bnxt_re.
-#include <errno.h>
-#include <link.h>
-#include <string.h>
+// The facts here are from rdma-core's source, and test/real checks those of mlx5, efa and bnxt_re.
+#include "provider.h"
 
-#include "pacer.h"
+#include <errno.h>
+#include <string.h>
 
 static const struct traits known[] = {
     {.name = "mlx5", .domains = DOMAINS_SHARE_A_LATCH, .flushes_late_work = true, .too_large_error = ENOMEM},
@@ -23,6 +22,7 @@ const struct traits *traits_of(const char *path)
 	return &unknown;
 }
 
+// SRD is EFA's transport. Its READs and WRITEs take one scatter entry, and a WRITE is inline only if the QP allows it.
 static bool srd_takes(const struct qp *q, const struct ibv_send_wr *wr, bool is_inline)
 {
 	if (wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM)
@@ -43,40 +43,4 @@ bool provider_takes(const struct qp *q, const struct ibv_send_wr *wr, bool is_in
 		return true;
 	unsigned flags = wr->send_flags | (q->signals_all ? IBV_SEND_SIGNALED : 0);
 	return (flags & ~(unsigned)IBV_SEND_INLINE) == IBV_SEND_SIGNALED;
-}
-
-// Widens the range to the segment that holds its start.
-static int find_segment(struct dl_phdr_info *library, size_t size, void *argument)
-{
-	(void)size;
-	struct code *code = argument;
-	for (int i = 0; i < library->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
-		uintptr_t start = library->dlpi_addr + segment->p_vaddr;
-		if (segment->p_type == PT_LOAD && code->start - start < segment->p_memsz) {
-			*code = (struct code){start, segment->p_memsz};
-			return 1;
-		}
-	}
-	return 0;
-}
-
-struct code code_around(const void *function)
-{
-	struct code code = {.start = (uintptr_t)function};
-	dl_iterate_phdr(find_segment, &code);
-	return code;
-}
-
-void intercept(const struct device *device, any_function *place, any_function *saved, any_function ours)
-{
-	any_function found = __atomic_load_n(place, __ATOMIC_RELAXED);
-	if (!found || found == ours)
-		return;
-	// Another library that has put its function over ours calls ours in turn, so we must not call it.
-	bool is_providers = (uintptr_t)found - device->code.start < device->code.size;
-	if (*saved && !is_providers)
-		return;
-	__atomic_store_n(saved, found, __ATOMIC_RELAXED);
-	__atomic_store_n(place, ours, __ATOMIC_RELEASE);
 }

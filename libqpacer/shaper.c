@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-// How stale a shaper's rate may get while work waits. A share that was lent comes back in this way.
+// How stale a shaper's rate may get while work waits. Nothing wakes us when the agent raises it.
 #define SHARE_REREAD (10 * MILLISECOND)
 // The allowance of a shaper whose limit has expired.
 #define BOUNDLESS 0x1p60
 
 static struct shaper shapers[SHARES];
-// No shaper from here on has been used. The latch guards it, and each shaper's first use.
+// The first so many shapers are ready for use. The latch guards the count, and the making ready.
 static uint32_t used;
 static struct latch preparing;
 
@@ -19,6 +19,7 @@ void shaper_join(struct spender *spender, struct memory *memory, uint32_t place)
 		return;
 	shaper_leave_line(spender, false);
 	*spender = (struct spender){.shaper = s};
+
 	lock(&preparing);
 	for (; s && used < place; used++) {
 		shapers[used].share = &memory->shares[used];
@@ -33,11 +34,8 @@ static void take_new_limit(struct shaper *s, uint64_t edition, uint64_t now)
 {
 	struct bucket *bucket = &s->bucket;
 	bool is_first = bucket->rate == 0;
-	uint64_t changed_at = s->share->changed_at;
-	if (changed_at < bucket->filled_at)
-		changed_at = bucket->filled_at;
-	if (changed_at > now)
-		changed_at = now;
+	uint64_t changed_at = greatest(s->share->changed_at, bucket->filled_at);
+	changed_at = least(changed_at, now);
 	bucket_fill(bucket, changed_at, s->waiting_since);
 
 	uint64_t limit = s->share->limit;
@@ -48,13 +46,14 @@ static void take_new_limit(struct shaper *s, uint64_t edition, uint64_t now)
 	s->edition = edition;
 }
 
+// Takes from the bucket what posts have spent without the latch, and adds what it has earned.
 static void refill(struct shaper *s, uint64_t now)
 {
 	uint64_t spent = s->spent;
 	s->bucket.tokens -= (double)(int64_t)(spent - s->paid); // a refund makes it negative
 	s->paid = spent;
-	if (now < s->bucket.filled_at) // the caller read the clock before it had the latch
-		now = s->bucket.filled_at;
+
+	now = greatest(now, s->bucket.filled_at); // the caller read the clock before it had the latch
 	uint64_t edition = s->share->edition;
 	if (edition != s->edition)
 		take_new_limit(s, edition, now);
@@ -85,9 +84,10 @@ bool shaper_admits(struct shaper *s, uint64_t bytes, uint64_t now)
 // Tickets are mostly the highest yet, so the search begins at the back.
 static void enter_line(struct shaper *s, struct spender *spender, uint64_t bytes)
 {
-	spender->start = spender->served > s->round ? spender->served : s->round;
+	spender->start = greatest(spender->served, s->last_start);
 	spender->ticket = spender->start + bytes;
 	spender->in_line = true;
+
 	struct spender *ahead = TAILQ_LAST(&s->line, line);
 	while (ahead && ahead->ticket > spender->ticket)
 		ahead = TAILQ_PREV(ahead, line, link);
@@ -96,6 +96,8 @@ static void enter_line(struct shaper *s, struct spender *spender, uint64_t bytes
 	else
 		TAILQ_INSERT_HEAD(&s->line, spender, link);
 }
+
+// These two tell the agent how long work has waited: see waited in struct share.
 
 static void begin_wait(struct shaper *s, uint64_t now)
 {
@@ -118,14 +120,16 @@ uint64_t shaper_queue(struct spender *spender, uint64_t bytes, uint64_t now)
 	refill(s, now);
 	if (!spender->in_line)
 		enter_line(s, spender, bytes);
+
 	uint64_t wait = bucket_wait(&s->bucket, 0);
 	if (wait && !s->waiting_since)
 		begin_wait(s, s->bucket.filled_at);
 	bool may_go = !wait && TAILQ_FIRST(&s->line) == spender;
 	allow_and_unlock(s);
+
 	if (may_go)
 		return 0;
-	return now + (wait < SHARE_REREAD ? wait : SHARE_REREAD);
+	return now + least(wait, SHARE_REREAD);
 }
 
 void shaper_leave_line(struct spender *spender, bool served)
@@ -138,8 +142,7 @@ void shaper_leave_line(struct spender *spender, bool served)
 	spender->in_line = false;
 	if (served) {
 		spender->served = spender->ticket;
-		if (spender->start > s->round)
-			s->round = spender->start;
+		s->last_start = greatest(s->last_start, spender->start);
 	}
 	if (TAILQ_EMPTY(&s->line) && s->waiting_since)
 		end_wait(s);

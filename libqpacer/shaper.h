@@ -1,8 +1,8 @@
 // A bucket that several of a process's QPs spend from, and the line in which they wait for it.
 //
-// Those that wait are served in turn by bytes. Each has a ticket: the count of bytes that it will have been served once
-// its next message has gone, where no QP starts behind the one that was served last. The lowest ticket goes first, so a
-// small message passes other QPs' backlogs.
+// The line is fair by bytes. A waiting QP has a ticket: the count of bytes that it will have been served once its next
+// message has gone. The lowest ticket goes first, so a small message passes other QPs' backlogs. A QP that has been
+// idle counts from where the last message that was served started, so idleness earns it no credit.
 #pragma once
 
 #include <sys/queue.h>
@@ -11,15 +11,17 @@
 #include "latch.h"
 #include "protocol.h"
 
-// One QP's part in a shaper. The QP's latch guards it, and the shaper's too where it is in the line.
+// One QP's part in a shaper. The QP's latch guards it. While it is in the line, changing it takes the shaper's too.
 struct spender {
 	struct shaper *shaper; // NULL for none
 	bool in_line;
-	uint64_t start, ticket;
+	uint64_t start;  // the count of bytes at which its waiting message starts
+	uint64_t ticket; // and at which it ends
 	uint64_t served; // the ticket of its last message that waited
 	TAILQ_ENTRY(spender) link;
 };
 
+// The process's state for one struct share of the shared memory.
 struct shaper {
 	// A post that need not wait touches only these, and takes no latch. It may go while spent <= allowance.
 	_Alignas(64) _Atomic uint64_t spent;
@@ -30,14 +32,14 @@ struct shaper {
 	// The latch guards the rest. It comes after a QP's.
 	struct latch latch;
 	struct bucket bucket;
-	uint64_t paid; // how much of spent the bucket has been charged
+	uint64_t paid; // how much of spent the bucket has paid for
 	TAILQ_HEAD(line, spender) line;
-	uint64_t round;         // the start of the last message that was served from the line
+	uint64_t last_start;    // the start of the last message that was served from the line
 	uint64_t waited;        // in all the waits that have ended
 	uint64_t waiting_since; // 0 unless some work is waiting now
 };
 
-// Says, without a look at the clock, that so many bytes and one more message may go. false is no answer.
+// Says, without a look at the clock, that so many bytes and one more message may go. After false, ask shaper_admits.
 static inline bool shaper_has_room(const struct shaper *s, uint64_t bytes)
 {
 	uint64_t allowance = atomic_load_explicit(&s->allowance, memory_order_relaxed);

@@ -12,17 +12,22 @@
 // UCX before 1.11 knows no '^', and would use only what is listed, so the list ends in "all". Later ones pass over it.
 static const char verbs_transports[] = "^rc_mlx5,dc_mlx5,ud_mlx5,ud_mlx5:aux,all";
 
-// bash has functions of these names, for a table of variables that it has yet to make.
+// bash defines its own setenv and unsetenv, for a table of variables that it has yet to make when we run. So we call
+// libc's.
 #define IN_LIBC(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
 static bool file_chooses_transports(const char *folder)
 {
+	if (!folder)
+		return false;
 	char path[PATH_MAX];
-	if (!folder || snprintf(path, sizeof(path), "%s/ucx.conf", folder) >= (int)sizeof(path))
+	int length = snprintf(path, sizeof(path), "%s/ucx.conf", folder);
+	if (length >= (int)sizeof(path))
 		return false;
 	FILE *file = fopen(path, "re");
 	if (!file)
 		return false;
+
 	bool chooses = false;
 	char line[256];
 	while (!chooses && fgets(line, sizeof(line), file)) {
@@ -34,7 +39,7 @@ static bool file_chooses_transports(const char *folder)
 	return chooses;
 }
 
-// The environment would override these files.
+// Says whether one of UCX's configuration files sets UCX_TLS. Our variable would override it.
 static bool files_choose_transports(void)
 {
 	return file_chooses_transports("/etc/ucx") || file_chooses_transports(getenv("HOME")) ||
@@ -43,7 +48,8 @@ static bool files_choose_transports(void)
 
 static void steer_ucx(void)
 {
-	// A script that has our setting may start the job in a folder with a file of its own.
+	// Our own value is no choice of the job's. It may come from a script that starts the job in a folder with a
+	// ucx.conf.
 	const char *chosen = getenv("UCX_TLS");
 	if (chosen && strcmp(chosen, verbs_transports) != 0)
 		return;

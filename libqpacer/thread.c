@@ -1,55 +1,31 @@
-// The library's one thread. It posts held work when it falls due and looks after the agent's socket. With no held work
-// and an agent that has heard everything, it sleeps until woken.
+#include "thread.h"
+
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "pacer.h"
+#include "agent.h"
+#include "held.h"
+#include "wakeup.h"
 
 // The shortest sleep, and what each listed QP adds to it. They bound the thread's share of a core.
 #define MIN_SLEEP (50 * MICROSECOND)
 #define SLEEP_PER_QP 100
 // How soon to come back to a QP that another thread had locked.
 #define BUSY_RETRY (200 * MICROSECOND)
-// A QP can fail without a word to us, and its held work must then be flushed, not paced. So we ask the device about
-// each QP whose backlog would last longer than CHECK_EVERY. That can take a firmware command, hence the gap.
-#define CHECK_EVERY (250 * MILLISECOND)
+// The least time between two questions to a device about a QP's state, since each can take a firmware command.
 #define CHECK_GAP (5 * MILLISECOND)
 
+// The mutex guards these, and the thread's start.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static int wakeup = -1; // an eventfd, once the thread runs
-static struct qp *listed;
-static uint64_t checked_at;
+static struct qp *listed;   // the QPs that have held work
+static uint64_t checked_at; // when a device was last asked about a QP's state
 
-// Posts push their QPs here, so that they need not take the lock.
-static _Atomic(struct qp *) arrivals;
-// When the thread will wake by itself. It is 0 while it is awake.
-static _Atomic uint64_t alarm_at;
-
-void thread_wake(void)
+static void list_arrivals(void)
 {
-	// Unlike write, this is no point at which the caller, who holds a lock, could be cancelled.
-	syscall(SYS_write, wakeup, &(eventfd_t){1}, sizeof(eventfd_t));
-}
-
-void thread_list(struct qp *q, uint64_t due)
-{
-	q->listed = true;
-	q->due = due;
-	q->check_at = due + CHECK_EVERY;
-	q->next = arrivals;
-	while (!atomic_compare_exchange_weak(&arrivals, &q->next, q))
-		;
-	if (due < alarm_at)
-		thread_wake();
-}
-
-static void take_arrivals(void)
-{
-	struct qp *q = atomic_exchange(&arrivals, NULL);
+	struct qp *q = take_arrivals();
 	while (q) {
 		struct qp *next = q->next;
 		q->next = listed;
@@ -61,7 +37,7 @@ static void take_arrivals(void)
 void thread_unlist(struct qp *q)
 {
 	pthread_mutex_lock(&mutex);
-	take_arrivals();
+	list_arrivals();
 	for (struct qp **link = &listed; *link; link = &(*link)->next) {
 		if (*link == q) {
 			*link = q->next;
@@ -77,7 +53,7 @@ int thread_release_ah(const struct ibv_ah *ah)
 {
 	int error = 0;
 	pthread_mutex_lock(&mutex);
-	take_arrivals();
+	list_arrivals();
 	for (struct qp *q = listed; q && !error; q = q->next) {
 		if (q->verbs->context != ah->context)
 			continue;
@@ -93,11 +69,16 @@ static void flush_if_failed(struct qp *q)
 {
 	// The provider's own function, because ibv_query_qp would also write the state into the application's QP.
 	__typeof__(ibv_query_qp) *query = (void *)q->verbs->context->ops._compat_query_qp;
+	if (!query)
+		return;
 	struct ibv_qp_attr attr;
 	struct ibv_qp_init_attr init;
-	if (!query || query(q->verbs, &attr, IBV_QP_STATE, &init))
+	int error = query(q->verbs, &attr, IBV_QP_STATE, &init);
+	if (error)
 		return;
-	if ((attr.qp_state == IBV_QPS_ERR || attr.qp_state == IBV_QPS_SQE) && try_lock(q->latch)) {
+
+	bool has_failed = attr.qp_state == IBV_QPS_ERR || attr.qp_state == IBV_QPS_SQE;
+	if (has_failed && try_lock(q->latch)) {
 		flush_held(q);
 		unlock(q->latch);
 	}
@@ -118,7 +99,7 @@ static void serve_line(struct shaper *shaper, uint64_t now)
 	}
 }
 
-// Returns whether the QP stays listed. If not, it has been taken out of the list at *link.
+// Releases the due work of the QP at *link. Returns whether it stays listed. If not, *link is now the next QP.
 static bool serve(struct qp **link, uint64_t now)
 {
 	struct qp *q = *link;
@@ -128,42 +109,72 @@ static bool serve(struct qp **link, uint64_t now)
 		q->due = now + BUSY_RETRY;
 		return true;
 	}
+
 	q->due = release_due(q, now);
+	// A short backlog ends soon enough even if the QP has failed, so its check is put off.
 	if (backlog_of(q) < CHECK_EVERY)
 		q->check_at = q->due + CHECK_EVERY;
-	bool stays = q->listed = q->held > 0;
+
+	bool stays = q->held > 0;
+	q->listed = stays;
 	if (!stays)
 		*link = q->next;
 	struct shaper *shaper = q->spender.shaper;
 	unlock(q->latch);
+
 	if (shaper)
 		serve_line(shaper, now);
 	return stays;
 }
 
+// Asks the device about the listed QP whose check is the longest overdue, if there is one.
+static void check_one(uint64_t now)
+{
+	if (now - checked_at < CHECK_GAP)
+		return;
+
+	struct qp *overdue = NULL;
+	uint64_t earliest = now;
+	for (struct qp *q = listed; q; q = q->next) {
+		if (q->check_at <= earliest) {
+			overdue = q;
+			earliest = q->check_at;
+		}
+	}
+	if (!overdue)
+		return;
+
+	checked_at = now;
+	overdue->check_at = now + CHECK_EVERY;
+	flush_if_failed(overdue);
+}
+
+// Returns when the first listed QP is due, but not before the thread has had its shortest sleep.
+static uint64_t next_due(uint64_t now)
+{
+	uint64_t due = NEVER;
+	uint64_t rested_at = now + MIN_SLEEP;
+	for (struct qp *q = listed; q; q = q->next) {
+		due = least(due, q->due);
+		rested_at += SLEEP_PER_QP;
+	}
+	return greatest(due, rested_at);
+}
+
 // Returns when to call again.
 static uint64_t serve_all(uint64_t now)
 {
-	uint64_t due = NEVER, earliest = now + MIN_SLEEP;
-	struct qp *unchecked = NULL;
 	pthread_mutex_lock(&mutex);
-	take_arrivals();
-	for (struct qp **link = &listed; *link;)
-		if (serve(link, now))
+	list_arrivals();
+	for (struct qp **link = &listed; *link;) {
+		bool stays = serve(link, now);
+		if (stays)
 			link = &(*link)->next;
-	for (struct qp *q = listed; q; q = q->next) {
-		due = q->due < due ? q->due : due;
-		earliest += SLEEP_PER_QP;
-		if (q->check_at <= (unchecked ? unchecked->check_at : now))
-			unchecked = q;
 	}
-	if (unchecked && now - checked_at >= CHECK_GAP) {
-		checked_at = now;
-		unchecked->check_at = now + CHECK_EVERY;
-		flush_if_failed(unchecked);
-	}
+	uint64_t due = next_due(now);
+	check_one(now);
 	pthread_mutex_unlock(&mutex);
-	return due > earliest ? due : earliest;
+	return due;
 }
 
 // A real-time application that polls for its completions would never let an equal thread post the work.
@@ -171,53 +182,76 @@ static void outrank_application(void)
 {
 	int policy;
 	struct sched_param param;
-	if (!pthread_getschedparam(pthread_self(), &policy, &param) && (policy == SCHED_FIFO || policy == SCHED_RR))
+	int error = pthread_getschedparam(pthread_self(), &policy, &param);
+	if (error)
+		return;
+	if (policy == SCHED_FIFO || policy == SCHED_RR)
 		pthread_setschedprio(pthread_self(), param.sched_priority + 1);
+}
+
+// The files that the thread sleeps on.
+enum { WAKEUP, SOCKET, WATCHED };
+
+// Sleeps until due, or until one of the files is ready.
+static void sleep_until(uint64_t due, struct pollfd watched[WATCHED])
+{
+	due = set_alarm(due);
+	uint64_t now = clock_now();
+	struct timespec timeout = timespec_of(due > now ? due - now : 0);
+	ppoll(watched, WATCHED, due == NEVER ? NULL : &timeout, NULL);
+	clear_alarm();
 }
 
 static void *run(void *unused)
 {
 	pthread_setname_np(pthread_self(), "qpacer");
 	outrank_application();
+
 	pthread_mutex_lock(&mutex);
-	struct pollfd watched[2] = {{.fd = wakeup, .events = POLLIN}, {.fd = -1}};
+	struct pollfd watched[WATCHED] = {[WAKEUP] = {.fd = wakeup_fd(), .events = POLLIN}, [SOCKET] = {.fd = -1}};
 	pthread_mutex_unlock(&mutex);
+
 	for (;;) {
 		uint64_t now = clock_now();
-		uint64_t agent_due = agent_serve(&watched[1], now), due = serve_all(now);
-		due = agent_due < due ? agent_due : due;
+		uint64_t agent_due = agent_serve(&watched[SOCKET], now);
+		uint64_t work_due = serve_all(now);
+		sleep_until(least(agent_due, work_due), watched);
 
-		// Either a post sees the alarm, or we see its arrival.
-		alarm_at = due;
-		now = clock_now();
-		struct timespec sleep = timespec_of(arrivals || due < now ? 0 : due - now);
-		ppoll(watched, 2, due == NEVER && !arrivals ? NULL : &sleep, NULL);
-		alarm_at = 0;
+		if (!watched[WAKEUP].revents)
+			continue;
 		eventfd_t count;
-		if (watched[0].revents && eventfd_read(watched[0].fd, &count) && errno == EBADF)
+		int error = eventfd_read(watched[WAKEUP].fd, &count);
+		if (error && errno == EBADF)
 			return unused; // the application has closed every file, its devices' among them
 	}
+}
+
+// The thread starts with every signal blocked, since the application's signals are for its own threads.
+static bool create_thread(void)
+{
+	sigset_t all;
+	sigset_t before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	pthread_t thread;
+	int error = pthread_create(&thread, NULL, run, NULL);
+	if (!error)
+		pthread_detach(thread);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return !error;
 }
 
 bool thread_start(void)
 {
 	pthread_mutex_lock(&mutex);
-	if (wakeup < 0) {
-		wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-		// The application's signals are for its own threads.
-		sigset_t all, before;
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &before);
-		pthread_t thread;
-		if (wakeup >= 0 && !pthread_create(&thread, NULL, run, NULL)) {
-			pthread_detach(thread);
-		} else {
-			close(wakeup);
-			wakeup = -1;
-		}
-		pthread_sigmask(SIG_SETMASK, &before, NULL);
+	bool running = wakeup_fd() >= 0; // it is open only while there is a thread
+	if (!running) {
+		running = wakeup_open() && create_thread();
+		if (!running)
+			wakeup_close();
 	}
-	bool running = wakeup >= 0;
 	pthread_mutex_unlock(&mutex);
 	return running;
 }
@@ -225,9 +259,5 @@ bool thread_start(void)
 void thread_after_fork(void)
 {
 	pthread_mutex_init(&mutex, NULL);
-	if (wakeup >= 0)
-		close(wakeup);
-	wakeup = -1;
-	arrivals = listed = NULL;
-	alarm_at = 0;
+	listed = NULL;
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "../pacer.h"
+#include "../qp.h"
 
 _Noreturn void failed(const char *file, int line, const char *what, double got, double want);
 

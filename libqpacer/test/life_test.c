@@ -119,7 +119,7 @@ TEST(efa_keeps_its_locks_in_a_thread_domain)
 }
 
 // As a profiler would.
-static __typeof__(post_send) *wrapped;
+static __typeof__(ibv_post_send) *wrapped;
 static int wrapper_calls;
 
 static int wrapper(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)

@@ -2,7 +2,7 @@
 // domain, so the thread sanitizer sees any two posts that the library fails to keep apart.
 #pragma once
 
-#include "../pacer.h"
+#include "../qp.h"
 #include "../vendors.h"
 
 enum { NULL_MAX_SGE = 4, NULL_MAX_INLINE = 64 };

@@ -1,11 +1,8 @@
-// Memory for our records, in pages that hold nothing else.
-//
-// After ibv_fork_init, a child lacks every page that a registered buffer touches. A record that malloc had put beside
-// such a buffer would be missing there, and the child must be able to reach all of them.
+#include "slab.h"
+
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
-
-#include "pacer.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -20,54 +17,55 @@ enum { CHUNK = 256 * 1024 };
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer's name
 __attribute__((weak)) void __lsan_register_root_region(const void *address, size_t size);
 
+// A returned record, whose first bytes link it to the next.
 struct spare {
 	struct spare *next;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static void *carve(struct pool *pool)
+static void *carve(struct slab *slab)
 {
-	if (!pool->chunk || pool->carved + pool->size > CHUNK) {
+	if (!slab->chunk || slab->carved + slab->size > CHUNK) {
 		char *chunk = mmap(NULL, CHUNK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 		if (chunk == MAP_FAILED)
 			return NULL;
 		if (__lsan_register_root_region)
 			__lsan_register_root_region(chunk, CHUNK);
-		pool->chunk = chunk;
-		pool->carved = 0;
+		slab->chunk = chunk;
+		slab->carved = 0;
 	}
-	char *record = pool->chunk + pool->carved;
-	pool->carved += pool->size;
+	char *record = slab->chunk + slab->carved;
+	slab->carved += slab->size;
 	return record;
 }
 
-void *pool_take(struct pool *pool)
+void *slab_take(struct slab *slab)
 {
 	pthread_mutex_lock(&mutex);
-	struct spare *record = pool->spares;
+	struct spare *record = slab->spares;
 	if (record) {
-		ASAN_UNPOISON_MEMORY_REGION(record, pool->size);
-		pool->spares = record->next;
-		memset(record, 0, pool->size);
+		ASAN_UNPOISON_MEMORY_REGION(record, slab->size);
+		slab->spares = record->next;
+		memset(record, 0, slab->size);
 	} else {
-		record = carve(pool);
+		record = carve(slab);
 	}
 	pthread_mutex_unlock(&mutex);
 	return record;
 }
 
-void pool_return(struct pool *pool, void *record)
+void slab_return(struct slab *slab, void *record)
 {
 	struct spare *spare = record;
 	pthread_mutex_lock(&mutex);
-	spare->next = pool->spares;
-	pool->spares = spare;
-	ASAN_POISON_MEMORY_REGION(record, pool->size);
+	spare->next = slab->spares;
+	slab->spares = spare;
+	ASAN_POISON_MEMORY_REGION(record, slab->size);
 	pthread_mutex_unlock(&mutex);
 }
 
-void pool_after_fork(void)
+void slab_after_fork(void)
 {
 	pthread_mutex_init(&mutex, NULL);
 }
