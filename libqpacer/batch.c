@@ -21,7 +21,8 @@ static _Thread_local char this_thread __attribute__((tls_model("initial-exec")))
 
 // Opening and closing. The rare cases are in functions of their own, so that the common ones need no stack frame.
 
-// The provider has replaced wr_complete in a call that we do not see, such as mlx5dv_devx_qp_modify.
+// For a QP whose wr_complete has changed since the last batch. A provider may replace it in a call that we do not see,
+// such as mlx5dv_devx_qp_modify.
 RARE void intercept_again(struct qp *q, struct ibv_qp_ex *qp)
 {
 	lock(q->latch);
@@ -120,8 +121,7 @@ static bool can_wait(const struct qp *q, const struct work *work)
 	return can_post_later && provider_takes(q, &work->wr, work->data == INLINE);
 }
 
-// A batch is held whole or not at all. One with a work that cannot wait goes to the provider now, behind all that is
-// held.
+// A batch is held whole or not at all. If any of it cannot wait, it goes to the provider now, after the held work.
 NEVER_INLINE int hold_batch(struct qp *q, struct ibv_qp_ex *qp, struct cost cost)
 {
 	EACH_WORK(q, work)

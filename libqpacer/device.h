@@ -1,20 +1,22 @@
 // What we keep about a device that the application has opened.
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <stdatomic.h>
 
 #include "hooks.h"
 #include "index.h"
 #include "intercept.h"
 
-// What to do with a thread domain, under which a provider takes no locks.
+// What we do when the application makes a thread domain, under which a provider takes no locks.
 enum domain_rule {
-	// It is passed on, and the context's later QPs are left alone.
+	// The provider gets the domain, and we pace none of the context's later QPs.
 	DOMAINS_ARE_NOT_PACED,
-	// It is passed on, since it owns a doorbell register. Its QPs share a latch, which keeps our thread off that
-	// register while the application posts. Polling must be safe beside a post.
+	// The provider gets the domain, because it owns a doorbell register. Its QPs share a latch, which keeps our thread
+	// off that register while the application posts. This needs a provider whose polling is safe beside a post.
 	DOMAINS_SHARE_A_LATCH,
-	// It owns nothing, and polling would not be safe beside our thread's posts. So the provider is not told of it.
+	// The provider is not told of the domain, and so keeps its locks. This is for one whose domains own nothing, and
+	// whose polling would not be safe beside our thread's posts.
 	DOMAINS_KEEP_LOCKS,
 };
 

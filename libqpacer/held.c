@@ -195,8 +195,7 @@ bool admit_slowly(struct qp *q, uint64_t before_last)
 	return takes_work ? has_room(q, 0, now) : !q->held;
 }
 
-// Only work that is valid for the QP's type, and that can be copied, may wait. A bind cannot be copied: providers read
-// the window's key when it is posted, and applications then change it.
+// A bind cannot be copied: providers read the window's key when it is posted, and applications then change it.
 bool can_hold(const struct qp *q, enum ibv_wr_opcode opcode, const struct ibv_ah *ah)
 {
 	if (is_addressed(q) && !ah)

@@ -1,5 +1,5 @@
 // Held work is what the application has posted and a limit does not let go yet. It waits in its QP's ring, and is
-// released to the provider in order. All but stop_pacing is called with the QP's latch.
+// released to the provider in order. Each function but stop_pacing is called with the QP's latch.
 #pragma once
 
 #include "spend.h"
@@ -8,15 +8,16 @@
 
 // Posts the held work that is due, and says whether new work may follow it at once. before_last is as in struct total.
 bool admit_slowly(struct qp *q, uint64_t before_last);
-// Says whether the QP's limits let so many bytes and one more message go now. Only a shaper needs now.
+// Says whether the QP's limits let so many bytes and one more message go now. The time matters only to a shaper.
 bool has_room(struct qp *q, uint64_t bytes, uint64_t now);
 
+// Says whether new work may go at once, and reads the clock only if it must.
 ALWAYS_INLINE bool admit(struct qp *q, uint64_t before_last)
 {
 	return admit_untimed(q, before_last) || admit_slowly(q, before_last);
 }
 
-// Says whether each request names its destination. The driver's own type is EFA's SRD.
+// Says whether each request names its destination. IBV_QPT_DRIVER stands for EFA's SRD.
 static inline bool is_addressed(const struct qp *q)
 {
 	return q->verbs->qp_type == IBV_QPT_UD || q->verbs->qp_type == IBV_QPT_DRIVER;
@@ -24,6 +25,7 @@ static inline bool is_addressed(const struct qp *q)
 
 // Holding
 
+// Says whether an operation is valid for the QP's type, and can be copied. ah is its destination, if it names one.
 bool can_hold(const struct qp *q, enum ibv_wr_opcode opcode, const struct ibv_ah *ah);
 // The place for the next work to hold. There must be room.
 struct work *ring_tail(struct qp *q);

@@ -4,7 +4,6 @@
 // list of its replacements, which any layer can apply again without knowing the functions in it.
 #pragma once
 
-#include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

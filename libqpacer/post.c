@@ -83,8 +83,8 @@ ALWAYS_INLINE int post_now(struct qp *q, struct ibv_send_wr *wr, struct ibv_send
 	int error = q->device->provider.context.ops.post_send(q->verbs, wr, bad);
 	if (UNLIKELY(error)) {
 		// Of a list, the provider has taken the requests before *bad.
-		bool is_list = bad && wr && wr->next;
-		refund_list(q, is_list ? *bad : wr);
+		bool may_have_gone_in_part = bad && wr && wr->next;
+		refund_list(q, may_have_gone_in_part ? *bad : wr);
 	}
 	show_sent(q);
 	return error;
@@ -133,7 +133,7 @@ NEVER_INLINE int post_list(struct qp *q, struct ibv_send_wr *wr, struct ibv_send
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct qp *q = qp_of(qp);
-	if (UNLIKELY(!q))
+	if (UNLIKELY(!q)) // one that we do not follow
 		return device_of(qp->context)->provider.context.ops.post_send(qp, wr, bad);
 
 	lock(q->latch);

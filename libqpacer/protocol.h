@@ -38,15 +38,14 @@ struct slot {
 // The limit of a shaper that several QPs may spend from.
 struct share {
 	// The agent writes these, and the edition last.
-	_Alignas(64) _Atomic uint64_t mark; // the agent's name for the share, by which it finds it after a restart
+	_Alignas(64) _Atomic uint64_t mark; // names the share, so that the next agent finds the same one
 	_Atomic uint64_t limit;             // depth in bytes << 32 | kbps
 	_Atomic uint64_t expiry;
 	_Atomic uint64_t changed_at; // on the same clock
 	_Atomic uint64_t edition;
 
-	// The library writes this: for how many nanoseconds work has waited in all. The lowest bit says that some waits
-	// now.
-	//   total << 1               while none waits
+	// The library writes this: for how many nanoseconds work has waited in all. Bit 0 is set while some waits.
+	//   total << 1                while none waits
 	//   (clock - total) << 1 | 1  while some does. The total grows with the clock, so this needs no updates
 	_Atomic uint64_t waited;
 };

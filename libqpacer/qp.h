@@ -69,7 +69,7 @@ struct qp {
 	_Atomic uint32_t held;      // works in the ring. held > 0 implies listed
 	uint64_t held_bytes;
 	uint64_t blocked_at;         // when an open batch first kept the head of the ring from going, or 0
-	bool owns_builders;          // the latch's holder has building too, or has waited for it
+	bool owns_builders;          // the latch's holder has building too, or has given up waiting for it
 	bool listed;                 // the thread knows that it has held work
 	struct ibv_qp_ex provider;   // the provider's builders
 	struct later_builders later; // and its newer ones
@@ -79,13 +79,13 @@ struct qp {
 	int batch_error;                   // what ibv_wr_complete is to return, if a builder has met an error
 	char *batch;                       // room for cap.max_send_wr works, or NULL if we do not stand in for its builders
 	char *batch_end;                   // where the next work goes
-	char *overflow;                    // a work after those, which takes all that do not fit
+	char *overflow;                    // one more work after the batch, for the requests that do not fit
 	struct work *last;                 // the one that the setters fill in
 	_Atomic(const void *) batch_owner; // marks the thread whose batch is open, or is NULL
 	int (*installed_complete)(struct ibv_qp_ex *qp); // the QP's wr_complete when we last looked
 
 	// While the QP is listed, the thread's mutex guards these.
-	struct qp *next;
+	struct qp *next;   // in the thread's list
 	uint64_t due;      // when the thread is to look at it next
 	uint64_t check_at; // when to ask the device whether the QP has failed
 

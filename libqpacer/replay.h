@@ -1,8 +1,9 @@
-// Gives a work to the provider, by its ibv_post_send or by its builders. All is called with the QP's latch.
+// Gives a work to the provider, by its ibv_post_send or by its builders. The caller has the QP's latch.
 #pragma once
 
 #include "qp.h"
 
+// Posts one held work through the provider's ibv_post_send.
 int post_copy(struct qp *q, struct work *work);
 // Posts one held work through the provider's builders. EAGAIN says that the application is using them.
 int post_built(struct qp *q, struct work *work);

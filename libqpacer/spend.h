@@ -1,5 +1,5 @@
-// Keeps a QP's accounts: its bucket, its shaper's, and the counts that the agent reads. It is all inline, because every
-// post runs it. All is called with the QP's latch.
+// Keeps a QP's accounts: its bucket, its shaper's, and the counts that the agent reads. They are in a header because
+// every post keeps them. Each function is called with the QP's latch.
 //
 // A post calls spend, then the provider, then refund for what the provider refused, and last show_sent.
 #pragma once

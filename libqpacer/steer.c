@@ -12,8 +12,7 @@
 // UCX before 1.11 knows no '^', and would use only what is listed, so the list ends in "all". Later ones pass over it.
 static const char verbs_transports[] = "^rc_mlx5,dc_mlx5,ud_mlx5,ud_mlx5:aux,all";
 
-// bash defines its own setenv and unsetenv, for a table of variables that it has yet to make when we run. So we call
-// libc's.
+// bash defines its own setenv and unsetenv, for a table of variables that it has not made yet. So we call libc's.
 #define IN_LIBC(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
 static bool file_chooses_transports(const char *folder)
@@ -48,8 +47,7 @@ static bool files_choose_transports(void)
 
 static void steer_ucx(void)
 {
-	// Our own value is no choice of the job's. It may come from a script that starts the job in a folder with a
-	// ucx.conf.
+	// Our own value is no choice of the job's. A script may have passed it on to a job that has its own ucx.conf.
 	const char *chosen = getenv("UCX_TLS");
 	if (chosen && strcmp(chosen, verbs_transports) != 0)
 		return;
