@@ -60,7 +60,7 @@ func TestAWriteGrantsAheadOfRoomOnlyToAHostThatItTakesIn(t *testing.T) {
 		s = acknowledge(t, reportQPs(t, s, host, streamtest.Group(2, "t")), host, "")
 	}
 
-	whole := budget.Account{Grant: budget.Grant{Pool: budget.Pool{Budget: "p"}, Kbps: rate}, Serial: 1, Charged: rate, Of: rate}
+	whole := budget.Account{Grant: budget.Grant{Pool: budget.Pool{Budget: "p"}, Kbps: rate}, Serial: 1, Charged: rate, ChargeRate: rate}
 	s = s.WithGrantRecords(map[string]*budget.GrantRecord{"a": {Serial: 1, Accounts: []budget.Account{whole}}})
 	for selected, want := range map[string]rdma.Kbps{"host=a": rate / 2, "host": 0} {
 		before := s.WithPolicies(selecting(selected), nil)

@@ -2,134 +2,158 @@ package budget
 
 import "qpacer/rdma"
 
-// This file is the last step on a host: from the shares to aim for, to those that may be set now.
+// This file is the last step on a host: from the shares to aim for, to those that may be set now. A raise waits until the
+// other QPs' limits have made room for it.
 
-// allot holds back each raise for which the other limits have yet to make room. QPs with no limit go
-// first, and get their floors at least.
+// allot sets each QP's Allotment.
 func (d *hostDivision) allot() {
-	for _, l := range d.lanes {
-		l.stands = l.standing(l.last)
-		l.fair = l.ifAllBusy()
+	for _, r := range d.routes {
+		r.common = r.commonAllotment(r.lastFlow)
+		r.fair = r.ifAllBusy()
 	}
-	for i := range d.members {
-		d.members[i].countHeld()
+	for i := range d.qps {
+		d.qps[i].countHeld()
 	}
-	for _, limited := range []bool{false, true} {
-		for i := range d.members {
-			m := &d.members[i]
-			if limited != (m.Held != 0) {
+
+	// QPs with no limit take room first. They get their floors even if there is none.
+	for _, hasLimit := range []bool{false, true} {
+		for i := range d.qps {
+			q := &d.qps[i]
+			if hasLimit != (q.Held != 0) {
 				continue
 			}
-			share := m.band.value
-			if share > m.Held {
-				share = m.raise(share)
+			share := q.band.value
+			if share > q.Held {
+				share = q.takeRoom(share)
 			}
-			m.give(share)
+			q.give(share)
 		}
 	}
 }
 
-// counted is how much of a limit of the QP's counts against the pool at a place on its route.
-func (m *member) counted(place int, limit rdma.Kbps) rdma.Kbps {
-	return limit - m.flow.uncovered(place, limit)
+// counted is how much of a limit on the QP counts against the pool at a place on its route.
+func (q *dividedQP) counted(place int, limit rdma.Kbps) rdma.Kbps {
+	return limit - q.flow.uncovered(place, limit)
 }
 
-func (m *member) countHeld() {
-	for place, p := range m.lane.pools {
-		p.held += m.counted(place, m.Held)
-		if m.flow.isShort(place) && m.lane.tooSmall(m.flow, place) {
-			m.lane.uses[place].Uncovered += m.flow.uncovered(place, m.Held)
+// countHeld adds the QP's present limit to what is held of each of its pools.
+func (q *dividedQP) countHeld() {
+	for place, p := range q.route.pools {
+		p.held += q.counted(place, q.Held)
+		if q.flow.isShort(place) && q.route.staysShort(q.flow, place) {
+			q.route.uses[place].Uncovered += q.flow.uncovered(place, q.Held)
 		}
 	}
 }
 
-// raise takes room in the QP's pools for a higher limit, and returns the limit that it got room for.
-func (m *member) raise(to rdma.Kbps) rdma.Kbps {
-	more := func(place int) rdma.Kbps { return m.counted(place, to) - m.counted(place, m.Held) }
-	for place, p := range m.lane.pools {
-		if p.held+more(place) > p.rate {
-			to = max(m.Held, m.Floor) // a part of the raise would cost a second modify
+// takeRoom takes room in the QP's pools for a higher limit, and returns the limit that it got room for. A raise is made
+// whole or not at all, since a part of it now would cost a second call to the device later.
+func (q *dividedQP) takeRoom(limit rdma.Kbps) rdma.Kbps {
+	for place, p := range q.route.pools {
+		if p.held+q.roomNeeded(place, limit) > p.rate {
+			limit = max(q.Held, q.Floor)
+			break
 		}
 	}
-	for place, p := range m.lane.pools {
-		p.held += more(place)
+	for place, p := range q.route.pools {
+		p.held += q.roomNeeded(place, limit)
 	}
-	return to
+	return limit
 }
 
-func (m *member) give(share rdma.Kbps) {
-	didNotFit := m.TooSmall | m.Ungranted
-	m.Allotment = m.lane.stands
-	m.lane.noteShortfalls(m.flow, &m.Allotment)
-	m.Share = uint32(share)
-	m.Waiting = share < m.band.value
-	m.Fair = min(m.lane.fair, m.Ceiling)
-	if share != m.Floor {
+// roomNeeded is how much more of the pool at a place the QP would hold with a higher limit.
+func (q *dividedQP) roomNeeded(place int, limit rdma.Kbps) rdma.Kbps {
+	return q.counted(place, limit) - q.counted(place, q.Held)
+}
+
+// give replaces the QP's allotment by one with this share.
+func (q *dividedQP) give(share rdma.Kbps) {
+	didNotFit := q.TooSmall | q.Ungranted
+
+	q.Allotment = q.route.common
+	q.route.noteShortfalls(q.flow, &q.Allotment)
+	q.Share = uint32(share)
+	q.Waiting = share < q.band.value
+	q.Fair = min(q.route.fair, q.Ceiling)
+
+	// A floor is set whether or not it fits. So a budget does not hold for a QP at its floor until its pool has room.
+	if share != q.Floor {
 		return
 	}
-	for place, p := range m.lane.pools {
-		awaitsRoom := m.Waiting || didNotFit.Has(place) && !m.TooSmall.Has(place)
-		if awaitsRoom && p.held > p.rate {
-			m.Ungranted |= 1 << place
+	for place, p := range q.route.pools {
+		stillAwaitsRoom := didNotFit.Has(place) && !q.TooSmall.Has(place)
+		overfilled := p.held > p.rate
+		if overfilled && (q.Waiting || stillAwaitsRoom) {
+			q.Ungranted.add(place)
 		}
 	}
 }
 
-// ifAllBusy is the least that one of the lane's pools would give each of its QPs, if all QPs were busy.
-func (l *lane) ifAllBusy() rdma.Kbps {
+// ifAllBusy is the least that one of the route's pools would give each of its QPs, if all QPs were busy.
+func (r *hostRoute) ifAllBusy() rdma.Kbps {
 	least := unbounded
-	for place, p := range l.pools {
-		switch g := l.grantees[place]; {
-		case p.grant == nil:
-			if p.fair == nil {
-				p.fair = p.ifAllBusy()
-			}
-			least = min(least, p.fair[g.sharer])
-		case g.part.Fair != 0:
-			least = min(least, g.part.Fair)
-		default:
-			least = min(least, p.even())
-		}
+	for place, p := range r.pools {
+		least = min(least, p.fairFor(r.grantees[place]))
 	}
 	return least
 }
 
-// standing is what the allotments of the lane's QPs have in common. It takes any of the lane's flows.
-func (l *lane) standing(f *flow) Allotment {
-	a := Allotment{Overflowed: l.overflowed, Ungranted: l.grantless}
-	elsewhere := func(place int) bool { return l.grantees[place].part.HeldElsewhere }
-	for place := range l.pools {
-		switch best := int(a.Binding); {
-		case elsewhere(place) != elsewhere(best):
-			if elsewhere(best) {
-				a.Binding = uint8(place)
-			}
-		case tighter(f.leaves[place], f.leaves[best]) < 0:
-			a.Binding = uint8(place)
+// fairFor is what each QP of a sharer would get of the pool if all QPs were busy. Of a fleet pool only the server can know that.
+func (p *hostPool) fairFor(g *grantee) rdma.Kbps {
+	switch {
+	case p.grant == nil:
+		if p.fair == nil {
+			p.fair = p.ifAllBusy()
 		}
+		return p.fair[g.sharer]
+	case g.part.Fair != 0:
+		return g.part.Fair
 	}
-	return a
+	return p.evenShare()
 }
 
-// noteShortfalls marks the pools that do not pay for a flow's floors.
-func (l *lane) noteShortfalls(f *flow, a *Allotment) {
+// commonAllotment returns what the allotments of the route's QPs have in common. It takes any of the route's flows.
+func (r *hostRoute) commonAllotment(f *flow) Allotment {
+	binding := 0
+	for place := range r.pools {
+		if r.bindsTighter(f, place, binding) {
+			binding = place
+		}
+	}
+	return Allotment{Binding: uint8(binding), Overflowed: r.overflowed, Ungranted: r.grantless}
+}
+
+// bindsTighter reports whether the pool at one place holds a flow back more than the pool at another. Every grant looks
+// tight on the host, so the server's word that the QPs are held elsewhere comes first.
+func (r *hostRoute) bindsTighter(f *flow, place, other int) bool {
+	placeIsLoose := r.grantees[place].part.HeldElsewhere
+	otherIsLoose := r.grantees[other].part.HeldElsewhere
+	if placeIsLoose != otherIsLoose {
+		return otherIsLoose
+	}
+	return compareTightness(f.leaves[place], f.leaves[other]) < 0
+}
+
+// noteShortfalls marks in an allotment the pools that do not pay for a flow's floors.
+func (r *hostRoute) noteShortfalls(f *flow, a *Allotment) {
 	for place := range f.covered {
-		switch {
-		case !f.isShort(place):
-		case l.tooSmall(f, place):
-			a.TooSmall |= 1 << place
-		default:
-			a.Ungranted |= 1 << place
+		if !f.isShort(place) {
+			continue
+		}
+		if r.staysShort(f, place) {
+			a.TooSmall.add(place)
+		} else {
+			a.Ungranted.add(place)
 		}
 	}
 }
 
-// tooSmall reports whether a flow's shortfall in one of the lane's pools would last. Otherwise a higher grant will end it.
-func (l *lane) tooSmall(f *flow, place int) bool {
-	p := l.pools[place]
+// staysShort reports whether a flow's shortfall in the pool at a place would last. Otherwise a higher grant will end it.
+func (r *hostRoute) staysShort(f *flow, place int) bool {
+	p := r.pools[place]
 	if p.grant == nil {
-		return f.lacksAnyway(place, p.rate)
+		return f.shortAtFullRate(place, p.rate)
 	}
-	g := l.grantees[place]
+	g := r.grantees[place]
 	return g.part.TooSmall || g.floors > p.terms.Rate
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 )
 
+// This file sums up a host's division for the server.
+
 // emptyBid is that of a host with no QP in any pool.
 func (h *Host) emptyBid() Bid {
 	bid := Bid{Serial: h.Grants.Serial}
@@ -15,54 +17,70 @@ func (h *Host) emptyBid() Bid {
 	return bid
 }
 
-// bid sums up the division for the server.
+// bid returns the host's bid. budgets are all that it holds.
 func (d *hostDivision) bid(budgets []*Terms) Bid {
 	bid := d.host.emptyBid()
 	bid.Shapes = make(map[string]uint64, len(budgets))
 	for _, terms := range budgets {
 		bid.Shapes[terms.Name] = terms.Shape
 	}
-	places := make(map[*Use]int, len(d.uses))
-	for i, use := range slices.SortedFunc(maps.Values(d.uses), func(a, b *Use) int { return a.compare(*b) }) {
-		places[use], bid.Uses = i, append(bid.Uses, *use)
+
+	uses := slices.SortedFunc(maps.Values(d.uses), func(a, b *Use) int { return a.compare(*b) })
+	indexOf := make(map[*Use]int, len(uses))
+	for i, use := range uses {
+		indexOf[use] = i
+		bid.Uses = append(bid.Uses, *use)
 	}
-	// A device's own pools bear on the fleet's, through any QP that draws on both.
-	inFleet := map[string]bool{}
-	for _, l := range d.lanes {
-		if slices.ContainsFunc(l.Draws, func(draw Draw) bool { return draw.Terms.Fleet }) {
-			inFleet[l.Device] = true
-		}
-	}
-	for _, l := range d.lanes {
-		if !inFleet[l.Device] {
-			continue
-		}
-		uses := make([]int, len(l.uses))
-		for i, use := range l.uses {
-			uses[i] = places[use]
-		}
-		slices.Sort(uses)
-		for _, key := range l.ordered {
-			bid.Flows = append(bid.Flows, Flow{Claim: key.Claim, QPs: uint32(l.flows[key].qps), Uses: uses})
-		}
-	}
-	bid.Flows = fold(bid.Flows)
+
+	bid.Flows = mergeEqualFlows(d.bidFlows(indexOf))
 	return bid
 }
 
-// fold puts flows in a fixed order, and makes equal ones one.
-func fold(flows []Flow) (folded []Flow) {
-	order := func(a, b Flow) int {
-		return cmp.Or(slices.Compare(a.Uses, b.Uses),
-			cmp.Compare(a.Claim.Want, b.Claim.Want), cmp.Compare(a.Claim.Floor, b.Claim.Floor), cmp.Compare(a.Claim.Ceiling, b.Claim.Ceiling))
-	}
-	slices.SortFunc(flows, order)
-	for _, flow := range flows {
-		if n := len(folded); n > 0 && order(folded[n-1], flow) == 0 {
-			folded[n-1].QPs += flow.QPs
-		} else {
-			folded = append(folded, flow)
+// bidFlows returns the flows that the server needs to know. indexOf has each use's index in the bid.
+func (d *hostDivision) bidFlows(indexOf map[*Use]int) (flows []Flow) {
+	// A device's own pools bear on the fleet's, through any QP that draws on both. So all the flows of such a device count.
+	hasFleetPool := map[string]bool{}
+	for _, r := range d.routes {
+		if slices.ContainsFunc(r.Draws, func(draw Draw) bool { return draw.Terms.Fleet }) {
+			hasFleetPool[r.Device] = true
 		}
 	}
-	return folded
+
+	for _, r := range d.routes {
+		if !hasFleetPool[r.Device] {
+			continue
+		}
+		uses := make([]int, len(r.uses))
+		for i, use := range r.uses {
+			uses[i] = indexOf[use]
+		}
+		slices.Sort(uses)
+		for _, key := range r.flowKeys {
+			flows = append(flows, Flow{Claim: key.Claim, QPs: uint32(r.flows[key].qps), Uses: uses})
+		}
+	}
+	return flows
+}
+
+// mergeEqualFlows puts flows in a fixed order, and joins those with the same uses and claim.
+func mergeEqualFlows(flows []Flow) (merged []Flow) {
+	slices.SortFunc(flows, compareFlows)
+	for _, flow := range flows {
+		last := len(merged) - 1
+		if last >= 0 && compareFlows(merged[last], flow) == 0 {
+			merged[last].QPs += flow.QPs
+		} else {
+			merged = append(merged, flow)
+		}
+	}
+	return merged
+}
+
+func compareFlows(a, b Flow) int {
+	return cmp.Or(
+		slices.Compare(a.Uses, b.Uses),
+		cmp.Compare(a.Claim.Want, b.Claim.Want),
+		cmp.Compare(a.Claim.Floor, b.Claim.Floor),
+		cmp.Compare(a.Claim.Ceiling, b.Claim.Ceiling),
+	)
 }

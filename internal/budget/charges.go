@@ -1,7 +1,6 @@
 package budget
 
 import (
-	"maps"
 	"slices"
 
 	"qpacer/rdma"
@@ -9,160 +8,142 @@ import (
 
 // This file says what each host is charged, before anything is granted.
 
-// Member is some like QPs of a host, as its last report listed them.
-type Member struct {
-	// Route is what they draw on under the present policies, and Drew names the budgets that they were reported to.
-	Route *Route
-	Drew  []string
-	// Limit is the one that each was reported to have, or 0. Claim's Want is not used.
-	Claim Claim
-	Limit rdma.Kbps
-	QPs   uint32
-	// Shared is set where they would spend from one shaper. Claim is then that shaper's.
-	Shared bool
-}
-
-// shapers is how many claims the member makes.
-func (m *Member) shapers() int {
-	if m.Shared {
-		return 1
-	}
-	return int(m.QPs)
-}
-
-// UsesOf stands in for a bid that does not reflect a budget yet. It reports whether all its QPs have a limit.
-func UsesOf(terms *Terms, members []Member) (uses []Use, limited bool) {
-	byKey := map[useKey]Use{}
-	seats := newSeats()
-	limited = true
-	for _, m := range members {
-		for _, draw := range m.Route.Draws {
-			if draw.Terms.Name != terms.Name {
-				continue
-			}
-			draw = seats.admit(draw)
-			key := useKey{draw.pool(m.Route.Device), draw.Sharer}
-			use := byKey[key]
-			byKey[key] = Use{Pool: key.pool, Sharer: key.sharer, QPs: use.QPs + m.QPs, Unmeasured: use.QPs + m.QPs, Held: use.Held + m.Limit*rdma.Kbps(m.QPs)}
-			limited = limited && m.Limit != 0
-		}
-	}
-	return slices.SortedFunc(maps.Values(byKey), Use.compare), limited
-}
-
-// book is a host's grant record while it is worked on.
-type book struct {
+// draft is a host's next grant record, while a rebalance works on it.
+type draft struct {
 	*Bidder
+	// serial is the highest that the host is known to have been sent.
 	serial   int64
 	recovery Recovery
-	entries  []*entry
-	byPool   map[Pool]*entry
+	accounts []*draftAccount
+	byPool   map[Pool]*draftAccount
 	// unreported are the budgets that select the host, but whose present shape its bid does not reflect.
 	unreported map[*Terms]bool
-	members    []Member
+	// members stand in for the bid in the unreported budgets. They are nil if there is no such budget.
+	members []Member
 }
 
-// entry is an account while it is worked on.
-type entry struct {
+// draftAccount is an account in a draft.
+type draftAccount struct {
 	Account
-	book *book
-	// was is the account as stored, or nil for a new one.
-	was *Account
-	// wanted is set once the host is known to need a grant in the pool.
-	wanted bool
-	// unlimited is set where some of the host's QPs in the pool are under no grant yet.
-	unlimited bool
-	// inherited is the sum of the limits that the host last reported of QPs which have moved into the pool.
+	// stored is the account as it was before the rebalance, or nil for a new one.
+	stored *Account
+	// needsGrant is set once the host is known to need a grant in the pool.
+	needsGrant bool
+	// hasUnlimitedQPs is set where some of the host's QPs in the pool are under no grant yet.
+	hasUnlimitedQPs bool
+	// inherited is the sum of the last reported limits of the QPs that have moved into the pool.
 	inherited rdma.Kbps
 	// flows are the host's in the pool, by sharer.
 	flows map[*sharer][]*flow
 }
 
-func (b *book) entry(pool Pool) *entry {
-	e := b.byPool[pool]
-	if e == nil {
-		e = &entry{Account: Account{Grant: Grant{Pool: pool}}, book: b}
-		b.byPool[pool], b.entries = e, append(b.entries, e)
+// account returns the host's account in a pool, which it opens if there is none.
+func (d *draft) account(pool Pool) *draftAccount {
+	a := d.byPool[pool]
+	if a == nil {
+		a = &draftAccount{Account: Account{Grant: Grant{Pool: pool}}}
+		d.byPool[pool] = a
+		d.accounts = append(d.accounts, a)
 	}
-	return e
+	return a
 }
 
-// open brings a host's charges up to date with what it has reported.
-func (f *Fleet) open(h *Bidder, recovery Recovery) *book {
-	b := &book{Bidder: h, serial: h.GrantRecord.Serial, recovery: recovery, byPool: make(map[Pool]*entry, len(h.GrantRecord.Accounts))}
+// openDraft begins a host's next record, and brings its charges up to date with what it has reported.
+func (f *Fleet) openDraft(h *Bidder, recovery Recovery) *draft {
+	record := h.GrantRecord
+	d := &draft{Bidder: h, serial: record.Serial, recovery: recovery, byPool: make(map[Pool]*draftAccount, len(record.Accounts))}
 	if h.Presence == Listening {
-		b.serial = max(b.serial, h.Bid.Serial) // or the host would ignore its next grants
+		// The host would ignore grants with a lower serial than it has.
+		d.serial = max(d.serial, h.Bid.Serial)
 	}
 	if recovery == Adopting {
-		b.adopt(f)
+		d.adoptBid(f)
 	} else {
-		for i := range h.GrantRecord.Accounts {
-			e := b.entry(h.GrantRecord.Accounts[i].Pool)
-			e.Account = h.GrantRecord.Accounts[i]
-			e.was = &h.GrantRecord.Accounts[i]
-		}
+		d.copyStoredAccounts()
 	}
-	for _, terms := range h.Budgets {
-		if h.Bid.Shapes[terms.Name] != terms.Shape || h.Presence != Listening && h.Relabelled {
-			if b.unreported == nil {
-				b.unreported = map[*Terms]bool{}
-				b.members = h.Members()
-			}
-			b.unreported[terms] = true
-		}
+	d.findUnreported()
+
+	bidFitsRecord := recovery == Trusted && h.Bid.Serial <= record.Serial
+	if h.Presence == Away && bidFitsRecord {
+		d.confirmNewRates(f)
 	}
-	if h.Presence == Away && recovery == Trusted && h.Bid.Serial <= h.GrantRecord.Serial {
-		b.settleLowered(f)
-	}
-	b.inherit(f)
+	// Charges are inherited before a listening host's are lowered, so that its QPs are never left without one.
+	d.inherit(f)
 	if h.Presence == Listening && recovery == Trusted {
-		b.settle(f)
+		d.lowerConfirmedCharges(f)
 	}
-	return b
+	return d
 }
 
-// settle lowers the charges for grants that the host has confirmed.
-func (b *book) settle(f *Fleet) {
-	for _, e := range b.entries {
-		terms := f.Budgets[e.Pool.Budget]
-		if e.was == nil || b.unreported[terms] {
+func (d *draft) copyStoredAccounts() {
+	for i := range d.GrantRecord.Accounts {
+		stored := &d.GrantRecord.Accounts[i]
+		a := d.account(stored.Pool)
+		a.Account = *stored
+		a.stored = stored
+	}
+}
+
+// findUnreported sets unreported and members.
+func (d *draft) findUnreported() {
+	// New labels may move QPs to other pools of any budget, and a host that is not listening cannot say so.
+	bidIsOutdated := d.Presence != Listening && d.Relabelled
+	for _, terms := range d.Budgets {
+		if d.Bid.reflects(terms) && !bidIsOutdated {
 			continue
 		}
-		if charged := e.ConfirmedBy(b.Bid); charged < e.Charged {
-			e.Charged = charged
-			if terms != nil && charged == e.Kbps {
-				e.Of = terms.Rate
-			}
+		if d.unreported == nil {
+			d.unreported = map[*Terms]bool{}
+			d.members = d.Members()
 		}
+		d.unreported[terms] = true
 	}
 }
 
-// settleLowered books what a host confirmed of a new rate just before it went away. Its charge must not shrink for that rate again.
-func (b *book) settleLowered(f *Fleet) {
-	for _, e := range b.entries {
-		terms := f.Budgets[e.Pool.Budget]
-		if e.Under == 0 || terms == nil || b.Bid.Shapes[terms.Name] != terms.Shape {
+// lowerConfirmedCharges lowers the charges of a listening host, as far as its bid shows that it has lowered its limits.
+func (d *draft) lowerConfirmedCharges(f *Fleet) {
+	for _, a := range d.accounts {
+		terms := f.Budgets[a.Pool.Budget]
+		if a.stored == nil || d.unreported[terms] {
 			continue
 		}
-		e.Charged = e.ConfirmedBy(b.Bid)
-		if e.Charged == e.Kbps {
-			e.Of = e.Under
-			e.Under = 0
+		confirmed := a.ConfirmedBy(d.Bid)
+		if confirmed >= a.Charged {
+			continue
+		}
+		a.Charged = confirmed
+		if terms != nil && a.Charged == a.Kbps {
+			a.ChargeRate = terms.Rate
 		}
 	}
 }
 
-// Without returns a host's grant record once one of its devices has been deleted, with these members. The
-// host is no longer charged for their limits, nor for anything in a budget that no remaining device draws on.
-func (p *GrantRecord) Without(deleted []Member, remains func(budget string) bool) *GrantRecord {
-	next := *p
-	next.Serial = p.Serial + 1
+// confirmNewRates takes in what a host confirmed of a budget's new rate just before it went away. Such a host has lowered
+// its limits for that rate already, so its charge must not be scaled down for it again.
+func (d *draft) confirmNewRates(f *Fleet) {
+	for _, a := range d.accounts {
+		terms := f.Budgets[a.Pool.Budget]
+		if a.GrantRate == 0 || terms == nil || !d.Bid.reflects(terms) {
+			continue
+		}
+		a.Charged = a.ConfirmedBy(d.Bid)
+		if a.Charged == a.Kbps {
+			a.rebaseCharge()
+		}
+	}
+}
+
+// Without returns a host's record once one of its devices has been deleted. The host is no longer charged for the limits
+// of the deleted device's members. remains reports whether another of its devices draws on a budget: if none does, the
+// host's accounts in that budget go.
+func (r *GrantRecord) Without(deleted []Member, remains func(budget string) bool) *GrantRecord {
+	next := *r
+	next.Serial = r.Serial + 1
 	next.Accounts = nil
-	for _, account := range p.Accounts {
+	for _, account := range r.Accounts {
 		for _, m := range deleted {
-			elsewhere := func(d Draw) bool { return d.Terms.Name == account.Pool.Budget && d.Value != account.Pool.Value }
-			if slices.Contains(m.Drew, account.Pool.Budget) && !slices.ContainsFunc(m.Route.Draws, elsewhere) {
-				account.Charged = less(account.Charged, m.Limit*rdma.Kbps(m.QPs))
+			if m.wasIn(account.Pool) {
+				account.Charged = subOrZero(account.Charged, m.held())
 			}
 		}
 		if account.Kbps > account.Charged {
@@ -174,4 +155,11 @@ func (p *GrantRecord) Without(deleted []Member, remains func(budget string) bool
 		}
 	}
 	return &next
+}
+
+// wasIn reports whether the QPs drew on a pool. A report names only their budgets, so they are taken to have been in the
+// pool unless their present route leads to another pool of that budget.
+func (m *Member) wasIn(pool Pool) bool {
+	isOtherPool := func(d Draw) bool { return d.Terms.Name == pool.Budget && d.Value != pool.Value }
+	return slices.Contains(m.Drew, pool.Budget) && !slices.ContainsFunc(m.Route.Draws, isOtherPool)
 }

@@ -37,7 +37,7 @@ func TestJoiningQPsCostTenModifiesEachAtMost(t *testing.T) {
 					w.pass(1)
 					w.checkSums()
 				}
-				if i%10 == 0 && c.driver == "mlx5" && w.mostLevels() > wantLevels {
+				if i%10 == 0 && c.driver == "mlx5" && w.mostLevels() > maxDistinctShares {
 					t.Fatalf("%d levels", w.mostLevels())
 				}
 			}

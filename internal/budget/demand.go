@@ -6,6 +6,9 @@ import (
 	"qpacer/rdma"
 )
 
+// A shaper's sending is measured over two lengths of time. A period is half a report interval, and each ends in a call of
+// Judge. A glimpse is a fraction of a second, and serves to notice quickly that a shaper needs its share back.
+
 // Idle is the want of a shaper that sends nothing.
 const Idle rdma.Kbps = 1
 
@@ -20,49 +23,55 @@ const Idle rdma.Kbps = 1
 // The zero Demand is a Newcomer's. Times are on any clock that does not step.
 type Demand struct {
 	want rdma.Kbps
-	// level is the highest rate of the period that last needed want, and keepUntil when that stops counting.
-	level     rdma.Kbps
+	// peak is the highest rate in the last period that needed want. Without another such period, want lasts until keepUntil.
+	peak      rdma.Kbps
 	keepUntil time.Duration
-	// lesser is the most that it has needed since, and counts until lesserUntil.
-	lesser      rdma.Kbps
-	lesserUntil time.Duration
-	// run is how long it has been sending without a pause, and steadyAt its last period's rate if that was steady.
-	run      time.Duration
-	steadyAt rdma.Kbps
-	// full is set if it filled its last period, and its limit has not risen since.
+	// nextWant is the most that it has needed since that period. It replaces want at keepUntil, and lasts until nextUntil.
+	nextWant  rdma.Kbps
+	nextUntil time.Duration
+
+	// run is how long it has been sending without a pause.
+	run time.Duration
+	// steadyRate is its rate in the last period, or 0 if that was not steady.
+	steadyRate rdma.Kbps
+	// full is set if it filled its limit in the last period, and the limit has not risen since.
 	full bool
-	// reached is the last limit that it all but filled for a glimpse or longer, and counts until reachedUntil.
+	// reached is the last limit that it nearly filled for a glimpse or longer. It counts until reachedUntil.
 	reached      rdma.Kbps
 	reachedUntil time.Duration
+
 	caution
 }
 
-// caution finds out when lending has gone wrong, and remembers it.
+// caution finds out when lending has slowed a shaper, and remembers it.
 //
-// A job whose steps are shorter than a glimpse looks steady, but a lower limit slows it without being filled. So
-// each lowering is on trial. If the rate falls, the share is given back, and if the rate then returns, lending did it.
+// A job whose steps are shorter than a glimpse looks steady, but a lower limit slows it without being filled. So each
+// lowering is on trial. If the rate falls, the share is given back. If the rate then returns, the lowering was a mistake.
 type caution struct {
-	trial trial
-	// before is the rate from before the lowering that is on trial.
-	before rdma.Kbps
-	// mistakes counts the times that lending has gone wrong. Until waryUntil, only silence lends anything.
-	mistakes  uint8
+	trial trialState
+	// rateBefore is the rate from before the lowering that is on trial.
+	rateBefore rdma.Kbps
+	// mistakes counts the times that lending has slowed the shaper.
+	mistakes uint8
+	// waryUntil is the end of the time after a mistake, in which the shaper lends only if it sends nothing at all.
 	waryUntil time.Duration
 }
 
-type trial uint8
+// trialState is how far the trial of a lowered limit has got.
+type trialState uint8
 
 const (
-	noTrial trial = iota
-	// lowered: the limit has fallen since the last judgement.
+	noTrial trialState = iota
+	// lowered is a shaper whose limit has fallen since the last period ended.
 	lowered
-	// givenBack: the rate fell with it, and the shaper wants its fair share again.
+	// givenBack is a shaper whose rate fell with its limit, and which wants its fair share again.
 	givenBack
 )
 
 const (
-	trialCost = 50 * time.Millisecond
-	// maxDoublings bounds how wary mistakes can make a shaper.
+	// maxTrialCost is how much sending time a trial may cost a shaper.
+	maxTrialCost = 50 * time.Millisecond
+	// maxDoublings is how often mistakes can double the time for which a shaper is wary.
 	maxDoublings = 5
 )
 
@@ -74,118 +83,140 @@ type Memory struct {
 	Keep time.Duration
 }
 
-// MemoryFor is ten and ninety seconds, or less in proportion where a host reports more often than every two.
+// MemoryFor returns a LongRun of ten seconds and a Keep of ninety. Both are less in proportion where a host reports more
+// often than every two seconds.
 func MemoryFor(reportInterval time.Duration) Memory {
 	unit := min(reportInterval, 2*time.Second)
 	return Memory{LongRun: 5 * unit, Keep: 45 * unit}
 }
 
 // Wanting returns the demand of a shaper of which nothing is known but a guess at its want.
-func Wanting(want rdma.Kbps) Demand { return Demand{want: want, steadyAt: want * 1000 / headroom} }
+func Wanting(want rdma.Kbps) Demand { return Demand{want: want, steadyRate: want * 1000 / headroom} }
 
 // Want is the shaper's demand, or Hungry, or Newcomer.
 func (d *Demand) Want() rdma.Kbps { return d.want }
 
-// Watched reports whether the shaper needs glimpses between judgements. One that fills its limit does not.
+// Watched reports whether the shaper needs glimpses during a period. One that fills its limit does not.
 func (d *Demand) Watched() bool { return !d.full }
 
 // BurstsFill reports whether the shaper sends in bursts, and a limit is known to hold those back.
 func (d *Demand) BurstsFill(limit rdma.Kbps) bool {
-	return d.run == 0 && d.want == Hungry && d.reached > 0 && nearly(d.reached, limit)
+	sendsInBursts := d.run == 0 && d.want == Hungry
+	return sendsInBursts && d.reached > 0 && nearlyFills(d.reached, limit)
 }
 
-// LimitChanged takes in a change of the limit in force. 0 is none.
+// LimitChanged takes in a change of the limit in force. 0 is none. A lowering for which a steady shaper's own want is the
+// reason goes on trial.
 func (d *Demand) LimitChanged(from, to rdma.Kbps) {
 	switch {
 	case to > from:
 		d.full = false
-	case to < from && d.steadyAt != 0 && d.want != Hungry:
+	case to < from && d.steadyRate != 0 && d.want != Hungry:
 		d.trial = lowered
-		d.before = d.steadyAt
+		d.rateBefore = d.steadyRate
 	}
 }
 
-// Glimpse takes in a fraction of a second, and reports whether the want has risen.
+// Glimpse takes in what the shaper sent during a glimpse, and reports whether the want has risen.
 func (d *Demand) Glimpse(now time.Duration, s Sending, memory Memory) (rose bool) {
-	switch {
-	case d.want == Hungry:
+	if d.want == Hungry {
 		return false
-	case s.Waited > 0 || d.fillsGlimpse(s):
+	}
+
+	if s.Waited > 0 || d.fillsGlimpse(s) {
 		if d.trial == lowered && !s.fillsLimit() {
-			d.regret(now, memory)
+			d.noteMistake(now, memory)
 		}
 		d.trial = noTrial
 		d.run = 0
-		d.keep(Hungry, min(s.Mean, s.Limit), now+memory.Keep)
+		d.setWant(Hungry, min(s.Mean, s.Limit), now+memory.Keep)
 		return true
-	case s.ShowsWaits && d.want != Newcomer && exceeds(withHeadroom(s.Mean), d.want):
-		// It is living on what it had saved up, and would wait once that is spent.
-		d.keep(withHeadroom(s.Mean), s.Mean, now+memory.Keep)
+	}
+
+	// Under the pacer a shaper can send more than it wants out of what it has saved up. It would wait once that is spent.
+	need := withHeadroom(s.Mean)
+	if s.ShowsWaits && d.want != Newcomer && exceeds(need, d.want) {
+		d.setWant(need, s.Mean, now+memory.Keep)
 		return true
 	}
 	return false
 }
 
-// fillsGlimpse allows for a burst that began just after the glimpse did, unless the shaper sends that much anyway.
+// fillsGlimpse reports whether a glimpse shows the shaper at its limit. Nearly is enough, as a burst may have begun just
+// after the glimpse did. That does not apply to a shaper that sends much anyway, or whose waits would show.
 func (d *Demand) fillsGlimpse(s Sending) bool {
-	if s.ShowsWaits || d.steadyAt >= s.Limit/2 {
+	if s.ShowsWaits || d.steadyRate >= s.Limit/2 {
 		return s.fillsLimit()
 	}
-	return nearly(s.Mean, s.Limit)
+	return nearlyFills(s.Mean, s.Limit)
 }
 
-func nearly(rate, limit rdma.Kbps) bool { return rate*10 >= limit*9 }
+// nearlyFills reports whether a rate is 90% of a limit or more.
+func nearlyFills(rate, limit rdma.Kbps) bool { return rate*10 >= limit*9 }
 
-// Slowed takes in the time since the limit changed, and reports whether the want has risen. It ends a trial as soon
-// as that has cost the shaper trialCost.
+// Slowed takes in what the shaper has sent since its limit changed, and reports whether the want has risen. It ends a trial
+// as soon as that has cost the shaper maxTrialCost.
 func (d *Demand) Slowed(s Sending) (rose bool) {
-	if !d.fell(s) {
+	if !d.fellOnTrial(s) {
 		return false
 	}
-	lost := s.Length.Seconds() * (1 - float64(s.Mean)/float64(d.before))
-	if lost < trialCost.Seconds() {
+	lostSeconds := s.Length.Seconds() * (1 - float64(s.Mean)/float64(d.rateBefore))
+	if lostSeconds < maxTrialCost.Seconds() {
 		return false
 	}
 	d.giveBack()
 	return true
 }
 
-// fell reports whether the rate has fallen during a trial, in a shaper that has no other way to show harm.
-func (d *Demand) fell(s Sending) bool {
-	return d.trial == lowered && !s.ShowsWaits && !s.fillsLimit() && exceeds(d.before, s.Mean)
+// fellOnTrial reports whether the rate has fallen since a lowering, in a shaper that has no other way to show harm.
+func (d *Demand) fellOnTrial(s Sending) bool {
+	harmWouldShow := s.ShowsWaits || s.fillsLimit()
+	return d.trial == lowered && !harmWouldShow && exceeds(d.rateBefore, s.Mean)
 }
 
+// giveBack has the shaper want its whole fair share, to see whether its rate returns.
 func (d *Demand) giveBack() {
 	d.trial = givenBack
-	d.keep(Hungry, 0, 0)
+	d.setWant(Hungry, 0, 0)
 }
 
-func (d *Demand) regret(now time.Duration, memory Memory) {
+// noteMistake makes the shaper wary, for twice as long as after its last mistake.
+func (d *Demand) noteMistake(now time.Duration, memory Memory) {
 	d.waryUntil = now + memory.Keep<<min(d.mistakes, maxDoublings)
 	d.mistakes = min(d.mistakes+1, maxDoublings)
 }
 
-// Judge takes in a period, of which there are two in a report interval.
+// Judge takes in what the shaper sent during a period.
 func (d *Demand) Judge(now time.Duration, s Sending, memory Memory) {
 	d.noteReached(now, s, memory)
-	if d.fell(s) && s.Mean > 0 {
+	if d.fellOnTrial(s) && s.Mean > 0 {
 		d.giveBack()
 		return
 	}
-	returned := d.trial == givenBack && !exceeds(d.before, s.Mean)
-	if returned || d.trial == lowered && s.Waited > 0 && !s.fillsLimit() {
-		d.regret(now, memory)
-	}
-	d.trial = noTrial
+	d.endTrial(now, s, memory)
 
-	// A period in which a long run ends looks like a burst, and one that nobody watched looks steady. Neither tells anything.
+	// Two kinds of period tell nothing. One in which a long run ends looks like a burst, and one with no glimpses looks steady.
 	endsRun := d.run >= memory.LongRun && !s.isSteady()
 	unwatched := d.full && !s.fillsLimit()
-	d.follow(s)
+	d.noteRun(s)
 	if s.Mean > 0 && (endsRun || unwatched) {
 		return
 	}
+	d.followNeed(now, s, memory)
+}
 
+// endTrial gives the verdict on a lowering, if one is on trial.
+func (d *Demand) endTrial(now time.Duration, s Sending, memory Memory) {
+	rateReturned := d.trial == givenBack && !exceeds(d.rateBefore, s.Mean)
+	burstsWaited := d.trial == lowered && s.Waited > 0 && !s.fillsLimit()
+	if rateReturned || burstsWaited {
+		d.noteMistake(now, memory)
+	}
+	d.trial = noTrial
+}
+
+// followNeed raises the want to what a period needed, or lowers it if the rules on Demand allow that.
+func (d *Demand) followNeed(now time.Duration, s Sending, memory Memory) {
 	wary := now < d.waryUntil
 	need := s.need()
 	if wary && need > Idle {
@@ -195,24 +226,26 @@ func (d *Demand) Judge(now time.Duration, s Sending, memory Memory) {
 	if d.run >= memory.LongRun && !wary {
 		until = now
 	}
+
+	needsNoLess := !exceeds(d.want, need)
+	wantExpired := now >= d.keepUntil
+	nextWantCounts := now < d.nextUntil && need < d.nextWant
 	switch {
-	case !exceeds(d.want, need):
-		d.keep(need, s.highest(), until)
-	case d.settledFor(s, memory):
-		d.keep(need, s.highest(), until)
-	case now >= d.keepUntil && (now >= d.lesserUntil || need >= d.lesser):
-		d.keep(need, s.highest(), until)
-	case now >= d.keepUntil:
-		d.keep(d.lesser, d.level, d.lesserUntil)
-	case need >= d.lesser:
-		d.lesser = need
-		d.lesserUntil = until
+	case needsNoLess || d.showsWholeNeed(s, memory):
+		d.setWant(need, s.highest(), until)
+	case wantExpired && nextWantCounts:
+		d.setWant(d.nextWant, d.peak, d.nextUntil)
+	case wantExpired:
+		d.setWant(need, s.highest(), until)
+	case need >= d.nextWant:
+		d.nextWant = need
+		d.nextUntil = until
 	}
 }
 
 func (d *Demand) noteReached(now time.Duration, s Sending, memory Memory) {
 	switch {
-	case nearly(s.highest(), s.Limit):
+	case nearlyFills(s.highest(), s.Limit):
 		d.reached = s.Limit
 		d.reachedUntil = now + memory.Keep
 	case now >= d.reachedUntil:
@@ -220,34 +253,36 @@ func (d *Demand) noteReached(now time.Duration, s Sending, memory Memory) {
 	}
 }
 
-func (d *Demand) follow(s Sending) {
+// noteRun brings full, run and steadyRate up to date with a period.
+func (d *Demand) noteRun(s Sending) {
 	d.full = s.fillsLimit()
 	if s.isSteady() {
 		d.run += s.Length
-		d.steadyAt = s.Mean
+		d.steadyRate = s.Mean
 	} else {
 		d.run = 0
-		d.steadyAt = 0
+		d.steadyRate = 0
 	}
 }
 
-// settledFor reports whether a steady period shows all that the shaper needs. A trickle between bursts does not.
-func (d *Demand) settledFor(s Sending, memory Memory) bool {
-	asMuchAsBefore := !exceeds(d.level, s.Mean)
-	forLong := d.run >= memory.LongRun && s.Mean >= d.level/10
+// showsWholeNeed reports whether a steady period shows all that the shaper needs. A trickle between bursts does not.
+func (d *Demand) showsWholeNeed(s Sending, memory Memory) bool {
+	asMuchAsBefore := !exceeds(d.peak, s.Mean)
+	forLong := d.run >= memory.LongRun && s.Mean >= d.peak/10
 	return s.isSteady() && (asMuchAsBefore || forLong)
 }
 
-// keep makes a need the want. One that is near the present want leaves it exactly, so steady traffic causes no modify.
-func (d *Demand) keep(need, level rdma.Kbps, until time.Duration) {
+// setWant makes a need the want, until some time. A need near the present want leaves that exactly as it is, so steady
+// traffic causes no call to a device.
+func (d *Demand) setWant(need, peak rdma.Kbps, until time.Duration) {
 	if exceeds(need, d.want) || exceeds(d.want, need) || need == Hungry {
 		d.want = need
 	}
-	d.level = level
+	d.peak = peak
 	d.keepUntil = until
-	d.lesser = 0
-	d.lesserUntil = 0
+	d.nextWant = 0
+	d.nextUntil = 0
 }
 
-// exceeds reports whether a is more than b by more than measurements differ.
+// exceeds reports whether a is more than b by over 1%, which is more than measurements differ.
 func exceeds(a, b rdma.Kbps) bool { return a*100 > b*101 }

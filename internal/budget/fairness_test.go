@@ -54,7 +54,8 @@ func (w *world) checkAgainstNaive(seed uint64) {
 	w.t.Helper()
 	offered := map[*simQP]rdma.Kbps{}
 	for _, q := range w.qps() {
-		offered[q], q.offered = q.offered, q.offered*1025/1000
+		offered[q] = q.offered
+		q.offered = q.offered * 1025 / 1000
 	}
 	exact := w.naive()
 	for i, q := range w.qps() {
@@ -228,7 +229,9 @@ func TestARateTableIsNeverMoreThanHalfFull(t *testing.T) {
 		weights := map[string]Entitlement{}
 		for i := range 200 {
 			q := mlx5(fmt.Sprint("tenant=t", i%c.tenants), rdma.Kbps(i*i+100)*rdma.Mbps/20)
-			q.slots, qps, weights[q.labels["tenant"]] = c.slots, append(qps, q), Entitlement{Weight: 1 + float64(i%c.tenants)/10}
+			q.slots = c.slots
+			qps = append(qps, q)
+			weights[q.labels["tenant"]] = Entitlement{Weight: 1 + float64(i%c.tenants)/10}
 		}
 		w := newWorld(t, qps)
 		w.apply(deviceBudget("b", 60*gbps).by("tenant", weights))

@@ -7,7 +7,7 @@ import (
 	"qpacer/rdma"
 )
 
-// This file is one pool's turn: its rate is split among its sharers, and each fills its flows to a level.
+// This file is what one pool does in a round. Its rate is split among its sharers, and each fills its flows to a level.
 
 // split divides an amount among sharers. Each gets its guarantee first, and then a part of the rest by its
 // weight, as far as its flows can take that. A strict split stops at the guarantees.
@@ -19,20 +19,24 @@ func split(amount rdma.Kbps, sharers []*sharer, purpose purpose, strict bool) []
 		most[i] = reachOf(s.flows)
 		lightest = min(lightest, s.Weight)
 	}
-	// A tide from -1 to 0 fills the guarantees, all in the same proportion. Above 0 it is the rate for each unit of weight.
+
+	// One number, the scale, decides what every sharer is due. From -1 to 0 it fills the guarantees, all in the same
+	// proportion. Above 0 it is also the rate for each unit of weight. fits sets the amounts for a scale.
 	amounts := make([]rdma.Kbps, len(sharers))
-	fits := func(tide float64) bool {
+	fits := func(scale float64) bool {
 		var sum rdma.Kbps
 		for i, s := range sharers {
-			due := s.Weight * max(tide, 0)
+			due := s.Weight * max(scale, 0)
 			if purpose == forWants {
-				due += float64(s.Guarantee) * min(1+tide, 1)
+				due += float64(s.Guarantee) * min(1+scale, 1)
 			}
 			amounts[i] = max(rdma.Kbps(min(due, float64(most[i]))), least[i])
 			sum += amounts[i]
 		}
 		return sum <= amount
 	}
+
+	// Search for the highest scale that fits.
 	low := -1.0
 	high := float64(amount+1) / lightest
 	if strict {
@@ -42,17 +46,18 @@ func split(amount rdma.Kbps, sharers []*sharer, purpose purpose, strict bool) []
 		return amounts
 	}
 	for range 80 { // enough to halve the widest range down to a kbps
-		if middle := (low + high) / 2; fits(middle) {
+		middle := (low + high) / 2
+		if fits(middle) {
 			low = middle
 		} else {
 			high = middle
 		}
 	}
-	fits(low)
+	fits(low) // the last scale that was tried may have been too high
 	return amounts
 }
 
-// reachOf is what some flows would take if the pool at work held none of them back.
+// reachOf is what some flows would take if the pool that is setting its levels held none of them back.
 func reachOf(flows []*flow) (sum rdma.Kbps) {
 	for _, f := range flows {
 		sum += f.reach * f.qps
@@ -60,15 +65,17 @@ func reachOf(flows []*flow) (sum rdma.Kbps) {
 	return sum
 }
 
-// fill sets the highest levels at which the sharer's flows fit an amount.
-func (s *sharer) fill(amount rdma.Kbps, t turn) {
+// fill sets the highest level at which the sharer's flows fit an amount, and then does the same within its nests.
+func (s *sharer) fill(amount rdma.Kbps, r round) {
 	if reachOf(s.flows) <= amount {
 		for within := range s.tree {
-			within.setLevel(unbounded, t)
+			within.setLevel(unbounded, r)
 		}
 		return
 	}
-	if s.nesting == nil && t.purpose != forHeadroom {
+
+	// Nests are found only now, as they matter only where wants cannot be met.
+	if s.nesting == nil && r.purpose != forHeadroom {
 		s.findNests()
 	}
 	loose := spansOf(s.loose(), func(f *flow) rdma.Kbps { return f.reach })
@@ -76,6 +83,7 @@ func (s *sharer) fill(amount rdma.Kbps, t turn) {
 	for _, n := range s.nests() {
 		nests = append(nests, n.claim(reachOf(n.flows)))
 	}
+
 	level := highestLevel(amount, func(level rdma.Kbps) rdma.Kbps {
 		taken := loose.at(level)
 		for _, n := range nests {
@@ -83,16 +91,20 @@ func (s *sharer) fill(amount rdma.Kbps, t turn) {
 		}
 		return taken
 	})
-	s.setLevel(level, t)
+	s.setLevel(level, r)
+
 	for i, n := range s.nests() {
-		for j, part := range split(nests[i].at(level), n.branches, t.purpose, false) {
-			n.branches[j].fill(part, t)
+		parts := split(nests[i].at(level), n.branches, r.purpose, false)
+		for j, part := range parts {
+			n.branches[j].fill(part, r)
 		}
 	}
 }
 
-func (s *sharer) setLevel(level rdma.Kbps, t turn) {
-	if level == s.level || level > s.level && t.last {
+// setLevel changes the sharer's level, which makes all the pools of its flows stale.
+func (s *sharer) setLevel(level rdma.Kbps, r round) {
+	risesTooLate := level > s.level && r.last
+	if level == s.level || risesTooLate {
 		return
 	}
 	s.level = level
@@ -105,16 +117,18 @@ func (s *sharer) setLevel(level rdma.Kbps, t turn) {
 
 // highestLevel returns the highest level at which no more than an amount is taken, or 0 if there is none.
 func highestLevel(amount rdma.Kbps, takenAt func(level rdma.Kbps) rdma.Kbps) rdma.Kbps {
-	exceeds := func(level int) bool { return takenAt(rdma.Kbps(level)+1) > amount }
-	return rdma.Kbps(sort.Search(int(min(amount, unbounded)), exceeds))
+	nextTakesTooMuch := func(level int) bool { return takenAt(rdma.Kbps(level)+1) > amount }
+	return rdma.Kbps(sort.Search(int(min(amount, unbounded)), nextTakesTooMuch))
 }
 
-// A span is some QPs that each take the level, but no less and no more than so much.
+// A span is some QPs that each take whatever the level is, but no less than least and no more than most.
 type span struct{ least, most, qps rdma.Kbps }
 
+// spans are some flows, reduced to what a search for their level needs.
 type spans []span
 
-// with joins like neighbours. A search goes over the spans some thirty times, and most of a large fleet's are alike.
+// with appends a span, or joins it to the last if they have the same bounds. A search goes over the spans some thirty
+// times, and most of a large fleet's are alike.
 func (s spans) with(next span) spans {
 	if n := len(s); n > 0 && s[n-1].least == next.least && s[n-1].most == next.most {
 		s[n-1].qps += next.qps
@@ -123,13 +137,15 @@ func (s spans) with(next span) spans {
 	return append(s, next)
 }
 
+// spansOf returns the spans of some flows. most gives each flow's upper bound.
 func spansOf(flows []*flow, most func(*flow) rdma.Kbps) (s spans) {
 	for _, f := range flows {
-		s = s.with(span{least: f.firm(), most: most(f), qps: f.qps})
+		s = s.with(span{least: f.fixed(), most: most(f), qps: f.qps})
 	}
 	return s
 }
 
+// at is what the spans take together at a level.
 func (s spans) at(level rdma.Kbps) (taken rdma.Kbps) {
 	for _, span := range s {
 		taken += clamp(level, span.least, span.most) * span.qps

@@ -8,105 +8,143 @@ import (
 	"qpacer/rdma"
 )
 
-// aim is the grant that a host should come to have: a part for each sharer, and something spare.
-type aim struct {
+// This file turns the shares of a solved rebalance into grants.
+
+// fairGrant is the grant that a host should come to have: a part for each sharer, and something spare.
+type fairGrant struct {
 	parts []Part
-	// bands has one for each part, and a last one for the spare.
+	// bands has the size of each part, and then that of the spare.
 	bands []band
 }
 
-// grant sets the grants of the pool's listening hosts from the solved division.
+// settle gives each part the value of its band, and returns the size of the whole grant.
+func (g *fairGrant) settle() (kbps rdma.Kbps) {
+	for i := range g.parts {
+		g.parts[i].Kbps = g.bands[i].value
+	}
+	for _, b := range g.bands {
+		kbps += b.value
+	}
+	return kbps
+}
+
+// grant sets the grants of the pool's listening hosts. written says that the budget is being stored in the same transaction.
 func (p *fleetPool) grant(written bool) {
+	fairGrants := p.fairGrants()
+	rate := p.terms.Rate
+	var keptByAll rdma.Kbps
+	for _, a := range p.accounts {
+		keptByAll += a.keptWhileFrozen(rate)
+	}
+
+	for i, a := range p.accounts {
+		kbps := fairGrants[i].settle()
+		switch {
+		case written && a.hasUnlimitedQPs:
+			// Any grant lowers QPs that had no limit, so the host need not wait for room.
+		case p.frozen:
+			// No grant may rise, so none that fell could come back. They fall only to fit the rate, all in one proportion.
+			kbps = portion(a.keptWhileFrozen(rate), min(keptByAll, rate), max(keptByAll, 1))
+		default:
+			kbps = min(kbps, p.mostFor(a))
+		}
+		p.setGrant(a, kbps, fairGrants[i].parts)
+	}
+}
+
+// fairGrants returns one for each of the pool's accounts, fitted together into what is available.
+func (p *fleetPool) fairGrants() []fairGrant {
 	p.fair = p.ifAllBusy()
-	aims := make([]aim, len(p.entries))
+	grants := make([]fairGrant, len(p.accounts))
 	var bands []*band
-	for i, e := range p.entries {
-		aims[i] = p.aimFor(e)
-		for j := range aims[i].bands {
-			bands = append(bands, &aims[i].bands[j])
+	for i, a := range p.accounts {
+		grants[i] = p.fairGrantFor(a)
+		for j := range grants[i].bands {
+			bands = append(bands, &grants[i].bands[j])
 		}
 	}
 	fit(bands, p.available)
-	var kept rdma.Kbps
-	for _, e := range p.entries {
-		kept += e.kept(p.terms.Rate)
+	return grants
+}
+
+// setGrant gives an account its grant. The charge rises with the grant, but does not fall with it.
+func (p *fleetPool) setGrant(a *draftAccount, kbps rdma.Kbps, parts []Part) {
+	tooSmall := slices.ContainsFunc(parts, func(part Part) bool { return part.TooSmall })
+	a.Grant = Grant{Pool: a.Pool, Kbps: kbps, Parts: parts, TooSmall: tooSmall}
+
+	if kbps >= a.Charged {
+		p.charged += kbps - a.Charged
+		a.Charged = kbps
+		a.ChargeRate = p.terms.Rate
 	}
-	for i, e := range p.entries {
-		var kbps rdma.Kbps
-		for j, b := range aims[i].bands {
-			kbps += b.value
-			if j < len(aims[i].parts) {
-				aims[i].parts[j].Kbps = b.value
-			}
-		}
-		switch {
-		case written && e.unlimited:
-		case p.frozen:
-			// Nothing rises, and so nothing falls but with the rate: it could not come back.
-			kbps = portion(e.kept(p.terms.Rate), min(kept, p.terms.Rate), max(kept, 1))
-		default:
-			kbps = min(kbps, p.mostFor(e))
-		}
-		e.Grant = Grant{Pool: e.Pool, Kbps: kbps, Parts: aims[i].parts, TooSmall: slices.ContainsFunc(aims[i].parts, func(part Part) bool { return part.TooSmall })}
-		if kbps >= e.Charged {
-			p.charged += kbps - e.Charged
-			e.Charged = kbps
-			e.Of = p.terms.Rate
-		}
-		e.Under = 0
-		if e.Of != p.terms.Rate {
-			e.Under = p.terms.Rate
-		}
+	a.GrantRate = 0
+	if a.ChargeRate != p.terms.Rate {
+		a.GrantRate = p.terms.Rate
 	}
 }
 
-// mostFor is the highest grant that a host can have now.
-func (p *fleetPool) mostFor(e *entry) rdma.Kbps {
+// mostFor is the highest grant that a host can have now: its own charge, and the room for which nobody is charged.
+func (p *fleetPool) mostFor(a *draftAccount) rdma.Kbps {
 	if p.charged > p.terms.Rate {
-		return e.holds()
+		// There is no room. A charge is only an upper bound, so granting all of it might raise the host.
+		return a.surelyHeld()
 	}
-	return e.Charged + p.terms.Rate - p.charged
+	return a.Charged + p.terms.Rate - p.charged
 }
 
-// holds is what the host is known to have. Its charge is only an upper bound, so where the charges add
-// up to more than the rate, granting that much might be a raise.
-func (e *entry) holds() rdma.Kbps { return min(max(e.Kbps, e.inherited), e.Charged) }
+// surelyHeld is what the host is known to have of the pool, by a grant or in the limits of QPs that have moved into it.
+func (a *draftAccount) surelyHeld() rdma.Kbps { return min(max(a.Kbps, a.inherited), a.Charged) }
 
-// kept is what the host keeps of a frozen pool.
-func (e *entry) kept(rate rdma.Kbps) rdma.Kbps { return min(e.holds(), e.shrunk(rate)) }
+// keptWhileFrozen is what the host keeps of a frozen pool with this rate.
+func (a *draftAccount) keptWhileFrozen(rate rdma.Kbps) rdma.Kbps {
+	return min(a.surelyHeld(), a.scaledCharge(rate))
+}
 
-func (p *fleetPool) aimFor(e *entry) (a aim) {
-	var largest, parted rdma.Kbps
-	for _, s := range slices.SortedFunc(maps.Keys(e.flows), func(a, b *sharer) int { return strings.Compare(a.name, b.name) }) {
-		paths := pathsOf(e.flows[s])
+// fairGrantFor sums up one host's shares in the pool. What is near enough to its present grant stays as it is.
+func (p *fleetPool) fairGrantFor(a *draftAccount) (g fairGrant) {
+	var largestShare, presentParts rdma.Kbps
+	byName := func(a, b *sharer) int { return strings.Compare(a.name, b.name) }
+	for _, s := range slices.SortedFunc(maps.Keys(a.flows), byName) {
+		paths := flowsByPart(a.flows[s])
 		for _, path := range slices.Sorted(maps.Keys(paths)) {
-			present, _ := e.part(s.name, path)
+			present, _ := a.part(s.name, path)
+			presentParts += present.Kbps
+
 			part := p.describe(paths[path])
 			part.Sharer = s.name
 			part.Path = path
 			part.Fair = coarseFair(present.Fair, p.fair[s])
-			a.parts = append(a.parts, part)
-			a.bands = append(a.bands, p.bandFor(paths[path], present.Kbps))
-			parted += present.Kbps
+			g.parts = append(g.parts, part)
+			g.bands = append(g.bands, p.bandFor(paths[path], present.Kbps))
 		}
-		for _, f := range e.flows[s] {
-			largest = max(largest, f.share)
+		for _, f := range a.flows[s] {
+			largestShare = max(largestShare, f.share)
 		}
 	}
-	// A pool that binds nobody has some left over. With room for one more QP, it need not be rebalanced for that.
-	spare := min(less(p.rate, p.given)/rdma.Kbps(len(p.entries)), largest)
-	if spare < narrow.of(largest) {
-		spare = 0 // only what rounding left
-	}
-	if !e.hungry() {
-		spare += p.reserve
-	}
-	a.bands = append(a.bands, newBand(less(e.Kbps, parted), spare/2, spare, spare*2))
-	return a
+
+	spare := p.spareFor(a, largestShare)
+	presentSpare := subOrZero(a.Kbps, presentParts)
+	g.bands = append(g.bands, newBand(presentSpare, spare/2, spare, spare*2))
+	return g
 }
 
-// pathsOf sorts one sharer's flows on one host into those that get a part of their own.
-func pathsOf(flows []*flow) map[Path][]*flow {
+// spareFor returns what a host is granted beyond its shares. A pool that holds nobody back has some left over. With room
+// for one more QP like its largest, the host can take in a new QP without a rebalance.
+func (p *fleetPool) spareFor(a *draftAccount, largestShare rdma.Kbps) rdma.Kbps {
+	leftOver := subOrZero(p.rate, p.given)
+	spare := min(leftOver/rdma.Kbps(len(p.accounts)), largestShare)
+	if spare < narrow.of(largestShare) {
+		spare = 0 // it is only what rounding left
+	}
+	if !a.hungry() {
+		spare += p.reserve
+	}
+	return spare
+}
+
+// flowsByPart groups one sharer's flows on one host by the part of the grant that they get. As a rule they all get one part,
+// whose path is 0. Where a nest has divided them, each path gets its own.
+func flowsByPart(flows []*flow) map[Path][]*flow {
 	if slices.ContainsFunc(flows, (*flow).nested) {
 		paths := map[Path][]*flow{}
 		for _, f := range flows {
@@ -120,36 +158,57 @@ func pathsOf(flows []*flow) map[Path][]*flow {
 	return map[Path][]*flow{0: flows}
 }
 
-// describe says of some flows what their host could not tell from the size of their part.
+// describe returns the part for some flows with HeldElsewhere and TooSmall set, which their host could not work out.
 func (p *fleetPool) describe(flows []*flow) Part {
 	part := Part{HeldElsewhere: true}
 	for _, f := range flows {
 		place := f.placeOf(p.pool)
-		part.HeldElsewhere = part.HeldElsewhere && tighter(slices.MinFunc(f.leaves, tighter), f.leaves[place]) < 0
-		part.TooSmall = part.TooSmall || f.isShort(place) && f.lacksAnyway(place, p.available)
+		tightest := slices.MinFunc(f.leaves, compareTightness)
+		if compareTightness(tightest, f.leaves[place]) >= 0 {
+			part.HeldElsewhere = false
+		}
+		if f.isShort(place) && f.shortAtFullRate(place, p.available) {
+			part.TooSmall = true
+		}
 	}
 	return part
 }
 
-// bandFor returns the band of the part that some flows of one host need.
+// bandFor returns the band of the part that some flows of one host need. present is the part's size so far.
 func (p *fleetPool) bandFor(flows []*flow, present rdma.Kbps) band {
-	var fair, floors, needs, largest, top rdma.Kbps
+	var fair, floors, needs, largestShare rdma.Kbps
 	for _, f := range flows {
-		fair += (f.share - f.uncovered(f.placeOf(p.pool), f.share)) * f.qps
+		covered := f.share - f.uncovered(f.placeOf(p.pool), f.share)
+		fair += covered * f.qps
 		floors += f.Floor * f.qps
 		needs += f.need() * f.qps
-		largest = max(largest, f.share)
+		largestShare = max(largestShare, f.share)
 	}
+	tolerance := toleranceFor(p.grown, p.qps)
+
 	if fair < floors {
-		slack := toleranceFor(p.grown, p.qps).of(fair)
+		// The part must stay below the floors, or the host would take them to be paid for.
+		slack := tolerance.of(fair)
 		return newBand(present, fair-slack, fair, min(fair+slack, floors-1))
 	}
-	// The host's own division puts all of any error on its largest shares.
+
+	// The host's own division puts all of any error on its largest shares, so the tolerance is of those alone.
+	var largeShares rdma.Kbps
 	for _, f := range flows {
-		if f.share >= largest-largest/4 {
-			top += f.share * f.qps
+		if f.share >= largestShare-largestShare/4 {
+			largeShares += f.share * f.qps
 		}
 	}
-	slack := toleranceFor(p.grown, p.qps).of(top)
-	return newBand(present, max(fair-slack, needs-narrow.of(needs), floors), fair, fair+slack)
+	slack := tolerance.of(largeShares)
+	low := max(fair-slack, needs-narrow.of(needs), floors)
+	return newBand(present, low, fair, fair+slack)
+}
+
+// coarseFair returns a part's Fair, given the present one and the exact figure. It seldom changes, as that rewrites the
+// grants of all the sharer's hosts.
+func coarseFair(present, exact rdma.Kbps) rdma.Kbps {
+	if present <= exact && present >= exact-exact/3 {
+		return present
+	}
+	return exact - exact/8
 }

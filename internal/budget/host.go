@@ -7,7 +7,7 @@ import (
 	"qpacer/rdma"
 )
 
-// QP is one that draws on budgets, as its host sees it, or several that share one shaper.
+// QP is one shaper that draws on budgets, as its host sees it. As a rule it serves a single QP.
 type QP struct {
 	Route *Route
 	// Members is how many QPs share the shaper. 0 counts as 1.
@@ -20,7 +20,7 @@ type QP struct {
 	// Sent is its rate in the last interval, unless it is Unmeasured.
 	Sent       rdma.Kbps
 	Unmeasured bool
-	// Pauses is set while its share holds back its bursts and goes unused between them, in a shaper that cannot be shared.
+	// Pauses is set while it sends in bursts that its share holds back, and no other QP can use the share between them.
 	Pauses bool
 	// Fair is about what it would get if every shaper of its pools were busy. Divide sets it.
 	Fair rdma.Kbps
@@ -34,13 +34,19 @@ type QP struct {
 type Allotment struct {
 	// Share is the limit to set now. Setting all shares, in any order, keeps every pool within its rate.
 	Share uint32
-	// Binding is the place in the QP's draws of the budget that gives it least.
+	// Binding is the place, on the QP's route, of the budget that gives it least.
 	Binding uint8
 	// Waiting is set while the share is held down until other QPs have been lowered.
 	Waiting bool
-	// These say which of the QP's budgets do not hold, as its part of a pool is less than its floor, other QPs or
-	// hosts have yet to make room for the QP, or it was past the limit on pools.
-	TooSmall, Ungranted, Overflowed DrawSet
+
+	// The rest say which of the QP's budgets do not hold, and why.
+
+	// TooSmall are those in which the QP's part of the pool is less than its floor.
+	TooSmall DrawSet
+	// Ungranted are those in which other QPs or hosts have yet to make room for it.
+	Ungranted DrawSet
+	// Overflowed are those that have too many pools, so that it is in the Overflow pool.
+	Overflowed DrawSet
 }
 
 // DrawSet has a bit for each place in a route's draws.
@@ -49,21 +55,29 @@ type DrawSet uint16
 // Has reports whether the place is in the set.
 func (s DrawSet) Has(place int) bool { return s&(1<<place) != 0 }
 
+func (s *DrawSet) add(place int) { *s |= 1 << place }
+
 // Host is a host's side of its budgets. The zero Host has no grants.
 type Host struct {
 	// Grants is all that an agent needs to save. Change it with Receive.
 	Grants Grants
-	seated map[seat]bool
-	counts map[useKey]qpCounts
+	// admitted are the pools and sharers that the last division told apart. They come before new ones in the next.
+	admitted map[drawKey]bool
+	// counts show how fast each use is growing.
+	counts map[useKey]shaperCounts
 }
 
+// useKey names a Use.
 type useKey struct {
 	pool   Pool
 	sharer string
 }
 
-// qpCounts are a use's shapers at the last division, and at the last two ends of an interval.
-type qpCounts struct{ now, recent, earlier uint32 }
+// shaperCounts is how many shapers a use had at three times.
+type shaperCounts struct {
+	// now is at the last division, recent at the end of the last interval, and earlier at the end of the one before.
+	now, recent, earlier uint32
+}
 
 // Receive takes grants from the server, unless they are older than the host's.
 func (h *Host) Receive(grants Grants) {
@@ -75,7 +89,7 @@ func (h *Host) Receive(grants Grants) {
 // EndInterval marks the end of a report interval. Divide should follow it.
 func (h *Host) EndInterval() {
 	for key, counts := range h.counts {
-		h.counts[key] = qpCounts{now: counts.now, recent: counts.now, earlier: counts.recent}
+		h.counts[key] = shaperCounts{now: counts.now, recent: counts.now, earlier: counts.recent}
 	}
 }
 
@@ -84,40 +98,44 @@ func (h *Host) EndInterval() {
 // have been seen to fall.
 func (h *Host) Divide(budgets []*Terms, qps []QP) Bid {
 	if len(budgets) == 0 {
-		h.seated = nil
+		h.admitted = nil
 		h.counts = nil
 		return h.emptyBid()
 	}
-	members := spareMembers.Get().(*[]member)
-	defer spareMembers.Put(members)
-	*members = slices.Grow((*members)[:0], len(qps))[:len(qps)]
-	d := h.gather(qps, *members)
+	buffer := qpBuffers.Get().(*[]dividedQP)
+	defer qpBuffers.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], len(qps))[:len(qps)]
+
+	d := h.gather(qps, *buffer)
 	d.solve()
 	d.steady()
 	d.allot()
 	return d.bid(budgets)
 }
 
-// spareMembers keeps the memory of the last division. Without it BenchmarkReportInterval/device, in package agent, takes
-// a tenth longer.
-var spareMembers = sync.Pool{New: func() any { return new([]member) }}
+// qpBuffers saves Divide its only allocation that grows with the number of QPs.
+var qpBuffers = sync.Pool{New: func() any { return new([]dividedQP) }}
 
-// hostDivision is one call of Divide.
+// hostDivision is the state of one call of Divide.
 type hostDivision struct {
 	division
-	host    *Host
-	members []member // one for each QP
-	pools   []*hostPool
-	byPool  map[Pool]*hostPool
-	lanes   []*lane
-	uses    map[useKey]*Use
-	tables  map[string]*table
+	host   *Host
+	qps    []dividedQP
+	pools  []*hostPool
+	byPool map[Pool]*hostPool
+	routes []*hostRoute
+	uses   map[useKey]*Use
+	// tables are by device.
+	tables map[string]*rateTable
 }
 
-type member struct {
+// dividedQP is a QP during a division.
+type dividedQP struct {
 	*QP
-	lane *lane
+	route *hostRoute
+	// flow is the QP together with those that have the same route and claim.
 	flow *flow
+	// band has the share to aim for.
 	band band
 }
 
@@ -125,286 +143,58 @@ type member struct {
 type hostPool struct {
 	*pool
 	// grant is nil for a device's pool, and for a fleet pool of which the server has yet to hear.
-	grant    *Grant
+	grant *Grant
+	// hasPaths is set if the grant has parts for single paths.
 	hasPaths bool
 	grantees map[granteeKey]*grantee
-	// aimed is the sum of its QPs' bands, and bands lists them once that is too much.
-	aimed     rdma.Kbps
-	bands     []*band
-	tolerance tolerance
+
+	// grown is the sum of its uses' Grown, and tolerance follows from that.
 	grown     int
+	tolerance tolerance
+	// aimed is the sum of the shares that its QPs aim for. bands lists those, but only if some pool is overfilled.
+	aimed rdma.Kbps
+	bands []*band
 	// held is the sum of its QPs' limits, less the floors that it does not cover.
 	held rdma.Kbps
-	// fair is by sharer, for a pool that has no grant.
+	// fair keeps the result of ifAllBusy, for a pool that has no grant.
 	fair map[*sharer]rdma.Kbps
-}
-
-// lane is a route, with what each of its draws leads to on this host.
-type lane struct {
-	*Route
-	pools    []*hostPool
-	sharers  []*sharer
-	grantees []*grantee
-	uses     []*Use
-	flows    map[flowKey]*flow
-	ordered  []flowKey
-	shapers  uint32
-	// last is the flow of the last QP, whose neighbours mostly join it too.
-	last    *flow
-	lastKey flowKey
-	// overflowed are its draws that found no seat, and grantless those on fleet pools of which the host has no grant.
-	overflowed, grantless DrawSet
-	table                 *table
-	// stands is its standing, once the division is solved.
-	stands Allotment
-	fair   rdma.Kbps
-	// idle is the least that a QP wants.
-	idle rdma.Kbps
-}
-
-// flowKey is a claim as the server is told it, and the ceiling under which the host divides.
-type flowKey struct {
-	Claim
-	ceiling rdma.Kbps
-	paused  bool
-}
-
-func (h *Host) gather(qps []QP, members []member) *hostDivision {
-	d := &hostDivision{host: h, members: members, byPool: map[Pool]*hostPool{}, uses: map[useKey]*Use{}, tables: map[string]*table{}}
-	lanes := map[*Route]*lane{}
-	var l *lane
-	for i := range qps {
-		if route := qps[i].Route; l == nil || l.Route != route {
-			l = lanes[route]
-			if l == nil {
-				l = &lane{Route: route, flows: map[flowKey]*flow{}}
-				lanes[route], d.lanes = l, append(d.lanes, l)
-			}
-		}
-		d.members[i] = member{QP: &qps[i], lane: l}
-	}
-	d.connectLanes()
-	d.coarsenWants()
-	for i := range d.members {
-		d.add(&d.members[i])
-	}
-	d.noteGrowth()
-	return d
-}
-
-// connectLanes finds each lane's pools. Pools and sharers that had a seat keep it.
-func (d *hostDivision) connectLanes() {
-	seats := newSeats()
-	for _, l := range d.lanes {
-		for _, draw := range l.Draws {
-			if d.host.seated[draw.seat()] {
-				seats.admit(draw)
-			}
-		}
-	}
-	for _, l := range d.lanes {
-		l.idle = rdma.Mbps
-		for place, draw := range l.Draws {
-			draw = seats.admit(draw)
-			if grants := &d.host.Grants; draw.Value != "" && slices.Contains(grants.Full, draw.Terms.Name) && grants.find(draw.pool("")) == nil {
-				draw.Value = Overflow
-			}
-			if draw.Value == Overflow {
-				l.overflowed |= 1 << place
-			}
-			key := useKey{draw.pool(l.Device), draw.Sharer}
-			if d.uses[key] == nil {
-				d.uses[key] = &Use{Pool: key.pool, Sharer: key.sharer}
-			}
-			p := d.poolFor(key.pool, draw.Terms)
-			if draw.Terms.Fleet && p.grant == nil {
-				l.grantless |= 1 << place
-			}
-			l.pools = append(l.pools, p)
-			l.uses = append(l.uses, d.uses[key])
-			// mlx5's floor is 1 kbps. A QP that wakes needs more than that to be seen filling its share.
-			l.idle = min(l.idle, max(draw.Terms.Rate/1_000_000, 1))
-		}
-		l.table = tableOf(d.tables, l.Route)
-		for place, p := range l.pools {
-			l.join(p.grantee(l.uses[place].Sharer, l.path))
-		}
-	}
-	for _, p := range d.pools {
-		if p.grant != nil {
-			p.followGrant()
-		}
-	}
-	d.host.seated = seats.taken
-}
-
-func (l *lane) join(g *grantee) {
-	l.grantees = append(l.grantees, g)
-	l.sharers = append(l.sharers, g.sharer)
-}
-
-func (l *lane) path() (path Path) {
-	for _, use := range l.uses {
-		path = path.through(use.Pool, use.Sharer)
-	}
-	return path
 }
 
 func newHostPool(p *pool) *hostPool { return &hostPool{pool: p, grantees: map[granteeKey]*grantee{}} }
 
-func (d *hostDivision) poolFor(name Pool, terms *Terms) *hostPool {
-	if known := d.byPool[name]; known != nil {
-		return known
-	}
-	p := newHostPool(d.addPool(name, terms))
-	if terms.Fleet {
-		p.grant = d.host.Grants.find(name)
-	}
-	if p.grant != nil {
-		p.rate = min(p.grant.Kbps, terms.Rate)
-		p.hasPaths = p.grant.hasPaths()
-		// Keeping to the parts first leads to the server's answer, where lending at once could lead to another.
-		p.strict = true
-	}
-	d.byPool[name], d.pools = p, append(d.pools, p)
-	return p
+// hostRoute is a Route, with what each of its draws leads to on one host.
+type hostRoute struct {
+	*Route
+	// These four have an entry for each draw.
+	pools    []*hostPool
+	sharers  []*sharer
+	grantees []*grantee
+	uses     []*Use
+	// overflowed are the draws that lead to an Overflow pool, and grantless those on fleet pools with no grant yet.
+	overflowed, grantless DrawSet
+	// table is that of the route's device, or nil.
+	table *rateTable
+	// leastWant is what an idle QP is taken to want.
+	leastWant rdma.Kbps
+
+	// flows hold the route's QPs. flowKeys has their keys in a fixed order.
+	flows    map[flowKey]*flow
+	flowKeys []flowKey
+	shapers  uint32
+	// lastFlow and lastKey are those of the last QP. They spare a lookup, as neighbouring QPs are mostly alike.
+	lastFlow *flow
+	lastKey  flowKey
+
+	// common is what the allotments of its QPs have in common, and fair is their QP.Fair. allot sets both.
+	common Allotment
+	fair   rdma.Kbps
 }
 
-func (m *member) want() rdma.Kbps {
-	if m.Want == Newcomer {
-		return Newcomer
-	}
-	return max(m.Want, m.lane.idle, m.Floor)
-}
-
-func (d *hostDivision) coarsenWants() {
-	if len(d.tables) == 0 {
-		return
-	}
-	for i := range d.members {
-		if m := &d.members[i]; m.lane.table != nil && m.Want != Newcomer {
-			m.lane.table.qps[m.want()]++
-		}
-	}
-	for _, t := range d.tables {
-		t.coarsen()
-	}
-}
-
-func (d *hostDivision) add(m *member) {
-	l := m.lane
-	claim := Claim{Floor: m.Floor, Want: m.want(), Ceiling: m.Ceiling}
-	if l.table != nil && claim.Want != Newcomer {
-		at, _ := slices.BinarySearch(l.table.wants, claim.Want)
-		claim.Want = l.table.wants[at]
-	}
-	key := flowKey{Claim: claim, ceiling: claim.Ceiling, paused: m.Paused}
-	if l.grantless != 0 {
-		// Until the grant comes, a new QP has its floor, and one that a rename or a label has moved here keeps its share.
-		key.ceiling = clamp(min(rdma.Kbps(m.Share), m.Held), m.Floor, m.Ceiling)
-	}
-	if l.last == nil || key != l.lastKey {
-		l.last = l.flows[key]
-		l.lastKey = key
-		if l.last == nil {
-			l.last = d.addFlow("", Claim{Floor: claim.Floor, Want: claim.Want, Ceiling: key.ceiling}, l.sharers)
-			l.last.paused = m.Paused
-			l.flows[key], l.ordered = l.last, append(l.ordered, key)
-		}
-	}
-	m.flow = l.last
-	m.flow.addQPs(1)
-	l.shapers++
-	qps := max(m.Members, 1)
-	for _, use := range l.uses {
-		use.QPs += qps
-		use.Held += m.Held
-		use.Lifted += m.Lifted
-		use.Sent += m.Sent
-		if m.Want == Newcomer {
-			use.Grown++ // until noteGrowth knows better
-		}
-		if m.Unmeasured {
-			use.Unmeasured += qps
-		}
-	}
-	if m.Pauses && int(m.Binding) < len(l.uses) {
-		l.uses[m.Binding].Pausing++
-	}
-}
-
-func (d *hostDivision) noteGrowth() {
-	counts := make(map[useKey]qpCounts, len(d.uses))
-	shapers := make(map[*Use]uint32, len(d.uses))
-	for _, l := range d.lanes {
-		for _, use := range l.uses {
-			shapers[use] += l.shapers
-		}
-	}
-	for key, use := range d.uses {
-		was, known := d.host.counts[key]
-		if !known {
-			had := shapers[use] - uint32(use.Grown)
-			was = qpCounts{recent: had, earlier: had}
-		}
-		was.now = shapers[use]
-		use.Grown = int32(was.now) - int32(was.earlier)
-		counts[key] = was
-		d.byPool[key.pool].grown += int(use.Grown)
-	}
-	d.host.counts = counts
-	for _, p := range d.pools {
-		p.tolerance = toleranceFor(p.grown, p.qps)
-	}
-}
-
-// steady turns the fair shares into those to aim for, which differ from the last ones as little as they can.
-func (d *hostDivision) steady() {
-	for i := range d.members {
-		m := &d.members[i]
-		tolerance := narrow
-		crowded := false
-		fair := m.flow.share
-		for _, p := range m.lane.pools {
-			tolerance = max(tolerance, p.tolerance)
-			crowded = crowded || p.qps > fewPayers
-		}
-		if fair == m.flow.Ceiling {
-			m.band = band{value: fair, low: fair, fair: fair, high: fair}
-			continue
-		}
-		slack := tolerance.of(fair)
-		m.band = newBand(rdma.Kbps(m.Share), max(fair-slack, m.flow.need()), fair, min(fair+slack, m.flow.Ceiling))
-		if m.lane.table != nil {
-			m.lane.table.bands = append(m.lane.table.bands, &m.band)
-		}
-		if crowded && tolerance > narrow && m.band.value != rdma.Kbps(m.Share) {
-			// The fair share is on the move, and each QP that is set meanwhile would have a rate of its own.
-			m.band.value = roundDown(fair, (fair-m.band.low)/2)
-		}
-	}
-	d.fit()
-	for _, t := range d.tables {
-		t.thin()
-	}
-}
-
-// fit lowers shares that were left above their fair ones, in the pools that they overfill.
-func (d *hostDivision) fit() {
-	for i := range d.members {
-		for _, p := range d.members[i].lane.pools {
-			p.aimed += d.members[i].band.value
-		}
-	}
-	if !slices.ContainsFunc(d.pools, func(p *hostPool) bool { return p.aimed > p.rate+p.uncovered }) {
-		return
-	}
-	for i := range d.members {
-		for _, p := range d.members[i].lane.pools {
-			p.bands = append(p.bands, &d.members[i].band)
-		}
-	}
-	for _, p := range d.pools {
-		fit(p.bands, p.rate+p.uncovered)
-	}
+// flowKey tells the flows of one route apart.
+type flowKey struct {
+	// Claim is as the server is told it.
+	Claim
+	// ceiling is the one under which the host divides. It is below the claim's while a grant is missing.
+	ceiling rdma.Kbps
+	paused  bool
 }

@@ -8,167 +8,203 @@ import (
 	"qpacer/rdma"
 )
 
-// A host that has yet to hear of a budget may have QPs in it that hold what was granted to them under another. The
-// charge follows them on two kinds of evidence, and never because one budget went when another came:
+// When policies change, QPs move into a budget of which their host has yet to hear. They still hold what was granted to
+// them under their old budget, so the new one must inherit that charge. A charge follows them on two kinds of evidence,
+// and never just because one budget went when another came:
 //
 //   - Budgets of one shape have the same QPs in the same pools, even QPs of which the server has not heard.
 //   - The host's last report says which budgets each known QP drew on, and what limit it had.
-func (b *book) inherit(f *Fleet) {
-	if len(b.unreported) == 0 && !slices.ContainsFunc(b.entries, f.isOrphan) {
+
+// inherit charges the host in the pools into which its QPs have moved.
+func (d *draft) inherit(f *Fleet) {
+	isOfDeletedBudget := func(a *draftAccount) bool { return f.Budgets[a.Pool.Budget] == nil }
+	if len(d.unreported) == 0 && !slices.ContainsFunc(d.accounts, isOfDeletedBudget) {
 		return
 	}
+
+	// These are copies, so that a charge which is inherited below is not passed on again.
 	byShape := map[uint64][]Account{}
-	drawnOn := map[string][]Account{}
-	for _, e := range b.entries {
-		shape := b.shapeOf(e)
-		byShape[shape] = append(byShape[shape], e.Account)
-		if b.Bid.uses(e.Pool) {
-			drawnOn[e.Pool.Budget] = append(drawnOn[e.Pool.Budget], e.Account)
+	inUse := accountsByBudget{}
+	for _, a := range d.accounts {
+		shape := d.shapeOf(a)
+		byShape[shape] = append(byShape[shape], a.Account)
+		if d.Bid.uses(a.Pool) {
+			inUse[a.Pool.Budget] = append(inUse[a.Pool.Budget], a.Account)
 		}
 	}
-	for _, terms := range b.Budgets {
+
+	for _, terms := range d.Budgets {
 		if terms.Fleet {
-			b.inheritByShape(f, terms, byShape[terms.Shape])
+			d.inheritByShape(f, terms, byShape[terms.Shape])
 		}
 	}
-	b.inheritByQPs(f, drawnOn)
+	d.inheritByQPs(f, inUse)
 }
 
-// isOrphan reports whether the entry's budget has been deleted.
-func (f *Fleet) isOrphan(e *entry) bool { return f.Budgets[e.Pool.Budget] == nil }
+// shapeOf returns the shape of an account's budget. Where the account does not say, the bid may.
+func (d *draft) shapeOf(a *draftAccount) uint64 { return cmp.Or(a.Shape, d.Bid.Shapes[a.Pool.Budget]) }
 
-func (b *book) shapeOf(e *entry) uint64 { return cmp.Or(e.Shape, b.Bid.Shapes[e.Pool.Budget]) }
-
-// inheritByShape charges a budget's pools for the accounts of others of its shape, unless the host has held it all along.
-func (b *book) inheritByShape(f *Fleet, terms *Terms, accounts []Account) {
-	confirmed := b.Bid.Shapes[terms.Name] == terms.Shape
-	for _, account := range accounts {
-		name := account.Pool.Budget
+// inheritByShape charges a budget's pools for the host's accounts in other budgets of the same shape, unless the host has
+// held the budget all along.
+func (d *draft) inheritByShape(f *Fleet, terms *Terms, sameShape []Account) {
+	hostHoldsBudget := d.Bid.reflects(terms)
+	for _, source := range sameShape {
+		name := source.Pool.Budget
 		// A tenant's budget has only that tenant's QPs, which its shape does not say.
 		if name == terms.Name || f.TenantOf(name) != f.TenantOf(terms.Name) {
 			continue
 		}
-		pool := Pool{Budget: terms.Name, Value: account.Pool.Value}
-		own := b.byPool[pool]
-		// The bid may be from before the budget was replaced by the other, and then brought back.
-		replaced := f.Budgets[name] == nil && (own == nil || own.was == nil || own.Closing)
-		if !confirmed || replaced {
-			b.entry(pool).chargeAtLeast(account, terms)
+
+		// A bid that names the budget may be from before the source replaced it, and it then replaced the source again.
+		pool := Pool{Budget: terms.Name, Value: source.Pool.Value}
+		own := d.byPool[pool]
+		hasOwnGrant := own != nil && own.stored != nil && !own.Closing
+		replacesSource := f.Budgets[name] == nil && !hasOwnGrant
+
+		if !hostHoldsBudget || replacesSource {
+			d.account(pool).chargeAtLeast(source, terms)
 		}
 	}
 }
 
-// inheritByQPs charges the pools that known QPs have moved into. drawnOn has the accounts that are in use, by budget.
-func (b *book) inheritByQPs(f *Fleet, drawnOn map[string][]Account) {
+// inheritByQPs charges the pools into which known QPs have moved. inUse has the accounts in which the bid has QPs.
+func (d *draft) inheritByQPs(f *Fleet, inUse accountsByBudget) {
 	// A host that is new or has lost its state lists QPs with no limit, though they were under budgets before the write.
-	untold := b.Budgeted && len(b.Bid.Shapes) == 0
-	heirs := map[*entry][]Member{}
-	seats := newSeats()
-	for _, m := range b.members {
+	// They must wait for room like any other.
+	lacksItsBudgets := d.Budgeted && len(d.Bid.Shapes) == 0
+
+	arrivals := map[*draftAccount][]Member{}
+	admission := newAdmission()
+	for _, m := range d.members {
 		for _, draw := range m.Route.Draws {
-			if !draw.Terms.Fleet || !b.unreported[draw.Terms] {
+			if !draw.Terms.Fleet || !d.unreported[draw.Terms] {
 				continue
 			}
-			e := b.entry(seats.admit(draw).pool(""))
-			heirs[e] = append(heirs[e], m)
-			e.unlimited = e.unlimited || !untold && !slices.ContainsFunc(m.Drew, b.Bid.inFleetPool)
-			// A floor is set with or without a grant.
-			if limits := m.Limit * rdma.Kbps(m.QPs); limits > m.Claim.Floor*rdma.Kbps(m.shapers()) {
-				e.inherited += limits
+			draw = admission.admit(draw)
+			a := d.account(draw.pool(""))
+			arrivals[a] = append(arrivals[a], m)
+
+			if !lacksItsBudgets && !d.wasUnderGrant(&m) {
+				a.hasUnlimitedQPs = true
+			}
+			// A floor is set with or without a grant, so only a higher limit shows that there was one.
+			floors := m.Claim.Floor * rdma.Kbps(m.shapers())
+			if m.held() > floors {
+				a.inherited += m.held()
 			}
 		}
 	}
-	for e, members := range heirs {
-		terms := f.Budgets[e.Pool.Budget]
-		e.chargeAtLeast(b.partOf(bound(drawnOn, members, e.Pool), members, e.Pool, terms.Rate), terms)
+
+	for a, members := range arrivals {
+		terms := f.Budgets[a.Pool.Budget]
+		sources := inUse.sourcesOf(members, a.Pool)
+		charge := d.inheritedCharge(sources, members, a.Pool, terms.Rate)
+		a.chargeAtLeast(charge, terms)
 	}
 }
 
-// partOf sums up the accounts from which some members have come. The host may give them all of that, so it is
-// their charge. But while the host is away it shrinks to the part that they held, as it does when a budget is
-// lowered: other QPs' grants must not starve this pool, and what is beyond that part shows as overcommit.
-func (b *book) partOf(accounts []Account, members []Member, pool Pool, rate rdma.Kbps) (sum Account) {
-	sum.Charged, sum.Of = total(accounts)
-	if len(accounts) == 1 && accounts[0].Pool == pool {
-		return sum
+// wasUnderGrant reports whether some QPs drew on a fleet budget at the time of the host's last report.
+func (d *draft) wasUnderGrant(m *Member) bool { return slices.ContainsFunc(m.Drew, d.Bid.inFleetPool) }
+
+// inheritedCharge returns the charge for some members that have moved into a pool from the source accounts. The host may
+// give those members all of the sources' grants, so Charged is the sum of the sources' charges.
+//
+// While the host is away, that much could starve the new pool for the sake of other QPs' grants. So ChargeRate is chosen to
+// scale the charge down to the part that the members held. What is beyond that part shows as overcommit.
+func (d *draft) inheritedCharge(sources []Account, members []Member, pool Pool, rate rdma.Kbps) (charge Account) {
+	charge.Charged, charge.ChargeRate = total(sources)
+	if len(sources) == 1 && sources[0].Pool == pool {
+		return charge // they have not moved
 	}
-	var all, theirs rdma.Kbps
-	for _, account := range accounts {
-		all += b.Bid.held(account.Pool)
+
+	var heldByAll, heldByMembers rdma.Kbps
+	for _, source := range sources {
+		heldByAll += d.Bid.held(source.Pool)
 	}
 	for _, m := range members {
-		if slices.ContainsFunc(m.Drew, b.Bid.inFleetPool) {
-			theirs += m.Limit * rdma.Kbps(m.QPs)
+		if d.wasUnderGrant(&m) {
+			heldByMembers += m.held()
 		}
 	}
-	if theirs < all {
-		sum.Of = rateOfWhich(all, theirs, max(sum.Of, rate))
+	if heldByMembers < heldByAll {
+		charge.ChargeRate = chargeRateFor(heldByAll, heldByMembers, max(charge.ChargeRate, rate))
 	}
-	return sum
+	return charge
 }
 
-// chargeAtLeast raises the charge to that of another account, and so too what is left of it if the host is away.
-func (e *entry) chargeAtLeast(other Account, terms *Terms) {
-	ours := e.shrunk(terms.Rate)
-	theirs := other.shrunk(terms.Rate)
+// chargeAtLeast raises the account's charge to that of another. It does so both for the full charge and for the scaled one,
+// which counts while the host is away.
+func (a *draftAccount) chargeAtLeast(other Account, terms *Terms) {
+	ourScaled := a.scaledCharge(terms.Rate)
+	otherScaled := other.scaledCharge(terms.Rate)
 	switch {
-	case other.Charged <= e.Charged && theirs <= ours:
-	case other.Charged >= e.Charged && theirs >= ours:
-		e.Charged = other.Charged
-		e.Of = other.Of
+	case other.Charged <= a.Charged && otherScaled <= ourScaled:
+		// Both are high enough already.
+	case other.Charged >= a.Charged && otherScaled >= ourScaled:
+		a.Charged = other.Charged
+		a.ChargeRate = other.ChargeRate
 	default:
-		e.Charged = max(e.Charged, other.Charged)
-		e.Of = rateOfWhich(e.Charged, max(ours, theirs), terms.Rate)
+		a.Charged = max(a.Charged, other.Charged)
+		a.ChargeRate = chargeRateFor(a.Charged, max(ourScaled, otherScaled), terms.Rate)
 	}
 }
 
-// rateOfWhich returns the Account.Of with which a charge shrinks to a part of itself under a rate.
-func rateOfWhich(charged, part, rate rdma.Kbps) rdma.Kbps {
-	of := float64(rate) * float64(charged) / float64(max(part, 1))
-	return rdma.Kbps(min(of, float64(rdma.MaxRate)))
+// chargeRateFor returns the Account.ChargeRate with which a full charge comes out as scaled, under a budget's rate.
+func chargeRateFor(full, scaled, rate rdma.Kbps) rdma.Kbps {
+	chargeRate := float64(rate) * float64(full) / float64(max(scaled, 1))
+	return rdma.Kbps(min(chargeRate, float64(rdma.MaxRate)))
 }
 
-func total(accounts []Account) (charged, of rdma.Kbps) {
+// total adds up some accounts' Charged and ChargeRate.
+func total(accounts []Account) (charged, chargeRate rdma.Kbps) {
 	for _, account := range accounts {
 		charged = min(charged+account.Charged, rdma.MaxRate)
-		of = min(of+account.Of, rdma.MaxRate)
+		chargeRate = min(chargeRate+account.ChargeRate, rdma.MaxRate)
 	}
-	return charged, of
+	return charged, chargeRate
 }
 
-// bound returns other accounts that together bound what some members, now in a pool, may hold: those of
-// one budget on which they all drew, or else of one for each. The pool's own needs no passing on.
-func bound(drawnOn map[string][]Account, members []Member, pool Pool) []Account {
+// accountsByBudget is some of one host's accounts, by the names of their budgets.
+type accountsByBudget map[string][]Account
+
+// sourcesOf returns accounts that together bound what some members, now in a pool, may hold. They are those of one budget
+// on which all the members drew, or else those of one budget for each member.
+func (b accountsByBudget) sourcesOf(members []Member, pool Pool) []Account {
 	common := slices.Clone(members[0].Drew)
 	for _, m := range members {
 		common = slices.DeleteFunc(common, func(name string) bool { return !slices.Contains(m.Drew, name) })
 	}
-	if accounts := tightest(drawnOn, common, pool); accounts != nil {
-		return accounts
+	if sources := b.tightest(common, pool); sources != nil {
+		return sources
 	}
-	each := map[Pool]Account{}
+
+	sources := map[Pool]Account{}
 	for _, m := range members {
-		for _, account := range tightest(drawnOn, m.Drew, pool) {
-			each[account.Pool] = account
+		for _, account := range b.tightest(m.Drew, pool) {
+			sources[account.Pool] = account
 		}
 	}
-	delete(each, pool)
-	return slices.Collect(maps.Values(each))
+	delete(sources, pool) // the pool has its own charge already
+	return slices.Collect(maps.Values(sources))
 }
 
-// tightest returns the accounts of that budget, among those named, for which the host is charged least.
-// A report does not say in which of a budget's pools a QP was, so all count, unless one has the new pool's value.
-func tightest(drawnOn map[string][]Account, names []string, pool Pool) (best []Account) {
+// tightest returns the accounts of the one named budget for which the host is charged least, or the pool's own account if
+// its budget is among them. A report does not say in which of a budget's pools a QP was. So all of a budget's accounts
+// count, unless one has the same value as the pool.
+func (b accountsByBudget) tightest(names []string, pool Pool) (best []Account) {
 	least := rdma.MaxRate + 1
 	for _, name := range names {
-		accounts := drawnOn[name]
-		if i := slices.IndexFunc(accounts, func(a Account) bool { return a.Pool.Value == pool.Value }); i >= 0 {
-			accounts = accounts[i : i+1]
+		accounts := b[name]
+		sameValue := slices.IndexFunc(accounts, func(a Account) bool { return a.Pool.Value == pool.Value })
+		if sameValue >= 0 {
+			accounts = accounts[sameValue : sameValue+1]
 			if name == pool.Budget {
 				return accounts
 			}
 		}
-		if charged, _ := total(accounts); len(accounts) > 0 && charged < least {
+
+		charged, _ := total(accounts)
+		if len(accounts) > 0 && charged < least {
 			best = accounts
 			least = charged
 		}

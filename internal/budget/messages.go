@@ -1,9 +1,6 @@
 package budget
 
 import (
-	"errors"
-	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -11,7 +8,7 @@ import (
 	"qpacer/rdma"
 )
 
-// Grants are all of one host's parts of the fleet's pools. The server sends them whole.
+// Grants are all that one host has been granted. The server sends them whole.
 type Grants struct {
 	// Serial rises with each change. A host ignores grants that are older than those it has, as a
 	// database that was restored would send.
@@ -22,7 +19,7 @@ type Grants struct {
 	Full []string `cbor:"3,keyasint,omitempty"`
 }
 
-// Grant is one host's part of one fleet pool.
+// Grant is what one host may use of one fleet pool.
 type Grant struct {
 	Pool Pool `json:"pool" cbor:"1,keyasint"`
 	// Kbps is the most that the host's limits in the pool may add up to.
@@ -30,15 +27,17 @@ type Grant struct {
 	// Parts say what is meant for each sharer, in the order of their names and paths. The host treats
 	// them as guarantees, so it lends what one leaves without asking the server.
 	Parts []Part `json:"parts,omitempty" cbor:"3,keyasint,omitempty"`
-	// TooSmall is set if it is for one of the parts.
+	// TooSmall is set if one of the parts is TooSmall.
 	TooSmall bool `json:"too_small,omitempty" cbor:"4,keyasint,omitempty"`
 }
 
+// find returns the grant in a pool, or nil.
 func (g *Grants) find(pool Pool) *Grant {
-	if i, found := slices.BinarySearchFunc(g.Pools, pool, func(g Grant, pool Pool) int { return g.Pool.Compare(pool) }); found {
-		return &g.Pools[i]
+	i, found := slices.BinarySearchFunc(g.Pools, pool, func(g Grant, pool Pool) int { return g.Pool.Compare(pool) })
+	if !found {
+		return nil
 	}
-	return nil
+	return &g.Pools[i]
 }
 
 // Bid is what a host tells the server of its budgets. It is sent whole.
@@ -78,75 +77,34 @@ type Use struct {
 type Flow struct {
 	Claim Claim  `cbor:"1,keyasint"`
 	QPs   uint32 `cbor:"2,keyasint"`
-	// Uses are places in Bid.Uses, in order, and of different budgets.
+	// Uses are indexes into Bid.Uses, in order, and of different budgets.
 	Uses []int `cbor:"3,keyasint"`
-}
-
-const (
-	// maxBidQPs is more QPs than a host has.
-	maxBidQPs = 1 << 22
-	maxSerial = 1 << 53
-)
-
-// Check accepts a bid that is safe to work with, whoever made it. isName judges its names and labels' values.
-func (b *Bid) Check(isName func(string) bool) error {
-	isValue := func(value string) bool { return value == Overflow || isName(value) }
-	for name := range b.Shapes {
-		if !isName(name) {
-			return fmt.Errorf("%.80q is not a budget's name", name)
-		}
-	}
-	if b.Serial < 0 || b.Serial > maxSerial {
-		return errors.New("the grants' serial is out of range")
-	}
-	for _, grant := range b.Granted {
-		if !isName(grant.Pool.Budget) || !isValue(grant.Pool.Value) || grant.Pool.Device != "" || grant.Kbps > rdma.MaxRate || grant.Parts != nil {
-			return fmt.Errorf("budget %.80q: a grant is out of range", grant.Pool.Budget)
-		}
-	}
-	for i, use := range b.Uses {
-		if i > 0 && b.Uses[i-1].compare(use) >= 0 {
-			return errors.New("the pools are not in order")
-		}
-		named := isName(use.Pool.Budget) && isName(use.Pool.Device) && isValue(use.Pool.Value) && isValue(use.Sharer)
-		if most := rdma.Kbps(use.QPs) * rdma.MaxQPRate; !named || use.QPs > maxBidQPs || use.Uncovered > use.Held || max(use.Unmeasured, use.Pausing) > use.QPs || max(use.Held, use.Lifted, use.Sent) > most {
-			return fmt.Errorf("budget %.80q: a name or number is out of range", use.Pool.Budget)
-		}
-	}
-	var qps uint64
-	for _, flow := range b.Flows {
-		qps += uint64(flow.QPs)
-		if claim := flow.Claim; qps > maxBidQPs || claim.Floor > claim.Ceiling || max(claim.Want, claim.Ceiling) > rdma.MaxQPRate {
-			return errors.New("a claim is out of order or range")
-		}
-		for i, at := range flow.Uses {
-			if i >= MaxDraws || at < 0 || at >= len(b.Uses) || i > 0 && b.Uses[flow.Uses[i-1]].Pool.Budget >= b.Uses[at].Pool.Budget {
-				return errors.New("a claim's pools are out of order or range")
-			}
-		}
-	}
-	return nil
 }
 
 // Equal reports whether two bids say the same.
 func (b *Bid) Equal(other *Bid) bool { return slices.Equal(b.Uses, other.Uses) && b.AsksAlike(other) }
 
-// sentTolerance is by how much what a status shows as used may lag behind.
+// sentTolerance is how far the stored Sent, which statuses show, may be from the host's latest.
 const sentTolerance tolerance = 0.002
 
-// Resembles reports whether a later bid is not worth storing in this one's place, as steady traffic is never measured quite the same twice.
+// Resembles reports whether a later bid is so like this one that it is not worth storing. Equal would not do, as steady
+// traffic is never measured quite the same twice.
 func (b *Bid) Resembles(later *Bid) bool {
 	return b.AsksAlike(later) && slices.EqualFunc(b.Uses, later.Uses, func(was, is Use) bool {
-		return was.Pausing == is.Pausing && max(was.Sent, is.Sent)-min(was.Sent, is.Sent) <= sentTolerance.of(was.Sent)
+		difference := max(was.Sent, is.Sent) - min(was.Sent, is.Sent)
+		return was.Pausing == is.Pausing && difference <= sentTolerance.of(was.Sent)
 	})
 }
 
-// AsksAlike reports whether two bids differ only in what was sent, which statuses show and no grant follows.
+// AsksAlike reports whether two bids differ at most in Sent and Pausing. Statuses show those, and no grant depends on them.
 func (b *Bid) AsksAlike(other *Bid) bool {
-	return b.Serial == other.Serial && maps.Equal(b.Shapes, other.Shapes) &&
+	sameFlow := func(a, b Flow) bool { return a.Claim == b.Claim && a.QPs == b.QPs && slices.Equal(a.Uses, b.Uses) }
+	sameGrant := func(a, b Grant) bool { return a.Pool == b.Pool && a.Kbps == b.Kbps }
+	return b.Serial == other.Serial &&
+		maps.Equal(b.Shapes, other.Shapes) &&
 		slices.EqualFunc(b.Uses, other.Uses, Use.asksLike) &&
-		slices.EqualFunc(b.Flows, other.Flows, func(a, b Flow) bool { return a.Claim == b.Claim && a.QPs == b.QPs && slices.Equal(a.Uses, b.Uses) }) &&
-		slices.EqualFunc(b.Granted, other.Granted, func(a, b Grant) bool { return a.Pool == b.Pool && a.Kbps == b.Kbps })
+		slices.EqualFunc(b.Flows, other.Flows, sameFlow) &&
+		slices.EqualFunc(b.Granted, other.Granted, sameGrant)
 }
 
 func (u Use) asksLike(other Use) bool {
@@ -162,58 +120,31 @@ func (u Use) compare(other Use) int {
 	return strings.Compare(u.Sharer, other.Sharer)
 }
 
-// span returns where the uses of one budget are.
-func (b *Bid) span(budget string) (from, to int) {
+// reflects reports whether the host had a budget in its present shape when it made the bid.
+func (b *Bid) reflects(terms *Terms) bool { return b.Shapes[terms.Name] == terms.Shape }
+
+// rangeOf returns where in Uses those of one budget are.
+func (b *Bid) rangeOf(budget string) (from, to int) {
 	from, _ = slices.BinarySearchFunc(b.Uses, budget, func(use Use, name string) int { return strings.Compare(use.Pool.Budget, name) })
-	for to = from; to < len(b.Uses) && b.Uses[to].Pool.Budget == budget; {
+	to = from
+	for to < len(b.Uses) && b.Uses[to].Pool.Budget == budget {
 		to++
 	}
 	return from, to
 }
 
-// Credible yields the uses of one budget, with their places, but for those that no sound agent would
-// report: in a pool that the terms do not have, on a device that the host lacks, or past MaxPoolsPerHost.
-func (b *Bid) Credible(terms *Terms, hasDevice func(string) bool) iter.Seq2[int, Use] {
-	return func(yield func(int, Use) bool) {
-		values := map[string]bool{}
-		sharers := map[seat]bool{}
-		from, to := b.span(terms.Name)
-		for i := from; i < to; i++ {
-			use := b.Uses[i]
-			value := use.Pool.Value
-			device := use.Pool.Device
-			_, listed := terms.Entitlements[use.Sharer]
-			switch {
-			case terms.Fleet != (device == "") || !terms.Fleet && !hasDevice(device):
-			case terms.Per == "" && value != "" || terms.ShareBy == "" && use.Sharer != "":
-			case takesSeat(value) && !seated(values, value):
-			case takesSeat(use.Sharer) && !listed && !seated(sharers, seat{value: value, sharer: use.Sharer}):
-			case !yield(i, use):
-				return
-			}
-		}
-	}
-}
-
-func takesSeat(name string) bool { return name != "" && name != Overflow }
-
-// seated reports whether a key is among the first MaxPoolsPerHost to be asked about.
-func seated[Key comparable](taken map[Key]bool, key Key) bool {
-	if len(taken) < MaxPoolsPerHost {
-		taken[key] = true
-	}
-	return taken[key]
-}
-
+// inFleetPool reports whether the host has QPs in the named budget, and that is a fleet budget.
 func (b *Bid) inFleetPool(budget string) bool {
-	from, to := b.span(budget)
+	from, to := b.rangeOf(budget)
 	return from < to && b.Uses[from].Pool.Device == ""
 }
 
+// find returns the index of a pool's first use, and whether it has one.
 func (b *Bid) find(pool Pool) (int, bool) {
 	return slices.BinarySearchFunc(b.Uses, pool, func(use Use, pool Pool) int { return use.Pool.Compare(pool) })
 }
 
+// uses reports whether the host has QPs in a pool.
 func (b *Bid) uses(pool Pool) bool {
 	_, found := b.find(pool)
 	return found
@@ -221,7 +152,8 @@ func (b *Bid) uses(pool Pool) bool {
 
 // held is the most that the host's limits in a pool may add up to, less floors for which the budget is too small.
 func (b *Bid) held(pool Pool) (sum rdma.Kbps) {
-	for i, _ := b.find(pool); i < len(b.Uses) && b.Uses[i].Pool == pool; i++ {
+	first, _ := b.find(pool)
+	for i := first; i < len(b.Uses) && b.Uses[i].Pool == pool; i++ {
 		sum += b.Uses[i].Held - b.Uses[i].Uncovered
 	}
 	return min(sum, rdma.MaxRate)

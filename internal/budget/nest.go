@@ -7,10 +7,13 @@ import (
 	"qpacer/rdma"
 )
 
-// Shares nest: a budget's weights and guarantees divide whatever its QPs get, also when another budget is
-// the one that binds. So where some of a sharer's flows also draw on another pool that has sharers, they form a
-// nest. It takes what its flows would have taken one by one, and splits that as the other pool would. Each
-// branch may hold further nests. This follows BwE (Kumar and others, SIGCOMM 2015).
+// Shares nest: a budget's weights and guarantees divide whatever its QPs get, also when another budget is the one that
+// binds. Say that a rack's budget is full, and its QPs also draw on a fleet budget that gives tenant A twice the weight of
+// tenant B. Then A should get twice as much of the rack as B does.
+//
+// So where some of a sharer's flows also draw on another pool that has several sharers, they form a nest. The nest takes
+// what its flows would have taken one by one, and splits that as the other pool would, among a branch for each of that
+// pool's sharers. Each branch may hold further nests. This follows BwE (Kumar and others, SIGCOMM 2015).
 
 // nesting is how a sharer's flows are arranged.
 type nesting struct {
@@ -21,11 +24,13 @@ type nesting struct {
 
 // A nest is those of a sharer's flows that draw on one other pool, with a branch for each of that pool's sharers.
 type nest struct {
+	// inner is that other pool.
 	inner    *pool
 	flows    []*flow
 	branches []*sharer
 }
 
+// loose returns the sharer's flows that are in no nest.
 func (s *sharer) loose() []*flow {
 	if s.nesting == nil {
 		return s.flows
@@ -65,44 +70,59 @@ func (s *sharer) findNests() {
 		s.nesting = &nesting{loose: s.flows}
 		return
 	}
+
 	s.nesting = &nesting{}
 	nests := map[*pool]*nest{}
+	// Each branch stands for a sharer of an inner pool. inners has those in a fixed order.
 	branches := map[*sharer]*sharer{}
-	var owners []*sharer
+	var inners []*sharer
 	for _, f := range s.flows {
-		var owner *sharer
-		for _, other := range f.route {
-			if dividing[other.pool] && (owner == nil || wider(other.pool, owner.pool) < 0) {
-				owner = other
-			}
-		}
-		if owner == nil {
+		inner := f.sharerInWidest(dividing)
+		if inner == nil {
 			s.nesting.loose = append(s.nesting.loose, f)
 			continue
 		}
-		n := nests[owner.pool]
+
+		n := nests[inner.pool]
 		if n == nil {
-			n = &nest{inner: owner.pool}
-			nests[owner.pool] = n
+			n = &nest{inner: inner.pool}
+			nests[inner.pool] = n
 			s.nesting.nests = append(s.nesting.nests, n)
 		}
-		if branches[owner] == nil {
-			branches[owner] = &sharer{Entitlement: owner.Entitlement, name: owner.name, pool: s.pool, level: s.level, wantLevel: s.wantLevel}
-			n.branches = append(n.branches, branches[owner])
-			owners = append(owners, owner)
-		}
 		n.flows = append(n.flows, f)
-		branches[owner].adopt(f)
+
+		branch := branches[inner]
+		if branch == nil {
+			branch = &sharer{Entitlement: inner.Entitlement, name: inner.name, pool: s.pool, level: s.level, wantLevel: s.wantLevel}
+			branches[inner] = branch
+			n.branches = append(n.branches, branch)
+			inners = append(inners, inner)
+		}
+		branch.addToBranch(f)
 	}
-	for _, owner := range owners {
-		branch := branches[owner]
-		branch.Guarantee = owner.guaranteeOf(branch.flows)
-		if owner.pool.terms.OfTenant {
-			// Otherwise a tenant could pick weights that push its minimums out of the operator's budget.
+
+	for _, inner := range inners {
+		branch := branches[inner]
+		branch.Guarantee = inner.guaranteeOf(branch.flows)
+		if inner.pool.terms.OfTenant {
+			// Otherwise a tenant could pick weights that push its floors out of the operator's budget.
 			branch.assured = rdma.MaxRate
 		}
 		branch.findNests()
 	}
+}
+
+// sharerInWidest returns the flow's sharer in the widest of some pools, or nil if it draws on none of them.
+func (f *flow) sharerInWidest(pools map[*pool]bool) (widest *sharer) {
+	for _, s := range f.route {
+		if !pools[s.pool] {
+			continue
+		}
+		if widest == nil || compareWidth(s.pool, widest.pool) < 0 {
+			widest = s
+		}
+	}
+	return widest
 }
 
 // dividingPools returns those in which the flows belong to more than one sharer.
@@ -124,15 +144,15 @@ func dividingPools(flows []*flow) map[*pool]bool {
 	return dividing
 }
 
-// wider puts a pool before any that lies within it. Of two with the same QPs, the coarser comes first.
-func wider(a, b *pool) int {
+// compareWidth puts a pool before any that lies within it. Of two with as many QPs, the one with fewer sharers comes first.
+func compareWidth(a, b *pool) int {
 	return cmp.Or(cmp.Compare(b.qps, a.qps), cmp.Compare(len(a.sharers), len(b.sharers)), a.name.Compare(b.name))
 }
 
-// adopt makes a branch the flow's leaf in the branch's pool.
-func (s *sharer) adopt(f *flow) {
+// addToBranch puts a flow into a branch, whose level then holds the flow in the branch's pool.
+func (s *sharer) addToBranch(f *flow) {
 	s.flows = append(s.flows, f)
-	f.leaves = slices.Clone(f.leaves) // like flows share theirs
+	f.leaves = slices.Clone(f.leaves) // the slice is shared with the route, and with like flows
 	f.leaves[f.placeOf(s.pool)] = s
 }
 
@@ -154,18 +174,21 @@ func (s *sharer) guaranteeOf(some []*flow) rdma.Kbps {
 // spread is the level at which a sharer's wants take up its guarantee, and what they take there.
 type spread struct{ level, taken rdma.Kbps }
 
-// nestClaim is what a nest takes of its sharer's part, at each of the sharer's levels.
+// nestClaim says what a nest takes of its sharer's part, at any level of the sharer.
 type nestClaim struct {
+	// loose are the flows directly in its branches, and inner the claims of the nests within those.
 	loose spans
 	inner []nestClaim
 	most  rdma.Kbps
 }
 
-// claim counts the flows as if the pools that split them had no sharers. A nest's own split then does not change what it gets.
+// claim returns the nest's claim, of no more than most. It counts the flows as if the pools that split them had no sharers,
+// so that a nest's own split does not change what the nest gets.
 func (n *nest) claim(most rdma.Kbps) nestClaim {
 	claim := nestClaim{most: most}
 	for _, branch := range n.branches {
-		claim.loose = append(claim.loose, spansOf(branch.loose(), func(f *flow) rdma.Kbps { return f.evenReach(branch.pool) })...)
+		reach := func(f *flow) rdma.Kbps { return f.reachWithin(branch.pool) }
+		claim.loose = append(claim.loose, spansOf(branch.loose(), reach)...)
 		for _, within := range branch.nests() {
 			claim.inner = append(claim.inner, within.claim(within.inner.left()))
 		}
@@ -173,6 +196,7 @@ func (n *nest) claim(most rdma.Kbps) nestClaim {
 	return claim
 }
 
+// at is what the nest takes at a level.
 func (c *nestClaim) at(level rdma.Kbps) rdma.Kbps {
 	taken := c.loose.at(level)
 	for i := range c.inner {
@@ -181,12 +205,12 @@ func (c *nestClaim) at(level rdma.Kbps) rdma.Kbps {
 	return min(taken, c.most)
 }
 
-// evenReach is what each of the flow's QPs would get from the pools with one sharer that are narrower than the one at
-// work, if those had no nests.
-func (f *flow) evenReach(atWork *pool) rdma.Kbps {
+// reachWithin is what each of the flow's QPs would get from its pools that are narrower than outer and have only one sharer,
+// if those had no nests.
+func (f *flow) reachWithin(outer *pool) rdma.Kbps {
 	most := f.most
 	for _, s := range f.route {
-		if len(s.pool.sharers) == 1 && wider(atWork, s.pool) < 0 {
+		if len(s.pool.sharers) == 1 && compareWidth(outer, s.pool) < 0 {
 			most = min(most, s.level)
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"qpacer/rdma"
 )
 
-// Part is what a grant holds for one sharer. Where the host could not work out how the server divided that, as it
-// sees only its own end of a nest, there is a part for each of the sharer's paths.
+// Part is what a grant holds for one sharer. Where a nest has divided that further, there is a part for each of the
+// sharer's paths: the host sees only its own flows of the nest, so it could not work out the same division.
 type Part struct {
 	Sharer string    `json:"sharer,omitempty" cbor:"1,keyasint,omitempty"`
 	Kbps   rdma.Kbps `json:"kbps" cbor:"2,keyasint,omitempty"`
@@ -29,8 +29,8 @@ func (p Part) compare(other Part) int {
 	return cmp.Or(strings.Compare(p.Sharer, other.Sharer), cmp.Compare(p.Path, other.Path))
 }
 
-// A Path stands for all the pools and sharers of a route, in any order. It is stored, and hosts and servers of
-// different releases must agree on it, so its making never changes.
+// A Path is a hash of all the pools and sharers of a route, in any order. It is stored, and hosts and servers of
+// different releases must agree on it, so the way in which it is made must never change.
 type Path uint32
 
 // through adds a pool and a sharer to a path.
@@ -59,7 +59,8 @@ func (g *Grant) hasPaths() bool {
 	return slices.ContainsFunc(g.Parts, func(part Part) bool { return part.Path != 0 })
 }
 
-// BySharer returns the grants as an agent of level 1 can read them: with one part for each sharer, and no more said of it.
+// BySharer returns the grants as an agent of level 1 can read them: with one part for each sharer, which has only Sharer,
+// Kbps and HeldElsewhere.
 func (g *Grants) BySharer() Grants {
 	plain := *g
 	plain.Pools = slices.Clone(g.Pools)
@@ -84,12 +85,14 @@ type grantee struct {
 	part Part
 }
 
+// granteeKey names a grantee. Its path is 0 unless the grant has a part for that path alone.
 type granteeKey struct {
 	sharer string
 	path   Path
 }
 
-// grantee returns the sharer to which a path leads in the pool: one for the path alone if the grant has a part for that.
+// grantee returns the grantee to which a route leads in the pool. That is one for the route's path alone if the grant has a
+// part for that path, and otherwise one for the whole sharer. path is a function because it is costly and seldom needed.
 func (p *hostPool) grantee(sharer string, path func() Path) *grantee {
 	key := granteeKey{sharer: sharer}
 	if p.hasPaths {
@@ -103,19 +106,21 @@ func (p *hostPool) grantee(sharer string, path func() Path) *grantee {
 	return p.grantees[key]
 }
 
-// newcomersDivisor bounds what the floors of a sharer's new QPs may take from the others' parts, until the server has heard of them.
+// newcomersDivisor bounds what the floors of a sharer's new QPs may take from the other sharers' parts, to 5% of the grant.
+// They need that until the server has heard of them.
 const newcomersDivisor = 20
 
-// followGrant makes each part a guarantee. It comes after the last call of grantee.
+// followGrant makes each part of the grant its grantee's guarantee. It comes after the last call of grantee.
 func (p *hostPool) followGrant() {
 	for _, part := range p.grant.Parts {
-		// A change of policies can end a path. Its part then goes to those that the sharer has now.
+		// A change of policies can end a path. Its part then goes to the grantee of the whole sharer.
 		g := cmp.Or(p.grantees[granteeKey{part.Sharer, part.Path}], p.grantees[granteeKey{sharer: part.Sharer}])
 		if g != nil {
 			part.Kbps += g.part.Kbps
 			g.part = part
 		}
 	}
+
 	for _, g := range p.grantees {
 		g.Guarantee = g.part.Kbps
 		if !g.part.TooSmall {
@@ -134,22 +139,16 @@ func (p *pool) ifAllBusy() map[*sharer]rdma.Kbps {
 			weights += s.Weight
 		}
 	}
+
 	// Hosts that are away may leave less than the guarantees add up to.
-	met := min(float64(p.rate)/float64(max(guarantees, 1)), 1)
-	rest := float64(less(p.rate, guarantees))
+	fractionMet := min(float64(p.rate)/float64(max(guarantees, 1)), 1)
+	rest := float64(subOrZero(p.rate, guarantees))
 	each := make(map[*sharer]rdma.Kbps, len(p.sharers))
 	for _, s := range p.sharers {
 		if s.qps > 0 {
-			each[s] = rdma.Kbps(float64(s.Guarantee)*met+rest*s.Weight/weights) / s.qps
+			part := float64(s.Guarantee)*fractionMet + rest*s.Weight/weights
+			each[s] = rdma.Kbps(part) / s.qps
 		}
 	}
 	return each
-}
-
-// coarseFair returns the Fair of a part. It seldom changes, as that rewrites the grants of all the sharer's hosts.
-func coarseFair(present, exact rdma.Kbps) rdma.Kbps {
-	if present <= exact && present >= exact-exact/3 {
-		return present
-	}
-	return exact - exact/8
 }

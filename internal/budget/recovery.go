@@ -10,144 +10,162 @@ import "qpacer/rdma"
 //	          the database is seen to have gone back             the host reports
 //	Trusted ------------------------------------------> Awaited ------------------> Adopting
 //	  ^  |                                                                              |
-//	  |  | the host names a serial that the grantRecord lacks                              |
+//	  |  | the host names a serial later than its record's                              |
 //	  |  v                                                                              |
 //	  | Ahead                                                                           |
 //	  +--+------------------------ its grants are issued anew --------------------------+
 //
-// Only Awaited lasts, and it is stored as GrantRecord.Doubted. A rebalance ends the other two.
+// The rebalance that finds a host Ahead or Adopting also makes it Trusted again. Awaited can last, so it is stored, as
+// GrantRecord.Doubted.
 type Recovery uint8
 
 const (
-	// Trusted: the host holds no more than it is charged.
+	// Trusted is a host that holds no more than it is charged.
 	Trusted Recovery = iota
-	// Ahead: the host tells of later grants, but nothing else shows that the database has lost any. Its word moves no charge.
+	// Ahead is a host that tells of later grants, while nothing else shows that the database has lost any. Its bid moves
+	// no charge.
 	Ahead
-	// Awaited: the host may hold anything, and cannot be asked. While it is Away, no grant of its budgets rises.
+	// Awaited is a host that may hold anything, and cannot be asked. While it is Away, no grant of its budgets rises.
 	Awaited
-	// Adopting: the host has said what it holds, and that replaces its accounts.
+	// Adopting is an awaited host that has now reported. What it says it holds replaces its accounts.
 	Adopting
 )
 
-// Recovery returns the state of the grant record's host, as far as the two alone show it.
-func (p *GrantRecord) Recovery(databaseID string, presence Presence, bid *Bid) Recovery {
-	return recoveryOf(p.Trusted(databaseID), presence, bid.Serial > p.Serial)
+// Recovery returns the state of the record's host, as far as the host alone shows it. A rebalance, which sees all hosts,
+// may find a reason to doubt one that is Trusted here.
+func (r *GrantRecord) Recovery(databaseID string, presence Presence, bid *Bid) Recovery {
+	if !r.Trusted(databaseID) {
+		return recoveryInDoubt(presence)
+	}
+	return r.recoveryIfTrusted(presence, bid)
 }
 
-func recoveryOf(trusted bool, presence Presence, bidIsAhead bool) Recovery {
-	switch {
-	case !trusted && presence == Listening:
+// recoveryInDoubt returns the state of a host whose record may be older than what it holds.
+func recoveryInDoubt(presence Presence) Recovery {
+	if presence == Listening {
 		return Adopting
-	case !trusted:
-		return Awaited
-	case bidIsAhead && presence == Listening:
+	}
+	return Awaited
+}
+
+// recoveryIfTrusted returns the state of a host whose record there is no reason to doubt.
+func (r *GrantRecord) recoveryIfTrusted(presence Presence, bid *Bid) Recovery {
+	if presence == Listening && bid.Serial > r.Serial {
 		return Ahead
 	}
 	return Trusted
 }
 
-// timeline is what is known of the database's own past.
-type timeline uint8
+// databaseState is whether the database is known to have gone back in time.
+type databaseState uint8
 
 const (
-	// unbroken: nothing shows that it has gone back, or all hosts have been accounted for since.
-	unbroken timeline = iota
-	// rewound: this rebalance is the first to see that it has. Every host that is yet to report is doubted.
+	// intact is a database that shows no sign of it, or whose hosts have all been accounted for since.
+	intact databaseState = iota
+	// rewound is a database that this rebalance finds to have gone back. Every host that has yet to report is doubted.
 	rewound
-	// mending: some host is still awaited, so one that turns up with unknown grants is believed.
-	mending
+	// catchingUp is a database that still awaits some host. Another host that turns up with unknown grants is believed.
+	catchingUp
 )
 
-func (f *Fleet) timeline() timeline {
-	state := unbroken
+func (f *Fleet) databaseState() databaseState {
+	state := intact
 	for i := range f.Hosts {
 		h := &f.Hosts[i]
-		fromADump := h.GrantRecord.DatabaseID != "" && h.GrantRecord.DatabaseID != f.DatabaseID
-		// The word of a host that has no grant record is not enough, as an agent could take name after name.
-		known := h.GrantRecord.Serial > 0 || h.GrantRecord.Incarnation != ""
-		if fromADump || known && f.showsLostGrants(h) {
+		if f.provesRewind(h) {
 			return rewound
 		}
 		if h.GrantRecord.Doubted && h.Presence == Away {
-			state = mending
+			state = catchingUp
 		}
 	}
 	return state
 }
 
+// provesRewind reports whether a host or its record shows that the database has gone back.
+func (f *Fleet) provesRewind(h *Bidder) bool {
+	if h.GrantRecord.fromDump(f.DatabaseID) {
+		return true
+	}
+	// The word of a host that has no record is not enough, as an agent could take name after name.
+	hasRecord := h.GrantRecord.Serial > 0 || h.GrantRecord.Incarnation != ""
+	return hasRecord && f.showsLostGrants(h)
+}
+
 // showsLostGrants reports whether the host's first report in this incarnation told of grants that the database
-// does not have. Any later one proves nothing, since the host has had all its grants from this database.
+// does not have. A later report proves nothing, since by then the host has had all its grants from this database.
 func (f *Fleet) showsLostGrants(h *Bidder) bool {
-	first := !h.Unheard && h.GrantRecord.Incarnation != f.Incarnation
-	return first && h.Presence != Drained && h.Bid.Serial > h.GrantRecord.Serial && h.highestRate() > 0
+	isFirstReport := !h.Unheard && h.GrantRecord.Incarnation != f.Incarnation
+	namesLaterGrants := h.Bid.Serial > h.GrantRecord.Serial
+	return isFirstReport && namesLaterGrants && h.Presence != Drained && h.highestRate() > 0
 }
 
-func (f *Fleet) recoveryOf(h *Bidder, database timeline) Recovery {
-	trusted := h.GrantRecord.Trusted(f.DatabaseID)
+// recoveryOf returns a host's state, given what the whole fleet shows of the database.
+func (f *Fleet) recoveryOf(h *Bidder, database databaseState) Recovery {
+	couldHoldGrants := len(h.Budgets) > 0 || len(h.GrantRecord.Accounts) > 0
 	switch {
-	case len(h.Budgets)+len(h.GrantRecord.Accounts) == 0:
-		trusted = true // there is nothing that it could hold
+	case !couldHoldGrants:
+		return h.GrantRecord.recoveryIfTrusted(h.Presence, h.Bid)
 	case database == rewound && h.Unheard:
-		trusted = false
-	case database != unbroken && f.showsLostGrants(h):
-		trusted = false
+		return recoveryInDoubt(h.Presence)
+	case database != intact && f.showsLostGrants(h):
+		return recoveryInDoubt(h.Presence)
 	}
-	return recoveryOf(trusted, h.Presence, h.Bid.Serial > h.GrantRecord.Serial)
+	return h.GrantRecord.Recovery(f.DatabaseID, h.Presence, h.Bid)
 }
 
-// highestRate is that of the fleet budgets that select the host, or 0 if there is none.
-func (b *Bidder) highestRate() (highest rdma.Kbps) {
-	for _, terms := range b.Budgets {
-		if terms.Fleet {
-			highest = max(highest, terms.Rate)
+// adoptBid takes the host's word for what it holds, as its record may be from before that was granted. It is the only
+// case in which a report raises a charge.
+func (d *draft) adoptBid(f *Fleet) {
+	highest := d.highestRate()
+	for _, grant := range d.Bid.Granted {
+		if a := d.chargeOnHostsWord(f, grant.Pool, grant.Kbps, highest); a != nil {
+			a.Kbps = a.Charged
 		}
 	}
-	return highest
-}
 
-// adopt takes the host's word for what it holds, as the grant record may be from before that was granted. It
-// is the one case in which a report raises a charge.
-func (b *book) adopt(f *Fleet) {
-	highest := b.highestRate()
-	// claim returns the pool's entry, charged for as much as could be true, or nil if nothing could.
-	claim := func(pool Pool, kbps rdma.Kbps) *entry {
-		// A budget that the database does not have may have the shape of one that it does.
-		most := highest
-		terms := f.Budgets[pool.Budget]
-		exists := terms != nil && terms.Fleet
-		if exists {
-			most = terms.Rate
-		}
-		if most == 0 || exists && b.terms(pool.Budget) == nil || len(b.entries) >= 2*MaxPoolsPerHost*len(b.Budgets) {
-			return nil
-		}
-		e := b.entry(pool)
-		e.Charged = max(e.Charged, min(kbps, most))
-		e.Of = e.Charged
-		if exists {
-			e.Of = terms.Rate
-		}
-		return e
-	}
-	for _, grant := range b.Bid.Granted {
-		if e := claim(grant.Pool, grant.Kbps); e != nil {
-			e.Kbps = e.Charged
-		}
-	}
-	var last Pool
+	// The host's limits may add up to more than its grants, if it has yet to lower them. A pool's uses are
+	// neighbours in the bid, so what the host holds of each pool is summed once.
+	var summed Pool
 	var held rdma.Kbps
-	for _, use := range b.Bid.Uses {
+	for _, use := range d.Bid.Uses {
 		// QPs at their floors may never have been granted even those.
-		granted := less(use.Held, b.Floor*rdma.Kbps(use.QPs))
-		if use.Pool.Device != "" || granted == 0 {
+		aboveFloors := subOrZero(use.Held, d.Floor*rdma.Kbps(use.QPs))
+		if use.Pool.Device != "" || aboveFloors == 0 {
 			continue
 		}
-		if use.Pool != last {
-			last = use.Pool
-			held = b.Bid.held(use.Pool)
+		if use.Pool != summed {
+			summed = use.Pool
+			held = d.Bid.held(use.Pool)
 		}
-		if e := claim(use.Pool, held); e != nil {
-			e.inherited = min(e.inherited+granted, e.Charged)
+		if a := d.chargeOnHostsWord(f, use.Pool, held, highest); a != nil {
+			a.inherited = min(a.inherited+aboveFloors, a.Charged)
 		}
 	}
+}
+
+// chargeOnHostsWord charges the host for as much of kbps as it could truly hold of a pool, and returns the account. It
+// returns nil if the host could hold nothing there. highest is the host's highestRate.
+func (d *draft) chargeOnHostsWord(f *Fleet, pool Pool, kbps, highest rdma.Kbps) *draftAccount {
+	terms := f.Budgets[pool.Budget]
+	isKnown := terms != nil && terms.Fleet
+	// A budget that the database has lost may have the shape of one that it has, which then inherits the charge.
+	most := highest
+	if isKnown {
+		most = terms.Rate
+	}
+
+	selectsOtherHosts := isKnown && d.terms(pool.Budget) == nil
+	hasTooManyAccounts := len(d.accounts) >= 2*MaxPoolsPerHost*len(d.Budgets)
+	if most == 0 || selectsOtherHosts || hasTooManyAccounts {
+		return nil
+	}
+
+	a := d.account(pool)
+	a.Charged = max(a.Charged, min(kbps, most))
+	a.ChargeRate = a.Charged
+	if isKnown {
+		a.ChargeRate = terms.Rate
+	}
+	return a
 }

@@ -17,19 +17,19 @@ func TestAHostThatIsAheadOfAStandbyIsChargedWhatItHolds(t *testing.T) {
 			w.pass(1)
 		},
 	} {
-		for _, booked := range []bool{true, false} {
-			t.Run(fmt.Sprintf("%s, booked=%t", name, booked), func(t *testing.T) {
+		for _, rebalanced := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s, rebalanced=%t", name, rebalanced), func(t *testing.T) {
 				w, _, standby := lopsided(t)
 				w.restore(standby, w.databaseID)
 				before(w, w.hosts[0])
 				holder := w.hosts[1]
 				holder.reconnect()
-				if booked {
+				if rebalanced {
 					w.rebalance()
 				}
 				holder.cutOff()
 				w.pass(2)
-				if booked {
+				if rebalanced {
 					w.checkSums()
 				} else if !holder.grantRecord.Doubted {
 					t.Errorf("its grant record is %+v", holder.grantRecord)

@@ -47,7 +47,8 @@ func TestNoDelayTakesAPoolPastItsRate(t *testing.T) {
 
 func (w *world) disturb(random *rand.Rand, step int, saved *backup) {
 	at := random.IntN(len(w.hosts))
-	switch h, roll := w.hosts[at], random.IntN(108); {
+	h := w.hosts[at]
+	switch roll := random.IntN(108); {
 	case roll < 25:
 		h.receive()
 	case roll < 55:
@@ -74,7 +75,8 @@ func (w *world) disturb(random *rand.Rand, step int, saved *backup) {
 			h.reconnect()
 		}
 	case roll < 102:
-		specs, only := slices.Clone(w.specs), random.IntN(2*len(w.specs))
+		specs := slices.Clone(w.specs)
+		only := random.IntN(2 * len(w.specs))
 		for i := range specs {
 			if i == only || only >= len(specs) {
 				specs[i] = specs[i].named(fmt.Sprint(specs[i].Name[:2], "-", step))
@@ -236,7 +238,7 @@ func TestLoweringABudgetDoesNotStarveLiveHostsForADeadOne(t *testing.T) {
 	expect(t, w.qps(), 500.0/22)
 }
 
-// A status calls a lowered budget enforced as soon as the hosts' reports fit it, which is before a rebalance has booked them.
+// A status calls a lowered budget enforced as soon as the hosts' reports fit it, which is before a rebalance has taken in them.
 func TestAHostThatIsLostOnceALoweredBudgetFitsKeepsItsWholeCharge(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 9))

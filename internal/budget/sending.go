@@ -6,7 +6,8 @@ import (
 	"qpacer/rdma"
 )
 
-// GlimpseEvery is how often watched shapers are looked at. One that needs its share back is seen within two of these.
+// GlimpseEvery is the length of a glimpse: a short measurement of a shaper that may have lent some of its share. One that
+// needs its share back is seen within two glimpses.
 const GlimpseEvery = 200 * time.Millisecond
 
 // harmlessDelay is by how much lending may delay a burst where nothing shows that it has.
@@ -18,9 +19,9 @@ type Sending struct {
 	Limit  rdma.Kbps
 	// Mean is its rate, and Peak that of its busiest glimpse, or 0 if there was none.
 	Mean, Peak rdma.Kbps
-	// Waited is for how long it is known to have held work back. With ShowsWaits it has held back no other: that is so
-	// for the pacer's buckets, and for no hardware.
-	Waited     time.Duration
+	// Waited is for how long it is known to have held work back.
+	Waited time.Duration
+	// ShowsWaits is set if Waited counts every wait. That is so for the pacer's buckets, and for no hardware.
 	ShowsWaits bool
 }
 
@@ -36,12 +37,19 @@ func (s Sending) fillsLimit() bool {
 
 // metLimit reports whether the limit held the shaper back at any time.
 func (s Sending) metLimit() bool {
-	return s.Waited > 0 || !s.ShowsWaits && s.highest()*100 >= s.Limit*99
+	if s.Waited > 0 {
+		return true
+	}
+	return !s.ShowsWaits && s.highest()*100 >= s.Limit*99
 }
 
 // isSteady reports whether the shaper sent without a pause.
 func (s Sending) isSteady() bool {
-	return s.fillsLimit() || s.Mean > 0 && !s.metLimit() && s.Peak*2 <= s.Mean*3
+	if s.fillsLimit() {
+		return true
+	}
+	hasNoBursts := s.Peak*2 <= s.Mean*3
+	return s.Mean > 0 && hasNoBursts && !s.metLimit()
 }
 
 // need is the least limit that would not have slowed the shaper.
@@ -52,12 +60,12 @@ func (s Sending) need() rdma.Kbps {
 	case s.isSteady() || s.ShowsWaits:
 		return withHeadroom(s.highest())
 	}
-	// The busiest glimpse's bytes may have come all at once.
+	// The busiest glimpse's bytes may have come all at once, so the limit must let them out within harmlessDelay.
 	return clamp(s.Peak*rdma.Kbps(GlimpseEvery/harmlessDelay), Idle, Hungry)
 }
 
-// headroom, in thousandths, keeps a satisfied shaper under the 99% that would read as hunger. Hungry ones pay for it,
-// so it is no more than that needs.
+// headroom is a steady shaper's want, in thousandths of its rate. It keeps the shaper under 99% of its limit, at which it
+// would seem hungry. It is as small as that allows, since it comes out of the hungry shapers' shares.
 const headroom = 1025
 
 func withHeadroom(sent rdma.Kbps) rdma.Kbps { return clamp(sent*headroom/1000, Idle, Hungry) }

@@ -20,7 +20,8 @@ type Terms struct {
 	Per, ShareBy string
 	// Entitlements are by sharer. One that is not listed has weight 1 and no guarantee.
 	Entitlements map[string]Entitlement
-	// Shape changes when a new revision may put QPs into other pools, or among other sharers. It is never 0.
+	// Shape is a hash of all that decides which QPs are in which pools and under which sharers. It does not cover the name,
+	// the rate or the entitlements. It is never 0.
 	Shape uint64
 }
 
@@ -38,6 +39,12 @@ func (t *Terms) entitlement(sharer string) Entitlement {
 	return Entitlement{Weight: 1}
 }
 
+// lists reports whether the policy gives a sharer an entitlement of its own.
+func (t *Terms) lists(sharer string) bool {
+	_, listed := t.Entitlements[sharer]
+	return listed
+}
+
 // Pool names some QPs that share a budget's rate.
 type Pool struct {
 	Budget string `json:"budget" cbor:"1,keyasint"`
@@ -52,13 +59,14 @@ func (p Pool) Compare(other Pool) int {
 	return cmp.Or(strings.Compare(p.Budget, other.Budget), strings.Compare(p.Device, other.Device), strings.Compare(p.Value, other.Value))
 }
 
-// Draw is a QP's place in one budget.
+// Draw says in which pool of one budget a QP is, and under which sharer.
 type Draw struct {
 	Terms *Terms
 	// Value and Sharer are the QP's values of the budget's "per" and "share_by" labels, or "".
 	Value, Sharer string
 }
 
+// pool returns the pool of such a QP on a device.
 func (d Draw) pool(device string) Pool {
 	if d.Terms.Fleet {
 		device = ""
@@ -66,8 +74,8 @@ func (d Draw) pool(device string) Pool {
 	return Pool{Budget: d.Terms.Name, Value: d.Value, Device: device}
 }
 
-// Route is all that some like QPs of one device draw on. They should share one Route, as work is done
-// once for each.
+// Route lists the budgets that some like QPs of one device draw on. They should all point to the same Route, as work is
+// done once for each.
 type Route struct {
 	Device string
 	// TableSlots is the size of the device's table of distinct rates, or 0 if it has none.
@@ -80,7 +88,7 @@ type Route struct {
 const (
 	// MaxDraws is how many budgets one QP can draw on.
 	MaxDraws = 16
-	// MaxPoolsPerHost is how many pools and sharers one budget tells apart on one host.
+	// MaxPoolsPerHost is how many pools one budget tells apart on one host. A pool counts once for each of its sharers.
 	MaxPoolsPerHost = 256
 	// MaxPools is how many pools one fleet budget can have.
 	MaxPools = 1 << 15
@@ -88,37 +96,45 @@ const (
 	Overflow = "*"
 )
 
-// seats admits one host's pools and sharers up to MaxPoolsPerHost for each budget, first come, first served.
-type seats struct {
-	taken  map[seat]bool
-	pools  map[Pool]bool
+// countsTowardsLimits reports whether a pool or a sharer of this name counts towards those limits.
+func countsTowardsLimits(name string) bool { return name != "" && name != Overflow }
+
+// admission keeps one host's pools and sharers to MaxPoolsPerHost for each budget, first come, first served.
+type admission struct {
+	admitted map[drawKey]bool
+	// pools are those of the admitted draws.
+	pools map[Pool]bool
+	// counts says how many draws of each budget are admitted.
 	counts map[string]int
 }
 
-type seat struct{ budget, value, sharer string }
+// drawKey names a draw's pool and sharer, on whichever device of a host.
+type drawKey struct{ budget, value, sharer string }
 
-func (d Draw) seat() seat { return seat{d.Terms.Name, d.Value, d.Sharer} }
+func (d Draw) key() drawKey { return drawKey{d.Terms.Name, d.Value, d.Sharer} }
 
-func newSeats() *seats {
-	return &seats{taken: map[seat]bool{}, pools: map[Pool]bool{}, counts: map[string]int{}}
+func newAdmission() *admission {
+	return &admission{admitted: map[drawKey]bool{}, pools: map[Pool]bool{}, counts: map[string]int{}}
 }
 
-// admit returns the draw, with Overflow for whatever finds no seat. A sharer that the budget lists is
-// never left out, so nobody can crowd it out of its guarantee.
-func (s *seats) admit(d Draw) Draw {
-	if d.Value == "" && d.Sharer == "" || s.taken[d.seat()] {
+// admit returns the draw, with Overflow in place of a pool or a sharer for which there is no room. A sharer that the budget
+// lists is never replaced, so nobody can crowd it out of its guarantee.
+func (a *admission) admit(d Draw) Draw {
+	unlabelled := d.Value == "" && d.Sharer == ""
+	if unlabelled || a.admitted[d.key()] {
 		return d
 	}
-	if s.counts[d.Terms.Name] < MaxPoolsPerHost {
-		s.counts[d.Terms.Name]++
-		s.taken[d.seat()] = true
-		s.pools[d.pool("")] = true
+	if a.counts[d.Terms.Name] < MaxPoolsPerHost {
+		a.counts[d.Terms.Name]++
+		a.admitted[d.key()] = true
+		a.pools[d.pool("")] = true
 		return d
 	}
-	if d.Value != "" && !s.pools[d.pool("")] {
+
+	if d.Value != "" && !a.pools[d.pool("")] {
 		d.Value = Overflow
 	}
-	if _, listed := d.Terms.Entitlements[d.Sharer]; !listed && d.Sharer != "" {
+	if d.Sharer != "" && !d.Terms.lists(d.Sharer) {
 		d.Sharer = Overflow
 	}
 	return d

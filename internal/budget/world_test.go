@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"hash/fnv"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -13,88 +12,6 @@ import (
 )
 
 // This file is a fleet in memory: a server and hosts, whose messages arrive in order but at any time.
-
-type labels map[string]string
-
-// spec is a budget's policy.
-type spec struct {
-	Terms
-	selector labels
-}
-
-func fleetBudget(name string, rate rdma.Kbps) *spec {
-	return &spec{Terms: Terms{Name: name, Rate: rate, Fleet: true}}
-}
-
-func deviceBudget(name string, rate rdma.Kbps) *spec {
-	return &spec{Terms: Terms{Name: name, Rate: rate}}
-}
-
-func (s spec) of(key, value string) *spec { s.selector = labels{key: value}; return &s }
-func (s spec) each(key string) *spec      { s.Per = key; return &s }
-func (s spec) at(rate rdma.Kbps) *spec    { s.Rate = rate; return &s }
-func (s spec) named(name string) *spec    { s.Name = name; return &s }
-
-func (s spec) by(key string, entitlements map[string]Entitlement) *spec {
-	s.ShareBy = key
-	s.Entitlements = entitlements
-	return &s
-}
-
-func (s *spec) matches(q *simQP) bool {
-	for key, value := range s.selector {
-		if q.labels[key] != value {
-			return false
-		}
-	}
-	return true
-}
-
-func routeOf(specs []*spec, q *simQP) *Route {
-	route := &Route{Device: q.labels["device"], TableSlots: q.slots}
-	for _, s := range specs {
-		if s.matches(q) {
-			route.Draws = append(route.Draws, Draw{Terms: &s.Terms, Value: q.labels[s.Per], Sharer: q.labels[s.ShareBy]})
-		}
-	}
-	return route
-}
-
-type simQP struct {
-	labels         labels
-	floor, ceiling rdma.Kbps
-	slots          int
-	// offered is what its application would send, and limit what its device has, or 0.
-	offered, limit rdma.Kbps
-	want, judged   rdma.Kbps
-	route          *Route
-	allotment      Allotment
-	fair           rdma.Kbps
-}
-
-func (q *simQP) sent() rdma.Kbps { return min(q.offered, cmp.Or(q.limit, q.ceiling)) }
-
-const busy = 400 * rdma.Gbps
-
-// bnxt and mlx5 return a QP with labels given as "key=value,key=value".
-func bnxt(text string, offered rdma.Kbps) *simQP {
-	q := &simQP{labels: labels{"device": "d"}, floor: 8 * rdma.Mbps, ceiling: 100 * rdma.Gbps, offered: offered}
-	for pair := range strings.SplitSeq(text, ",") {
-		if key, value, ok := strings.Cut(pair, "="); ok {
-			q.labels[key] = value
-		}
-	}
-	return q
-}
-
-func mlx5(text string, offered rdma.Kbps) *simQP {
-	q := bnxt(text, offered)
-	q.floor = 1
-	q.slots = 127
-	return q
-}
-
-var drivers = map[string]func(string, rdma.Kbps) *simQP{"bnxt_re": bnxt, "mlx5": mlx5}
 
 type push struct {
 	specs  []*spec
@@ -242,7 +159,8 @@ func (h *simHost) report(bid Bid) {
 }
 
 func (h *simHost) join(q *simQP) {
-	q.want, h.qps = Newcomer, append(h.qps, q)
+	q.want = Newcomer
+	h.qps = append(h.qps, q)
 	h.route(q)
 	h.divide()
 }
@@ -256,7 +174,8 @@ func (h *simHost) leave(i int) {
 func (h *simHost) measure(endsInterval bool) {
 	for _, q := range h.qps {
 		if q.limit != 0 {
-			q.want, q.judged = Want(q.want, q.sent(), q.limit), q.sent()
+			q.want = Want(q.want, q.sent(), q.limit)
+			q.judged = q.sent()
 		}
 	}
 	if endsInterval {
@@ -494,94 +413,4 @@ func (w *world) qps() (qps []*simQP) {
 		qps = append(qps, h.qps...)
 	}
 	return qps
-}
-
-// place names a pool across the fleet.
-type place struct {
-	host string
-	Pool
-}
-
-// pools returns the QPs of each pool of the present policies.
-func (w *world) pools() map[place][]*simQP {
-	pools := map[place][]*simQP{}
-	for _, h := range w.hosts {
-		for _, q := range h.qps {
-			for _, draw := range routeOf(w.specs, q).Draws {
-				at := place{Pool: draw.pool(q.labels["device"])}
-				if !draw.Terms.Fleet {
-					at.host = h.name
-				}
-				pools[at] = append(pools[at], q)
-			}
-		}
-	}
-	return pools
-}
-
-func (w *world) spec(name string) *spec {
-	return w.specs[slices.IndexFunc(w.specs, func(s *spec) bool { return s.Name == name })]
-}
-
-func limits(qps []*simQP) (sum rdma.Kbps) {
-	for _, q := range qps {
-		sum += q.limit
-	}
-	return sum
-}
-
-// checkSums fails if a pool's limits add up to more than its rate. QPs that their hosts report as not
-// fitting do not count, provided that they are at their floors.
-func (w *world) checkSums() {
-	w.t.Helper()
-	for at, qps := range w.pools() {
-		counted := slices.DeleteFunc(qps, func(q *simQP) bool { return q.limit == q.floor && q.allotment.Ungranted|q.allotment.TooSmall != 0 })
-		if sum, rate := limits(counted), w.spec(at.Budget).Rate; sum > rate {
-			w.t.Fatalf("the limits in %+v add up to %s, of %s\n%s", at, sum, rate, w)
-		}
-	}
-}
-
-func (w *world) mostLevels() (most int) {
-	for _, h := range w.hosts {
-		levels := map[string]map[rdma.Kbps]bool{}
-		for _, q := range h.qps {
-			if device := q.labels["device"]; levels[device] == nil {
-				levels[device] = map[rdma.Kbps]bool{}
-			}
-			levels[q.labels["device"]][q.limit] = true
-		}
-		for rates := range maps.Values(levels) {
-			most = max(most, len(rates))
-		}
-	}
-	return most
-}
-
-func near(got, want rdma.Kbps, percent float64) bool {
-	return float64(max(got, want)-min(got, want)) <= float64(want)*percent/100
-}
-
-// expect fails unless the QPs' limits are within 2% of so many Gbps each.
-func expect(t *testing.T, qps []*simQP, gbps ...float64) {
-	t.Helper()
-	for i, q := range qps {
-		if want := gbps[min(i, len(gbps)-1)]; !near(q.limit, rdma.Kbps(want*1e6), 2) {
-			t.Errorf("QP %d is limited to %s, want %vGbps", i, q.limit, want)
-		}
-	}
-}
-
-func (w *world) String() string {
-	var text strings.Builder
-	for _, s := range w.specs {
-		fmt.Fprintf(&text, "%+v\n", *s)
-	}
-	for _, h := range w.hosts {
-		fmt.Fprintf(&text, "%s: presence %d\n  grant record %+v\n  holds %+v\n", h.name, h.presence, *h.grantRecord, h.state.Grants)
-		for _, q := range h.qps {
-			fmt.Fprintf(&text, "  %v offers %d, wants %d of %d, has %+v\n", q.labels, q.offered, q.want, q.ceiling, q.allotment)
-		}
-	}
-	return text.String()
 }

@@ -1,0 +1,153 @@
+package budget
+
+import "qpacer/rdma"
+
+// This file turns a listening host's bid into the flows that a rebalance divides among.
+
+// bidReader adds one listening host's flows to a rebalance.
+type bidReader struct {
+	*rebalancing
+	draft *draft
+	// devicePools are the host's pools of device budgets. They get no grant, but they bound what its QPs can use.
+	devicePools map[Pool]*pool
+}
+
+// drawTarget is what a draw leads to in a rebalance. The zero drawTarget is for a draw that does not count.
+type drawTarget struct {
+	sharer *sharer
+	// account is the host's in the pool. It is nil for a device's pool.
+	account *draftAccount
+}
+
+// addClaims adds a listening host's flows, and notes in which pools it needs a grant.
+func (r *rebalancing) addClaims(d *draft) {
+	reader := bidReader{rebalancing: r, draft: d, devicePools: map[Pool]*pool{}}
+	reader.addBid()
+	reader.addMembers()
+
+	for _, name := range d.Reserves {
+		reader.needGrant(name)
+	}
+	// A grant in a frozen budget is kept even with no QP to use it. If it were given up, it could not be granted again.
+	for _, a := range d.accounts {
+		if r.frozen[a.Pool.Budget] && !a.Closing && d.terms(a.Pool.Budget) != nil {
+			reader.needGrant(a.Pool)
+		}
+	}
+}
+
+// addBid adds the flows of the host's bid, for no more QPs than the host has listed.
+func (r *bidReader) addBid() {
+	targets := r.targetsOfUses()
+	unclaimed := r.draft.QPs
+	var route []drawTarget
+	for _, flow := range r.draft.Bid.Flows {
+		route = route[:0]
+		for _, use := range flow.Uses {
+			route = append(route, targets[use])
+		}
+		qps := min(int(flow.QPs), unclaimed)
+		unclaimed -= qps
+		r.add(flow.Claim, qps, route)
+	}
+}
+
+// targetsOfUses returns a target for each of the bid's uses. A use counts only if it is credible, its budget selects the
+// host, and the bid reflects that budget's present shape.
+func (r *bidReader) targetsOfUses() []drawTarget {
+	d := r.draft
+	targets := make([]drawTarget, len(d.Bid.Uses))
+	for _, terms := range d.Budgets {
+		if d.unreported[terms] {
+			continue
+		}
+		for i, use := range d.Bid.Credible(terms, d.HasDevice) {
+			draw := Draw{Terms: terms, Value: use.Pool.Value, Sharer: use.Sharer}
+			targets[i] = r.targetOf(draw, use.Pool.Device)
+			if p := r.byPool[use.Pool]; p != nil {
+				p.grown += max(min(int(use.Grown), d.QPs), -d.QPs)
+			}
+		}
+	}
+	return targets
+}
+
+// addMembers adds flows for the budgets that the bid does not reflect yet. It takes all their QPs to be hungry.
+func (r *bidReader) addMembers() {
+	if len(r.draft.members) == 0 {
+		return
+	}
+	admission := newAdmission()
+	var route []drawTarget
+	for _, m := range r.draft.members {
+		route = route[:0]
+		for _, draw := range m.Route.Draws {
+			if r.draft.unreported[draw.Terms] {
+				draw = admission.admit(draw)
+				route = append(route, r.targetOf(draw, m.Route.Device))
+			}
+		}
+		claim := Claim{Floor: m.Claim.Floor, Want: Hungry, Ceiling: m.Claim.Ceiling}
+		r.add(claim, m.shapers(), route)
+	}
+}
+
+// targetOf returns what a draw on one of the host's devices leads to. In a fleet pool the host then needs a grant.
+func (r *bidReader) targetOf(draw Draw, device string) drawTarget {
+	name := draw.pool(device)
+	if !draw.Terms.Fleet {
+		if r.devicePools[name] == nil {
+			r.devicePools[name] = r.addPool(name, draw.Terms)
+		}
+		return drawTarget{sharer: r.devicePools[name].sharer(draw.Sharer)}
+	}
+
+	p, account := r.needGrant(name)
+	if p == nil {
+		return drawTarget{}
+	}
+	return drawTarget{sharer: p.sharer(draw.Sharer), account: account}
+}
+
+// needGrant notes that the host needs a grant in a pool, and returns the pool and the host's account there. Both are nil
+// if there can be no such pool.
+func (r *bidReader) needGrant(name Pool) (*fleetPool, *draftAccount) {
+	p := r.poolIfRoom(name)
+	if p == nil {
+		return nil, nil
+	}
+	a := r.draft.account(name)
+	if !a.needsGrant {
+		a.needsGrant = true
+		p.accounts = append(p.accounts, a)
+	}
+	return p, a
+}
+
+// add makes a flow of some QPs with one claim, and enters it in the host's account in each of its fleet pools.
+func (r *bidReader) add(claim Claim, qps int, route []drawTarget) {
+	var sharers []*sharer
+	for _, target := range route {
+		if target.sharer != nil {
+			sharers = append(sharers, target.sharer)
+		}
+	}
+	if qps == 0 || len(sharers) == 0 {
+		return
+	}
+
+	claim.Floor = min(claim.Floor, r.draft.Floor)
+	f := r.addFlow(r.draft.Name, claim, sharers)
+	f.addQPs(rdma.Kbps(qps))
+
+	for _, target := range route {
+		a := target.account
+		if a == nil {
+			continue
+		}
+		if a.flows == nil {
+			a.flows = map[*sharer][]*flow{}
+		}
+		a.flows[target.sharer] = append(a.flows[target.sharer], f)
+	}
+}
