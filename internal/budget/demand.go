@@ -105,8 +105,8 @@ func (d *Demand) BurstsFill(limit rdma.Kbps) bool {
 	return sendsInBursts && d.reached > 0 && nearlyFills(d.reached, limit)
 }
 
-// LimitChanged takes in a change of the limit in force. 0 is none. A lowering for which a steady shaper's own want is the
-// reason goes on trial.
+// LimitChanged takes in a change of the limit in force. 0 is none. A lowering goes on trial if the shaper is steady
+// and not hungry.
 func (d *Demand) LimitChanged(from, to rdma.Kbps) {
 	switch {
 	case to > from:

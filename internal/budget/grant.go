@@ -17,8 +17,8 @@ type fairGrant struct {
 	bands []band
 }
 
-// settle gives each part the value of its band, and returns the size of the whole grant.
-func (g *fairGrant) settle() (kbps rdma.Kbps) {
+// sizeParts gives each part the value of its band, and returns the size of the whole grant.
+func (g *fairGrant) sizeParts() (kbps rdma.Kbps) {
 	for i := range g.parts {
 		g.parts[i].Kbps = g.bands[i].value
 	}
@@ -38,7 +38,7 @@ func (p *fleetPool) grant(written bool) {
 	}
 
 	for i, a := range p.accounts {
-		kbps := fairGrants[i].settle()
+		kbps := fairGrants[i].sizeParts()
 		switch {
 		case written && a.hasUnlimitedQPs:
 			// Any grant lowers QPs that had no limit, so the host need not wait for room.

@@ -113,7 +113,7 @@ func (h *Host) Divide(budgets []*Terms, qps []QP) Bid {
 	return d.bid(budgets)
 }
 
-// qpBuffers saves Divide its only allocation that grows with the number of QPs.
+// qpBuffers spares each call of Divide its largest allocation.
 var qpBuffers = sync.Pool{New: func() any { return new([]dividedQP) }}
 
 // hostDivision is the state of one call of Divide.
