@@ -23,7 +23,8 @@ func termsOf(spec policy.Spec) *budget.Terms {
 	for value, share := range spec.Shares {
 		terms.Entitlements[value] = budget.Entitlement{Weight: *share.Weight, Guarantee: share.GuaranteeKbps()}
 	}
-	// Hosts and servers of different releases must agree on this, so it never changes.
+
+	// Hosts and servers of different releases must agree on the shape, so the way in which it is made must never change.
 	shape := fnv.New64a()
 	_, _ = fmt.Fprintf(shape, "%q %q %q %q %q %d", spec.Scope, spec.DeviceSelector, spec.QPSelector, spec.Per, spec.ShareBy, spec.Priority)
 	terms.Shape = max(shape.Sum64(), 1)
@@ -47,15 +48,10 @@ func (r *Resolution) draw() {
 		}
 	}
 	if len(r.Drawn) > budget.MaxDraws {
-		// The last to be written are left out, so that a new budget is refused and displaces none. A tenant's get what the operators' leave.
-		byAge := slices.SortedStableFunc(slices.Values(r.Drawn), func(a, b *Verdict) int {
-			return cmp.Or(cmp.Compare(a.Policy.Tenant, b.Policy.Tenant), cmp.Compare(a.Policy.Revision, b.Policy.Revision))
-		})
-		for _, v := range byAge[budget.MaxDraws:] {
-			v.Outcome = policy.Outcome{Status: policy.Rejected, Reason: policy.TooManyBudgets}
-		}
-		r.Drawn = slices.DeleteFunc(r.Drawn, func(v *Verdict) bool { return v.Status.Refused() })
+		r.refuseExcessBudgets()
 	}
+
+	// The first budget that shapes bursts decides them, and otherwise the cap does.
 	if r.capped() {
 		r.burst = r.Cap.Limit
 	}
@@ -67,6 +63,18 @@ func (r *Resolution) draw() {
 	for _, v := range r.Drawn {
 		r.drawnNames = append(r.drawnNames, v.Policy.Name)
 	}
+}
+
+// refuseExcessBudgets keeps Drawn to budget.MaxDraws. The last to be written are left out, so that a new budget is refused
+// and displaces none. A tenant's budgets get the places that the operators' leave.
+func (r *Resolution) refuseExcessBudgets() {
+	byAge := slices.SortedStableFunc(slices.Values(r.Drawn), func(a, b *Verdict) int {
+		return cmp.Or(cmp.Compare(a.Policy.Tenant, b.Policy.Tenant), cmp.Compare(a.Policy.Revision, b.Policy.Revision))
+	})
+	for _, v := range byAge[budget.MaxDraws:] {
+		v.Outcome = policy.Outcome{Status: policy.Rejected, Reason: policy.TooManyBudgets}
+	}
+	r.Drawn = slices.DeleteFunc(r.Drawn, func(v *Verdict) bool { return v.Status.Refused() })
 }
 
 // Route returns what the QP draws on, on one device.

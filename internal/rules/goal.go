@@ -15,7 +15,7 @@ type Setting struct {
 	Lifted bool
 }
 
-// Holding is what a QP has so far.
+// Holding is the setting that a QP has so far.
 type Holding struct {
 	Setting
 	// Application is the limit that the QP's owner last asked for.
@@ -60,6 +60,7 @@ func (r *Resolution) Fallback(has Holding, table *RateTable) Setting {
 // ofTenant reports whether the limit is a tenant's, which may have stood in for an operator's.
 func (s Setting) ofTenant() bool { return policy.TenantOf(s.Policy) != "" }
 
+// cappedBy returns the setting under a policy's limit: that limit, or the application's own if that is lower.
 func (h Holding) cappedBy(p *Policy, limit rdma.Limit) Setting {
 	own := h.Application
 	// No share is above the application's limit, so one that equals it is not the budget's doing.
@@ -70,7 +71,7 @@ func (h Holding) cappedBy(p *Policy, limit rdma.Limit) Setting {
 	return Setting{Limit: limit, Policy: p.Name}
 }
 
-// lifted gives the QP back to its application.
+// lifted returns the setting for a QP that no policy limits any more: its application's own limit, or none.
 func (r *Resolution) lifted(has Holding) Setting {
 	switch {
 	case has.Policy == "":

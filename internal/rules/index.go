@@ -32,7 +32,7 @@ func newIndex(policies []*Policy) *index {
 	return ix
 }
 
-// candidates returns positions in ascending order.
+// candidates returns, in ascending order, the positions of the policies that may match QPs with these labels.
 func (ix *index) candidates(labels rdma.LabelSet) []int {
 	found := slices.Clip(ix.others)
 	for key, value := range labels.All {

@@ -25,6 +25,7 @@ type subject interface {
 // matches everything.
 type selector []condition
 
+// condition is all that a selector says of one key.
 type condition struct {
 	key string
 	// needed and barred say that the label must, or must not, be there.
@@ -38,6 +39,7 @@ type condition struct {
 // Key is the label that the condition looks at.
 func (c *condition) Key() string { return c.key }
 
+// fold makes a selector of some terms.
 func fold(terms []labels.Requirement) (s selector) {
 	slices.SortFunc(terms, func(a, b labels.Requirement) int { return strings.Compare(a.Key(), b.Key()) })
 	for i := range terms {
@@ -46,6 +48,7 @@ func fold(terms []labels.Requirement) (s selector) {
 		}
 		s[len(s)-1].add(&terms[i])
 	}
+
 	for i := range s {
 		slices.Sort(s[i].allowed)
 		slices.Sort(s[i].denied)
@@ -60,6 +63,7 @@ func fold(terms []labels.Requirement) (s selector) {
 	return slices.Clip(s)
 }
 
+// add narrows the condition by one more term on its key.
 func (c *condition) add(term *labels.Requirement) {
 	values := term.ValuesUnsorted()
 	switch operator := term.Operator(); operator {
@@ -97,13 +101,15 @@ func (b *bounds) narrow(operator selection.Operator, bound int64) {
 	}
 }
 
+// holds reports whether a label with this value, or its absence, meets the condition.
 func (c *condition) holds(value string, present bool) bool {
 	if !present {
 		return !c.needed
 	}
-	_, allowed := slices.BinarySearch(c.allowed, value)
+	_, listed := slices.BinarySearch(c.allowed, value)
+	allowed := c.allowed == nil || listed
 	_, denied := slices.BinarySearch(c.denied, value)
-	if c.barred || denied || c.allowed != nil && !allowed {
+	if c.barred || denied || !allowed {
 		return false
 	}
 	if c.between == nil {
@@ -116,6 +122,7 @@ func (c *condition) holds(value string, present bool) bool {
 // fewConditions is as many as are quicker to try in turn than to search.
 const fewConditions = 8
 
+// matches tries the conditions in order. If many that need no label are left, it goes by the subject's labels instead.
 func (s selector) matches(of subject) bool {
 	for len(s) > 0 && (s[0].needed || len(s) <= fewConditions) {
 		if !s[0].holds(of.Lookup(s[0].key)) {
@@ -126,7 +133,7 @@ func (s selector) matches(of subject) bool {
 	return len(s) == 0 || s.tolerates(of)
 }
 
-// tolerates tries conditions that only a label which is there can fail.
+// tolerates reports whether none of the subject's labels fails a condition. No condition of s may need its label.
 func (s selector) tolerates(of subject) bool {
 	for key := range of.keys() {
 		i, found := sort.Find(len(s), func(i int) int { return strings.Compare(key, s[i].key) })

@@ -34,24 +34,40 @@ type Resolution struct {
 	Unreachable, OwnLimitUnknown bool
 	// TakesSlot is set where a limit on the QP would use one of the device's shapers or rate-table entries.
 	TakesSlot bool
-	// operatorsLimit is set where an operator's policy limits the QP, and keepsOldLimit where all that match are refused.
-	operatorsLimit, keepsOldLimit bool
+	// operatorsLimit is set where an operator's policy limits the QP.
+	operatorsLimit bool
+	// keepsOldLimit is set where operators' policies match, but all are refused. The QP then keeps the limit that it has.
+	keepsOldLimit bool
 	// variants is nil unless a tenant's policy lowers the limit, or would if it were not barred.
 	variants *variants
 }
 
 func newResolution(class rdma.Class, caps, tenantCaps, budgets []Verdict, pacing pacing) *Resolution {
-	r := &Resolution{Caps: caps, TenantCaps: tenantCaps, Budgets: budgets, Cap: best(caps), class: class, Floor: pacing.min, Ceiling: pacing.max, maxKbps: pacing.max}
-	r.Traits = pacing.traits
-	r.Unreachable = pacing.unreachable
-	r.OwnLimitUnknown = pacing.hidesOwnLimits
+	r := &Resolution{
+		Caps:            caps,
+		TenantCaps:      tenantCaps,
+		Budgets:         budgets,
+		Cap:             best(caps),
+		class:           class,
+		Floor:           pacing.min,
+		Ceiling:         pacing.max,
+		maxKbps:         pacing.max,
+		Traits:          pacing.traits,
+		Unreachable:     pacing.unreachable,
+		OwnLimitUnknown: pacing.hidesOwnLimits,
+	}
 	if r.capped() {
 		r.Ceiling = r.Cap.Limit.Rate()
 	}
 	r.draw()
-	r.TakesSlot = r.Traits.Slots != NoSlots && pacing.types&typeBit(class.Type) != 0 && !class.Kernel
-	r.operatorsLimit = r.capped() || len(r.Drawn) > 0 && r.Drawn[0].Policy.Tenant == ""
-	r.keepsOldLimit = r.Cap == nil && !r.operatorsLimit && (len(caps) > 0 || len(budgets) > 0 && budgets[0].Policy.Tenant == "")
+	r.TakesSlot = r.Traits.Slots != NoSlots && pacing.paces(class.Type) && !class.Kernel
+
+	// The operators' budgets come before the tenant's, so the first of a list shows whether it has any of theirs.
+	drawsOnOperators := len(r.Drawn) > 0 && r.Drawn[0].Policy.Tenant == ""
+	matchesOperators := len(caps) > 0 || len(budgets) > 0 && budgets[0].Policy.Tenant == ""
+	r.operatorsLimit = r.capped() || drawsOnOperators
+	r.keepsOldLimit = matchesOperators && r.Cap == nil && !r.operatorsLimit
+
 	r.lowerByTenant()
 	return r
 }
@@ -59,8 +75,10 @@ func newResolution(class rdma.Class, caps, tenantCaps, budgets []Verdict, pacing
 // Class returns the QPs' class, with only the labels that some policy looks at.
 func (r *Resolution) Class() *rdma.Class { return &r.class }
 
+// capped reports whether an operator's cap, and not an exemption, holds for the QP.
 func (r *Resolution) capped() bool { return r.Cap != nil && r.Cap.Status == policy.Enforced }
 
+// best returns the first verdict that is no refusal, or nil.
 func best(verdicts []Verdict) *Verdict {
 	if i := slices.IndexFunc(verdicts, func(v Verdict) bool { return !v.Status.Refused() }); i >= 0 {
 		return &verdicts[i]
@@ -99,7 +117,8 @@ func (r *Resolution) binding(allotment budget.Allotment) *Policy {
 // that limit. It is nil where the QP should carry none.
 func (r *Resolution) Carried(allotment budget.Allotment) (*Policy, rdma.Limit) {
 	limit := r.burst
-	switch atCeiling := len(r.Drawn) == 0 || rdma.Kbps(allotment.Share) >= r.Ceiling; {
+	atCeiling := len(r.Drawn) == 0 || rdma.Kbps(allotment.Share) >= r.Ceiling
+	switch {
 	case r.TenantCap != nil && atCeiling:
 		limit.RateKbps = r.TenantCap.Limit.RateKbps
 		return r.TenantCap.Policy, limit
@@ -110,94 +129,4 @@ func (r *Resolution) Carried(allotment budget.Allotment) (*Policy, rdma.Limit) {
 	}
 	limit.RateKbps = allotment.Share
 	return r.binding(allotment), limit
-}
-
-// Result is what came of giving a QP the limit that it should carry, or of lifting one.
-type Result struct {
-	// Outcome is Enforced if the QP is as it should be, and otherwise says why not.
-	policy.Outcome
-	budget.Allotment
-	// Within, unless it is zero, is a limit that the QP is known to keep although a change for its tenant has not been made.
-	Within rdma.Limit
-}
-
-// The policy with the highest of these claims gives the QP its own status.
-const (
-	claimLost = iota
-	claimWins
-	claimCarried
-	claimRefused
-)
-
-// Report says how each matching policy fares. The QP's own status, in a Shaper that lacks only what
-// is applied, is that of a winner that cannot be enforced, or else that of the winner that binds.
-func (r *Resolution) Report(result Result) (shaper policy.Shaper, others []policy.Standing) {
-	carried, _ := r.Carried(result.Allotment)
-	shaper.Status = policy.Unmanaged
-	rank := claimLost
-	note := func(v *Verdict, wins bool) {
-		standing := policy.Standing{Policy: v.Policy.Name, Outcome: policy.Outcome{Status: policy.Overridden}}
-		if wins {
-			standing.Outcome = v.given(result, v.Policy == carried, slices.Index(r.Drawn, v))
-			if outcome, holds := r.despiteTenant(v, result); holds {
-				standing.Outcome = outcome
-			}
-		}
-		claim := claimWins
-		switch {
-		case !wins:
-			claim = claimLost
-		case standing.Status.Refused() && (v.Status.Refused() || v.Policy == carried), result.Status == policy.Enforced && standing.Reason == policy.TooManyPools:
-			claim = claimRefused
-		case v.Policy == carried:
-			claim = claimCarried
-		}
-		if claim > rank {
-			rank = claim
-			standing, shaper.Standing = shaper.Standing, standing // the one displaced goes among the others
-			shaper.RequestedKbps = v.Policy.Kbps
-			if slices.Contains(r.Drawn, v) {
-				shaper.RequestedKbps = rdma.Kbps(result.Share)
-			}
-		}
-		if standing.Policy != "" {
-			others = append(others, standing)
-		}
-	}
-	for i := range r.Caps {
-		note(&r.Caps[i], i == 0)
-	}
-	for i := range r.TenantCaps {
-		note(&r.TenantCaps[i], r.tenantCapWins(&r.TenantCaps[i]))
-	}
-	for i := range r.Budgets {
-		note(&r.Budgets[i], !r.Exempts(r.Budgets[i].Policy))
-	}
-	if binding := r.binding(result.Allotment); binding != nil {
-		shaper.Budget = binding.Name
-		shaper.Budgets = r.drawnNames
-	}
-	if shaper.Status == policy.Unmanaged && result.Reason != policy.ApplicationLower {
-		shaper.Reason = result.Reason // what is left of a policy's limit, and why
-	}
-	return shaper, others
-}
-
-// given is a winner's outcome, once the device has had its say. place is where a budget is among those drawn on, or -1.
-func (v *Verdict) given(result Result, carried bool, place int) policy.Outcome {
-	switch {
-	case v.Status.Refused():
-		return v.Outcome
-	case v.Status == policy.Exempt && result.Reason == policy.LiftedToMax:
-		return policy.Outcome{Status: policy.Exempt, Reason: policy.LiftedToMax}
-	case v.Status == policy.Exempt && (result.Status == policy.Enforced || result.Share > 0):
-		return v.Outcome
-	case result.Status != policy.Enforced:
-		return result.Outcome
-	case place >= 0 && shortfall(result.Allotment, place).Status != policy.Enforced:
-		return shortfall(result.Allotment, place)
-	case carried && result.Reason == policy.ApplicationLower:
-		return result.Outcome
-	}
-	return v.Outcome
 }

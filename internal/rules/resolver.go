@@ -48,6 +48,7 @@ type Resolver struct {
 	selectorOf []int
 }
 
+// deviceKind is all that resolving needs of a device. Devices of one kind share a DeviceResolver.
 type deviceKind struct {
 	selected string // a bit for each selector
 	pacing   pacing
@@ -82,10 +83,12 @@ func (r *Resolver) For(device *Target) *DeviceResolver {
 // Supposing resolves the device's QPs as if it had an agent that enforces.
 func (r *Resolver) Supposing(device *Target) *DeviceResolver {
 	pacing := pacingOf(device.Device)
+	// An application's own limit is unknown where the agent neither sees its verbs nor can read the shaper.
 	pacing.hidesOwnLimits = !device.Source.SeesVerbs() && device.Source.CanEnforce() && !pacing.traits.ReadsBack
 	return r.resolver(device, pacing)
 }
 
+// resolver returns the DeviceResolver for the device's kind, which it makes if that is new.
 func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 	pacing.level = cmp.Or(device.Level, CurrentLevel)
 	selected := make([]byte, (len(r.selectors)+7)/8)
@@ -98,6 +101,7 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 	if known := r.devices[kind]; known != nil {
 		return known
 	}
+
 	d := &DeviceResolver{pacing: pacing, qpKeys: r.qpKeys, classes: map[rdma.Class]*Resolution{}}
 	for at, p := range r.policies {
 		if i := r.selectorOf[at]; selected[i/8]&(1<<(i%8)) != 0 {
@@ -159,8 +163,10 @@ func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
 	pacing := d.pacing.of(class)
 	labels := &rememberedLabels{classLabels: (*classLabels)(&class)}
 	for p := range d.candidates(class.Labels) {
+		if !p.qps.matches(labels) || !p.reaches(&class) {
+			continue
+		}
 		switch {
-		case !p.qps.matches(labels) || !p.reaches(&class):
 		case p.Tenant != "":
 			tenants = append(tenants, p)
 		case p.IsBudget():
@@ -169,6 +175,7 @@ func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
 			caps = append(caps, pacing.judge(p, class))
 		}
 	}
+
 	r := newResolution(class, caps, nil, budgets, pacing)
 	if len(tenants) > 0 {
 		return r.resolveTenant(tenants, pacing)
@@ -176,7 +183,7 @@ func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
 	return r
 }
 
-// classesWorthAnIndex is about how many resolutions cost as much as building one.
+// classesWorthAnIndex is about how many resolutions cost as much as building an index.
 const classesWorthAnIndex = 8
 
 // candidates yields, by precedence, policies that include all those that match.

@@ -61,6 +61,7 @@ func (t *targetLabels) keys() iter.Seq[string] {
 // Lookup returns a label or reserved key of the device.
 func (t *Target) Lookup(key string) (string, bool) { return (*targetLabels)(t).Lookup(key) }
 
+// classLabels gives a class of QPs the interface that selectors match against.
 type classLabels rdma.Class
 
 func (c *classLabels) Lookup(key string) (string, bool) {
@@ -117,6 +118,7 @@ func parseSelector(text string) ([]labels.Requirement, error) {
 // invalidWord finds what the parser objects to, amid the path to it in a Kubernetes object and a regular expression.
 var invalidWord = regexp.MustCompile(`Invalid value: ("(?:[^"\\]|\\.)*")`)
 
+// parserFault says in few words what the parser's error objects to.
 func parserFault(err error) string {
 	if found := invalidWord.FindStringSubmatch(err.Error()); found != nil {
 		return found[1] + " cannot stand there as a key or a value"

@@ -50,7 +50,8 @@ func (t *RateTable) Admits(move Move) bool {
 
 // Moves gathers QPs, or groups of them, by the move that they are to make. The zero Moves is empty.
 type Moves[T any] struct {
-	moves  []Move
+	moves []Move
+	// movers has those who are to make each move, and index finds a move by its two limits.
 	movers [][]T
 	index  map[[2]rdma.Limit]int
 }

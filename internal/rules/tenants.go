@@ -19,10 +19,11 @@ func (p *Policy) reaches(class *rdma.Class) bool { return p.Tenant == "" || clas
 
 // resolveTenant adds a tenant's matching policies to what the operators' say.
 func (r *Resolution) resolveTenant(policies []*Policy, pacing pacing) *Resolution {
-	// An operator's limit has replaced the application's unseen one already.
+	// Where an operator's limit has replaced the application's unseen one already, the tenant's cannot do that harm.
 	judging := pacing
 	judging.hidesOwnLimits = pacing.hidesOwnLimits && !r.operatorsLimit
 
+	// build resolves with the tenant's policies in force, or with each of them refused with an outcome that is not zero.
 	build := func(standBack policy.Outcome) *Resolution {
 		var caps []Verdict
 		budgets := slices.Clone(r.Budgets)
@@ -41,7 +42,8 @@ func (r *Resolution) resolveTenant(policies []*Policy, pacing pacing) *Resolutio
 		return newResolution(r.class, r.Caps, caps, budgets, pacing)
 	}
 	if r.keepsOldLimit {
-		// Lowered, the QP would lose the limit that the refused change left it, and be free once the tenant's went.
+		// The QP keeps an operator's old limit because a change was refused. The tenant's limit would replace that, and the
+		// QP would have none once the tenant's policy went.
 		return build(policy.Outcome{Status: policy.Rejected, Reason: policy.OperatorFailing})
 	}
 	whole := build(policy.Outcome{})
@@ -60,12 +62,19 @@ type variants struct {
 
 // lowerByTenant finds the tenant's cap that holds, if one is below the operator's.
 func (r *Resolution) lowerByTenant() {
-	if lowest := best(r.TenantCaps); lowest != nil && (!r.capped() || lowest.Limit.Rate() < r.Ceiling) {
+	lowest := best(r.TenantCaps)
+	if lowest != nil && (!r.capped() || lowest.Limit.Rate() < r.Ceiling) {
 		r.TenantCap = lowest
 		r.Ceiling = lowest.Limit.Rate()
 	}
+	if !r.TenantLowers() || !r.capped() {
+		return
+	}
+
 	// Without the tenant the QP would have its cap's burst at times, so it gets no larger one now.
-	if r.TenantLowers() && r.capped() && r.Cap.Limit.MaxBurstBytes != 0 && (r.burst.MaxBurstBytes == 0 || r.Cap.Limit.MaxBurstBytes < r.burst.MaxBurstBytes) {
+	capBurst := r.Cap.Limit.MaxBurstBytes
+	exceedsCapBurst := r.burst.MaxBurstBytes == 0 || r.burst.MaxBurstBytes > capBurst
+	if capBurst != 0 && exceedsCapBurst {
 		r.burst = r.Cap.Limit
 	}
 }
@@ -78,7 +87,12 @@ func (r *Resolution) TenantLowers() bool {
 
 // tenantCapWins reports whether a tenant's cap holds, or should and cannot. Otherwise a lower cap does its work.
 func (r *Resolution) tenantCapWins(v *Verdict) bool {
-	return v == r.TenantCap || v.Status.Refused() && (v.Policy.Kbps < r.Ceiling || !r.capped() && r.TenantCap == nil)
+	if v == r.TenantCap {
+		return true
+	}
+	noCapHolds := !r.capped() && r.TenantCap == nil
+	wouldBeLowest := v.Policy.Kbps < r.Ceiling || noCapHolds
+	return v.Status.Refused() && wouldBeLowest
 }
 
 // Whole returns the resolution as the resolver gave it, before Barred.
@@ -114,7 +128,12 @@ func Crowded(device *rdma.Device, qps int) bool {
 // NeedsSpareSlot reports whether the tenant's limit would take a slot that the QP would otherwise leave
 // free. limited says that the QP has a limit of some kind now, and so a shaper.
 func (r *Resolution) NeedsSpareSlot(limited bool) bool {
-	return r.variants != nil && r.TakesSlot && (r.Traits.Slots == TableEntries || !limited && !r.operatorsLimit)
+	if r.variants == nil || !r.TakesSlot {
+		return false
+	}
+	// A new rate always takes a table entry, but a QP needs only one shaper however many policies limit it.
+	hasShaperAnyway := limited || r.operatorsLimit
+	return r.Traits.Slots == TableEntries || !hasShaperAnyway
 }
 
 // NoSpareSlot is the outcome of a tenant's policy that NeedsSpareSlot on a device that is Crowded.
@@ -128,15 +147,23 @@ func (r *Resolution) Expiry(name string) *time.Time {
 		return nil
 	}
 	expiry := p.ExpiresAt
-	if p.Tenant == "" {
+	if p.Tenant == "" || expiry == nil {
 		return expiry
 	}
+
 	holding := slices.Clone(r.Drawn)
 	if r.capped() {
 		holding = append(holding, r.Cap)
 	}
 	for _, v := range holding {
-		if other := v.Policy.ExpiresAt; v.Policy.Tenant == "" && expiry != nil && (other == nil || other.After(*expiry)) {
+		if v.Policy.Tenant != "" {
+			continue
+		}
+		other := v.Policy.ExpiresAt
+		if other == nil {
+			return nil
+		}
+		if other.After(*expiry) {
 			expiry = other
 		}
 	}
@@ -144,6 +171,7 @@ func (r *Resolution) Expiry(name string) *time.Time {
 }
 
 // despiteTenant gives an operator's cap or exemption the outcome that it would have, had the tenant's limit not failed.
+// It reports whether that outcome holds: a cap's does if the QP is known to keep a limit within the cap.
 func (r *Resolution) despiteTenant(v *Verdict, result Result) (policy.Outcome, bool) {
 	if v != r.Cap || result.Status == policy.Enforced {
 		return policy.Outcome{}, false

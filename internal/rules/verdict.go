@@ -28,6 +28,7 @@ type pacing struct {
 	hidesOwnLimits, unreachable bool
 }
 
+// pacingOf reads a device's capabilities.
 func pacingOf(device *rdma.Device) pacing {
 	traits := TraitsOf(device.Driver)
 	limit := device.Capabilities.RateLimit
@@ -55,7 +56,8 @@ func pacingOf(device *rdma.Device) pacing {
 func (c pacing) of(class rdma.Class) pacing {
 	// A driver that is known to pace may hold a limit already, which must not be forgotten while its capabilities are unread.
 	undecided := c.refusal == policy.CapabilitiesUnknown && c.traits != plainVerb
-	if class.Pacer && !undecided && c.refusal != policy.ObserveOnly && c.types&typeBit(class.Type) == 0 {
+	leftToPacer := class.Pacer && !undecided && !c.paces(class.Type)
+	if leftToPacer && c.refusal != policy.ObserveOnly {
 		if class.Unreachable != "" { // the application can post without it
 			return pacing{traits: c.traits, refusal: policy.Unreachable, unreachable: true, level: c.level}
 		}
@@ -65,6 +67,9 @@ func (c pacing) of(class rdma.Class) pacing {
 	c.hidesOwnLimits = c.hidesOwnLimits && !class.Pacer // the pacer tells of its application's calls
 	return c
 }
+
+// paces reports whether QPs of a type can be limited.
+func (c pacing) paces(qpType rdma.QPType) bool { return c.types&typeBit(qpType) != 0 }
 
 // MechanismUnderPacer says what would limit a QP of this type, in a process that qpacer run has started.
 func MechanismUnderPacer(device *rdma.Device, qpType rdma.QPType) policy.Mechanism {
@@ -78,6 +83,7 @@ func typeBit(qpType rdma.QPType) uint8 {
 	return 0
 }
 
+// judge returns the verdict on a policy for a class of QPs. The first reason for a refusal is the one that users see.
 func (c pacing) judge(p *Policy, class rdma.Class) Verdict {
 	refuse := func(status policy.Status, reason policy.Reason) Verdict {
 		return Verdict{Policy: p, Outcome: policy.Outcome{Status: status, Reason: reason}}
@@ -89,7 +95,7 @@ func (c pacing) judge(p *Policy, class rdma.Class) Verdict {
 		return Verdict{Policy: p, Outcome: policy.Outcome{Status: policy.Exempt}}
 	case c.refusal != policy.NoReason:
 		return refuse(policy.Unsupported, c.refusal)
-	case c.types&typeBit(class.Type) == 0:
+	case !c.paces(class.Type):
 		return refuse(policy.Unsupported, policy.QPType)
 	case class.Kernel:
 		return refuse(policy.Unsupported, policy.KernelOwned)
@@ -100,6 +106,7 @@ func (c pacing) judge(p *Policy, class rdma.Class) Verdict {
 	case p.ShapesBursts() && c.burst != policy.NoReason:
 		return refuse(policy.Unsupported, c.burst)
 	}
+
 	verdict := Verdict{
 		Policy: p, Outcome: policy.Outcome{Status: policy.Enforced},
 		Limit: rdma.Limit{MaxBurstBytes: p.MaxBurstBytes, TypicalPacketBytes: p.TypicalPacketBytes},
@@ -107,9 +114,10 @@ func (c pacing) judge(p *Policy, class rdma.Class) Verdict {
 	if p.IsBudget() {
 		return verdict
 	}
+
 	rate := min(max(p.Kbps, c.min), c.max)
 	switch {
-	case rate == p.Kbps:
+	case rate == p.Kbps: // it is within the device's range
 	case p.Clamp:
 		verdict.Reason = policy.Clamped
 	case rate > p.Kbps:
