@@ -27,7 +27,7 @@ func (a *Agent) Reset(device string) {
 	a.step(func(now uptime.Instant) { a.host.Reset(now, device) })
 }
 
-// Turn is an owner's permission to make one modify verb. The agent sends the QP no command meanwhile, for up to a
+// Turn is a QP owner's permission to make one modify verb. The agent sends the QP no command meanwhile, for up to a
 // second.
 type Turn struct {
 	// Order is the limit to add to the verb, so that the QP has it from its first byte, or nil. If the
@@ -47,7 +47,7 @@ type Turn struct {
 // turn would start the QP with no limit.
 const turnSave = 300 * time.Millisecond
 
-// Ask waits, for so long at most, until an owner may make a modify verb on a QP. Call Done afterwards.
+// Ask waits, for patience at most, until an owner may make a modify verb on a QP. Call Done afterwards.
 func (a *Agent) Ask(device string, qp core.Key, verb rdma.Modify, patience time.Duration) *Turn {
 	t := &Turn{agent: a, qp: qp, verb: verb}
 	granted := make(chan struct{})
@@ -87,18 +87,20 @@ func (t *Turn) prepareOrder() {
 	}
 }
 
-// Done tells what came of the verb with the limit added, and then without. Each may be unmade. The
-// agent reads the shaper back itself.
+// Done tells what came of the verb with the limit added, and of the verb without it. The owner need not have made both.
+// The agent reads the shaper back itself.
 func (t *Turn) Done(result core.TurnResult) {
 	if t.turn == nil {
 		return
 	}
-	if answer := &result.WithLimit; answer.Made && answer.Err == nil && t.Order.ReadBack {
-		answer.ReadBack = t.device.ReadBack(t.qp)
+	if succeeded(result.WithLimit) && t.Order.ReadBack {
+		result.WithLimit.ReadBack = t.device.ReadBack(t.qp)
 	}
-	if answer := &result.Plain; answer.Made && answer.Err == nil && t.verb.Limit != nil {
-		answer.ReadBack = t.device.ReadBack(t.qp)
+	if succeeded(result.Plain) && t.verb.Limit != nil {
+		result.Plain.ReadBack = t.device.ReadBack(t.qp)
 	}
 	result.WithLimit.Shared = t.shared
 	t.agent.step(func(now uptime.Instant) { t.agent.host.Done(now, t.turn, result) })
 }
+
+func succeeded(answer core.Answer) bool { return answer.Made && answer.Err == nil }

@@ -27,6 +27,7 @@ func (a *Agent) list(ctx context.Context, d *attached, device Device) {
 	var err error
 	a.host.BeginListing(d.name)
 	a.unlocked(func() { *qps, err = device.QPs(ctx, (*qps)[:0]) })
+
 	_, before := a.host.Revisions()
 	if err == nil {
 		d.complaint = ""
@@ -38,6 +39,8 @@ func (a *Agent) list(ctx context.Context, d *attached, device Device) {
 			a.unlocked(func() { a.log().Warn("cannot list a device's QPs", "device", d.name, "error", err) })
 		}
 	}
+
+	// Most listings find nothing new, and then there is nothing to decide or report.
 	if _, after := a.host.Revisions(); after != before {
 		a.decide(a.config.Uptime())
 		loop.Wake(a.news)

@@ -132,7 +132,7 @@ func (a *Agent) save() {
 	a.await(&a.state.totals, a.writeTotals)
 }
 
-// saveLimits leaves out the totals. Commands wait for it, so that a successor knows of every limit that may be in force.
+// saveLimits is save without the totals. Commands wait for it, so that a successor knows of every limit that may be in force.
 func (a *Agent) saveLimits() {
 	if !a.config.TotalsOnly {
 		a.await(&a.state.limits, a.writeLimits)
@@ -171,6 +171,7 @@ func (a *Agent) await(w *writer, write func() error) {
 	}
 }
 
+// writeLimits writes the policies and what the QPs hold, each only if it has changed.
 func (a *Agent) writeLimits() error {
 	s := &a.state
 	var intent, holdings []byte
@@ -198,6 +199,7 @@ func (a *Agent) writeLimits() error {
 	return err
 }
 
+// writeTotals writes the running totals, if they have changed.
 func (a *Agent) writeTotals() error {
 	var totals []byte
 	a.mu.Lock()

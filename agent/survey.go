@@ -33,7 +33,8 @@ func (r readings) has(others readings) bool { return r&others != 0 }
 // that hangs keeps that one and holds up no other. Agent.mu guards the fields.
 type attached struct {
 	Device
-	name       string
+	name string
+	// due are the readings that have yet to begin, and doing those that are under way.
 	due, doing readings
 	// began is when the readings in doing were begun.
 	began time.Duration
@@ -85,6 +86,7 @@ func (a *Agent) atMidInterval(ctx context.Context) {
 // List has every device's QPs listed now, as when an owner is known to have gone.
 func (a *Agent) List() { a.request(list) }
 
+// request has every device make some readings.
 func (a *Agent) request(due readings) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -134,6 +136,7 @@ func (a *Agent) discover(ctx context.Context) {
 	if ctx.Err() != nil {
 		return // the search may have been cut short
 	}
+
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	known := a.devices
@@ -146,12 +149,14 @@ func (a *Agent) discover(ctx context.Context) {
 		d.Device = device
 		a.devices[d.name] = d
 	}
+
 	now := a.config.Uptime()
 	a.host.Discovered(now, descriptions)
 	a.assignAll(list | sample)
 	a.endRound(now)
 }
 
+// assignAll is assign for every device. The caller holds the lock.
 func (a *Agent) assignAll(due readings) {
 	for _, d := range a.devices {
 		a.assign(d, due)
@@ -162,8 +167,12 @@ func (a *Agent) assignAll(due readings) {
 func (a *Agent) assign(d *attached, due readings) {
 	idle := d.due|d.doing == 0
 	d.due |= due
-	switch now := a.config.Uptime(); {
-	case a.ctx.Err() != nil:
+	if a.ctx.Err() != nil {
+		return
+	}
+
+	now := a.config.Uptime()
+	switch {
 	case idle:
 		d.began = now.Elapsed
 		a.tasks.Go(func() { a.survey(d) })
@@ -173,6 +182,7 @@ func (a *Agent) assign(d *attached, due readings) {
 	}
 }
 
+// overdue reports whether the device's present readings have taken longer than a call may.
 func (a *Agent) overdue(d *attached, now uptime.Instant) bool {
 	return now.Elapsed-d.began > a.config.CallTimeout
 }
@@ -188,7 +198,7 @@ func (a *Agent) measuring(now uptime.Instant) bool {
 }
 
 // endRound acts on the measurements once every device that is not overdue has given its own, so that
-// they cost one sharing of the budgets and one report. It needs the lock.
+// they cost one sharing of the budgets and one report. The caller holds the lock.
 func (a *Agent) endRound(now uptime.Instant) {
 	if a.measuring(now) {
 		return

@@ -11,13 +11,13 @@ import (
 	"qpacer/wire"
 )
 
-// books are a database's record of one host.
-type books struct {
+// storedTotals is a database's record of one host.
+type storedTotals struct {
 	marks history.Bookmarks
 	uses  []history.Use
 }
 
-func (b *books) record(c *counter, totals *stream.Totals) {
+func (b *storedTotals) record(c *counter, totals *stream.Totals) {
 	sent, err := stream.Decode[stream.Totals](stream.Encode(totals))
 	c.must(err)
 	marks, uses := b.marks.Advance(sent, wallTime(c))
@@ -29,7 +29,7 @@ func (b *books) record(c *counter, totals *stream.Totals) {
 
 func wallTime(c *counter) history.Millis { return history.For(20_000*24*time.Hour + c.now.Elapsed) }
 
-func (b *books) bytesOf(subject stream.Subject) (bytes uint64) {
+func (b *storedTotals) bytesOf(subject stream.Subject) (bytes uint64) {
 	for _, use := range b.uses {
 		if use.Subject == subject {
 			bytes += use.Bytes
@@ -39,7 +39,7 @@ func (b *books) bytesOf(subject stream.Subject) (bytes uint64) {
 }
 
 // pass lets so many reports go by.
-func (c *counter) pass(reports int, into *books) {
+func (c *counter) pass(reports int, into *storedTotals) {
 	for range reports {
 		c.send(10 * time.Second)
 		into.record(c, c.read())
@@ -50,7 +50,7 @@ const reportsIn2Hours = 720
 
 func TestARestoreBringsBackJobsThatEndedLongBefore(t *testing.T) {
 	c := newCounter(t, "policy cap 800Mbps", "create 1 tenant=early", "create 2 tenant=across")
-	var live books
+	var live storedTotals
 	c.pass(3, &live)
 	c.run("destroy 1")
 	c.pass(reportsIn2Hours, &live)
@@ -68,7 +68,7 @@ func TestARestoreBringsBackJobsThatEndedLongBefore(t *testing.T) {
 	c.pass(reportsIn2Hours, &live)
 	c.save()()
 
-	for name, database := range map[string]*books{"restored": &backup, "never restored": &live} {
+	for name, database := range map[string]*storedTotals{"restored": &backup, "never restored": &live} {
 		for range 2 {
 			c.reporter = core.Reporter{}
 			c.pass(2, database)
@@ -96,7 +96,7 @@ func TestARestoreBringsBackJobsThatEndedLongBefore(t *testing.T) {
 
 func TestBytesThatAHostCanNoLongerNameShowAsAGap(t *testing.T) {
 	c := newCounter(t)
-	var live books
+	var live storedTotals
 	c.pass(1, &live)
 	restored := live
 	const jobs = 300
@@ -129,7 +129,7 @@ func TestBytesThatAHostCanNoLongerNameShowAsAGap(t *testing.T) {
 
 func TestTenantsThatHaveLeftMakeRoomForOneThatIsThere(t *testing.T) {
 	c := newCounter(t)
-	var live books
+	var live storedTotals
 	const brief = stream.MaxTotals / 2
 	for n := range brief {
 		c.run(fmt.Sprintf("create %d tenant=t%d untold", n+1, n))

@@ -86,7 +86,8 @@ func (f *fake) set(q *fakeQP, limit rdma.Limit) {
 	case driver == rdma.BnxtRe && shaped >= f.description.Capabilities.Slots():
 		q.believed = rdma.Limit{}
 	case driver != rdma.Mlx5 || q.believed != limit:
-		q.limit, q.believed = limit, limit
+		q.limit = limit
+		q.believed = limit
 	}
 }
 

@@ -219,7 +219,8 @@ func (d *device) identify(q *qp, who identity) {
 // compare notices a limit that was set or lost behind the agent's back.
 func (d *device) compare(q *qp, shown ReadBack) {
 	rate := shown.rateKbps()
-	if !shown.Readable || !q.traits().ReadsBack || rate == q.readBack || q.call != noCall {
+	canCompare := shown.Readable && q.traits().ReadsBack && q.call == noCall
+	if !canCompare || rate == q.readBack {
 		return
 	}
 	// If the agent has sent a limit since it last knew the read-back, a new read-back may be the agent's own doing.

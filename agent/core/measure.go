@@ -184,7 +184,8 @@ func (d *device) renewUnseenLimits() {
 
 // renew has a policy's limit set again. If the QP is out of reach, that ends its being reported as enforced.
 func (d *device) renew(q *qp) {
-	if q.certainty == confirmed && q.call == noCall && q.traits().Settable(q.state) && q.managed() {
+	atRest := q.certainty == confirmed && q.call == noCall
+	if atRest && q.traits().Settable(q.state) && q.managed() {
 		q.doubt(0)
 		q.cause = unseenOwner
 		d.touch(q)

@@ -73,7 +73,8 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 		}
 	}
 	sameSet := r.digest == report.Digest && r.lapsed == lapsed && report.Held == nil
-	if sameSet && report.Totals == nil && report.Devices == nil && report.Gone == nil && r.bid.Equal(&report.Bid) {
+	noReadings := report.Totals == nil && report.Devices == nil && report.Gone == nil
+	if sameSet && noReadings && r.bid.Equal(&report.Bid) {
 		return nil
 	}
 	r.lapsed = lapsed

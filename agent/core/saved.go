@@ -93,6 +93,7 @@ func (h *Host) SaveHoldings(now uptime.Instant) []byte {
 }
 
 func (l qpList) savedGroups() (groups []savedGroup) {
+	// likeness is all that the QPs of one saved group have in common.
 	type likeness struct {
 		condition
 		identity identity

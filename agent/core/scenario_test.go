@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/internal/budget"
 	"qpacer/internal/plumbing/uptime"
 	"qpacer/internal/stream"
 	"qpacer/policy"
@@ -89,73 +87,6 @@ type scenario struct {
 	*testing.T
 	out strings.Builder
 	world
-}
-
-// world is a host with one fake device, and the caller that the core expects.
-type world struct {
-	config core.Config
-	host   *core.Host
-	device *fake
-	now    uptime.Instant
-	// alarm is when the core asked to be woken, or 0.
-	alarm    time.Duration
-	policies map[string]stream.Policy
-	// grant is that of every fleet budget.
-	grant    rdma.Kbps
-	revision int64
-	// faults are by QP number, and at 0 for all.
-	faults map[uint32]fault
-	// held are the batches that are not answered, as their owner is among those that hang.
-	hanging map[uint32]bool
-	held    []*core.Batch
-	// verbs wait for their turns.
-	verbs   map[*core.Turn]func()
-	listing []core.QP
-}
-
-// databaseEpoch is the database's time at the host's boot. No wall clock comes into a scenario.
-var databaseEpoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-
-func newWorld(device *fake, source rdma.Source) world {
-	w := world{
-		config: core.Config{Host: "h", Agent: "a", Source: source, ReportInterval: 10 * time.Second}, device: device, now: uptime.Instant{Boot: "1", Elapsed: time.Second},
-		policies: map[string]stream.Policy{}, faults: map[uint32]fault{}, hanging: map[uint32]bool{}, verbs: map[*core.Turn]func(){},
-	}
-	w.host = core.New(w.config)
-	w.host.Discovered(w.now, []rdma.Device{device.description})
-	w.list()
-	return w
-}
-
-func (w *world) list() {
-	w.host.BeginListing("d")
-	w.host.Listed("d", w.device.list())
-}
-
-func (w *world) push() {
-	w.revision++
-	push := &stream.Push{Digest: fmt.Sprint("set-", w.revision), Whole: true, Now: databaseEpoch.Add(w.now.Elapsed), Grants: budget.Grants{Serial: w.revision}}
-	for _, name := range slices.Sorted(maps.Keys(w.policies)) {
-		push.Policies = append(push.Policies, w.policies[name])
-		push.Grants.Pools = append(push.Grants.Pools, budget.Grant{Pool: budget.Pool{Budget: name}, Kbps: w.grant})
-	}
-	w.host.Pushed(w.now, push)
-}
-
-// restart replaces the agent with one that has only what it saved.
-func (w *world) restart(intent, holdings []byte) error {
-	w.host = core.New(w.config)
-	w.held = nil
-	err := cmp.Or(w.host.RestoreIntent(w.now, intent), w.host.RestoreHoldings(w.now, holdings))
-	w.host.Discovered(w.now, []rdma.Device{w.device.description})
-	w.list()
-	return err
-}
-
-func (w *world) report() (*stream.Report, *stream.QPTable, error) {
-	report := new(core.Reporter).Next(w.host)
-	table, err := stream.DecodeQPTable(report.Devices[0].QPs)
-	return report, table, err
 }
 
 func (s *scenario) must(err error) {
@@ -466,82 +397,4 @@ func (s *scenario) carryOut(batch *core.Batch) {
 		}
 	}
 	s.host.Answered(s.now, batch)
-}
-
-func limitText(rate rdma.Kbps) string {
-	if rate == 0 {
-		return "no limit"
-	}
-	return rate.String()
-}
-
-func describe(order *core.Order) string {
-	text := describeLimit(order)
-	switch {
-	case order.Sharing.Shaper != 0:
-		text += fmt.Sprintf(", in bucket %d at %s", order.Sharing.Shaper, order.Sharing.Rate())
-	case order.Shares:
-		text += ", in no bucket"
-	}
-	if order.SharingLife != 0 {
-		text += " for " + order.SharingLife.String()
-	}
-	return text
-}
-
-func describeLimit(order *core.Order) string {
-	if order.Way == core.OnlySharing {
-		return "what it has"
-	}
-	text := limitText(order.Limit.Rate()) + [...]string{core.Directly: "", core.ThroughZero: " through zero", core.IfShaped: " if it is shaped"}[order.Way]
-	if order.Mechanism == policy.Software {
-		text += " in software"
-	}
-	if order.Life != 0 {
-		text += " for " + order.Life.String()
-	}
-	return text
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return ": " + err.Error()
-}
-
-// show prints what a report would say, beside what the device has.
-func (s *scenario) show() {
-	report, table, err := s.report()
-	s.must(err)
-	for _, run := range table.Runs(func(*stream.QPGroup) bool { return true }) {
-		for qpn := run.First; qpn < run.First+run.Count; qpn++ {
-			shaper := run.Group.Shaper
-			has := "nothing"
-			if q := s.device.qps[qpn]; q != nil {
-				has = limitText(s.device.heldTo(q))
-			}
-			words := fmt.Sprintf("QP %d %s: %s %s %s, %s", qpn, run.Group.Labels, shaper.Policy, shaper.Status, shaper.Reason, limitText(shaper.AppliedKbps))
-			if shaper.AppliedPolicy != "" && shaper.AppliedPolicy != shaper.Policy {
-				words += " from " + shaper.AppliedPolicy
-			}
-			if shaper.SharedBy != 0 {
-				words += fmt.Sprintf(", with %s shared by %d", shaper.SharedKbps, shaper.SharedBy)
-			}
-			s.say("%s; the device has %s", strings.NewReplacer(" :", ":", " ,", ",").Replace(strings.Join(strings.Fields(words), " ")), has)
-		}
-	}
-	for _, use := range report.Bid.Uses {
-		line := fmt.Sprintf("budget %s: its limits may add up to %s", use.Pool.Budget, use.Held)
-		if use.Lifted > 0 {
-			line += fmt.Sprintf(", and lifted ones to %s", use.Lifted)
-		}
-		if use.Unmeasured > 0 {
-			line += fmt.Sprintf("; %d of its QPs are not measured", use.Unmeasured)
-		}
-		s.say("%s", line)
-	}
-	if report.Digest == "" {
-		s.say("the host acknowledges nothing")
-	}
 }

@@ -49,7 +49,8 @@ func (w *tenancy) settle() {
 		for _, batch := range w.host.Decide(w.now).Batches {
 			for i := range batch.Commands {
 				command := &batch.Commands[i]
-				command.Answer, w.orders = w.device.perform(command, fault{err: w.fault(command.Limit)}), append(w.orders, *command.Order)
+				command.Answer = w.device.perform(command, fault{err: w.fault(command.Limit)})
+				w.orders = append(w.orders, *command.Order)
 			}
 			w.host.Answered(w.now, batch)
 		}
