@@ -43,7 +43,12 @@ func startObserver(t *testing.T, machine *linuxtest.Machine, stateDir string) (f
 	case err := <-ended:
 		t.Fatalf("the agent ended with %v", err)
 	}
-	return first, func() { cancel(); <-ended }
+	return first, func() {
+		cancel()
+		if err := <-ended; err != nil {
+			t.Errorf("the agent ended with %v", err)
+		}
+	}
 }
 
 func TestAReadOnlyAgentKeepsItsTotals(t *testing.T) {

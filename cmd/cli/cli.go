@@ -88,7 +88,7 @@ func (f failures) orNil() error {
 
 // split returns the errors that were joined into one, at any depth, or else just the error itself.
 func split(err error) failures {
-	several, wraps := err.(interface{ Unwrap() []error }) //nolint:errorlint // One that is wrapped has words of its own around it.
+	several, wraps := err.(interface{ Unwrap() []error })
 	if !wraps {
 		return failures{err}
 	}

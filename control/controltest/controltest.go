@@ -116,8 +116,14 @@ func Check(t *testing.T, err error) {
 	}
 }
 
-// ExpectProblem fails the test unless an error is a problem with this code, and returns the problem.
-func ExpectProblem(t *testing.T, err error, code wire.Code) *wire.Problem {
+// ExpectProblem fails the test unless an error is a problem with this code.
+func ExpectProblem(t *testing.T, err error, code wire.Code) {
+	t.Helper()
+	_ = ProblemIn(t, err, code)
+}
+
+// ProblemIn is ExpectProblem for a test that looks further into the problem.
+func ProblemIn(t *testing.T, err error, code wire.Code) *wire.Problem {
 	t.Helper()
 	problem, isProblem := errors.AsType[*wire.Problem](err)
 	if !isProblem || problem.Code != code {

@@ -63,7 +63,7 @@ func TestAConditionIsJudgedByWhatAnyReplicaHasStored(t *testing.T) {
 func TestAnApplyStoresAllOrNone(t *testing.T) {
 	r := controltest.Start(t, control.Timing{})
 	_, err := r.Intent.Apply(t.Context(), controltest.Operator, wire.Apply{Policies: []wire.Policy{controltest.Cap("a", "1Gbps"), controltest.Cap("b", "fast")}})
-	if problem := controltest.ExpectProblem(t, err, wire.InvalidRequest); problem.Field != "policies[1].rate" {
+	if problem := controltest.ProblemIn(t, err, wire.InvalidRequest); problem.Field != "policies[1].rate" {
 		t.Errorf("the field at fault is %q", problem.Field)
 	}
 	expectPolicies(t, r)

@@ -42,7 +42,7 @@ func TestATokenMustHaveTheFieldsOfItsRole(t *testing.T) {
 		{Name: "a", Role: wire.Operator, Tenant: "vision"}: "tenant",
 	} {
 		_, err := r.Intent.CreateToken(t.Context(), controltest.Operator, identity)
-		if problem := controltest.ExpectProblem(t, err, wire.InvalidRequest); problem.Field != field {
+		if problem := controltest.ProblemIn(t, err, wire.InvalidRequest); problem.Field != field {
 			t.Errorf("%+v: the field at fault is %q, want %q", identity, problem.Field, field)
 		}
 	}

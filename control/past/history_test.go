@@ -66,8 +66,8 @@ func TestAStateIsOneEventHoweverManyReplicasSeeIt(t *testing.T) {
 }
 
 // offer hands a replica the totals of a host that has counted for some seconds.
-func offer(r *controltest.Replica, seconds time.Duration, sent uint64) {
-	clock := seconds * time.Second
+func offer(r *controltest.Replica, seconds int, sent uint64) {
+	clock := time.Duration(seconds) * time.Second
 	line := stream.Total{Subject: stream.Subject{Tenant: "vision"}, TxBytes: sent, Measured: stream.Stint{Time: clock, Ongoing: true}}
 	r.History.Offer("h", &stream.Totals{ID: "count", Clock: clock, Interval: time.Second, Lines: []stream.Total{line}}, time.Now())
 }

@@ -118,9 +118,9 @@ func TestATenantLearnsNothingOfOtherTenantsQPs(t *testing.T) {
 	snapshot := r.Snapshot()
 
 	_, err := r.Queries.QP(t.Context(), snapshot, "vision", key("a", 4))
-	theirs := controltest.ExpectProblem(t, err, wire.NotFound)
+	theirs := controltest.ProblemIn(t, err, wire.NotFound)
 	_, err = r.Queries.QP(t.Context(), snapshot, "vision", key("a", 5))
-	absent := controltest.ExpectProblem(t, err, wire.NotFound)
+	absent := controltest.ProblemIn(t, err, wire.NotFound)
 	if strings.Replace(theirs.Detail, "QP 4", "QP 5", 1) != absent.Detail {
 		t.Errorf("another's QP gets %q, and one that is not there %q", theirs, absent)
 	}

@@ -17,7 +17,7 @@ const Day = 24 * time.Hour
 
 // unit is a multiple of a unit that time.ParseDuration knows: a day is 24 of "h".
 type unit struct {
-	count time.Duration
+	count int64
 	of    string
 }
 
@@ -64,11 +64,11 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, refused
 		}
 		length, err := time.ParseDuration(term[1] + u.of)
-		overflows := length > (math.MaxInt64-total)/u.count
+		overflows := length > (math.MaxInt64-total)/time.Duration(u.count)
 		if err != nil || overflows {
 			return 0, refused
 		}
-		total += length * u.count
+		total += length * time.Duration(u.count)
 
 		rest = rest[len(term[0]):]
 		if rest == "" {
