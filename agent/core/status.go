@@ -36,7 +36,7 @@ func (c *condition) outcome(d *device) policy.Outcome {
 
 // status says how the matching policies fare on the QP, and what is in force.
 func (c *condition) status(d *device) (policy.Shaper, []policy.Standing) {
-	shaper, others := c.resolution.Report(rules.Result{Outcome: c.outcome(d), Allotment: c.allotment, Within: c.within(d)})
+	shaper, others := c.resolution.Report(rules.Result{Outcome: c.outcome(d), Allotment: c.allotment, Within: c.assuredLimit(d)})
 	shaper.AppliedKbps = c.inForce().Rate()
 	shaper.ApplicationKbps = c.Application.Rate()
 	if shaper.AppliedKbps != 0 {
