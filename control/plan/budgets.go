@@ -37,8 +37,8 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 		return nil, warnings
 	}
 
-	s := p.will.sharingAmong(p.after.Hosts, reachedDevices)
-	for _, m := range s.members {
+	forecast := p.will.forecastFor(p.after.Hosts, reachedDevices)
+	for _, m := range forecast.members {
 		share := rdma.Kbps(m.allotment().Share)
 		for _, draw := range m.route.Draws {
 			if t := tallies[draw.Terms.Name]; t != nil {
@@ -47,9 +47,9 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 		}
 	}
 
-	for pool, shares := range s.Pools {
+	for pool, shares := range forecast.Pools {
 		if t := tallies[pool.Budget]; t != nil {
-			t.addPool(shares, s.absences[pool])
+			t.addPool(shares, forecast.absences[pool])
 		}
 	}
 

@@ -89,10 +89,10 @@ type loadForecast struct {
 
 // loadForecast is nil unless the plan has needed this side's shares.
 func (s *side) loadForecast() *loadForecast {
-	if s.sharings[reachedDevices] == nil {
+	if s.forecasts[reachedDevices] == nil {
 		return nil
 	}
-	return &loadForecast{Forecast: s.sharings[reachedDevices].newForecast(), side: s}
+	return &loadForecast{Forecast: s.forecasts[reachedDevices].newForecast(), side: s}
 }
 
 // load is some like shapers, and what is to be sent through them.

@@ -50,14 +50,14 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 		among = allDevices
 	}
 	if old != nil {
-		before := p.was.sharingAmong(p.after.Hosts, among).groups[p.was.view(d.Device)]
+		before := p.was.forecastFor(p.after.Hosts, among).groups[p.was.view(d.Device)]
 		o.was = rdma.Kbps(before[i].allotment().Share)
 	}
 
 	if len(r.Drawn) == 0 {
 		return o
 	}
-	o.allotment = p.will.sharingAmong(p.after.Hosts, among).groups[d.Device][i].allotment()
+	o.allotment = p.will.forecastFor(p.after.Hosts, among).groups[d.Device][i].allotment()
 	o.will = rdma.Kbps(o.allotment.Share)
 	// Where the change does not move the share, the QPs keep the limit that demand has given them.
 	fits := o.allotment.TooSmall == 0 && o.allotment.Ungranted == 0
