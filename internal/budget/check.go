@@ -13,11 +13,12 @@ import (
 const (
 	// maxBidQPs is more QPs than a host has.
 	maxBidQPs = 1 << 22
-	// maxSerial is more than any serial reaches, and leaves room to count on.
+	// maxSerial is more than any real serial reaches. The server may add to a bid's serial, and this keeps that from overflowing.
 	maxSerial = 1 << 53
 )
 
 // Check accepts a bid that is safe to work with, whoever made it. isName judges its names and labels' values.
+// It must accept "", which stands for no device, no value or no sharer.
 func (b *Bid) Check(isName func(string) bool) error {
 	for name := range b.Shapes {
 		if !isName(name) {
@@ -32,8 +33,11 @@ func (b *Bid) Check(isName func(string) bool) error {
 			return fmt.Errorf("budget %.80q: a grant is out of range", grant.Pool.Budget)
 		}
 	}
+
+	// Uses are sorted by budget, device, value and then sharer, with none repeated.
 	for i, use := range b.Uses {
-		if i > 0 && b.Uses[i-1].compare(use) >= 0 {
+		inOrder := i == 0 || b.Uses[i-1].compare(use) < 0
+		if !inOrder {
 			return errors.New("the pools are not in order")
 		}
 		if !use.validNames(isName) || !use.validNumbers() {
@@ -59,6 +63,7 @@ func validValue(value string, isName func(string) bool) bool {
 	return value == Overflow || isName(value)
 }
 
+// validInBid reports whether a host could have been given the grant. A bid repeats its grants without their parts.
 func (g *Grant) validInBid(isName func(string) bool) bool {
 	namesFleetPool := isName(g.Pool.Budget) && validValue(g.Pool.Value, isName) && g.Pool.Device == ""
 	return namesFleetPool && g.Kbps <= rdma.MaxRate && g.Parts == nil
@@ -68,6 +73,8 @@ func (u Use) validNames(isName func(string) bool) bool {
 	return isName(u.Pool.Budget) && isName(u.Pool.Device) && validValue(u.Pool.Value, isName) && validValue(u.Sharer, isName)
 }
 
+// validNumbers reports whether each part is within its whole, and no rate is more than so many QPs can have.
+// The fields are explained at [Use].
 func (u Use) validNumbers() bool {
 	validCounts := u.QPs <= maxBidQPs && max(u.Unmeasured, u.Pausing) <= u.QPs
 	validRates := u.Uncovered <= u.Held && max(u.Held, u.Lifted, u.Sent) <= rdma.Kbps(u.QPs)*rdma.MaxQPRate
