@@ -16,7 +16,9 @@ type stake struct {
 	account *budget.Account
 	// inForce is the sum of the host's limits in the pool, as last reported.
 	inForce rdma.Kbps
-	// charged is what the host takes from the pool, and mayHold the most that its limits may add up to.
+	// charged is what the host takes from the pool, and mayHold the most that its limits may add up to. They are equal
+	// as a rule. In a fleet budget mayHold is higher if the host reports more limits than it is charged for, or if
+	// the budget was lowered while the host was away: its charge then shrinks, and its limits do not.
 	charged, mayHold rdma.Kbps
 	qps              int
 }
@@ -67,6 +69,9 @@ func (h *Host) usesOf(terms *budget.Terms, hasAccounts bool, resolver func() *ru
 	if !h.enforces(terms.Name) {
 		return nil, true
 	}
+
+	// A listening host's bid is fresh. A current host may be away, but its last bid was made under its present policies
+	// and labels, so its stored QPs would tell nothing newer.
 	if h.bidsUnder(terms) && (h.Listening() || h.Current()) {
 		for _, use := range h.bid.Credible(terms, h.hasDevice) {
 			uses = append(uses, use)
@@ -137,7 +142,8 @@ func (st *stake) poolID() poolID {
 	return poolID{st.host.Name, st.pool}
 }
 
-// grantedTo divides the stake's charge among its sharers, in proportion to their limits.
+// grantedTo returns what users are shown as granted to one sharer. That is a part of the stake's charge, not of its
+// grant. The charge is divided in proportion to the sharers' limits, or evenly if they have none.
 func (st *stake) grantedTo(use budget.Use) rdma.Kbps {
 	if st.inForce == 0 {
 		return st.charged / rdma.Kbps(len(st.uses))
