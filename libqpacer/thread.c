@@ -10,9 +10,9 @@
 #include "held.h"
 #include "wakeup.h"
 
-// The shortest sleep, and what each listed QP adds to it. They bound the thread's share of a core.
+// The shortest sleep, and what each listed QP adds to it, in nanoseconds. They bound the thread's share of a core.
 #define MIN_SLEEP (50 * MICROSECOND)
-#define SLEEP_PER_QP 100
+#define SLEEP_PER_QP (MICROSECOND / 10)
 // How soon to come back to a QP that another thread had locked.
 #define BUSY_RETRY (200 * MICROSECOND)
 // The least time between two questions to a device about a QP's state, since each can take a firmware command.
@@ -42,7 +42,8 @@ void thread_unlist(struct qp *q)
 		if (*link == q) {
 			*link = q->next;
 			q->listed = false;
-			shaper_leave_line(&q->spender, false);
+			bool served = false; // its message has not gone
+			shaper_leave_line(&q->spender, served);
 			break;
 		}
 	}
@@ -84,7 +85,8 @@ static void flush_if_failed(struct qp *q)
 	}
 }
 
-// Serves the QPs in a shaper's line for as long as it has bytes to give. Each of them is listed, or about to be.
+// Serves the QPs in a shaper's line for as long as it has bytes to give. Each of them is listed, or among the
+// arrivals, so it cannot be freed meanwhile: that takes thread_unlist, which waits for the mutex that the caller holds.
 static void serve_line(struct shaper *shaper, uint64_t now)
 {
 	for (;;) {
@@ -189,26 +191,27 @@ static void outrank_application(void)
 		pthread_setschedprio(pthread_self(), param.sched_priority + 1);
 }
 
-// The files that the thread sleeps on.
-enum { WAKEUP, SOCKET, WATCHED };
+// The indexes of the files that the thread sleeps on, and how many there are.
+enum { WAKEUP, SOCKET, FILE_COUNT };
 
 // Sleeps until due, or until one of the files is ready.
-static void sleep_until(uint64_t due, struct pollfd watched[WATCHED])
+static void sleep_until(uint64_t due, struct pollfd watched[FILE_COUNT])
 {
 	due = set_alarm(due);
 	uint64_t now = clock_now();
 	struct timespec timeout = timespec_of(due > now ? due - now : 0);
-	ppoll(watched, WATCHED, due == NEVER ? NULL : &timeout, NULL);
+	ppoll(watched, FILE_COUNT, due == NEVER ? NULL : &timeout, NULL);
 	clear_alarm();
 }
 
 static void *run(void *unused)
 {
+	(void)unused;
 	pthread_setname_np(pthread_self(), "qpacer");
 	outrank_application();
 
 	pthread_mutex_lock(&mutex);
-	struct pollfd watched[WATCHED] = {[WAKEUP] = {.fd = wakeup_fd(), .events = POLLIN}, [SOCKET] = {.fd = -1}};
+	struct pollfd watched[FILE_COUNT] = {[WAKEUP] = {.fd = wakeup_fd(), .events = POLLIN}, [SOCKET] = {.fd = -1}};
 	pthread_mutex_unlock(&mutex);
 
 	for (;;) {
@@ -222,7 +225,7 @@ static void *run(void *unused)
 		eventfd_t count;
 		int error = eventfd_read(watched[WAKEUP].fd, &count);
 		if (error && errno == EBADF)
-			return unused; // the application has closed every file, its devices' among them
+			return NULL; // the application has closed every file, its devices' among them
 	}
 }
 

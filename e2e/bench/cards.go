@@ -16,15 +16,15 @@ type card struct {
 
 var cards = []card{{"bnxt_re", devicesim.BnxtP7, rdma.RC}, {"mlx5", devicesim.Mlx5CX7, rdma.RawPacket}}
 
-// cardMeasure is a measurement on one model of device.
-type cardMeasure func(context.Context, settings, card, *table) error
+// cardMeasurement is a measurement on one model of device.
+type cardMeasurement func(context.Context, settings, card, *table) error
 
-// onEachCard makes one part of the benchmark from measures that take a card.
-func onEachCard(measures ...cardMeasure) measurement {
+// onEachCard returns a measurement that takes all the given measurements on each card in turn.
+func onEachCard(measurements ...cardMeasurement) measurement {
 	return func(ctx context.Context, s settings, results *table) error {
 		for _, c := range cards {
-			for _, measure := range measures {
-				if err := measure(ctx, s, c, results); err != nil {
+			for _, take := range measurements {
+				if err := take(ctx, s, c, results); err != nil {
 					return fmt.Errorf("%s: %w", c.driver, err)
 				}
 			}

@@ -18,7 +18,8 @@ import (
 	"qpacer/internal/plumbing/postgres"
 )
 
-// database is the primary, which a failover replaces. Only a fault that has locked theDatabase changes it.
+// database is the primary, which a failover replaces. A fault changes it only while it has the lock on
+// the part named theDatabase (see parts.go), so no two faults do so at once.
 type database struct {
 	*postgres.Server
 	dir      string
@@ -33,7 +34,7 @@ type database struct {
 func startDatabase(ctx context.Context, dir string, clock postgres.Option) (*database, error) {
 	db := &database{dir: dir, options: []postgres.Option{
 		postgres.ListenTCP(0), clock,
-		// Then a write is flushed only if qpacer asks for that.
+		// With this off, a commit waits for its flush only if qpacer asks for that, so a crash shows where it fails to ask.
 		postgres.Setting("synchronous_commit", "off"),
 		// A step of the clock would break replication off.
 		postgres.Setting("wal_sender_timeout", "0"), postgres.Setting("wal_receiver_timeout", "0"),
@@ -96,14 +97,14 @@ func (db *database) tool(ctx context.Context, name string, args ...string) error
 	return nil
 }
 
-// crash loses what a loss of power would: the commits since stall was called that nobody flushed. The
-// WAL writer, which would write them out, is frozen meanwhile.
-func (db *database) crash(ctx context.Context, stall func()) error {
+// crash loses what a loss of power would: the commits that nobody flushed. So that there are some, it
+// freezes the WAL writer, which would write them out, and waits in hold before it crashes the primary.
+func (db *database) crash(ctx context.Context, hold func()) error {
 	writer, err := queryValue[int](ctx, db.url(), `SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'`)
 	if err == nil && writer > 0 {
 		freezeErr := syscall.Kill(writer, syscall.SIGSTOP)
 		if freezeErr == nil {
-			stall()
+			hold()
 			_ = syscall.Kill(writer, syscall.SIGKILL) // a frozen process cannot hear the postmaster
 		}
 	}
@@ -181,7 +182,7 @@ func crashDatabase(ctx context.Context, r *run, _ int, hold func()) error {
 	if err := r.database.crash(ctx, hold); err != nil {
 		return err
 	}
-	hold()
+	hold() // the hold in crash let unflushed commits pile up, and this one keeps the database down
 	return r.database.Restart(ctx)
 }
 

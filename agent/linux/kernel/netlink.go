@@ -77,6 +77,9 @@ type QP struct {
 	Module string
 }
 
+// IsKernels reports whether the kernel owns the QP, and not an application.
+func (q *QP) IsKernels() bool { return q.Module != "" }
+
 // Device is an RDMA device, as netlink knows it.
 type Device struct {
 	Name string

@@ -10,25 +10,39 @@ import (
 type placement struct{ unit, slurmJob, podUID string }
 
 var (
-	// The kubelet names a pod's group podUID, or under systemd kubepods[-CLASS]-podUID.slice with '_' for
-	// each '-' of the UID. A static pod's UID is a hash with no dashes.
+	// The kubelet names a pod's group after the pod's UID. Under systemd it is a slice, with '_' for each '-' of
+	// the UID. A static pod's UID is a hash with no dashes.
+	//
+	//	/kubepods/besteffort/pod<UID>/<container>
+	//	/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod<UID>.slice/<container>.scope
 	podGroup = regexp.MustCompile(`^pod([0-9a-f-]{32,36})$`)
 	podSlice = regexp.MustCompile(`^(?:.+-)?kubepods(?:-burstable|-besteffort)?-pod([0-9a-f_]{32,36})\.slice$`)
-	// From 26.05 on, Slurm names a job's group after its SLUID, unless cgroup.conf has CgroupJobIdPaths=yes.
+	// Slurm names a job's group after the job's number. From 26.05 on it uses the SLUID instead, a unique ID of
+	// letters and digits, unless cgroup.conf has CgroupJobIdPaths=yes.
+	//
+	//	/slurm/uid_1000/job_41/step_0                              cgroup v1
+	//	/system.slice/slurmstepd.scope/job_3385/step_0             cgroup v2
+	//	/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_batch   cgroup v2, with a SLUID
 	slurmJobGroup = regexp.MustCompile(`^(?:job_(\d+)|(s[0-9A-Z]{13}))$`)
-	// With several slurmd on a host, each has its node's name in its top group.
+	// With several slurmd on a host, each has its node's name in its top group: slurm_n1 or n1_slurmstepd.scope.
 	slurmTop   = regexp.MustCompile(`^(?:slurm(?:_[^.]+)?|(?:.+_)?slurmstepd\.scope)$`)
 	slurmUser  = regexp.MustCompile(`^uid_\d+$`)
 	unitSuffix = regexp.MustCompile(`\.(service|scope)$`)
 )
 
 // parseCgroups reads /proc/PID/cgroup, which has a line for each hierarchy of cgroup v1 and one for v2.
+// A line reads ID:CONTROLLERS:PATH. Each field of the result comes from the first line that has it.
 func parseCgroups(text string) (p placement) {
 	for line := range strings.Lines(text) {
-		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); len(fields) == 3 {
-			in := place(strings.Split(fields[2], "/"))
-			p = placement{cmp.Or(p.unit, in.unit), cmp.Or(p.slurmJob, in.slurmJob), cmp.Or(p.podUID, in.podUID)}
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(fields) != 3 {
+			continue
 		}
+
+		found := place(strings.Split(fields[2], "/"))
+		p.unit = cmp.Or(p.unit, found.unit)
+		p.slurmJob = cmp.Or(p.slurmJob, found.slurmJob)
+		p.podUID = cmp.Or(p.podUID, found.podUID)
 	}
 	return p
 }
@@ -74,7 +88,9 @@ func slurmJob(below []string) string {
 	}
 	if len(below) > 0 {
 		if match := slurmJobGroup.FindStringSubmatch(below[0]); match != nil {
-			return match[1] + match[2]
+			number := match[1]
+			sluid := match[2]
+			return cmp.Or(number, sluid) // only one of them has matched
 		}
 	}
 	return ""

@@ -21,13 +21,15 @@ type ProcessID struct {
 // Process is a process that has QPs on the device.
 type Process struct {
 	ProcessID
-	// HasOldVerbs is kept here for the table's caller. The table never calls it.
+	// HasOldVerbs reports whether the process may send verbs by write or by a 32-bit ioctl, where the agent cannot keep
+	// its own calls out of the way. It is kept here for the table's caller. The table never calls it.
 	HasOldVerbs func() bool
 
 	name   rdma.Owner
 	labels rdma.LabelSet
 	readAt time.Time
-	// unreachable is "" if the process's files could be borrowed at readAt.
+	// unreachable says why the agent could not get at the process's QPs at readAt, or is "". The agent gets at them
+	// by borrowing a copy of the process's open uverbs file of the device.
 	unreachable core.Unreachable
 	// bound has the binding of each handle whose QP is known.
 	bound map[Handle]*Binding
@@ -46,7 +48,8 @@ type ProcessReading struct {
 // Process returns nil for a process that is not known.
 func (t *Table) Process(id ProcessID) *Process { return t.processes[id] }
 
-// RecordProcess takes in a reading. It returns the table's reference, which is not p if another caller met the process first.
+// RecordProcess takes in what was read of a process. It returns the table's reference, which is not p
+// if another caller met the process first.
 func (t *Table) RecordProcess(p *Process, reading ProcessReading) *Process {
 	p = cmp.Or(t.processes[p.ProcessID], p)
 	t.processes[p.ProcessID] = p
@@ -99,25 +102,27 @@ type Owners struct {
 	Unknown []kernel.QP
 }
 
-// Owners sorts readings into those whose process is known, and the rest.
+// Owners sorts the QPs that netlink has listed into those whose process is known, and the rest. The kernel's own QPs
+// have no process, and are in neither.
 func (t *Table) Owners(found map[uint32]kernel.QP) Owners {
 	owners := Owners{ByQPN: make(map[uint32]*Process, len(found)), ByPD: map[uint32]*Process{}}
-	for qpn, reading := range found {
+	for qpn, listed := range found {
 		q := t.qps[qpn]
-		if q != nil && q.keepsProcess(reading) {
+		if q != nil && q.keepsProcess(listed) {
 			owners.ByQPN[qpn] = q.process
-			owners.ByPD[reading.PD] = q.process
-		} else if reading.Module == "" {
-			owners.Unknown = append(owners.Unknown, reading)
+			owners.ByPD[listed.PD] = q.process
+		} else if !listed.IsKernels() {
+			owners.Unknown = append(owners.Unknown, listed)
 		}
 	}
 	return owners
 }
 
-func (q *QP) keepsProcess(reading kernel.QP) bool {
+// keepsProcess reports whether the process that is known for the QP still stands, given the QP's latest listing.
+func (q *QP) keepsProcess(latest kernel.QP) bool {
 	// Netlink names no thread once the thread that made the QP has exited.
-	sameThread := reading.Thread == q.listed.Thread || reading.Thread == 0
-	return q.process != nil && q.listed.PD == reading.PD && sameThread
+	sameThread := latest.Thread == q.listed.Thread || latest.Thread == 0
+	return q.process != nil && q.listed.PD == latest.PD && sameThread
 }
 
 func (t *Table) forgetProcessesWithoutQPs() {

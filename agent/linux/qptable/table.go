@@ -80,7 +80,7 @@ type QP struct {
 	unrepaired bool
 }
 
-func (q *QP) isKernels() bool { return q.listed.Module != "" }
+func (q *QP) isKernels() bool { return q.listed.IsKernels() }
 
 // has reports whether a QP is still in the table. A reference outlives its QP.
 func (t *Table) has(q *QP) bool { return t.qps[q.QPN] == q }

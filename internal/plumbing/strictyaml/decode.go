@@ -21,7 +21,8 @@ var (
 )
 
 // Decode fills what into points to: text, a number, a bool, a time, or a struct, map, slice or
-// pointer of these. A key with no value gives the zero value, and one that only the server sets is passed over.
+// pointer of these. A key with no value gives the zero value. A key whose field has a readonly tag is
+// passed over: only the server sets it, and a file may have it because it was saved from an answer.
 func (e Entry) Decode(into any) error {
 	return strict.Decoder{}.Decode(&fileInput{Entry: e}, reflect.ValueOf(into).Elem())
 }
@@ -35,12 +36,13 @@ type fileInput struct {
 	inMap bool
 }
 
-// Open leaves the check of the shape to the method that reads the value.
+// Open refuses a value that YAML would read as tagged. It leaves the check of the shape to the method that reads the value.
 func (in *fileInput) Open(shape strict.Shape) (isNull bool, err error) {
 	node := in.Value
 	hasTag := node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str"
-	lostBang := in.file.bangs[position{node.Line, node.Column}]
-	if hasTag || lostBang {
+	// YAML drops a lone "! " before a value without a trace, which would turn the selector "! tenant" into its opposite.
+	startsWithLoneBang := in.file.bangs[position{node.Line, node.Column}]
+	if hasTag || startsWithLoneBang {
 		return false, in.Errorf("YAML takes a leading ! for a tag: put the value in quotes")
 	}
 
