@@ -85,7 +85,7 @@ func (r *Replica) Run(ctx context.Context) {
 		"rebalance budgets":      r.Intent.KeepRebalancing,
 		"evict stalled replicas": r.every(r.timing.Evict, r.store.EvictStalled),
 	}
-	if r.timing.Retention >= 0 {
+	if r.timing.Retention != RecordNothing {
 		loops["record usage"] = r.History.KeepRecordingUsage
 		loops["record events"] = r.every(r.timing.Events, r.History.RecordEvents)
 		loops["drop old history"] = r.History.KeepDroppingOld
@@ -109,11 +109,13 @@ func (r *Replica) every(interval time.Duration, chore func(context.Context) erro
 // Drain closes the hosts' streams, so that they fail over, and ends the requests that wait. It returns
 // once the leases are given up. Other requests are served until Run's context ends.
 func (r *Replica) Drain() {
-	go r.store.Leave() // in the background, as it blocks while the database is away
+	// This tells the other replicas that these hosts will lose their streams through no fault of their own.
+	// It runs in the background, as it blocks while the database is away.
+	go r.store.Leave()
 	r.drain()
 	r.Hosts.Drain()
 
-	// A host that has gone for good cannot send its last totals to another replica.
+	// Store the usage that hosts have reported here. Most would report it again to another replica, but not one that has gone for good.
 	ctx := pprof.WithLabels(context.Background(), pprof.Labels(mirror.LoopLabel, "record usage"))
 	ctx, cancel := context.WithTimeout(ctx, r.timing.Release)
 	defer cancel()

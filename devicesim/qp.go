@@ -17,7 +17,7 @@ const (
 )
 
 // Template is a kind of QP that a card can create. All QPs made from it share its memory,
-// and those of one device step together.
+// and those of one device send in step, if their traffic has steps: none begins a step until all have finished the last.
 type Template struct {
 	attributes *hw.Attributes
 	traffic    *pattern
@@ -39,7 +39,7 @@ func (c *Card) Template(attributes hw.Attributes, traffic *Traffic) (*Template, 
 		return nil, field.Errorf("max_send_wr", "%d is above the device's max_qp_wr (%w): use at most %d", attributes.MaxSendWR, rdma.EINVAL, maxWR)
 	case !slices.Contains([]uint32{256, 512, 1024, 2048, 4096}, attributes.MTU):
 		return nil, field.Errorf("mtu", "%d is not a path MTU (%w): use 256, 512, 1024, 2048 or 4096", attributes.MTU, rdma.EINVAL)
-	case attributes.Function < 0 || attributes.Function > c.Representors:
+	case attributes.Function < 0 || attributes.Function > c.Representors: // 0 is the physical function, and n+1 is VF n
 		return nil, field.Errorf("vf", "the device has %d virtual functions, numbered from 0: use one of them, or give an mlx5 device more representors", c.Representors)
 	}
 	packetised, err := newPattern(traffic, &attributes)
@@ -78,9 +78,9 @@ type QP struct {
 	UnshapedBytes uint64 `json:"unshaped_bytes" swaggertype:"number"`
 	// Modifies counts the commands that carried a rate, refused ones too.
 	Modifies uint32 `json:"modifies"`
-	// Steps counts those that it has finished.
+	// Steps counts the steps of its traffic that the QP has finished.
 	Steps uint64 `json:"steps" swaggertype:"number"`
-	// StepSeconds is how long they took in all, each from the end of its entry's rest to this QP's last byte.
+	// StepSeconds is how long those steps took in all. Each counts from when it began, after the rest, to this QP's last byte.
 	StepSeconds float64 `json:"step_seconds,omitempty"`
 	MTU         uint32  `json:"mtu" example:"4096"`
 	MaxSendWR   uint32  `json:"max_send_wr" example:"128"`
@@ -154,7 +154,7 @@ func (d *Device) create(template *Template, wanted uint32) (rdma.QP, error) {
 	s := d.lock()
 	defer s.mu.Unlock()
 	isFull := len(d.qps.all) >= d.card.QPCapacity()
-	if isFull && d.info.Driver != rdma.EFA { // EFA's firmware counts for itself
+	if isFull && d.info.Driver != rdma.EFA { // the EFA driver refuses below, with its firmware's own error
 		return rdma.QP{}, rdma.ENOMEM
 	}
 

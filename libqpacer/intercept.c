@@ -3,7 +3,8 @@
 #include <assert.h>
 #include <link.h>
 
-// Widens the range to the segment that holds its start.
+// A callback for dl_iterate_phdr. Its argument is a struct code with only an address in start. If one of this
+// library's segments holds that address, it sets the argument to the whole segment, and ends the search.
 static int find_segment(struct dl_phdr_info *library, size_t size, void *argument)
 {
 	(void)size;
@@ -39,7 +40,8 @@ static void apply(const struct replacement *replacement, struct code provider)
 	if (!found || found == replacement->ours)
 		return;
 
-	// Another library that has put its function over ours goes on to call ours, so we must not call it.
+	// Where we have been before, a function that is not the provider's is another library's wrapper round ours.
+	// It stays in place: if ours called it in turn, the two would call each other for ever.
 	bool is_over_ours = *replacement->saved && !code_holds(provider, (uintptr_t)found);
 	if (is_over_ours)
 		return;

@@ -20,12 +20,13 @@ type Plan struct {
 	Budgets []BudgetPlan `json:"budgets,omitempty"`
 }
 
-// Changes counts the QPs whose limit would change. A share of a budget is compared as it would be if all QPs were
-// busy, before and after. Where that is the same, it is compared at the present load.
+// Changes counts the QPs whose limit would change. Under a budget, a QP's limit moves with the load. So the plan first
+// compares the limits that it would have before and after if all QPs were busy. If those are equal, it compares them at the present load.
 type Changes struct {
 	Lowered int `json:"lowered"`
 	Raised  int `json:"raised"`
-	Lifted  int `json:"lifted"`
+	// Lifted counts the QPs that have a limit, and would have none.
+	Lifted int `json:"lifted"`
 	// LoweredByLoad and RaisedByLoad count those of the lowered and raised QPs that change only because of the present load.
 	LoweredByLoad int `json:"lowered_by_load,omitempty"`
 	RaisedByLoad  int `json:"raised_by_load,omitempty"`
@@ -48,7 +49,7 @@ type Group struct {
 	// Mechanism says what holds the limit, where one has been set.
 	Mechanism policy.Mechanism `json:"mechanism,omitempty"`
 	Model     string           `json:"model" example:"bnxt-p7"`
-	// Source sets apart devices with no agent, for which the status is what they could do.
+	// Source is where the devices are known from. For devices with no agent, the status is what they could do with one.
 	Source  rdma.Source `json:"source"`
 	QPs     int         `json:"qps"`
 	Devices int         `json:"devices"`

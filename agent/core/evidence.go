@@ -9,8 +9,9 @@ import (
 
 // Evidence is what a real device has counted in a report interval.
 //
-// It counts bytes only for its ports, and packets for each QP, so a QP's rate is an estimate. But no packet is larger than
-// full. So the ports' bytes, less a full packet for each packet of all other QPs, are the least that a QP has sent.
+// A device counts bytes only for its ports. For a QP it counts packets, so a QP's rate is an estimate, and proves nothing.
+// But no packet is larger than the MTU allows, which bounds what all other QPs can have sent. The rest of the ports'
+// bytes must be this QP's, and if even those are more than its limit allows, the card has ignored the limit.
 type Evidence struct {
 	// PortBytes and PortPackets have left by the ports. Each is 0 if its counter is missing or has not moved.
 	PortBytes, PortPackets uint64
@@ -19,8 +20,8 @@ type Evidence struct {
 	// MTU is the most payload that a packet can have.
 	MTU uint64
 	QPs map[Key]Packets
-	// OfEnded is the packets, in both directions, of the QPs that have gone.
-	OfEnded uint64
+	// EndedPackets is the packets, in both directions, of the QPs that have gone during the interval.
+	EndedPackets uint64
 }
 
 // Packets is how far a QP's two sequence numbers have moved.
@@ -50,13 +51,13 @@ func (s *suspects) add(other suspects) {
 	s.allowed += other.allowed
 }
 
-// provenOver returns the QPs whose hardware limits the evidence shows not to hold, over at most so long. Where it shows that
-// only of several QPs together, it returns them all.
-func (l qpList) provenOver(e *Evidence, within time.Duration) map[*qp]bool {
+// provenOver returns the QPs that the evidence proves to have sent more than their hardware limits allow. The evidence
+// was gathered in at most interval. Where it proves that only of several QPs together, all of them are returned.
+func (l qpList) provenOver(e *Evidence, interval time.Duration) map[*qp]bool {
 	if e == nil {
 		return nil
 	}
-	all := float64(e.OfEnded)
+	all := float64(e.EndedPackets)
 	for _, packets := range e.QPs {
 		all += float64(packets.Sent + packets.Received)
 	}
@@ -64,13 +65,13 @@ func (l qpList) provenOver(e *Evidence, within time.Duration) map[*qp]bool {
 	proven := map[*qp]bool{}
 	var rest suspects
 	for _, q := range l {
-		if q.meter.peak == 0 || q.traits().Mechanism != policy.Hardware {
+		if q.meter.loosest == 0 || q.traits().Mechanism != policy.Hardware {
 			continue
 		}
 		packets := e.QPs[q.key()]
-		one := suspects{qps: []*qp{q}, sent: float64(packets.Sent), received: float64(packets.Received), allowed: q.allowedBytes(within + counterLag)}
+		one := suspects{qps: []*qp{q}, sent: float64(packets.Sent), received: float64(packets.Received), allowed: q.allowedBytes(interval + counterLag)}
 		switch {
-		case one.sent*float64(e.MTU) <= one.allowed:
+		case one.sent*float64(e.MTU) <= one.allowed: // within its limit, even if every packet was full
 		case e.PortBytes == 0: // no news, so what was found before stands
 			proven[q] = q.strikes == maxStrikes
 		case e.leastSent(one, all) > one.allowed:
@@ -108,12 +109,13 @@ func (e *Evidence) leastPacketsSent(s suspects) float64 {
 	if e.ReceivedBytes == 0 {
 		return max(byPackets, 0)
 	}
-	// A READ's request stands for one packet of its answer, and the others are full. So ACKs explain few READs.
+	// All but one packet of a READ's answer are full, and the request makes up for that one. So the bytes that came in
+	// bound how many steps of the sending number were answers to READs. The other steps are packets that have left.
 	byBytes := s.sent - float64(e.ReceivedBytes)/leastMTU
 	return max(byPackets, byBytes, 0)
 }
 
-// allowedBytes is the most that a QP's limit in this interval lets it send in so long.
-func (q *qp) allowedBytes(within time.Duration) float64 {
-	return float64(rdma.Kbps(q.meter.peak).BytesPerSecond())*within.Seconds()*tolerance + float64(q.Limit.MaxBurstBytes) + slackBytes
+// allowedBytes is the most that a QP's limit in this interval lets it send in the given time.
+func (q *qp) allowedBytes(span time.Duration) float64 {
+	return float64(rdma.Kbps(q.meter.loosest).BytesPerSecond())*span.Seconds()*tolerance + float64(q.Limit.MaxBurstBytes) + slackBytes
 }

@@ -27,7 +27,7 @@ func (p *port) addQP(qpn uint32, packets Packets) {
 	q := &qp{qpn: qpn}
 	q.resolution = &rules.Resolution{Traits: rules.TraitsOf(rdma.BnxtRe)}
 	if qpn < 100 {
-		q.meter.peak = limitKbps
+		q.meter.loosest = limitKbps
 	}
 	p.device.qps = append(p.device.qps, q)
 	p.QPs[q.key()] = packets
@@ -112,7 +112,7 @@ func TestWhatThePortsCountersProve(t *testing.T) {
 		}, nil},
 		"a reader beside bulk of a QP that has gone": {func(p *port) {
 			p.addQP(1, Packets{Sent: 10_000_000})
-			p.OfEnded = p.transmit(300, 4096)
+			p.EndedPackets = p.transmit(300, 4096)
 		}, nil},
 		"a reader, and on the same card the QP that answers it": {func(p *port) {
 			packets := p.transmit(49, 4096)

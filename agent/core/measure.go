@@ -52,16 +52,16 @@ func (s *sampler) forget(q *qp) { delete(s.readMeters, q) }
 // meter holds a QP's byte counts at the start of the present interval.
 type meter struct {
 	tx, rx uint64
-	// peak is the loosest limit of the interval, in kbps, or 0 if the QP had none for part of it.
-	peak uint32
+	// loosest is the highest limit of the interval, in kbps, or 0 if the QP had none for part of it.
+	loosest uint32
 }
 
 func (m *meter) limitChanged(to rdma.Limit) {
-	if m.peak != 0 {
-		m.peak = max(m.peak, to.RateKbps)
+	if m.loosest != 0 {
+		m.loosest = max(m.loosest, to.RateKbps)
 	}
 	if to.RateKbps == 0 {
-		m.peak = 0
+		m.loosest = 0
 	}
 }
 
@@ -127,11 +127,11 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 		}
 		fetches := rates.Usage > rates.Out
 		update(&d.changes, &q.flow, flow.with(readsKnown, count.ReadsKnown).with(reads, count.Reads || fetches))
-		peak := q.inForce().RateKbps
+		loosest := q.inForce().RateKbps
 		if d.limitedAt > read.Before || q.isUnsure() {
-			peak = q.meter.peak // the counts may be from before its present limit
+			loosest = q.meter.loosest // the counts may be from before its present limit
 		}
-		q.meter = meter{tx: count.Tx, rx: count.Rx, peak: peak}
+		q.meter = meter{tx: count.Tx, rx: count.Rx, loosest: loosest}
 	})
 	sample.Traffic = append(sample.Traffic, readRates...)
 	if d.reset != nil {
@@ -156,7 +156,7 @@ func (h *Host) Measured(now uptime.Instant, name string, read Reading, sample st
 // exact count, or else by the device's Evidence. An estimate proves nothing, and the pacer's count is of work posted, which
 // may be waiting in the device or be a READ's data.
 func (q *qp) strikesAfter(count *rdma.QPBytes, within time.Duration, provenOver bool) uint8 {
-	if q.meter.peak == 0 {
+	if q.meter.loosest == 0 {
 		return q.strikes
 	}
 	escaped := count.Bypassed

@@ -43,7 +43,9 @@ func (in *inbox) take() (*receivedReport, error) {
 	return report, in.err
 }
 
-// merge changes a report so that it also says what a later one says, and returns it.
+// merge changes a report so that it also says what a later one says, and returns it. One that grows too large is cut to its
+// outline, which names the devices and none of their QPs. After an error neither report is of use, as the first is half
+// changed. The stream then ends, and the host reports everything again on its next.
 func merge(report, later *receivedReport) (*receivedReport, error) {
 	if later.Totals != nil {
 		report.totalsArrived = later.totalsArrived

@@ -4,6 +4,9 @@ import "qpacer/rdma"
 
 // A restore, a copied data directory or a standby that lagged takes the database back in time. Hosts may then hold
 // grants of which it has no record. This file says what the server believes until it has caught up.
+//
+// Three things are known of each host. Its Presence is whether it can be reached now. Unheard is whether it has yet to report
+// in this incarnation, which is this run of the database since it last started. Its Recovery is what follows for its grants.
 
 // Recovery is how far a host's grant record can be relied on.
 //
@@ -25,7 +28,7 @@ const (
 	// Ahead is a host that tells of later grants, while nothing else shows that the database has lost any. Its bid moves
 	// no charge.
 	Ahead
-	// Awaited is a host that may hold anything, and cannot be asked. While it is Away, no grant of its budgets rises.
+	// Awaited is a host that may hold anything, and cannot be asked. Unless it is in maintenance, no grant of its budgets rises.
 	Awaited
 	// Adopting is an awaited host that has now reported. What it says it holds replaces its accounts.
 	Adopting
@@ -87,7 +90,8 @@ func (f *Fleet) provesRewind(h *Bidder) bool {
 	if h.GrantRecord.fromDump(f.DatabaseID) {
 		return true
 	}
-	// The word of a host that has no record is not enough, as an agent could take name after name.
+	// A rewind holds up every budget, so the word of a host that has no record is not enough: one agent could
+	// connect under ever new names, and claim lost grants each time.
 	hasRecord := h.GrantRecord.Serial > 0 || h.GrantRecord.Incarnation != ""
 	return hasRecord && f.showsLostGrants(h)
 }
@@ -95,6 +99,7 @@ func (f *Fleet) provesRewind(h *Bidder) bool {
 // showsLostGrants reports whether the host's first report in this incarnation told of grants that the database
 // does not have. A later report proves nothing, since by then the host has had all its grants from this database.
 func (f *Fleet) showsLostGrants(h *Bidder) bool {
+	// The host has reported, and no rebalance has yet marked its record with this incarnation.
 	isFirstReport := !h.Unheard && h.GrantRecord.Incarnation != f.Incarnation
 	namesLaterGrants := h.Bid.Serial > h.GrantRecord.Serial
 	return isFirstReport && namesLaterGrants && h.Presence != Drained && h.highestRate() > 0
@@ -129,7 +134,7 @@ func (d *draft) adoptBid(f *Fleet) {
 	var summed Pool
 	var held rdma.Kbps
 	for _, use := range d.Bid.Uses {
-		// QPs at their floors may never have been granted even those.
+		// A QP keeps its floor, the least limit, also with no grant. So only what it holds above that shows a grant.
 		aboveFloors := subOrZero(use.Held, d.Floor*rdma.Kbps(use.QPs))
 		if use.Pool.Device != "" || aboveFloors == 0 {
 			continue
@@ -149,13 +154,15 @@ func (d *draft) adoptBid(f *Fleet) {
 func (d *draft) chargeOnHostsWord(f *Fleet, pool Pool, kbps, highest rdma.Kbps) *draftAccount {
 	terms := f.Budgets[pool.Budget]
 	isKnown := terms != nil && terms.Fleet
-	// A budget that the database has lost may have the shape of one that it has, which then inherits the charge.
+	// The host may name a budget that the database has lost. It is charged all the same, because a known budget over
+	// the same QPs takes that charge over. No rate is on record then, so the highest of the host's budgets bounds it.
 	most := highest
 	if isKnown {
 		most = terms.Rate
 	}
 
 	selectsOtherHosts := isKnown && d.terms(pool.Budget) == nil
+	// This bounds what a host's word can make the server store: all its pools, and as many again for lost budgets.
 	hasTooManyAccounts := len(d.accounts) >= 2*MaxPoolsPerHost*len(d.Budgets)
 	if most == 0 || selectsOtherHosts || hasTooManyAccounts {
 		return nil

@@ -12,7 +12,7 @@ const (
 // sizer finds the mean size of a device's packets. They are taken to be full, unless the ports' own
 // byte counters show that they cannot have been.
 type sizer struct {
-	// fill is the share of a full packet that the last window showed, or zero before there is one.
+	// fill is the mean packet's size over a full packet's, from 0 to 1, in the last window that had traffic. It is zero until then.
 	fill Duplex
 	// The window that is open: when it began, the ports' bytes then, and the QPs' packets since.
 	since     time.Time
@@ -55,8 +55,8 @@ func (s *sizer) size(packets, portBytes Duplex, mtu int, now time.Time) Duplex {
 
 // filling compares the bytes that full packets would make with those that the ports carried.
 func filling(ifFull, carried Duplex) Duplex {
-	// A READ's data moves the reader's send number and the responder's receive number. So what the
-	// ports carried one way beyond all that the QPs explain counts for the other way.
+	// A READ's data flows against the sequence numbers that it moves: the reader's number for sending moves as the data
+	// comes in. So bytes that the ports carried one way, beyond what full packets would explain, are counted for the other way.
 	share := func(ifFull, carried, reads float64) float64 {
 		if carried <= 0 || ifFull == 0 { // no counter, or one that is stuck or was reset
 			return 1
@@ -68,7 +68,7 @@ func filling(ifFull, carried Duplex) Duplex {
 
 // PathMTU is the largest payload that fits a RoCE packet into an interface's MTU (Linux, iboe_get_mtu).
 func PathMTU(interfaceMTU int) int {
-	const allHeaders = 96
+	const allHeaders = 96 // the room that Linux leaves for the longest RoCE headers, where headerBytes is the usual ones
 	mtu := 4096
 	for mtu > 256 && mtu > interfaceMTU-allHeaders {
 		mtu /= 2

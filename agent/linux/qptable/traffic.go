@@ -153,7 +153,7 @@ func (t *Table) TakeEnded() []core.Ended {
 
 // TakePackets returns the QPs' part of the evidence: the packets that they have passed since the last call.
 func (t *Table) TakePackets() *core.Evidence {
-	evidence := &core.Evidence{QPs: map[core.Key]core.Packets{}, OfEnded: uint64(t.traffic.packetsOfEnded)}
+	evidence := &core.Evidence{QPs: map[core.Key]core.Packets{}, EndedPackets: uint64(t.traffic.packetsOfEnded)}
 	t.traffic.packetsOfEnded = 0
 	for _, q := range t.qps {
 		packets := q.meter.untaken
