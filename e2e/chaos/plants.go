@@ -107,13 +107,13 @@ var plants = map[string]*plant{
 	},
 	"grant-raised-early": {
 		file:     "internal/budget/grant.go",
-		right:    `kbps = min(kbps, p.mostFor(e))`,
+		right:    `kbps = min(kbps, p.mostFor(a))`,
 		wrong:    ``,
 		caughtBy: history.Budget,
 	},
 	"rename-drops-charges": {
 		file:     "internal/budget/charges.go",
-		right:    `b.inherit(f)`,
+		right:    `d.inherit(f)`,
 		wrong:    ``,
 		caughtBy: history.Pools,
 		shownBy:  "renamed",
