@@ -5,12 +5,14 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"qpacer/e2e/await"
 )
 
 // transport is not the default one, whose connections every httptest server closes when it stops.
-var transport = new(http.Transport)
+// It heeds "Expect: 100-continue", or a refusal could reset the connection while a large body is being sent.
+var transport = &http.Transport{ExpectContinueTimeout: time.Minute}
 
 // send makes a request such as "GET /v1/fleet", with headers such as "If-Match: 7". It checks the answer against the specification.
 func (s *system) send(line, body string, headers ...string) *answer {
