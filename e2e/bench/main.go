@@ -29,6 +29,10 @@ type settings struct {
 	// steady is how long to watch each steady state.
 	steady time.Duration
 	parts  []string
+	// seed decides where a cluster's jobs run, and what they send.
+	seed uint64
+	// profiles is a folder for CPU profiles, or "".
+	profiles string
 	// serveFlags go to the server.
 	serveFlags []string
 	// twoReplicas starts a second server.
@@ -43,6 +47,8 @@ var parts = []struct {
 	name    string
 	measure measurement
 }{
+	{"cluster", measureCluster},
+	{"one-cluster", measureOneCluster},
 	{"fleet", measureFleet},
 	{"labels", measureLabels},
 	{"scale", measureScale},
@@ -61,7 +67,9 @@ func main() {
 	flag.IntVar(&s.hosts, "hosts", 1000, "hosts in the full fleet, a multiple of 100; the part scale goes to ten times that")
 	flag.IntVar(&s.rounds, "rounds", 5, "how many times to take each measurement, for its median")
 	flag.DurationVar(&s.steady, "steady", time.Minute, "how long to watch each steady state")
-	partNames := flag.String("parts", "fleet,labels,scale,replicas,budgets,steps,joins,pools,history", "which parts to run")
+	flag.Uint64Var(&s.seed, "seed", 1, "picks the jobs of the part cluster")
+	flag.StringVar(&s.profiles, "profiles", "", "a folder in which to save CPU profiles of the measurements")
+	partNames := flag.String("parts", "cluster,fleet,labels,scale,replicas,budgets,steps,joins,pools,history", "which parts to run")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	s.parts = strings.Split(*partNames, ",")

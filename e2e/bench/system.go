@@ -40,6 +40,8 @@ type system struct {
 	api    *client.Client
 	// sim is a client of the first simulator.
 	sim rig.Simulator
+	// profiles is as in settings.
+	profiles string
 }
 
 // withSystem runs measure on a fleet of so many hosts, with a simulator for each file.
@@ -57,7 +59,7 @@ func withSystem(ctx context.Context, s settings, hosts int, interval time.Durati
 		}
 	}()
 
-	sys := &system{rig: rig.Rig{Binary: s.binary, Dir: dir, Token: auth.NewSecret()}}
+	sys := &system{rig: rig.Rig{Binary: s.binary, Dir: dir, Token: auth.NewSecret()}, profiles: s.profiles}
 	sys.database, err = postgres.Start(ctx, filepath.Join(dir, "database"))
 	if err != nil {
 		return err
