@@ -1,10 +1,51 @@
 package rules
 
 import (
+	"iter"
 	"slices"
 
 	"qpacer/rdma"
 )
+
+// matcher finds which of some policies match a class of QPs.
+type matcher struct {
+	policies []*Policy
+	// index is built once enough classes have been tried to pay for it.
+	index *index
+	tried int
+}
+
+// classesWorthAnIndex is about how many classes cost as much to try as building an index.
+const classesWorthAnIndex = 8
+
+// matching returns the policies that match, in their order.
+func (m *matcher) matching(class *rdma.Class) (found []*Policy) {
+	labels := &rememberedLabels{classLabels: (*classLabels)(class)}
+	for p := range m.candidates(class.Labels) {
+		if p.qps.matches(labels) && p.reaches(class) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// candidates yields, in their order, policies that include all those that match.
+func (m *matcher) candidates(labels rdma.LabelSet) iter.Seq[*Policy] {
+	if m.tried < classesWorthAnIndex {
+		m.tried++
+		return slices.Values(m.policies)
+	}
+	if m.index == nil {
+		m.index = newIndex(m.policies)
+	}
+	return func(yield func(*Policy) bool) {
+		for _, at := range m.index.candidates(labels) {
+			if !yield(m.policies[at]) {
+				return
+			}
+		}
+	}
+}
 
 // index finds the policies that may match a class, without trying them all. Most have a term such as
 // tenant=a, and only QPs with that label need look at them.

@@ -37,7 +37,7 @@ func QPKeys(policies iter.Seq[*Policy]) []string {
 	return slices.Compact(keys)
 }
 
-// Resolver resolves QPs against one set of policies. It remembers its answers, so that like devices
+// Resolver resolves QPs against one set of policies, which Apply can edit. It remembers its answers, so that like devices
 // and like QPs cost one resolution between them. It is not safe for concurrent use.
 type Resolver struct {
 	policies []*Policy // by precedence
@@ -46,6 +46,8 @@ type Resolver struct {
 	// selectors are the distinct device selectors, and selectorOf has each policy's place among them.
 	selectors  []DeviceSelector
 	selectorOf []int
+	// selectorPlaces has the same places by the selectors' text.
+	selectorPlaces map[string]int
 }
 
 // deviceKind is all that resolving needs of a device. Devices of one kind share a DeviceResolver.
@@ -54,17 +56,22 @@ type deviceKind struct {
 	pacing   pacing
 }
 
+// selectedBy takes a selector's place.
+func (k deviceKind) selectedBy(selector int) bool {
+	return k.selected[selector/8]&(1<<(selector%8)) != 0
+}
+
 // NewResolver returns a resolver for these policies.
 func NewResolver(policies []*Policy) *Resolver {
 	r := &Resolver{policies: slices.Clone(policies), qpKeys: QPKeys(slices.Values(policies)), devices: map[deviceKind]*DeviceResolver{}}
 	slices.SortFunc(r.policies, ByPrecedence)
 	r.selectorOf = make([]int, len(policies))
-	places := map[string]int{}
+	r.selectorPlaces = map[string]int{}
 	for at, p := range r.policies {
-		place, known := places[p.DeviceSelector]
+		place, known := r.selectorPlaces[p.DeviceSelector]
 		if !known {
 			place = len(r.selectors)
-			places[p.DeviceSelector] = place
+			r.selectorPlaces[p.DeviceSelector] = place
 			r.selectors = append(r.selectors, p.devices)
 		}
 		r.selectorOf[at] = place
@@ -104,12 +111,15 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 
 	d := &DeviceResolver{pacing: pacing, qpKeys: r.qpKeys, classes: map[rdma.Class]*Resolution{}}
 	for at, p := range r.policies {
-		if i := r.selectorOf[at]; selected[i/8]&(1<<(i%8)) != 0 {
-			d.policies = append(d.policies, p)
-			d.hasTenants = d.hasTenants || p.Tenant != ""
-			if p.IsBudget() {
-				d.budgets = append(d.budgets, p)
-			}
+		if !kind.selectedBy(r.selectorOf[at]) {
+			continue
+		}
+		d.matcher.policies = append(d.matcher.policies, p)
+		if p.IsBudget() {
+			d.budgets = append(d.budgets, p)
+		}
+		if p.Tenant != "" {
+			d.tenantPolicies++
 		}
 	}
 	r.devices[kind] = d
@@ -118,27 +128,28 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 
 // DeviceResolver resolves the QPs of one kind of device.
 type DeviceResolver struct {
-	policies   []*Policy
-	budgets    []*Policy
-	hasTenants bool
-	pacing     pacing
-	qpKeys     []string
-	classes    map[rdma.Class]*Resolution
-	// index is built once there are enough classes to pay for it.
-	index *index
+	// matcher has the policies that select the device, and budgets those of them that are budgets. Both are by precedence.
+	matcher        matcher
+	budgets        []*Policy
+	tenantPolicies int
+	pacing         pacing
+	qpKeys         []string
+	classes        map[rdma.Class]*Resolution
+	// overflowed is set from when classes was emptied for want of room until the next edits.
+	overflowed bool
 }
 
 // maxRemembered bounds a long-lived resolver's memory when selected labels never repeat.
 const maxRemembered = 1 << 14
 
 // Policies returns those that select the device, by precedence.
-func (d *DeviceResolver) Policies() []*Policy { return d.policies }
+func (d *DeviceResolver) Policies() []*Policy { return d.matcher.policies }
 
 // HasBudgets reports whether a budget selects the device.
 func (d *DeviceResolver) HasBudgets() bool { return len(d.budgets) > 0 }
 
 // HasTenants reports whether a tenant's policy selects the device.
-func (d *DeviceResolver) HasTenants() bool { return d.hasTenants }
+func (d *DeviceResolver) HasTenants() bool { return d.tenantPolicies > 0 }
 
 // HidesOwnLimits reports whether an application could change a limit there without the agent's seeing it.
 func (d *DeviceResolver) HidesOwnLimits() bool { return d.pacing.hidesOwnLimits }
@@ -151,6 +162,7 @@ func (d *DeviceResolver) Resolve(class rdma.Class) *Resolution {
 	}
 	if len(d.classes) >= maxRemembered {
 		clear(d.classes)
+		d.overflowed = true
 	}
 	resolution := d.resolve(class)
 	d.classes[class] = resolution
@@ -161,11 +173,7 @@ func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
 	var caps, budgets []Verdict
 	var tenants []*Policy
 	pacing := d.pacing.of(class)
-	labels := &rememberedLabels{classLabels: (*classLabels)(&class)}
-	for p := range d.candidates(class.Labels) {
-		if !p.qps.matches(labels) || !p.reaches(&class) {
-			continue
-		}
+	for _, p := range d.matcher.matching(&class) {
 		switch {
 		case p.Tenant != "":
 			tenants = append(tenants, p)
@@ -181,26 +189,6 @@ func (d *DeviceResolver) resolve(class rdma.Class) *Resolution {
 		return r.resolveTenant(tenants, pacing)
 	}
 	return r
-}
-
-// classesWorthAnIndex is about how many resolutions cost as much as building an index.
-const classesWorthAnIndex = 8
-
-// candidates yields, by precedence, policies that include all those that match.
-func (d *DeviceResolver) candidates(labels rdma.LabelSet) iter.Seq[*Policy] {
-	if d.index == nil && len(d.classes) < classesWorthAnIndex {
-		return slices.Values(d.policies)
-	}
-	if d.index == nil {
-		d.index = newIndex(d.policies)
-	}
-	return func(yield func(*Policy) bool) {
-		for _, at := range d.index.candidates(labels) {
-			if !yield(d.policies[at]) {
-				return
-			}
-		}
-	}
 }
 
 // Sees reports whether QPs that differ in a label may resolve differently.
