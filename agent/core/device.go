@@ -76,12 +76,11 @@ func (d *device) touch(q *qp) {
 	}
 }
 
-// resolveWith gives every QP its resolution under new policies.
-func (d *device) resolveWith(resolver *rules.DeviceResolver) {
+// resolveWith gives every QP its resolution under new policies, and reports whether anything has changed for the device.
+func (d *device) resolveWith(resolver *rules.DeviceResolver) (changed bool) {
+	changed = resolver != d.resolver
 	alike := resolver.SeesAlike(d.resolver)
 	d.resolver = resolver
-	d.due.add(dueAllQPs)
-	d.revision++
 	if !alike {
 		d.rosterRevision++
 	}
@@ -101,11 +100,21 @@ func (d *device) resolveWith(resolver *rules.DeviceResolver) {
 			next = resolver.Resolve(class)
 			regoverned = !samePayers(last, next)
 		}
+		if next == last.Whole() {
+			continue
+		}
 		if regoverned {
 			d.freezeTally(q)
 		}
 		d.govern(q, next)
+		changed = true
 	}
+
+	if changed {
+		d.due.add(dueAllQPs)
+		d.revision++
+	}
+	return changed
 }
 
 // govern gives a QP a new resolution, and doubts whatever that makes uncertain.

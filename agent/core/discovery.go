@@ -36,7 +36,7 @@ func (h *Host) Discovered(now uptime.Instant, found []rdma.Device) {
 	slices.SortFunc(devices, func(a, b *device) int { return cmp.Compare(a.description.Name, b.description.Name) })
 	h.devices = devices
 	if changed {
-		h.resolve(now)
+		h.retarget(now)
 	}
 }
 

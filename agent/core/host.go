@@ -38,7 +38,7 @@ type Host struct {
 	totals totals
 
 	bid budget.Bid
-	// rewritten is set from a change of policies or labels until the budgets have been shared.
+	// rewritten is set from a change of some QP's policies or labels until the budgets have been shared.
 	rewritten bool
 	// intervalEnded is set from the end of a report interval until the same.
 	intervalEnded bool
@@ -56,7 +56,9 @@ func New(config Config) *Host {
 	if config.Hold == nil {
 		config.Hold = Hold
 	}
-	return &Host{config: config, totals: totals{id: config.Agent, lines: map[stream.Subject]*line{}}}
+	h := &Host{config: config, totals: totals{id: config.Agent, lines: map[stream.Subject]*line{}}}
+	h.intent.resolver = rules.NewResolver(nil)
+	return h
 }
 
 // deadline is a time as uptime.Instant.Elapsed gives it. Zero is never.
@@ -114,7 +116,7 @@ func (h *Host) Decide(now uptime.Instant) (work Work) {
 // catchUp acts on what has come due.
 func (h *Host) catchUp(now uptime.Instant) {
 	if h.intent.outdated(h.intent.clock.Now(now)) {
-		h.resolve(now)
+		h.followPolicies(now)
 	}
 	h.endOverdueTurns(now)
 	for _, d := range h.devices {
@@ -155,18 +157,6 @@ func (h *Host) reconcile(now uptime.Instant) {
 // not the result of its policies. A call that has stalled, or waits for a retry, does not count.
 func (h *Host) Settled() bool {
 	return !slices.ContainsFunc(h.devices, (*device).busy) && !slices.ContainsFunc(h.turns, (*Turn).obstructs)
-}
-
-// resolve matches every QP against the policies.
-func (h *Host) resolve(now uptime.Instant) {
-	resolver := rules.NewResolver(h.intent.live(h.intent.clock.Now(now)))
-	labels := h.intent.overrides.Host.Over(h.config.Labels)
-	for _, d := range h.devices {
-		d.target = h.intent.overrides.Target(h.config.Host, labels, h.config.Source, d.description)
-		d.resolveWith(resolver.For(&d.target))
-	}
-	h.reshare = true
-	h.rewritten = true
 }
 
 // device returns nil for one that the host does not have. An event about such a device is dropped.

@@ -148,7 +148,7 @@ func (h *Host) RestoreIntent(now uptime.Instant, data []byte) error {
 		h.streams = saved.Streams
 	}
 	h.intent.clock = saved.Clock
-	h.intent.update(&saved.Push, h.config.Hold)
+	h.apply(now, &saved.Push)
 	return nil
 }
 

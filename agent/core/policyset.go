@@ -1,0 +1,168 @@
+package core
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"qpacer/internal/budget"
+	"qpacer/internal/rules"
+	"qpacer/internal/stream"
+)
+
+// HeldPolicy is a policy as it arrived, which is what is saved, and ready to match. It is never changed once made.
+type HeldPolicy struct {
+	pushed   stream.Policy
+	compiled *rules.Policy
+}
+
+// Hold returns a pushed policy ready to match. known, which may be nil, is returned if it is the same.
+func Hold(pushed stream.Policy, known *HeldPolicy) *HeldPolicy {
+	if known != nil && reflect.DeepEqual(&known.pushed, &pushed) {
+		return known
+	}
+	return &HeldPolicy{pushed, pushed.Compile()}
+}
+
+// policySet is the policies that a host holds. Those that had not expired at asOf are live.
+//
+// Most of a cluster's policies match none of one host's QPs. So the set is never worked out afresh: put, remove and advance
+// note their edits to the live policies, and commit then says what those bear on.
+type policySet struct {
+	policies []*HeldPolicy // by name
+	// names lists the policies in order. It is replaced, and never changed.
+	names []string
+	// resolver has the live policies, and budgets those of them that are budgets, by name.
+	resolver *rules.Resolver
+	budgets  []*budget.Terms
+	// expiry is when the next policy runs out after asOf, and lapse when the last one did. Each may be zero.
+	asOf, expiry, lapse time.Time
+
+	// edits have yet to be committed.
+	edits []rules.Edit
+	// renamed is set while names is out of date, and retimed while expiry and lapse may be.
+	renamed, retimed bool
+}
+
+func (s *policySet) find(name string) (at int, found bool) {
+	return slices.BinarySearchFunc(s.policies, name, func(p *HeldPolicy, name string) int { return strings.Compare(p.pushed.Name, name) })
+}
+
+// put adds a policy, or replaces the one of its name.
+func (s *policySet) put(pushed stream.Policy, hold func(stream.Policy, *HeldPolicy) *HeldPolicy) {
+	at, found := s.find(pushed.Name)
+	if !found {
+		s.policies = slices.Insert(s.policies, at, nil)
+		s.renamed = true
+	}
+	old := s.policies[at]
+	s.policies[at] = hold(pushed, old)
+	s.noteReplaced(old, s.policies[at])
+}
+
+// remove ignores a name that the set lacks.
+func (s *policySet) remove(name string) {
+	at, found := s.find(name)
+	if !found {
+		return
+	}
+	s.noteReplaced(s.policies[at], nil)
+	s.policies = slices.Delete(s.policies, at, at+1)
+	s.renamed = true
+}
+
+// noteReplaced takes a policy as it was and as it is. Either may be nil.
+func (s *policySet) noteReplaced(was, is *HeldPolicy) {
+	s.retimed = s.retimed || was.expires() || is.expires()
+	s.noteEdit(was.liveAt(s.asOf), is.liveAt(s.asOf))
+}
+
+func (s *policySet) noteEdit(was, is *rules.Policy) {
+	if was != is {
+		s.edits = append(s.edits, rules.Edit{Old: was, New: is})
+	}
+}
+
+// expires is false for nil.
+func (p *HeldPolicy) expires() bool { return p != nil && p.compiled.ExpiresAt != nil }
+
+// liveAt returns nil if there is no policy, or it has expired.
+func (p *HeldPolicy) liveAt(now time.Time) *rules.Policy {
+	if p == nil || p.compiled.Expired(now) {
+		return nil
+	}
+	return p.compiled
+}
+
+// outdated reports whether a policy has expired since asOf, or the clock has gone back before one did.
+func (s *policySet) outdated(now time.Time) bool {
+	return !s.expiry.IsZero() && !now.Before(s.expiry) || now.Before(s.lapse)
+}
+
+// advance ends the policies that have expired since asOf, and brings back those that no longer have.
+func (s *policySet) advance(now time.Time) {
+	s.expiry = time.Time{}
+	s.lapse = time.Time{}
+	for _, held := range s.policies {
+		if !held.expires() {
+			continue
+		}
+		s.noteEdit(held.liveAt(s.asOf), held.liveAt(now))
+		end := *held.compiled.ExpiresAt
+		expired := held.compiled.Expired(now)
+		switch {
+		case expired && end.After(s.lapse):
+			s.lapse = end
+		case !expired && (s.expiry.IsZero() || end.Before(s.expiry)):
+			s.expiry = end
+		}
+	}
+	s.asOf = now
+	s.retimed = false
+}
+
+// effect is what some edits bear on.
+type effect struct {
+	// onQPs is set if some QP may now resolve differently, and onBudgets if the live budgets have changed.
+	onQPs, onBudgets bool
+}
+
+// commit brings the set up to a time, and gives the edits to all that follows from the policies.
+func (s *policySet) commit(now time.Time) (e effect) {
+	if s.retimed || s.outdated(now) {
+		s.advance(now)
+	}
+	if s.renamed {
+		s.renamed = false
+		s.names = make([]string, len(s.policies))
+		for i, held := range s.policies {
+			s.names[i] = held.pushed.Name
+		}
+	}
+	if len(s.edits) == 0 {
+		return e
+	}
+
+	for _, edit := range s.edits {
+		if isLiveBudget(edit.Old) {
+			at := s.placeOfBudget(edit.Old.Name)
+			s.budgets = slices.Delete(s.budgets, at, at+1)
+			e.onBudgets = true
+		}
+		if isLiveBudget(edit.New) {
+			s.budgets = slices.Insert(s.budgets, s.placeOfBudget(edit.New.Name), edit.New.Terms)
+			e.onBudgets = true
+		}
+	}
+	e.onQPs = s.resolver.Apply(s.edits)
+	s.edits = nil
+	return e
+}
+
+func isLiveBudget(p *rules.Policy) bool { return p != nil && p.Terms != nil }
+
+func (s *policySet) placeOfBudget(name string) int {
+	at, _ := slices.BinarySearchFunc(s.budgets, name, func(t *budget.Terms, name string) int { return strings.Compare(t.Name, name) })
+	return at
+}
