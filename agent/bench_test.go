@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"qpacer/agent/core"
-	"qpacer/internal/plumbing/uptime"
 	"qpacer/internal/rules"
 	"qpacer/internal/stream"
 	"qpacer/policy"
@@ -62,7 +61,9 @@ func enforce(b *testing.B, a *Agent, scope policy.Scope, rate string) {
 		b.Fatal(err)
 	}
 	push := &stream.Push{Digest: rate, Whole: true, Policies: []stream.Policy{stream.PolicyOf(p)}}
-	a.step(func(now uptime.Instant) { a.host.Pushed(now, push) })
+	if err := a.applyPush(b.Context(), stream.Encode(push)); err != nil {
+		b.Fatal(err)
+	}
 	a.Settle(b.Context())
 }
 

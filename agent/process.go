@@ -4,14 +4,13 @@ import (
 	"context"
 
 	"qpacer/agent/core"
-	"qpacer/internal/stream"
 )
 
 // Process is what an agent needs of the process that it runs in. A process that holds many agents implements it, so that
 // they share memory and processors.
 type Process interface {
 	// Hold is core.Hold. It may return a copy that other agents hold too.
-	Hold(pushed stream.Policy, known *core.HeldPolicy) *core.HeldPolicy
+	Hold(encoded []byte) (*core.HeldPolicy, error)
 	// Schedule calls start, which begins some costly work, unless ctx ends first. It may then call await, which
 	// returns when that work has ended.
 	Schedule(ctx context.Context, start func(), await func(context.Context))
@@ -20,8 +19,6 @@ type Process interface {
 // ownProcess is the Process of an agent that has no others beside it.
 type ownProcess struct{}
 
-func (ownProcess) Hold(pushed stream.Policy, known *core.HeldPolicy) *core.HeldPolicy {
-	return core.Hold(pushed, known)
-}
+func (ownProcess) Hold(encoded []byte) (*core.HeldPolicy, error) { return core.Hold(encoded) }
 
 func (ownProcess) Schedule(_ context.Context, start func(), _ func(context.Context)) { start() }

@@ -14,6 +14,7 @@ import (
 	"qpacer/agent/core"
 	"qpacer/internal/plumbing/uptime"
 	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -39,7 +40,8 @@ func cappedHost(t *testing.T) (agent.Config, *atomic.Int32) {
 		Devices: func(context.Context) []agent.Device { return []agent.Device{device} },
 	}
 	host := core.New(core.Config{Host: "h", Agent: "a"})
-	host.Pushed(config.Uptime(), &stream.Push{Digest: "a", Whole: true, Policies: []stream.Policy{{Name: "p", Level: 1, Kbps: rdma.Gbps, Scope: policy.ScopeQP}}})
+	push := &stream.Push{Digest: "a", Whole: true, Policies: []stream.Policy{{Name: "p", Level: 1, Kbps: rdma.Gbps, Scope: policy.ScopeQP}}}
+	must(t, host.Pushed(config.Uptime(), streamtest.Raw(push)))
 	must(t, os.WriteFile(filepath.Join(config.StateDir, "policies.cbor"), host.SaveIntent(config.Uptime()), 0o600))
 	return config, device.calls
 }

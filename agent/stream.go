@@ -185,18 +185,25 @@ func (a *Agent) applyPushes(ctx context.Context, pushes <-chan []byte) error {
 		if ctx.Err() != nil {
 			break
 		}
-		push, err := stream.DecodePush(message)
-		if err != nil {
+		if err := a.applyPush(ctx, message); err != nil {
 			return fmt.Errorf("the server sent what this agent cannot apply: %w", err)
-		}
-		apply := func() { a.step(func(now uptime.Instant) { a.host.Pushed(now, push) }) }
-		if push.OnlyTime() {
-			apply()
-		} else {
-			a.config.Process.Schedule(ctx, apply, a.Settle)
 		}
 	}
 	return nil
+}
+
+func (a *Agent) applyPush(ctx context.Context, message []byte) error {
+	push, err := stream.DecodeRawPush(message)
+	if err != nil {
+		return err
+	}
+	apply := func() { a.step(func(now uptime.Instant) { err = a.host.Pushed(now, push) }) }
+	if push.OnlyTime() {
+		apply()
+	} else {
+		a.config.Process.Schedule(ctx, apply, a.Settle)
+	}
+	return err
 }
 
 // ping keeps the host's lease, and notices a server that has gone silent.

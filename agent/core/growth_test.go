@@ -22,7 +22,7 @@ func TestTwoDevicesEndOneInterval(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	host.Pushed(now, &stream.Push{Digest: "set", Whole: true, Policies: []stream.Policy{stream.PolicyOf(p)}})
+	deliver(host, now, &stream.Push{Digest: "set", Whole: true, Policies: []stream.Policy{stream.PolicyOf(p)}})
 	var qps []core.QP
 	for qpn := range uint32(3) {
 		qps = append(qps, core.QP{QP: rdma.QP{QPN: qpn + 1, Class: rdma.Class{Type: rdma.RC}, State: rdma.RTS}})

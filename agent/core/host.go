@@ -21,7 +21,7 @@ type Config struct {
 	Agent          string
 	ReportInterval time.Duration
 	// Hold stands in for the function of that name, unless it is nil.
-	Hold func(stream.Policy, *HeldPolicy) *HeldPolicy
+	Hold func(encoded []byte) (*HeldPolicy, error)
 }
 
 // Host is all that an agent knows. It is not safe for concurrent use.

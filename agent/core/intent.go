@@ -22,26 +22,40 @@ type intent struct {
 	revision uint64
 }
 
-// Pushed takes in a server's message.
-func (h *Host) Pushed(now uptime.Instant, push *stream.Push) {
+// Pushed takes in a server's message. If it cannot read one of the policies, it fails and changes nothing.
+func (h *Host) Pushed(now uptime.Instant, push *stream.RawPush) error {
+	policies, err := h.policiesOf(push)
+	if err != nil {
+		return err
+	}
 	h.intent.clock = h.intent.clock.Set(push.Now, now)
 	h.intent.revision++
 	if !push.OnlyTime() {
-		h.apply(now, push)
+		h.apply(now, &push.Push, policies)
 	}
+	return nil
 }
 
-// apply makes a push's changes. One that matches none of the host's QPs costs nothing for any of them.
-func (h *Host) apply(now uptime.Instant, push *stream.Push) {
+func (h *Host) policiesOf(push *stream.RawPush) (policies []*HeldPolicy, err error) {
+	policies = make([]*HeldPolicy, len(push.Policies))
+	for i, encoded := range push.Policies {
+		policies[i], err = h.config.Hold(encoded)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return policies, nil
+}
+
+// apply makes a push's changes, given its policies. One that matches none of the host's QPs costs nothing for any of them.
+func (h *Host) apply(now uptime.Instant, push *stream.Push, policies []*HeldPolicy) {
 	in := &h.intent
 	in.digest = push.Digest
 	if push.Whole {
-		for _, name := range push.Lacking(in.names) {
-			in.remove(name)
-		}
+		in.removeAllBut(policies)
 	}
-	for _, p := range push.Policies {
-		in.put(p, h.config.Hold)
+	for _, p := range policies {
+		in.put(p)
 	}
 	for _, name := range push.Removed {
 		in.remove(name)
@@ -102,10 +116,10 @@ func (in *intent) acknowledged() string {
 }
 
 // whole is the push that would give an empty agent this intent.
-func (in *intent) whole() stream.Push {
-	push := stream.Push{Digest: in.digest, Whole: true, Labels: in.overrides, Grants: in.sharing.Grants}
+func (in *intent) whole() stream.RawPush {
+	push := stream.RawPush{Push: stream.Push{Digest: in.digest, Whole: true, Labels: in.overrides, Grants: in.sharing.Grants}}
 	for _, held := range in.policies {
-		push.Policies = append(push.Policies, held.pushed)
+		push.Policies = append(push.Policies, held.encoded)
 	}
 	return push
 }

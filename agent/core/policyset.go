@@ -1,7 +1,7 @@
 package core
 
 import (
-	"reflect"
+	"bytes"
 	"slices"
 	"strings"
 	"time"
@@ -13,16 +13,18 @@ import (
 
 // HeldPolicy is a policy as it arrived, which is what is saved, and ready to match. It is never changed once made.
 type HeldPolicy struct {
-	pushed   stream.Policy
+	name     string
+	encoded  []byte
 	compiled *rules.Policy
 }
 
-// Hold returns a pushed policy ready to match. known, which may be nil, is returned if it is the same.
-func Hold(pushed stream.Policy, known *HeldPolicy) *HeldPolicy {
-	if known != nil && reflect.DeepEqual(&known.pushed, &pushed) {
-		return known
+// Hold makes a pushed policy ready to match. It keeps the bytes.
+func Hold(encoded []byte) (*HeldPolicy, error) {
+	pushed, err := stream.Decode[stream.Policy](encoded)
+	if err != nil {
+		return nil, err
 	}
-	return &HeldPolicy{pushed, pushed.Compile()}
+	return &HeldPolicy{name: pushed.Name, encoded: encoded, compiled: pushed.Compile()}, nil
 }
 
 // policySet is the policies that a host holds. Those that had not expired at asOf are live.
@@ -46,19 +48,36 @@ type policySet struct {
 }
 
 func (s *policySet) find(name string) (at int, found bool) {
-	return slices.BinarySearchFunc(s.policies, name, func(p *HeldPolicy, name string) int { return strings.Compare(p.pushed.Name, name) })
+	return slices.BinarySearchFunc(s.policies, name, func(p *HeldPolicy, name string) int { return strings.Compare(p.name, name) })
 }
 
 // put adds a policy, or replaces the one of its name.
-func (s *policySet) put(pushed stream.Policy, hold func(stream.Policy, *HeldPolicy) *HeldPolicy) {
-	at, found := s.find(pushed.Name)
-	if !found {
-		s.policies = slices.Insert(s.policies, at, nil)
+func (s *policySet) put(p *HeldPolicy) {
+	at, found := s.find(p.name)
+	switch {
+	case !found:
+		s.noteReplaced(nil, p)
+		s.policies = slices.Insert(s.policies, at, p)
 		s.renamed = true
+	case !bytes.Equal(s.policies[at].encoded, p.encoded):
+		s.noteReplaced(s.policies[at], p)
+		s.policies[at] = p
 	}
-	old := s.policies[at]
-	s.policies[at] = hold(pushed, old)
-	s.noteReplaced(old, s.policies[at])
+}
+
+// removeAllBut removes the policies whose names are not among those of some others.
+func (s *policySet) removeAllBut(others []*HeldPolicy) {
+	stays := make([]bool, len(s.policies))
+	for _, p := range others {
+		if at, found := s.find(p.name); found {
+			stays[at] = true
+		}
+	}
+	for at := range slices.Backward(stays) {
+		if !stays[at] {
+			s.remove(s.policies[at].name)
+		}
+	}
 }
 
 // remove ignores a name that the set lacks.
@@ -137,7 +156,7 @@ func (s *policySet) commit(now time.Time) (e effect) {
 		s.renamed = false
 		s.names = make([]string, len(s.policies))
 		for i, held := range s.policies {
-			s.names[i] = held.pushed.Name
+			s.names[i] = held.name
 		}
 	}
 	if len(s.edits) == 0 {

@@ -13,6 +13,7 @@ import (
 	"qpacer/internal/plumbing/uptime"
 	"qpacer/internal/rules"
 	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -63,7 +64,13 @@ func (h *pushedHost) push(changed []stream.Policy, removed []string, whole bool)
 		push.Policies = h.wholeSet()
 		push.Removed = nil
 	}
-	h.Pushed(h.now, push)
+	h.deliver(push)
+}
+
+func (h *pushedHost) deliver(push *stream.Push) {
+	if err := h.Pushed(h.now, streamtest.Raw(push)); err != nil {
+		panic(err)
+	}
 }
 
 func (h *pushedHost) wholeSet() (set []stream.Policy) {
@@ -158,7 +165,7 @@ func TestChangesEndWhereTheWholeSetWould(t *testing.T) {
 				h.today = h.today.Add(4 * time.Second)
 			case 1:
 				h.today = h.today.Add(pick(random, -6*time.Second, 6*time.Second))
-				h.Pushed(h.now, &stream.Push{Now: h.today})
+				h.deliver(&stream.Push{Now: h.today})
 			case 2:
 				h.labels = stream.Overrides{Host: rdma.LabelPatch{"rack": new(pick(random, "r1", "r2"))}}
 				h.push(nil, nil, false)
@@ -172,6 +179,21 @@ func TestChangesEndWhereTheWholeSetWould(t *testing.T) {
 				t.Fatalf("seed %d, step %d: %v", seed, step, err)
 			}
 		}
+	}
+}
+
+func TestAPushWithAPolicyThatCannotBeReadChangesNothing(t *testing.T) {
+	sound := stream.Policy{Name: "p", Level: 1, Kbps: rdma.Gbps, Scope: policy.ScopeQP}
+	h := newPushedHost()
+	h.push([]stream.Policy{sound}, nil, true)
+	before := h.SaveIntent(h.now)
+
+	sound.Name = "q"
+	push := streamtest.Raw(&stream.Push{Digest: "damaged", Whole: true, Policies: []stream.Policy{sound}})
+	push.Policies = append(push.Policies, stream.Encode("no policy"))
+	err := h.Pushed(h.now, push)
+	if err == nil || !slices.Equal(h.SaveIntent(h.now), before) {
+		t.Errorf("the host holds %v under %q after the error %v", h.intent.names, h.intent.digest, err)
 	}
 }
 

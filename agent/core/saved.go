@@ -20,12 +20,12 @@ const savedVersion = 1
 
 // savedIntent is the stored form of an intent, with who the agent is.
 type savedIntent struct {
-	Version int          `cbor:"1,keyasint"`
-	Host    string       `cbor:"2,keyasint"`
-	Agent   string       `cbor:"3,keyasint"`
-	Streams int64        `cbor:"4,keyasint"`
-	Push    stream.Push  `cbor:"5,keyasint"`
-	Clock   stream.Clock `cbor:"6,keyasint"`
+	Version int            `cbor:"1,keyasint"`
+	Host    string         `cbor:"2,keyasint"`
+	Agent   string         `cbor:"3,keyasint"`
+	Streams int64          `cbor:"4,keyasint"`
+	Push    stream.RawPush `cbor:"5,keyasint"`
+	Clock   stream.Clock   `cbor:"6,keyasint"`
 }
 
 // savedHoldings is the stored form of what all QPs hold. It is good only within one boot.
@@ -142,13 +142,17 @@ func (h *Host) RestoreIntent(now uptime.Instant, data []byte) error {
 	case saved.Host != h.config.Host:
 		return fmt.Errorf("it belongs to host %.80q", saved.Host)
 	}
+	policies, err := h.policiesOf(&saved.Push)
+	if err != nil {
+		return err
+	}
 	// Another boot may be another machine, made from an image of this one. That must show as a second agent.
 	if saved.Clock.At.Boot == now.Boot {
 		h.config.Agent = saved.Agent
 		h.streams = saved.Streams
 	}
 	h.intent.clock = saved.Clock
-	h.apply(now, &saved.Push)
+	h.apply(now, &saved.Push.Push, policies)
 	return nil
 }
 

@@ -156,7 +156,7 @@ func (s *scenario) do(command string, a arguments) {
 		s.grant = s.rate(a.words[0])
 		s.push()
 	case "time":
-		s.host.Pushed(s.now, &stream.Push{Now: databaseEpoch.Add(s.now.Elapsed + s.duration(a.words[0]))})
+		deliver(s.host, s.now, &stream.Push{Now: databaseEpoch.Add(s.now.Elapsed + s.duration(a.words[0]))})
 	case "fail":
 		s.fail(a)
 	case "heal":

@@ -11,6 +11,7 @@ import (
 	"qpacer/internal/budget"
 	"qpacer/internal/plumbing/uptime"
 	"qpacer/internal/stream"
+	"qpacer/internal/stream/streamtest"
 	"qpacer/rdma"
 )
 
@@ -62,7 +63,14 @@ func (w *world) push() {
 		push.Policies = append(push.Policies, w.policies[name])
 		push.Grants.Pools = append(push.Grants.Pools, budget.Grant{Pool: budget.Pool{Budget: name}, Kbps: w.grant})
 	}
-	w.host.Pushed(w.now, push)
+	deliver(w.host, w.now, push)
+}
+
+// deliver gives a host a push that is sound.
+func deliver(host *core.Host, now uptime.Instant, push *stream.Push) {
+	if err := host.Pushed(now, streamtest.Raw(push)); err != nil {
+		panic(err)
+	}
 }
 
 // restart replaces the agent with one that has only what it saved.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"qpacer/agent/core"
-	"qpacer/internal/stream"
 	"qpacer/wire"
 )
 
@@ -20,7 +19,7 @@ type neighbours struct {
 	// would queue behind that work and time out.
 	processors chan struct{}
 	mu         sync.Mutex
-	// policies are by name, so that each is compiled and kept once.
+	// policies are by their bytes, so that each is decoded, compiled and kept once.
 	policies map[string]*core.HeldPolicy
 }
 
@@ -28,15 +27,24 @@ func newNeighbours() *neighbours {
 	return &neighbours{processors: make(chan struct{}, runtime.GOMAXPROCS(0)), policies: map[string]*core.HeldPolicy{}}
 }
 
-// Hold gives all agents the same compiled copy of a policy.
-func (n *neighbours) Hold(pushed stream.Policy, _ *core.HeldPolicy) *core.HeldPolicy {
+// Hold gives all agents the same copy of a policy.
+func (n *neighbours) Hold(encoded []byte) (*core.HeldPolicy, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if known := n.policies[string(encoded)]; known != nil {
+		return known, nil
+	}
+
+	held, err := core.Hold(encoded)
+	if err != nil {
+		return nil, err
+	}
+	// Nothing says which are no longer held, so old revisions go with all the others.
 	if len(n.policies) > wire.MaxStoredPolicies {
 		clear(n.policies)
 	}
-	n.policies[pushed.Name] = core.Hold(pushed, n.policies[pushed.Name])
-	return n.policies[pushed.Name]
+	n.policies[string(encoded)] = held
+	return held, nil
 }
 
 // Schedule keeps a processor for an agent's work until the work has ended. Agents are served first come, first served.

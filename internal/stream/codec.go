@@ -41,10 +41,12 @@ func Decode[T any](data []byte) (*T, error) {
 
 // DecodePush reads a server's message. A field that it does not know is an error, since a host must not
 // acknowledge what it did not understand. Inside a Policy, such a field costs only that policy.
-func DecodePush(data []byte) (*Push, error) {
-	push := &Push{}
-	if err := strictDecoder.Unmarshal(data, push); err != nil {
+func DecodePush(data []byte) (*Push, error) { return decodeStrictly[Push](data) }
+
+func decodeStrictly[T any](data []byte) (*T, error) {
+	value := new(T)
+	if err := strictDecoder.Unmarshal(data, value); err != nil {
 		return nil, err
 	}
-	return push, nil
+	return value, nil
 }

@@ -45,7 +45,7 @@ func (p *Push) Parts(maxBytes int, held func() []string) []*Push {
 	last.Digest = p.Digest
 	last.Removed = p.Removed
 	if p.Whole {
-		last.Removed = p.Lacking(held())
+		last.Removed = p.lacking(held())
 	}
 	return parts
 }
@@ -63,8 +63,8 @@ func operatorsFirst(policies []Policy) []Policy {
 	return append(operators, tenants...)
 }
 
-// Lacking returns the names that are not among the push's policies.
-func (p *Push) Lacking(names []string) []string {
+// lacking returns the names that are not among the push's policies.
+func (p *Push) lacking(names []string) []string {
 	has := make(map[string]bool, len(p.Policies))
 	for i := range p.Policies {
 		has[p.Policies[i].Name] = true

@@ -3,8 +3,18 @@ package streamtest
 import (
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/policy"
 )
+
+// Raw returns a push as an agent receives it.
+func Raw(push *stream.Push) *stream.RawPush {
+	raw, err := stream.DecodeRawPush(stream.Encode(push))
+	if err != nil {
+		panic(err)
+	}
+	return raw
+}
 
 // EveryField are valid specs that between them set each field. Tests send and store them, and so find a field that is lost.
 var EveryField = []policy.Spec{
