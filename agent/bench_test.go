@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	"qpacer/agent/core"
@@ -61,7 +62,11 @@ func enforce(b *testing.B, a *Agent, scope policy.Scope, rate string) {
 		b.Fatal(err)
 	}
 	push := &stream.Push{Digest: rate, Whole: true, Policies: []stream.Policy{stream.PolicyOf(p)}}
-	if err := a.applyPush(b.Context(), stream.Encode(push)); err != nil {
+	deliver(b, a, stream.Encode(push))
+}
+
+func deliver(b *testing.B, a *Agent, push []byte) {
+	if err := a.applyPush(b.Context(), push); err != nil {
 		b.Fatal(err)
 	}
 	a.Settle(b.Context())
@@ -86,5 +91,39 @@ func BenchmarkChangeOfCap(b *testing.B) {
 	for b.Loop() {
 		enforce(b, a, policy.ScopeQP, "1Gbps")
 		enforce(b, a, policy.ScopeQP, "2Gbps")
+	}
+}
+
+// BenchmarkOthersPolicies is what a host with a thousand caps pays for pushes that match none of its QPs. Each round makes a change and undoes it.
+func BenchmarkOthersPolicies(b *testing.B) {
+	numbered := func(key string, count int, scope policy.Scope, rate rdma.Kbps) (policies []stream.Policy, names []string) {
+		for i := range count {
+			name := fmt.Sprintf("%s-%04d", key, i)
+			policies = append(policies, stream.Policy{Name: name, Level: 1, QPSelector: fmt.Sprint(key, "=", i), Kbps: rate, Scope: scope})
+			names = append(names, name)
+		}
+		return policies, names
+	}
+	caps, _ := numbered("job", 1000, policy.ScopeQP, rdma.Gbps)
+	lowered, _ := numbered("job", 1, policy.ScopeQP, rdma.Mbps)
+	budgets, budgetNames := numbered("tenant", 300, policy.ScopeFleet, rdma.Tbps)
+
+	for _, c := range []struct {
+		name         string
+		change, undo stream.Push
+	}{
+		{"one cap", stream.Push{Digest: "b", Policies: lowered}, stream.Push{Digest: "a", Policies: caps[:1]}},
+		{"300 budgets", stream.Push{Digest: "b", Policies: budgets}, stream.Push{Digest: "a", Removed: budgetNames}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			a := newSteadyAgent(b)
+			deliver(b, a, stream.Encode(stream.Push{Digest: "a", Whole: true, Policies: caps}))
+			change := stream.Encode(c.change)
+			undo := stream.Encode(c.undo)
+			for b.Loop() {
+				deliver(b, a, change)
+				deliver(b, a, undo)
+			}
+		})
 	}
 }

@@ -9,8 +9,8 @@
 // Events need not arrive in the order in which they happened on the device. Where the order is unknown,
 // the core takes the QP's limit to be unknown too, and sets it again.
 //
-// Start reading at [Host.Decide], and then converge.go. A host has a device for each card, which keeps the record of each
-// qp. The device's parts each have one job:
+// Start reading at [Host.Decide], and then converge.go. A host has a policySet, and a device for each card, which keeps
+// the record of each qp. The device's parts each have one job:
 //
 //   - changes: what has changed, and what is due
 //   - slots: the shapers or rate-table entries that limits use up
