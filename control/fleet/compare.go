@@ -33,6 +33,13 @@ func (s *Snapshot) News(before *Snapshot) map[string]bool {
 // Deselected returns the hosts that one of these policies selected in an earlier snapshot of the same
 // hosts, and no longer does.
 func (s *Snapshot) Deselected(before *Snapshot, policies []string) (hosts []string) {
+	selectsAsBefore := func(name string) bool {
+		old := before.Policy(name)
+		next := s.Policy(name)
+		return old == nil || next != nil && next.DeviceSelector == old.DeviceSelector
+	}
+	policies = slices.DeleteFunc(slices.Clone(policies), selectsAsBefore)
+
 	for i, h := range s.Hosts {
 		old := before.Hosts[i]
 		deselected := func(name string) bool { return old.Desires(name) && !h.Desires(name) }

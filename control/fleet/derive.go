@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"qpacer/internal/rules"
@@ -65,8 +67,9 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 	h.QPs = 0
 	h.statuses = 0
 	h.hasUnenforcedQPs = false
-	h.tenants = nil
 
+	classes := make([]rdma.Class, 0, 32)
+	var lastTable *stream.QPTable
 	for i, d := range h.Devices {
 		d = d.Unfolded(h.qpKeys)
 		if h.unenforced(d) {
@@ -80,12 +83,15 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 			n := group.QPNs.Len()
 			qps += n
 			h.statuses |= statusBit(group.Shaper.Status)
-			h.noteTenant(group.Tenant())
+			if d.Table != lastTable {
+				classes = append(classes, group.Class)
+			}
 			if d.Source.HasAgent() {
 				h.tally(group, n)
 			}
 		}
 
+		lastTable = d.Table
 		if d.QPs != qps {
 			d = new(*d)
 			d.QPs = qps
@@ -96,6 +102,27 @@ func (h *Host) count(resolver func() *rules.Resolver) {
 			h.hasUnenforcedQPs = true
 		}
 	}
+	h.setClasses(classes)
+}
+
+// setClasses keeps one of each run of equal classes, once they are sorted, and notes their tenants.
+func (h *Host) setClasses(classes []rdma.Class) {
+	slices.SortFunc(classes, func(a, b rdma.Class) int { return cmp.Or(cmp.Compare(a.Labels, b.Labels), cmp.Compare(a.Type, b.Type)) })
+	h.Classes = slices.Clone(slices.Compact(classes))
+	h.tenants = nil
+	for i := range h.Classes {
+		h.noteTenant(h.Classes[i].Tenant())
+	}
+}
+
+// ReportedPolicies yields the names of those that match some QP as the agent has reported it, or whose limit lingers on one.
+func (h *Host) ReportedPolicies(yield func(string) bool) {
+	for name := range h.Tally {
+		if !yield(name) {
+			return
+		}
+	}
+	maps.Keys(h.lingering)(yield)
 }
 
 // tally counts a group's QPs under each policy that matches them, or whose limit lingers on them.

@@ -43,6 +43,8 @@ type Host struct {
 	// Tally counts, for each policy, the QPs that the agent has reported.
 	Tally map[string]policy.Counts
 	QPs   int
+	// Classes are those of its QPs, with the labels that its policies look at. A class may be listed twice.
+	Classes []rdma.Class
 	// tenants are those of its QPs, in order.
 	tenants []string
 	// statuses has a bit for each of policy.QPStatuses that some QP has.

@@ -11,7 +11,7 @@ import (
 	"qpacer/store/record"
 )
 
-// BenchmarkALargeApply plans 2,000 policies on 8,000 devices. A write does that under a lock, which it loses after 10 s.
+// BenchmarkALargeApply plans 2,000 policies on 8,000 devices.
 func BenchmarkALargeApply(b *testing.B) {
 	pacing := &rdma.RateLimit{Supported: true, MinKbps: 8000, MaxKbps: 100 * rdma.Gbps, QPTypes: []rdma.QPType{rdma.RC}}
 	var rows record.Delta
@@ -41,5 +41,29 @@ func BenchmarkALargeApply(b *testing.B) {
 		if _, refusal := ForPolicies(before, before.WithPolicies(policies, nil), names, nil); refusal != nil {
 			b.Fatal(refusal)
 		}
+	}
+}
+
+// BenchmarkCluster plans writes where each job has a cap, and then each tenant a budget, and then each rack a pool.
+func BenchmarkCluster(b *testing.B) {
+	for _, hosts := range []int{100, 1000} {
+		measure := func(name string, before *fleet.Snapshot, specs ...policy.Spec) {
+			policies, names := compiled(b, 2, specs...)
+			after := before.WithPolicies(policies, nil)
+			b.Run(fmt.Sprint(hosts, "/", name), func(b *testing.B) {
+				var draft *Draft
+				for b.Loop() {
+					draft, _ = ForPolicies(before, after, names, nil)
+				}
+				b.ReportMetric(float64(len(draft.Devices())), "devices-to-measure")
+			})
+		}
+		capped := inForce(b, cluster(hosts), jobCaps(hosts)...)
+		measure("tenants' budgets", capped, tenantBudgets(hosts)...)
+		budgeted := inForce(b, capped, tenantBudgets(hosts)...)
+		measure("a job's budget", budgeted, jobBudget)
+		pooled := inForce(b, budgeted, rackPools)
+		measure("a job's cap in racks", pooled, jobCap(7, "50Mbps"))
+		measure("a job's budget in racks", pooled, jobBudget)
 	}
 }

@@ -37,12 +37,12 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 		return nil, warnings
 	}
 
-	forecast := p.will.forecastFor(p.after.Hosts, reachedDevices)
+	forecast := p.forecastOf(p.will, reachedDevices)
 	for _, m := range forecast.members {
 		share := rdma.Kbps(m.allotment().Share)
-		for _, draw := range m.route.Draws {
+		for _, draw := range m.shapers.route.Draws {
 			if t := tallies[draw.Terms.Name]; t != nil {
-				t.addQPs(draw, share, m.qps)
+				t.addQPs(draw, share, m.qps*len(m.devices))
 			}
 		}
 	}

@@ -81,18 +81,11 @@ func (d *demand) each(group *stream.QPGroup, qpns stream.QPNs, visit func(sent, 
 }
 
 // loadForecast shares out the budgets at the present load, on one side of the change. QPs that were not measured
-// are left out, so it errs towards more traffic for the others. A nil loadForecast does nothing.
+// are left out, so it errs towards more traffic for the others. QPs on devices that are not among the draft's are taken
+// to keep their present limits. A nil loadForecast does nothing.
 type loadForecast struct {
 	*budget.Forecast
 	side *side
-}
-
-// loadForecast is nil unless the plan has needed this side's shares.
-func (s *side) loadForecast() *loadForecast {
-	if s.forecasts[reachedDevices] == nil {
-		return nil
-	}
-	return &loadForecast{Forecast: s.forecasts[reachedDevices].newForecast(), side: s}
 }
 
 // load is some like shapers, and what is to be sent through them.

@@ -36,7 +36,9 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 	if len(r.Drawn)+len(shaper.Budgets) == 0 {
 		return o
 	}
-	if !r.Traits.Active(group.State) {
+	// Outside a rate table, the size of one QP's share makes no difference to the others on its device.
+	shareMatters := p.concerns(group, r) || r.Traits.Slots == rules.TableEntries
+	if !shareMatters || !r.Traits.Active(group.State) {
 		return outlook{allotment: r.Idle()}
 	}
 
@@ -50,14 +52,14 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 		among = allDevices
 	}
 	if old != nil {
-		before := p.was.forecastFor(p.after.Hosts, among).groups[p.was.view(d.Device)]
+		before := p.forecastOf(p.was, among).groups[p.was.view(d.Device)]
 		o.was = rdma.Kbps(before[i].allotment().Share)
 	}
 
 	if len(r.Drawn) == 0 {
 		return o
 	}
-	o.allotment = p.will.forecastFor(p.after.Hosts, among).groups[d.Device][i].allotment()
+	o.allotment = p.forecastOf(p.will, among).groups[d.Device][i].allotment()
 	o.will = rdma.Kbps(o.allotment.Share)
 	// Where the change does not move the share, the QPs keep the limit that demand has given them.
 	fits := o.allotment.TooSmall == 0 && o.allotment.Ungranted == 0

@@ -1,7 +1,7 @@
 // Package plan predicts what a change will do to the fleet's QPs, and says whether to refuse it. It
 // compares two snapshots with the resolver that the agents use, and does no I/O.
 //
-// Start with ForPolicies. It picks the devices that a write bears on, and predict.go works out what becomes of
+// Start with ForPolicies. survey.go picks the devices that a write touches, and predict.go works out what becomes of
 // each one's QPs. The result is a Draft, to which the caller adds the measured traffic. Any goroutine may make
 // a plan, but only one may use a Draft at a time.
 package plan
@@ -22,9 +22,12 @@ import (
 // others changes. The refusal is nil, or an error that carries the plan.
 func ForPolicies(before, after *fleet.Snapshot, written, deleted []string) (draft *Draft, refusal *wire.Problem) {
 	p := newPlanner(before, after)
-	revisions := p.addPolicies(slices.Concat(written, deleted))
-	p.addDevicesOf(revisions)
+	p.survey(p.addPolicies(slices.Concat(written, deleted)))
+	return p.planWrite()
+}
 
+// planWrite is plan with the warnings and the refusal that a write of policies may have.
+func (p *planner) planWrite() (draft *Draft, refusal *wire.Problem) {
 	plan := p.plan()
 	plan.Warnings = append(p.policyWarnings(), plan.Warnings...)
 	plan.Warnings = append(plan.Warnings, p.idleDeviceWarnings()...)
@@ -61,35 +64,6 @@ func (p *planner) addPolicies(names []string) (revisions []*rules.Policy) {
 	return revisions
 }
 
-// addDevicesOf takes in the devices that these revisions bear on, and all those of the hosts that the write adopts.
-// A write of policies adds and removes no host, so both snapshots have the same hosts in the same order.
-func (p *planner) addDevicesOf(revisions []*rules.Policy) {
-	for i, h := range p.after.Hosts {
-		// A host that gives up another database's policies loses them wherever they are.
-		adopted := p.before.Hosts[i].Withheld() && !h.Withheld()
-		maySelect := func(revision *rules.Policy) bool { return revision.MaySelect(h.Name) }
-		if adopted {
-			for _, name := range h.PoliciesItMayHold() {
-				p.concerned[name] = true
-			}
-		} else if !slices.ContainsFunc(revisions, maySelect) {
-			continue
-		}
-
-		for _, d := range h.Devices {
-			bears := func(revision *rules.Policy) bool { return bearsOn(revision, d) }
-			if !adopted && !slices.ContainsFunc(revisions, bears) {
-				continue
-			}
-			if h.Drained() && d.Source.HasAgent() {
-				p.leaveOut(h, d)
-			} else {
-				p.addDevice(h, d)
-			}
-		}
-	}
-}
-
 // ForDevices plans a change to some devices of one host, and reports on every policy that selects them.
 // Such a change is never refused.
 func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *Draft {
@@ -101,8 +75,9 @@ func ForDevices(before, after *fleet.Snapshot, host string, devices []string) *D
 
 	h := after.Host(host)
 	for _, name := range devices {
-		p.addDevice(h, h.Device(name))
-		p.was.remember(h.Device(name))
+		d := h.Device(name)
+		p.addDevice(h, d, p.kindOf(d, p.will.resolver()), true)
+		p.was.remember(d)
 	}
 	p.plan()
 	return p.draft
@@ -116,10 +91,11 @@ type planner struct {
 	concerned, changed map[string]bool
 	// subjects are the policies that the plan reports on.
 	subjects map[string]*subject
-	// devices are those that the change bears on, in the order of their hosts.
+	// kinds count all the devices that the change selects.
+	kinds     []*kind
+	kindByKey map[kindKey]*kind
+	// devices are those of them that need a look of their own, in the order of their hosts.
 	devices []*device
-	// prospects remembers the answers of judge.
-	prospects map[*rules.DeviceResolver][]subjectProspect
 
 	forecaster core.Forecaster
 	// premises is the forecaster's input, kept only so that its memory is used again.
@@ -158,7 +134,7 @@ func newPlanner(before, after *fleet.Snapshot) *planner {
 		concerned: map[string]bool{},
 		changed:   map[string]bool{},
 		subjects:  map[string]*subject{},
-		prospects: map[*rules.DeviceResolver][]subjectProspect{},
+		kindByKey: map[kindKey]*kind{},
 		outlooks:  map[*stream.QPGroup]outlook{},
 		raising:   map[string]*budget.Terms{},
 		moved:     map[string]bool{},
@@ -166,23 +142,16 @@ func newPlanner(before, after *fleet.Snapshot) *planner {
 	}
 }
 
-// leaveOut passes over a device of a host that is away for maintenance, as a status does.
-func (p *planner) leaveOut(h *fleet.Host, d *fleet.Device) {
-	if n := len(p.drained); n == 0 || p.drained[n-1] != h {
-		p.drained = append(p.drained, h)
-	}
-	for _, selecting := range p.resolverFor(d).Policies() {
-		if s := p.subjects[selecting.Name]; s != nil {
-			s.onDrained = true
-		}
-	}
-}
-
-// plan predicts every device that has been added, and fills in all of the plan but its traffic.
+// plan predicts every touched device, and fills in all of the plan but its traffic.
 func (p *planner) plan() *wire.Plan {
 	plan := p.draft.Plan
+	for _, k := range p.kinds {
+		k.countForSubjects()
+	}
 	for _, d := range p.devices {
-		p.predict(d)
+		if d.touched {
+			p.predict(d)
+		}
 		p.noteProspects(d)
 	}
 

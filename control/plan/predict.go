@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"qpacer/agent/core"
 	"qpacer/control/fleet"
 	"qpacer/internal/rules"
@@ -11,10 +9,13 @@ import (
 	"qpacer/rdma"
 )
 
-// device is a device that the change bears on.
+// device is a device that the change touches, or that must be judged on its own under some subject.
 type device struct {
 	*fleet.Device
-	host     *fleet.Host
+	host    *fleet.Host
+	kind    *kind
+	touched bool
+	// resolver has all the policies after the change. It is nil until the device is predicted.
 	resolver *rules.DeviceResolver
 	// resolveBefore resolves a group under the policies before the change. It is nil until it is needed.
 	resolveBefore func(*stream.QPGroup) *rules.Resolution
@@ -26,16 +27,9 @@ type placedGroup struct {
 	group  *stream.QPGroup
 }
 
-func (p *planner) addDevice(h *fleet.Host, d *fleet.Device) {
-	if !d.Missing {
-		p.devices = append(p.devices, &device{Device: d, host: h, resolver: p.resolverFor(d)})
-	}
-}
-
-func (p *planner) resolverFor(d *fleet.Device) *rules.DeviceResolver { return p.will.resolverFor(d) }
-
 // predict has the agent's own code say what becomes of one device's QPs.
 func (p *planner) predict(d *device) {
+	d.resolver = p.will.resolverFor(d.Device)
 	if !d.isLike(p.predicted) {
 		p.forecast(d)
 	}
@@ -71,13 +65,8 @@ func (p *planner) forecast(d *device) {
 	}
 
 	keep := func(prediction core.Prediction) { p.predictions = append(p.predictions, prediction) }
-	p.forecaster.Forecast(&d.Description, p.premises, p.concerns, keep)
-}
-
-// bearsOn reports whether a plan for the policy looks at the device. A tenant's looks only where the tenant
-// has QPs, so that it tells nothing of the rest of the fleet.
-func bearsOn(p *rules.Policy, d *fleet.Device) bool {
-	return p.Selects(&d.Target) && (p.Tenant == "" || d.QPsOf(p.Tenant) > 0)
+	concerned := func(premise *core.Premise) bool { return p.concerns(premise.Group, premise.Resolution) }
+	p.forecaster.Forecast(&d.Description, p.premises, concerned, keep)
 }
 
 // holding rebuilds what the agent knows of a QP. Reports leave bursts out, so those are the policy's.
@@ -94,21 +83,6 @@ func (p *planner) holding(shaper *policy.Shaper) rules.Holding {
 		has.Limit.TypicalPacketBytes = applied.TypicalPacketBytes
 	}
 	return has
-}
-
-// concerns reports whether a policy of the change matches the QPs, or did.
-func (p *planner) concerns(premise *core.Premise) bool {
-	named := func(v rules.Verdict) bool { return p.concerned[v.Policy.Name] }
-	r := premise.Resolution
-	if slices.ContainsFunc(r.Caps, named) || slices.ContainsFunc(r.TenantCaps, named) || slices.ContainsFunc(r.Budgets, named) {
-		return true
-	}
-	for standing := range premise.Group.Standings {
-		if p.concerned[standing.Policy] {
-			return true
-		}
-	}
-	return p.concerned[premise.Group.Shaper.AppliedPolicy]
 }
 
 // awaitsHost reports whether the device's host lacks a policy, and cannot be sent it now.

@@ -25,9 +25,9 @@ type subject struct {
 	// idleUnable are devices that could not enforce it, but have none of its QPs.
 	idleUnable []*fleet.Device
 	// pacerOnly are real devices that have none of its QPs, and could limit only those that come under qpacer run.
-	pacerOnly []*fleet.Device
+	pacerOnly examples
 	// unlisted are real devices whose agents see only the QPs that come under qpacer run.
-	unlisted []*fleet.Device
+	unlisted examples
 	// inSoftware counts the QPs that the pacer would hold to it.
 	inSoftware int
 	// cutOff names the selected hosts that cannot be reached.
@@ -48,44 +48,58 @@ func (p *planner) sortedSubjects() []*subject {
 	return slices.SortedFunc(maps.Values(p.subjects), func(a, b *subject) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// noteProspects judges the device itself under each subject that selects it. Call it right after the device is predicted.
-func (p *planner) noteProspects(d *device) {
-	for _, judged := range p.judge(d) {
-		s := judged.subject
-		outcome := judged.outcome
-		idle := s.matchedOn != d.Device
-		s.selected++
-		if !d.Source.HasAgent() {
-			if idle {
-				p.groups.add(s.Policy, d.Device, result{Outcome: outcome}, 0)
-			}
-			continue
-		}
-
-		s.withAgent++
-		if !d.host.Connected() && !d.host.Maintenance {
-			s.cutOff[d.host.Name] = true
-		}
-		if d.Description.QPsUnlisted {
-			s.unlisted = append(s.unlisted, d.Device)
-		}
-		s.noteAbility(d.Device, outcome, idle)
+// countForSubjects adds the devices of a kind to the counts of each subject that selects them.
+func (k *kind) countForSubjects() {
+	for _, s := range k.able {
+		s.countKind(k)
+		s.able += k.devices.count
+	}
+	for _, judged := range k.doubtful {
+		judged.subject.countKind(k)
 	}
 }
 
-// noteAbility notes whether a device with an agent could enforce the subject. outcome is what its hardware could
-// do, and idle is set if it has none of the subject's QPs.
+func (s *subject) countKind(k *kind) {
+	s.onDrained = s.onDrained || k.onDrained
+	s.selected += k.devices.count
+	if !k.source.HasAgent() || k.devices.count == 0 {
+		return
+	}
+	s.withAgent += k.devices.count
+	for _, host := range k.cutOff {
+		s.cutOff[host] = true
+	}
+	if k.qpsUnlisted {
+		s.unlisted.add(k.devices.first, k.devices.count)
+	}
+}
+
+// noteProspects judges the device itself under its kind's doubtful subjects. Call it right after the device is predicted.
+func (p *planner) noteProspects(d *device) {
+	for _, judged := range d.kind.doubtful {
+		s := judged.subject
+		idle := s.matchedOn != d.Device
+		if d.Source.HasAgent() {
+			s.noteAbility(d.Device, judged.outcome, idle)
+		} else if idle {
+			p.groups.add(s.Policy, d.Device, result{Outcome: judged.outcome}, 0)
+		}
+	}
+}
+
+// noteAbility notes whether a device with an agent could enforce the subject. outcome is why its hardware could
+// not, and idle is set if it has none of the subject's QPs.
 func (s *subject) noteAbility(d *fleet.Device, outcome policy.Outcome, idle bool) {
 	// Where the hardware cannot, the pacer may be limiting the QPs already.
 	limitsQPs := !idle && s.qps.Enforced+s.qps.Pending > 0
 	switch {
-	case !outcome.Status.Refused() || limitsQPs:
+	case limitsQPs:
 		s.able++
 	case !idle:
 		// Its QPs have been counted as refused.
 	case d.Source == rdma.Managed && rules.PacerCouldHelp(outcome.Reason):
 		s.able++
-		s.pacerOnly = append(s.pacerOnly, d)
+		s.pacerOnly.add(d, 1)
 	default:
 		s.idleUnable = append(s.idleUnable, d)
 	}
@@ -95,21 +109,6 @@ func (s *subject) noteAbility(d *fleet.Device, outcome policy.Outcome, idle bool
 type subjectProspect struct {
 	subject *subject
 	outcome policy.Outcome
-}
-
-// judge returns the device's prospect under each subject that selects it. Like devices share a resolver, and so an answer.
-func (p *planner) judge(d *device) []subjectProspect {
-	prospects, known := p.prospects[d.resolver]
-	if known {
-		return prospects
-	}
-	for _, selecting := range d.resolver.Policies() {
-		if s := p.subjects[selecting.Name]; s != nil {
-			prospects = append(prospects, subjectProspect{s, prospect(s.Policy, d.Device)})
-		}
-	}
-	p.prospects[d.resolver] = prospects
-	return prospects
 }
 
 // prospect is what a device could do for a policy, whatever QPs it has.

@@ -27,7 +27,7 @@ type Draft struct {
 	was, will *loadForecast
 }
 
-// DeviceOnHost is a device with QPs whose limit the plan may change, or that share a budget with those.
+// DeviceOnHost is a device with QPs whose limit the plan may change, or that share a pool with those.
 type DeviceOnHost struct {
 	Host   *fleet.Host
 	Device *fleet.Device
@@ -129,37 +129,6 @@ func (p *planner) noteMovedBudgets(prediction *core.Prediction) {
 	}
 	for _, name := range prediction.Shaper.Budgets {
 		p.moved[name] = true
-	}
-}
-
-// prepareLoad adds to the draft the devices that share a fleet budget with QPs whose share may move.
-func (p *planner) prepareLoad() {
-	if len(p.moved) == 0 {
-		return
-	}
-
-	draft := p.draft
-	draft.will = p.will.loadForecast()
-	// Only QPs whose limit may change by load alone need the forecast from before the change.
-	onlyByLoad := func(qps affected) bool { return qps.onlyByLoad }
-	needed := map[*fleet.Device]*deviceTraffic{}
-	for _, d := range draft.devices {
-		needed[d.Device] = d.deviceTraffic
-		if draft.was == nil && slices.ContainsFunc(d.affected, onlyByLoad) {
-			draft.was = p.was.loadForecast()
-		}
-	}
-
-	// The list is made again, so that each host's devices stay in a row.
-	draft.devices = nil
-	neighbours := p.was.devicesIn(p.moved)
-	maps.Copy(neighbours, p.will.devicesIn(p.moved))
-	for _, h := range p.after.Hosts {
-		for _, d := range h.Devices {
-			if needed[d] != nil || neighbours[d] {
-				draft.devices = append(draft.devices, DeviceOnHost{Host: h, Device: d, deviceTraffic: cmp.Or(needed[d], &deviceTraffic{})})
-			}
-		}
 	}
 }
 

@@ -29,11 +29,11 @@ func (p *planner) policyWarnings() []string {
 			warn("wins no QP, as other policies take precedence on all %d: raise its priority if it should.", s.qps.Overridden)
 		}
 
-		if n := len(s.unlisted); n > 0 {
+		if n := s.unlisted.count; n > 0 {
 			warn("selects %s whose QPs are not listed, such as %s/%s. It neither limits nor counts an application there that was not started with qpacer run: run qpacer doctor on the host.",
-				Count(n, "device"), s.unlisted[0].Host, s.unlisted[0].Name)
+				Count(n, "device"), s.unlisted.first.Host, s.unlisted.first.Name)
 		}
-		if s.MaxBurstBytes > 0 && (s.inSoftware > 0 || len(s.pacerOnly) > 0) {
+		if s.MaxBurstBytes > 0 && (s.inSoftware > 0 || s.pacerOnly.count > 0) {
 			warn("cannot hold a burst below one message where it limits in software (%s now). The pacer never splits a message, so a burst there is up to max_burst_bytes (%d) and one more message.",
 				Count(s.inSoftware, "QP"), s.MaxBurstBytes)
 		}
@@ -61,9 +61,9 @@ func (p *planner) idleDeviceWarnings() (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("policy %q also selects %s that could not enforce it, such as %s/%s. None of its QPs is there now.",
 				s.Name, Count(len(unable), "device"), unable[0].Host, unable[0].Name))
 		}
-		if paced := s.pacerOnly; len(paced) > 0 {
+		if paced := s.pacerOnly; paced.count > 0 {
 			warnings = append(warnings, fmt.Sprintf("policy %q selects %s that can enforce it only on applications started with qpacer run, such as %s/%s.",
-				s.Name, Count(len(paced), "device"), paced[0].Host, paced[0].Name))
+				s.Name, Count(paced.count, "device"), paced.first.Host, paced.first.Name))
 		}
 	}
 	return warnings
