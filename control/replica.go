@@ -66,7 +66,7 @@ func New(db *store.Store, timing Timing, log *slog.Logger) *Replica {
 
 	r.Mirror = mirror.New(db, timing.forMirror(), log, tellHosts)
 	r.Queries = query.New(db, reportedTraffic)
-	r.Intent = intent.New(db, r.Mirror, r.Queries)
+	r.Intent = intent.New(db, r.Mirror, r.Queries, timing.Plan)
 	r.History = past.New(db, r.Mirror, r.Queries, timing.forHistory())
 	r.Hosts = hostlink.New(db, r.Mirror, r.History.Offer, timing.forHosts(), log)
 	return r

@@ -22,6 +22,7 @@ const (
 	RejoinDefault      = 5 * time.Second
 	ReleaseDefault     = 3 * time.Second
 	OverdueDefault     = 3 * time.Second
+	PlanDefault        = 200 * time.Millisecond
 	UsageDefault       = 5 * time.Second
 	EventsDefault      = 500 * time.Millisecond
 	PruneDefault       = time.Minute
@@ -55,6 +56,9 @@ type Timing struct {
 	// Overdue is how long the database may take to store hosts' reports before those hosts stop vouching. Too short,
 	// and a busy database degrades every policy; too long, and one that cannot write hides what has gone wrong.
 	Overdue time.Duration
+	// Plan is how long a write may plan under the lock, before it lets other writes pass. Too short, and most writes
+	// take the lock twice; too long, and an emergency cap waits.
+	Plan time.Duration
 	// Usage is how often the hosts' totals are added to the history. Where that is slow, the pause is up to twice as long.
 	Usage time.Duration
 	// Events is how often policies' states and findings are looked at. What comes and goes in between has no event.
@@ -76,6 +80,7 @@ func (t Timing) withDefaults() Timing {
 	t.Rejoin = cmp.Or(t.Rejoin, RejoinDefault)
 	t.Release = cmp.Or(t.Release, ReleaseDefault)
 	t.Overdue = cmp.Or(t.Overdue, OverdueDefault)
+	t.Plan = cmp.Or(t.Plan, PlanDefault)
 	t.Usage = cmp.Or(t.Usage, UsageDefault)
 	t.Events = cmp.Or(t.Events, EventsDefault)
 	t.Prune = cmp.Or(t.Prune, PruneDefault)

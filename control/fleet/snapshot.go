@@ -79,6 +79,16 @@ func (s *Snapshot) HostsFrom(name string) []*Host {
 	return s.Hosts[i:]
 }
 
+// WithOnly returns the snapshot as it would be with no hosts but these, which must exist and be named in order.
+func (s *Snapshot) WithOnly(hosts []string) *Snapshot {
+	part := *s
+	part.Hosts = make([]*Host, len(hosts))
+	for i, name := range hosts {
+		part.Hosts[i] = s.Host(name)
+	}
+	return &part
+}
+
 // Token returns the token whose secret has this hash, or nil.
 func (s *Snapshot) Token(secret [sha256.Size]byte) *record.Token { return s.bySecret[secret] }
 

@@ -22,6 +22,8 @@ const (
 func (in *Intent) KeepRebalancing(ctx context.Context) {
 	// settled is the last snapshot, if it had no grant to move, and otherwise nil.
 	var settled *fleet.Snapshot
+	// dropped is set if the last step gave way to another write. The next then does not.
+	dropped := false
 	for {
 		view := in.mirror.Latest()
 		started := time.Now()
@@ -30,13 +32,21 @@ func (in *Intent) KeepRebalancing(ctx context.Context) {
 			grantRecords = view.Rebalance()
 		}
 		settled = view.Snapshot
+		mayDrop := !dropped
+		dropped = false
 		if len(grantRecords) > 0 {
-			in.mirror.Attempt(ctx, func(ctx context.Context) error { return in.rebalance(ctx, view.Snapshot, grantRecords) })
+			in.mirror.Attempt(ctx, func(ctx context.Context) (err error) {
+				dropped, err = in.rebalance(ctx, view.Snapshot, grantRecords, mayDrop)
+				return err
+			})
 			settled = nil
 		}
 
 		// Over a large fleet a rebalance takes a while. Pausing four times as long keeps it to a fifth of a core.
 		pause := min(max(4*time.Since(started), shortestRebalancePause), longestRebalancePause)
+		if dropped {
+			pause = shortestRebalancePause
+		}
 		if !loop.Pause(ctx, pause) {
 			return
 		}
@@ -49,14 +59,41 @@ func (in *Intent) KeepRebalancing(ctx context.Context) {
 	}
 }
 
-// rebalance stores a step that was decided without the lock, or if that is too late, decides one under it.
-// Hosts go on reporting either way, as the lock does not keep them out.
-func (in *Intent) rebalance(ctx context.Context, decidedOn *fleet.Snapshot, grantRecords map[string]*budget.GrantRecord) error {
-	return in.write(ctx, Write{Actor: auth.SystemActor}, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
-		if !before.AdmitsRebalanceOf(decidedOn) {
+// rebalance stores a step that was decided without the lock. If that is too late, it decides one under the lock, which
+// keeps no host from reporting but makes every write wait. So a step that may be dropped is dropped instead. It also
+// gives way to a write that is planning a budget, whose first grants it would outdate.
+func (in *Intent) rebalance(ctx context.Context, decidedOn *fleet.Snapshot, grantRecords map[string]*budget.GrantRecord, mayDrop bool) (dropped bool, err error) {
+	var budgetWriteEnded chan struct{}
+	err = in.write(ctx, Write{Actor: auth.SystemActor}, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
+		budgetWriteEnded = in.budgetWriteEnded
+		tooLate := !before.AdmitsRebalanceOf(decidedOn)
+		dropped = mayDrop && (tooLate || !isClosed(budgetWriteEnded))
+		if dropped {
+			return nil
+		}
+		if tooLate {
 			grantRecords = before.Rebalance()
 		}
 		tx.SetGrantRecords(grantRecords)
 		return nil
 	})
+	if err != nil || !dropped {
+		return false, err
+	}
+
+	// The next step must begin from a snapshot that has the write.
+	if err := await(ctx, budgetWriteEnded); err != nil {
+		return true, err
+	}
+	_, err = in.mirror.Fresh(ctx)
+	return true, err
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

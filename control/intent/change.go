@@ -3,6 +3,7 @@ package intent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -44,16 +45,12 @@ type change struct {
 	warnings []string
 }
 
-// writePolicies plans and stores the change that decide makes of the database as it is under the lock.
-func (in *Intent) writePolicies(ctx context.Context, w Write, decide func(*fleet.Snapshot, *store.Tx) (change, error)) (written *Written, err error) {
-	var draft *plan.Draft
-	err = in.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
-		c, err := decide(before, tx)
-		if err == nil {
-			written, draft, err = c.carryOut(before, tx, w, in.allowances)
-		}
-		return err
-	})
+// decider makes a change of the database as it is under the lock. It may be called more than once for one write.
+type decider func(*fleet.Snapshot, *store.Tx) (change, error)
+
+// writePolicies plans and stores a change.
+func (in *Intent) writePolicies(ctx context.Context, w Write, decide decider) (*Written, error) {
+	written, draft, err := in.planAndStore(ctx, w, decide)
 	in.completePlan(ctx, draft) // also that of a refusal
 
 	// Searching the fleet for slips in selectors is costly, so only a dry run does it.
@@ -64,57 +61,116 @@ func (in *Intent) writePolicies(ctx context.Context, w Write, decide func(*fleet
 	return written, err
 }
 
-// carryOut checks and plans a change, and gathers its statements in tx. A change that its plan refuses has a draft too.
-func (c change) carryOut(before *fleet.Snapshot, tx *store.Tx, w Write, allowed *allowances) (*Written, *plan.Draft, error) {
+// planAndStore makes attempts at a write, until one has its plan in time.
+func (in *Intent) planAndStore(ctx context.Context, w Write, decide decider) (written *Written, draft *plan.Draft, err error) {
+	if w.Tenant != "" && !w.DryRun {
+		leave, err := acquire(ctx, in.tenantsWriting)
+		if err != nil {
+			return nil, nil, err
+		}
+		defer leave()
+	}
+	ended := make(chan struct{})
+	defer close(ended)
+
+	planning := planning{patience: in.planPatience, hasNoLock: w.DryRun}
+	attempt := func(before *fleet.Snapshot, tx *store.Tx) error {
+		c, err := decide(before, tx)
+		if err != nil {
+			return err
+		}
+		p, err := c.propose(before, tx.Revision, w)
+		if err != nil {
+			return err
+		}
+		foreseen, err := planning.foresightFor(p)
+		if err != nil {
+			if p.changesBudget() {
+				in.budgetWriteEnded = ended
+			}
+			return err
+		}
+		written, draft, err = foreseen.carryOut(tx, w, in.allowances)
+		return err
+	}
+
+	for {
+		err := in.write(ctx, w, store.LockIntent, attempt)
+		if !errors.Is(err, errSteppedAside) {
+			return written, draft, err
+		}
+		if err := await(ctx, planning.ready); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+// proposal is a change that has passed the checks which need no plan.
+type proposal struct {
+	change
+	// after lacks the grants that go with the change.
+	before, after *fleet.Snapshot
+	written       *Written
+	// changed are those of the policies to put that differ from the stored ones.
+	changed  []*rules.Policy
+	takeover takeover
+}
+
+// propose sets a change against the snapshot on which it was decided. revision is the one that its policies get.
+func (c change) propose(before *fleet.Snapshot, revision int64, w Write) (p *proposal, err error) {
 	if err := c.confine(w.Tenant); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	written, changed := c.compareWith(before, tx.Revision)
-	after := before.WithPolicies(changed, c.delete)
-	if err := checkQuotas(before, after); err != nil {
-		return nil, nil, err
+	p = &proposal{change: c, before: before}
+	p.written, p.changed = c.compareWith(before, revision)
+	p.after = before.WithPolicies(p.changed, c.delete)
+	if err := checkQuotas(before, p.after); err != nil {
+		return nil, err
 	}
-	takeover, after, err := takeOver(before, after, w)
-	if err != nil {
-		return nil, nil, err
-	}
+	p.takeover, p.after, err = takeOver(before, p.after, w)
+	return p, err
+}
 
-	// The first grants go out with the policy, so that no QP is dropped to its minimum for want of one.
-	grantRecords := after.RebalanceFor(before, changed, c.delete)
-	after = after.WithGrantRecords(grantRecords)
+func (p *proposal) changesBudget() bool {
+	wasBudget := func(name string) bool { return p.before.Policy(name).IsBudget() }
+	return slices.ContainsFunc(p.changed, (*rules.Policy).IsBudget) || slices.ContainsFunc(p.delete, wasBudget)
+}
 
-	names := c.putNames()
-	planned, refusal := plan.ForPolicies(before, after, names, c.delete)
-	warnings := slices.Concat(c.warnings, lostExpiries(before, changed), takeover.warnings())
-	planned.Warnings = slices.Insert(planned.Warnings, 0, warnings...)
-	if takeover.refusal != nil {
-		planned.Accepted = false
-		takeover.refusal.Plan = planned.Plan
-		return nil, planned, takeover.refusal
+// carryOut gathers a write's statements in tx, unless it is refused. One that its plan refuses has a draft too.
+func (f *foresight) carryOut(tx *store.Tx, w Write, allowed *allowances) (*Written, *plan.Draft, error) {
+	p := f.of
+	draft := f.draft
+	warnings := slices.Concat(p.warnings, lostExpiries(p.before, p.changed), p.takeover.warnings())
+	draft.Warnings = slices.Insert(draft.Warnings, 0, warnings...)
+	if refusal := p.takeover.refusal; refusal != nil {
+		draft.Accepted = false
+		refusal.Plan = draft.Plan
+		return nil, draft, refusal
 	}
 	// A dry run gets no error, and is told of a refusal by its plan.
-	accepted := refusal == nil || c.force
+	accepted := f.refusal == nil || p.force
 	if !accepted && !w.DryRun {
-		return nil, planned, refusal
+		return nil, draft, f.refusal
 	}
-	planned.Accepted = accepted
+	draft.Accepted = accepted
 	if w.Tenant != "" && !w.DryRun {
-		if err := allowed.spend(w.Tenant, changed, time.Now()); err != nil {
+		if err := allowed.spend(w.Tenant, p.changed, time.Now()); err != nil {
 			return nil, nil, err
 		}
 	}
 
-	tx.Trimmable = w.Tenant != "" || c.action == string(wire.PolicyExpired)
-	tx.SetGrantRecords(grantRecords)
-	c.storePolicies(tx, before, after, changed)
-	deselected := after.Deselected(before, slices.Concat(names, c.delete))
+	tx.Trimmable = w.Tenant != "" || p.action == string(wire.PolicyExpired)
+	tx.SetGrantRecords(f.grantRecords)
+	p.storePolicies(tx, p.before, p.after, p.changed)
+	deselected := p.after.Deselected(p.before, slices.Concat(p.putNames(), p.delete))
 	tx.Touch(deselected...)
-	takeover.store(tx)
+	p.takeover.store(tx)
 
-	written.Plan = planned.Plan
-	written.After = after
-	written.Awaited = slices.Concat(deselected, takeover.adopted)
-	return written, planned, nil
+	written := p.written
+	written.Plan = draft.Plan
+	written.After = p.after.WithGrantRecords(f.grantRecords)
+	written.Awaited = slices.Concat(deselected, p.takeover.adopted)
+	return written, draft, nil
 }
 
 // compareWith finds the policies that differ from the stored ones, and gives them the new revision. The others keep theirs.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"qpacer/control/fleet"
-	"qpacer/control/plan"
 	"qpacer/control/query"
 	"qpacer/internal/stream"
 	"qpacer/rdma"
@@ -80,18 +79,17 @@ func isStoredAs(old *fleet.Device, row record.Device) bool {
 	return sameJSON(old.Description, row.Description) && sameJSON(old.Patch, row.Patch)
 }
 
-// finishOne is finish for one device, which it returns with the plan inside.
-func (d *declaration) finishOne(name string) (wire.Device, error) {
-	devices, plan, err := d.finish([]string{name})
+// finishOne is finish for one device.
+func (d *declaration) finishOne(name string) (wire.Device, deviceChange, error) {
+	devices, changed, err := d.finish([]string{name})
 	if err != nil {
-		return wire.Device{}, err
+		return wire.Device{}, changed, err
 	}
-	devices[0].Plan = plan
-	return devices[0], nil
+	return devices[0], changed, nil
 }
 
-// finish writes and audits what has changed, and returns the named devices with their plan.
-func (d *declaration) finish(names []string) ([]wire.Device, *wire.Plan, error) {
+// finish writes and audits what has changed, and returns the named devices with what their plan needs.
+func (d *declaration) finish(names []string) ([]wire.Device, deviceChange, error) {
 	row := record.Host{Name: d.parts.Host}
 	if d.host != nil {
 		row = d.host.Host
@@ -99,7 +97,7 @@ func (d *declaration) finish(names []string) ([]wire.Device, *wire.Plan, error) 
 	after := preview(d.before, &record.Delta{Hosts: []record.Host{row}, Devices: d.parts.Devices, QPs: d.parts.QPs, Rosters: d.parts.Rosters})
 	h := after.Host(row.Name)
 	if len(h.Devices)-d.removed > stream.MaxDevicesPerHost {
-		return nil, nil, wire.InvalidRequest.Errorf("a host can have %d devices at most: use another host", stream.MaxDevicesPerHost)
+		return nil, deviceChange{}, wire.InvalidRequest.Errorf("a host can have %d devices at most: use another host", stream.MaxDevicesPerHost)
 	}
 
 	if len(d.parts.Devices) > 0 {
@@ -123,7 +121,5 @@ func (d *declaration) finish(names []string) ([]wire.Device, *wire.Plan, error) 
 	for i, name := range names {
 		devices[i] = query.Located{Host: h, Device: h.Device(name)}.Show()
 	}
-	draft := plan.ForDevices(d.before, after, row.Name, names)
-	draft.Complete() // devices with no agent have no traffic to change
-	return devices, draft.Plan, nil
+	return devices, deviceChange{d.before, after, row.Name, names}, nil
 }

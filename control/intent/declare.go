@@ -20,6 +20,7 @@ func (in *Intent) Declare(ctx context.Context, w Write, host string, description
 		return device, false, err
 	}
 	key := record.DeviceKey{Host: host, Name: description.Name}
+	var changed deviceChange
 	err = in.write(ctx, w, store.LockFleet, func(before *fleet.Snapshot, tx *store.Tx) error {
 		d := newDeclaration(before, tx, host, rdma.Declared)
 		old := d.host.Device(key.Name)
@@ -36,9 +37,12 @@ func (in *Intent) Declare(ctx context.Context, w Write, host string, description
 		}
 		d.put(row, nil, nil)
 		created = old == nil
-		device, err = d.finishOne(key.Name)
+		device, changed, err = d.finishOne(key.Name)
 		return err
 	})
+	if err == nil {
+		device.Plan = in.planFor(ctx, changed)
+	}
 	return device, created, err
 }
 
@@ -64,6 +68,7 @@ func patchOf(labels rdma.Labels) (patch rdma.LabelPatch) {
 // Amend changes some of the capabilities of a device that has no agent, and any labels with them. edit gets
 // a shallow copy of the present ones.
 func (in *Intent) Amend(ctx context.Context, w Write, key record.DeviceKey, labels rdma.LabelPatch, edit func(*rdma.Capabilities) error) (device wire.Device, err error) {
+	var changed deviceChange
 	err = in.write(ctx, w, store.LockFleet, func(before *fleet.Snapshot, tx *store.Tx) error {
 		old, err := query.FindDevice(before, key)
 		if err != nil {
@@ -88,9 +93,12 @@ func (in *Intent) Amend(ctx context.Context, w Write, key record.DeviceKey, labe
 		}
 		d := newDeclaration(before, tx, key.Host, rdma.Declared)
 		d.put(row, nil, nil)
-		device, err = d.finishOne(key.Name)
+		device, changed, err = d.finishOne(key.Name)
 		return err
 	})
+	if err == nil {
+		device.Plan = in.planFor(ctx, changed)
+	}
 	return device, err
 }
 

@@ -19,6 +19,7 @@ import (
 // Import stores what a real host's tools said of its devices, over what earlier imports said. nameTypes
 // gives QPs the types that only their driver's name can tell.
 func (in *Intent) Import(ctx context.Context, w Write, host string, found []rdma.Inventory, nameTypes func(rdma.Driver, []rdma.QP)) (imported wire.Imported, err error) {
+	var changed deviceChange
 	err = in.write(ctx, w, store.LockFleet, func(before *fleet.Snapshot, tx *store.Tx) error {
 		d := newDeclaration(before, tx, host, rdma.Imported)
 		if d.host != nil && d.host.Connected() {
@@ -58,9 +59,12 @@ func (in *Intent) Import(ctx context.Context, w Write, host string, found []rdma
 		}
 
 		imported.Warnings = warnings
-		imported.Devices, imported.Plan, err = d.finish(names)
+		imported.Devices, changed, err = d.finish(names)
 		return err
 	})
+	if err == nil {
+		imported.Plan = in.planFor(ctx, changed)
+	}
 	return imported, err
 }
 

@@ -4,12 +4,14 @@
 // its audit record. A dry run decides in the same way, and stores nothing. A write reaches hosts only through the database.
 //
 // Start with Intent.write in intent.go, and then change.go, which every write of policies goes through.
+// foresight.go keeps a slow plan from holding the lock.
 package intent
 
 import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"time"
 
 	"qpacer/control/fleet"
 	"qpacer/control/mirror"
@@ -28,12 +30,18 @@ type Intent struct {
 	// A tenant's write takes tenantsWriting before writing, so that an operator's write queues behind one of the tenants' at most.
 	tenantsWriting chan struct{}
 	allowances     *allowances
+	planPatience   time.Duration
+	// budgetWriteEnded belongs to the write that has been admitted. It is closed unless the last write of a budget to
+	// step aside is still under way.
+	budgetWriteEnded chan struct{}
 }
 
-// New returns the writer of one replica.
-func New(db *store.Store, m *mirror.Mirror, queries *query.Queries) *Intent {
+// New returns the writer of one replica. planPatience is how long a plan may keep other writes waiting.
+func New(db *store.Store, m *mirror.Mirror, queries *query.Queries, planPatience time.Duration) *Intent {
+	ended := make(chan struct{})
+	close(ended)
 	return &Intent{
-		store: db, mirror: m, queries: queries,
+		store: db, mirror: m, queries: queries, planPatience: planPatience, budgetWriteEnded: ended,
 		writing: make(chan struct{}, 1), tenantsWriting: make(chan struct{}, 1), allowances: newAllowances(),
 	}
 }
@@ -56,13 +64,6 @@ func (in *Intent) write(ctx context.Context, w Write, lock store.Lock, decide fu
 		return decide(view.Snapshot, in.store.DryRun(view.Position, view.Now))
 	}
 
-	if w.Tenant != "" {
-		leave, err := acquire(ctx, in.tenantsWriting)
-		if err != nil {
-			return err
-		}
-		defer leave()
-	}
 	leave, err := acquire(ctx, in.writing)
 	if err != nil {
 		return err

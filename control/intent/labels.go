@@ -6,7 +6,6 @@ import (
 	"maps"
 
 	"qpacer/control/fleet"
-	"qpacer/control/plan"
 	"qpacer/control/query"
 	"qpacer/rdma"
 	"qpacer/store"
@@ -16,7 +15,7 @@ import (
 
 // PatchHost changes a host's labels or maintenance, and returns it with the plan for its devices.
 func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wire.HostChange) (host wire.Host, err error) {
-	var draft *plan.Draft
+	var changed deviceChange
 	err = in.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
 		h, err := query.FindHost(before, name)
 		if err != nil {
@@ -55,17 +54,18 @@ func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wi
 		for i, d := range h.Devices {
 			names[i] = d.Name
 		}
-		draft = plan.ForDevices(before, after, name, names)
-		host.Plan = draft.Plan
+		changed = deviceChange{before, after, name, names}
 		return nil
 	})
-	in.completePlan(ctx, draft)
+	if err == nil {
+		host.Plan = in.planFor(ctx, changed)
+	}
 	return host, err
 }
 
 // LabelDevice changes a device's labels, and returns it with its plan.
 func (in *Intent) LabelDevice(ctx context.Context, w Write, key record.DeviceKey, change rdma.LabelPatch) (device wire.Device, err error) {
-	var draft *plan.Draft
+	var changed deviceChange
 	err = in.write(ctx, w, store.LockIntent, func(before *fleet.Snapshot, tx *store.Tx) error {
 		d, err := query.FindDevice(before, key)
 		if err != nil {
@@ -83,11 +83,12 @@ func (in *Intent) LabelDevice(ctx context.Context, w Write, key record.DeviceKey
 			tx.SetLabels(key, row.Patch)
 			store.Audit(tx, "device.label", query.DeviceResource(key), new(d.Show()), &device)
 		}
-		draft = plan.ForDevices(before, after, key.Host, []string{key.Name})
-		device.Plan = draft.Plan
+		changed = deviceChange{before, after, key.Host, []string{key.Name}}
 		return nil
 	})
-	in.completePlan(ctx, draft)
+	if err == nil {
+		device.Plan = in.planFor(ctx, changed)
+	}
 	return device, err
 }
 

@@ -76,12 +76,10 @@ func (k *kind) isSelected(d *fleet.Device) bool {
 func (p *planner) survey(revisions []*rules.Policy) {
 	change := rules.NewResolver(revisions)
 	for i, h := range p.after.Hosts {
-		adopted := p.before.Hosts[i].Withheld() && !h.Withheld()
-		maySelect := func(revision *rules.Policy) bool { return revision.MaySelect(h.Name) }
-		if adopted {
+		if adopted := p.before.Hosts[i].Withheld() && !h.Withheld(); adopted {
 			p.surveyAdopted(h, change)
-		} else if slices.ContainsFunc(revisions, maySelect) {
-			p.surveyHost(h, change)
+		} else {
+			p.surveyHost(h, revisions, change)
 		}
 	}
 }
@@ -96,7 +94,12 @@ func (p *planner) surveyAdopted(h *fleet.Host, change *rules.Resolver) {
 	}
 }
 
-func (p *planner) surveyHost(h *fleet.Host, change *rules.Resolver) {
+// surveyHost takes in the host's devices that the revisions select. change is their resolver.
+func (p *planner) surveyHost(h *fleet.Host, revisions []*rules.Policy, change *rules.Resolver) {
+	if !slices.ContainsFunc(revisions, func(revision *rules.Policy) bool { return revision.MaySelect(h.Name) }) {
+		return
+	}
+
 	// mayTouch is the answer of mayTouchHost for lastKind. Most hosts have one kind of device.
 	var lastKind *kind
 	var mayTouch bool
