@@ -36,7 +36,10 @@ func measureChurn(ctx context.Context, s settings, sys *system, all *fleetCap, r
 	results.note("QP churn", fmt.Sprintf("%.0f a second, all born limited: server %.2f cores, PostgreSQL %.2f", perSecond, cpu.server, cpu.database))
 	if err == nil {
 		var took time.Duration
-		took, err = median(s.rounds, func(int) (time.Duration, error) { return all.change(ctx, sys) })
+		took, err = median(s.rounds, func(int) (time.Duration, error) {
+			spent, err := all.change(ctx, sys)
+			return spent.took, err
+		})
 		results.note("fleet-wide change under that churn", formatTime(took))
 	}
 

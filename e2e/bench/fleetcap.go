@@ -39,12 +39,12 @@ func (f *fleetCap) next() policy.Spec {
 }
 
 // change times one change, and then checks that QPs picked at random show its rate.
-func (f *fleetCap) change(ctx context.Context, sys *system) (time.Duration, error) {
+func (f *fleetCap) change(ctx context.Context, sys *system) (effort, error) {
 	const samples = 20
 	spec := f.next()
-	took, err := sys.enforce(ctx, spec, f.qps())
+	spent, err := sys.effortOf(ctx, "change", func() (time.Duration, error) { return sys.enforce(ctx, spec, f.qps()) })
 	if err != nil {
-		return 0, err
+		return spent, err
 	}
 
 	for range samples {
@@ -53,30 +53,36 @@ func (f *fleetCap) change(ctx context.Context, sys *system) (time.Duration, erro
 		qpn := devicesim.FirstQPN + rand.Uint32N(uint32(f.qpsPerDevice))
 		qp, err := sys.api.QP(ctx, host, device, qpn)
 		if err != nil {
-			return 0, err
+			return spent, err
 		}
 		if qp.Shaper.AppliedKbps != *spec.RateKbps {
-			return 0, fmt.Errorf("after enforced at %s, a QP reads %+v", spec.RateKbps, qp)
+			return spent, fmt.Errorf("after enforced at %s, a QP reads %+v", spec.RateKbps, qp)
 		}
 	}
-	return took, nil
+	return spent, nil
 }
 
 // measure puts the tenants' policies and the cap in force, and once measurements are flowing, times changes to the cap.
-func (f *fleetCap) measure(ctx context.Context, s settings, sys *system) (time.Duration, error) {
+func (f *fleetCap) measure(ctx context.Context, s settings, sys *system) (effort, error) {
 	if err := sys.applyTenantPolicies(ctx); err != nil {
-		return 0, err
+		return effort{}, err
 	}
 	if _, err := f.change(ctx, sys); err != nil {
-		return 0, err
+		return effort{}, err
 	}
 	if err := idle(ctx, defaultInterval); err != nil {
-		return 0, err
+		return effort{}, err
 	}
-	return median(s.rounds, func(int) (time.Duration, error) {
-		took, err := f.change(ctx, sys)
-		return took, errors.Join(err, rest(ctx, took))
-	})
+
+	var rounds []effort
+	for range s.rounds {
+		spent, err := f.change(ctx, sys)
+		if err := errors.Join(err, rest(ctx, spent.took)); err != nil {
+			return effort{}, err
+		}
+		rounds = append(rounds, spent)
+	}
+	return medianEffort(rounds), nil
 }
 
 func (f *fleetCap) dryRun(ctx context.Context, sys *system) (time.Duration, error) {

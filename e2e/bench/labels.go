@@ -16,7 +16,8 @@ func measureLabels(ctx context.Context, s settings, results *table) error {
 	}
 	measure := func(sys *system, selector string) (c costs, err error) {
 		all := &fleetCap{selector: selector, shape: jobShape(s.hosts)}
-		c.change, err = all.measure(ctx, s, sys)
+		change, err := all.measure(ctx, s, sys)
+		c.change = change.took
 		if err != nil {
 			return c, err
 		}

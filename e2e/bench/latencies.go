@@ -27,10 +27,11 @@ func (l *latencies) measureAlone(ctx context.Context, s settings, hosts int) err
 }
 
 func (l *latencies) measure(ctx context.Context, s settings, sys *system, all *fleetCap) (err error) {
-	l.change, err = all.measure(ctx, s, sys)
+	change, err := all.measure(ctx, s, sys)
 	if err != nil {
 		return err
 	}
+	l.change = change.took
 	l.dryRun, err = median(s.rounds, func(int) (time.Duration, error) { return all.dryRun(ctx, sys) })
 	if err != nil {
 		return err

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // procField returns what follows a name in a file of /proc, or "".
@@ -48,7 +50,7 @@ func cpuTime(pid int) (used time.Duration) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// After the command's name come the state, the parent, and from the twelfth field on the four times.
+		// After the command's name come the state, the parent, and as the fourteenth and fifteenth the dead children's times.
 		afterName := strings.LastIndexByte(string(stat), ')') + 1
 		fields := strings.Fields(string(stat[afterName:]))
 		if len(fields) < 15 {
@@ -59,12 +61,22 @@ func cpuTime(pid int) (used time.Duration) {
 		if !isSelf && !isChild {
 			continue
 		}
-		for _, field := range fields[11:15] {
+		self, _ := strconv.Atoi(entry.Name())
+		used += ownCPUTime(self)
+		for _, field := range fields[13:15] {
 			ticks, _ := strconv.Atoi(field)
 			used += time.Duration(ticks) * tick
 		}
 	}
 	return used
+}
+
+// ownCPUTime reads a process's CPU clock, which unlike /proc is exact to less than a tick. It is 0 if the process has ended.
+func ownCPUTime(pid int) time.Duration {
+	clock := int32(^pid<<3 | 2) // as clock_getcpuclockid(3) makes it
+	var used unix.Timespec
+	_ = unix.ClockGettime(clock, &used)
+	return time.Duration(used.Nano())
 }
 
 // runPeer returns the median that the peer's command prints, or 0 if there is no peer.

@@ -52,6 +52,7 @@ var parts = []struct {
 	{"fleet", measureFleet},
 	{"labels", measureLabels},
 	{"scale", measureScale},
+	{"one-scale", measureOneScale},
 	{"replicas", measureReplicas},
 	{"budgets", measureBudgets},
 	{"steps", measureSteps},

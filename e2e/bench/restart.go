@@ -32,14 +32,17 @@ func (sys *system) restart(ctx context.Context, rounds, hosts int) (took time.Du
 		}
 		// A status costs more on a larger fleet, so it is asked for less often.
 		interval := time.Duration(hosts) * 10 * time.Microsecond
-		err := await.Poll(ctx, interval, func() error {
+		allAreBack := func() error {
 			p, err := sys.api.Policy(ctx, "all", confirmed.Wait)
 			if err == nil && (p.Status.State != policy.StateEnforced || p.Status.Hosts.Acknowledged != hosts) {
 				err = fmt.Errorf("the status is %+v", *p.Status)
 			}
 			return err
+		}
+		return sys.profiled(ctx, "restart", func() (time.Duration, error) {
+			err := await.Poll(ctx, interval, allAreBack)
+			return time.Since(started), err
 		})
-		return time.Since(started), err
 	})
 	if err != nil {
 		return 0, 0, err

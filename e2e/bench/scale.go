@@ -43,8 +43,9 @@ func rackFleet(hosts int) (shape, []string) {
 
 // scaled is what one size of fleet costs.
 type scaled struct {
-	change, budget, usage, restart time.Duration
-	duringChange, duringBudget     answers
+	change, budget, usage      effort
+	restart                    time.Duration
+	duringChange, duringBudget answers
 	// steady and budgeted are the steady states without budgets and with two that overlap.
 	steady, budgeted cpuUse
 	peakBytes        int
@@ -57,27 +58,50 @@ func measureScale(ctx context.Context, s settings, results *table) error {
 	sizes := [...]int{s.hosts, 3 * s.hosts, 10 * s.hosts}
 	var costs [len(sizes)]scaled
 	for i, hosts := range sizes {
-		shape, files := rackFleet(hosts)
-		err := withSystem(ctx, s, hosts+loneHosts, defaultInterval, files, func(sys *system) error {
-			return costs[i].measure(ctx, s, sys, shape)
-		})
-		if err != nil {
+		if err := costs[i].measureAlone(ctx, s, hosts); err != nil {
 			return err
 		}
-		log.Printf("%+v", costs[i])
 	}
 	results.note("hosts", fmt.Sprintf("%d; %d; %d", sizes[0], sizes[1], sizes[2]))
 	judgeScale(results, &costs[0], &costs[1], &costs[2])
 	return nil
 }
 
-// judgeScale adds rows that each give a figure for the three sizes. Most targets are for the largest.
-func judgeScale(results *table, small, middle, large *scaled) {
-	row := func(of func(*scaled) string) string { return of(small) + "; " + of(middle) + "; " + of(large) }
-	proportion := func(measure string, of func(*scaled) time.Duration) {
-		times := float64(of(large)) / float64(of(small))
-		results.judge(measure, fmt.Sprintf("%s, which is %.1f x", row(func(c *scaled) string { return formatTime(of(c)) }), times),
+// measureOneScale is the size that -hosts gives and no other, which is quick enough to repeat while tuning.
+func measureOneScale(ctx context.Context, s settings, results *table) error {
+	var costs scaled
+	err := costs.measureAlone(ctx, s, s.hosts)
+	judgeScale(results, &costs)
+	return err
+}
+
+func (c *scaled) measureAlone(ctx context.Context, s settings, hosts int) error {
+	shape, files := rackFleet(hosts)
+	return withSystem(ctx, s, hosts+loneHosts, defaultInterval, files, func(sys *system) error {
+		defer log.Printf("%+v", c)
+		return c.measure(ctx, s, sys, shape)
+	})
+}
+
+// judgeScale adds rows that each give a figure for every size, from the smallest up. Most targets are for the largest.
+func judgeScale(results *table, sizes ...*scaled) {
+	small := sizes[0]
+	large := sizes[len(sizes)-1]
+	row := func(of func(*scaled) string) string {
+		var figures []string
+		for _, size := range sizes {
+			figures = append(figures, of(size))
+		}
+		return strings.Join(figures, "; ")
+	}
+	proportion := func(measure string, of func(*scaled) effort) {
+		times := float64(of(large).took) / float64(of(small).took)
+		results.judge(measure, fmt.Sprintf("%s, which is %.1f x", row(func(c *scaled) string { return formatTime(of(c).took) }), times),
 			"12 x", times <= 12)
+		// The simulator shares the cores, so a time alone does not tell whose work has grown.
+		results.note("CPU time of the server and of PostgreSQL meanwhile", row(func(c *scaled) string {
+			return formatTime(of(c).server) + " and " + formatTime(of(c).database)
+		}))
 	}
 	cores := func(measure string, of func(*scaled) cpuUse) {
 		results.judge(measure, row(func(c *scaled) string { return fmt.Sprintf("%.2f and %.2f", of(c).server, of(c).database) }),
@@ -87,9 +111,9 @@ func judgeScale(results *table, small, middle, large *scaled) {
 		results.judge(measure, row(func(c *scaled) string { return formatTime(of(c)) }), "1 s", of(large) <= time.Second)
 	}
 
-	proportion("fleet-wide change, PUT to `enforced`", func(c *scaled) time.Duration { return c.change })
-	proportion("a fleet budget over every QP", func(c *scaled) time.Duration { return c.budget })
-	proportion("usage by tenant, just after that budget", func(c *scaled) time.Duration { return c.usage })
+	proportion("fleet-wide change, PUT to `enforced`", func(c *scaled) effort { return c.change })
+	proportion("a fleet budget over every QP", func(c *scaled) effort { return c.budget })
+	proportion("usage by tenant, just after that budget", func(c *scaled) effort { return c.usage })
 	results.judge("server's peak memory", row(func(c *scaled) string { return fmt.Sprint(c.peakBytes/1e6, " MB") }), "1200 MB", large.peakBytes <= 1200e6)
 	cores("steady state: cores of the server and of PostgreSQL", func(c *scaled) cpuUse { return c.steady })
 	cores("the same under a fleet budget and racks' pools", func(c *scaled) cpuUse { return c.budgeted })
@@ -98,10 +122,14 @@ func judgeScale(results *table, small, middle, large *scaled) {
 	slowest("slowest page while the racks' pools are added", func(c *scaled) time.Duration { return c.duringBudget.page })
 	slowest("slowest cap on one host meanwhile", func(c *scaled) time.Duration { return c.duringBudget.cap })
 
-	lostLeases := small.lostLeases + middle.lostLeases + large.lostLeases
+	var lostLeases int64
+	var modifies uint64
+	for _, size := range sizes {
+		lostLeases += size.lostLeases
+		modifies += size.modifies
+	}
 	results.judge("leases lost in all that", row(func(c *scaled) string { return fmt.Sprint(c.lostLeases) }), "0", lostLeases == 0)
-	results.note("all hosts back after a restart", row(func(c *scaled) string { return formatTime(c.restart) }))
-	modifies := small.modifies + middle.modifies + large.modifies
+	results.judge("all hosts back after a restart", row(func(c *scaled) string { return formatTime(c.restart) }), "15 s", large.restart <= 15*time.Second)
 	results.judge("modifies sent for that", row(func(c *scaled) string { return fmt.Sprint(c.modifies) }), "0", modifies == 0)
 }
 
@@ -163,7 +191,7 @@ func (c *scaled) measureUnderBudgets(ctx context.Context, s settings, sys *syste
 	rackBudget := rdma.Kbps(qpsPerRack) * 800 * rdma.Mbps
 	racks := policy.Spec{Name: "racks", QPSelector: "role=data", Scope: policy.ScopeFleet, Per: "rack", RateKbps: &rackBudget}
 	err := c.duringBudget.measure(ctx, sys, func() error {
-		_, err := sys.enforce(ctx, racks, fleet.qps())
+		_, err := sys.profiled(ctx, "add-pools", func() (time.Duration, error) { return sys.enforce(ctx, racks, fleet.qps()) })
 		return err
 	})
 	if err != nil {
@@ -178,31 +206,34 @@ func (c *scaled) measureUnderBudgets(ctx context.Context, s settings, sys *syste
 }
 
 // measureBudget times a new budget, and a sum over the fleet straight after it. It leaves the budget in force.
-func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, budget policy.Spec, fleet shape) (err error) {
-	var usages []time.Duration
-	c.budget, err = median(s.rounds, func(round int) (time.Duration, error) {
+func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, budget policy.Spec, fleet shape) error {
+	var budgets, usages []effort
+	for round := range s.rounds {
 		if round > 0 {
 			lifted, err := timed(func() error {
 				_, err := sys.api.DeletePolicy(ctx, budget.Name, confirmed)
 				return err
 			})
-			err = errors.Join(err, rest(ctx, lifted))
-			if err != nil {
-				return 0, err
+			if err := errors.Join(err, rest(ctx, lifted)); err != nil {
+				return err
 			}
 		}
-		took, err := sys.enforce(ctx, budget, fleet.qps())
+		added, err := sys.effortOf(ctx, "add-budget", func() (time.Duration, error) { return sys.enforce(ctx, budget, fleet.qps()) })
 		if err != nil {
-			return 0, err
+			return err
 		}
-		usage, err := timed(func() error { return sys.readUsage(ctx) })
-		usages = append(usages, usage)
-		return took, errors.Join(err, rest(ctx, took))
-	})
-	if err == nil {
-		c.usage, err = median(len(usages), func(round int) (time.Duration, error) { return usages[round], nil })
+		summed, err := sys.effortOf(ctx, "usage", func() (time.Duration, error) {
+			return timed(func() error { return sys.readUsage(ctx) })
+		})
+		if err := errors.Join(err, rest(ctx, added.took)); err != nil {
+			return err
+		}
+		budgets = append(budgets, added)
+		usages = append(usages, summed)
 	}
-	return err
+	c.budget = medianEffort(budgets)
+	c.usage = medianEffort(usages)
+	return nil
 }
 
 // answers are the longest that an operator waited for a page of QPs, and for a cap on one host, while the server was busy.
