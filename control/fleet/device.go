@@ -26,6 +26,16 @@ type Device struct {
 	unreadableTable, unreadableRoster string
 }
 
+// ReportedQPs returns a device's table and roster, if the same need not be stored again, and otherwise nil. They must be
+// where an operator could delete the device meanwhile, and where some replica may have put the table's statuses in
+// place of the agent's, as it does while a host is excused.
+func (h *Host) ReportedQPs(d *Device) (*stream.QPTable, *stream.Roster) {
+	if !h.Live(d) || !d.couldLimit() {
+		return nil, nil
+	}
+	return d.Table, d.roster
+}
+
 // QP returns one of a group's QPs.
 func (d *Device) QP(group *stream.QPGroup, qpn uint32) rdma.QP {
 	return d.roster.Complete(d.Table.QP(group, qpn))

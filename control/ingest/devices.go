@@ -64,22 +64,32 @@ func (d *watchedDevice) store(o *store.Observation, now time.Time) {
 	}
 }
 
+// readQPs stores a device's table and roster, unless they are stored already, as most are when a host reconnects.
+// The decoder gives the same pointer only for the same bytes.
 func (r *Reader) readQPs(d *watchedDevice, news *stream.DeviceReport, o *store.Observation, now time.Time) (err error) {
+	roster := d.roster
 	if news.Roster != nil {
-		d.roster, err = r.decoder.Roster(news.Roster)
+		roster, err = r.decoder.Roster(news.Roster)
 		if err != nil {
 			return err
 		}
 		d.rosterBytes = len(news.Roster)
-		o.Rosters = append(o.Rosters, record.Blob{DeviceKey: d.DeviceKey, Data: news.Roster})
 	}
-
-	d.table, err = r.decoder.ReportedTable(news.QPs)
+	table, err := r.decoder.ReportedTable(news.QPs)
 	if err != nil {
 		return err
 	}
-	d.load = d.table.Load(d.roster, len(news.QPs)+d.rosterBytes)
-	d.inspect(d.table, now)
-	o.QPs = append(o.QPs, record.Blob{DeviceKey: d.DeviceKey, Data: news.QPs})
+
+	if roster != d.roster {
+		o.Rosters = append(o.Rosters, record.Blob{DeviceKey: d.DeviceKey, Data: news.Roster})
+	}
+	// Replicas read a roster only together with its table.
+	if roster != d.roster || table != d.table {
+		o.QPs = append(o.QPs, record.Blob{DeviceKey: d.DeviceKey, Data: news.QPs})
+	}
+	d.roster = roster
+	d.table = table
+	d.load = table.Load(roster, len(news.QPs)+d.rosterBytes)
+	d.inspect(table, now)
 	return nil
 }

@@ -51,7 +51,9 @@ func NewReader(lease store.Lease, source rdma.Source, snapshot *fleet.Snapshot, 
 	offered.Note(snapshot, lease.Host) // the host may come with its present set
 	if h := snapshot.Host(lease.Host); h != nil {
 		for _, d := range h.Devices {
-			r.devices[d.Name] = &watchedDevice{Device: d.Device, accounts: accountsOf(record.Ledger{})}
+			watched := &watchedDevice{Device: d.Device, accounts: accountsOf(record.Ledger{})}
+			watched.table, watched.roster = h.ReportedQPs(d)
+			r.devices[d.Name] = watched
 		}
 	}
 

@@ -4,9 +4,12 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/control/fleet"
 	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
 	"qpacer/rdma"
+	"qpacer/store"
+	"qpacer/store/record"
 )
 
 func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {
@@ -39,6 +42,36 @@ func TestCountersNamesAreStoredOnlyWhenTheDatabaseMayLackThem(t *testing.T) {
 		}
 		if stored != step.want {
 			t.Errorf("%s: stored the names %q, want %q", step.what, stored, step.want)
+		}
+	}
+}
+
+func TestAHostThatReconnectsStoresOnlyTheQPsThatHaveChanged(t *testing.T) {
+	decoder := stream.NewDecoder()
+	lease := store.Lease{Host: "h", Connection: "c"}
+	greet := func(stored *fleet.Snapshot, roster stream.Roster, groups ...stream.QPGroup) *store.Observation {
+		greeting := streamtest.Greeting("a", groups...)
+		greeting.Devices[0].Roster = stream.Encode(roster)
+		observation, err := NewReader(lease, rdma.Simulated, stored, nil, &Offers{}, decoder).Read(greeting, nil, time.Now())
+		check(t, err)
+		return observation
+	}
+	group := streamtest.Group(2, "a")
+	first := greet(&fleet.Snapshot{}, stream.Roster{}, group)
+	rows := &record.Delta{Hosts: []record.Host{{Name: "h", Connection: "c"}}, Devices: first.Devices, QPs: first.QPs, Rosters: first.Rosters}
+	stored := new(fleet.Snapshot).Apply(rows, decoder)
+
+	withPeer := stream.Roster{Peers: map[uint32]rdma.Peer{2: {QPN: 9}}}
+	for name, c := range map[string]struct {
+		got             *store.Observation
+		tables, rosters int
+	}{
+		"the same QPs":   {greet(stored, stream.Roster{}, group), 0, 0},
+		"other QPs":      {greet(stored, stream.Roster{}, streamtest.Group(3, "a")), 1, 0},
+		"another roster": {greet(stored, withPeer, group), 1, 1},
+	} {
+		if len(c.got.QPs) != c.tables || len(c.got.Rosters) != c.rosters || c.got.Ack == nil {
+			t.Errorf("%s: stores %d tables and %d rosters, and the acknowledgement %v", name, len(c.got.QPs), len(c.got.Rosters), c.got.Ack)
 		}
 	}
 }

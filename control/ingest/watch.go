@@ -33,11 +33,11 @@ type watchedDevice struct {
 	// changed is set from a call of edit until the row has been handed over to be stored.
 	changed bool
 	accounts
-	// roster is the last that was reported, and rosterBytes its encoded size. load is what it and the last table cost.
+	// roster is the stored one, and rosterBytes its encoded size. load is what it and the last table cost.
 	roster      *stream.Roster
 	rosterBytes int
 	load        stream.Load
-	// table is the last that was reported. Holding it lets the mirror find it in the decoder, and not decode it again.
+	// table is the stored one. Holding it lets the mirror find it in the decoder, and not decode it again.
 	table *stream.QPTable
 	// trafficBytes is the size of its last rates.
 	trafficBytes int

@@ -11,10 +11,8 @@ import (
 	"qpacer/control/fleet"
 	"qpacer/control/intent"
 	"qpacer/internal/budget"
-	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
-	"qpacer/rdma"
 	"qpacer/wire"
 )
 
@@ -23,11 +21,7 @@ var impatient = control.Timing{Plan: time.Nanosecond}
 
 // connectVision connects a host that has one sending QP of the tenant "vision".
 func connectVision(r *controltest.Replica) {
-	group := stream.QPGroup{Class: rdma.Class{Type: rdma.RC, Labels: rdma.Labels{"tenant": "vision"}.Set()}, State: rdma.RTS, QPNs: stream.QPNs{2, 1}}
-	group.Shaper.Status = policy.Unmanaged
-	greeting := streamtest.Greeting("agent")
-	greeting.Devices[0].QPs = stream.Encode(stream.QPTable{Groups: []stream.QPGroup{group}})
-	r.Connect("h", greeting)
+	r.Connect("h", streamtest.Greeting("agent", streamtest.Group(2, "vision")))
 }
 
 // atOnce makes so many writes on two replicas, and returns their errors.
