@@ -10,7 +10,7 @@ import (
 
 // emptyBid is that of a host with no QP in any pool.
 func (h *Host) emptyBid() Bid {
-	bid := Bid{Serial: h.Grants.Serial}
+	bid := Bid{Serial: h.Grants.Serial, ReserveSplit: h.Grants.ReserveSplit}
 	for _, grant := range h.Grants.Pools {
 		bid.Granted = append(bid.Granted, Grant{Pool: grant.Pool, Kbps: grant.Kbps})
 	}

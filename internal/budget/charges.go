@@ -11,21 +11,24 @@ import (
 // draft is a host's next grant record, while a rebalance works on it.
 type draft struct {
 	*Bidder
+	fleet *Fleet
+	// split is the host's reserve split.
+	split int
 	// serial is the highest that the host is known to have been sent.
 	serial   int64
 	recovery Recovery
 	accounts []*draftAccount
 	byPool   map[Pool]*draftAccount
-	// unreported are the budgets that select the host, but whose present shape its bid does not reflect.
-	unreported map[*Terms]bool
-	// members stand in for the bid in the unreported budgets. They are nil if there is no such budget.
-	members []Member
+	// hasUnreported is set if isUnreported holds for some budget. members then stand in for the bid in such budgets.
+	hasUnreported bool
+	members       []Member
 }
 
 // draftAccount is an account in a draft.
 type draftAccount struct {
 	Account
-	// stored is the account as it was before the rebalance, or nil for a new one.
+	draft *draft
+	// stored is the account as it was before the rebalance, or nil for a new one. A standard reserve counts as stored.
 	stored *Account
 	// needsGrant is set once the host is known to need a grant in the pool.
 	needsGrant bool
@@ -41,23 +44,29 @@ type draftAccount struct {
 func (d *draft) account(pool Pool) *draftAccount {
 	a := d.byPool[pool]
 	if a == nil {
-		a = &draftAccount{Account: Account{Grant: Grant{Pool: pool}}}
-		d.byPool[pool] = a
-		d.accounts = append(d.accounts, a)
+		a = d.add(Account{Grant: Grant{Pool: pool}})
+		d.openWithStandardReserve(a)
 	}
+	return a
+}
+
+func (d *draft) add(account Account) *draftAccount {
+	a := &draftAccount{Account: account, draft: d}
+	d.byPool[a.Pool] = a
+	d.accounts = append(d.accounts, a)
 	return a
 }
 
 // openDraft begins a host's next record, and brings its charges up to date with what it has reported.
 func (f *Fleet) openDraft(h *Bidder, recovery Recovery) *draft {
 	record := h.GrantRecord
-	d := &draft{Bidder: h, serial: record.Serial, recovery: recovery, byPool: make(map[Pool]*draftAccount, len(record.Accounts))}
+	d := &draft{Bidder: h, fleet: f, serial: record.Serial, recovery: recovery, byPool: make(map[Pool]*draftAccount, len(record.Accounts))}
 	if h.Presence == Listening {
 		// The host would ignore grants with a lower serial than it has.
 		d.serial = max(d.serial, h.Bid.Serial)
 	}
 	if recovery == Adopting {
-		d.adoptBid(f)
+		d.adoptBid()
 	} else {
 		d.copyStoredAccounts()
 	}
@@ -65,49 +74,61 @@ func (f *Fleet) openDraft(h *Bidder, recovery Recovery) *draft {
 
 	bidFitsRecord := recovery == Trusted && h.Bid.Serial <= record.Serial
 	if h.Presence == Away && bidFitsRecord {
-		d.confirmNewRates(f)
+		d.confirmNewRates()
 	}
 	// Charges are inherited before a listening host's are lowered, so that its QPs are never left without one.
-	d.inherit(f)
+	d.inherit()
 	if h.Presence == Listening && recovery == Trusted {
-		d.lowerConfirmedCharges(f)
+		d.lowerConfirmedCharges()
+	}
+	if h.Presence == Listening {
+		d.reviseReserveSplit()
 	}
 	return d
 }
 
 func (d *draft) copyStoredAccounts() {
+	d.split = d.GrantRecord.ReserveSplit
 	for i := range d.GrantRecord.Accounts {
 		stored := &d.GrantRecord.Accounts[i]
-		a := d.account(stored.Pool)
-		a.Account = *stored
-		a.stored = stored
+		d.add(*stored).stored = stored
 	}
 }
 
-// findUnreported sets unreported and members.
+// findUnreported sets hasUnreported and members.
 func (d *draft) findUnreported() {
-	// New labels may move QPs to other pools of any budget, and a host that is not listening cannot say so.
-	bidIsOutdated := d.Presence != Listening && d.Relabelled
-	for _, terms := range d.Budgets {
-		if d.Bid.reflects(terms) && !bidIsOutdated {
-			continue
-		}
-		if d.unreported == nil {
-			d.unreported = map[*Terms]bool{}
-			d.members = d.Members()
-		}
-		d.unreported[terms] = true
+	if d.HoldsAllBudgets && !d.bidIsOutdated() {
+		return
 	}
+	d.hasUnreported = slices.ContainsFunc(d.Budgets, d.bidMisses)
+	if d.hasUnreported {
+		d.members = d.Members()
+	}
+}
+
+// bidIsOutdated is set where new labels may have moved QPs to other pools of any budget, and the host cannot say so.
+func (d *draft) bidIsOutdated() bool { return d.Presence != Listening && d.Relabelled }
+
+func (d *draft) bidMisses(terms *Terms) bool { return d.bidIsOutdated() || !d.Bid.reflects(terms) }
+
+// isUnreported reports whether a budget, which may be nil, selects the host, while the bid cannot speak for it.
+func (d *draft) isUnreported(terms *Terms) bool {
+	return d.hasUnreported && terms != nil && d.bidMisses(terms) && d.terms(terms.Name) != nil
 }
 
 // lowerConfirmedCharges lowers the charges of a listening host, as far as its bid shows that it has lowered its limits.
-func (d *draft) lowerConfirmedCharges(f *Fleet) {
+func (d *draft) lowerConfirmedCharges() {
 	for _, a := range d.accounts {
-		terms := f.Budgets[a.Pool.Budget]
-		if a.stored == nil || d.unreported[terms] {
+		terms := d.fleet.Budgets[a.Pool.Budget]
+		if a.stored == nil || d.isUnreported(terms) {
 			continue
 		}
 		confirmed := a.ConfirmedBy(d.Bid)
+		if a.Closing {
+			// The account may have closed while the host was away, so that it still goes by its standard reserve.
+			standard, _ := a.standardReserve()
+			confirmed = max(confirmed, standard)
+		}
 		if confirmed >= a.Charged {
 			continue
 		}
@@ -120,9 +141,9 @@ func (d *draft) lowerConfirmedCharges(f *Fleet) {
 
 // confirmNewRates takes in what a host confirmed of a budget's new rate just before it went away. Such a host has lowered
 // its limits for that rate already, so its charge must not be scaled down for it again.
-func (d *draft) confirmNewRates(f *Fleet) {
+func (d *draft) confirmNewRates() {
 	for _, a := range d.accounts {
-		terms := f.Budgets[a.Pool.Budget]
+		terms := d.fleet.Budgets[a.Pool.Budget]
 		if a.GrantRate == 0 || terms == nil || !d.Bid.reflects(terms) {
 			continue
 		}
@@ -135,9 +156,12 @@ func (d *draft) confirmNewRates(f *Fleet) {
 
 // Without returns a host's record once one of its devices has been deleted. The host is no longer charged for the limits
 // of the deleted device's members. remains reports whether another of its devices draws on a budget: if none does, the
-// host's accounts in that budget go.
-func (r *GrantRecord) Without(deleted []Member, remains func(budget string) bool) *GrantRecord {
+// host's accounts in that budget go. If the device was the last that can enforce, so do its standard reserves.
+func (r *GrantRecord) Without(deleted []Member, remains func(budget string) bool, wasLast bool) *GrantRecord {
 	next := *r
+	if wasLast {
+		next.ReserveSplit = 0
+	}
 	next.Serial = r.Serial + 1
 	next.Accounts = nil
 	for _, account := range r.Accounts {

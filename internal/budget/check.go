@@ -28,6 +28,9 @@ func (b *Bid) Check(isName func(string) bool) error {
 	if b.Serial < 0 || b.Serial > maxSerial {
 		return errors.New("the grants' serial is out of range")
 	}
+	if b.ReserveSplit < 0 || b.ReserveSplit > maxReserveSplit {
+		return errors.New("the reserve split is out of range")
+	}
 	for i := range b.Granted {
 		if grant := &b.Granted[i]; !grant.validInBid(isName) {
 			return fmt.Errorf("budget %.80q: a grant is out of range", grant.Pool.Budget)

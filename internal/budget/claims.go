@@ -24,14 +24,29 @@ func (r *rebalancing) addClaims(d *draft) {
 	reader := bidReader{rebalancing: r, draft: d, devicePools: map[Pool]*pool{}}
 	reader.addBid()
 	reader.addMembers()
+	reader.addReserves()
+}
 
+// addReserves notes the pools in which the host needs a grant even with no QP there.
+func (r *bidReader) addReserves() {
+	d := r.draft
 	for _, name := range d.Reserves {
-		reader.needGrant(name)
+		r.needGrant(name)
 	}
-	// A grant in a frozen budget is kept even with no QP to use it. If it were given up, it could not be granted again.
+	if d.split == 0 {
+		for _, terms := range d.Budgets {
+			if terms.Everywhere {
+				r.needGrant(Pool{Budget: terms.Name})
+			}
+		}
+	}
+
 	for _, a := range d.accounts {
-		if r.frozen[a.Pool.Budget] && !a.Closing && d.terms(a.Pool.Budget) != nil {
-			reader.needGrant(a.Pool)
+		_, replacesStandardReserve := a.standardReserve()
+		// If a grant in a frozen budget were given up, it could not be granted again.
+		isFrozen := r.frozen[a.Pool.Budget] && !a.Closing && d.terms(a.Pool.Budget) != nil
+		if replacesStandardReserve || isFrozen {
+			r.needGrant(a.Pool)
 		}
 	}
 }
@@ -57,8 +72,9 @@ func (r *bidReader) addBid() {
 func (r *bidReader) targetsOfUses() []drawTarget {
 	d := r.draft
 	targets := make([]drawTarget, len(d.Bid.Uses))
-	for _, terms := range d.Budgets {
-		if d.unreported[terms] {
+	for name := range d.Bid.budgets {
+		terms := d.terms(name)
+		if terms == nil || !r.scope.has(name) || d.isUnreported(terms) {
 			continue
 		}
 		for i, use := range d.Bid.Credible(terms, d.HasDevice) {
@@ -82,7 +98,7 @@ func (r *bidReader) addMembers() {
 	for _, m := range r.draft.members {
 		route = route[:0]
 		for _, draw := range m.Route.Draws {
-			if r.draft.unreported[draw.Terms] {
+			if r.draft.isUnreported(draw.Terms) {
 				draw = admission.admit(draw)
 				route = append(route, r.targetOf(draw, m.Route.Device))
 			}
@@ -110,18 +126,26 @@ func (r *bidReader) targetOf(draw Draw, device string) drawTarget {
 }
 
 // needGrant notes that the host needs a grant in a pool, and returns the pool and the host's account there. Both are nil
-// if there can be no such pool.
+// if there can be no such pool, or it is not being divided.
 func (r *bidReader) needGrant(name Pool) (*fleetPool, *draftAccount) {
+	if !r.scope.has(name.Budget) {
+		return nil, nil
+	}
 	p := r.poolIfRoom(name)
 	if p == nil {
 		return nil, nil
 	}
-	a := r.draft.account(name)
+	return p, p.needGrant(r.draft)
+}
+
+// needGrant notes that a listening host needs a grant in the pool, and returns its account.
+func (p *fleetPool) needGrant(d *draft) *draftAccount {
+	a := d.account(p.name)
 	if !a.needsGrant {
 		a.needsGrant = true
 		p.accounts = append(p.accounts, a)
 	}
-	return p, a
+	return a
 }
 
 // add makes a flow of some QPs with one claim, and enters it in the host's account in each of its fleet pools.

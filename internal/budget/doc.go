@@ -12,7 +12,8 @@
 // enforces one share. It serves one QP, or several under the pacer.
 //
 // A host sends the server a [Bid], which sums up its claims. It gets back a [Grant] for each fleet pool. Its charge
-// is the most that it may still hold of that pool, and the server keeps both in an [Account].
+// is the most that it may still hold of that pool, and the server keeps both in an [Account]. A host with no QP in a
+// pool has a small grant there, its reserve, which as a rule needs no account.
 //
 // # One calculation, in two places
 //
@@ -32,7 +33,8 @@
 //	the division     divide.go, then fill.go, nest.go and minimums.go for the rules of fairness
 //	on a host        host.go, and its steps: gather.go, steady.go, ratetable.go, allot.go and bid.go
 //	what QPs want    demand.go and sending.go
-//	on the server    fleet.go, rebalance.go, and its steps: recovery.go, charges.go, inherit.go, claims.go, grant.go and finish.go
+//	on the server    fleet.go, rebalance.go, and its steps: recovery.go, charges.go, inherit.go, scope.go, claims.go,
+//	                 reserve.go, grant.go and finish.go
 //	in a plan        forecast.go
 //	sent and stored  messages.go, check.go, parts.go and grantrecord.go
 //

@@ -7,19 +7,27 @@ import "slices"
 // finish returns the host's next grant record. Its serial rises if the host must be sent its grants again.
 func (r *rebalancing) finish(d *draft) *GrantRecord {
 	next := &GrantRecord{
-		Serial:      d.serial,
-		Full:        d.GrantRecord.Full,
-		Incarnation: d.GrantRecord.Incarnation,
-		Doubted:     d.recovery == Awaited,
+		Serial:       d.serial,
+		Full:         d.GrantRecord.Full,
+		ReserveSplit: d.split,
+		Incarnation:  d.GrantRecord.Incarnation,
+		Doubted:      d.recovery == Awaited,
 	}
 	if d.Presence == Listening {
 		next.Full = r.fullBudgets(d)
 		next.Incarnation = r.fleet.Incarnation
 	}
-	reissue := d.recovery == Ahead || d.recovery == Adopting || !slices.Equal(next.Full, d.GrantRecord.Full)
+	sameTerms := next.ReserveSplit == d.GrantRecord.ReserveSplit && slices.Equal(next.Full, d.GrantRecord.Full)
+	reissue := d.recovery == Ahead || d.recovery == Adopting || !sameTerms
 
 	for _, a := range d.accounts {
-		d.closeIfUnneeded(a)
+		if a.isStandardReserve() {
+			reissue = reissue || len(d.GrantRecord.Of(a.Pool.Budget)) > 0
+			continue
+		}
+		if r.scope.has(a.Pool.Budget) {
+			d.closeIfUnneeded(a)
+		}
 		if d.Presence == Listening && d.isNewGrant(a) {
 			a.Serial = d.serial + 1
 			reissue = reissue || !a.isEmpty()
@@ -40,7 +48,7 @@ func (r *rebalancing) finish(d *draft) *GrantRecord {
 		next.Serial++
 	}
 	// A host that has nothing to do with fleet budgets has no grants for a restore to lose, so it needs no DatabaseID.
-	if next.Serial > 0 || next.Doubted || d.highestRate() > 0 {
+	if next.Serial > 0 || next.Doubted || d.hasFleetBudget() {
 		next.DatabaseID = r.fleet.DatabaseID
 	}
 	return next
@@ -48,9 +56,9 @@ func (r *rebalancing) finish(d *draft) *GrantRecord {
 
 // fullBudgets names those of the host's budgets that can have no more pools.
 func (r *rebalancing) fullBudgets(d *draft) (names []string) {
-	for _, terms := range d.Budgets {
-		if r.poolCounts[terms.Name] >= MaxPools {
-			names = append(names, terms.Name)
+	for _, name := range r.full {
+		if d.terms(name) != nil {
+			names = append(names, name)
 		}
 	}
 	return names
@@ -78,7 +86,9 @@ func (a *draftAccount) isEmpty() bool { return a.stored == nil && a.Closing && a
 
 // mustBeStored reports whether the account still has a grant, or a charge that counts. terms is nil if its budget is deleted.
 func (a *draftAccount) mustBeStored(terms *Terms) bool {
-	if !a.Closing {
+	// Without the account, the host would take a standard reserve for which there may be no room.
+	_, withholdsStandardReserve := a.standardReserve()
+	if !a.Closing || withholdsStandardReserve {
 		return true
 	}
 	// An account of which the host was never told has only inherited its charge. That can go with the budget, since

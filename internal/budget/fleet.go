@@ -23,6 +23,9 @@ type Fleet struct {
 	Incarnation string
 	// TenantOf returns the tenant to which a budget of that name belongs, or "".
 	TenantOf func(name string) string
+	// Earlier, unless it is nil, is the fleet of an earlier rebalance whose result was stored. Only the budgets on which
+	// the changes since then bear are divided.
+	Earlier *Fleet
 }
 
 // Presence is whether the server can reach a host.
@@ -54,12 +57,18 @@ func (p Presence) Charge(a *Account, rate rdma.Kbps) rdma.Kbps {
 type Bidder struct {
 	Name     string
 	Presence Presence
+	// Placement changes with the host's labels and devices.
+	Placement string
 	// Unheard is set if the host has not reported since the database last started.
 	Unheard bool
 	// Relabelled is set if the host's labels may have changed since its bid.
 	Relabelled bool
-	// Budgeted is set during a write of policies, if a fleet budget selected the host before that write.
+	// Budgeted is set if a fleet budget selects the host. During a write of policies, it says so of the time before that write.
 	Budgeted bool
+	// KnowsStandardReserve is set if the host's agent reads Grants.ReserveSplit.
+	KnowsStandardReserve bool
+	// HoldsAllBudgets, if it is set, spares a search of the bid for each of the host's budgets in its present shape.
+	HoldsAllBudgets bool
 
 	// GrantRecord and Bid are never nil. The bid has passed Check, and is not otherwise trusted.
 	GrantRecord *GrantRecord
@@ -67,7 +76,7 @@ type Bidder struct {
 	// Budgets are those that select a device on which the host can enforce them, in the order of their names.
 	Budgets []*Terms
 	// Reserves are the fleet pools in which its first QP would land, where its devices' labels decide that. It gets a
-	// small grant in each before it has any QP.
+	// small grant in each before it has any QP. It gets one in each budget that is Everywhere too, and those are not listed.
 	Reserves []Pool
 
 	// QPs is how many the host has listed, and Floor is the highest minimum rate of its devices. Its bid is not believed
@@ -87,6 +96,10 @@ func (b *Bidder) terms(name string) *Terms {
 		return nil
 	}
 	return b.Budgets[i]
+}
+
+func (b *Bidder) hasFleetBudget() bool {
+	return slices.ContainsFunc(b.Budgets, func(terms *Terms) bool { return terms.Fleet })
 }
 
 // highestRate is the highest among the fleet budgets that select the host, or 0 if there is none.

@@ -125,7 +125,7 @@ func (d *hostDivision) poolFor(name Pool, terms *Terms) *hostPool {
 	}
 	p := newHostPool(d.addPool(name, terms))
 	if terms.Fleet {
-		p.grant = d.host.Grants.find(name)
+		p.grant = d.host.Grants.grantIn(name, terms)
 	}
 	if p.grant != nil {
 		p.rate = min(p.grant.Kbps, terms.Rate)

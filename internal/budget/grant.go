@@ -44,7 +44,7 @@ func (p *fleetPool) grant(written bool) {
 			// Any grant lowers QPs that had no limit, so the host need not wait for room.
 		case p.frozen:
 			// No grant may rise, so none that fell could come back. They fall only to fit the rate, all in one proportion.
-			kbps = portion(a.keptWhileFrozen(rate), min(keptByAll, rate), max(keptByAll, 1))
+			kbps = portion(a.keptWhileFrozen(rate), min(keptByAll, subOrZero(rate, p.standardReserves)), max(keptByAll, 1))
 		default:
 			kbps = min(kbps, p.mostFor(a))
 		}
@@ -63,7 +63,7 @@ func (p *fleetPool) fairGrants() []fairGrant {
 			bands = append(bands, &grants[i].bands[j])
 		}
 	}
-	fit(bands, p.available)
+	fit(bands, subOrZero(p.available, p.standardReserves))
 	return grants
 }
 
@@ -102,6 +102,10 @@ func (a *draftAccount) keptWhileFrozen(rate rdma.Kbps) rdma.Kbps {
 
 // fairGrantFor sums up one host's shares in the pool. What is near enough to its present grant stays as it is.
 func (p *fleetPool) fairGrantFor(a *draftAccount) (g fairGrant) {
+	if _, ok := a.standardReserve(); ok && len(a.flows) == 0 && !p.crowded {
+		return fairGrant{bands: []band{exactly(p.reserveFor(a))}} // so that the account can go
+	}
+
 	var largestShare, presentParts rdma.Kbps
 	byName := func(a, b *sharer) int { return strings.Compare(a.name, b.name) }
 	for _, s := range slices.SortedFunc(maps.Keys(a.flows), byName) {
@@ -137,7 +141,7 @@ func (p *fleetPool) spareFor(a *draftAccount, largestShare rdma.Kbps) rdma.Kbps 
 		spare = 0 // it is only what rounding left
 	}
 	if !a.hungry() {
-		spare += p.reserve
+		spare += p.reserveFor(a)
 	}
 	return spare
 }

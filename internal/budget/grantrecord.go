@@ -17,8 +17,9 @@ type GrantRecord struct {
 	Serial int64 `json:"serial"`
 	// Accounts are in the order of their pools.
 	Accounts []Account `json:"accounts,omitempty"`
-	// Full is as in Grants.
-	Full []string `json:"full,omitempty"`
+	// Full and ReserveSplit are as in Grants.
+	Full         []string `json:"full,omitempty"`
+	ReserveSplit int      `json:"reserve_split,omitempty"`
 	// DatabaseID is the Fleet.DatabaseID under which the record was written.
 	DatabaseID string `json:"lineage,omitempty"`
 	// Incarnation is the last Fleet.Incarnation in which a rebalance took in a report of the host.
@@ -49,6 +50,9 @@ type Account struct {
 
 // Check accepts a stored record that is safe to work with.
 func (r *GrantRecord) Check() error {
+	if r.ReserveSplit < 0 || r.ReserveSplit > maxReserveSplit {
+		return fmt.Errorf("the reserve split %d is out of range", r.ReserveSplit)
+	}
 	for i := range r.Accounts {
 		a := &r.Accounts[i]
 		inOrder := i == 0 || r.Accounts[i-1].Pool.Compare(a.Pool) < 0
@@ -66,6 +70,9 @@ func (a *Account) inRange() bool {
 	return !slices.ContainsFunc(a.Parts, func(part Part) bool { return part.Kbps > rdma.MaxRate })
 }
 
+// HasCharges reports whether the host has an account, or standard reserves.
+func (r *GrantRecord) HasCharges() bool { return len(r.Accounts) > 0 || r.ReserveSplit != 0 }
+
 // Trusted reports whether the record is known to be no older than what its host holds.
 func (r *GrantRecord) Trusted(databaseID string) bool {
 	return !r.Doubted && !r.fromDump(databaseID)
@@ -81,10 +88,14 @@ func (r *GrantRecord) Grants(databaseID string) Grants {
 	if !r.Trusted(databaseID) {
 		return Grants{}
 	}
-	grants := Grants{Serial: r.Serial, Full: r.Full}
+	grants := Grants{Serial: r.Serial, Full: r.Full, ReserveSplit: r.ReserveSplit}
 	for i := range r.Accounts {
-		if !r.Accounts[i].Closing {
-			grants.Pools = append(grants.Pools, r.Accounts[i].Grant)
+		a := &r.Accounts[i]
+		switch {
+		case !a.Closing:
+			grants.Pools = append(grants.Pools, a.Grant)
+		case r.ReserveSplit != 0 && a.Pool.Value == "":
+			grants.Unreserved = append(grants.Unreserved, a.Pool.Budget)
 		}
 	}
 	return grants
@@ -106,6 +117,7 @@ func (r *GrantRecord) Equal(other *GrantRecord) bool {
 		r.DatabaseID == other.DatabaseID &&
 		r.Incarnation == other.Incarnation &&
 		r.Doubted == other.Doubted &&
+		r.ReserveSplit == other.ReserveSplit &&
 		slices.Equal(r.Full, other.Full) &&
 		slices.EqualFunc(r.Accounts, other.Accounts, sameAccount)
 }

@@ -16,9 +16,9 @@ import (
 //   - The host's last report says which budgets each known QP drew on, and what limit it had.
 
 // inherit charges the host in the pools into which its QPs have moved.
-func (d *draft) inherit(f *Fleet) {
-	isOfDeletedBudget := func(a *draftAccount) bool { return f.Budgets[a.Pool.Budget] == nil }
-	if len(d.unreported) == 0 && !slices.ContainsFunc(d.accounts, isOfDeletedBudget) {
+func (d *draft) inherit() {
+	isOfDeletedBudget := func(a *draftAccount) bool { return d.fleet.Budgets[a.Pool.Budget] == nil }
+	if !d.hasUnreported && !slices.ContainsFunc(d.accounts, isOfDeletedBudget) {
 		return
 	}
 
@@ -35,10 +35,10 @@ func (d *draft) inherit(f *Fleet) {
 
 	for _, terms := range d.Budgets {
 		if terms.Fleet {
-			d.inheritByShape(f, terms, byShape[terms.Shape])
+			d.inheritByShape(terms, byShape[terms.Shape])
 		}
 	}
-	d.inheritByQPs(f, inUse)
+	d.inheritByQPs(inUse)
 }
 
 // shapeOf returns the shape of an account's budget. Where the account does not say, the bid may.
@@ -46,12 +46,12 @@ func (d *draft) shapeOf(a *draftAccount) uint64 { return cmp.Or(a.Shape, d.Bid.S
 
 // inheritByShape charges a budget's pools for the host's accounts in other budgets of the same shape, unless the host has
 // held the budget all along.
-func (d *draft) inheritByShape(f *Fleet, terms *Terms, sameShape []Account) {
+func (d *draft) inheritByShape(terms *Terms, sameShape []Account) {
 	hostHoldsBudget := d.Bid.reflects(terms)
 	for _, source := range sameShape {
 		name := source.Pool.Budget
 		// A tenant's budget has only that tenant's QPs, which its shape does not say.
-		if name == terms.Name || f.TenantOf(name) != f.TenantOf(terms.Name) {
+		if name == terms.Name || d.fleet.TenantOf(name) != d.fleet.TenantOf(terms.Name) {
 			continue
 		}
 
@@ -59,7 +59,7 @@ func (d *draft) inheritByShape(f *Fleet, terms *Terms, sameShape []Account) {
 		pool := Pool{Budget: terms.Name, Value: source.Pool.Value}
 		own := d.byPool[pool]
 		hasOwnGrant := own != nil && own.stored != nil && !own.Closing
-		replacesSource := f.Budgets[name] == nil && !hasOwnGrant
+		replacesSource := d.fleet.Budgets[name] == nil && !hasOwnGrant
 
 		if !hostHoldsBudget || replacesSource {
 			d.account(pool).chargeAtLeast(source, terms)
@@ -68,7 +68,7 @@ func (d *draft) inheritByShape(f *Fleet, terms *Terms, sameShape []Account) {
 }
 
 // inheritByQPs charges the pools into which known QPs have moved. inUse has the accounts in which the bid has QPs.
-func (d *draft) inheritByQPs(f *Fleet, inUse accountsByBudget) {
+func (d *draft) inheritByQPs(inUse accountsByBudget) {
 	// A host that is new or has lost its state lists QPs with no limit, though they were under budgets before the write.
 	// They must wait for room like any other.
 	lacksItsBudgets := d.Budgeted && len(d.Bid.Shapes) == 0
@@ -77,7 +77,7 @@ func (d *draft) inheritByQPs(f *Fleet, inUse accountsByBudget) {
 	admission := newAdmission()
 	for _, m := range d.members {
 		for _, draw := range m.Route.Draws {
-			if !draw.Terms.Fleet || !d.unreported[draw.Terms] {
+			if !draw.Terms.Fleet || !d.isUnreported(draw.Terms) {
 				continue
 			}
 			draw = admission.admit(draw)
@@ -96,7 +96,7 @@ func (d *draft) inheritByQPs(f *Fleet, inUse accountsByBudget) {
 	}
 
 	for a, members := range arrivals {
-		terms := f.Budgets[a.Pool.Budget]
+		terms := d.fleet.Budgets[a.Pool.Budget]
 		sources := inUse.sourcesOf(members, a.Pool)
 		charge := d.inheritedCharge(sources, members, a.Pool, terms.Rate)
 		a.chargeAtLeast(charge, terms)

@@ -96,9 +96,10 @@ func TestABudgetOfTheSameShapeTakesOverGrantsThatNoKnownQPUses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, nil)
+			h := w.hosts[0]
+			h.outdated = true // so that its reserve has an account
 			b := fleetBudget("b", 40*gbps).of("tenant", "a")
 			w.apply(b)
-			h := w.hosts[0]
 			h.cutOff()
 			h.join(bnxt("tenant=a", busy))
 			w.apply()

@@ -17,6 +17,10 @@ type Grants struct {
 	Pools []Grant `cbor:"2,keyasint,omitempty"`
 	// Full names, in order, the budgets that have MaxPools pools. A QP whose pool has no grant then draws on Overflow.
 	Full []string `cbor:"3,keyasint,omitempty"`
+	// ReserveSplit sizes the host's standard reserves, as reserve.go explains. With 0 it has none.
+	ReserveSplit int `cbor:"4,keyasint,omitempty"`
+	// Unreserved names the budgets in which it has neither a grant nor the standard reserve.
+	Unreserved []string `cbor:"5,keyasint,omitempty"`
 }
 
 // Grant is what one host may use of one fleet pool.
@@ -52,6 +56,8 @@ type Bid struct {
 	Flows []Flow `cbor:"4,keyasint,omitempty"`
 	// Granted are the host's grants, without their parts, for a server that has lost its record of them.
 	Granted []Grant `cbor:"5,keyasint,omitempty"`
+	// ReserveSplit is that of the host's grants, for the same purpose.
+	ReserveSplit int `cbor:"6,keyasint,omitempty"`
 }
 
 // Use is one sharer's QPs in one pool, on one host.
@@ -98,10 +104,15 @@ func (b *Bid) Resembles(later *Bid) bool {
 
 // AsksAlike reports whether two bids differ at most in Sent and Pausing. Statuses show those, and no grant depends on them.
 func (b *Bid) AsksAlike(other *Bid) bool {
+	return b.claimsAlike(other) && maps.Equal(b.Shapes, other.Shapes)
+}
+
+// claimsAlike is AsksAlike, whatever the bids' shapes.
+func (b *Bid) claimsAlike(other *Bid) bool {
 	sameFlow := func(a, b Flow) bool { return a.Claim == b.Claim && a.QPs == b.QPs && slices.Equal(a.Uses, b.Uses) }
 	sameGrant := func(a, b Grant) bool { return a.Pool == b.Pool && a.Kbps == b.Kbps }
 	return b.Serial == other.Serial &&
-		maps.Equal(b.Shapes, other.Shapes) &&
+		b.ReserveSplit == other.ReserveSplit &&
 		slices.EqualFunc(b.Uses, other.Uses, Use.asksLike) &&
 		slices.EqualFunc(b.Flows, other.Flows, sameFlow) &&
 		slices.EqualFunc(b.Granted, other.Granted, sameGrant)
@@ -131,6 +142,16 @@ func (b *Bid) rangeOf(budget string) (from, to int) {
 		to++
 	}
 	return from, to
+}
+
+// budgets yields the name of each budget in which the host has QPs.
+func (b *Bid) budgets(yield func(string) bool) {
+	for i, use := range b.Uses {
+		isFirst := i == 0 || b.Uses[i-1].Pool.Budget != use.Pool.Budget
+		if isFirst && !yield(use.Pool.Budget) {
+			return
+		}
+	}
 }
 
 // inFleetPool reports whether the host has QPs in the named budget, and that is a fleet budget.

@@ -12,7 +12,7 @@ import (
 // written names the budgets whose policies are being stored in the same transaction. QPs that those
 // limit for the first time get their fair shares straight away, since any share lowers them.
 func (f *Fleet) Rebalance(written ...string) map[string]*GrantRecord {
-	r := f.gather()
+	r := f.gather(written)
 	r.solve()
 	for _, p := range r.pools {
 		p.grant(slices.Contains(written, p.terms.Name))
@@ -37,8 +37,13 @@ type rebalancing struct {
 	byPool map[Pool]*fleetPool
 	// poolCounts says how many pools each budget has.
 	poolCounts map[string]int
+	// full names, in order, the budgets that have MaxPools pools.
+	full []string
 	// frozen has the budgets in which no grant may rise, because a host that may hold any part of them is Awaited and Away.
 	frozen map[string]bool
+	scope  scope
+	// listening and away are the hosts that are charged for standard reserves.
+	listening, away ReserveHolders
 }
 
 // fleetPool is a pool of a fleet budget, during a rebalance.
@@ -49,14 +54,16 @@ type fleetPool struct {
 	// accounts are those of the listening hosts that need a grant in the pool.
 	accounts []*draftAccount
 
-	// available is the budget's rate, less what the hosts that are away are charged.
+	// charged is what all hosts are charged, and chargedAway what those are that are away.
+	charged, chargedAway rdma.Kbps
+	// available is the budget's rate, less chargedAway.
 	available rdma.Kbps
-	// charged is what all hosts are charged.
-	charged rdma.Kbps
 	// fullCharges is the same sum, but without scaling down the charges of the hosts that are away.
 	fullCharges rdma.Kbps
-	// reserve is what each host with no hungry QP holds, so that a new QP fits before the server has heard of it.
-	reserve rdma.Kbps
+	// standardReserves is what the listening hosts with no account have. reserve is for a host that has no standard one.
+	standardReserves, reserve rdma.Kbps
+	// crowded is set if the standard reserves would leave too little for the QPs' floors. All hosts then get reserve.
+	crowded bool
 
 	// grown is the sum of the hosts' Use.Grown.
 	grown int
@@ -65,9 +72,11 @@ type fleetPool struct {
 }
 
 // gather works out what each host is charged, and sets up the division of what is left among the listening hosts.
-func (f *Fleet) gather() *rebalancing {
+func (f *Fleet) gather(written []string) *rebalancing {
 	r := &rebalancing{fleet: f, byPool: map[Pool]*fleetPool{}, poolCounts: map[string]int{}, frozen: map[string]bool{}}
 	r.openDrafts()
+	r.countReserveHolders()
+	r.scope = r.findScope(written)
 	r.sumFullCharges()
 	r.chargePools()
 
@@ -77,7 +86,9 @@ func (f *Fleet) gather() *rebalancing {
 		}
 	}
 	for _, p := range r.pools {
-		p.setReserve()
+		if r.scope.has(p.terms.Name) {
+			r.setReserves(p)
+		}
 	}
 	return r
 }
@@ -98,8 +109,27 @@ func (r *rebalancing) openDrafts() {
 	}
 }
 
+func (r *rebalancing) countReserveHolders() {
+	r.listening = ReserveHolders{}
+	r.away = ReserveHolders{}
+	for _, d := range r.drafts {
+		switch d.Presence {
+		case Listening:
+			r.listening[d.split]++
+		case Away:
+			r.away[d.split]++
+		}
+	}
+}
+
 // maxChargeSum keeps a sum of charges from overflowing. It is above any budget's rate.
 const maxChargeSum = 2 * rdma.MaxRate
+
+// withCharge returns a sum of charges, in which an account's charge takes the place of its host's standard reserve.
+func withCharge(sum, charge rdma.Kbps, a *draftAccount) rdma.Kbps {
+	standard, _ := a.standardReserve()
+	return min(sum-standard+charge, maxChargeSum)
+}
 
 // sumFullCharges sets each pool's fullCharges.
 func (r *rebalancing) sumFullCharges() {
@@ -107,13 +137,13 @@ func (r *rebalancing) sumFullCharges() {
 		for _, a := range d.accounts {
 			p := r.poolOfAccount(a)
 			if p != nil && d.Presence != Drained {
-				p.fullCharges = min(p.fullCharges+a.Charged, maxChargeSum)
+				p.fullCharges = withCharge(p.fullCharges, a.Charged, a)
 			}
 		}
 	}
 }
 
-// chargePools sets what is charged and what is available in each pool.
+// chargePools sets what is charged in each pool.
 func (r *rebalancing) chargePools() {
 	for _, d := range r.drafts {
 		for _, a := range d.accounts {
@@ -129,9 +159,11 @@ func (r *rebalancing) chargePools() {
 			}
 
 			charge := d.Presence.Charge(&a.Account, rate)
-			p.charged = min(p.charged+charge, maxChargeSum)
+			if d.Presence != Drained {
+				p.charged = withCharge(p.charged, charge, a)
+			}
 			if d.Presence == Away {
-				p.available = subOrZero(p.available, charge)
+				p.chargedAway = withCharge(p.chargedAway, charge, a)
 			}
 		}
 	}
@@ -166,45 +198,18 @@ func (r *rebalancing) poolNamed(name Pool) *fleetPool {
 		return nil
 	}
 
-	p := &fleetPool{pool: r.addPool(name, terms), frozen: r.frozen[name.Budget], available: terms.Rate}
+	p := &fleetPool{pool: r.addPool(name, terms), frozen: r.frozen[name.Budget]}
+	if name.Value == "" {
+		p.chargedAway = r.away.Sum(terms)
+		p.charged = p.chargedAway + r.listening.Sum(terms)
+		p.fullCharges = p.charged
+	}
 	r.byPool[name] = p
 	r.pools = append(r.pools, p)
 	r.poolCounts[name.Budget]++
+	if r.poolCounts[name.Budget] == MaxPools {
+		r.full = append(r.full, name.Budget)
+		slices.Sort(r.full)
+	}
 	return p
-}
-
-const (
-	// reserveDivisor bounds the sum of a pool's reserves, to half a percent of what is available.
-	reserveDivisor = 200
-	// maxReserve bounds one host's reserve.
-	maxReserve = 64 * rdma.Mbps
-)
-
-// setReserve sets aside the hosts' reserves, and leaves the rest of what is available to be divided.
-func (p *fleetPool) setReserve() {
-	allReserves := p.available / reserveDivisor
-	if p.floors <= p.available {
-		// Reserves must not be the reason why the QPs' floors do not fit.
-		allReserves = min(allReserves, p.available-p.floors)
-	}
-	hosts := rdma.Kbps(max(len(p.accounts), 1))
-	p.reserve = min(allReserves/hosts, maxReserve)
-
-	p.rate = p.available
-	for _, a := range p.accounts {
-		if !a.hungry() {
-			p.rate -= p.reserve
-		}
-	}
-}
-
-// hungry reports whether one of the host's QPs in the pool would use up a reserve. Such a host needs none, as it can
-// lower that QP to make room for a new one.
-func (a *draftAccount) hungry() bool {
-	for _, flows := range a.flows {
-		if slices.ContainsFunc(flows, func(f *flow) bool { return f.Want == Hungry || f.Want == Newcomer }) {
-			return true
-		}
-	}
-	return false
 }

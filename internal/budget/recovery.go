@@ -107,7 +107,7 @@ func (f *Fleet) showsLostGrants(h *Bidder) bool {
 
 // recoveryOf returns a host's state, given what the whole fleet shows of the database.
 func (f *Fleet) recoveryOf(h *Bidder, database databaseState) Recovery {
-	couldHoldGrants := len(h.Budgets) > 0 || len(h.GrantRecord.Accounts) > 0
+	couldHoldGrants := len(h.Budgets) > 0 || h.GrantRecord.HasCharges()
 	switch {
 	case !couldHoldGrants:
 		return h.GrantRecord.recoveryIfTrusted(h.Presence, h.Bid)
@@ -121,13 +121,15 @@ func (f *Fleet) recoveryOf(h *Bidder, database databaseState) Recovery {
 
 // adoptBid takes the host's word for what it holds, as its record may be from before that was granted. It is the only
 // case in which a report raises a charge.
-func (d *draft) adoptBid(f *Fleet) {
+func (d *draft) adoptBid() {
 	highest := d.highestRate()
 	for _, grant := range d.Bid.Granted {
-		if a := d.chargeOnHostsWord(f, grant.Pool, grant.Kbps, highest); a != nil {
+		if a := d.chargeOnHostsWord(grant.Pool, grant.Kbps, highest); a != nil {
 			a.Kbps = a.Charged
 		}
 	}
+
+	d.split = d.Bid.ReserveSplit // only now, as a grant replaces the standard reserve even where it is smaller
 
 	// The host's limits may add up to more than its grants, if it has yet to lower them. A pool's uses are
 	// neighbours in the bid, so what the host holds of each pool is summed once.
@@ -143,7 +145,7 @@ func (d *draft) adoptBid(f *Fleet) {
 			summed = use.Pool
 			held = d.Bid.held(use.Pool)
 		}
-		if a := d.chargeOnHostsWord(f, use.Pool, held, highest); a != nil {
+		if a := d.chargeOnHostsWord(use.Pool, held, highest); a != nil {
 			a.inherited = min(a.inherited+aboveFloors, a.Charged)
 		}
 	}
@@ -151,8 +153,8 @@ func (d *draft) adoptBid(f *Fleet) {
 
 // chargeOnHostsWord charges the host for as much of kbps as it could truly hold of a pool, and returns the account. It
 // returns nil if the host could hold nothing there. highest is the host's highestRate.
-func (d *draft) chargeOnHostsWord(f *Fleet, pool Pool, kbps, highest rdma.Kbps) *draftAccount {
-	terms := f.Budgets[pool.Budget]
+func (d *draft) chargeOnHostsWord(pool Pool, kbps, highest rdma.Kbps) *draftAccount {
+	terms := d.fleet.Budgets[pool.Budget]
 	isKnown := terms != nil && terms.Fleet
 	// The host may name a budget that the database has lost. It is charged all the same, because a known budget over
 	// the same QPs takes that charge over. No rate is on record then, so the highest of the host's budgets bounds it.

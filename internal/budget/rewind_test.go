@@ -57,7 +57,6 @@ func TestAFirstReportIsBelievedOnlyAsFarAsItCouldBeTrue(t *testing.T) {
 	}
 	f := w.fleet()
 	f.Hosts[1].Budgets = f.Hosts[1].Budgets[:1]
-	f.Hosts[1].Reserves = f.Hosts[1].Reserves[:1]
 	grantRecord := f.Rebalance()["h1"]
 	for name, want := range map[string]rdma.Kbps{"b": b.Rate, "gone": b.Rate, "others": 0} {
 		if charged, _ := total(grantRecord.Of(name)); charged != want {
@@ -73,7 +72,7 @@ func TestInventedDevicesMakeNoPools(t *testing.T) {
 	for i := range 1000 {
 		bid.Uses = append(bid.Uses, Use{Pool: Pool{Budget: "b", Device: fmt.Sprintf("invented%04d", i)}})
 	}
-	if pools := len(w.fleet().gather().division.pools); pools != 1 {
+	if pools := len(w.fleet().gather(nil).division.pools); pools != 1 {
 		t.Errorf("there are %d pools", pools)
 	}
 }

@@ -15,6 +15,7 @@ func TestNoDelayTakesAPoolPastItsRate(t *testing.T) {
 	for seed := range uint64(150) {
 		random := rand.New(rand.NewPCG(seed, 5))
 		w := randomWorld(t, random)
+		w.hosts[0].outdated = seed%5 == 0
 		var specs []*spec
 		for i := range 1 + random.IntN(3) {
 			specs = append(specs, randomSpec(random, fmt.Sprint("b", i), random.IntN(2) == 0))
@@ -27,9 +28,7 @@ func TestNoDelayTakesAPoolPastItsRate(t *testing.T) {
 			for step := range 300 {
 				w.disturb(random, step, &saved)
 			}
-			for _, h := range w.hosts {
-				h.reconnect()
-			}
+			w.reconnectAll()
 			w.pass(3)
 			for _, q := range w.qps() {
 				if q.allotment.Ungranted != 0 || q.allotment.Waiting {
@@ -48,7 +47,7 @@ func TestNoDelayTakesAPoolPastItsRate(t *testing.T) {
 func (w *world) disturb(random *rand.Rand, step int, saved *backup) {
 	at := random.IntN(len(w.hosts))
 	h := w.hosts[at]
-	switch roll := random.IntN(108); {
+	switch roll := random.IntN(110); {
 	case roll < 25:
 		h.receive()
 	case roll < 55:
@@ -89,8 +88,14 @@ func (w *world) disturb(random *rand.Rand, step int, saved *backup) {
 		w.restore(*saved, fmt.Sprint(step))
 	case roll < 106:
 		h.reboot()
-	default:
+	case roll < 108:
 		h.restart(random.IntN(2) == 0)
+	case roll == 108:
+		w.addHost(nil).reconnect()
+	default:
+		specs := slices.Clone(w.specs)
+		specs[0] = specs[0].at(specs[0].Rate)
+		w.write(specs...)
 	}
 }
 
@@ -300,7 +305,7 @@ func TestADeletedDeviceIsNotChargedFor(t *testing.T) {
 	dead := w.hosts[1]
 	dead.cutOff()
 	for i, want := range []float64{20, 30} {
-		dead.grantRecord = dead.grantRecord.Without(dead.members()[i:i+1], func(string) bool { return i == 0 })
+		dead.grantRecord = dead.grantRecord.Without(dead.members()[i:i+1], func(string) bool { return i == 0 }, i == 1)
 		w.settle()
 		expect(t, w.hosts[0].qps, want)
 	}

@@ -14,6 +14,8 @@ type Terms struct {
 	Rate rdma.Kbps
 	// Fleet is set where a pool spans hosts. Otherwise each device has pools of its own.
 	Fleet bool
+	// Everywhere is set for a fleet budget that selects every device and has one pool. Hosts have a standard reserve in it.
+	Everywhere bool
 	// OfTenant is set for a budget that a tenant has written.
 	OfTenant bool
 	// Per and ShareBy are the labels that name pools and sharers, or "".

@@ -33,6 +33,8 @@ type simHost struct {
 	routes map[string]*Route
 	down   []push
 	up     []report
+	// outdated is set for an agent that knows no standard reserve.
+	outdated bool
 
 	// The rest is what the server knows.
 	record
@@ -52,7 +54,7 @@ type world struct {
 	hosts      []*simHost
 	databaseID string
 	modifies   int
-	// budgeted is set if there was a fleet budget before the last write.
+	// budgeted is set if there is a fleet budget, or during a write if there was one before.
 	budgeted bool
 	// restarts counts those of the database.
 	restarts int
@@ -60,18 +62,25 @@ type world struct {
 	rewrites int
 	// afterModify runs after each change of a limit.
 	afterModify func()
+	// rebalanced is what the last rebalance was given.
+	rebalanced *Fleet
 }
 
 func newWorld(t testing.TB, hosts ...[]*simQP) *world {
 	w := &world{t: t, databaseID: "first"}
-	for i, qps := range hosts {
-		h := &simHost{name: fmt.Sprint("h", i), world: w, qps: qps, record: record{grantRecord: &GrantRecord{}, presence: Listening}}
-		w.hosts = append(w.hosts, h)
-		h.resolve()
-		h.divide()
+	for _, qps := range hosts {
+		w.addHost(qps)
 	}
 	w.settle()
 	return w
+}
+
+func (w *world) addHost(qps []*simQP) *simHost {
+	h := &simHost{name: fmt.Sprint("h", len(w.hosts)), world: w, qps: qps, record: record{grantRecord: &GrantRecord{}, presence: Listening}}
+	w.hosts = append(w.hosts, h)
+	h.resolve()
+	h.divide()
+	return h
 }
 
 func repeat(n int, qp func() *simQP) (qps []*simQP) {
@@ -271,19 +280,15 @@ func (w *world) fleet() *Fleet {
 	f := &Fleet{Budgets: map[string]*Terms{}, DatabaseID: w.databaseID, Incarnation: fmt.Sprint(w.restarts)}
 	f.TenantOf = func(name string) string { return name[:max(strings.Index(name, ":"), 0)] }
 	var terms []*Terms
-	var reserves []Pool
 	for _, s := range w.specs {
 		f.Budgets[s.Name] = &s.Terms
 		terms = append(terms, &s.Terms)
-		if s.Fleet && s.Per == "" {
-			reserves = append(reserves, Pool{Budget: s.Name})
-		}
 	}
 	for _, h := range w.hosts {
 		f.Hosts = append(f.Hosts, Bidder{
 			Name: h.name, Presence: h.presence, Unheard: h.unheard, Budgeted: w.budgeted,
-			Relabelled: !slices.Equal(h.last.specs, w.specs), GrantRecord: h.grantRecord, Bid: &h.last.bid,
-			Budgets: terms, Reserves: reserves, QPs: len(h.last.qps), Floor: h.floor(), Members: h.members,
+			Relabelled: !slices.Equal(h.last.specs, w.specs), GrantRecord: h.grantRecord, Bid: new(h.last.bid),
+			Budgets: terms, KnowsStandardReserve: !h.outdated, QPs: len(h.last.qps), Floor: h.floor(), Members: h.members,
 			HasDevice: func(name string) bool { return !strings.HasPrefix(name, "invented") },
 		})
 	}
@@ -310,7 +315,11 @@ func (h *simHost) members() (members []Member) {
 }
 
 func (w *world) rebalance(written ...string) bool {
-	changed := w.fleet().Rebalance(written...)
+	f := w.fleet()
+	f.Earlier = w.rebalanced
+	changed := f.Rebalance(written...)
+	f.Earlier = nil
+	w.rebalanced = f
 	w.rewrites += len(changed)
 	for _, h := range w.hosts {
 		h.grantRecord = cmp.Or(changed[h.name], h.grantRecord)
@@ -327,12 +336,14 @@ func (w *world) write(specs ...*spec) {
 			shape := fnv.New64()
 			_, _ = fmt.Fprint(shape, s.Fleet, s.selector, s.Per, s.ShareBy)
 			s.Shape = shape.Sum64()
+			s.Everywhere = s.Fleet && s.Per == ""
 			written = append(written, s.Name)
 		}
 	}
 	w.budgeted = slices.ContainsFunc(w.specs, func(s *spec) bool { return s.Fleet })
 	w.specs = slices.SortedFunc(slices.Values(specs), func(a, b *spec) int { return strings.Compare(a.Name, b.Name) })
 	w.rebalance(written...)
+	w.budgeted = slices.ContainsFunc(w.specs, func(s *spec) bool { return s.Fleet })
 }
 
 func (w *world) apply(specs ...*spec) {
@@ -348,11 +359,19 @@ func (w *world) settle() (trips int) {
 			}
 		}
 		if !w.rebalance() {
+			w.checkNothingWasLeftOut()
 			return trips
 		}
 		if trips > 12 {
 			w.t.Fatal("the grants never settle")
 		}
+	}
+}
+
+// checkNothingWasLeftOut fails if a rebalance of all budgets would move a grant that those of the changed ones have not.
+func (w *world) checkNothingWasLeftOut() {
+	for host, grantRecord := range w.fleet().Rebalance() {
+		w.t.Fatalf("a whole rebalance gives %s %+v\n%s", host, grantRecord, w)
 	}
 }
 
@@ -401,7 +420,10 @@ func (w *world) restore(b backup, databaseID string) {
 	w.databaseID = databaseID
 	w.restarts = w.restarts + 1
 	for i, h := range w.hosts {
-		h.record = b.records[i]
+		h.record = record{grantRecord: &GrantRecord{}}
+		if i < len(b.records) {
+			h.record = b.records[i]
+		}
 		h.unheard = true
 		h.cutOff()
 	}

@@ -20,6 +20,7 @@ func termsOf(spec policy.Spec) *budget.Terms {
 		Name: spec.Name, Rate: *spec.RateKbps, Fleet: spec.Scope == policy.ScopeFleet, Per: spec.Per, ShareBy: spec.ShareBy,
 		OfTenant: policy.TenantOf(spec.Name) != "", Entitlements: make(map[string]budget.Entitlement, len(spec.Shares)),
 	}
+	terms.Everywhere = terms.Fleet && spec.Per == "" && spec.DeviceSelector == ""
 	for value, share := range spec.Shares {
 		terms.Entitlements[value] = budget.Entitlement{Weight: *share.Weight, Guarantee: share.GuaranteeKbps()}
 	}

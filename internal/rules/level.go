@@ -16,13 +16,16 @@ import (
 //
 //	1: the first under qpacer.v2
 //	2: a grant's parts may be by path, and say more of their QPs
+//	3: standard reserves
 type Level uint32
 
 const (
 	// CurrentLevel is this release's.
-	CurrentLevel Level = 2
+	CurrentLevel Level = 3
 	// PathsLevel is the first that reads all of a budget.Part.
 	PathsLevel Level = 2
+	// ReservesLevel is the first that reads budget.Grants.ReserveSplit.
+	ReservesLevel Level = 3
 	// unknownLevel is above every agent's.
 	unknownLevel Level = math.MaxUint32
 )
