@@ -100,8 +100,9 @@ func (s *server) gather(c *call) ([]*dto.MetricFamily, error) {
 		g := gauges(out)
 		g.ofFleet(c.snapshot)
 		g.ofFindings(findings)
+		survey := c.snapshot.Survey()
 		for _, p := range c.snapshot.Policies {
-			g.ofPolicy(p.Policy, c.snapshot.Status(p.Policy))
+			g.ofPolicy(p.Policy, survey.Status(p.Policy))
 			g.ofPools(c.snapshot, p.Policy)
 		}
 		collectUsage(out, usage)

@@ -47,6 +47,7 @@ func (s *server) listPolicies(c *call) error {
 
 	var found store.Page[wire.Policy]
 	shares := 0
+	survey := c.snapshot.Survey()
 	for _, p := range c.snapshot.Policies {
 		onEarlierPage := p.Name <= page.After
 		otherOwner := owner != "" && p.Owner != owner
@@ -59,7 +60,7 @@ func (s *server) listPolicies(c *call) error {
 			found.More = true
 			break
 		}
-		found.Items = append(found.Items, query.ShowPolicy(c.snapshot, p.Policy))
+		found.Items = append(found.Items, query.ShowPolicy(survey, p.Policy))
 		shares += len(p.Shares)
 	}
 	list := storedPage(page, found, func(p wire.Policy) string { return p.Name })

@@ -82,6 +82,7 @@ func (r *Replica) Run(ctx context.Context) {
 		"sweep leases":           r.every(r.timing.Sweep, r.Hosts.SweepLeases),
 		"expire policies":        r.every(r.timing.Sweep, r.Intent.ExpirePolicies),
 		"trim tenants' records":  r.every(r.timing.Prune, r.Intent.TrimTenants),
+		"drop unused lists":      r.every(r.timing.Prune, r.store.DropUnusedLists),
 		"rebalance budgets":      r.Intent.KeepRebalancing,
 		"evict stalled replicas": r.every(r.timing.Evict, r.store.EvictStalled),
 	}

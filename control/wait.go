@@ -68,7 +68,8 @@ func (w *Waiter) until(ctx context.Context, snapshot *fleet.Snapshot, names, hos
 		// A host may be on its way back if it was lost within a lease, or this replica has only just found its database.
 		rejoining := time.Since(view.EpochBegan) < w.replica.timing.Rejoin
 		recent := func(t time.Time) bool { return rejoining || view.Now.Sub(t).Abs() < w.replica.timing.Lease }
-		for len(names) > 0 && !snapshot.Awaits(names[0], recent) {
+		survey := snapshot.Survey()
+		for len(names) > 0 && !survey.Awaits(names[0], recent) {
 			names = names[1:]
 		}
 		for len(hosts) > 0 && !snapshot.Host(hosts[0]).Lags(revision) {
@@ -98,7 +99,7 @@ func (w *Waiter) Policy(ctx context.Context, snapshot *fleet.Snapshot, name stri
 	if p == nil {
 		return wire.Policy{}, intent.NoPolicy(name)
 	}
-	return query.ShowPolicy(snapshot.SeenBy(w.tenant), p.Policy), nil
+	return query.ShowPolicy(snapshot.SeenBy(w.tenant).Survey(), p.Policy), nil
 }
 
 // Holders returns the hosts that may still hold a policy's limit where it no longer applies.
@@ -125,11 +126,12 @@ func (w *Waiter) Answer(ctx context.Context, written *intent.Written, dryRun boo
 		}
 	}
 
+	survey := snapshot.Survey()
 	for _, p := range written.Policies {
 		present := snapshot.Policy(p.Name)
 		isStillStored := present != nil && present.Revision == p.Revision && present.Equal(p.Spec)
 		if isStillStored {
-			answer.Policies = append(answer.Policies, query.ShowPolicy(snapshot, p))
+			answer.Policies = append(answer.Policies, query.ShowPolicy(survey, p))
 			continue
 		}
 

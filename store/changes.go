@@ -143,12 +143,13 @@ func queueIntentChanges(batch *pgx.Batch, delta *record.Delta, since, seen recor
 }
 
 func queueFleetChanges(batch *pgx.Batch, delta *record.Delta, since, seen record.Position) {
+	lists := queueListsSince(batch, since.Tick)
 	hosts := batch.Queue(`
-		SELECT name, labels, own_labels, generation, coalesce(connection, ''), last_seen, digest, held, budgets,
+		SELECT name, labels, own_labels, generation, coalesce(connection, ''), last_seen, digest, held_list, shapes_list, budgets,
 			maintenance, unheard, level, rival_since, outdated_since,
 			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+databaseID+`, false)
 		FROM hosts WHERE tick > $1`, since.Tick)
-	collect(hosts, scanHost, &delta.Hosts)
+	collect(hosts, lists.scanHost, &delta.Hosts)
 
 	devices := batch.Queue(`SELECT host, name, source, description, labels, missing, findings, observed_at FROM devices WHERE tick > $1`, since.Tick)
 	collect(devices, scanDevice, &delta.Devices)

@@ -11,8 +11,8 @@ import "github.com/jackc/pgx/v5"
 
 // neverHad is an expression that lists, separated by commas, a host's policies of which the database has no revision.
 const neverHad = `(
-	SELECT coalesce(string_agg(held_name, ','), '') FROM intent, unnest(string_to_array(held, ',')) held_name
-	WHERE NOT replacing AND NOT EXISTS (SELECT FROM policy_revisions r WHERE r.name = held_name))`
+	SELECT coalesce(string_agg(held_name, ','), '') FROM intent, lists, unnest(string_to_array(entries, ',')) held_name
+	WHERE hash = held_list AND NOT replacing AND NOT EXISTS (SELECT FROM policy_revisions r WHERE r.name = held_name))`
 
 // queueForeign notes which hosts hold policies that the database has never had. It looks only at hosts that do not
 // follow the database yet, so after a restore a host gives up the policies that were written since the backup.

@@ -72,7 +72,7 @@ func TestRenewalsAndSamplesWaitForNoWrite(t *testing.T) {
 	writing, err := s.reads.Begin(t.Context())
 	check(t, err)
 	defer writing.Rollback(t.Context())
-	_, err = writing.Exec(t.Context(), `UPDATE hosts SET held = 'p'`)
+	_, err = writing.Exec(t.Context(), `UPDATE hosts SET oversized = 'p'`)
 	check(t, err)
 	if renews(t, s, "c") {
 		t.Error("a row that is being written was renewed")

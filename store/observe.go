@@ -23,8 +23,8 @@ type Observation struct {
 	// Renew skips a row that is being written.
 	Heard time.Time
 
-	// MayHold lists the policies that the host may hold, separated by commas. It is nil where unchanged.
-	MayHold *string
+	// MayHold lists the policies that the host may hold. It is nil where unchanged.
+	MayHold *NewList
 	// Flush makes the write wait for the disk. Set it for what the host could not report again if it were cut off.
 	Flush bool
 	// Ack is nil if nothing but the samples has changed.
@@ -41,8 +41,9 @@ type Ack struct {
 	Confirmation record.Confirmation
 	// Oversized, unless it is "", says why the report's QPs and bid are left out. The stored ones then stay.
 	Oversized string
-	// Bid is encoded, and nil leaves the stored one as it is.
-	Bid []byte
+	// Bid is encoded, and Shapes are its shapes. Each is nil where the stored one stays.
+	Bid    []byte
+	Shapes *NewList
 }
 
 // Bytes is roughly how large the observation is.
@@ -137,6 +138,7 @@ func (s *Store) Observe(ctx context.Context, observations []*Observation, lease 
 			s.queueClaims(batch, claims, lease, note)
 		}
 		if len(others) > 0 {
+			queueLists(batch, others)
 			queueAcks(batch, others, lease, note)
 			queueForeign(batch, others)
 		}
@@ -156,7 +158,7 @@ func connectionOf(o *Observation) string { return o.Connection }
 // queueAcks stores the hosts' rows where their leases hold, and gives those hosts to note. last_seen and heard
 // never move back, as a renewal may have been made while this transaction waited for the fleet's lock.
 //
-// A null in the arguments leaves its column as it is. The column budgets has the host's bid, held its MayHold, and
+// A null in the arguments leaves its column as it is. The column budgets has the host's bid, held_list its MayHold, and
 // lineage the database ID under which it last bid.
 func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duration, note func(pgx.Rows) error) {
 	n := len(observations)
@@ -165,17 +167,19 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 	oversized := make([]string, n)
 	bids := make([][]byte, n)
 	releases := make([]bool, n)
-	mayHold := make([]*string, n)
+	mayHold := make([][]byte, n)
+	shapes := make([][]byte, n)
 	renews := make([]bool, n)
 	for i, o := range observations {
 		releases[i] = o.Release
-		mayHold[i] = o.MayHold
+		mayHold[i] = o.MayHold.hashOrNull()
 		renews[i] = time.Since(o.Heard) < Renewal(lease)
 		if o.Ack != nil {
 			digests[i] = &o.Ack.Digest
 			confirmations[i] = jsonOf(o.Ack.Confirmation)
 			oversized[i] = o.Ack.Oversized
 			bids[i] = o.Ack.Bid
+			shapes[i] = o.Ack.Shapes.hashOrNull()
 		}
 	}
 
@@ -184,15 +188,15 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 			connection = CASE WHEN NOT o.release THEN h.connection END,
 			last_seen = CASE WHEN o.digest IS NULL THEN h.last_seen ELSE greatest(h.last_seen, now()) END,
 			heard = CASE WHEN o.heard THEN greatest(h.heard, txid_current()) ELSE h.heard END,
-			digest = coalesce(o.digest, h.digest), held = coalesce(o.held, h.held),
+			digest = coalesce(o.digest, h.digest), held_list = coalesce(o.held, h.held_list), shapes_list = coalesce(o.shapes, h.shapes_list),
 			confirmation = coalesce(o.confirmation, h.confirmation), oversized = CASE WHEN o.digest IS NULL THEN h.oversized ELSE o.oversized END,
 			budgets = coalesce(o.budgets, h.budgets), unheard = h.unheard AND o.budgets IS NULL,
 			lineage = CASE WHEN o.budgets IS NULL THEN h.lineage ELSE `+databaseID+` END,
 			tick = CASE WHEN o.release OR o.digest IS NOT NULL OR o.held IS NOT NULL THEN (SELECT tick FROM clock) ELSE h.tick END
-		FROM unnest($1::text[], $2::text[], $3::boolean[], $4::text[], $5::text[], $6::bytea[], $7::boolean[], $8::jsonb[], $9::text[])
-			o (name, connection, release, digest, held, budgets, heard, confirmation, oversized)
+		FROM unnest($1::text[], $2::text[], $3::boolean[], $4::text[], $5::bytea[], $6::bytea[], $7::boolean[], $8::jsonb[], $9::text[], $10::bytea[])
+			o (name, connection, release, digest, held, budgets, heard, confirmation, oversized, shapes)
 		WHERE h.name = ANY ($1) AND h.name = o.name AND h.connection = o.connection
 		RETURNING h.name`,
 		column(observations, hostOf), column(observations, connectionOf),
-		releases, digests, mayHold, bids, renews, confirmations, oversized).Query(note)
+		releases, digests, mayHold, bids, renews, confirmations, oversized, shapes).Query(note)
 }

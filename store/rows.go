@@ -24,11 +24,13 @@ func scanGrantRecord(row pgx.CollectableRow) (p record.GrantRecord, err error) {
 	return p, err
 }
 
-func scanHost(row pgx.CollectableRow) (h record.Host, err error) {
-	var patch, own, confirmation []byte
-	err = row.Scan(&h.Name, &patch, &own, &h.Generation, &h.Connection, &h.LastSeen, &h.Digest, &h.MayHold, &h.Bid,
+func (l listsByHash) scanHost(row pgx.CollectableRow) (h record.Host, err error) {
+	var patch, own, held, shapes, confirmation []byte
+	err = row.Scan(&h.Name, &patch, &own, &h.Generation, &h.Connection, &h.LastSeen, &h.Digest, &held, &shapes, &h.Bid,
 		&h.Maintenance, &h.Unheard, &h.Level, &h.ContestedSince, &h.OutdatedSince, &h.Foreign,
 		&confirmation, &h.Relabelled, &h.Oversized, &h.Restored)
+	h.MayHold = l.find("held_list", held, &h.Unreadable)
+	h.Shapes = l.find("shapes_list", shapes, &h.Unreadable)
 	decodeColumn("labels", patch, &h.Patch, &h.Unreadable)
 	decodeColumn("own_labels", own, &h.OwnLabels, &h.Unreadable)
 	decodeColumn("confirmation", confirmation, &h.Confirmation, new(string)) // an unreadable one confirms nothing

@@ -23,7 +23,8 @@ func (h *Host) shareBudgets(now uptime.Instant) {
 	}
 	h.rewritten = false
 	h.intervalEnded = false
-	h.bid = h.intent.sharing.Divide(h.intent.budgets, *spare)
+	h.bid = h.intent.sharing.Divide(*spare)
+	h.bidBudgets = h.intent.budgets
 
 	claims := *spare
 	for _, d := range h.devices {

@@ -38,6 +38,8 @@ type Host struct {
 	totals totals
 
 	bid budget.Bid
+	// bidBudgets are the budgets that the bid speaks for.
+	bidBudgets []*budget.Terms
 	// rewritten is set from a change of some QP's policies or labels until the budgets have been shared.
 	rewritten bool
 	// intervalEnded is set from the end of a report interval until the same.

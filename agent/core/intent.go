@@ -78,11 +78,13 @@ func (h *Host) apply(now uptime.Instant, push *stream.Push, policies []*HeldPoli
 
 // followPolicies acts on the policies that have been changed, or have expired.
 func (h *Host) followPolicies(now uptime.Instant) {
-	effect := h.intent.commit(h.intent.clock.Now(now))
-	if effect.onQPs {
+	bearsOnQPs := h.intent.commit(h.intent.clock.Now(now))
+	if bearsOnQPs {
 		h.resolve()
 	}
-	h.reshare = h.reshare || effect.onBudgets
+	if !h.rewritten { // no QP is in a budget that has changed, so the last bid holds under the new ones
+		h.bidBudgets = h.intent.budgets
+	}
 }
 
 // retarget resolves every QP afresh, after a change to the devices or their labels.

@@ -35,7 +35,7 @@ type policySet struct {
 	policies []*HeldPolicy // by name
 	// names lists the policies in order. It is replaced, and never changed.
 	names []string
-	// resolver has the live policies, and budgets those of them that are budgets, by name.
+	// resolver has the live policies, and budgets those of them that are budgets, by name. Like names, budgets is replaced.
 	resolver *rules.Resolver
 	budgets  []*budget.Terms
 	// expiry is when the next policy runs out after asOf, and lapse when the last one did. Each may be zero.
@@ -141,14 +141,9 @@ func (s *policySet) advance(now time.Time) {
 	s.retimed = false
 }
 
-// effect is what some edits bear on.
-type effect struct {
-	// onQPs is set if some QP may now resolve differently, and onBudgets if the live budgets have changed.
-	onQPs, onBudgets bool
-}
-
-// commit brings the set up to a time, and gives the edits to all that follows from the policies.
-func (s *policySet) commit(now time.Time) (e effect) {
+// commit brings the set up to a time, and gives the edits to all that follows from the policies. It reports whether some QP
+// may now resolve differently.
+func (s *policySet) commit(now time.Time) (bearsOnQPs bool) {
 	if s.retimed || s.outdated(now) {
 		s.advance(now)
 	}
@@ -160,23 +155,24 @@ func (s *policySet) commit(now time.Time) (e effect) {
 		}
 	}
 	if len(s.edits) == 0 {
-		return e
+		return false
 	}
 
+	if slices.ContainsFunc(s.edits, func(edit rules.Edit) bool { return isLiveBudget(edit.Old) || isLiveBudget(edit.New) }) {
+		s.budgets = slices.Clone(s.budgets)
+	}
 	for _, edit := range s.edits {
 		if isLiveBudget(edit.Old) {
 			at := s.placeOfBudget(edit.Old.Name)
 			s.budgets = slices.Delete(s.budgets, at, at+1)
-			e.onBudgets = true
 		}
 		if isLiveBudget(edit.New) {
 			s.budgets = slices.Insert(s.budgets, s.placeOfBudget(edit.New.Name), edit.New.Terms)
-			e.onBudgets = true
 		}
 	}
-	e.onQPs = s.resolver.Apply(s.edits)
+	bearsOnQPs = s.resolver.Apply(s.edits)
 	s.edits = nil
-	return e
+	return bearsOnQPs
 }
 
 func isLiveBudget(p *rules.Policy) bool { return p != nil && p.Terms != nil }

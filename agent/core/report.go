@@ -17,6 +17,7 @@ type Reporter struct {
 	digest  string
 	lapsed  stream.Lapse
 	held    []string
+	budgets []*budget.Terms
 	bid     budget.Bid
 	totals  *stream.Totals
 	// ended is the count of ended lines when it was last told of them.
@@ -40,9 +41,11 @@ var hashSeed = maphash.MakeSeed()
 // Next returns what the stream has yet to be told, or nil. Call it after Decide. A host that has not
 // settled acknowledges nothing, so that a digest always comes with the results of its own policies.
 func (r *Reporter) Next(h *Host) *stream.Report {
-	report := &stream.Report{Bid: h.bid, Totals: r.newTotals(&h.totals)}
-	if r.bid.Resembles(&h.bid) {
-		report.Bid = r.bid
+	report := &stream.Report{Changes: r.holdingChanges(h), Totals: r.newTotals(&h.totals)}
+	report.SameBid = r.bid.Resembles(&h.bid)
+	if !report.SameBid {
+		report.Bid = h.bid
+		r.bid = h.bid
 	}
 	var lapsed stream.Lapse
 	if h.Settled() && !slices.ContainsFunc(h.devices, (*device).hidesQPs) {
@@ -58,9 +61,6 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 		report.Hello = &stream.Hello{Agent: h.config.Agent, Attempt: h.streams, Level: rules.CurrentLevel, Source: h.config.Source, Labels: h.config.Labels}
 		r.devices = map[string]*toldDevice{}
 	}
-	if !r.greeted || !slices.Equal(r.held, h.intent.names) {
-		report.Held = new(append([]string{}, h.intent.names...))
-	}
 	for _, d := range h.devices {
 		if news := r.news(d); news.Description != nil || news.QPs != nil || news.Sample != nil {
 			report.Devices = append(report.Devices, news)
@@ -72,18 +72,36 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 			delete(r.devices, name)
 		}
 	}
-	sameSet := r.digest == report.Digest && r.lapsed == lapsed && report.Held == nil
+	sameSet := r.digest == report.Digest && r.lapsed == lapsed && report.Changes == nil
 	noReadings := report.Totals == nil && report.Devices == nil && report.Gone == nil
-	if sameSet && noReadings && r.bid.Equal(&report.Bid) {
+	if sameSet && noReadings && report.SameBid {
 		return nil
 	}
 	r.lapsed = lapsed
 	r.greeted = true
 	r.digest = report.Digest
-	r.held = h.intent.names
-	r.bid = report.Bid
 	return report
 }
+
+// holdingChanges returns how the host's policies and budgets have changed since the stream was last told, or nil.
+func (r *Reporter) holdingChanges(h *Host) *stream.HoldingChanges {
+	var changes stream.HoldingChanges
+	if !isSameSlice(r.held, h.intent.names) {
+		changes.Policies = stream.ChangeBetween(r.held, h.intent.names, func(name string) string { return name })
+	}
+	if !isSameSlice(r.budgets, h.bidBudgets) {
+		changes.Shapes = stream.ChangeBetween(r.budgets, h.bidBudgets, stream.ShapeEntry)
+	}
+	r.held = h.intent.names
+	r.budgets = h.bidBudgets
+	if r.greeted && changes == (stream.HoldingChanges{}) {
+		return nil
+	}
+	return &changes
+}
+
+// isSameSlice reports whether two slices are the same memory.
+func isSameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
 // hidesQPs reports whether a policy may have QPs on the device that the agent does not know of.
 func (d *device) hidesQPs() bool {

@@ -11,31 +11,40 @@ import (
 type bidding struct {
 	// budgets are those that select a device whose agent enforces, sorted by name.
 	budgets []*budget.Terms
-	// reserves are the fleet pools in which the host keeps a small grant even while it has no QP there.
+	// reserves are the fleet pools in which the host keeps a small grant even while it has no QP there. Those of budgets
+	// that are everywhere are left out.
 	reserves []budget.Pool
 	// floor is the highest minimum rate among the host's devices.
 	floor rdma.Kbps
 }
 
-// setBidding must follow every change to the host's devices, or to the budgets among its policies.
-func (h *Host) setBidding() {
-	h.bidding = bidding{floor: 1}
+func (h *Host) setFloor() {
+	h.floor = 1
 	for _, d := range h.Devices {
 		if limit := d.Description.Capabilities.RateLimit; limit != nil {
 			h.floor = max(h.floor, limit.MinKbps)
 		}
 	}
+}
 
-	for _, p := range h.Desired {
-		if p.Terms != nil {
-			h.joinBudget(p)
+// setBudgets sets budgets and reserves. It must follow every change to the host's devices or policies.
+func (h *Host) setBudgets() {
+	h.budgets = nil
+	h.reserves = nil
+	if !slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.CanEnforce() }) {
+		return
+	}
+
+	h.budgets = h.allBudgets
+	for _, p := range h.placedBudgets {
+		if selected := h.addReserves(p); !selected {
+			h.budgets = slices.DeleteFunc(slices.Clone(h.budgets), func(terms *budget.Terms) bool { return terms == p.Terms })
 		}
 	}
 }
 
-// joinBudget adds a budget to the host's bidding, if it selects a device whose agent enforces.
-func (h *Host) joinBudget(p *Policy) {
-	selected := false
+// addReserves adds the host's reserves in a placed budget, and reports whether that selects a device whose agent enforces.
+func (h *Host) addReserves(p *Policy) (selected bool) {
 	earlier := len(h.reserves) // those of other budgets
 	for _, d := range h.Devices {
 		if !d.Source.CanEnforce() || !p.Selects(&d.Target) {
@@ -53,11 +62,15 @@ func (h *Host) joinBudget(p *Policy) {
 			break // all devices are in the same pool
 		}
 	}
-
-	if selected {
-		h.budgets = append(h.budgets, p.Terms)
-	}
+	return selected
 }
+
+// holdsAllBudgets reports whether the host's bid is known to have been made under all its budgets, in their present shapes.
+func (h *Host) holdsAllBudgets() bool { return h.Shapes == h.shapes && h.unreadableBid == "" }
+
+// bidIsFresh reports whether the host's stored QPs would tell nothing newer than its bid. A current host may be away, but
+// its last bid was made under its present policies and labels.
+func (h *Host) bidIsFresh() bool { return h.Listening() || h.Current() }
 
 // enforces reports whether the named budget selects a device on which the host's agent enforces, unless the host is excused.
 func (h *Host) enforces(name string) bool {

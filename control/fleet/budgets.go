@@ -48,17 +48,18 @@ type poolSums struct {
 	charged, mayHold rdma.Kbps
 }
 
-func (p poolSums) plus(st *stake) poolSums {
+// plus adds the stakes of so many like hosts. Only a stake with no QPs is ever that of several.
+func (p poolSums) plus(st *stake, hosts int) poolSums {
 	return poolSums{
 		qps:     p.qps + st.qps,
-		charged: min(p.charged+st.charged, rdma.MaxRate),
-		mayHold: min(p.mayHold+st.mayHold, 2*rdma.MaxRate),
+		charged: min(p.charged+st.charged*rdma.Kbps(hosts), rdma.MaxRate),
+		mayHold: min(p.mayHold+st.mayHold*rdma.Kbps(hosts), 2*rdma.MaxRate),
 	}
 }
 
 // budgetStatus sums up all hosts' stakes in a budget. The overcommit is nil if some host's limits are not known.
-func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
-	status := &wire.BudgetStatus{FrozenByHosts: s.FrozenBy(terms)}
+func (s *Snapshot) budgetStatus(terms *budget.Terms, hosts []standIn) *wire.BudgetStatus {
+	status := &wire.BudgetStatus{FrozenByHosts: s.frozenBy(terms, hosts)}
 	pools := map[poolID]poolSums{}
 	// A fleet budget without per has its one pool even while no QP is in it.
 	hasOnePool := terms.Fleet && terms.Per == ""
@@ -69,13 +70,13 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
 	var sent traffic
 	allBounded := true
 	resolver := s.lazyResolver()
-	for _, h := range s.Hosts {
-		stakes, bounded := s.stakesOf(h, terms, resolver)
+	for _, h := range hosts {
+		stakes, bounded := s.stakesOf(h.Host, terms, resolver)
 		allBounded = allBounded && bounded
 		for _, st := range stakes {
-			sent.add(h, st.uses...)
+			sent.add(h.Host, st.uses...)
 			if !h.Drained() {
-				pools[st.poolID()] = pools[st.poolID()].plus(&st)
+				pools[st.poolID()] = pools[st.poolID()].plus(&st, h.hosts)
 			}
 			if !h.Listening() {
 				status.StaleKbps = min(status.StaleKbps+st.inForce, rdma.MaxRate)
@@ -104,17 +105,21 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms) *wire.BudgetStatus {
 }
 
 // FrozenBy counts the hosts that have been away since a restore, and keep a budget's grants from rising.
-func (s *Snapshot) FrozenBy(terms *budget.Terms) (hosts int) {
+func (s *Snapshot) FrozenBy(terms *budget.Terms) int {
+	return s.frozenBy(terms, s.everyHost(terms.Name))
+}
+
+func (s *Snapshot) frozenBy(terms *budget.Terms, hosts []standIn) (count int) {
 	if !terms.Fleet {
 		return 0
 	}
-	for _, h := range s.Hosts {
+	for _, h := range hosts {
 		isMissed := h.presence() == budget.Away && h.enforces(terms.Name)
-		if isMissed && s.recovery(h) == budget.Awaited {
-			hosts++
+		if isMissed && s.recovery(h.Host) == budget.Awaited {
+			count += h.hosts
 		}
 	}
-	return hosts
+	return count
 }
 
 func comparePools(a, b wire.Pool) int {

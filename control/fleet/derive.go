@@ -12,7 +12,7 @@ import (
 )
 
 // derive works out the host's labels and policies anew.
-func (h *Host) derive(policies []*Policy) {
+func (h *Host) derive(selection *selection) {
 	h.Labels = h.Patch.Over(h.OwnLabels)
 	h.Overrides = stream.Overrides{Host: h.Patch, Devices: map[string]rdma.LabelPatch{}}
 	for _, d := range h.Devices {
@@ -29,32 +29,17 @@ func (h *Host) derive(policies []*Policy) {
 	}
 
 	h.setPlacement()
-	h.setDesired(h.selecting(policies))
-	h.setBidding()
+	h.setOwnHash()
+	h.setFloor()
+	h.setPolicies(selection.setFor(h))
 }
 
-// setDesired gives the host its policies, and works out the digest and the label keys that follow from them.
-func (h *Host) setDesired(policies []*Policy) {
-	h.Desired = policies
+// setPolicies gives the host its policies, and works out what follows from them.
+func (h *Host) setPolicies(set *policySet) {
+	h.policySet = set
+	h.membership = &membership{}
 	h.setDigest()
-	h.qpKeys = rules.QPKeys(func(yield func(*rules.Policy) bool) {
-		for _, p := range policies {
-			if !yield(p.Policy) {
-				return
-			}
-		}
-	})
-}
-
-// selecting returns those of the policies that select one of the agent's devices.
-func (h *Host) selecting(policies []*Policy) (selecting []*Policy) {
-	for _, p := range policies {
-		selects := func(d *Device) bool { return d.Source.HasAgent() && p.Selects(&d.Target) }
-		if p.Unreadable == "" && slices.ContainsFunc(h.Devices, selects) {
-			selecting = append(selecting, p)
-		}
-	}
-	return selecting
+	h.setBudgets()
 }
 
 // unenforced reports whether nothing enforces on the device, so that its QPs' statuses are worked out here.
@@ -110,6 +95,7 @@ func (h *Host) setClasses(classes []rdma.Class) {
 	slices.SortFunc(classes, func(a, b rdma.Class) int { return cmp.Or(cmp.Compare(a.Labels, b.Labels), cmp.Compare(a.Type, b.Type)) })
 	h.Classes = slices.Clone(slices.Compact(classes))
 	h.tenants = nil
+	h.membership = &membership{}
 	for i := range h.Classes {
 		h.noteTenant(h.Classes[i].Tenant())
 	}

@@ -18,22 +18,24 @@ func hashOf[T any](value T) hash {
 	return hash{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }
 
+func (h hash) plus(other hash) hash { return hash{h[0] + other[0], h[1] + other[1]} }
+
 func (h hash) String() string {
 	return hex.EncodeToString(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, h[0]), h[1]))
 }
 
-// setDigest hashes all that the host is to be told, except its grants. The hash covers content and not only
-// revision numbers, because a database that is restored from a backup hands the same numbers out again.
-func (h *Host) setDigest() {
-	sum := hashOf(struct {
+// setOwnHash hashes all that the host is to be told, except its policies and its grants.
+func (h *Host) setOwnHash() {
+	h.ownHash = hashOf(struct {
 		Generation int64
 		Overrides  stream.Overrides
 	}{h.Generation, h.Overrides})
-	for _, p := range h.Desired {
-		sum[0] += p.hash[0]
-		sum[1] += p.hash[1]
-	}
-	h.DesiredDigest = sum.String()
+}
+
+// setDigest adds the policies to that. The hash covers content and not only revision numbers, because a database that is
+// restored from a backup hands the same numbers out again.
+func (h *Host) setDigest() {
+	h.DesiredDigest = h.ownHash.plus(h.sum).String()
 	h.compareDigests()
 }
 

@@ -2,11 +2,10 @@ package fleet
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"qpacer/internal/rules"
@@ -40,7 +39,7 @@ func (d drafts) host(name string) *draft {
 		h = &draft{Host: *old}
 		h.Devices = slices.Clone(old.Devices)
 	} else {
-		h = &draft{Host: Host{bid: noBid}, reselect: true}
+		h = &draft{Host: Host{bid: noBid, policySet: noPolicies}, reselect: true}
 	}
 	d.hosts[name] = h
 	return h
@@ -98,9 +97,9 @@ func (d drafts) setRosters(blobs []record.Blob, decoder *stream.Decoder) {
 }
 
 // finish works out those of the host's derived fields that its changes bear on.
-func (h *draft) finish(policies []*Policy, resolver func() *rules.Resolver) {
+func (h *draft) finish(selection func() *selection, resolver func() *rules.Resolver) {
 	if h.reselect {
-		h.derive(policies)
+		h.derive(selection())
 	}
 	wasExcused := h.excused
 	h.assess()
@@ -131,43 +130,42 @@ func shareMemory(other, row *record.Device) {
 	}
 }
 
-// nameList is the text of a row's MayHold, and the names in it. Most hosts have the same list, and share one copy.
-type nameList struct {
-	text  string
-	names []string
-}
-
-// setRow takes in the host's own row. lists has the nameLists of this delta so far, by their text.
-func (h *draft) setRow(row record.Host, now time.Time, lists map[string]nameList) {
+// setRow takes in the host's own row.
+func (h *draft) setRow(row record.Host, now time.Time) {
 	// The generation moves with every change to the operator's labels.
 	relabelled := row.Generation != h.Generation || !maps.Equal(row.OwnLabels, h.OwnLabels)
 	h.reselect = h.reselect || relabelled || row.Level != h.Level
 
-	if row.MayHold != h.MayHold {
-		if _, known := lists[row.MayHold]; !known {
-			lists[row.MayHold] = nameList{row.MayHold, strings.Split(row.MayHold, ",")}
-		}
-		list := lists[row.MayHold]
-		h.MayHold = list.text
-		h.held = list.names
+	// A row has no bid if the host has never reported, or if it is a copy of a row whose bid is decoded already.
+	if row.Bid != nil {
+		h.setBid(row.Bid, row.Shapes)
 	}
-
-	row.MayHold = h.MayHold // the same text, in the shared memory
+	row.Bid = nil
 	h.Host.Host = row
 	h.readAt = now
 	h.compareDigests()
-
-	// A row has no bid if the host has never reported, or if it is a copy of a row whose bid is decoded already.
-	if row.Bid != nil {
-		h.decodeBid()
-	}
 }
 
-// decodeBid replaces the encoded bid in the host's row with the decoded one.
-func (h *draft) decodeBid() {
-	bid, err := stream.DecodeBid(h.Bid)
+// setBid takes in a row's bid and shapes, while the host still has its earlier row.
+func (h *draft) setBid(encoded []byte, shapeList *stream.List) {
+	hash := sha256.Sum256(encoded)
+	isDecoded := hash == h.bidHash && h.unreadableBid == ""
+	if isDecoded && shapeList == h.Shapes {
+		return
+	}
+
+	bid := new(*h.bid)
+	var err error
+	if !isDecoded {
+		bid, err = stream.DecodeBid(encoded)
+	}
+	// A bid that was stored with its own shapes has no list.
+	if err == nil && (isDecoded || shapeList != nil) {
+		bid.Shapes, err = shapeList.Shapes()
+	}
+
 	h.bid = bid
-	h.Bid = nil
+	h.bidHash = hash
 	h.unreadableBid = ""
 	if err != nil {
 		h.bid = noBid
@@ -175,15 +173,10 @@ func (h *draft) decodeBid() {
 	}
 }
 
-// asksAlike reports whether a host's row differs from an earlier one only in things that move no grant.
+// asksAlike reports whether a host differs from an earlier one only in things that move no grant.
 func (h *Host) asksAlike(old *Host) bool {
-	a := h.Host
-	b := old.Host
-	a.LastSeen = nil
-	a.Bid = nil
-	b.LastSeen = nil
-	b.Bid = nil
-	return h.unreadableBid == old.unreadableBid && reflect.DeepEqual(a, b) && h.bid.AsksAlike(old.bid)
+	sameStanding := h.presence() == old.presence() && h.bidIsFresh() == old.bidIsFresh() && h.Unheard == old.Unheard && h.excused == old.excused
+	return sameStanding && h.Shapes == old.Shapes && (h.bid == old.bid || h.bid.AsksAlike(old.bid))
 }
 
 // purge drops the hosts and devices that are not among those that remain.

@@ -84,12 +84,10 @@ func (h *Host) doubts() (findings []wire.Finding) {
 
 // policyBeyondAgent returns the first of the host's policies that its agent is too old to enforce, or nil.
 func (h *Host) policyBeyondAgent() *Policy {
-	for _, p := range h.Desired {
-		if h.Level != 0 && p.Level > h.Level {
-			return p
-		}
+	if h.Level == 0 || h.level <= h.Level {
+		return nil
 	}
-	return nil
+	return h.Desired[slices.IndexFunc(h.Desired, func(p *Policy) bool { return p.Level > h.Level })]
 }
 
 func newFinding(code wire.FindingCode, since time.Time, detail string) wire.Finding {

@@ -10,13 +10,8 @@ import (
 func (h *Host) Withheld() bool { return h.Foreign != "" }
 
 // ForeignPolicies names the host's policies that the database has never had, in order.
-func (h *Host) ForeignPolicies() []string { return names(h.Foreign) }
-
-// PoliciesItMayHold names all that the host may hold, in order.
-func (h *Host) PoliciesItMayHold() []string { return names(h.MayHold) }
-
-func names(list string) []string {
-	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+func (h *Host) ForeignPolicies() []string {
+	return strings.FieldsFunc(h.Foreign, func(r rune) bool { return r == ',' })
 }
 
 // Adopting returns the snapshot as it is once some withheld hosts follow the database, and the names of those

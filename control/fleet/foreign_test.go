@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/store/record"
 	"qpacer/wire"
@@ -14,7 +15,7 @@ func TestAHostWithForeignPoliciesIsWithheldUntilItIsAdopted(t *testing.T) {
 	s := acknowledge(t, put(t, twoHosts(t), "p", "", "1Gbps", 1), "a", "p")
 	s = edit(t, s, "b", func(row *record.Host) {
 		row.Foreign = "x,y"
-		row.MayHold = "x,y"
+		row.MayHold = stream.ParseList("x,y")
 	})
 	expectHosts(t, s, policy.HostCounts{Acknowledged: 1, Unverified: 1})
 	expectDoubt(t, s, wire.ForeignPolicies)

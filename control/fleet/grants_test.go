@@ -24,9 +24,9 @@ func TestAHostThatIsAwayStaysChargedUntilItIsDrained(t *testing.T) {
 	}
 
 	s = s.WithPolicies([]*rules.Policy{p}, nil)
-	s = s.WithGrantRecords(s.Rebalance())
+	s = s.WithGrantRecords(s.Rebalance(nil))
 	charges := func(s *Snapshot) (a, b rdma.Kbps) {
-		grants := s.WithGrantRecords(s.Rebalance()).HostGrants(p)
+		grants := s.WithGrantRecords(s.Rebalance(nil)).HostGrants(p)
 		return grants[0].ChargedKbps, grants[1].ChargedKbps
 	}
 
@@ -73,7 +73,7 @@ func TestAWriteGrantsAheadOfRoomOnlyToAHostThatItTakesIn(t *testing.T) {
 
 func TestARebalanceOutlastsOnlyWritesThatMoveNoGrant(t *testing.T) {
 	decidedOn, p := budgeted(t, policy.Spec{Scope: policy.ScopeFleet}, budget.Bid{})
-	decidedOn = decidedOn.WithGrantRecords(decidedOn.Rebalance())
+	decidedOn = decidedOn.WithGrantRecords(decidedOn.Rebalance(nil))
 	at := func(s *Snapshot, position record.Position) *Snapshot {
 		s = new(*s)
 		s.Position = position

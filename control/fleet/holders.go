@@ -28,7 +28,7 @@ func lingers(group *stream.QPGroup) bool {
 func (s *Snapshot) Holders(name string) (holders []wire.Holder) {
 	for _, h := range s.Hosts {
 		// The policy no longer selects the host, and the host has not said that it has let the policy go.
-		unconfirmed := !h.Desires(name) && h.holds(name) && !h.excused
+		unconfirmed := h.holds(name) && !h.Desires(name) && !h.excused
 		if !unconfirmed && h.lingering[name] == 0 {
 			continue
 		}
@@ -76,14 +76,18 @@ func (d *Device) qpsHolding(name string, unconfirmed bool) (qps int) {
 // Removed returns the names, in order, of the policies that do not exist and may still have holders.
 func (s *Snapshot) Removed() []string {
 	names := map[string]bool{}
+	earlierSets := map[*stream.List]bool{}
 	for _, h := range s.Hosts {
 		for name := range h.lingering {
 			names[name] = true
 		}
 		if !h.Current() {
-			for _, name := range h.held {
-				names[name] = true
-			}
+			earlierSets[h.MayHold] = true
+		}
+	}
+	for set := range earlierSets {
+		for _, name := range set.Entries() {
+			names[name] = true
 		}
 	}
 	maps.DeleteFunc(names, func(name string, _ bool) bool { return name == "" || s.Policy(name) != nil })

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -21,24 +22,21 @@ type Host struct {
 	// readAt is the database's time when this replica read the row.
 	readAt time.Time
 
-	// bid is the row's Bid, decoded. It is never nil.
-	bid *budget.Bid
+	// bid is the row's Bid, decoded, with its Shapes. It is never nil. bidHash is of the bytes.
+	bid     *budget.Bid
+	bidHash [sha256.Size]byte
 	bidding
 
-	// held has the names in MayHold, in order.
-	held []string
-	// Desired are the policies that select one of the agent's devices, by name. DesiredDigest names
-	// them together with the overrides.
-	Desired       []*Policy
+	// policySet is never nil. DesiredDigest names its policies together with the overrides, whose hash is ownHash.
+	*policySet
 	DesiredDigest string
+	ownHash       hash
 	// current is whether Digest equals DesiredDigest. It is kept because each waiting request asks it of every host.
 	current bool
 	// displaced is nil while the host is current.
 	displaced *displacement
 	// placement is a hash of the labels and devices by which Desired was chosen.
 	placement string
-	// qpKeys are the keys of the QP labels that the Desired policies look at, in order.
-	qpKeys []string
 
 	// Tally counts, for each policy, the QPs that the agent has reported.
 	Tally map[string]policy.Counts
@@ -52,6 +50,9 @@ type Host struct {
 	hasUnenforcedQPs bool
 	// lingering counts, for each policy, the QPs that it no longer matches and that keep its limit.
 	lingering map[string]int
+
+	// membership is never nil.
+	membership *membership
 
 	// unrecorded is set while the host's replica cannot store what the host reports.
 	unrecorded bool
@@ -107,7 +108,7 @@ func (h *Host) Desires(name string) bool {
 
 // HasAgent reports whether an agent speaks for the host, connected or not.
 func (h *Host) HasAgent() bool {
-	return h.Connected() || slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() })
+	return h.Connected() || h.hasAgentDevice()
 }
 
 // Has reports whether some QP of the host has this status.

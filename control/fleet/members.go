@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"slices"
+	"sync"
 
 	"qpacer/internal/budget"
 	"qpacer/internal/rules"
@@ -9,9 +10,21 @@ import (
 	"qpacer/rdma"
 )
 
-// members lists the QPs of some of the host's devices that should draw on budgets, or that did when last reported.
-// The server goes by these where it cannot use the host's bid.
-func (h *Host) members(resolver *rules.Resolver, devices []*Device) (members []budget.Member) {
+// membership is a host's members. They are worked out when they are first needed, as most hosts' bids are up to date.
+type membership struct {
+	once    sync.Once
+	members []budget.Member
+}
+
+// members lists the host's QPs that should draw on budgets, or that did when last reported. The server goes by these where it
+// cannot use the host's bid.
+func (h *Host) members(resolver func() *rules.Resolver) []budget.Member {
+	h.membership.once.Do(func() { h.membership.members = membersOf(resolver(), h.Devices) })
+	return h.membership.members
+}
+
+// membersOf lists the members on some devices of one host.
+func membersOf(resolver *rules.Resolver, devices []*Device) (members []budget.Member) {
 	for like, resolver := range runsUnder(resolver, devices) {
 		d := like[0]
 		if !d.Source.CanEnforce() {

@@ -19,7 +19,7 @@ func (s *Snapshot) WithPolicies(written []*rules.Policy, deleted []string) *Snap
 
 func newPolicy(p *rules.Policy) *Policy {
 	pushed := stream.PolicyOf(p)
-	return &Policy{Policy: p, Pushed: pushed, hash: hashOf(pushed)}
+	return &Policy{Policy: p, Pushed: pushed.Sealed(), hash: hashOf(pushed)}
 }
 
 // withPolicies copies only the hosts that the change bears on. An added policy replaces any with the same name.
@@ -47,25 +47,16 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 	next.Hosts = slices.Clone(s.Hosts)
 
 	resolver := next.lazyResolver()
-	changed := slices.Concat(added, removed)
-	budgetChanged := slices.ContainsFunc(changed, func(p *Policy) bool { return p.IsBudget() })
+	revision := newRevision(removed, added)
 	for i, h := range next.Hosts {
 		// No agent reports on unenforced QPs, so those are resolved again here after every change.
-		maySelect := func(p *Policy) bool { return p.MaySelect(h.Name) }
-		if !h.hasUnenforcedQPs && !slices.ContainsFunc(changed, maySelect) {
-			continue
-		}
-		arriving := h.selecting(added)
-		leaving := slices.ContainsFunc(removed, func(p *Policy) bool { return h.Desires(p.Name) })
-		if len(arriving) == 0 && !leaving && !h.hasUnenforcedQPs {
+		set := revision.setFor(h)
+		if set == h.policySet && !h.hasUnenforcedQPs {
 			continue
 		}
 
 		revised := *h
-		revised.setDesired(replace(h.Desired, removed, arriving))
-		if budgetChanged {
-			revised.setBidding()
-		}
+		revised.setPolicies(set)
 		if h.hasUnenforcedQPs || hasNewKey(revised.qpKeys, h.qpKeys) {
 			revised.Devices = slices.Clone(h.Devices)
 			revised.count(resolver)

@@ -41,18 +41,29 @@ func (s *Snapshot) WithGrantRecords(changed map[string]*budget.GrantRecord) *Sna
 	return &next
 }
 
-// Rebalance moves the fleet budgets' grants one step on, and returns the grant records that change.
-func (s *Snapshot) Rebalance() map[string]*budget.GrantRecord { return s.rebalance(s, nil) }
+// Rebalance moves the fleet budgets' grants one step on, and returns the grant records that change. earlier, unless it is
+// nil, is a snapshot whose step has been stored. Only the budgets on which the changes since then bear are looked at.
+func (s *Snapshot) Rebalance(earlier *Snapshot) map[string]*budget.GrantRecord {
+	return s.rebalance(s, earlier, nil)
+}
 
 // rebalance works out one step. If it is to be stored with a write, before is the snapshot before that write,
 // and written names the write's budgets.
-func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*budget.GrantRecord {
+func (s *Snapshot) rebalance(before, earlier *Snapshot, written []string) map[string]*budget.GrantRecord {
 	if !s.hasGrantsToMove() {
 		return nil
 	}
+	fleet := s.budgetFleet(before)
+	if earlier != nil {
+		fleet.Earlier = earlier.budgetFleet(earlier)
+	}
+	return fleet.Rebalance(written...)
+}
 
-	fleet := budget.Fleet{
+func (s *Snapshot) budgetFleet(before *Snapshot) *budget.Fleet {
+	fleet := &budget.Fleet{
 		Budgets:     map[string]*budget.Terms{},
+		Hosts:       make([]budget.Bidder, 0, len(s.Hosts)),
 		DatabaseID:  s.Position.DatabaseID,
 		Incarnation: s.Position.Incarnation,
 		TenantOf:    policy.TenantOf,
@@ -69,7 +80,7 @@ func (s *Snapshot) rebalance(before *Snapshot, written []string) map[string]*bud
 			fleet.Hosts = append(fleet.Hosts, s.bidder(h, before.Host(h.Name), resolver))
 		}
 	}
-	return fleet.Rebalance(written...)
+	return fleet
 }
 
 // hasGrantsToMove reports whether there is a fleet budget, or something that one has left behind.
@@ -87,7 +98,7 @@ func (s *Snapshot) hasGrantsToMove() bool {
 
 // needsAttention reports whether a rebalance must look at a grant record even if its host is in no budget.
 func (s *Snapshot) needsAttention(grantRecord *budget.GrantRecord) bool {
-	return len(grantRecord.Accounts) > 0 || !grantRecord.Trusted(s.Position.DatabaseID)
+	return grantRecord.HasCharges() || !grantRecord.Trusted(s.Position.DatabaseID)
 }
 
 // bidder describes a host for a rebalance. was is the host before the write, or nil if it was not there.
@@ -95,6 +106,7 @@ func (s *Snapshot) bidder(h, was *Host, resolver func() *rules.Resolver) budget.
 	bidder := budget.Bidder{
 		Name:        h.Name,
 		Presence:    h.presence(),
+		Placement:   h.placement,
 		Unheard:     h.Unheard,
 		Relabelled:  !h.Current(),
 		GrantRecord: s.GrantRecord(h.Name),
@@ -102,7 +114,10 @@ func (s *Snapshot) bidder(h, was *Host, resolver func() *rules.Resolver) budget.
 		QPs:         h.QPs,
 		Floor:       h.floor,
 		HasDevice:   h.hasDevice,
-		Members:     func() []budget.Member { return h.members(resolver(), h.Devices) },
+		Members:     func() []budget.Member { return h.members(resolver) },
+
+		KnowsStandardReserve: h.Level >= rules.ReservesLevel,
+		HoldsAllBudgets:      h.holdsAllBudgets(),
 	}
 	if was != nil {
 		bidder.Budgeted = slices.ContainsFunc(was.budgets, func(terms *budget.Terms) bool { return terms.Fleet })
@@ -155,14 +170,15 @@ func (s *Snapshot) RebalanceFor(before *Snapshot, written []*rules.Policy, delet
 	if len(budgets) == 0 && !slices.ContainsFunc(deleted, wasBudget) {
 		return nil
 	}
-	return s.rebalance(before, budgets)
+	// Whatever else is to move can wait for the next step.
+	return s.rebalance(before, before, budgets)
 }
 
 // Discharge returns the host's grant record, by the host's name, as it is once a device is deleted. It returns nil for no change.
 func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.GrantRecord {
 	grantRecord := s.GrantRecord(h.Name)
 	// A host that is listening has stopped using a device that it has lost.
-	if h.Listening() || len(grantRecord.Accounts) == 0 || !deleted.Source.CanEnforce() {
+	if h.Listening() || !grantRecord.HasCharges() || !deleted.Source.CanEnforce() {
 		return nil
 	}
 
@@ -175,8 +191,9 @@ func (s *Snapshot) Discharge(h *Host, deleted *Device) map[string]*budget.GrantR
 			return d != deleted && d.Source.CanEnforce() && (onAnyDevice || p.Selects(&d.Target))
 		})
 	}
-	lost := h.members(s.Resolver(), []*Device{deleted})
-	return map[string]*budget.GrantRecord{h.Name: grantRecord.Without(lost, remains)}
+	lost := membersOf(s.Resolver(), []*Device{deleted})
+	wasLast := !slices.ContainsFunc(h.Devices, func(d *Device) bool { return d != deleted && d.Source.CanEnforce() })
+	return map[string]*budget.GrantRecord{h.Name: grantRecord.Without(lost, remains, wasLast)}
 }
 
 // Absent is what the hosts that are away have of a fleet pool.
@@ -185,14 +202,15 @@ type Absent struct {
 	Charged, MayHold rdma.Kbps
 }
 
-// Absences returns an Absent for each fleet pool in which a host that is away has an account.
+// Absences returns an Absent for each fleet pool in which a host that is away has an account or a reserve.
 func (s *Snapshot) Absences() map[budget.Pool]Absent {
-	absences := map[budget.Pool]Absent{}
+	absences := s.absentReserves()
 	for _, h := range s.Hosts {
 		if h.presence() != budget.Away {
 			continue
 		}
-		accounts := s.GrantRecord(h.Name).Accounts
+		grantRecord := s.GrantRecord(h.Name)
+		accounts := grantRecord.Accounts
 		for i := range accounts {
 			account := &accounts[i]
 			p := s.Policy(account.Pool.Budget)
@@ -200,9 +218,31 @@ func (s *Snapshot) Absences() map[budget.Pool]Absent {
 				continue
 			}
 			sum := absences[account.Pool]
+			if account.Pool.Value == "" { // the account takes the place of the standard reserve
+				standard, _ := p.Terms.StandardReserve(grantRecord.ReserveSplit)
+				sum.Charged -= standard
+				sum.MayHold -= standard
+			}
 			sum.Charged += budget.Away.Charge(account, p.Kbps)
 			sum.MayHold += account.Charged
 			absences[account.Pool] = sum
+		}
+	}
+	return absences
+}
+
+// absentReserves is Absences as it would be if no host had an account.
+func (s *Snapshot) absentReserves() map[budget.Pool]Absent {
+	away := budget.ReserveHolders{}
+	for _, h := range s.Hosts {
+		if h.presence() == budget.Away {
+			away[s.GrantRecord(h.Name).ReserveSplit]++
+		}
+	}
+	absences := map[budget.Pool]Absent{}
+	for _, p := range s.Policies {
+		if reserves := away.Sum(p.Terms); reserves > 0 {
+			absences[budget.Pool{Budget: p.Name}] = Absent{Charged: reserves, MayHold: reserves}
 		}
 	}
 	return absences

@@ -9,7 +9,7 @@ import (
 // settling returns the hosts of a fleet budget whose grant is about to change for a reason other than demand.
 // A status waits for those hosts. There are three such reasons: the database has lost the grant, the grant
 // is more than a lowered budget allows, or the host's QPs wait for room that the other hosts can make.
-func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
+func (s *Snapshot) settling(p *rules.Policy, hosts []standIn) map[*Host]bool {
 	if p.Terms == nil || !p.Terms.Fleet {
 		return nil
 	}
@@ -17,21 +17,21 @@ func (s *Snapshot) settling(p *rules.Policy) map[*Host]bool {
 	settling := map[*Host]bool{}
 	charges := chargeSurvey{policy: p, pools: map[budget.Pool]poolCharges{}}
 	var awaitingRoom []*Host
-	for _, h := range s.Hosts {
-		if h.Listening() && h.enforces(p.Name) && s.recovery(h) != budget.Trusted {
-			settling[h] = true
+	for _, h := range hosts {
+		if h.Listening() && h.enforces(p.Name) && s.recovery(h.Host) != budget.Trusted {
+			settling[h.Host] = true
 		}
 		if h.Listening() && h.Tally[p.Name].AwaitingRoom > 0 {
-			awaitingRoom = append(awaitingRoom, h)
+			awaitingRoom = append(awaitingRoom, h.Host)
 		}
 
-		accounts := s.GrantRecord(h.Name).Of(p.Name)
+		accounts := s.GrantRecord(h.Name).AccountsIn(p.Terms)
 		for _, account := range accounts {
 			charges.add(h, account)
 		}
 		// What a host that is away holds may never come to the others.
 		if h.presence() == budget.Away && h.Tally[p.Name].Won() > 0 {
-			mayHoldGrant := len(accounts) > 0 || s.recovery(h) == budget.Awaited
+			mayHoldGrant := len(accounts) > 0 || s.recovery(h.Host) == budget.Awaited
 			charges.stuck = charges.stuck || mayHoldGrant
 		}
 	}
@@ -66,7 +66,7 @@ type poolCharges struct {
 	lowering []*Host
 }
 
-func (c *chargeSurvey) add(h *Host, account budget.Account) {
+func (c *chargeSurvey) add(h standIn, account budget.Account) {
 	pool := c.pools[account.Pool]
 	if h.Listening() {
 		account.Charged = account.ConfirmedBy(h.bid)
@@ -77,13 +77,13 @@ func (c *chargeSurvey) add(h *Host, account budget.Account) {
 		counts := h.Tally[c.policy.Name]
 		cannotFit := counts.AwaitingRoom < counts.Pending || account.TooSmall
 		if !hasItsGrant {
-			pool.lowering = append(pool.lowering, h)
+			pool.lowering = append(pool.lowering, h.Host)
 		} else if cannotFit {
 			c.stuck = true
 		}
 	}
 
 	charge := h.presence().Charge(&account, c.policy.Kbps)
-	pool.charged = min(pool.charged+charge, 2*rdma.MaxRate)
+	pool.charged = min(pool.charged+charge*rdma.Kbps(h.hosts), 2*rdma.MaxRate)
 	c.pools[account.Pool] = pool
 }

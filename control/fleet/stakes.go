@@ -27,11 +27,12 @@ type stake struct {
 // be sending more than the stakes show.
 func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules.Resolver) (stakes []stake, bounded bool) {
 	grantRecord := s.GrantRecord(h.Name)
-	accounts := grantRecord.Of(terms.Name)
+	accounts := grantRecord.AccountsIn(terms)
 	if !terms.Fleet {
 		accounts = nil
 	}
-	uses, bounded := h.usesOf(terms, len(accounts) > 0, resolver)
+	hasAccount := terms.Fleet && len(grantRecord.Of(terms.Name)) > 0
+	uses, bounded := h.usesOf(terms, hasAccount, resolver)
 
 	// Both lists are sorted by pool. Each round takes the first pool off either list, or off both.
 	for len(uses)+len(accounts) > 0 {
@@ -60,7 +61,20 @@ func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules
 	if needsGrantRecord && !grantRecord.Trusted(s.Position.DatabaseID) {
 		bounded = false
 	}
+	if needsGrantRecord && !hasAccount && s.mayHaveEarlierReserve(h, terms) {
+		bounded = false
+	}
 	return stakes, bounded || h.Drained()
+}
+
+// mayHaveEarlierReserve reports whether a host is away, and may have the standard reserve of an earlier revision of a budget.
+// Nothing records how large that was.
+func (s *Snapshot) mayHaveEarlierReserve(h *Host, terms *budget.Terms) bool {
+	if h.bidIsFresh() || s.GrantRecord(h.Name).ReserveSplit == 0 {
+		return false
+	}
+	p := s.Policy(terms.Name)
+	return p == nil || p.Revision > h.Confirmation.Revision
 }
 
 // usesOf returns how the host uses a budget: from its bid if that is up to date, or else from its stored QPs.
@@ -70,16 +84,14 @@ func (h *Host) usesOf(terms *budget.Terms, hasAccounts bool, resolver func() *ru
 		return nil, true
 	}
 
-	// A listening host's bid is fresh. A current host may be away, but its last bid was made under its present policies
-	// and labels, so its stored QPs would tell nothing newer.
-	if h.bidsUnder(terms) && (h.Listening() || h.Current()) {
+	if h.bidsUnder(terms) && h.bidIsFresh() {
 		for _, use := range h.bid.Credible(terms, h.hasDevice) {
 			uses = append(uses, use)
 		}
 		return uses, true
 	}
 
-	uses, complete = budget.UsesOf(terms, h.members(resolver(), h.Devices))
+	uses, complete = budget.UsesOf(terms, h.members(resolver))
 	// A host that is away and has never held the budget may by now have QPs that nothing limits.
 	hasHeld := len(uses) > 0 || hasAccounts || h.bid.Shapes[terms.Name] != 0
 	return uses, complete && (hasHeld || h.Listening())

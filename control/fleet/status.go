@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"slices"
 	"time"
 
 	"qpacer/internal/rules"
@@ -16,24 +15,28 @@ func (h *Host) Involves(name string) bool { return h.unplaced || h.Desires(name)
 // holds reports whether the host may have the named policy from a set that is no longer its present one,
 // or from one that a restore has made the database forget.
 func (h *Host) holds(name string) bool {
-	_, held := slices.BinarySearch(h.held, name)
-	inEarlierSet := held && !h.Current()
+	inEarlierSet := !h.Current() && h.MayHold.Has(name)
 	return (inEarlierSet || h.Restored) && h.HasAgent()
 }
 
 // Status sums up what the hosts have reported of a policy.
+// For many policies, a Survey is quicker.
 func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
+	return s.status(p, s.everyHost(p.Name))
+}
+
+func (s *Snapshot) status(p *rules.Policy, hosts []standIn) *wire.PolicyStatus {
 	status := &wire.PolicyStatus{}
 	if p.Terms != nil {
-		status.BudgetStatus = s.budgetStatus(p.Terms)
+		status.BudgetStatus = s.budgetStatus(p.Terms, hosts)
 	}
 
-	settling := s.settling(p)
+	settling := s.settling(p, hosts)
 	resolver := s.lazyResolver()
-	for _, h := range s.Hosts {
+	for _, h := range hosts {
 		if h.Drained() {
 			if h.Involves(p.Name) {
-				status.Hosts.Maintenance++
+				status.Hosts.Maintenance += h.hosts
 			}
 			continue
 		}
@@ -46,13 +49,13 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 		case h.excused:
 			// It could hold no limit, so nobody waits for it.
 		case !h.Connected():
-			status.Hosts.Disconnected++
+			status.Hosts.Disconnected += h.hosts
 		case !h.Vouches() || h.Withheld():
-			status.Hosts.Unverified++
-		case !h.settled(p, resolver) || settling[h]:
-			status.Hosts.Waiting++
+			status.Hosts.Unverified += h.hosts
+		case !h.settled(p, resolver) || settling[h.Host]:
+			status.Hosts.Waiting += h.hosts
 		default:
-			status.Hosts.Acknowledged++
+			status.Hosts.Acknowledged += h.hosts
 		}
 	}
 
@@ -73,6 +76,10 @@ func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
 // It may come from a connected host, from a host that was lost recently and may be failing over, or from a
 // host whose name was contested recently, perhaps by its own agent after a restart.
 func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
+	return s.awaitsReport(name, recent) || s.awaitsGrants(name, s.everyHost)
+}
+
+func (s *Snapshot) awaitsReport(name string, recent func(time.Time) bool) bool {
 	p := s.Policy(name)
 	resolver := s.lazyResolver()
 	for _, h := range s.Hosts {
@@ -89,12 +96,17 @@ func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
 			return true
 		}
 	}
+	return false
+}
 
-	if p != nil {
-		for h := range s.settling(p.Policy) {
-			if h.Involves(name) {
-				return true
-			}
+func (s *Snapshot) awaitsGrants(name string, hostsFor func(name string) []standIn) bool {
+	p := s.Policy(name)
+	if p == nil || p.Terms == nil {
+		return false
+	}
+	for h := range s.settling(p.Policy, hostsFor(name)) {
+		if h.Involves(name) {
+			return true
 		}
 	}
 	return false

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/internal/stream/streamtest"
 	"qpacer/policy"
 	"qpacer/rdma"
@@ -44,7 +45,7 @@ func edit(t *testing.T, s *Snapshot, name string, change func(*record.Host)) *Sn
 func acknowledge(t *testing.T, s *Snapshot, name, held string) *Snapshot {
 	return edit(t, s, name, func(row *record.Host) {
 		row.Digest = &s.Host(name).DesiredDigest
-		row.MayHold = held
+		row.MayHold = stream.ParseList(held)
 	})
 }
 

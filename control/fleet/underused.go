@@ -21,9 +21,10 @@ func (s *Snapshot) UnderusedBudgets() (names []string) {
 		}
 	}
 
+	survey := s.Survey()
 	for _, p := range s.Policies {
 		isOperatorsBudget := p.Terms != nil && p.Tenant == ""
-		if isOperatorsBudget && pausing[p.Name] && s.underused(p.Terms) {
+		if isOperatorsBudget && pausing[p.Name] && s.underused(p.Terms, survey.hostsFor(p.Name)) {
 			names = append(names, p.Name)
 		}
 	}
@@ -39,14 +40,14 @@ type poolUse struct {
 	unknown bool
 }
 
-func (s *Snapshot) underused(terms *budget.Terms) bool {
+func (s *Snapshot) underused(terms *budget.Terms, hosts []standIn) bool {
 	pools := map[poolID]poolUse{}
 	resolver := s.lazyResolver()
-	for _, h := range s.Hosts {
+	for _, h := range hosts {
 		if h.Drained() {
 			continue
 		}
-		stakes, _ := s.stakesOf(h, terms, resolver)
+		stakes, _ := s.stakesOf(h.Host, terms, resolver)
 		for _, st := range stakes {
 			pool := pools[st.poolID()]
 			for _, use := range st.uses {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"qpacer/internal/budget"
@@ -80,9 +81,8 @@ func (s *Snapshot) setTokens(tokens []record.Token) {
 // setHosts applies the rows of hosts and devices, and then works out anew what follows from them.
 func (s *Snapshot) setHosts(delta *record.Delta, decoder *stream.Decoder) {
 	edits := drafts{s, make(map[string]*draft, len(delta.Hosts))}
-	lists := map[string]nameList{}
 	for _, row := range delta.Hosts {
-		edits.host(row.Name).setRow(row, delta.Now, lists)
+		edits.host(row.Name).setRow(row, delta.Now)
 	}
 	edits.setDevices(delta.Devices)
 	edits.setTables(delta.QPs, decoder)
@@ -97,12 +97,13 @@ func (s *Snapshot) setHosts(delta *record.Delta, decoder *stream.Decoder) {
 	// New hosts are appended, so only the first known ones are sorted until the end.
 	known := len(hosts)
 	resolver := s.lazyResolver()
+	selection := sync.OnceValue(s.newSelection)
 	for name, h := range edits.hosts {
+		h.finish(selection, resolver)
 		mayMoveGrant := h.reselect || h.recount || !h.asksAlike(s.Host(name))
 		if mayMoveGrant {
 			s.grantChanges++
 		}
-		h.finish(s.Policies, resolver)
 		if i, found := find(hosts[:known], name, hostName); found {
 			hosts[i] = &h.Host
 		} else {

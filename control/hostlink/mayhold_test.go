@@ -5,22 +5,23 @@ import (
 	"testing"
 
 	"qpacer/internal/stream"
+	"qpacer/store"
 )
 
 func TestANameIsStoredFromItsPushUntilTheHostHasCaughtUp(t *testing.T) {
 	var m mayHold
 	var stored []string
-	store := func(names *string) error {
+	save := func(names *store.NewList) error {
 		if names != nil {
-			stored = append(stored, *names)
+			stored = append(stored, names.String())
 		}
 		return nil
 	}
 	report := func(digest string, held ...string) {
-		check(t, m.reporting(&stream.Report{Digest: digest, Held: &held}, store))
+		check(t, m.reporting(&stream.Report{Digest: digest, Holding: stream.Holding{Policies: stream.ListOf(held...)}}, save))
 	}
 	send := func(digest string, policies ...stream.Policy) {
-		_, err := m.sending(&stream.Push{Digest: digest, Policies: policies}, store)
+		_, err := m.sending(&stream.Push{Digest: digest, Policies: policies}, save)
 		check(t, err)
 	}
 	report("")

@@ -2,7 +2,6 @@ package hostlink
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -117,7 +116,7 @@ func (p *pusher) storeNewNames(ctx context.Context, push *stream.Push) (stored b
 		return false, nil
 	}
 	ss := p.session
-	return ss.mayHold.sending(push, func(names *string) error {
+	return ss.mayHold.sending(push, func(names *store.NewList) error {
 		observation := &store.Observation{Lease: ss.Lease, MayHold: names, Flush: true}
 		return p.server.reports.store(ctx, observation, ss.priority())
 	})
@@ -137,8 +136,7 @@ func (p *pusher) send(ctx context.Context, push *stream.Push) {
 // clock ends a policy, so the host must hear of any step of that clock.
 func (p *pusher) restartClockTimer() {
 	p.stopClockTimer()
-	willExpire := slices.ContainsFunc(p.told.policies, func(held *fleet.Policy) bool { return held.ExpiresAt != nil })
-	if !willExpire {
+	if !p.told.willExpire {
 		return
 	}
 	p.clockTimer = time.AfterFunc(stream.ClockInterval, func() {

@@ -14,13 +14,14 @@ import (
 	"qpacer/store/record"
 )
 
-// reader stores one stream's reports. The stream's own goroutine puts them in the inbox. All the fields after that
+// reader stores one stream's reports. The stream's own goroutine completes them, and puts them in the inbox. All the fields after that
 // belong to the task, until stop has stopped it.
 type reader struct {
-	server  *Server
-	session *session
-	task    task
-	inbox   inbox
+	server   *Server
+	session  *session
+	task     task
+	follower stream.Follower
+	inbox    inbox
 
 	mayHoldLease bool
 	// rows turns reports into rows. It is nil until the stream holds the host's lease.
@@ -43,9 +44,19 @@ func newReader(ctx context.Context, s *Server, ss *session) *reader {
 // receive waits for the host's next message, and has it stored. It reports whether more may come.
 func (r *reader) receive() (more bool) {
 	report, err := receiveReport(r.session.link)
+	if err == nil {
+		err = r.complete(report)
+	}
 	more = r.inbox.put(report, err)
 	r.task.request(r.session.priority())
 	return more
+}
+
+func (r *reader) complete(report *receivedReport) error {
+	if err := r.follower.Complete(report.Report); err != nil {
+		return fmt.Errorf("%w: %w", ErrBadReport, err)
+	}
+	return nil
 }
 
 // stop returns once the reader has stopped, and reports whether the stream has a lease to give up.
@@ -76,7 +87,7 @@ func (r *reader) storeInbox(ctx context.Context) error {
 
 // storeGreeting takes the host's lease, stores the stream's first report, and starts the pusher.
 func (r *reader) storeGreeting(ctx context.Context, report *receivedReport) error {
-	if report.Hello == nil || report.Held == nil {
+	if !report.IsGreeting() {
 		return fmt.Errorf("%w: the first has no hello", ErrBadReport)
 	}
 	if err := r.takeLease(ctx, report.Hello); err != nil {
@@ -160,7 +171,7 @@ func (r *reader) storeRows(ctx context.Context, report *stream.Report, observati
 	observation.Heard = ss.link.LastHeard()
 	samples := detachSamples(observation)
 
-	err := ss.mayHold.reporting(report, func(names *string) error {
+	err := ss.mayHold.reporting(report, func(names *store.NewList) error {
 		observation.MayHold = names
 		isEmpty := names == nil && observation.Ack == nil && observation.Counters == nil
 		if isEmpty {

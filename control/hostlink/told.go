@@ -14,6 +14,7 @@ type told struct {
 	// known is false until the stream's first push. The digest is then the host's own word, and the rest is empty.
 	known        bool
 	policies     []*fleet.Policy
+	willExpire   bool
 	grantsSerial int64
 }
 
@@ -29,6 +30,10 @@ func (t told) next(snapshot *fleet.Snapshot, hostName string) (*stream.Push, tol
 	}
 
 	grants := snapshot.GrantRecord(hostName).Grants(snapshot.Position.DatabaseID)
+	if host.Level < rules.ReservesLevel { // the record has these only until the next rebalance, if the agent has gone back a release
+		grants.ReserveSplit = 0
+		grants.Unreserved = nil
+	}
 	if host.Level < rules.PathsLevel {
 		grants = grants.BySharer()
 	}
@@ -42,7 +47,7 @@ func (t told) next(snapshot *fleet.Snapshot, hostName string) (*stream.Push, tol
 		push.Whole = !t.known
 		push.Policies, push.Removed = difference(t.policies, host.Desired)
 	}
-	return push, told{digest: push.Digest, known: true, policies: host.Desired, grantsSerial: grants.Serial}
+	return push, told{digest: push.Digest, known: true, policies: host.Desired, willExpire: host.WillExpire, grantsSerial: grants.Serial}
 }
 
 // difference returns what turns one list of policies into another. Both are sorted by name.
@@ -50,6 +55,10 @@ func (t told) next(snapshot *fleet.Snapshot, hostName string) (*stream.Push, tol
 func difference(had, has []*fleet.Policy) (changed []stream.Policy, removed []string) {
 	changed = slices.Grow(changed, max(len(has)-len(had), 0))
 	for _, p := range has {
+		if len(had) > 0 && had[0] == p {
+			had = had[1:]
+			continue
+		}
 		for len(had) > 0 && had[0].Name < p.Name {
 			removed = append(removed, had[0].Name)
 			had = had[1:]

@@ -3,7 +3,6 @@ package ingest
 import (
 	"encoding/json"
 	"math/rand/v2"
-	"strings"
 	"testing"
 	"time"
 
@@ -72,6 +71,9 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 	var observation *store.Observation
 	err = report.Check()
 	if err == nil {
+		err = new(stream.Follower).Complete(report)
+	}
+	if err == nil {
 		reader := &Reader{lease: store.Lease{Host: host.Name}, source: report.Hello.Source, offers: &Offers{}, decoder: stream.NewDecoder(), devices: map[string]*watchedDevice{}}
 		observation, err = reader.Read(report, nil, time.Now())
 	}
@@ -79,7 +81,8 @@ func digestWhole(t *testing.T, message []byte) (accepted bool) {
 	if accepted {
 		host.OwnLabels = report.Hello.Labels
 		host.Level = report.Hello.Level
-		host.MayHold = strings.Join(*report.Held, ",")
+		host.MayHold = report.Holding.Policies
+		host.Shapes = report.Holding.Shapes
 		host.Bid = observation.Ack.Bid
 		rows.Devices = append(rows.Devices, observation.Devices...)
 		rows.QPs = append(rows.QPs, observation.QPs...)
@@ -129,7 +132,7 @@ func soundRows(t *testing.T) *record.Delta {
 // askEverything works out all that follows from a snapshot. Each answer must also fit into JSON.
 func askEverything(t *testing.T, snapshot *fleet.Snapshot) {
 	answers := []any{snapshot.Doubts(), snapshot.Removed(), snapshot.Size()}
-	snapshot = snapshot.WithGrantRecords(snapshot.Rebalance())
+	snapshot = snapshot.WithGrantRecords(snapshot.Rebalance(nil))
 	for _, p := range snapshot.Policies {
 		spec := p.Spec
 		spec.QPSelector = "tenant,job!=x"

@@ -26,7 +26,7 @@ func (r *Reader) readOutline(report *stream.Report, now time.Time) (*store.Obser
 	for _, d := range r.devices {
 		d.store(o, now)
 	}
-	r.acknowledge(report, nil, o)
+	r.acknowledge(report, nil, nil, o)
 	return o, nil
 }
 

@@ -28,10 +28,11 @@ type Reader struct {
 	decoder *stream.Decoder
 	devices map[string]*watchedDevice
 	offers  *Offers
-	// greeted is set once a report has been read. ack and bid are then the ones that are stored.
+	// greeted is set once a report has been read. ack, bid and shapes are then the ones that are stored.
 	greeted bool
 	ack     ackKey
 	bid     budget.Bid
+	shapes  *stream.List
 	// oversized is "" until a report is too large, and then says why.
 	oversized string
 	// bidBytes is the size of the stored bid.
@@ -87,7 +88,7 @@ func (r *Reader) Close() {
 	}
 }
 
-// Read returns the rows that a report changes. tooLarge, unless it is nil, says why the report has been cut to its outline.
+// Read returns the rows that a completed report changes. tooLarge, unless it is nil, says why the report has been cut to its outline.
 // After an error the Reader is of no further use, and the stream must end.
 func (r *Reader) Read(report *stream.Report, tooLarge error, now time.Time) (*store.Observation, error) {
 	if !r.Oversized() && tooLarge != nil {
@@ -133,13 +134,18 @@ func (r *Reader) readWhole(report *stream.Report, now time.Time) (*store.Observa
 		bid = stream.Encode(report.Bid)
 		r.bidBytes = len(bid)
 	}
+	var shapes *store.NewList
+	if !r.greeted || report.Holding.Shapes != r.shapes {
+		shapes = &store.NewList{List: report.Holding.Shapes}
+	}
 	if err := load.Plus(stream.Load{Bytes: r.bidBytes}).Check(); err != nil {
 		return nil, err
 	}
 
 	r.bid = report.Bid
+	r.shapes = report.Holding.Shapes
 	r.noteGone(report, o, now)
-	r.acknowledge(report, bid, o)
+	r.acknowledge(report, bid, shapes, o)
 	return o, nil
 }
 
@@ -162,13 +168,13 @@ func (r *Reader) noteGone(report *stream.Report, o *store.Observation, now time.
 	}
 }
 
-// acknowledge completes an observation, unless nothing but the samples has changed. bid is nil where the stored one stays.
-func (r *Reader) acknowledge(report *stream.Report, bid []byte, o *store.Observation) {
+// acknowledge completes an observation, unless nothing but the samples has changed. bid and shapes are nil where the stored ones stay.
+func (r *Reader) acknowledge(report *stream.Report, bid []byte, shapes *store.NewList, o *store.Observation) {
 	ack := ackKey{report.Digest, r.offers.confirmedBy(report), r.oversized}
-	hostChanged := !r.greeted || ack != r.ack || bid != nil
+	hostChanged := !r.greeted || ack != r.ack || bid != nil || shapes != nil
 	devicesChanged := len(o.Devices)+len(o.QPs) > 0
 	if hostChanged || devicesChanged {
-		o.Ack = &store.Ack{Digest: ack.digest, Confirmation: ack.confirmation, Oversized: ack.oversized, Bid: bid}
+		o.Ack = &store.Ack{Digest: ack.digest, Confirmation: ack.confirmation, Oversized: ack.oversized, Bid: bid, Shapes: shapes}
 	}
 	r.ack = ack
 	r.greeted = true

@@ -22,6 +22,8 @@ const (
 func (in *Intent) KeepRebalancing(ctx context.Context) {
 	// settled is the last snapshot, if it had no grant to move, and otherwise nil.
 	var settled *fleet.Snapshot
+	// done is the last snapshot that had no grant to move or whose step was stored. A step looks at the changes since.
+	var done *fleet.Snapshot
 	// dropped is set if the last step gave way to another write. The next then does not.
 	dropped := false
 	for {
@@ -29,14 +31,19 @@ func (in *Intent) KeepRebalancing(ctx context.Context) {
 		started := time.Now()
 		var grantRecords map[string]*budget.GrantRecord
 		if !view.RebalancesLike(settled) {
-			grantRecords = view.Rebalance()
+			grantRecords = view.Rebalance(done)
 		}
 		settled = view.Snapshot
 		mayDrop := !dropped
 		dropped = false
-		if len(grantRecords) > 0 {
+		if len(grantRecords) == 0 {
+			done = view.Snapshot
+		} else {
 			in.mirror.Attempt(ctx, func(ctx context.Context) (err error) {
 				dropped, err = in.rebalance(ctx, view.Snapshot, grantRecords, mayDrop)
+				if err == nil && !dropped {
+					done = view.Snapshot
+				}
 				return err
 			})
 			settled = nil
@@ -72,7 +79,7 @@ func (in *Intent) rebalance(ctx context.Context, decidedOn *fleet.Snapshot, gran
 			return nil
 		}
 		if tooLate {
-			grantRecords = before.Rebalance()
+			grantRecords = before.Rebalance(nil)
 		}
 		tx.SetGrantRecords(grantRecords)
 		return nil

@@ -46,7 +46,7 @@ func (in *Intent) PatchHost(ctx context.Context, w Write, name string, change wi
 				action = "host.drain"
 			}
 			tx.SetMaintenance(name, row.Maintenance)
-			tx.SetGrantRecords(after.Rebalance())
+			tx.SetGrantRecords(after.Rebalance(nil))
 			store.Audit(tx, action, "hosts/"+name, new(query.ShowHost(h)), &host)
 		}
 

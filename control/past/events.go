@@ -106,8 +106,12 @@ func (h *History) sightings(ctx context.Context, snapshot *fleet.Snapshot) ([]hi
 			Undecided: f.Code == wire.HostDisconnected && rejoining[f.Host] != nil,
 		})
 	}
+	surveys := map[string]*fleet.Survey{} // by tenant, as a tenant reads the events of its own policies
 	for _, p := range snapshot.Policies {
-		status := snapshot.SeenBy(p.Tenant).Status(p.Policy) // the tenant reads these events
+		if surveys[p.Tenant] == nil {
+			surveys[p.Tenant] = snapshot.SeenBy(p.Tenant).Survey()
+		}
+		status := surveys[p.Tenant].Status(p.Policy)
 		sightings = append(sightings, history.Sighting{
 			Topic:     history.Topic{Policy: p.Name},
 			State:     string(status.State),

@@ -54,7 +54,7 @@ func TestTakingLikeDevicesTogetherChangesNoPlanOrGrant(t *testing.T) {
 		}
 		apart, _ = with(t, apart, specs...)
 		together, _ = with(t, together, specs...)
-		if !reflect.DeepEqual(together.Rebalance(), apart.Rebalance()) {
+		if !reflect.DeepEqual(together.Rebalance(nil), apart.Rebalance(nil)) {
 			t.Fatalf("seed %d: the grant records differ", seed)
 		}
 	}

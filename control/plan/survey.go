@@ -86,7 +86,7 @@ func (p *planner) survey(revisions []*rules.Policy) {
 
 // surveyAdopted takes in a host that gives up another database's policies. It loses them wherever they are.
 func (p *planner) surveyAdopted(h *fleet.Host, change *rules.Resolver) {
-	for _, name := range h.PoliciesItMayHold() {
+	for _, name := range h.MayHold.Entries() {
 		p.concerned[name] = true
 	}
 	for _, d := range h.Devices {

@@ -127,6 +127,6 @@ func HeldBy(snapshot *fleet.Snapshot, tenant, name string) int {
 }
 
 // ShowPolicy returns one of a snapshot's policies with its status.
-func ShowPolicy(snapshot *fleet.Snapshot, p *rules.Policy) wire.Policy {
-	return wire.Policy{Spec: p.Spec, Revision: p.Revision, Status: snapshot.Status(p)}
+func ShowPolicy(survey *fleet.Survey, p *rules.Policy) wire.Policy {
+	return wire.Policy{Spec: p.Spec, Revision: p.Revision, Status: survey.Status(p)}
 }

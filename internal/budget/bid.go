@@ -17,14 +17,8 @@ func (h *Host) emptyBid() Bid {
 	return bid
 }
 
-// bid returns the host's bid. budgets are all that it holds.
-func (d *hostDivision) bid(budgets []*Terms) Bid {
+func (d *hostDivision) bid() Bid {
 	bid := d.host.emptyBid()
-	bid.Shapes = make(map[string]uint64, len(budgets))
-	for _, terms := range budgets {
-		bid.Shapes[terms.Name] = terms.Shape
-	}
-
 	uses := slices.SortedFunc(maps.Values(d.uses), func(a, b *Use) int { return a.compare(*b) })
 	indexOf := make(map[*Use]int, len(uses))
 	for i, use := range uses {

@@ -93,11 +93,10 @@ func (h *Host) EndInterval() {
 	}
 }
 
-// Divide gives each QP its allotment, and returns the bid for the server. budgets are all that the host
-// holds. Call it again whenever a QP, its want or its limit has changed: shares rise only once others
-// have been seen to fall.
-func (h *Host) Divide(budgets []*Terms, qps []QP) Bid {
-	if len(budgets) == 0 {
+// Divide gives each QP its allotment, and returns the bid for the server, without its Shapes. Call it again whenever
+// a QP, its want or its limit has changed: shares rise only once others have been seen to fall.
+func (h *Host) Divide(qps []QP) Bid {
+	if len(qps) == 0 {
 		h.admitted = nil
 		h.counts = nil
 		return h.emptyBid()
@@ -110,7 +109,7 @@ func (h *Host) Divide(budgets []*Terms, qps []QP) Bid {
 	d.solve()
 	d.steady()
 	d.allot()
-	return d.bid(budgets)
+	return d.bid()
 }
 
 // qpBuffers spares each call of Divide its largest allocation.

@@ -1,7 +1,6 @@
 package budget
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -48,7 +47,8 @@ func (g *Grants) find(pool Pool) *Grant {
 type Bid struct {
 	// Serial is that of the grants under which the host divided.
 	Serial int64 `cbor:"1,keyasint,omitempty"`
-	// Shapes has the Terms.Shape of each budget that the host holds.
+	// Shapes has the Terms.Shape of each budget that the host holds. Most hosts have the same, so they are sent and stored
+	// apart from the bid, and many bids share one map.
 	Shapes map[string]uint64 `cbor:"2,keyasint,omitempty"`
 	// Uses are in the order of their pools, and then of their sharers.
 	Uses []Use `cbor:"3,keyasint,omitempty"`
@@ -103,12 +103,8 @@ func (b *Bid) Resembles(later *Bid) bool {
 }
 
 // AsksAlike reports whether two bids differ at most in Sent and Pausing. Statuses show those, and no grant depends on them.
+// Like Equal and Resembles, it does not look at Shapes.
 func (b *Bid) AsksAlike(other *Bid) bool {
-	return b.claimsAlike(other) && maps.Equal(b.Shapes, other.Shapes)
-}
-
-// claimsAlike is AsksAlike, whatever the bids' shapes.
-func (b *Bid) claimsAlike(other *Bid) bool {
 	sameFlow := func(a, b Flow) bool { return a.Claim == b.Claim && a.QPs == b.QPs && slices.Equal(a.Uses, b.Uses) }
 	sameGrant := func(a, b Grant) bool { return a.Pool == b.Pool && a.Kbps == b.Kbps }
 	return b.Serial == other.Serial &&

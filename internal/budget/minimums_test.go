@@ -145,7 +145,7 @@ func TestAPausedQPsLimitIsPaidForInFull(t *testing.T) {
 		{Route: route("etl"), Claim: Claim{Floor: 80 * gbps, Want: 80 * gbps, Ceiling: 80 * gbps}, Held: 80 * gbps, Paused: true},
 		{Route: route("llm"), Claim: Claim{Floor: 1, Want: Hungry, Ceiling: Hungry}, Held: 1},
 	}
-	new(Host).Divide([]*Terms{terms}, qps)
+	new(Host).Divide(qps)
 	if got := rdma.Kbps(qps[1].Share); got > 20*gbps || got < 19*gbps {
 		t.Errorf("beside a paused QP with 80 of 100 Gbps, another gets %s", got)
 	}

@@ -34,9 +34,19 @@ func (t *Terms) StandardReserve(split int) (kbps rdma.Kbps, ok bool) {
 	return min(t.Rate/reserveDivisor/rdma.Kbps(split), maxReserve), true
 }
 
-// StandardAccount returns the account that the host's standard reserve stands for, or nil if it has none in the budget. It
-// counts only where the record has no account in that budget.
-func (r *GrantRecord) StandardAccount(terms *Terms) *Account {
+// AccountsIn returns the host's accounts in a fleet budget. Those include one for its standard reserve, if it has that.
+func (r *GrantRecord) AccountsIn(terms *Terms) []Account {
+	accounts := r.Of(terms.Name)
+	standard := r.standardAccount(terms)
+	// The pool with no value comes first. Any others are from before the budget lost its "per".
+	if standard == nil || len(accounts) > 0 && accounts[0].Pool == standard.Pool {
+		return accounts
+	}
+	return append([]Account{*standard}, accounts...)
+}
+
+// standardAccount returns the account that the host's standard reserve stands for, or nil if it has none in the budget.
+func (r *GrantRecord) standardAccount(terms *Terms) *Account {
 	kbps, ok := terms.StandardReserve(r.ReserveSplit)
 	if !ok {
 		return nil
@@ -104,7 +114,7 @@ func (d *draft) reviseReserveSplit() {
 func (d *draft) openWithStandardReserve(a *draftAccount) {
 	terms := d.fleet.Budgets[a.Pool.Budget]
 	soFar := GrantRecord{Serial: d.GrantRecord.Serial, ReserveSplit: d.split}
-	standard := soFar.StandardAccount(terms)
+	standard := soFar.standardAccount(terms)
 	if standard == nil || a.Pool != standard.Pool {
 		return
 	}

@@ -68,7 +68,7 @@ func (b *Bidder) asksAsBefore(was *Bidder) bool {
 			return false
 		}
 	}
-	return b.Bid.claimsAlike(was.Bid)
+	return b.Bid.AsksAlike(was.Bid)
 }
 
 // budgetsInPlay yields the budgets in which the host has a QP, an account or a listed reserve. Some come more than once.

@@ -115,9 +115,9 @@ func (h *simHost) route(q *simQP) {
 
 // divide sets limits until the host has done all that it can, and then reports. A QP with no limit waits for room.
 func (h *simHost) divide() {
-	var terms []*Terms
+	shapes := map[string]uint64{}
 	for _, s := range h.specs {
-		terms = append(terms, &s.Terms)
+		shapes[s.Name] = s.Shape
 	}
 	members := slices.DeleteFunc(slices.Clone(h.qps), func(q *simQP) bool { return len(q.route.Draws) == 0 })
 	qps := make([]QP, len(members))
@@ -125,7 +125,8 @@ func (h *simHost) divide() {
 		for i, q := range members {
 			qps[i] = QP{Route: q.route, Claim: Claim{Floor: q.floor, Want: q.want, Ceiling: q.ceiling}, Held: q.limit, Sent: q.sent(), Allotment: q.allotment}
 		}
-		bid := h.state.Divide(terms, qps)
+		bid := h.state.Divide(qps)
+		bid.Shapes = shapes
 		before := h.world.modifies
 		for _, waiting := range []bool{false, true} {
 			for i, q := range members {

@@ -16,7 +16,7 @@ import (
 //
 //	1: the first under qpacer.v2
 //	2: a grant's parts may be by path, and say more of their QPs
-//	3: standard reserves
+//	3: standard reserves, and reports that send their lists as changes
 type Level uint32
 
 const (

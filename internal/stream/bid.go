@@ -10,9 +10,11 @@ import (
 	"qpacer/wire"
 )
 
+var errTooManyBudgets = errors.New("there are more budgets than there can be policies")
+
 func checkBid(bid *budget.Bid) error {
 	if len(bid.Shapes) > wire.MaxStoredPolicies {
-		return errors.New("there are more budgets than there can be policies")
+		return errTooManyBudgets
 	}
 	return bid.Check(isPolicyName)
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"qpacer/wire"
 )
 
 // Limits on what one host may report.
@@ -36,8 +34,8 @@ func (r *Report) Check() error {
 	}
 
 	errs := []error{r.Hello.check(), r.Totals.Check(), checkBid(&r.Bid)}
-	if r.Held != nil && !isPolicyList(*r.Held) {
-		errs = append(errs, errors.New("the held policies are not a sorted list of names"))
+	if r.Held != nil {
+		errs = append(errs, checkPolicyList(*r.Held))
 	}
 
 	seen := make(map[string]bool, len(r.Devices))
@@ -94,8 +92,4 @@ func (d *DeviceReport) check() error {
 		}
 	}
 	return d.Sample.Traffic.check()
-}
-
-func isPolicyList(names []string) bool {
-	return len(names) <= wire.MaxStoredPolicies && slices.IsSorted(names) && arePolicyNames(names...)
 }

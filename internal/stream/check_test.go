@@ -131,15 +131,15 @@ func FuzzReport(f *testing.F) {
 func TestMergeKeepsTheLatestOfEachPart(t *testing.T) {
 	described := &rdma.Device{Name: "a"}
 	sampled := &Sample{ResetAt: 1}
-	held := &[]string{"p"}
+	held := Holding{Policies: ListOf("p")}
 	names := new(rdma.CounterNames("a\n"))
-	got := Report{Digest: "1", Held: held, Bid: budget.Bid{Serial: 1}, Gone: []string{"back"}, Devices: []DeviceReport{
+	got := Report{Digest: "1", Bid: budget.Bid{Serial: 1}, Gone: []string{"back"}, Devices: []DeviceReport{
 		{Name: "a", Description: described, QPs: []byte("old"), Roster: []byte("who"), Sample: &Sample{Names: names}}, {Name: "leaves", QPs: []byte("x")},
 	}}
-	err := got.Merge(&Report{Digest: "2", Gone: []string{"leaves"}, Devices: []DeviceReport{
+	err := got.Merge(&Report{Digest: "2", Holding: held, Gone: []string{"leaves"}, Devices: []DeviceReport{
 		{Name: "a", QPs: []byte("new"), Sample: sampled}, {Name: "back", QPs: []byte("y")},
 	}})
-	want := Report{Digest: "2", Held: held, Gone: []string{"leaves"}, Devices: []DeviceReport{
+	want := Report{Digest: "2", Holding: held, Gone: []string{"leaves"}, Devices: []DeviceReport{
 		{Name: "a", Description: described, QPs: []byte("new"), Roster: []byte("who"), Sample: &Sample{ResetAt: 1, Names: names}},
 		{Name: "back", QPs: []byte("y")},
 	}}

@@ -6,11 +6,11 @@ import (
 	"slices"
 )
 
-// Merge folds a later report in, so that storing the result is as good as storing both.
+// Merge folds a later report in, so that storing the result is as good as storing both. A Follower must have completed them.
 func (r *Report) Merge(later *Report) error {
 	r.Digest = later.Digest
 	r.Bid = later.Bid
-	r.Held = cmp.Or(later.Held, r.Held)
+	r.Holding = later.Holding
 	r.Lapsed = later.Lapsed
 	r.Totals = later.Totals.Replacing(r.Totals)
 

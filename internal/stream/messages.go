@@ -71,16 +71,30 @@ type Report struct {
 	Digest string `cbor:"2,keyasint,omitempty"`
 	// Lapsed stands in for Digest while one of the set's policies has expired on the host.
 	Lapsed *Lapse `cbor:"50,keyasint,omitempty"`
-	// Held names the policies of that set, in order, if they have changed.
+	// Changes say how the host's Holding differs from that of its last report. They come with a Hello, and whenever it does.
+	Changes *HoldingChanges `cbor:"7,keyasint,omitempty"`
+	// Held is what an agent below level 3 sends instead: the names of all its policies, if they have changed. Its bid has the shapes.
 	Held *[]string `cbor:"3,keyasint,omitempty"`
-	// Bid is always whole.
+	// Holding is not sent. A server's Follower sets it.
+	Holding Holding `cbor:"-"`
+	// Bid is whole, unless SameBid says that it is that of the last report.
 	Bid     budget.Bid     `cbor:"4,keyasint,omitempty"`
+	SameBid bool           `cbor:"8,keyasint,omitempty"`
 	Devices []DeviceReport `cbor:"5,keyasint,omitempty"`
 	// Gone names devices that the host no longer has.
 	Gone []string `cbor:"6,keyasint,omitempty"`
 	// Totals are whole, and come once in each report interval.
 	Totals *Totals `cbor:"30,keyasint,omitempty"`
 }
+
+// HoldingChanges are the changes to the lists of a Holding.
+type HoldingChanges struct {
+	Policies ListChange `cbor:"1,keyasint,omitempty"`
+	Shapes   ListChange `cbor:"2,keyasint,omitempty"`
+}
+
+// IsGreeting reports whether the report can be the first of a stream.
+func (r *Report) IsGreeting() bool { return r.Hello != nil && (r.Changes != nil || r.Held != nil) }
 
 // Lapse says that a report has the results of a set, but for the policies that had expired by a time.
 type Lapse struct {

@@ -39,6 +39,8 @@ type Policy struct {
 	ShareBy   string     `cbor:"15,keyasint,omitempty"`
 	Shares    []Share    `cbor:"16,keyasint,omitempty"`
 
+	// encoded, unless it is nil, is what Encode would make of the rest. See Sealed.
+	encoded []byte
 	// foreign is the policy's bytes as they arrived, if they have keys that this release does not know. The agent
 	// saves those bytes, so that a later agent does not take the known keys for the whole policy.
 	foreign []byte
@@ -62,6 +64,12 @@ func PolicyOf(p *rules.Policy) Policy {
 		Kbps: p.Kbps, MaxBurstBytes: p.MaxBurstBytes, TypicalPacketBytes: p.TypicalPacketBytes, Scope: p.Scope, Clamp: p.Clamp, ExpiresAt: p.ExpiresAt,
 		Overwrite: p.Overwrite, Per: p.Per, ShareBy: p.ShareBy, Shares: shares,
 	}
+}
+
+// Sealed returns the policy with its encoding made once, for sending to many hosts. The result must not be changed.
+func (p Policy) Sealed() Policy {
+	p.encoded = Encode(p)
+	return p
 }
 
 func (p Policy) spec() policy.Spec {

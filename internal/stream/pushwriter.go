@@ -23,7 +23,11 @@ func (p *Push) Stream(w io.Writer) error {
 	out := bufio.NewWriterSize(w, 4<<10)
 	_, err := out.Write(head)
 	for i := 0; err == nil && i < len(p.Policies); i++ {
-		_, err = out.Write(Encode(&p.Policies[i]))
+		encoded := p.Policies[i].encoded
+		if encoded == nil {
+			encoded = Encode(&p.Policies[i])
+		}
+		_, err = out.Write(encoded)
 	}
 	return out.Flush() // repeats a write's error
 }

@@ -7,6 +7,7 @@ import (
 
 	"qpacer/internal/budget"
 	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/rdma"
 	"qpacer/wire"
 )
@@ -93,11 +94,11 @@ type Host struct {
 	Confirmation Confirmation
 	// Oversized, unless it is "", says why the QPs and the bid of its last report were not stored.
 	Oversized string
-	// MayHold names the policies that the host may hold, in order and separated by commas: those that it
-	// reported, and those that have been sent since.
-	MayHold string
-	// Bid is for stream.DecodeBid.
+	// MayHold names the policies that the host may hold: those that it reported, and those that have been sent since.
+	MayHold *stream.List
+	// Bid is for stream.DecodeBid. Shapes are those of the bid, unless that was stored with its own.
 	Bid         []byte
+	Shapes      *stream.List
 	Maintenance bool
 	// Unheard is set from the start of an incarnation until the host reports.
 	Unheard bool
