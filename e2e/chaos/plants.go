@@ -113,7 +113,7 @@ var plants = map[string]*plant{
 	},
 	"rename-drops-charges": {
 		file:     "internal/budget/charges.go",
-		right:    `d.inherit(f)`,
+		right:    `d.inherit()`,
 		wrong:    ``,
 		caughtBy: history.Pools,
 		shownBy:  "renamed",
