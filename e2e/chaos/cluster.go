@@ -38,6 +38,8 @@ type cluster struct {
 	toServers     [hostCount][replicas]*rig.Proxy
 	simulator     rig.Simulator
 	simulatorNode *rig.Node
+	// guestLinks has a proxy for each server, which all the guests share.
+	guestLinks [replicas]*rig.Proxy
 	// stateDir is where the agents keep their state.
 	stateDir string
 	// undo stops what has been started.
@@ -112,11 +114,19 @@ func (c *cluster) startHosts(ctx context.Context, launcher rig.Rig) error {
 			if err != nil {
 				return err
 			}
-			forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: proxy.Address()})
-			forward.ErrorLog = log.New(io.Discard, "", 0)
-			routes.Handle(stream.Path(hostName(host)), forward)
+			routes.Handle(stream.Path(hostName(host)), forwardTo(proxy))
 			c.toServers[host][i] = proxy
 		}
+		guestLink, err := c.proxy(server.Address)
+		if err != nil {
+			return err
+		}
+		guestLink.Cut()
+		for _, guest := range guestNames() {
+			routes.Handle(stream.Path(guest), forwardTo(guestLink))
+		}
+		c.guestLinks[i] = guestLink
+
 		router := httptest.NewServer(routes)
 		c.undo = append(c.undo, func() error {
 			router.Close()
@@ -138,6 +148,12 @@ func (c *cluster) startHosts(ctx context.Context, launcher rig.Rig) error {
 	c.simulatorNode = simulator
 	c.simulator = rig.Simulator{URL: simulator.URL, Token: launcher.Token}
 	return nil
+}
+
+func forwardTo(proxy *rig.Proxy) http.Handler {
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: proxy.Address()})
+	forward.ErrorLog = log.New(io.Discard, "", 0)
+	return forward
 }
 
 func (c *cluster) stop() (err error) {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// strayHost sends the damaged reports. It has no rack, so no tenant's policy selects it.
+	// strayHost sends the damaged reports. It has no rack, so of the policies in the history only the crowd's select it.
 	strayHost      = "stray"
 	damagedReports = 20
 	// damagePause is how long a damaged report's stream stays open.

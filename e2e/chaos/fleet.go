@@ -54,10 +54,20 @@ var (
 		{name: "fleet-budget", scope: policy.ScopeFleet, lowest: 30 * rdma.Gbps},
 		{name: "device-budget", scope: policy.ScopeDevice, lowest: 5 * rdma.Gbps},
 	}
+	// tenants are those that have QPs on every device of their rack.
 	tenants = slices.Concat(caps, budgets)
+	// recorded are all whose policies are part of the history.
+	recorded = slices.Concat(tenants, crowd)
 )
 
 func hostName(host int) string { return fmt.Sprintf("host-%d", host+1) }
+
+func hostNames() (names []string) {
+	for host := range hostCount {
+		names = append(names, hostName(host))
+	}
+	return names
+}
 
 func rackOf(host int) string { return []string{"left", "right"}[host%2] }
 
@@ -65,9 +75,13 @@ func (t tenant) runsOn(host int) bool { return t.rack == "" || t.rack == rackOf(
 
 func (t tenant) policy(content history.Content) wire.Policy {
 	spec := policy.Spec{Name: t.name, Description: content.Tag, QPSelector: tenantLabel + "=" + t.name, RateKbps: &content.Kbps, Scope: t.scope}
-	spec.DeviceSelector = "rack"
-	if t.rack != "" {
+	switch {
+	case inCrowd(t.name):
+		spec.Owner = crowdOwner
+	case t.rack != "":
 		spec.DeviceSelector = "rack=" + t.rack
+	default:
+		spec.DeviceSelector = "rack"
 	}
 	return wire.Policy{Spec: spec, TTL: lifetime.String()}
 }
@@ -80,14 +94,19 @@ func (t tenant) qp(c card) simapi.QPSpec {
 	return simapi.QPSpec{Type: c.paces, Labels: rdma.Labels{tenantLabel: t.name}, Traffic: &devicesim.Traffic{Rate: "10Gbps"}}
 }
 
-// fleetFile gives each device one busy QP of each tenant of its rack, and of each team, an idle one of the greedy tenant, and its jobs.
+func (c card) device() simapi.Device {
+	return simapi.Device{Name: c.name, Model: c.model, RateLimit: &simapi.RateLimit{MinKbps: &c.rates.Min, MaxKbps: &c.rates.Max}}
+}
+
+// fleetFile gives each device one busy QP of each tenant of its rack, of its residents and of each team, an idle one
+// of the greedy tenant, and its jobs. The guests have no QPs.
 func fleetFile() (string, error) {
 	var fleet simapi.Fleet
 	for i := range hostCount {
 		host := simapi.Host{Name: hostName(i), Labels: rdma.Labels{"rack": rackOf(i)}}
 		for _, c := range cards {
-			device := simapi.Device{Name: c.name, Model: c.model, RateLimit: &simapi.RateLimit{MinKbps: &c.rates.Min, MaxKbps: &c.rates.Max}}
-			for _, t := range tenants {
+			device := c.device()
+			for _, t := range slices.Concat(tenants, residentsOf(i, c)) {
 				if t.runsOn(i) {
 					device.QPs = append(device.QPs, simapi.QPGroup{QPSpec: t.qp(c)})
 				}
@@ -101,6 +120,13 @@ func fleetFile() (string, error) {
 		}
 		fleet.Hosts = append(fleet.Hosts, host)
 	}
+	for _, name := range guestNames() {
+		guest := simapi.Host{Name: name, Labels: rdma.Labels{guestLabel: "yes"}}
+		for _, c := range cards {
+			guest.Devices = append(guest.Devices, c.device())
+		}
+		fleet.Hosts = append(fleet.Hosts, guest)
+	}
 	text, err := fleet.YAML()
 	return string(text), err
 }
@@ -110,12 +136,12 @@ func deviceKey(host, device string) string { return host + "/" + device }
 // newHistory tells the checks which policies, devices and pools there are.
 func newHistory() history.History {
 	h := history.History{Scopes: map[string]policy.Scope{}, Devices: map[string]history.Range{}, Pools: nestedPools()}
-	for _, t := range tenants {
+	for _, t := range recorded {
 		h.Scopes[t.name] = t.scope
 	}
-	for host := range hostCount {
+	for _, host := range slices.Concat(hostNames(), guestNames()) {
 		for _, c := range cards {
-			h.Devices[deviceKey(hostName(host), c.name)] = c.rates
+			h.Devices[deviceKey(host, c.name)] = c.rates
 		}
 	}
 	return h

@@ -52,5 +52,6 @@ var kinds = []kind{
 	{name: "PostgreSQL cannot write", part: theDatabase, longFrom: 2, longEvery: 4, inject: fillDisk},
 	{name: "PostgreSQL cannot write, and the hosts lose their state", part: theSimulator, inject: rebootWithDiskFull},
 	{name: "PostgreSQL loses its synchronous standby", part: theDatabase, longFrom: 3, longEvery: 5, inject: loseStandby},
+	{name: "hosts join and are forgotten while another is cut off", part: aHostLink, inject: hostGuests},
 	{name: "a tenant writes at its limits", part: theGreedyTenant, longFrom: 1, longEvery: 3, inject: writeGreedily},
 }

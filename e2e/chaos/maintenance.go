@@ -37,11 +37,13 @@ func (r *run) cutOffInMaintenance(ctx context.Context, host int, hold func()) er
 
 // checkNoOvercommit returns nil if each fleet budget that the history covers is known to be within its rate.
 func checkNoOvercommit(ctx context.Context, c *client.Client) error {
-	policies, err := c.Policies(ctx, "", client.Page{})
+	// A restore may have brought the stray host back. While it is away, the sums of the crowd's budgets are unknown.
+	_ = c.DeleteHost(ctx, strayHost)
+	policies, err := listPolicies(ctx, c, "")
 	if err != nil {
 		return err
 	}
-	for _, p := range policies.Items {
+	for _, p := range policies {
 		inHistory := p.Name != strayBudget.Name && !isGreedy(p.Name)
 		if p.Scope != policy.ScopeFleet || !inHistory {
 			continue

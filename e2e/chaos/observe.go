@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"qpacer/client"
@@ -33,7 +34,7 @@ func (r *run) snapshot(ctx context.Context) error {
 	}
 	r.meterQPs(qps)
 
-	snapshot := history.Snapshot{Span: r.since(from), QPs: make([]history.QP, 0, len(qps))}
+	snapshot := history.Snapshot{Span: r.since(from)}
 	for _, qp := range qps {
 		tenantName, _ := qp.Labels.Lookup(tenantLabel)
 		if qp.State != rdma.RTS || tenantName == greedyTenant {
@@ -41,15 +42,19 @@ func (r *run) snapshot(ctx context.Context) error {
 		}
 		seen := history.QP{
 			QPKey:         keyOf(qp),
+			Policy:        tenantName,
 			Kbps:          rdma.Kbps(qp.RateKbps),
 			UnshapedBytes: qp.UnshapedBytes,
 			Shared:        history.SharedShaper{ID: qp.ShaperID, Kbps: rdma.Kbps(qp.ShaperKbps)},
 		}
-		if team, nested := qp.Labels.Lookup(teamLabel); nested {
+		team, nested := qp.Labels.Lookup(teamLabel)
+		switch {
+		case nested:
 			seen.Policy = team
 			snapshot.Nested = append(snapshot.Nested, seen)
-		} else {
-			seen.Policy = tenantName
+		case inCrowd(tenantName):
+			snapshot.Crowd = append(snapshot.Crowd, seen)
+		default:
 			snapshot.QPs = append(snapshot.QPs, seen)
 		}
 	}
@@ -87,6 +92,7 @@ func (r *run) readAll(ctx context.Context, replica *client.Client, wait time.Dur
 	for _, t := range tenants {
 		r.request(ctx, replica, t, history.Op{Method: http.MethodGet}, wait)
 	}
+	_, _ = r.readCrowd(ctx, replica) // a read that fails says nothing
 }
 
 // look reads what the devices hold, and what each replica says of them.
@@ -95,17 +101,17 @@ func (r *run) look(ctx context.Context) (end history.End, err error) {
 		return end, err
 	}
 	last := r.Snapshots[len(r.Snapshots)-1]
-	end.QPs = last.QPs
+	end.QPs = slices.Concat(last.QPs, last.Crowd)
 	end.Nested = last.Nested
 	end.Full = r.Pools[:1] // the organisation's pool
 
 	tenantsQPs := client.Filter{QPSelector: "!" + teamLabel + "," + tenantLabel + "!=" + greedyTenant}
 	for _, c := range r.clients {
-		policies, policiesErr := c.Policies(ctx, "", client.Page{})
+		policies, policiesErr := listPolicies(ctx, c, "")
 		findings, findingsErr := c.Findings(ctx, "", client.Page{})
 		qps, qpsErr := c.QPs(ctx, tenantsQPs, client.Page{Limit: wire.MaxPageSize})
 		replica := history.Replica{QPs: qps.Items, Findings: findings.Items}
-		for _, p := range policies.Items {
+		for _, p := range policies {
 			if isNested(p.Name) {
 				replica.Nested = append(replica.Nested, p)
 			} else {

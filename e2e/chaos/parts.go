@@ -24,10 +24,11 @@ var (
 	aProcessClock    = part{"clock of a server or the hosts", replicas + 1}
 	theStrayHost     = part{"stray host", 1}
 	theGreedyTenant  = part{"greedy tenant", 1}
+	theGuests        = part{"guests", 1}
 )
 
 // partLocks keeps two faults from breaking the same thing at once. A fault that needs more parts than its own
-// locks them in this order, to avoid a deadlock: the simulator, host links, the database, database links, servers.
+// locks them in this order, to avoid a deadlock: the simulator, host links, the database, the guests, database links, servers.
 type partLocks struct{ byName sync.Map }
 
 func (l *partLocks) lock(p part, target int) (unlock func()) {

@@ -66,7 +66,10 @@ func (r *run) commits(ctx context.Context) ([]history.Commit, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the audit log: %w", err)
 	}
-	return slices.DeleteFunc(commits, func(c history.Commit) bool { return c.Policy == strayBudget.Name || isNested(c.Policy) }), nil
+	return slices.DeleteFunc(commits, func(c history.Commit) bool {
+		_, inHistory := r.Scopes[c.Policy]
+		return !inHistory
+	}), nil
 }
 
 // closeEra adds the present era's writes to the history's log.
@@ -80,6 +83,8 @@ func (r *run) closeEra(ctx context.Context) error {
 
 // restoreBackup follows docs/guides/back-up-and-upgrade.md: a dump while the servers run, and a restore while they are stopped.
 func restoreBackup(ctx context.Context, r *run, _ int, hold func()) error {
+	// Jobs run on the guests, so a database that lacks them, or brings them back, would be wrong about the fleet.
+	defer r.partLocks.lock(theGuests, 0)()
 	dump := filepath.Join(r.database.dir, "qpacer.dump")
 	usageRestored := r.meter.backedUp()
 	if err := r.database.tool(ctx, "pg_dump", "--format=custom", "--file", dump); err != nil {
@@ -130,7 +135,7 @@ func (r *run) noteRestore(span history.Span, restored []history.Commit) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, t := range tenants {
+	for _, t := range recorded {
 		op := history.Op{Span: span, Policy: t.name, Outcome: history.OK}
 		was := last(r.Log, t.name)
 		is := last(restored, t.name)

@@ -40,9 +40,10 @@ type run struct {
 	began     time.Time
 	partLocks partLocks
 	era       era
-	// writing is read-locked through each writer's step. Take it before simulatorUp.
-	writing sync.RWMutex
-	meter   meter
+	// writing is read-locked through each writer's request. Take it before simulatorUp.
+	writing   sync.RWMutex
+	meter     meter
+	scheduler *scheduler
 	// simulatorUp is read-locked by all that needs the simulator. It also guards Reboots.
 	simulatorUp sync.RWMutex
 	// damage is used only by the fault that has locked theStrayHost.
@@ -69,6 +70,7 @@ func play(ctx context.Context, binary, dir string, o options, faults []fault) (_
 	defer func() { err = errors.Join(err, c.stop()) }()
 
 	r := &run{cluster: c, began: time.Now(), damage: rand.New(rand.NewPCG(o.seed, math.MaxUint64)), record: record{History: newHistory()}}
+	r.scheduler = &scheduler{run: r, random: rand.New(rand.NewPCG(o.seed, math.MaxUint64-1)), hosts: hostNames()}
 	qps, err := r.simulator.QPs(ctx, "")
 	if err != nil {
 		return nil, fmt.Errorf("read the devices: %w", err)
@@ -106,7 +108,7 @@ func (r *run) seed(ctx context.Context) error {
 	defer cancel()
 	err := await.Poll(ctx, pollInterval, func() error {
 		size, err := r.clients[0].Fleet(ctx)
-		if err == nil && size.Devices != len(r.Devices) {
+		if err == nil && size.Devices != hostCount*len(cards) {
 			err = fmt.Errorf("only %d devices have been reported", size.Devices)
 		}
 		return err
@@ -121,6 +123,9 @@ func (r *run) seed(ctx context.Context) error {
 		}
 	}
 	if err := r.seedNested(ctx); err != nil {
+		return err
+	}
+	if err := r.seedCrowd(ctx); err != nil {
 		return err
 	}
 	return r.seedGreedy(ctx)
@@ -159,10 +164,15 @@ func (r *run) stress(ctx context.Context, seed uint64, faults []fault) error {
 	}
 
 	// Each source of choices has a random stream of its own: 0 is the schedule's, 1 the application's, and the rest the writers'.
-	for i := range writers {
-		w := &writer{run: r, id: i, random: rand.New(rand.NewPCG(seed, uint64(i+2))), seen: map[string]int64{}}
-		repeat(writeInterval, w.step)
+	newWriter := func(id int) *writer {
+		return &writer{run: r, id: id, random: rand.New(rand.NewPCG(seed, uint64(id+2))), seen: map[string]int64{}}
 	}
+	for id := range writers {
+		repeat(writeInterval, newWriter(id).step)
+	}
+	repeat(crowdWriteInterval, newWriter(writers).changeCrowd)
+	repeat(crowdReadInterval, newWriter(writers+1).watchCrowd)
+	repeat(jobInterval, r.scheduler.step)
 	app := &application{run: r, random: rand.New(rand.NewPCG(seed, 1))}
 	repeat(churnInterval, app.step)
 	repeat(snapshotInterval, r.watch)

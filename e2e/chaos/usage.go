@@ -33,12 +33,14 @@ func (m *meter) with(do func()) {
 	do()
 }
 
-// meterQPs takes in what the QPs have sent so far.
+// meterQPs takes in what the QPs have sent so far. It leaves out the crowd, whose jobs end with no last reading.
 func (r *run) meterQPs(qps []devicesim.QP) {
-	counts := make([]history.Count, len(qps))
-	for i, qp := range qps {
+	var counts []history.Count
+	for _, qp := range qps {
 		name, _ := qp.Labels.Lookup(tenantLabel)
-		counts[i] = history.Count{QPKey: keyOf(qp), Tenant: name, TxBytes: qp.TxBytes}
+		if !inCrowd(name) {
+			counts = append(counts, history.Count{QPKey: keyOf(qp), Tenant: name, TxBytes: qp.TxBytes})
+		}
 	}
 	r.meter.with(func() { r.meter.Read(r.now(), counts) })
 }

@@ -43,12 +43,16 @@ type writer struct {
 }
 
 func (w *writer) step(ctx context.Context) error {
-	w.writing.RLock()
-	defer w.writing.RUnlock()
 	t := pick(w.random, caps...)
 	if w.random.IntN(budgetOdds) == 0 {
 		t = pick(w.random, budgets...)
 	}
+	return w.requestAbout(ctx, t)
+}
+
+func (w *writer) requestAbout(ctx context.Context, t tenant) error {
+	w.writing.RLock()
+	defer w.writing.RUnlock()
 	replica := pick(w.random, w.clients[:]...)
 	chosen := w.choose(t)
 	wait := pick(w.random, 0, 0, shortWait, longWait)
@@ -117,13 +121,19 @@ func (r *run) request(ctx context.Context, c *client.Client, t tenant, op histor
 		op.Error = err.Error()
 	} else if op.Method != http.MethodDelete {
 		op.Got = r.era.version(answer)
-		op.Enforced = answer.Status.State == policy.StateEnforced
+		op.Enforced = promises(answer)
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Ops = append(r.Ops, op)
 	return op
+}
+
+// promises reports whether an answer says that the policy holds. One of the crowd's budgets often has no QP. It is then
+// idle once every host has confirmed it, which promises as much for its first QP.
+func promises(p wire.Policy) bool {
+	return p.Status.State == policy.StateEnforced || p.Status.State == policy.StateIdle && inCrowd(p.Name)
 }
 
 func outcomeOf(err error) history.Outcome {

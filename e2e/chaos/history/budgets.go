@@ -62,11 +62,12 @@ func addUp(qps []QP, scopeOf func(string) policy.Scope, devices map[string]Range
 
 // budgets checks that in each snapshot a budget's limits add up to no more than its rate. A lowered
 // rate binds once it has been called enforced. Only QPs at their device's minimum may go over.
-func (h *History) budgets(lines map[string]*timeline) Result {
-	result := Result{Check: Budget}
+func (h *History) budgets(of population, lines map[string]*timeline) Result {
+	result := Result{Check: of.budgetCheck}
 	var shared, tight, overcommitted int
+	summed := map[string]bool{}
 	for _, snapshot := range h.Snapshots {
-		promised := slices.DeleteFunc(slices.Clone(snapshot.QPs), func(qp QP) bool { return h.unpromised(qp, lines[qp.Policy], snapshot.Span) })
+		promised := slices.DeleteFunc(slices.Clone(of.qps(snapshot)), func(qp QP) bool { return h.unpromised(qp, lines[qp.Policy], snapshot.Span) })
 		sums := addUp(promised, func(name string) policy.Scope { return h.Scopes[name] }, h.Devices)
 		for key, limits := range sums {
 			window := lines[key.policy].window(snapshot.Span)
@@ -78,6 +79,7 @@ func (h *History) budgets(lines map[string]*timeline) Result {
 				budget = max(budget, commit.Kbps)
 			}
 			result.Examined++
+			summed[key.policy] = true
 			if len(limits.counted) > 0 {
 				shared++
 			}
@@ -91,7 +93,7 @@ func (h *History) budgets(lines map[string]*timeline) Result {
 			}
 		}
 	}
-	result.Summary = fmt.Sprintf("%d sums in %d snapshots, %d of them with a shared shaper; %d within 1%% of the budget, %d over it by minimums only",
-		result.Examined, len(h.Snapshots), shared, tight, overcommitted)
+	result.Summary = fmt.Sprintf("%d sums of %d budgets in %d snapshots, %d of them with a shared shaper; %d within 1%% of the budget, %d over it by minimums only",
+		result.Examined, len(summed), len(h.Snapshots), shared, tight, overcommitted)
 	return result
 }

@@ -56,19 +56,19 @@ type sighting struct {
 // lacked a limit or sent a byte without one. A device's own faults are the only excuse: a firmware
 // reset while it lasts, and a command timeout for a QP that was born or reset during it. A rebooted
 // host's QPs start before its agent, and must have their limits when they are first seen.
-func (h *History) shaped(lines map[string]*timeline) Result {
-	result := Result{Check: Shaped}
-	var births, excused int
+func (h *History) shaped(of population, lines map[string]*timeline) Result {
+	result := Result{Check: of.shapedCheck}
+	var births, bornAtMinimum, excused int
 	var before Snapshot
 	last := map[QPKey]sighting{}
 	for _, snapshot := range h.Snapshots {
 		between := Span{before.From, snapshot.To}
-		now := make(map[QPKey]sighting, len(snapshot.QPs))
+		now := make(map[QPKey]sighting, len(of.qps(snapshot)))
 		rebooted := slices.ContainsFunc(h.Reboots, func(r Reboot) bool { return between.overlaps(Span{r.At, r.At}) })
 		if rebooted {
 			clear(last)
 		}
-		for _, qp := range snapshot.QPs {
+		for _, qp := range of.qps(snapshot) {
 			was, known := last[qp.QPKey]
 			reset := affects(h.Resets, qp.Device, between)
 			neededLimit := !known || reset
@@ -82,6 +82,9 @@ func (h *History) shaped(lines map[string]*timeline) Result {
 			result.Examined++
 			if !known {
 				births++
+				if qp.Kbps == h.Devices[qp.Device].Min {
+					bornAtMinimum++
+				}
 			}
 			stayedShaped := qp.Kbps != 0 && (qp.UnshapedBytes == was.UnshapedBytes || rebooted)
 			// A reset excuses bytes, but a missing limit only while the reset lasts.
@@ -98,7 +101,8 @@ func (h *History) shaped(lines map[string]*timeline) Result {
 		before = snapshot
 		last = now
 	}
-	result.Summary = fmt.Sprintf("%d intervals of a QP's life, %d of them births; %d excused by a device's own fault", result.Examined, births, excused)
+	result.Summary = fmt.Sprintf("%d intervals of a QP's life, %d of them births, %d of those at the device's minimum; %d excused by a device's own fault",
+		result.Examined, births, bornAtMinimum, excused)
 	return result
 }
 

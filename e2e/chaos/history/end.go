@@ -53,14 +53,18 @@ func (r Replica) policy(name string) wire.Policy {
 	return wire.Policy{}
 }
 
-// checkStatus wants each policy enforced on all its QPs, and no finding left.
+// checkStatus wants each policy enforced on all its QPs, or idle if it has none, and no finding left.
 func (r Replica) checkStatus(qps []QP) (problems []string) {
 	counts := map[string]int{}
 	for _, qp := range qps {
 		counts[qp.Policy]++
 	}
 	for _, p := range r.Policies {
-		if p.Status.State != policy.StateEnforced || p.Status.QPs.Enforced != counts[p.Name] {
+		want := policy.StateEnforced
+		if counts[p.Name] == 0 {
+			want = policy.StateIdle
+		}
+		if p.Status.State != want || p.Status.QPs.Enforced != counts[p.Name] {
 			problems = append(problems, fmt.Sprintf("%s is %s, with %d of %d QPs enforced and hosts %+v",
 				p.Name, p.Status.State, p.Status.QPs.Enforced, counts[p.Name], p.Status.Hosts))
 		}

@@ -87,7 +87,7 @@ type Op struct {
 
 	Outcome Outcome
 	Got     Version
-	// Enforced is set if the answer's state was enforced.
+	// Enforced is set if the answer's state was enforced or, for a budget of the crowd, idle.
 	Enforced bool
 	Error    string
 }
@@ -109,7 +109,21 @@ type Snapshot struct {
 	QPs []QP
 	// Nested draw on overlapping budgets. Their Policy is their team.
 	Nested []QP
+	// Crowd are those of the many tenants whose budgets have no QP on most hosts.
+	Crowd []QP
 }
+
+// population is some of a snapshot's QPs. Each is checked apart, so that neither can pass for lack of the other.
+type population struct {
+	// shapedCheck and budgetCheck name its two checks.
+	shapedCheck, budgetCheck string
+	qps                      func(Snapshot) []QP
+}
+
+var (
+	theFew   = population{Shaped, Budget, func(s Snapshot) []QP { return s.QPs }}
+	theCrowd = population{CrowdShaped, CrowdBudget, func(s Snapshot) []QP { return s.Crowd }}
+)
 
 // QPKey names a QP. Device is HOST/DEVICE.
 type QPKey struct {
@@ -156,6 +170,8 @@ const (
 	Enforced     = "enforced"
 	Shaped       = "shaped"
 	Budget       = "budget"
+	CrowdShaped  = "crowd shaped"
+	CrowdBudget  = "crowd budget"
 	Pools        = "pools"
 	Converged    = "converged"
 	Counted      = "counted"
@@ -180,5 +196,10 @@ func (r *Result) violated(format string, args ...any) {
 // Check runs every check.
 func (h *History) Check() []Result {
 	lines := h.timelines()
-	return []Result{h.linearizable(), h.durable(), h.enforced(lines), h.shaped(lines), h.budgets(lines), h.pools(), h.End.Check(h.Devices)}
+	return []Result{
+		h.linearizable(), h.durable(), h.enforced(lines),
+		h.shaped(theFew, lines), h.budgets(theFew, lines),
+		h.shaped(theCrowd, lines), h.budgets(theCrowd, lines),
+		h.pools(), h.End.Check(h.Devices),
+	}
 }

@@ -246,10 +246,27 @@ func TestBudgets(t *testing.T) {
 	})
 }
 
+func TestTheCrowdIsCheckedApart(t *testing.T) {
+	seeCrowd := func(limits ...rdma.Kbps) func(*story) {
+		return func(s *story) {
+			s.see(15)
+			qps := s.see(20, limits...)
+			s.Snapshots[1].QPs = nil
+			s.Snapshots[1].Crowd = qps
+		}
+	}
+	tell(t, policy.ScopeFleet, []tale{
+		{"all of it", seeCrowd(99, 1), nil},
+		{"over by a reserve", seeCrowd(100, 1), []string{CrowdBudget}},
+		{"born with no limit", seeCrowd(99, 0), []string{CrowdShaped}},
+	})
+}
+
 func TestConvergence(t *testing.T) {
 	for name, spoil := range map[string]func(*End, *Replica){
 		"":                   func(*End, *Replica) {},
 		"degraded":           func(_ *End, r *Replica) { r.Policies[0].Status.State = policy.StateDegraded },
+		"idle with a QP":     func(_ *End, r *Replica) { r.Policies[0].Status.State = policy.StateIdle },
 		"miscounted":         func(_ *End, r *Replica) { r.Policies[0].Status.QPs.Enforced = 2 },
 		"another rate":       func(_ *End, r *Replica) { *r.Policies[0].RateKbps = 200 },
 		"deleted but in use": func(_ *End, r *Replica) { r.Policies = nil },

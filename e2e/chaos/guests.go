@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"qpacer/client"
+	"qpacer/e2e/rig"
+	"qpacer/policy"
+	"qpacer/wire"
+)
+
+// Guests are hosts that join the fleet for a while, and are then forgotten. They have no rack, so of the policies in
+// the history only the crowd's select them. Between visits they run on, with no QP and no link to a server.
+const (
+	// guestCount takes the number of hosts past two powers of two, as a host's reserve depends on that number.
+	guestCount = 5
+	guestLabel = "guest"
+)
+
+// guestCap selects the guests and none of their QPs. It is no part of the history.
+var guestCap = wire.Policy{Spec: policy.Spec{Name: "guest-cap", DeviceSelector: guestLabel, QPSelector: guestLabel, Rate: "1Gbps"}}
+
+func guestNames() (names []string) {
+	for i := range guestCount {
+		names = append(names, fmt.Sprintf("guest-%d", i+1))
+	}
+	return names
+}
+
+// hostGuests has the guests join, run jobs and be forgotten, all while one host is cut off. That host keeps the reserves
+// that it was given in the smaller fleet.
+func hostGuests(ctx context.Context, r *run, host int, hold func()) (err error) {
+	defer r.partLocks.lock(theGuests, 0)()
+	r.whileCutOff(host, func() { err = r.visit(ctx, hold) })
+	return err
+}
+
+func (r *run) visit(ctx context.Context, hold func()) error {
+	if err := r.admitGuests(ctx); err != nil {
+		return fmt.Errorf("admit the guests: %w", err)
+	}
+	if err := r.scheduler.moveTo(ctx, slices.Concat(hostNames(), guestNames())); err != nil {
+		return err
+	}
+	hold()
+
+	// Once they are cut off too, no server hears of the QPs that use their reserves.
+	r.setGuestLinks((*rig.Proxy).Cut)
+	if err := r.scheduler.startEverywhere(ctx); err != nil {
+		return err
+	}
+	hold()
+
+	// Forgetting a host gives its grants to the others, so its jobs must have ended.
+	if err := r.scheduler.moveTo(ctx, hostNames()); err != nil {
+		return err
+	}
+	return r.forgetGuests(ctx)
+}
+
+func (c *cluster) setGuestLinks(set func(*rig.Proxy)) {
+	for _, link := range c.guestLinks {
+		set(link)
+	}
+}
+
+// admitGuests returns once all that has been promised of the crowd's budgets binds the guests too.
+func (r *run) admitGuests(ctx context.Context) error {
+	r.setGuestLinks((*rig.Proxy).Pass)
+	err := r.retry(ctx, func(ctx context.Context, c *client.Client) error {
+		devices, err := c.Devices(ctx, guestLabel, client.Page{})
+		if err == nil && len(devices.Items) < guestCount*len(cards) {
+			err = fmt.Errorf("only %d devices have been reported", len(devices.Items))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	// This write is flushed, so no crash can then lose the guests. A host that confirms it holds all earlier policies.
+	return r.retry(ctx, func(ctx context.Context, c *client.Client) error {
+		changed := guestCap
+		changed.Description = rand.Text()
+		written, err := c.PutPolicy(ctx, changed, client.Options{Wait: longWait})
+		if err == nil && written.Status.Hosts.Acknowledged < guestCount {
+			err = fmt.Errorf("not all have confirmed: %+v", written.Status.Hosts)
+		}
+		return err
+	})
+}
+
+func (r *run) forgetGuests(ctx context.Context) error {
+	return r.retry(ctx, func(ctx context.Context, c *client.Client) (err error) {
+		for _, name := range guestNames() {
+			err = errors.Join(err, unlessNotFound(c.DeleteHost(ctx, name)))
+		}
+		return err
+	})
+}
