@@ -6,6 +6,7 @@ import (
 
 	"qpacer/internal/budget"
 	"qpacer/internal/rules"
+	"qpacer/internal/stream"
 	"qpacer/policy"
 	"qpacer/rdma"
 )
@@ -21,6 +22,40 @@ type membership struct {
 func (h *Host) members(resolver func() *rules.Resolver) []budget.Member {
 	h.membership.once.Do(func() { h.membership.members = membersOf(resolver(), h.Devices) })
 	return h.membership.members
+}
+
+// missedBudgets spares a rebalance the members of most hosts while a new budget is on its way to all of them. It has the budgets
+// that bids have missed, by the set that a host should have and the shapes that it has reported.
+type missedBudgets map[setAndShapes][]*Policy
+
+type setAndShapes struct {
+	set    *policySet
+	shapes *stream.List
+}
+
+// fewMissedBudgets is so few budgets that trying each on each class of QPs costs less than resolving those.
+const fewMissedBudgets = 8
+
+// mayMatch reports whether some of the host's QPs may be in a budget for which its bid does not speak.
+func (m missedBudgets) mayMatch(h *Host) bool {
+	if !h.bidIsFresh() || h.Shapes == nil || h.unreadableBid != "" {
+		return true
+	}
+	key := setAndShapes{h.policySet, h.Shapes}
+	missed, known := m[key]
+	if !known {
+		for _, p := range h.Desired {
+			if p.Terms != nil && !h.bidsUnder(p.Terms) {
+				missed = append(missed, p)
+			}
+		}
+		m[key] = missed
+	}
+
+	matchesAClass := func(p *Policy) bool {
+		return slices.ContainsFunc(h.Classes, func(class rdma.Class) bool { return p.Matches(&class) })
+	}
+	return len(missed) > fewMissedBudgets || slices.ContainsFunc(missed, matchesAClass)
 }
 
 // membersOf lists the members on some devices of one host.

@@ -75,9 +75,16 @@ func (s *Snapshot) budgetFleet(before *Snapshot) *budget.Fleet {
 	}
 
 	resolver := s.lazyResolver()
+	missed := missedBudgets{}
+	members := func(h *Host) []budget.Member {
+		if !missed.mayMatch(h) {
+			return nil
+		}
+		return h.members(resolver)
+	}
 	for _, h := range s.Hosts {
 		if len(h.budgets) > 0 || s.needsAttention(s.GrantRecord(h.Name)) {
-			fleet.Hosts = append(fleet.Hosts, s.bidder(h, before.Host(h.Name), resolver))
+			fleet.Hosts = append(fleet.Hosts, s.bidder(h, before.Host(h.Name), members))
 		}
 	}
 	return fleet
@@ -102,7 +109,7 @@ func (s *Snapshot) needsAttention(grantRecord *budget.GrantRecord) bool {
 }
 
 // bidder describes a host for a rebalance. was is the host before the write, or nil if it was not there.
-func (s *Snapshot) bidder(h, was *Host, resolver func() *rules.Resolver) budget.Bidder {
+func (s *Snapshot) bidder(h, was *Host, members func(*Host) []budget.Member) budget.Bidder {
 	bidder := budget.Bidder{
 		Name:        h.Name,
 		Presence:    h.presence(),
@@ -114,7 +121,7 @@ func (s *Snapshot) bidder(h, was *Host, resolver func() *rules.Resolver) budget.
 		QPs:         h.QPs,
 		Floor:       h.floor,
 		HasDevice:   h.hasDevice,
-		Members:     func() []budget.Member { return h.members(resolver) },
+		Members:     func() []budget.Member { return members(h) },
 
 		KnowsStandardReserve: h.Level >= rules.ReservesLevel,
 		HoldsAllBudgets:      h.holdsAllBudgets(),

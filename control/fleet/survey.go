@@ -90,8 +90,9 @@ func (v *Survey) sortHosts() {
 	v.kindOf = make(map[*Host]int, len(s.Hosts))
 	indexes := map[hostKind]int{}
 	resolver := s.lazyResolver()
+	missed := missedBudgets{}
 	for _, h := range s.Hosts {
-		v.noteMentions(h, resolver)
+		v.noteMentions(h, missed, resolver)
 
 		kind := s.kindOf(h)
 		i, known := indexes[kind]
@@ -105,7 +106,7 @@ func (v *Survey) sortHosts() {
 	}
 }
 
-func (v *Survey) noteMentions(h *Host, resolver func() *rules.Resolver) {
+func (v *Survey) noteMentions(h *Host, missed missedBudgets, resolver func() *rules.Resolver) {
 	mention := func(name string) {
 		hosts := v.mentions[name]
 		if len(hosts) == 0 || hosts[len(hosts)-1] != h {
@@ -127,7 +128,7 @@ func (v *Survey) noteMentions(h *Host, resolver func() *rules.Resolver) {
 	}
 
 	bidSpeaksForAll := h.holdsAllBudgets() && h.bidIsFresh()
-	if len(h.budgets) == 0 || bidSpeaksForAll {
+	if len(h.budgets) == 0 || bidSpeaksForAll || !missed.mayMatch(h) {
 		return
 	}
 	for _, m := range h.members(resolver) {

@@ -15,7 +15,8 @@ import (
 	"qpacer/e2e/rig"
 )
 
-// profiled takes a measurement. With the flag -profiles, it saves CPU profiles of the server and the first simulator meanwhile.
+// profiled takes a measurement. With the flag -profiles, it saves CPU profiles of the server and the first simulator meanwhile,
+// and then a profile of the server's heap.
 func (sys *system) profiled(ctx context.Context, name string, measure func() (time.Duration, error)) (time.Duration, error) {
 	if sys.profiles == "" {
 		return measure()
@@ -26,26 +27,29 @@ func (sys *system) profiled(ctx context.Context, name string, measure func() (ti
 	savers.Go(func() error { return sys.saveProfiles(measuring, sys.sims[0], name+".sim") })
 	took, err := measure()
 	done()
-	return took, errors.Join(err, savers.Wait())
+	return took, errors.Join(err, savers.Wait(), sys.saveProfile(ctx, sys.server, "heap?gc=1", name+".heap"))
 }
 
 // saveProfiles saves a file for each second until ctx ends, as a profile's length must be given beforehand. pprof adds them up.
 func (sys *system) saveProfiles(ctx context.Context, node *rig.Node, name string) error {
 	for second := 0; second == 0 || ctx.Err() == nil; second++ {
-		profile, err := sys.fetchProfile(context.WithoutCancel(ctx), node)
-		if err != nil {
-			return err
-		}
-		path := filepath.Join(sys.profiles, fmt.Sprintf("%s.%d.prof", name, second))
-		if err := os.WriteFile(path, profile, 0o644); err != nil {
+		if err := sys.saveProfile(context.WithoutCancel(ctx), node, "profile?seconds=1", fmt.Sprint(name, ".", second)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (sys *system) fetchProfile(ctx context.Context, node *rig.Node) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, node.URL+"/debug/pprof/profile?seconds=1", nil)
+func (sys *system) saveProfile(ctx context.Context, node *rig.Node, kind, name string) error {
+	profile, err := sys.fetchProfile(ctx, node, kind)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(sys.profiles, name+".prof"), profile, 0o644)
+}
+
+func (sys *system) fetchProfile(ctx context.Context, node *rig.Node, kind string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, node.URL+"/debug/pprof/"+kind, nil)
 	if err != nil {
 		return nil, err
 	}

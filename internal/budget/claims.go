@@ -1,6 +1,10 @@
 package budget
 
-import "qpacer/rdma"
+import (
+	"slices"
+
+	"qpacer/rdma"
+)
 
 // This file turns a listening host's bid into the flows that a rebalance divides among.
 
@@ -17,6 +21,19 @@ type drawTarget struct {
 	sharer *sharer
 	// account is the host's in the pool. It is nil for a device's pool.
 	account *draftAccount
+}
+
+// bidRoute is what the draws of some QPs lead to. It leaves out those that do not count.
+type bidRoute struct {
+	sharers  []*sharer
+	accounts []*draftAccount
+}
+
+func (r *bidRoute) add(target drawTarget) {
+	if target.sharer != nil {
+		r.sharers = append(r.sharers, target.sharer)
+		r.accounts = append(r.accounts, target.account)
+	}
 }
 
 // addClaims adds a listening host's flows, and notes in which pools it needs a grant.
@@ -55,11 +72,14 @@ func (r *bidReader) addReserves() {
 func (r *bidReader) addBid() {
 	targets := r.targetsOfUses()
 	unclaimed := r.draft.QPs
-	var route []drawTarget
-	for _, flow := range r.draft.Bid.Flows {
-		route = route[:0]
-		for _, use := range flow.Uses {
-			route = append(route, targets[use])
+	var route bidRoute
+	flows := r.draft.Bid.Flows
+	for i, flow := range flows {
+		if i == 0 || !slices.Equal(flow.Uses, flows[i-1].Uses) { // flows with the same uses are neighbours
+			route = bidRoute{}
+			for _, use := range flow.Uses {
+				route.add(targets[use])
+			}
 		}
 		qps := min(int(flow.QPs), unclaimed)
 		unclaimed -= qps
@@ -94,13 +114,12 @@ func (r *bidReader) addMembers() {
 		return
 	}
 	admission := newAdmission()
-	var route []drawTarget
 	for _, m := range r.draft.members {
-		route = route[:0]
+		var route bidRoute
 		for _, draw := range m.Route.Draws {
 			if r.draft.isUnreported(draw.Terms) {
 				draw = admission.admit(draw)
-				route = append(route, r.targetOf(draw, m.Route.Device))
+				route.add(r.targetOf(draw, m.Route.Device))
 			}
 		}
 		claim := Claim{Floor: m.Claim.Floor, Want: Hungry, Ceiling: m.Claim.Ceiling}
@@ -149,29 +168,23 @@ func (p *fleetPool) needGrant(d *draft) *draftAccount {
 }
 
 // add makes a flow of some QPs with one claim, and enters it in the host's account in each of its fleet pools.
-func (r *bidReader) add(claim Claim, qps int, route []drawTarget) {
-	var sharers []*sharer
-	for _, target := range route {
-		if target.sharer != nil {
-			sharers = append(sharers, target.sharer)
-		}
-	}
-	if qps == 0 || len(sharers) == 0 {
+func (r *bidReader) add(claim Claim, qps int, route bidRoute) {
+	if qps == 0 || len(route.sharers) == 0 {
 		return
 	}
 
 	claim.Floor = min(claim.Floor, r.draft.Floor)
-	f := r.addFlow(r.draft.Name, claim, sharers)
+	f := r.addFlow(r.draft.Name, claim, route.sharers)
 	f.addQPs(rdma.Kbps(qps))
 
-	for _, target := range route {
-		a := target.account
+	for place, a := range route.accounts {
 		if a == nil {
 			continue
 		}
 		if a.flows == nil {
 			a.flows = map[*sharer][]*flow{}
 		}
-		a.flows[target.sharer] = append(a.flows[target.sharer], f)
+		s := route.sharers[place]
+		a.flows[s] = append(a.flows[s], f)
 	}
 }

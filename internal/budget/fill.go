@@ -1,7 +1,6 @@
 package budget
 
 import (
-	"math"
 	"sort"
 
 	"qpacer/rdma"
@@ -14,10 +13,13 @@ import (
 func split(amount rdma.Kbps, sharers []*sharer, purpose purpose, strict bool) []rdma.Kbps {
 	least := leastFor(sharers, amount)
 	most := make([]rdma.Kbps, len(sharers))
-	lightest := math.Inf(1)
+	// These bound the search for a scale below. At enough, each sharer is due all that it could take. steepest is the most
+	// that one unit of the scale adds to what a sharer is due.
+	var enough, steepest float64
 	for i, s := range sharers {
 		most[i] = reachOf(s.flows)
-		lightest = min(lightest, s.Weight)
+		enough = max(enough, float64(min(most[i], amount)+1)/s.Weight)
+		steepest = max(steepest, s.Weight, float64(s.Guarantee))
 	}
 
 	// One number, the scale, decides what every sharer is due. From -1 to 0 it fills the guarantees, all in the same
@@ -38,7 +40,7 @@ func split(amount rdma.Kbps, sharers []*sharer, purpose purpose, strict bool) []
 
 	// Search for the highest scale that fits.
 	low := -1.0
-	high := float64(amount+1) / lightest
+	high := enough
 	if strict {
 		high = 0
 	}
@@ -46,6 +48,9 @@ func split(amount rdma.Kbps, sharers []*sharer, purpose purpose, strict bool) []
 		return amounts
 	}
 	for range 80 { // enough to halve the widest range down to a kbps
+		if (high-low)*steepest < 0.01 {
+			break
+		}
 		middle := (low + high) / 2
 		if fits(middle) {
 			low = middle

@@ -85,7 +85,8 @@ type Bidder struct {
 	Floor rdma.Kbps
 	// HasDevice reports whether the host has listed a device.
 	HasDevice func(name string) bool
-	// Members returns the QPs of the host's last report. It is called only while the bid is behind the policies.
+	// Members returns the QPs of the host's last report. It is called only while the bid is behind the policies, and may
+	// return none if no QP is in a budget that the bid has missed.
 	Members func() []Member
 }
 

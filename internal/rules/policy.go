@@ -64,6 +64,11 @@ func (p *Policy) Selects(device *Target) bool { return p.devices.Matches(device)
 // MaySelect reports whether the policy could select a device of the named host. It spares a look at each device of a fleet.
 func (p *Policy) MaySelect(host string) bool { return p.devices.allows(rdma.KeyHost, host) }
 
+// Matches reports whether the policy applies to a class of QPs, on a device that it selects.
+func (p *Policy) Matches(class *rdma.Class) bool {
+	return p.qps.matches((*classLabels)(class)) && p.reaches(class)
+}
+
 // IsBudget reports whether the policy's QPs share its rate.
 func (p *Policy) IsBudget() bool { return p.Scope != policy.ScopeQP }
 
