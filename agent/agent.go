@@ -222,6 +222,9 @@ func (a *Agent) decide(now uptime.Instant) {
 	for _, name := range work.Mark {
 		a.assign(a.devices[name], mark)
 	}
+	if len(work.Glimpse) > 0 {
+		a.tasks.Go(func() { a.glimpse(work.Glimpse) })
+	}
 	if work.List {
 		a.assignAll(list)
 	}

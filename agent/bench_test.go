@@ -56,20 +56,20 @@ func newSteadyAgent(b *testing.B) *Agent {
 }
 
 // enforce pushes one policy for all QPs, and waits until they have their limits.
-func enforce(b *testing.B, a *Agent, scope policy.Scope, rate string) {
+func enforce(tb testing.TB, a *Agent, scope policy.Scope, rate string) {
 	p, err := rules.Compile(policy.Spec{Name: "p", MatchAll: true, Rate: rate, Scope: scope}, 1)
 	if err != nil {
-		b.Fatal(err)
+		tb.Fatal(err)
 	}
 	push := &stream.Push{Digest: rate, Whole: true, Policies: []stream.Policy{stream.PolicyOf(p)}}
-	deliver(b, a, stream.Encode(push))
+	deliver(tb, a, stream.Encode(push))
 }
 
-func deliver(b *testing.B, a *Agent, push []byte) {
-	if err := a.applyPush(b.Context(), push); err != nil {
-		b.Fatal(err)
+func deliver(tb testing.TB, a *Agent, push []byte) {
+	if err := a.applyPush(tb.Context(), push); err != nil {
+		tb.Fatal(err)
 	}
-	a.Settle(b.Context())
+	a.Settle(tb.Context())
 }
 
 // BenchmarkReportInterval is what a host pays in each interval while nothing changes.

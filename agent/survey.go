@@ -44,6 +44,9 @@ type attached struct {
 	counterNames counterNames
 }
 
+// idle reports whether no goroutine is making the device's readings.
+func (d *attached) idle() bool { return d.due|d.doing == 0 }
+
 // watch has the devices listed and measured at their intervals, until ctx ends.
 func (a *Agent) watch(ctx context.Context) {
 	var listing sync.WaitGroup
@@ -165,7 +168,7 @@ func (a *Agent) assignAll(due readings) {
 
 // assign adds to the readings that a device owes, and starts its goroutine if none runs. The caller holds the lock.
 func (a *Agent) assign(d *attached, due readings) {
-	idle := d.due|d.doing == 0
+	idle := d.idle()
 	d.due |= due
 	if a.ctx.Err() != nil {
 		return
@@ -175,7 +178,11 @@ func (a *Agent) assign(d *attached, due readings) {
 	switch {
 	case idle:
 		d.began = now.Elapsed
-		a.tasks.Go(func() { a.survey(d) })
+		a.tasks.Go(func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			a.survey(d)
+		})
 	case due.has(list) && a.overdue(d, now):
 		a.host.ListingFailed(d.name)
 		loop.Wake(a.news)
@@ -210,10 +217,26 @@ func (a *Agent) endRound(now uptime.Instant) {
 	}
 }
 
-// survey does a device's readings until none is due.
-func (a *Agent) survey(d *attached) {
+// glimpse reads some devices' byte counts in turn, as a goroutine for each would cost a third as much as the readings.
+// A device that is being read already is left to its own goroutine. So one that hangs costs the others a single glimpse.
+func (a *Agent) glimpse(names []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	for _, name := range names {
+		d := a.devices[name]
+		if d == nil {
+			continue
+		}
+		idle := d.idle()
+		d.due |= mark
+		if idle {
+			a.survey(d)
+		}
+	}
+}
+
+// survey does a device's readings until none is due. The caller holds the lock, which is released during the calls.
+func (a *Agent) survey(d *attached) {
 	for d.due != 0 && a.ctx.Err() == nil {
 		device := d.Device
 		doing := d.due

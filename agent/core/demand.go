@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"qpacer/internal/budget"
@@ -13,17 +14,16 @@ type member struct {
 	// shaper is nil until the budgets are next shared.
 	shaper *shaper
 	// tx and waited are the QP's counts at the last reading, if it has been counted.
-	tx      uint64
-	waited  time.Duration
-	counted bool
+	tx     uint64
+	waited time.Duration
 	// tallied is how much of the wait the running totals have, once hasTallied.
-	tallied    time.Duration
-	hasTallied bool
-	// sent is its rate in the last report interval, unless that ended with no counts for it.
-	sent       rdma.Kbps
-	unmeasured bool
+	tallied time.Duration
+	// sent is its rate in the last report interval, unless it is unmeasured: that ended with no counts for it.
+	sent rdma.Kbps
 	// joinBy is set while its owner waits to make the transition that lets it send.
 	joinBy deadline
+
+	counted, hasTallied, unmeasured bool
 }
 
 // count adds what is new in a reading to the QP's shaper.
@@ -59,7 +59,7 @@ func (m *member) takeWait(count *rdma.QPBytes) (waited time.Duration) {
 // HasBudgets reports whether readings for Gauged would be of any use.
 func (h *Host) HasBudgets() bool { return len(h.intent.budgets) > 0 }
 
-// Gauged takes in a reading between two reports: one that Work.Mark asked for, or with judge one from
+// Gauged takes in a reading between two reports: one that Work.Mark or Work.Glimpse asked for, or with judge one from
 // the middle of the interval. Each step towards fair shares takes a measurement, so the latter halves the
 // time that they take to follow a change. It reports whether a want has risen, for which Decide should be called at once.
 func (h *Host) Gauged(name string, read Reading, judge bool) (rose bool) {
@@ -125,13 +125,27 @@ func (l qpList) noteUnmeasured(read Reading) {
 	}
 }
 
-// watch asks for a device's counts now and then while it has shapers to watch, unless it is measured that often anyway.
-func (set *shaperSet) watch(now uptime.Instant, reportInterval time.Duration) {
-	switch {
-	case !set.watched || reportInterval <= 2*budget.GlimpseEvery:
-		set.watchAt = 0
-	case set.watchAt == 0 || set.watchAt.passed(now):
-		set.changes.due.add(dueMark)
-		set.watchAt = after(now, budget.GlimpseEvery)
+// watch returns the devices that have shapers to watch, each time that a glimpse of their counts is due. A host that is
+// measured about that often anyway needs none.
+func (h *Host) watch(now uptime.Instant) (glimpse []string) {
+	watched := func(d *device) bool { return d.shapers.watched }
+	if h.config.ReportInterval <= 2*budget.GlimpseEvery || !slices.ContainsFunc(h.devices, watched) {
+		h.glimpseAt = 0
+		return nil
 	}
+	if h.glimpseAt != 0 && !h.glimpseAt.passed(now) {
+		return nil
+	}
+
+	h.glimpseAt = after(now, budget.GlimpseEvery)
+	for _, d := range h.devices {
+		switch {
+		case !watched(d):
+		case d.busy():
+			d.due.add(dueMark) // which waits for the answers
+		default:
+			glimpse = append(glimpse, d.description.Name)
+		}
+	}
+	return glimpse
 }

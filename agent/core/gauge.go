@@ -9,7 +9,6 @@ import (
 
 // gauge turns readings of a shaper's counts into the spans that its demand is judged by.
 type gauge struct {
-	demand budget.Demand
 	// bytes and waited are running totals.
 	bytes  uint64
 	waited time.Duration
@@ -23,6 +22,7 @@ type gauge struct {
 	// or the last judgement if that is later, since traffic under an earlier limit would hide whether this limit holds the
 	// shaper back.
 	glimpsed, marked, intervalBegan point
+	demand                          budget.Demand
 }
 
 // point is a gauge's totals at a time. The zero point is none.

@@ -47,6 +47,8 @@ type Host struct {
 	// reshare is set when the budgets must be shared again, and reshareAt when that can wait for more answers.
 	reshare   bool
 	reshareAt deadline
+	// glimpseAt is when to read the counts of the devices with watched shapers next.
+	glimpseAt deadline
 	// raisesWait is set while some share is held back until others have been lowered.
 	raisesWait bool
 	// dropped keeps Revisions growing when a device goes.
@@ -80,6 +82,8 @@ type Work struct {
 	Turns []*Turn
 	// Mark names the devices whose byte counts are to be read, for Gauged.
 	Mark []string
+	// Glimpse names more such devices. These readings come several times a second, and little is lost if one is left out.
+	Glimpse []string
 	// List is set when a QP was not where the last listing had it.
 	List bool
 	// Wake is how soon to call Decide again if no event comes first, or 0 for never.
@@ -91,7 +95,8 @@ func (h *Host) Decide(now uptime.Instant) (work Work) {
 	h.catchUp(now)
 	h.reconcile(now)
 	work.Turns = h.grantTurns(now)
-	wake := h.reshareAt
+	work.Glimpse = h.watch(now)
+	wake := h.reshareAt.earlier(h.glimpseAt)
 	if expiry := h.intent.expiry; !expiry.IsZero() {
 		wake = wake.earlier(after(now, expiry.Sub(h.intent.clock.Now(now))))
 	}
@@ -100,14 +105,13 @@ func (h *Host) Decide(now uptime.Instant) (work Work) {
 	}
 	for _, d := range h.devices {
 		work.Batches = append(work.Batches, d.dispatcher.takeBatches()...)
-		d.shapers.watch(now, h.config.ReportInterval)
 		if d.due.has(dueMark) && !d.busy() {
 			d.due.remove(dueMark)
 			work.Mark = append(work.Mark, d.description.Name)
 		}
 		work.List = work.List || d.due.has(dueListing)
 		d.due.remove(dueListing)
-		wake = wake.earlier(d.dispatcher.retryAt).earlier(d.shapers.watchAt)
+		wake = wake.earlier(d.dispatcher.retryAt)
 	}
 	if wake != 0 {
 		work.Wake = max(time.Duration(wake)-now.Elapsed, 1)

@@ -86,7 +86,7 @@ func (l *lending) settle() {
 			}
 			l.host.Answered(l.now, batch)
 		}
-		rose := len(work.Mark) > 0 && l.host.Gauged("d", l.reading(), false)
+		rose := len(work.Mark)+len(work.Glimpse) > 0 && l.host.Gauged("d", l.reading(), false)
 		if len(work.Batches) == 0 && !rose {
 			return
 		}

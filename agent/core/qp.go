@@ -21,13 +21,13 @@ type qp struct {
 	// readBack is the rate that the driver's read-back showed when the agent last knew why: 0 for no shaper, or unknownReadBack.
 	readBack uint32
 	birth    uint64
+	// member is there while the QP draws on a budget. It is near qpn in memory, as a glimpse reads only those two.
+	member   *member
 	identity *identity
 	peer     *rdma.Peer
 	condition
 	meter meter
 	tally tally
-	// member is there while the QP draws on a budget.
-	member *member
 	// represents is how many more QPs this one stands for. Only a forecast has any.
 	represents uint32
 	// pid is its identity's, which is not at hand where each QP has one of its own.

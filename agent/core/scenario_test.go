@@ -371,7 +371,7 @@ func (s *scenario) settle() {
 		for _, turn := range work.Turns {
 			s.verbs[turn]()
 		}
-		if len(work.Mark) > 0 {
+		if len(work.Mark)+len(work.Glimpse) > 0 {
 			read := core.Reading{Moment: core.Moment{Before: s.now.Elapsed, After: s.now.Elapsed}}
 			for _, q := range s.device.sorted() {
 				read.Counts = append(read.Counts, q.bytes)

@@ -14,6 +14,10 @@ import (
 // shaper is what budgets are divided among: one QP's own limit, or a bucket in the pacer, from which all of
 // a process's QPs on one device and one route spend.
 type shaper struct {
+	// read is set once the present reading has had a count for the shaper, and newlyWaited is the longest wait in that
+	// reading.
+	read        bool
+	newlyWaited time.Duration
 	gauge
 	// number is a bucket's within its process, and 0 for a QP's own limit.
 	number uint32
@@ -24,10 +28,6 @@ type shaper struct {
 	// waits is set while the shaper's share is held back until other shapers have been lowered. A bucket waits only while
 	// none of its QPs has a limit.
 	waits bool
-	// read is set once the present reading has had a count for the shaper, and newlyWaited is the longest wait in that
-	// reading.
-	read        bool
-	newlyWaited time.Duration
 }
 
 func (s *shaper) isBucket() bool { return s.number != 0 }
@@ -39,9 +39,8 @@ type shaperSet struct {
 	all     []*shaper
 	// buckets are those of them that are the pacer's.
 	buckets map[bucketName]*shaper
-	// watched is set while some shaper might need a larger share at any moment. The counts are then read at watchAt.
+	// watched is set while some shaper might need a larger share at any moment.
 	watched bool
-	watchAt deadline
 }
 
 // bucketName names a bucket among a device's.

@@ -7,7 +7,8 @@ import (
 	"qpacer/rdma"
 )
 
-// Edit is a change to one policy of a set. Old is nil for a policy that is added, and New for one that is removed.
+// Edit is a change to one policy of a set. Old is the very *Policy that the set has, or nil for one that is added. New is nil
+// for one that is removed.
 type Edit struct{ Old, New *Policy }
 
 // Apply makes the edits, in order, and reports whether an answer that the resolver has given may no longer hold.
@@ -48,18 +49,17 @@ func policiesOf(edits []Edit) []*Policy {
 // remove does nothing for nil. The policy's selector stays until the resolver is next made anew.
 func (r *Resolver) remove(p *Policy) {
 	if p != nil {
-		at := placeOf(p, r.policies)
-		r.policies = slices.Delete(r.policies, at, at+1)
-		r.selectorOf = slices.Delete(r.selectorOf, at, at+1)
+		at := slices.Index(r.policies, p)
+		r.policies = removeAt(r.policies, at)
+		r.selectorOf = removeAt(r.selectorOf, at)
 	}
 }
 
 // add does nothing for nil.
 func (r *Resolver) add(p *Policy) {
 	if p != nil {
-		at := placeOf(p, r.policies)
-		r.policies = slices.Insert(r.policies, at, p)
-		r.selectorOf = slices.Insert(r.selectorOf, at, r.selectorPlaces[p.DeviceSelector])
+		r.policies = append(r.policies, p)
+		r.selectorOf = append(r.selectorOf, r.selectorPlaces[p.DeviceSelector])
 	}
 }
 
@@ -113,24 +113,20 @@ func (d *DeviceResolver) remove(p *Policy) {
 }
 
 func (d *DeviceResolver) add(p *Policy) {
-	d.matcher = matcher{policies: with(d.matcher.policies, p)}
+	d.matcher = matcher{policies: append(d.matcher.policies, p)}
 	if p.IsBudget() {
-		d.budgets = with(d.budgets, p)
+		d.budgets = append(d.budgets, p)
 	}
 	if p.Tenant != "" {
 		d.tenantPolicies++
 	}
 }
 
-// placeOf returns where a policy is, or would be, in a list by precedence.
-func placeOf(p *Policy, list []*Policy) int {
-	at, _ := slices.BinarySearchFunc(list, p, ByPrecedence)
-	return at
-}
+func without(list []*Policy, p *Policy) []*Policy { return removeAt(list, slices.Index(list, p)) }
 
-func with(list []*Policy, p *Policy) []*Policy { return slices.Insert(list, placeOf(p, list), p) }
-
-func without(list []*Policy, p *Policy) []*Policy {
-	at := placeOf(p, list)
-	return slices.Delete(list, at, at+1)
+// removeAt fills the gap with the last item, which costs far less than keeping a long list in order.
+func removeAt[T any](list []T, at int) []T {
+	last := len(list) - 1
+	list[at] = list[last]
+	return slices.Delete(list, last, last+1)
 }

@@ -50,8 +50,9 @@ type answer struct {
 }
 
 func answerOf(d *DeviceResolver, r *Resolution) answer {
+	sorted := func(policies []*Policy) []*Policy { return slices.SortedFunc(slices.Values(policies), ByPrecedence) }
 	return answer{
-		policies: append([]*Policy{}, d.Policies()...), budgets: append([]*Policy{}, d.budgets...), hasTenants: d.HasTenants(),
+		policies: sorted(d.Policies()), budgets: sorted(d.budgets), hasTenants: d.HasTenants(),
 		class: r.class, caps: r.Caps, tenantCaps: r.TenantCaps, drawsOn: r.Budgets,
 	}
 }

@@ -8,9 +8,9 @@ import (
 
 // Setting is a limit on a QP, and why it is there.
 type Setting struct {
-	Limit rdma.Limit
 	// Policy names the policy that it serves. It is "" for an application's own limit, and for a lifted one.
 	Policy string
+	Limit  rdma.Limit
 	// Lifted is set for a shaper at the device's maximum, which is as near to none as it gets.
 	Lifted bool
 }

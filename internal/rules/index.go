@@ -18,7 +18,7 @@ type matcher struct {
 // classesWorthAnIndex is about how many classes cost as much to try as building an index.
 const classesWorthAnIndex = 8
 
-// matching returns the policies that match, in their order.
+// matching returns the policies that match, by precedence.
 func (m *matcher) matching(class *rdma.Class) (found []*Policy) {
 	labels := &rememberedLabels{classLabels: (*classLabels)(class)}
 	for p := range m.candidates(class.Labels) {
@@ -26,6 +26,7 @@ func (m *matcher) matching(class *rdma.Class) (found []*Policy) {
 			found = append(found, p)
 		}
 	}
+	slices.SortFunc(found, ByPrecedence)
 	return found
 }
 

@@ -40,7 +40,7 @@ func QPKeys(policies iter.Seq[*Policy]) []string {
 // Resolver resolves QPs against one set of policies, which Apply can edit. It remembers its answers, so that like devices
 // and like QPs cost one resolution between them. It is not safe for concurrent use.
 type Resolver struct {
-	policies []*Policy // by precedence
+	policies []*Policy
 	qpKeys   []string
 	devices  map[deviceKind]*DeviceResolver
 	// selectors are the distinct device selectors, and selectorOf has each policy's place among them.
@@ -64,7 +64,7 @@ func (k deviceKind) selectedBy(selector int) bool {
 // NewResolver returns a resolver for these policies.
 func NewResolver(policies []*Policy) *Resolver {
 	r := &Resolver{policies: slices.Clone(policies), qpKeys: QPKeys(slices.Values(policies)), devices: map[deviceKind]*DeviceResolver{}}
-	slices.SortFunc(r.policies, ByPrecedence)
+	slices.SortFunc(r.policies, ByPrecedence) // then sorting each class's matches costs little
 	r.selectorOf = make([]int, len(policies))
 	r.selectorPlaces = map[string]int{}
 	for at, p := range r.policies {
@@ -111,15 +111,8 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 
 	d := &DeviceResolver{pacing: pacing, qpKeys: r.qpKeys, classes: map[rdma.Class]*Resolution{}}
 	for at, p := range r.policies {
-		if !kind.selectedBy(r.selectorOf[at]) {
-			continue
-		}
-		d.matcher.policies = append(d.matcher.policies, p)
-		if p.IsBudget() {
-			d.budgets = append(d.budgets, p)
-		}
-		if p.Tenant != "" {
-			d.tenantPolicies++
+		if kind.selectedBy(r.selectorOf[at]) {
+			d.add(p)
 		}
 	}
 	r.devices[kind] = d
@@ -128,7 +121,7 @@ func (r *Resolver) resolver(device *Target, pacing pacing) *DeviceResolver {
 
 // DeviceResolver resolves the QPs of one kind of device.
 type DeviceResolver struct {
-	// matcher has the policies that select the device, and budgets those of them that are budgets. Both are by precedence.
+	// matcher has the policies that select the device, and budgets those of them that are budgets.
 	matcher        matcher
 	budgets        []*Policy
 	tenantPolicies int
@@ -142,7 +135,7 @@ type DeviceResolver struct {
 // maxRemembered bounds a long-lived resolver's memory when selected labels never repeat.
 const maxRemembered = 1 << 14
 
-// Policies returns those that select the device, by precedence.
+// Policies returns those that select the device, in no particular order.
 func (d *DeviceResolver) Policies() []*Policy { return d.matcher.policies }
 
 // HasBudgets reports whether a budget selects the device.
