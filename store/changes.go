@@ -148,8 +148,9 @@ func queueFleetChanges(batch *pgx.Batch, delta *record.Delta, since, seen record
 		SELECT name, labels, own_labels, generation, coalesce(connection, ''), last_seen, digest, held_list, shapes_list, budgets,
 			maintenance, unheard, level, rival_since, outdated_since,
 			coalesce(foreign_policies, ''), confirmation, relabelled, oversized, coalesce(lineage <> `+databaseID+`, false)
-		FROM hosts WHERE tick > $1`, since.Tick)
+		FROM hosts WHERE `+changedWholly, since.Tick)
 	collect(hosts, lists.scanHost, &delta.Hosts)
+	queueAnswersSince(batch, since.Tick, lists, &delta.Answers)
 
 	devices := batch.Queue(`SELECT host, name, source, description, labels, missing, findings, observed_at FROM devices WHERE tick > $1`, since.Tick)
 	collect(devices, scanDevice, &delta.Devices)
@@ -160,7 +161,7 @@ func queueFleetChanges(batch *pgx.Batch, delta *record.Delta, since, seen record
 	// device_qps is reached through its hosts, because an index on its tick would cost each update a new entry.
 	tables := batch.Queue(`
 		SELECT host, device, qps
-		FROM device_qps WHERE host = ANY (ARRAY (SELECT name FROM hosts WHERE tick > $1)) AND tick > $1`, since.Tick)
+		FROM device_qps WHERE host = ANY (ARRAY (SELECT name FROM hosts WHERE `+changedWholly+`)) AND tick > $1`, since.Tick)
 	collect(tables, scanBlob, &delta.QPs)
 
 	if seen.Purged > since.Purged {

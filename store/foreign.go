@@ -25,8 +25,9 @@ func queueForeign(batch *pgx.Batch, observations []*Observation) {
 		}
 	}
 	if len(hosts) > 0 {
+		// An answer may have been stored under the same tick, and would hide this change.
 		batch.Queue(`
-			UPDATE hosts SET tick = (SELECT tick FROM clock), foreign_policies = nullif(`+neverHad+`, (SELECT '' FROM intent WHERE revision = 0))
+			UPDATE hosts SET tick = (SELECT tick FROM clock), answered = 0, foreign_policies = nullif(`+neverHad+`, (SELECT '' FROM intent WHERE revision = 0))
 			WHERE name = ANY ($1) AND foreign_policies IS DISTINCT FROM ''`, hosts)
 	}
 }

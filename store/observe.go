@@ -170,8 +170,10 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 	mayHold := make([][]byte, n)
 	shapes := make([][]byte, n)
 	renews := make([]bool, n)
+	answers := make([]bool, n)
 	for i, o := range observations {
 		releases[i] = o.Release
+		answers[i] = o.isAnswer()
 		mayHold[i] = o.MayHold.hashOrNull()
 		renews[i] = time.Since(o.Heard) < Renewal(lease)
 		if o.Ack != nil {
@@ -192,11 +194,13 @@ func queueAcks(batch *pgx.Batch, observations []*Observation, lease time.Duratio
 			confirmation = coalesce(o.confirmation, h.confirmation), oversized = CASE WHEN o.digest IS NULL THEN h.oversized ELSE o.oversized END,
 			budgets = coalesce(o.budgets, h.budgets), unheard = h.unheard AND o.budgets IS NULL,
 			lineage = CASE WHEN o.budgets IS NULL THEN h.lineage ELSE `+databaseID+` END,
-			tick = CASE WHEN o.release OR o.digest IS NOT NULL OR o.held IS NOT NULL THEN (SELECT tick FROM clock) ELSE h.tick END
-		FROM unnest($1::text[], $2::text[], $3::boolean[], $4::text[], $5::bytea[], $6::bytea[], $7::boolean[], $8::jsonb[], $9::text[], $10::bytea[])
-			o (name, connection, release, digest, held, budgets, heard, confirmation, oversized, shapes)
+			tick = CASE WHEN o.release OR o.digest IS NOT NULL OR o.held IS NOT NULL THEN (SELECT tick FROM clock) ELSE h.tick END,
+			answered = CASE WHEN o.answer THEN (SELECT tick FROM clock) ELSE h.answered END,
+			before_answers = CASE WHEN h.tick = h.answered THEN h.before_answers ELSE h.tick END
+		FROM unnest($1::text[], $2::text[], $3::boolean[], $4::text[], $5::bytea[], $6::bytea[], $7::boolean[], $8::jsonb[], $9::text[], $10::bytea[], $11::boolean[])
+			o (name, connection, release, digest, held, budgets, heard, confirmation, oversized, shapes, answer)
 		WHERE h.name = ANY ($1) AND h.name = o.name AND h.connection = o.connection
 		RETURNING h.name`,
 		column(observations, hostOf), column(observations, connectionOf),
-		releases, digests, mayHold, bids, renews, confirmations, oversized, shapes).Query(note)
+		releases, digests, mayHold, bids, renews, confirmations, oversized, shapes, answers).Query(note)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"qpacer/internal/budget"
 	"qpacer/internal/rules"
 	"qpacer/internal/stream"
 	"qpacer/store/record"
@@ -146,26 +147,49 @@ func (h *draft) setRow(row record.Host, now time.Time) {
 	h.compareDigests()
 }
 
+// setAnswer takes in the part of the host's row that has changed.
+func (h *draft) setAnswer(answer record.Answer) {
+	if answer.Shapes != h.Shapes && h.unreadableBid == "" {
+		h.setShapes(answer.Shapes)
+	}
+	h.Shapes = answer.Shapes
+	h.MayHold = answer.MayHold
+	h.Digest = answer.Digest
+	h.Confirmation = answer.Confirmation
+	h.Unreadable = cmp.Or(h.Unreadable, answer.Unreadable)
+	h.compareDigests()
+}
+
 // setBid takes in a row's bid and shapes, while the host still has its earlier row.
 func (h *draft) setBid(encoded []byte, shapeList *stream.List) {
 	hash := sha256.Sum256(encoded)
-	isDecoded := hash == h.bidHash && h.unreadableBid == ""
-	if isDecoded && shapeList == h.Shapes {
+	if isDecoded := hash == h.bidHash && h.unreadableBid == ""; isDecoded {
+		if shapeList != h.Shapes {
+			h.setShapes(shapeList)
+		}
 		return
 	}
 
-	bid := new(*h.bid)
-	var err error
-	if !isDecoded {
-		bid, err = stream.DecodeBid(encoded)
-	}
+	h.bidHash = hash
+	bid, err := stream.DecodeBid(encoded)
 	// A bid that was stored with its own shapes has no list.
-	if err == nil && (isDecoded || shapeList != nil) {
+	if err == nil && shapeList != nil {
 		bid.Shapes, err = shapeList.Shapes()
 	}
+	h.keepBid(bid, err)
+}
 
+// setShapes gives the host a copy of its bid with other shapes.
+func (h *draft) setShapes(shapeList *stream.List) {
+	bid := new(*h.bid)
+	var err error
+	bid.Shapes, err = shapeList.Shapes()
+	h.keepBid(bid, err)
+}
+
+// keepBid gives the host a bid, or none if that could not be read.
+func (h *draft) keepBid(bid *budget.Bid, err error) {
 	h.bid = bid
-	h.bidHash = hash
 	h.unreadableBid = ""
 	if err != nil {
 		h.bid = noBid

@@ -26,7 +26,7 @@ func (s *Snapshot) Apply(delta *record.Delta, decoder *stream.Decoder) *Snapshot
 	}
 	next.setGrantRecords(delta)
 	next.Position = delta.Position
-	if len(delta.Hosts) > 0 || delta.Remaining != nil {
+	if len(delta.Hosts)+len(delta.Answers) > 0 || delta.Remaining != nil {
 		next.setHosts(delta, decoder)
 	}
 	return &next
@@ -80,9 +80,12 @@ func (s *Snapshot) setTokens(tokens []record.Token) {
 
 // setHosts applies the rows of hosts and devices, and then works out anew what follows from them.
 func (s *Snapshot) setHosts(delta *record.Delta, decoder *stream.Decoder) {
-	edits := drafts{s, make(map[string]*draft, len(delta.Hosts))}
+	edits := drafts{s, make(map[string]*draft, len(delta.Hosts)+len(delta.Answers))}
 	for _, row := range delta.Hosts {
 		edits.host(row.Name).setRow(row, delta.Now)
+	}
+	for _, answer := range delta.Answers {
+		edits.host(answer.Host).setAnswer(answer)
 	}
 	edits.setDevices(delta.Devices)
 	edits.setTables(delta.QPs, decoder)

@@ -46,7 +46,9 @@ type Delta struct {
 	// GrantRecords are those that have changed, or all if Remaining is there.
 	GrantRecords []GrantRecord
 	Hosts        []Host
-	Devices      []Device
+	// Answers are of hosts that were there at the earlier position, and are not in Hosts.
+	Answers []Answer
+	Devices []Device
 	// QPs and Rosters are encoded. A device that has a blob in Rosters has one in QPs too.
 	QPs, Rosters []Blob
 	// Remaining lists every host and device, if some have been deleted; otherwise it is nil.
@@ -114,6 +116,15 @@ type Host struct {
 	OutdatedSince *time.Time
 	// Unreadable says which column could not be read and why, or is "".
 	Unreadable string
+}
+
+// Answer is the part of a Host that a push and its acknowledgement change.
+type Answer struct {
+	Host            string
+	Digest          *string
+	Confirmation    Confirmation
+	MayHold, Shapes *stream.List
+	Unreadable      string
 }
 
 // Confirmation describes the set of policies whose results a host last reported. The zero Confirmation is no set.

@@ -1,0 +1,1 @@
+ALTER TABLE hosts DROP answered, DROP before_answers;
