@@ -25,6 +25,7 @@ func (h *Host) shareBudgets(now uptime.Instant) {
 	h.intervalEnded = false
 	h.bid = h.intent.sharing.Divide(*spare)
 	h.bidBudgets = h.intent.budgets
+	h.sharings++
 
 	claims := *spare
 	for _, d := range h.devices {

@@ -40,6 +40,8 @@ type Host struct {
 	bid budget.Bid
 	// bidBudgets are the budgets that the bid speaks for.
 	bidBudgets []*budget.Terms
+	// sharings counts the times that the budgets have been shared. Each makes a new bid.
+	sharings uint64
 	// rewritten is set from a change of some QP's policies or labels until the budgets have been shared.
 	rewritten bool
 	// intervalEnded is set from the end of a report interval until the same.

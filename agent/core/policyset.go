@@ -33,9 +33,10 @@ func Hold(encoded []byte) (*HeldPolicy, error) {
 // note their edits to the live policies, and commit then says what those bear on.
 type policySet struct {
 	policies []*HeldPolicy // by name
-	// names lists the policies in order. It is replaced, and never changed.
-	names []string
-	// resolver has the live policies, and budgets those of them that are budgets, by name. Like names, budgets is replaced.
+	// unreported has the names that the set has gained or lost since a stream was last told.
+	unreported map[string]bool
+	// resolver has the live policies, and budgets those of them that are budgets, by name. budgets is replaced, and
+	// never changed.
 	resolver *rules.Resolver
 	budgets  []*budget.Terms
 	// expiry is when the next policy runs out after asOf, and lapse when the last one did. Each may be zero.
@@ -43,8 +44,8 @@ type policySet struct {
 
 	// edits have yet to be committed.
 	edits []rules.Edit
-	// renamed is set while names is out of date, and retimed while expiry and lapse may be.
-	renamed, retimed bool
+	// retimed is set while expiry and lapse may be out of date.
+	retimed bool
 }
 
 func (s *policySet) find(name string) (at int, found bool) {
@@ -58,7 +59,7 @@ func (s *policySet) put(p *HeldPolicy) {
 	case !found:
 		s.noteReplaced(nil, p)
 		s.policies = slices.Insert(s.policies, at, p)
-		s.renamed = true
+		s.noteName(p.name)
 	case !bytes.Equal(s.policies[at].encoded, p.encoded):
 		s.noteReplaced(s.policies[at], p)
 		s.policies[at] = p
@@ -88,7 +89,42 @@ func (s *policySet) remove(name string) {
 	}
 	s.noteReplaced(s.policies[at], nil)
 	s.policies = slices.Delete(s.policies, at, at+1)
-	s.renamed = true
+	s.noteName(name)
+}
+
+// noteName takes a name that has come or gone. If that undoes an earlier change, there is nothing to report.
+func (s *policySet) noteName(name string) {
+	switch {
+	case s.unreported[name]:
+		delete(s.unreported, name)
+	case s.unreported == nil:
+		s.unreported = map[string]bool{name: true}
+	default:
+		s.unreported[name] = true
+	}
+}
+
+// takeNames returns, in order, the names that have gone and come since the last call. With all, every name is new.
+func (s *policySet) takeNames(all bool) (gone, come []string) {
+	unreported := s.unreported
+	s.unreported = nil
+	if all {
+		for _, held := range s.policies {
+			come = append(come, held.name)
+		}
+		return nil, come
+	}
+
+	for name := range unreported {
+		if _, found := s.find(name); found {
+			come = append(come, name)
+		} else {
+			gone = append(gone, name)
+		}
+	}
+	slices.Sort(gone)
+	slices.Sort(come)
+	return gone, come
 }
 
 // noteReplaced takes a policy as it was and as it is. Either may be nil.
@@ -146,13 +182,6 @@ func (s *policySet) advance(now time.Time) {
 func (s *policySet) commit(now time.Time) (bearsOnQPs bool) {
 	if s.retimed || s.outdated(now) {
 		s.advance(now)
-	}
-	if s.renamed {
-		s.renamed = false
-		s.names = make([]string, len(s.policies))
-		for i, held := range s.policies {
-			s.names[i] = held.name
-		}
 	}
 	if len(s.edits) == 0 {
 		return false

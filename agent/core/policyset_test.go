@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +28,9 @@ type pushedHost struct {
 	policies map[string]stream.Policy
 	labels   stream.Overrides
 	pushes   int
+	// told has the names that reporter has said the host holds.
+	reporter Reporter
+	told     []string
 }
 
 func newPushedHost() *pushedHost {
@@ -92,6 +96,26 @@ func (h *pushedHost) settle() {
 	}
 }
 
+// checkReport follows the next report's changes to the names, and compares the result with the set.
+func (h *pushedHost) checkReport() error {
+	if report := h.reporter.Next(h.Host); report != nil && report.Changes != nil {
+		for name := range strings.SplitSeq(report.Changes.Policies.Removed, ",") {
+			if name != "" && !slices.Contains(h.told, name) {
+				return fmt.Errorf("it removes %s from %v", name, h.told)
+			}
+			h.told = slices.DeleteFunc(h.told, func(told string) bool { return told == name })
+		}
+		if added := report.Changes.Policies.Added; added != "" {
+			h.told = append(h.told, strings.Split(added, ",")...)
+		}
+	}
+	slices.Sort(h.told)
+	if want := slices.Sorted(maps.Keys(h.policies)); !slices.Equal(h.told, want) {
+		return fmt.Errorf("it has told of %v, want %v", h.told, want)
+	}
+	return nil
+}
+
 // check compares the host with what its whole set gives when it is worked out afresh.
 func (h *pushedHost) check() error {
 	var live []*rules.Policy
@@ -110,8 +134,6 @@ func (h *pushedHost) check() error {
 	in := &h.intent
 	sameTerms := func(a, b *budget.Terms) bool { return reflect.DeepEqual(a, b) }
 	switch {
-	case !slices.Equal(in.names, slices.Sorted(maps.Keys(h.policies))):
-		return fmt.Errorf("it holds %v", in.names)
 	case !slices.EqualFunc(in.budgets, budgets, sameTerms):
 		return fmt.Errorf("it has budgets %v, want %v", in.budgets, budgets)
 	case (in.acknowledged() != "") != (len(live) == len(h.policies)):
@@ -175,7 +197,15 @@ func TestChangesEndWhereTheWholeSetWould(t *testing.T) {
 				h.push(changed[:random.IntN(3)], removed[:random.IntN(2)], random.IntN(5) == 0)
 			}
 			h.settle()
-			if err := h.check(); err != nil {
+			if random.IntN(10) == 0 { // a new stream
+				h.reporter = Reporter{}
+				h.told = nil
+			}
+			err := h.check()
+			if err == nil && random.IntN(3) == 0 {
+				err = h.checkReport()
+			}
+			if err != nil {
 				t.Fatalf("seed %d, step %d: %v", seed, step, err)
 			}
 		}
@@ -193,7 +223,7 @@ func TestAPushWithAPolicyThatCannotBeReadChangesNothing(t *testing.T) {
 	push.Policies = append(push.Policies, stream.Encode("no policy"))
 	err := h.Pushed(h.now, push)
 	if err == nil || !slices.Equal(h.SaveIntent(h.now), before) {
-		t.Errorf("the host holds %v under %q after the error %v", h.intent.names, h.intent.digest, err)
+		t.Errorf("the host holds %d policies under %q after the error %v", len(h.intent.policies), h.intent.digest, err)
 	}
 }
 

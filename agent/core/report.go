@@ -11,15 +11,16 @@ import (
 )
 
 // Reporter remembers what one stream has been told, so that it is told only what changes. The zero
-// Reporter is for a new stream.
+// Reporter is for a new stream, and ends the use of earlier ones.
 type Reporter struct {
 	greeted bool
 	digest  string
 	lapsed  stream.Lapse
-	held    []string
 	budgets []*budget.Terms
-	bid     budget.Bid
-	totals  *stream.Totals
+	// bid is the last one sent, and sharings the host's count of them when it was last compared.
+	bid      budget.Bid
+	sharings uint64
+	totals   *stream.Totals
 	// ended is the count of ended lines when it was last told of them.
 	ended   int
 	devices map[string]*toldDevice
@@ -42,7 +43,8 @@ var hashSeed = maphash.MakeSeed()
 // settled acknowledges nothing, so that a digest always comes with the results of its own policies.
 func (r *Reporter) Next(h *Host) *stream.Report {
 	report := &stream.Report{Changes: r.holdingChanges(h), Totals: r.newTotals(&h.totals)}
-	report.SameBid = r.bid.Resembles(&h.bid)
+	report.SameBid = r.sharings == h.sharings || r.bid.Resembles(&h.bid)
+	r.sharings = h.sharings
 	if !report.SameBid {
 		report.Bid = h.bid
 		r.bid = h.bid
@@ -86,13 +88,11 @@ func (r *Reporter) Next(h *Host) *stream.Report {
 // holdingChanges returns how the host's policies and budgets have changed since the stream was last told, or nil.
 func (r *Reporter) holdingChanges(h *Host) *stream.HoldingChanges {
 	var changes stream.HoldingChanges
-	if !isSameSlice(r.held, h.intent.names) {
-		changes.Policies = stream.ChangeBetween(r.held, h.intent.names, func(name string) string { return name })
-	}
+	gone, come := h.intent.takeNames(!r.greeted)
+	changes.Policies = stream.ChangeBetween(gone, come, func(name string) string { return name })
 	if !isSameSlice(r.budgets, h.bidBudgets) {
 		changes.Shapes = stream.ChangeBetween(r.budgets, h.bidBudgets, stream.ShapeEntry)
 	}
-	r.held = h.intent.names
 	r.budgets = h.bidBudgets
 	if r.greeted && changes == (stream.HoldingChanges{}) {
 		return nil
