@@ -27,7 +27,7 @@ func (d steadyDevice) QPs(_ context.Context, into []core.QP) ([]core.QP, error) 
 	return into, nil
 }
 
-func (d steadyDevice) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes {
+func (d steadyDevice) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 	for qpn := range d.qps {
 		into = append(into, rdma.QPBytes{QPN: qpn + 1})
 	}

@@ -42,7 +42,7 @@ func (stalledDevice) Close()                          {}
 func (stalledDevice) ReadBack(core.Key) core.ReadBack { return core.ReadBack{} }
 func (stalledDevice) Ended() []core.Ended             { return nil }
 
-func (stalledDevice) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes { return into }
+func (stalledDevice) Bytes(into []rdma.QPBytes) []rdma.QPBytes { return into }
 func (stalledDevice) Counters(context.Context, rdma.CounterNames) (rdma.Reading, int64) {
 	return rdma.Reading{}, 0
 }

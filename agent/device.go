@@ -16,7 +16,7 @@ type Device interface {
 	// QPs appends all the device's QPs to into, in any order.
 	QPs(ctx context.Context, into []core.QP) ([]core.QP, error)
 	// Bytes appends the byte counts of those of its QPs that have any.
-	Bytes(ctx context.Context, into []rdma.QPBytes) []rdma.QPBytes
+	Bytes(into []rdma.QPBytes) []rdma.QPBytes
 	// Ended returns the last counts of the QPs that have gone since the last call, so that history misses none of their bytes.
 	Ended() []core.Ended
 	// Counters reads the raw counters, leaving out those that cannot be read. resetAt changes whenever

@@ -20,6 +20,24 @@ var (
 	byteBuffers = sync.Pool{New: func() any { return new([]rdma.QPBytes) }}
 )
 
+// read makes some of a device's readings, and tells the core. The caller holds the lock, which is released during the calls.
+func (a *Agent) read(d *attached, device Device, doing readings) {
+	if doing.has(list | sample) {
+		ctx, cancel := context.WithTimeout(a.ctx, a.config.CallTimeout)
+		defer cancel()
+		if doing.has(list) {
+			a.list(ctx, d, device)
+		}
+		if doing.has(sample) {
+			a.sample(ctx, d, device)
+			return // its counts serve for a judge or a mark too
+		}
+	}
+	if doing.has(judge | mark) {
+		a.gauge(d, device, doing)
+	}
+}
+
 // list lists a device's QPs, and tells the core. The caller holds the lock, which is released during the call.
 func (a *Agent) list(ctx context.Context, d *attached, device Device) {
 	qps := qpBuffers.Get().(*[]core.QP)
@@ -47,26 +65,30 @@ func (a *Agent) list(ctx context.Context, d *attached, device Device) {
 	}
 }
 
-// measure reads a device's byte counts, and tells the core. The caller holds the lock, which is released during the calls.
-func (a *Agent) measure(ctx context.Context, d *attached, device Device, doing readings) {
+// sample ends a device's report interval. The caller holds the lock, which is released during the calls.
+func (a *Agent) sample(ctx context.Context, d *attached, device Device) {
 	counts := byteBuffers.Get().(*[]rdma.QPBytes)
 	defer byteBuffers.Put(counts)
 
 	var read core.Reading
-	if doing.has(sample) {
-		var counters stream.Sample
-		names := d.counterNames
-		a.unlocked(func() {
-			read = a.readIntervalEnd(ctx, device, *counts)
-			counters, names = readCounters(ctx, device, names)
-		})
-		*counts = read.Counts
-		d.counterNames = names
-		a.host.Measured(a.config.Uptime(), d.name, read, counters)
-		return
-	}
+	var counters stream.Sample
+	names := d.counterNames
+	a.unlocked(func() {
+		read = a.readIntervalEnd(device, *counts)
+		counters, names = readCounters(ctx, device, names)
+	})
+	*counts = read.Counts
+	d.counterNames = names
+	a.host.Measured(a.config.Uptime(), d.name, read, counters)
+}
 
-	a.unlocked(func() { read = a.readBytes(ctx, device, *counts) })
+// gauge reads a device's byte counts between two samples. The caller holds the lock, which is released during the call.
+func (a *Agent) gauge(d *attached, device Device, doing readings) {
+	counts := byteBuffers.Get().(*[]rdma.QPBytes)
+	defer byteBuffers.Put(counts)
+
+	var read core.Reading
+	a.unlocked(func() { read = a.readBytes(device, *counts) })
 	*counts = read.Counts
 	wantRose := a.host.Gauged(d.name, read, doing.has(judge))
 	if wantRose {
@@ -76,9 +98,9 @@ func (a *Agent) measure(ctx context.Context, d *attached, device Device, doing r
 }
 
 // readIntervalEnd is readBytes, with what is read only once in a report interval.
-func (a *Agent) readIntervalEnd(ctx context.Context, device Device, into []rdma.QPBytes) core.Reading {
+func (a *Agent) readIntervalEnd(device Device, into []rdma.QPBytes) core.Reading {
 	ended := device.Ended()
-	read := a.readBytes(ctx, device, into)
+	read := a.readBytes(device, into)
 	read.Ended = ended
 	if witness, ok := device.(Witness); ok {
 		read.Evidence = witness.Evidence()
@@ -100,11 +122,11 @@ type counterNames = unique.Handle[rdma.CounterNames]
 
 // readBytes reads a device's byte counts, and notes when. A slow read, as when the process was paused, does not say when
 // the counts were taken, so it is tried up to three times.
-func (a *Agent) readBytes(ctx context.Context, device Device, into []rdma.QPBytes) (read core.Reading) {
+func (a *Agent) readBytes(device Device, into []rdma.QPBytes) (read core.Reading) {
 	read.Counts = into
 	for range 3 {
 		read.Before = a.config.Uptime().Elapsed
-		read.Counts = device.Bytes(ctx, read.Counts[:0])
+		read.Counts = device.Bytes(read.Counts[:0])
 		read.After = a.config.Uptime().Elapsed
 		longestExact := a.config.ReportInterval/1000 + time.Duration(len(read.Counts))*time.Microsecond
 		read.Vague = read.After-read.Before > longestExact

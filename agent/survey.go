@@ -217,7 +217,7 @@ func (a *Agent) endRound(now uptime.Instant) {
 	}
 }
 
-// glimpse reads some devices' byte counts in turn, as a goroutine for each would cost a third as much as the readings.
+// glimpse reads some devices' byte counts in turn, as they are quick beside the start of a goroutine for each.
 // A device that is being read already is left to its own goroutine. So one that hangs costs the others a single glimpse.
 func (a *Agent) glimpse(names []string) {
 	a.mu.Lock()
@@ -238,19 +238,11 @@ func (a *Agent) glimpse(names []string) {
 // survey does a device's readings until none is due. The caller holds the lock, which is released during the calls.
 func (a *Agent) survey(d *attached) {
 	for d.due != 0 && a.ctx.Err() == nil {
-		device := d.Device
 		doing := d.due
 		d.due = 0
 		d.doing = doing
 		d.began = a.config.Uptime().Elapsed
-		ctx, cancel := context.WithTimeout(a.ctx, a.config.CallTimeout)
-		if doing.has(list) {
-			a.list(ctx, d, device)
-		}
-		if doing.has(sample | judge | mark) {
-			a.measure(ctx, d, device, doing)
-		}
-		cancel()
+		a.read(d, d.Device, doing)
 		d.doing = 0
 		if doing.has(sample | judge) {
 			a.endRound(a.config.Uptime())

@@ -27,12 +27,12 @@ func (d *glimpsedDevice) Describe() rdma.Device {
 	return description
 }
 
-func (d *glimpsedDevice) Bytes(ctx context.Context, into []rdma.QPBytes) []rdma.QPBytes {
+func (d *glimpsedDevice) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 	d.readings.Add(1)
 	if d.hangs.Load() {
 		<-d.released
 	}
-	return d.steadyDevice.Bytes(ctx, into)
+	return d.steadyDevice.Bytes(into)
 }
 
 func TestADeviceThatHangsCostsTheOthersOneGlimpse(t *testing.T) {

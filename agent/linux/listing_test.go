@@ -132,7 +132,7 @@ func TestEstimates(t *testing.T) {
 	bytes := func() map[uint32]rdma.QPBytes {
 		list(t, j.device)
 		byQPN := map[uint32]rdma.QPBytes{}
-		for _, count := range j.device.Bytes(t.Context(), nil) {
+		for _, count := range j.device.Bytes(nil) {
 			count.Birth = 0
 			byQPN[count.QPN] = count
 		}
@@ -266,7 +266,7 @@ func TestAskingForBytesOftenCostsFewListings(t *testing.T) {
 	}
 	began := time.Now()
 	for range 8 {
-		j.device.Bytes(t.Context(), nil)
+		j.device.Bytes(nil)
 		time.Sleep(60 * time.Millisecond) // long enough for the last listing to be out of date
 	}
 	if queries := qps * j.Count(linuxtest.ListQPs); float64(queries) > 2*qps+100*time.Since(began).Seconds() {

@@ -27,7 +27,7 @@ func TestAKernelThatAListingCanCrashIsAskedAboutNoQP(t *testing.T) {
 		o.loggedOnce(t, "--accept-listing-risk")
 		same(t, device.Describe().QPsUnlisted, true)
 		same(t, len(list(t, device)), 0)
-		device.Bytes(t.Context(), nil)
+		device.Bytes(nil)
 		_, err := device.Find(card.QPs[0].QPN)
 		same(t, err, core.ErrGone)
 		somePolls, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)

@@ -1,7 +1,6 @@
 package linux
 
 import (
-	"context"
 
 	"qpacer/agent/core"
 	"qpacer/agent/linux/qptable"
@@ -10,7 +9,7 @@ import (
 
 // Bytes appends estimates of what the QPs have sent and received since they were first seen. It leaves out the QPs
 // whose driver may not count, and all of them if it is asked too often.
-func (d *Device) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes {
+func (d *Device) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 	freshness := ask(d, (*qptable.Table).PlanBytes)
 	if freshness == qptable.TooOld {
 		return into

@@ -29,7 +29,7 @@ func (b backEnd) QPs(_ context.Context, into []core.QP) ([]core.QP, error) {
 	return into, nil
 }
 
-func (b backEnd) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes {
+func (b backEnd) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 	return b.Device.Bytes(into)
 }
 

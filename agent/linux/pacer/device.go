@@ -107,9 +107,9 @@ func (s *Server) restartWaitingClients() {
 }
 
 // Bytes puts the libraries' exact counts in place of the kernel's estimates, and adds those that have no estimate.
-func (d *device) Bytes(ctx context.Context, into []rdma.QPBytes) []rdma.QPBytes {
+func (d *device) Bytes(into []rdma.QPBytes) []rdma.QPBytes {
 	first := len(into)
-	into = d.Device.Bytes(ctx, into)
+	into = d.Device.Bytes(into)
 	d.server.mu.Lock()
 	defer d.server.mu.Unlock()
 	if len(d.claims) == 0 {

@@ -86,13 +86,13 @@ func (c *card) Owner(pid uint32) (owner.Owner, error) {
 func (c *card) Counters(context.Context, rdma.CounterNames) (rdma.Reading, int64) {
 	return rdma.Reading{}, 0
 }
-func (c *card) Bytes(_ context.Context, into []rdma.QPBytes) []rdma.QPBytes { return into }
-func (c *card) ReadBack(core.Key) core.ReadBack                             { return core.ReadBack{} }
-func (c *card) Reach(rdma.Owner) agent.Setter                               { return c }
-func (c *card) Ended() []core.Ended                                         { return nil }
-func (c *card) Evidence() *core.Evidence                                    { return nil }
-func (c *card) Close()                                                      {}
-func (c *card) BirthWith(_, peer uint32) uint64                             { return uint64(peer) }
+func (c *card) Bytes(into []rdma.QPBytes) []rdma.QPBytes { return into }
+func (c *card) ReadBack(core.Key) core.ReadBack          { return core.ReadBack{} }
+func (c *card) Reach(rdma.Owner) agent.Setter            { return c }
+func (c *card) Ended() []core.Ended                      { return nil }
+func (c *card) Evidence() *core.Evidence                 { return nil }
+func (c *card) Close()                                   {}
+func (c *card) BirthWith(_, peer uint32) uint64          { return uint64(peer) }
 
 func (c *card) locked(do func()) {
 	c.mu.Lock()
