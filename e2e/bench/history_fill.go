@@ -31,8 +31,8 @@ func (sys *system) fillHistory(ctx context.Context, results *table) error {
 
 	now := history.At(time.Now())
 	var size float64
-	for tier, name := range [history.Tiers]string{"usage_10s", "usage_5m", "usage_1h", "usage_1d"} {
-		tierSize, err := fillTier(ctx, conn, history.Tier(tier), name, now)
+	for tier := range tierTables {
+		tierSize, err := fillTier(ctx, conn, history.Tier(tier), now)
 		if err != nil {
 			return err
 		}
@@ -64,32 +64,42 @@ func (sys *system) makePartitions(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-// fillTier replaces a tier's rows with steps in which every series was held by its limit. It returns the
-// bytes that the tier would take at the default retention.
-func fillTier(ctx context.Context, conn *pgx.Conn, tier history.Tier, tableName string, now history.Millis) (float64, error) {
+// tierTables names each tier's table.
+var tierTables = [history.Tiers]string{"usage_10s", "usage_5m", "usage_1h", "usage_1d"}
+
+// fillTier fills a tier for a month. It returns the bytes that the tier would take at the default retention.
+func fillTier(ctx context.Context, conn *pgx.Conn, tier history.Tier, now history.Millis) (float64, error) {
 	filled := history.For(month)
 	kept := history.For(history.RetentionDefault)
-	extents := "NULL::bytea"
-	// The finest tier is kept for one day only, and only its rows have extents.
+	// The finest tier is kept for one day only.
 	if tier == history.TenSeconds {
 		filled = history.For(day)
 		kept = history.For(day)
-		extents = `'\x000010270000102700001027'`
 	}
 	from := (now - filled).Floor(tier.Width())
-
-	fill := fmt.Sprintf(`TRUNCATE %[1]s;
-		INSERT INTO %[1]s SELECT t, %[4]d * 1e6, 0, 1e10, %[4]d * 8e6, id, %[4]d, %[4]d, %[4]d, false, %[5]s
-		FROM generate_series(%[2]d, %[3]d, %[4]d) t, LATERAL (SELECT id FROM usage_series WHERE t > 0 ORDER BY id) s
-		ON CONFLICT DO NOTHING`, tableName, from, now, tier.Width(), extents)
-	if _, err := conn.Exec(ctx, fill); err != nil {
-		return 0, err
-	}
-	if _, err := conn.Exec(ctx, `VACUUM ANALYZE `+tableName); err != nil {
+	if err := fillSteps(ctx, conn, tier, from, now); err != nil {
 		return 0, err
 	}
 
 	var size float64
-	err := conn.QueryRow(ctx, `SELECT sum(pg_total_relation_size(inhrelid)) FROM pg_inherits WHERE inhparent = $1::text::regclass`, tableName).Scan(&size)
+	err := conn.QueryRow(ctx, `SELECT sum(pg_total_relation_size(inhrelid)) FROM pg_inherits WHERE inhparent = $1::text::regclass`, tierTables[tier]).Scan(&size)
 	return size * float64(kept) / float64(now-from), err
+}
+
+// fillSteps replaces a tier's rows with steps in which every series was held by its limit.
+func fillSteps(ctx context.Context, conn *pgx.Conn, tier history.Tier, from, to history.Millis) error {
+	extents := "NULL::bytea"
+	// Only the finest tier's rows have extents.
+	if tier == history.TenSeconds {
+		extents = `'\x000010270000102700001027'`
+	}
+	fill := fmt.Sprintf(`TRUNCATE %[1]s;
+		INSERT INTO %[1]s SELECT t, %[4]d * 1e6, 0, 1e10, %[4]d * 8e6, id, %[4]d, %[4]d, %[4]d, false, %[5]s
+		FROM generate_series(%[2]d, %[3]d, %[4]d) t, LATERAL (SELECT id FROM usage_series WHERE t > 0 ORDER BY id) s
+		ON CONFLICT DO NOTHING`, tierTables[tier], from.Floor(tier.Width()), to, tier.Width(), extents)
+	if _, err := conn.Exec(ctx, fill); err != nil {
+		return err
+	}
+	_, err := conn.Exec(ctx, `VACUUM ANALYZE `+tierTables[tier])
+	return err
 }

@@ -31,6 +31,8 @@ type settings struct {
 	parts  []string
 	// seed decides where a cluster's jobs run, and what they send.
 	seed uint64
+	// features is a regular expression for the rows of the part wide.
+	features string
 	// profiles is a folder for CPU profiles, or "".
 	profiles string
 	// serveFlags go to the server.
@@ -59,6 +61,7 @@ var parts = []struct {
 	{"joins", onEachCard(measureJoins)},
 	{"pools", onEachCard(measureWaking, measureLevels)},
 	{"history", measureHistory},
+	{"wide", measureWide},
 }
 
 func main() {
@@ -69,8 +72,9 @@ func main() {
 	flag.IntVar(&s.rounds, "rounds", 5, "how many times to take each measurement, for its median")
 	flag.DurationVar(&s.steady, "steady", time.Minute, "how long to watch each steady state")
 	flag.Uint64Var(&s.seed, "seed", 1, "picks the jobs of the part cluster")
+	flag.StringVar(&s.features, "features", "", "in the part wide, time only the rows that match this regular expression")
 	flag.StringVar(&s.profiles, "profiles", "", "a folder in which to save CPU profiles of the measurements")
-	partNames := flag.String("parts", "cluster,fleet,labels,scale,replicas,budgets,steps,joins,pools,history", "which parts to run")
+	partNames := flag.String("parts", "cluster,fleet,labels,scale,replicas,budgets,steps,joins,pools,history,wide", "which parts to run")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	s.parts = strings.Split(*partNames, ",")

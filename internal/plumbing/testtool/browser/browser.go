@@ -3,6 +3,7 @@ package browser
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -18,9 +19,23 @@ const timeout = 5 * time.Minute
 // chromedp.Run. The browser ends with the test, or after five minutes.
 func New(t testing.TB) context.Context {
 	t.Helper()
+	chromium := testtool.Require(t, "chromium")
+	// Not t.Context, which would end the browser before a clean-up could take a screenshot.
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	t.Cleanup(cancel)
+	tab, end, err := Start(ctx, chromium)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(end)
+	return tab
+}
+
+// Start is New for a program that is not a test. It takes Chromium's path. The browser runs until end is called, or ctx ends.
+func Start(ctx context.Context, chromium string) (tab context.Context, end func(), err error) {
 	// chromedp itself adds no-sandbox, for root only.
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testtool.Require(t, "chromium")),
+		chromedp.ExecPath(chromium),
 		chromedp.DisableGPU,
 		chromedp.WindowSize(1280, 900),
 		chromedp.Flag("disable-quic", true),
@@ -28,15 +43,15 @@ func New(t testing.TB) context.Context {
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
-	// Not t.Context, which would end the browser before a clean-up could take a screenshot.
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	if err := chromedp.Do(ctx); err != nil {
-		t.Fatalf("start Chromium: %v", err)
+	allocator, endBrowser := chromedp.NewExecAllocator(ctx, options...)
+	tab, endTab := chromedp.NewContext(allocator)
+	end = func() {
+		endTab()
+		endBrowser()
 	}
-	return ctx
+	if err := chromedp.Do(tab); err != nil {
+		end()
+		return nil, nil, fmt.Errorf("start Chromium: %w", err)
+	}
+	return tab, end, nil
 }
