@@ -1,14 +1,12 @@
 package api
 
 import (
-	"bytes"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strconv"
-
-	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/expfmt"
+	"strings"
 
 	"qpacer/control/query"
 	"qpacer/rdma"
@@ -39,74 +37,106 @@ func (s *server) liveLedgers(c *call) (deviceLedgers, error) {
 	return slices.DeleteFunc(ledgers, isAway), nil
 }
 
-// addSeries adds one series to a scrape. labels is a name, its value, the next name, and so on.
-type addSeries func(value uint64, labels ...string)
-
-// counterFamily is one metric that is made of devices' counters.
+// counterFamily is one metric that is made of devices' counters. It writes Prometheus' text format itself,
+// because the library's encoder needs several objects for each series, and takes most of a scrape's time.
 type counterFamily struct {
-	name string
-	help string
-	kind dto.MetricType
-	// collect adds one device's series.
-	collect func(rdma.Counters, addSeries)
+	name, help string
+	// kind is counter or gauge.
+	kind string
+	// text has the series that have yet to be sent.
+	text []byte
+	// begun is set once the family has its heading, which one with no series must not have.
+	begun bool
 }
 
-var counterFamilies = []counterFamily{
-	{
-		name:    "qpacer_device_hw_total",
-		help:    "A device's own hardware counters, under the driver's names.",
-		kind:    dto.MetricType_COUNTER,
-		collect: collectDeviceCounts,
-	},
-	{
-		name:    "qpacer_port_hw_total",
-		help:    "A port's hardware counters, under the driver's names.",
-		kind:    dto.MetricType_COUNTER,
-		collect: collectPortCounts,
-	},
-	{
-		name:    "qpacer_port_hw_level",
-		help:    "The values among a port's hardware counters that may fall, under the driver's names.",
-		kind:    dto.MetricType_GAUGE,
-		collect: collectPortLevels,
-	},
-	{
-		name:    "qpacer_port_data_bytes_total",
-		help:    "A port's port_xmit_data and port_rcv_data, in bytes.",
-		kind:    dto.MetricType_COUNTER,
-		collect: collectPortBytes,
-	},
+// add appends a series. Each of labels is one or more made by label.
+func (f *counterFamily) add(value uint64, labels ...string) {
+	if !f.begun {
+		f.text = fmt.Appendf(f.text, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n", f.name, f.help, f.kind)
+		f.begun = true
+	}
+	f.text = append(f.text, f.name...)
+	separator := byte('{')
+	for _, part := range labels {
+		f.text = append(f.text, separator)
+		f.text = append(f.text, part...)
+		separator = ','
+	}
+	f.text = append(f.text, "} "...)
+	f.text = strconv.AppendFloat(f.text, float64(value), 'g', -1, 64)
+	f.text = append(f.text, '\n')
 }
 
-func collectDeviceCounts(counters rdma.Counters, add addSeries) {
-	addByName(counters.Device, isCount, add)
+// send writes the series that have been added since the last call.
+func (f *counterFamily) send(out io.Writer) error {
+	_, err := out.Write(f.text)
+	f.text = f.text[:0]
+	return err
 }
 
-func collectPortCounts(counters rdma.Counters, add addSeries) {
-	for _, port := range counters.Ports {
-		addByName(port.Counters, isCount, add, portLabels(port)...)
+// labelEscapes are all that the text format has for a label's value.
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
+func label(name, value string) string { return name + `="` + labelEscapes.Replace(value) + `"` }
+
+// counterFamilies are the metrics of one scrape that come from devices' counters.
+type counterFamilies struct {
+	deviceCounts, portCounts, portLevels, portBytes counterFamily
+}
+
+func newCounterFamilies() *counterFamilies {
+	return &counterFamilies{
+		deviceCounts: counterFamily{
+			name: "qpacer_device_hw_total",
+			help: "A device's own hardware counters, under the driver's names.",
+			kind: "counter",
+		},
+		portCounts: counterFamily{
+			name: "qpacer_port_hw_total",
+			help: "A port's hardware counters, under the driver's names.",
+			kind: "counter",
+		},
+		portLevels: counterFamily{
+			name: "qpacer_port_hw_level",
+			help: "The values among a port's hardware counters that may fall, under the driver's names.",
+			kind: "gauge",
+		},
+		portBytes: counterFamily{
+			name: "qpacer_port_data_bytes_total",
+			help: "A port's port_xmit_data and port_rcv_data, in bytes.",
+			kind: "counter",
+		},
 	}
 }
 
-func collectPortLevels(counters rdma.Counters, add addSeries) {
-	for _, port := range counters.Ports {
-		addByName(port.Counters, rdma.IsGauge, add, portLabels(port)...)
-	}
-}
-
-func collectPortBytes(counters rdma.Counters, add addSeries) {
-	for _, port := range counters.Ports {
-		if port.XmitBytes != nil {
-			add(*port.XmitBytes, append(portLabels(port), "direction", "transmit")...)
+func (f *counterFamilies) addDevice(key record.DeviceKey, counters rdma.Counters) {
+	device := label("host", key.Host) + "," + label("device", key.Name)
+	for _, name := range slices.Sorted(maps.Keys(counters.Device)) {
+		if isCount(name) {
+			f.deviceCounts.add(counters.Device[name], device, label("name", name))
 		}
-		if port.RcvBytes != nil {
-			add(*port.RcvBytes, append(portLabels(port), "direction", "receive")...)
-		}
+	}
+	for _, port := range counters.Ports {
+		f.addPort(device, port)
 	}
 }
 
-func portLabels(port rdma.PortCounters) []string {
-	return []string{"port", strconv.Itoa(int(port.Port)), "role", string(port.Role)}
+func (f *counterFamilies) addPort(device string, counters rdma.PortCounters) {
+	port := label("port", strconv.Itoa(int(counters.Port))) + "," + label("role", string(counters.Role))
+	for _, name := range slices.Sorted(maps.Keys(counters.Counters)) {
+		switch {
+		case isCount(name):
+			f.portCounts.add(counters.Counters[name], device, port, label("name", name))
+		case rdma.IsGauge(name):
+			f.portLevels.add(counters.Counters[name], device, port, label("name", name))
+		}
+	}
+	if counters.XmitBytes != nil {
+		f.portBytes.add(*counters.XmitBytes, device, port, label("direction", "transmit"))
+	}
+	if counters.RcvBytes != nil {
+		f.portBytes.add(*counters.RcvBytes, device, port, label("direction", "receive"))
+	}
 }
 
 // isCount leaves out the gauges, and the two counters that are not in base units.
@@ -114,62 +144,20 @@ func isCount(name string) bool {
 	return !rdma.IsGauge(name) && name != rdma.PortXmitData && name != rdma.PortRcvData
 }
 
-// addByName adds a series for each wanted counter, with its name as one more label.
-func addByName(counters map[string]uint64, wanted func(name string) bool, add addSeries, labels ...string) {
-	for _, name := range slices.Sorted(maps.Keys(counters)) {
-		if wanted(name) {
-			add(counters[name], append(slices.Clip(labels), "name", name)...)
-		}
-	}
-}
-
-// writeTo writes the counters in Prometheus' text format, which wants each family's series together.
-// It stops if the client has gone.
+// writeTo writes the counters, and stops if the client has gone. The format wants each family's series together. So
+// that each ledger is decoded only once, the largest family is sent as it is made, and the others are kept until its end.
 func (ledgers deviceLedgers) writeTo(out io.Writer) {
-	for _, family := range counterFamilies {
-		if err := ledgers.writeFamily(out, family); err != nil {
+	families := newCounterFamilies()
+	for _, ledger := range ledgers {
+		decoded := ledger.Decode()
+		families.addDevice(ledger.DeviceKey, decoded.Totals())
+		if err := families.portCounts.send(out); err != nil {
 			return
 		}
 	}
-}
-
-// writeFamily encodes and writes one family's series, a device at a time.
-func (ledgers deviceLedgers) writeFamily(out io.Writer, f counterFamily) error {
-	family := &dto.MetricFamily{Name: &f.name, Help: &f.help, Type: &f.kind}
-	var text bytes.Buffer
-	wroteHeading := false
-	for _, ledger := range ledgers {
-		family.Metric = family.Metric[:0]
-		decoded := ledger.Decode()
-		f.collect(decoded.Totals(), func(value uint64, labels ...string) {
-			labels = append([]string{"host", ledger.Host, "device", ledger.Name}, labels...)
-			family.Metric = append(family.Metric, series(value, labels))
-		})
-		if len(family.Metric) == 0 {
-			continue
+	for _, kept := range []*counterFamily{&families.deviceCounts, &families.portLevels, &families.portBytes} {
+		if err := kept.send(out); err != nil {
+			return
 		}
-
-		// The encoder always begins with the lines HELP and TYPE, which a family may have only once.
-		text.Reset()
-		_, _ = expfmt.MetricFamilyToText(&text, family)
-		if wroteHeading {
-			_, _ = text.ReadBytes('\n')
-			_, _ = text.ReadBytes('\n')
-		}
-		if _, err := text.WriteTo(out); err != nil {
-			return err
-		}
-		wroteHeading = true
 	}
-	return nil
-}
-
-// series makes a metric that is both a counter and a gauge. The encoder reads the kind that its family has.
-func series(value uint64, labels []string) *dto.Metric {
-	number := new(float64(value))
-	metric := &dto.Metric{Counter: &dto.Counter{Value: number}, Gauge: &dto.Gauge{Value: number}}
-	for i := 0; i < len(labels); i += 2 {
-		metric.Label = append(metric.Label, &dto.LabelPair{Name: &labels[i], Value: &labels[i+1]})
-	}
-	return metric
 }
