@@ -32,24 +32,25 @@ func proposeCap(v *visit) error {
 	if err != nil {
 		return err
 	}
-	policies, err := v.allPolicies()
-	if err != nil {
-		return err
+	var caps []rowCap
+	for _, part := range parts {
+		found, err := v.findCap(value, part.Filter)
+		if err != nil {
+			return err
+		}
+		caps = append(caps, found)
 	}
 
-	isCapped := func(part rowPart) bool {
-		_, present := capName(v.user.Tenant, value, part.Filter, policies)
-		return present != nil
-	}
 	var view formView
 	if len(parts) == 2 {
 		// Unless the link asks for one, Cap leads to the part that has no cap yet.
 		inherited, err := strconv.ParseBool(v.query("inherited"))
 		if err != nil {
-			inherited = isCapped(parts[0]) && !isCapped(parts[1])
+			inherited = caps[0].present != nil && caps[1].present == nil
 		}
 		if inherited {
 			slices.Reverse(parts)
+			slices.Reverse(caps)
 		}
 		view.Partial = &partialCap{
 			Label:     by + "=" + value,
@@ -60,14 +61,13 @@ func proposeCap(v *visit) error {
 	}
 
 	part := parts[0]
-	name, present := capName(v.user.Tenant, value, part.Filter, policies)
-	if present != nil {
+	if present := caps[0].present; present != nil {
 		view.Form = editForm(*present)
 		view.Notice = fmt.Sprintf("%s is capped already. Change its rate here.", value)
 		return render(v, formPage, http.StatusOK, view)
 	}
 
-	view.Form = formOf(policy.Spec{Name: name, QPSelector: part.QPSelector, DeviceSelector: part.DeviceSelector, Rate: halfOf(part.Usage)})
+	view.Form = formOf(policy.Spec{Name: caps[0].name, QPSelector: part.QPSelector, DeviceSelector: part.DeviceSelector, Rate: halfOf(part.Usage)})
 	view.Form.Set("ttl", capLifetime)
 	if view.Form.Get("rate") == "" {
 		view.Notice = "No traffic of these QPs has been measured, so choose a rate yourself."
@@ -76,22 +76,29 @@ func proposeCap(v *visit) error {
 	return v.answerForm(view)
 }
 
-// capName returns the name for a cap on some QPs, and the policy if they have one under that name. It
-// passes over names that other policies have.
-func capName(tenant, value string, qps client.Filter, policies []wire.Policy) (string, *wire.Policy) {
-	byName := map[string]*wire.Policy{}
-	for i := range policies {
-		byName[policies[i].Name] = &policies[i]
-	}
+// rowCap is the name for a cap on some QPs. present is nil unless they have that cap already.
+type rowCap struct {
+	name    string
+	present *wire.Policy
+}
 
+// findCap names the cap for some QPs of a row. It passes over names that other policies have.
+func (v *visit) findCap(value string, qps client.Filter) (rowCap, error) {
 	// The cut leaves room for a number within the longest name, and a name cannot end in punctuation.
-	base := fmt.Sprintf("%.57s", policy.Qualify(tenant, "cap-"+value))
+	base := fmt.Sprintf("%.57s", policy.Qualify(v.user.Tenant, "cap-"+value))
 	base = strings.TrimRight(base, "-_.")
 	name := base
 	for n := 2; ; n++ {
-		present := byName[name]
+		present, err := v.findPolicy(name)
+		// No policy has a name that is refused. The form says what is wrong with it.
+		if client.Is(err, wire.InvalidRequest) {
+			return rowCap{name: name}, nil
+		}
+		if err != nil {
+			return rowCap{}, err
+		}
 		if present == nil || isCapOn(present.Spec, qps) {
-			return name, present
+			return rowCap{name, present}, nil
 		}
 		name = fmt.Sprintf("%s-%d", base, n)
 	}

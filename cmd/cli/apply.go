@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"qpacer/client"
 	"qpacer/internal/timespec"
 	"qpacer/wire"
 )
@@ -103,7 +102,7 @@ is skipped with a warning.`,
 		for i := range set.Policies {
 			ttl.override(&set.Policies[i])
 		}
-		return r.carryOut(func(options client.Options) (wire.Applied, error) { return r.api.Apply(r.ctx, set, options) })
+		return r.carryOut(r.writeOf(set))
 	})
 	r.addReplaceFlag(cmd)
 	files.add(cmd)

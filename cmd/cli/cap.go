@@ -53,7 +53,7 @@ Exit 3 means refused, or stored but degraded, not yet confirmed, or limiting no 
 		}
 
 		r.mustLimit = true
-		return r.carryOut(func(options client.Options) (wire.Applied, error) {
+		send := func(options client.Options) (wire.Applied, error) {
 			p := wire.Policy{Spec: spec}
 			if present := r.present(spec.Name); present != nil {
 				p.ExpiresAt = present.ExpiresAt
@@ -65,7 +65,8 @@ Exit 3 means refused, or stored but degraded, not yet confirmed, or limiting no 
 				err = &exit{exitNotEnforced, errors.New("nothing was stored, as the cap has just expired: give --ttl")}
 			}
 			return answer, err
-		})
+		}
+		return r.carryOut(policyWrite{names: []string{spec.Name}, send: send})
 	})
 
 	flags := cmd.Flags()

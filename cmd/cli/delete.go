@@ -110,13 +110,14 @@ func (r *rollout) deletePolicies(names []string) error {
 // deletePolicy returns the plan of the delete's dry run, since the real delete has no answer.
 func (r *rollout) deletePolicy(name string) (*wire.Plan, error) {
 	var preview wire.Applied
-	_, err := r.store(func(options client.Options) (wire.Applied, error) {
+	send := func(options client.Options) (wire.Applied, error) {
 		answer, err := r.api.DeletePolicy(r.ctx, name, options)
 		if options.DryRun {
 			preview = answer
 		}
 		return preview, err
-	})
+	}
+	_, err := r.store(policyWrite{names: []string{name}, send: send})
 	return preview.Plan, err
 }
 

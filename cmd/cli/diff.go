@@ -34,12 +34,14 @@ Exit 0 means that nothing would change, and 3 that something would, or that the 
 			return err
 		}
 		changes := 0
-		err = r.carryOut(func(options client.Options) (wire.Applied, error) {
+		write := r.writeOf(set)
+		write.send = func(options client.Options) (wire.Applied, error) {
 			preview, err := r.api.Apply(r.ctx, set, options)
 			changed := slices.DeleteFunc(slices.Clone(preview.Policies), r.unchanged)
 			changes = len(changed) + len(preview.Deleted)
 			return preview, err
-		})
+		}
+		err = r.carryOut(write)
 		if err == nil && changes > 0 {
 			return &exit{exitNotEnforced, fmt.Errorf("applying this would make %s", plan.Count(changes, "policy change"))}
 		}

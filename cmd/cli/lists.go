@@ -14,6 +14,9 @@ func fetchList[T any](r *remote, noun string, limit uint, list pages[T], table f
 	var items []T
 	var note string
 	defer func() { r.writeNote(note) }()
+	if limit > 0 && limit < wire.MaxPageSize {
+		list = inPagesOf(int(limit)+1, list) // one more shows whether any are left out
+	}
 	for item, err := range client.All(keepingNote(list, &note)) {
 		if err != nil {
 			return err
@@ -26,6 +29,14 @@ func fetchList[T any](r *remote, noun string, limit uint, list pages[T], table f
 		items = append(items, item)
 	}
 	return showList(r, noun, items, table)
+}
+
+// inPagesOf wraps a list so that it asks for pages of one size.
+func inPagesOf[T any](size int, list pages[T]) pages[T] {
+	return func(page client.Page) (wire.List[T], error) {
+		page.Limit = size
+		return list(page)
+	}
 }
 
 func (r *remote) policies(owner string) pages[wire.Policy] {

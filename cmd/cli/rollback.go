@@ -25,7 +25,7 @@ last of a deleted policy. "qpacer get revisions NAME" lists them. A rollback is 
 		if cmd.Flags().Changed("revision") {
 			to.Revision = &revision
 		}
-		return r.carryOut(func(options client.Options) (wire.Applied, error) {
+		send := func(options client.Options) (wire.Applied, error) {
 			// "The one before" must not come to mean another revision than the diff showed.
 			if present := r.present(args[0]); present != nil {
 				options.IfRevision = present.Revision
@@ -37,7 +37,8 @@ last of a deleted policy. "qpacer get revisions NAME" lists them. A rollback is 
 			p.Plan = nil
 			p.Warnings = nil
 			return wire.Applied{Policies: []wire.Policy{p}, Deleted: []string{}, Plan: plan}, err
-		})
+		}
+		return r.carryOut(policyWrite{names: args, send: send})
 	})
 	cmd.Flags().Int64Var(&revision, "revision", 0, "the `NUMBER` of the revision to return to (also --to-revision)")
 	return cmd

@@ -26,14 +26,30 @@ type rollout struct {
 	wait    time.Duration
 	// mustLimit makes a policy that limits no QP a failure.
 	mustLimit bool
-	// before holds the policies as they were, by name.
+	// before holds the policies as they were, by name. It has at least those that the write may change.
 	before map[string]*wire.Policy
 	// tenant is the token's tenant. It is looked up only where the listed policies may be a tenant's.
 	tenant string
 }
 
-// policyWrite sends a write, or its dry run.
-type policyWrite func(client.Options) (wire.Applied, error)
+// policyWrite is a write of policies.
+type policyWrite struct {
+	// names are the policies that it writes or deletes, as the user gave them. With prunes it may delete others too.
+	names  []string
+	prunes bool
+	// send makes the write, or its dry run.
+	send func(client.Options) (wire.Applied, error)
+}
+
+// writeOf returns the write that applies a set.
+func (r *rollout) writeOf(set wire.Apply) policyWrite {
+	write := policyWrite{prunes: set.Prune}
+	for _, p := range set.Policies {
+		write.names = append(write.names, p.Name)
+	}
+	write.send = func(options client.Options) (wire.Applied, error) { return r.api.Apply(r.ctx, set, options) }
+	return write
+}
 
 func newRollout(cmd *cobra.Command) *rollout {
 	r := &rollout{remote: newRemote(cmd)}
@@ -88,7 +104,7 @@ func (r *rollout) store(write policyWrite) (wire.Applied, error) {
 	if r.wait < 0 || r.wait > control.MaxWait {
 		return wire.Applied{}, misuse("--wait: give from 0s to %s", span(control.MaxWait))
 	}
-	if err := r.readPresent(); err != nil {
+	if err := r.readPresent(write); err != nil {
 		return wire.Applied{}, err
 	}
 
@@ -102,7 +118,7 @@ func (r *rollout) store(write policyWrite) (wire.Applied, error) {
 	}
 
 	stop := r.showProgress(preview)
-	answer, err := write(client.Options{Wait: r.wait, Replace: r.replace})
+	answer, err := write.send(client.Options{Wait: r.wait, Replace: r.replace})
 	stop()
 	if _, answered := errors.AsType[*wire.Problem](err); err != nil && !answered {
 		r.stderr.Printf("The change may have been stored: \"qpacer get policies\" tells.\n")
@@ -115,7 +131,7 @@ func (r *rollout) store(write policyWrite) (wire.Applied, error) {
 
 // preview makes the write's dry run and shows it. It fails if the server would refuse the write.
 func (r *rollout) preview(write policyWrite) (wire.Applied, error) {
-	preview, err := write(client.Options{DryRun: true, Replace: r.replace})
+	preview, err := write.send(client.Options{DryRun: true, Replace: r.replace})
 
 	// Hosts have policies from another database, and the problem's plan shows what --replace would lift.
 	problem, isProblem := errors.AsType[*wire.Problem](err)
@@ -143,18 +159,44 @@ func (r *rollout) preview(write policyWrite) (wire.Applied, error) {
 }
 
 // readPresent notes the policies as they are before the write, for the diff.
-func (r *rollout) readPresent() error {
-	policies, err := client.Collect(r.policies(""))
+func (r *rollout) readPresent(write policyWrite) error {
+	policies, err := r.policiesTouchedBy(write)
 	r.before = map[string]*wire.Policy{}
 	for i := range policies {
 		r.before[policies[i].Name] = &policies[i]
 	}
+	// A tenant sees only its own policies, so one that is no tenant's shows that the caller is none.
 	if len(policies) > 0 && policy.TenantOf(policies[0].Name) != "" {
 		var caller wire.Identity
 		caller, err = r.api.WhoAmI(r.ctx)
 		r.tenant = caller.Tenant
 	}
 	return err
+}
+
+// mostReadByName is how many policies are worth a request each. More come from the list of all.
+const mostReadByName = 10
+
+// policiesTouchedBy returns the stored policies that a write may change, and perhaps others.
+func (r *rollout) policiesTouchedBy(write policyWrite) (policies []wire.Policy, err error) {
+	if write.prunes || len(write.names) > mostReadByName {
+		return client.Collect(r.policies(""))
+	}
+	for _, name := range write.names {
+		if policy.CheckName(name) != nil {
+			continue // No policy has that name, and it may not fit in a path.
+		}
+		p, err := r.api.Policy(r.ctx, name, 0)
+		// A name that is refused here is refused by the write too, which says better why.
+		isAbsent := client.Is(err, wire.NotFound) || client.Is(err, wire.InvalidRequest) || client.Is(err, wire.Forbidden)
+		switch {
+		case err == nil:
+			policies = append(policies, p)
+		case !isAbsent:
+			return nil, err
+		}
+	}
+	return policies, nil
 }
 
 // present returns the policy that the user means by a name, as it was, or nil.
