@@ -8,6 +8,7 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"qpacer/wire"
@@ -18,7 +19,7 @@ var files embed.FS
 
 // page is a template that defines "title" and "content".
 type page struct {
-	*template.Template
+	template func() *template.Template
 	// section is the navigation's entry that the page belongs to.
 	section string
 	// live pages refresh themselves.
@@ -44,13 +45,16 @@ var (
 	errorPage    = page{parse("error"), "", false}
 )
 
-// parse reads a page's template, after those that all pages share.
-func parse(name string) *template.Template {
+// parse reads a page's template, after those that all pages share. It does so on first use, since reading them all
+// would be most of the time that any command of the program takes to start.
+func parse(name string) func() *template.Template {
 	paths := []string{
 		"templates/layout.html", "templates/parts.html", "templates/range.html", "templates/history.html",
 		"templates/" + name + ".html",
 	}
-	return template.Must(template.New(name).Funcs(formats).ParseFS(files, paths...))
+	return sync.OnceValue(func() *template.Template {
+		return template.Must(template.New(name).Funcs(formats).ParseFS(files, paths...))
+	})
 }
 
 // frame is what a page's template gets.
@@ -81,7 +85,7 @@ func render[T any](v *visit, p page, status int, content T) error {
 		part = "content"
 	}
 	var html bytes.Buffer
-	if err := p.ExecuteTemplate(&html, part, data); err != nil {
+	if err := p.template().ExecuteTemplate(&html, part, data); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
