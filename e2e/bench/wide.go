@@ -10,16 +10,38 @@ import (
 	"time"
 )
 
-// wideRounds keeps the part to a few minutes.
-const wideRounds = 3
+const (
+	// wideRounds keeps the part to a few minutes.
+	wideRounds = 3
+	// smallHosts is the fewest that have every kind of hardware, and all that the features name.
+	smallHosts = 100
+)
+
+// growth is how a feature's time may grow with the fleet.
+type growth int
+
+const (
+	// flat is for a feature that is about one thing, or shows one page of things.
+	flat growth = iota
+	// linear is for one that must list or add up the whole fleet.
+	linear
+)
+
+// most is how many times as long a feature may take on so many hosts as on smallHosts.
+func (g growth) most(hosts int) float64 {
+	const slack = 2
+	if g == linear {
+		return float64(hosts/smallHosts + slack)
+	}
+	return 1 + slack
+}
 
 // feature is one thing that a user does, in one way. Its text may have the placeholders of wideRun.fill.
 type feature struct {
 	way way
 	// do is a request, a command line or a page's address, and shows is what the result must have.
 	do, shows string
-	// most is how many times as long it may take on ten times the fleet.
-	most float64
+	growth    growth
 	// asTenant does it with a tenant's token.
 	asTenant bool
 }
@@ -39,7 +61,7 @@ func (f feature) name() string {
 	return name
 }
 
-// measureWide times every feature on a mixed cluster, and compares it with a tenth of that cluster.
+// measureWide times every feature on a mixed cluster, and compares it with a small one.
 func measureWide(ctx context.Context, s settings, results *table) error {
 	only, err := regexp.Compile(s.features)
 	if err != nil {
@@ -55,7 +77,7 @@ func measureWide(ctx context.Context, s settings, results *table) error {
 		return fmt.Errorf("-features: %q matches none: e2e/bench/widefeatures.go lists them", s.features)
 	}
 
-	tenth, err := timeFeatures(ctx, s, s.hosts/10, chosen)
+	small, err := timeFeatures(ctx, s, smallHosts, chosen)
 	if err != nil {
 		return err
 	}
@@ -64,7 +86,7 @@ func measureWide(ctx context.Context, s settings, results *table) error {
 		return err
 	}
 	for i, f := range chosen {
-		results.ratio(f.name(), full[i], "a tenth", tenth[i], f.most)
+		results.ratio(f.name(), full[i], fmt.Sprint(smallHosts, " hosts"), small[i], f.growth.most(s.hosts))
 	}
 	return nil
 }

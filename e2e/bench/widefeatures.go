@@ -2,24 +2,17 @@ package main
 
 import "slices"
 
-// How many times as long a feature may take on ten times the fleet: one that is about one thing, or shows one page
-// of things, and one that must list or add up the whole fleet.
-const (
-	flat   = 3
-	linear = 12
-)
-
 // use is a feature without its way.
 type use struct {
 	do, shows string
-	most      float64
+	growth    growth
 }
 
 // allFeatures puts the writes last, so that the reads find a quiet fleet.
 func allFeatures() []feature {
 	by := func(w way, asTenant bool, uses []use) (features []feature) {
 		for _, u := range uses {
-			features = append(features, feature{way: w, do: u.do, shows: u.shows, most: u.most, asTenant: asTenant})
+			features = append(features, feature{way: w, do: u.do, shows: u.shows, growth: u.growth, asTenant: asTenant})
 		}
 		return features
 	}
@@ -125,7 +118,7 @@ var pages = []use{
 	{"/ui/tenants?range=30d", "#tenants .bar", flat},
 	{"/ui/tenants/t7", "#parts tbody a", flat},
 	{"/ui/events", "#events .name", flat},
-	{"/ui/findings", "#findings tbody tr", flat},
+	{"/ui/findings", "#findings .critical", flat},
 	{"/ui/devices", "tbody .connected", flat},
 	{"/ui" + devicePath, ".counters dd", flat},
 	{"/ui/qps", "tbody .enforced", flat},
