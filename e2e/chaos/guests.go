@@ -50,6 +50,9 @@ func (r *run) visit(ctx context.Context, hold func()) error {
 
 	// Once they are cut off too, no server hears of the QPs that use their reserves.
 	r.setGuestLinks((*rig.Proxy).Cut)
+	if err := r.retry(ctx, checkGuestsAreAway); err != nil {
+		return err
+	}
 	if err := r.scheduler.startEverywhere(ctx); err != nil {
 		return err
 	}
@@ -92,6 +95,14 @@ func (r *run) admitGuests(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+func checkGuestsAreAway(ctx context.Context, c *client.Client) error {
+	devices, err := c.Devices(ctx, guestLabel, client.Page{})
+	if slices.ContainsFunc(devices.Items, func(d wire.Device) bool { return d.Connected }) {
+		return errors.New("a guest is still connected")
+	}
+	return err
 }
 
 func (r *run) forgetGuests(ctx context.Context) error {

@@ -111,6 +111,13 @@ var plants = map[string]*plant{
 		wrong:    ``,
 		caughtBy: history.Budget,
 	},
+	"reserve-overdrawn": {
+		file:     "internal/budget/reserve.go",
+		right:    `return &Grant{Pool: pool, Kbps: kbps}`,
+		wrong:    `return &Grant{Pool: pool, Kbps: kbps * 3 / 2}`,
+		caughtBy: history.CrowdBudget,
+		shownBy:  "hosts join",
+	},
 	"rename-drops-charges": {
 		file:     "internal/budget/charges.go",
 		right:    `d.inherit()`,
