@@ -141,7 +141,7 @@ var apiWrites = []use{
 var cliWrites = []use{
 	{"token create ci-{n} --role viewer", "ci-{n}", flat},
 	{"label device {host}/{device} round=n{n}", "n{n}", flat},
-	{"cap noisy {n}0Mbps --qps job=j7 --allow-partial", "policy noisy", flat},
+	{"cap noisy {n}0Mbps --qps job=j6 --allow-partial", "policy noisy", flat},
 	{"rollback job-j8", "policy job-j8 updated", flat},
 	{"delete policy job-j{n}", "policy job-j{n} deleted", flat},
 	{"drain gpu-00{n}", "gpu-00{n}", flat},
