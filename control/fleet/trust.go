@@ -72,10 +72,11 @@ func (d *Device) couldLimit() bool {
 	if !d.Source.HasAgent() {
 		return false
 	}
+	if slices.ContainsFunc(d.Table.Groups, func(g stream.QPGroup) bool { return g.Shaper.AppliedPolicy != "" }) {
+		return true
+	}
 	resolver := rules.NewResolver([]*rules.Policy{anyCap}).For(&d.Target)
 	limitsType := func(t rdma.QPType) bool { return resolver.Resolve(rdma.Class{Type: t}).Cap != nil }
-	limitsGroup := func(g stream.QPGroup) bool {
-		return g.Shaper.AppliedPolicy != "" || resolver.Resolve(g.Class).Cap != nil
-	}
+	limitsGroup := func(g stream.QPGroup) bool { return resolver.Resolve(g.Class).Cap != nil }
 	return slices.ContainsFunc(rdma.QPTypes, limitsType) || slices.ContainsFunc(d.Table.Groups, limitsGroup)
 }
