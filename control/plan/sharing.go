@@ -112,6 +112,7 @@ func (e expected) allotment() budget.Allotment {
 // devices of a host that have the same QPs and policies (see fleet.Device.IsLike).
 type member struct {
 	expected
+	// devices are as they are after the change, on either side.
 	devices []*fleet.Device
 	// qps counts them on one of those devices, and held is the sum of their present limits there.
 	qps  int
@@ -161,9 +162,12 @@ func (s *side) forecast(among scope) *fleetForecast {
 
 	gathered := hostShapers{last: map[likeness]*likeShapers{}}
 	for _, h := range s.linked.hosts {
+		rest := h.Devices
 		for like, resolver := range fleet.RunsOfLike(s.viewAll(h.Devices), s.resolverFor) {
+			present := rest[:len(like)]
+			rest = rest[len(like):]
 			if !like[0].Missing && (among == allDevices || reached(h, like[0])) {
-				f.addMembers(like, resolver, s.linked.budgets, &gathered)
+				f.addMembers(like, present, resolver, s.linked.budgets, &gathered)
 			}
 		}
 		for _, shapers := range gathered.take() {
@@ -175,7 +179,8 @@ func (s *side) forecast(among scope) *fleetForecast {
 }
 
 // addMembers takes in those QPs of like devices that draw on some budgets, and gathers their shapers. The first device stands for them all.
-func (f *fleetForecast) addMembers(like []*fleet.Device, resolver *rules.DeviceResolver, budgets map[string]bool, gathered *hostShapers) {
+// present has the same devices as they are after the change.
+func (f *fleetForecast) addMembers(like, present []*fleet.Device, resolver *rules.DeviceResolver, budgets map[string]bool, gathered *hostShapers) {
 	d := like[0]
 	groups := make([]expected, len(d.Table.Groups))
 	for _, other := range like {
@@ -193,7 +198,7 @@ func (f *fleetForecast) addMembers(like []*fleet.Device, resolver *rules.DeviceR
 			groups[part.Group] = share
 			qps := part.QPNs.Len()
 			held := d.Table.Groups[part.Group].Shaper.SumKbps(qps)
-			f.members = append(f.members, member{expected: share, devices: like, qps: qps, held: held})
+			f.members = append(f.members, member{expected: share, devices: present, qps: qps, held: held})
 		}
 	}
 }
