@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -21,7 +22,7 @@ func TestCountersAreReadBackAsTheyWereStored(t *testing.T) {
 		"active_qps": "qpacer_port_hw_level",
 	}
 	random := rand.New(rand.NewPCG(1, 0))
-	var ledgers deviceLedgers
+	var ledgers []record.Ledger
 	want := map[string]float64{}
 	for host := range 20 {
 		key := record.DeviceKey{Host: fmt.Sprint("h", host), Name: "d"}
@@ -41,7 +42,10 @@ func TestCountersAreReadBackAsTheyWereStored(t *testing.T) {
 	}
 
 	var text bytes.Buffer
-	ledgers.writeTo(&text)
+	scrape := newExposition()
+	if err := errors.Join(scrape.sendCounters(&text, ledgers), scrape.sendRest(&text)); err != nil {
+		t.Fatal(err)
+	}
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	parsed, err := parser.TextToMetricFamilies(&text)
 	if err != nil {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"qpacer/control/fleet"
 	"qpacer/internal/rules"
 	"qpacer/policy"
@@ -13,51 +11,41 @@ import (
 	"qpacer/wire"
 )
 
-// describe declares a metric, and puts qpacer_ before its name.
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("qpacer_"+name, help, labels, nil)
-}
-
 var (
-	hostsGauge       = describe("hosts", "Hosts, by whether an agent is connected.", "connected")
-	agentlessGauge   = describe("hosts_without_agent", "Hosts that are only imported or declared, and so never connect.")
-	devicesGauge     = describe("devices", "Devices.", "driver", "source")
-	qpsGauge         = describe("qps", "QPs, on devices with or without an agent.")
-	findingsGauge    = describe("findings", "What is wrong with hosts and devices.", "code", "severity")
-	policyQPsGauge   = describe("policy_qps", "QPs that a policy matches, by how it fares on them.", "policy", "status")
-	policyHostGauge  = describe("policy_hosts", "Hosts that a policy selects, by whether they have reported its results.", "policy", "state")
-	stateGauge       = describe("policy_state", "1 for the state that a policy is in, and 0 for the others.", "policy", "state")
-	rateGauge        = describe("policy_rate_bytes_per_second", "A policy's rate. An exemption has none.", "policy", "scope")
-	budgetGauge      = describe("budget_bytes_per_second", "A budget's rate, times its pools.", "policy")
-	grantedGauge     = describe("budget_granted_bytes_per_second", "How much of a budget is handed out.", "policy")
-	usedGauge        = describe("budget_used_bytes_per_second", "What a budget's QPs send.", "policy")
-	overcommitGauge  = describe("budget_overcommit_bytes_per_second", "By how much the limits may exceed a budget.", "policy")
-	poolsGauge       = describe("budget_pools", "A budget's pools that have QPs.", "policy")
-	unmeasuredGauge  = describe("budget_unmeasured_qps", "A budget's QPs whose traffic cannot be seen, and which share evenly.", "policy")
-	staleGauge       = describe("budget_stale_qps", "A budget's QPs on hosts that are not heard from, which its use leaves out.", "policy")
-	frozenGauge      = describe("budget_frozen_by_hosts", "Hosts that have been away since a restore, and keep a budget's grants from rising.", "policy")
-	poolGrantedGauge = describe("pool_granted_bytes_per_second", "What one share of a fleet budget's pool is granted.", "policy", "pool", "share")
-	poolUsedGauge    = describe("pool_used_bytes_per_second", "What the QPs of one share of a fleet budget's pool send.", "policy", "pool", "share")
-	drainedGauge     = describe("hosts_drained", "Hosts that are away and in maintenance. They are among those not connected.")
+	hostsGauge       = gauge("hosts", "Hosts, by whether an agent is connected.", "connected")
+	agentlessGauge   = gauge("hosts_without_agent", "Hosts that are only imported or declared, and so never connect.")
+	devicesGauge     = gauge("devices", "Devices.", "driver", "source")
+	qpsGauge         = gauge("qps", "QPs, on devices with or without an agent.")
+	findingsGauge    = gauge("findings", "What is wrong with hosts and devices.", "code", "severity")
+	policyQPsGauge   = gauge("policy_qps", "QPs that a policy matches, by how it fares on them.", "policy", "status")
+	policyHostGauge  = gauge("policy_hosts", "Hosts that a policy selects, by whether they have reported its results.", "policy", "state")
+	stateGauge       = gauge("policy_state", "1 for the state that a policy is in, and 0 for the others.", "policy", "state")
+	rateGauge        = gauge("policy_rate_bytes_per_second", "A policy's rate. An exemption has none.", "policy", "scope")
+	budgetGauge      = gauge("budget_bytes_per_second", "A budget's rate, times its pools.", "policy")
+	grantedGauge     = gauge("budget_granted_bytes_per_second", "How much of a budget is handed out.", "policy")
+	usedGauge        = gauge("budget_used_bytes_per_second", "What a budget's QPs send.", "policy")
+	overcommitGauge  = gauge("budget_overcommit_bytes_per_second", "By how much the limits may exceed a budget.", "policy")
+	poolsGauge       = gauge("budget_pools", "A budget's pools that have QPs.", "policy")
+	unmeasuredGauge  = gauge("budget_unmeasured_qps", "A budget's QPs whose traffic cannot be seen, and which share evenly.", "policy")
+	staleGauge       = gauge("budget_stale_qps", "A budget's QPs on hosts that are not heard from, which its use leaves out.", "policy")
+	frozenGauge      = gauge("budget_frozen_by_hosts", "Hosts that have been away since a restore, and keep a budget's grants from rising.", "policy")
+	poolGrantedGauge = gauge("pool_granted_bytes_per_second", "What one share of a fleet budget's pool is granted.", "policy", "pool", "share")
+	poolUsedGauge    = gauge("pool_used_bytes_per_second", "What the QPs of one share of a fleet budget's pool send.", "policy", "pool", "share")
+	drainedGauge     = gauge("hosts_drained", "Hosts that are away and in maintenance. They are among those not connected.")
 )
 
-// gauges sends a scrape the gauges of the fleet and its policies, as a snapshot has them.
-type gauges chan<- prometheus.Metric
+func (e *exposition) addCount(m *metric, n int, labels ...string) { e.add(m, float64(n), labels...) }
 
-func (g gauges) count(desc *prometheus.Desc, n int, labels ...string) {
-	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(n), labels...)
+func (e *exposition) addRate(m *metric, rate rdma.Kbps, labels ...string) {
+	e.add(m, float64(rate.BytesPerSecond()), labels...)
 }
 
-func (g gauges) rate(desc *prometheus.Desc, rate rdma.Kbps, labels ...string) {
-	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(rate.BytesPerSecond()), labels...)
-}
-
-func (g gauges) ofFleet(snapshot *fleet.Snapshot) {
+func (e *exposition) addFleet(snapshot *fleet.Snapshot) {
 	size := snapshot.Size()
-	g.count(hostsGauge, size.HostsConnected, "true")
-	g.count(hostsGauge, size.Hosts-size.HostsConnected, "false")
-	g.count(agentlessGauge, size.HostsWithoutAgent)
-	g.count(qpsGauge, size.QPs)
+	e.addCount(hostsGauge, size.HostsConnected, "true")
+	e.addCount(hostsGauge, size.Hosts-size.HostsConnected, "false")
+	e.addCount(agentlessGauge, size.HostsWithoutAgent)
+	e.addCount(qpsGauge, size.QPs)
 
 	// deviceKind is the labels by which devices are counted.
 	type deviceKind struct{ driver, source string }
@@ -72,78 +60,78 @@ func (g gauges) ofFleet(snapshot *fleet.Snapshot) {
 			devices[kind]++
 		}
 	}
-	g.count(drainedGauge, drained)
+	e.addCount(drainedGauge, drained)
 	for kind, n := range devices {
-		g.count(devicesGauge, n, kind.driver, kind.source)
+		e.addCount(devicesGauge, n, kind.driver, kind.source)
 	}
 }
 
-// ofFindings sends a count for every code, so that a series falls to 0 and does not vanish.
-func (g gauges) ofFindings(findings []wire.Finding) {
+// addFindings adds a count for every code, so that a series falls to 0 and does not vanish.
+func (e *exposition) addFindings(findings []wire.Finding) {
 	found := map[wire.FindingCode]int{}
 	for _, finding := range findings {
 		found[finding.Code]++
 	}
 	for _, code := range wire.FindingCodes {
-		g.count(findingsGauge, found[code], string(code), string(code.Severity()))
+		e.addCount(findingsGauge, found[code], string(code), string(code.Severity()))
 	}
 }
 
-func (g gauges) ofPolicy(p *rules.Policy, status *wire.PolicyStatus) {
+func (e *exposition) addPolicy(p *rules.Policy, status *wire.PolicyStatus) {
 	for qpStatus, n := range status.QPs.All {
-		g.count(policyQPsGauge, n, p.Name, string(qpStatus))
+		e.addCount(policyQPsGauge, n, p.Name, string(qpStatus))
 	}
-	g.count(policyHostGauge, status.Hosts.Acknowledged, p.Name, "acknowledged")
-	g.count(policyHostGauge, status.Hosts.Waiting, p.Name, "waiting")
-	g.count(policyHostGauge, status.Hosts.Disconnected, p.Name, "disconnected")
-	g.count(policyHostGauge, status.Hosts.Unverified, p.Name, "unverified")
-	g.count(policyHostGauge, status.Hosts.Maintenance, p.Name, "maintenance")
+	e.addCount(policyHostGauge, status.Hosts.Acknowledged, p.Name, "acknowledged")
+	e.addCount(policyHostGauge, status.Hosts.Waiting, p.Name, "waiting")
+	e.addCount(policyHostGauge, status.Hosts.Disconnected, p.Name, "disconnected")
+	e.addCount(policyHostGauge, status.Hosts.Unverified, p.Name, "unverified")
+	e.addCount(policyHostGauge, status.Hosts.Maintenance, p.Name, "maintenance")
 
 	for _, state := range policy.States {
 		in := 0
 		if state == status.State {
 			in = 1
 		}
-		g.count(stateGauge, in, p.Name, string(state))
+		e.addCount(stateGauge, in, p.Name, string(state))
 	}
 
 	if !p.IsExemption() {
-		g.rate(rateGauge, p.Kbps, p.Name, string(p.Scope))
+		e.addRate(rateGauge, p.Kbps, p.Name, string(p.Scope))
 	}
 	if budget := status.BudgetStatus; budget != nil {
-		g.rate(budgetGauge, budget.BudgetKbps, p.Name)
-		g.rate(grantedGauge, budget.GrantedKbps, p.Name)
-		g.rateIfKnown(usedGauge, budget.UsedKbps, p.Name)
-		g.rateIfKnown(overcommitGauge, budget.OvercommitKbps, p.Name)
-		g.count(poolsGauge, budget.Pools, p.Name)
-		g.count(unmeasuredGauge, budget.UnmeasuredQPs, p.Name)
-		g.count(staleGauge, budget.StaleQPs, p.Name)
-		g.count(frozenGauge, budget.FrozenByHosts, p.Name)
+		e.addRate(budgetGauge, budget.BudgetKbps, p.Name)
+		e.addRate(grantedGauge, budget.GrantedKbps, p.Name)
+		e.addRateIfKnown(usedGauge, budget.UsedKbps, p.Name)
+		e.addRateIfKnown(overcommitGauge, budget.OvercommitKbps, p.Name)
+		e.addCount(poolsGauge, budget.Pools, p.Name)
+		e.addCount(unmeasuredGauge, budget.UnmeasuredQPs, p.Name)
+		e.addCount(staleGauge, budget.StaleQPs, p.Name)
+		e.addCount(frozenGauge, budget.FrozenByHosts, p.Name)
 	}
 }
 
-// rateIfKnown sends nothing for a nil rate, as 0 would read as idle.
-func (g gauges) rateIfKnown(desc *prometheus.Desc, rate *rdma.Kbps, labels ...string) {
+// addRateIfKnown adds nothing for a nil rate, as 0 would read as idle.
+func (e *exposition) addRateIfKnown(m *metric, rate *rdma.Kbps, labels ...string) {
 	if rate != nil {
-		g.rate(desc, *rate, labels...)
+		e.addRate(m, *rate, labels...)
 	}
 }
 
 // maxPoolSeries keeps labels that tenants choose from flooding a scrape. A budget's largest shares are kept.
 const maxPoolSeries = 1000
 
-// ofPools sends the gauges of each pool and share of a fleet budget, if the budget is divided at all.
-func (g gauges) ofPools(snapshot *fleet.Snapshot, p *rules.Policy) {
+// addPools adds the gauges of each pool and share of a fleet budget, if the budget is divided at all.
+func (e *exposition) addPools(survey *fleet.Survey, p *rules.Policy) {
 	divided := p.Per != "" || p.ShareBy != ""
 	if p.Scope != policy.ScopeFleet || !divided {
 		return
 	}
 
-	pools := snapshot.Pools(p)
+	pools := survey.Pools(p)
 	slices.SortStableFunc(pools, func(a, b wire.Pool) int { return cmp.Compare(b.GrantedKbps, a.GrantedKbps) })
 	largest := pools[:min(len(pools), maxPoolSeries)]
 	for _, pool := range largest {
-		g.rate(poolGrantedGauge, pool.GrantedKbps, p.Name, pool.Pool, pool.Share)
-		g.rateIfKnown(poolUsedGauge, pool.UsedKbps, p.Name, pool.Pool, pool.Share)
+		e.addRate(poolGrantedGauge, pool.GrantedKbps, p.Name, pool.Pool, pool.Share)
+		e.addRateIfKnown(poolUsedGauge, pool.UsedKbps, p.Name, pool.Pool, pool.Share)
 	}
 }

@@ -7,8 +7,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
+
+	"qpacer/store/record"
 )
 
 // metrics count what this replica has done. The fleet's metrics are not kept, but worked out at each scrape.
@@ -63,11 +64,15 @@ func (s *server) scrape(c *call) error {
 	}
 
 	// All that can fail comes first, as an error cannot be answered once the body has begun.
-	families, err := s.gather(c)
+	ofReplica, err := s.metrics.registry.Gather()
 	if err != nil {
 		return err
 	}
-	var ledgers deviceLedgers
+	ofFleet, err := s.fleetMetrics(c)
+	if err != nil {
+		return err
+	}
+	var ledgers []record.Ledger
 	if withCounters {
 		ledgers, err = s.liveLedgers(c)
 		if err != nil {
@@ -77,16 +82,18 @@ func (s *server) scrape(c *call) error {
 
 	c.w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
 	out := bufio.NewWriterSize(c.w, 64<<10)
-	for _, family := range families {
+	// Only the client's going away can fail these writes, and then every later one fails too.
+	for _, family := range ofReplica {
 		_, _ = expfmt.MetricFamilyToText(out, family)
 	}
-	ledgers.writeTo(out)
-	_ = out.Flush() // only the client's going away can fail these writes
+	_ = ofFleet.sendCounters(out, ledgers)
+	_ = ofFleet.sendRest(out)
+	_ = out.Flush()
 	return nil
 }
 
-// gather returns the metrics of the replica and of the fleet, without the devices' hardware counters.
-func (s *server) gather(c *call) ([]*dto.MetricFamily, error) {
+// fleetMetrics returns the metrics of the fleet and its policies, without the devices' hardware counters.
+func (s *server) fleetMetrics(c *call) (*exposition, error) {
 	findings, err := s.queries.Findings(c.ctx, c.snapshot)
 	if err != nil {
 		return nil, err
@@ -96,18 +103,14 @@ func (s *server) gather(c *call) ([]*dto.MetricFamily, error) {
 		return nil, err
 	}
 
-	collect := func(out chan<- prometheus.Metric) {
-		g := gauges(out)
-		g.ofFleet(c.snapshot)
-		g.ofFindings(findings)
-		survey := c.snapshot.Survey()
-		for _, p := range c.snapshot.Policies {
-			g.ofPolicy(p.Policy, survey.Status(p.Policy))
-			g.ofPools(c.snapshot, p.Policy)
-		}
-		collectUsage(out, usage)
+	e := newExposition()
+	e.addFleet(c.snapshot)
+	e.addFindings(findings)
+	survey := c.snapshot.Survey()
+	for _, p := range c.snapshot.Policies {
+		e.addPolicy(p.Policy, survey.Status(p.Policy))
+		e.addPools(survey, p.Policy)
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(collect))
-	return prometheus.Gatherers{registry, s.metrics.registry}.Gather()
+	e.addUsage(usage)
+	return e, nil
 }

@@ -138,22 +138,25 @@ type poolRow struct {
 }
 
 // Pools returns how a budget is divided among the pools and sharers that have QPs, in the order of PoolKey.
-func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool {
+func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool { return s.pools(p, s.everyHost(p.Name)) }
+
+// pools counts each of the hosts once, since one that stands in for others has no QP in the budget.
+func (s *Snapshot) pools(p *rules.Policy, hosts []standIn) []wire.Pool {
 	if p.Terms == nil {
 		return []wire.Pool{}
 	}
 
 	rows := map[wire.Pool]*poolRow{}
 	resolver := s.lazyResolver()
-	for _, h := range s.Hosts {
-		stakes, _ := s.stakesOf(h, p.Terms, resolver)
+	for _, h := range hosts {
+		stakes, _ := s.stakesOf(h.Host, p.Terms, resolver)
 		for _, st := range stakes {
 			for _, use := range st.uses {
 				key := wire.Pool{Host: st.poolID().host, Device: st.pool.Device, Pool: st.pool.Value, Share: use.Sharer}
 				if rows[key] == nil {
 					rows[key] = &poolRow{}
 				}
-				rows[key].add(h, use)
+				rows[key].add(h.Host, use)
 				rows[key].granted = min(rows[key].granted+st.grantedTo(use), rdma.MaxRate)
 			}
 		}

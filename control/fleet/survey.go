@@ -38,6 +38,9 @@ func (v *Survey) Status(p *rules.Policy) *wire.PolicyStatus {
 	return v.snapshot.status(p, v.hostsFor(p.Name))
 }
 
+// Pools is Snapshot.Pools.
+func (v *Survey) Pools(p *rules.Policy) []wire.Pool { return v.snapshot.pools(p, v.hostsFor(p.Name)) }
+
 // Awaits is Snapshot.Awaits.
 func (v *Survey) Awaits(name string, recent func(time.Time) bool) bool {
 	return v.snapshot.awaitsReport(name, recent) || v.snapshot.awaitsGrants(name, v.hostsFor)

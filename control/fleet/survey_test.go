@@ -121,6 +121,9 @@ func TestASurveyGivesWhatEveryHostWould(t *testing.T) {
 			if !reflect.DeepEqual(got, want) {
 				t.Fatalf("seed %d, %s: got %+v %+v, want %+v %+v", seed, p.Name, got, got.BudgetStatus, want, want.BudgetStatus)
 			}
+			if !reflect.DeepEqual(survey.Pools(p.Policy), s.Pools(p.Policy)) {
+				t.Fatalf("seed %d, %s: they differ in the pools", seed, p.Name)
+			}
 			if survey.Awaits(p.Name, never) != s.Awaits(p.Name, never) {
 				t.Fatalf("seed %d, %s: they differ in whether a report is awaited", seed, p.Name)
 			}

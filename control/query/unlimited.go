@@ -163,6 +163,7 @@ func (e *escape) add(group *stream.QPGroup, traffic stream.Traffic) {
 func poolTotals(snapshot *fleet.Snapshot, escapes []*escape) map[escapedPool]rdma.Kbps {
 	totals := map[escapedPool]rdma.Kbps{}
 	counted := map[*fleet.Policy]bool{}
+	survey := snapshot.Survey()
 	for _, e := range escapes {
 		totals[e.pool] += e.sent
 		p := e.pool.policy
@@ -170,7 +171,7 @@ func poolTotals(snapshot *fleet.Snapshot, escapes []*escape) map[escapedPool]rdm
 			continue
 		}
 		counted[p] = true
-		for _, pool := range snapshot.Pools(p.Policy) {
+		for _, pool := range survey.Pools(p.Policy) {
 			if pool.UsedKbps != nil {
 				totals[escapedPool{p, pool.Host, pool.Device, pool.Pool}] += *pool.UsedKbps
 			}

@@ -83,7 +83,7 @@ var cliReads = []use{
 	{"get fleet -o yaml --devices rack=r1", "sim-gpu-0020", flat},
 	{"get findings", "unlimited_traffic", linear},
 	{"get usage --by job", "j7", linear},
-	{"get events", "job-j8", flat},
+	{"get events", "KIND", flat},
 	{"get audit", "job-j8", flat},
 	{"get tokens", "t7", flat},
 	{"explain {host}/{device}/{qpn}", "job-j7", flat},

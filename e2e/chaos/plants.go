@@ -87,8 +87,8 @@ var plants = map[string]*plant{
 	},
 	"restart-forgets": {
 		file:     "agent/core/saved.go",
-		right:    `h.intent.update(&saved.Push, h.config.Hold)`,
-		wrong:    ``,
+		right:    `h.apply(now, &saved.Push.Push, policies)`,
+		wrong:    `_ = policies`,
 		caughtBy: history.Shaped,
 		shownBy:  "agent_restart|keeps its state",
 	},
