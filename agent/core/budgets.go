@@ -47,13 +47,15 @@ func (h *Host) shareBudgets(now uptime.Instant) {
 
 // claims appends what each device's shapers ask of their budgets, in the order of its list of them.
 func (h *Host) claims(claims []budget.QP) []budget.QP {
+	var routes routeCache
 	for _, d := range h.devices {
 		if !d.resolver.HasBudgets() {
 			d.shapers.all = nil
 			d.shapers.buckets = nil
 			continue
 		}
-		d.shapers.gather(d.qps, &d.target, h.rewritten)
+		routes.turnTo(&d.target)
+		d.shapers.gather(d.qps, &routes, h.rewritten)
 		for _, s := range d.shapers.all {
 			claims = append(claims, s.claim())
 		}

@@ -48,10 +48,9 @@ type bucketName struct{ pid, number uint32 }
 
 // gather works out the shapers from those of a device's QPs that draw on budgets now. With rewritten, the policies have
 // just changed, so a QP that is new to its budgets may have been sending for long.
-func (set *shaperSet) gather(qps qpList, device *rules.Target, rewritten bool) {
+func (set *shaperSet) gather(qps qpList, routes *routeCache, rewritten bool) {
 	clear(set.all)
 	set.all = set.all[:0]
-	routes := routeCache{device: device}
 	var paced []pacedGroup
 	groups := map[pacedKey]int{}
 	for _, q := range qps {
@@ -203,41 +202,4 @@ func numberBuckets(groups []pacedGroup) {
 			}
 		}
 	}
-}
-
-// routeCache gives like QPs of one device one Route.
-type routeCache struct {
-	device       *rules.Target
-	byResolution map[*rules.Resolution]*budget.Route
-	// last is that of lastFor, as neighbours are nearly always alike.
-	lastFor *rules.Resolution
-	last    *budget.Route
-	// distinct has one route for each list of draws that canonical has seen.
-	distinct []*budget.Route
-}
-
-func (c *routeCache) of(resolution *rules.Resolution) *budget.Route {
-	if resolution == c.lastFor {
-		return c.last
-	}
-	if c.byResolution == nil {
-		c.byResolution = map[*rules.Resolution]*budget.Route{}
-	}
-	if c.byResolution[resolution] == nil {
-		c.byResolution[resolution] = resolution.Route(c.device)
-	}
-	c.lastFor = resolution
-	c.last = c.byResolution[resolution]
-	return c.last
-}
-
-// canonical returns the same route for all that draw on the same pools and shares, whatever their caps.
-func (c *routeCache) canonical(route *budget.Route) *budget.Route {
-	for _, known := range slices.Backward(c.distinct) {
-		if slices.Equal(known.Draws, route.Draws) {
-			return known
-		}
-	}
-	c.distinct = append(c.distinct, route)
-	return route
 }

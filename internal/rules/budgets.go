@@ -91,6 +91,17 @@ func (r *Resolution) Route(device *Target) *budget.Route {
 	return route
 }
 
+// CanShareRoute reports whether a route that Route gave for one of a host's devices serves another too. It does where
+// the pools and sharers are the same, and nothing on it belongs to one device.
+func (r *Resolution) CanShareRoute(route *budget.Route, other *Target) bool {
+	differs := func(draw budget.Draw) bool {
+		return !draw.Terms.Fleet ||
+			draw.Value != valueOf(draw.Terms.Per, other, &r.class) ||
+			draw.Sharer != valueOf(draw.Terms.ShareBy, other, &r.class)
+	}
+	return r.Traits.Slots != TableEntries && !slices.ContainsFunc(route.Draws, differs)
+}
+
 // RoutesAlike reports whether like QPs on two of the resolver's devices, on one host, take part in budgets as one.
 // They do not where a device has pools of its own.
 func (d *DeviceResolver) RoutesAlike(a, b *Target) bool {
