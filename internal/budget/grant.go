@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -42,6 +43,9 @@ func (p *fleetPool) grant(written bool) {
 		switch {
 		case written && a.hasUnlimitedQPs:
 			// Any grant lowers QPs that had no limit, so the host need not wait for room.
+		case !written && a.isBeingLowered(rate):
+			// If each step replaced the grant, a host that answers more slowly than steps come would never confirm one.
+			continue
 		case p.frozen:
 			// No grant may rise, so none that fell could come back. They fall only to fit the rate, all in one proportion.
 			kbps = portion(a.keptWhileFrozen(rate), min(keptByAll, subOrZero(rate, p.standardReserves)), max(keptByAll, 1))
@@ -94,6 +98,12 @@ func (p *fleetPool) mostFor(a *draftAccount) rdma.Kbps {
 
 // surelyHeld is what the host is known to have of the pool, by a grant or in the limits of QPs that have moved into it.
 func (a *draftAccount) surelyHeld() rdma.Kbps { return min(max(a.Kbps, a.inherited), a.Charged) }
+
+// isBeingLowered reports whether the host has yet to hear of a lower grant, which was made under the budget's present rate.
+func (a *draftAccount) isBeingLowered(rate rdma.Kbps) bool {
+	isUnconfirmed := a.stored != nil && !a.Closing && a.Charged > a.Kbps && a.draft.Bid.Serial < a.Serial
+	return isUnconfirmed && cmp.Or(a.GrantRate, a.ChargeRate) == rate
+}
 
 // keptWhileFrozen is what the host keeps of a frozen pool with this rate.
 func (a *draftAccount) keptWhileFrozen(rate rdma.Kbps) rdma.Kbps {

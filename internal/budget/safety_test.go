@@ -439,3 +439,30 @@ func TestABidThatIsOutOfRangeIsRefused(t *testing.T) {
 		}
 	}
 }
+
+// Demand moves in every step, so each rebalance has a new grant for each host. Their answers always come a step late.
+func TestAHostThatLagsBehindChangingDemandStillGivesUpItsCharge(t *testing.T) {
+	w := newWorld(t, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)}, []*simQP{bnxt("", busy)})
+	b := fleetBudget("b", 90*gbps)
+	w.apply(b)
+	w.write(b.at(30 * gbps))
+	restless := w.hosts[2]
+	for step := range 6 {
+		restless.qps[0].offered = rdma.Kbps(1+step) * gbps
+		restless.qps[0].want = restless.qps[0].offered
+		restless.divide()
+		for restless.receive() || restless.confirm() {
+		}
+		for _, h := range w.hosts[:2] {
+			for h.confirm() {
+			}
+			h.receive()
+		}
+		w.rebalance()
+	}
+	for _, h := range w.hosts[:2] {
+		if charged, _ := total(h.grantRecord.Accounts); charged > 15*gbps {
+			t.Errorf("%s is still charged %s", h.name, charged)
+		}
+	}
+}
