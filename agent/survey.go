@@ -77,9 +77,9 @@ func (a *Agent) watch(ctx context.Context) {
 // atMidInterval does the work that falls halfway between two samples.
 func (a *Agent) atMidInterval(ctx context.Context) {
 	a.mu.Lock()
-	hasBudgets := a.host.HasBudgets()
+	drawsOnBudgets := a.host.DrawsOnBudgets()
 	a.mu.Unlock()
-	if hasBudgets {
+	if drawsOnBudgets {
 		a.config.Process.Schedule(ctx, func() { a.request(judge) }, a.awaitRound)
 	}
 	// Reports save the totals too, but a host that is cut off sends none.

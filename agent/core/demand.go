@@ -56,8 +56,10 @@ func (m *member) takeWait(count *rdma.QPBytes) (waited time.Duration) {
 	return waited
 }
 
-// HasBudgets reports whether readings for Gauged would be of any use.
-func (h *Host) HasBudgets() bool { return len(h.intent.budgets) > 0 }
+// DrawsOnBudgets reports whether any QP has a share of a budget, and so whether readings for Gauged would be of any use.
+func (h *Host) DrawsOnBudgets() bool {
+	return slices.ContainsFunc(h.devices, func(d *device) bool { return len(d.shapers.all) > 0 })
+}
 
 // Gauged takes in a reading between two reports: one that Work.Mark or Work.Glimpse asked for, or with judge one from
 // the middle of the interval. Each step towards fair shares takes a measurement, so the latter halves the

@@ -146,7 +146,7 @@ func (h *Host) reconcile(now uptime.Instant) {
 	for _, d := range h.devices {
 		d.forgetRefusals()
 		d.admitTenants()
-		anyShareMayChange := d.due.has(dueAllQPs) && h.HasBudgets()
+		anyShareMayChange := d.due.has(dueAllQPs) && len(h.intent.budgets) > 0
 		h.reshare = h.reshare || d.due.has(dueSharing) || anyShareMayChange
 		d.due.remove(dueSharing)
 	}

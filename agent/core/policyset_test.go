@@ -31,6 +31,9 @@ type pushedHost struct {
 	// told has the names that reporter has said the host holds.
 	reporter Reporter
 	told     []string
+	// saved is the intent as of savedRevision.
+	saved         []byte
+	savedRevision uint64
 }
 
 func newPushedHost() *pushedHost {
@@ -40,6 +43,11 @@ func newPushedHost() *pushedHost {
 		today:    time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		policies: map[string]stream.Policy{},
 	}
+	h.takeStock()
+	return h
+}
+
+func (h *pushedHost) takeStock() {
 	pacing := rdma.Capabilities{RateLimit: &rdma.RateLimit{Supported: true, MinKbps: 1, MaxKbps: rdma.Tbps, QPTypes: []rdma.QPType{rdma.RC}}}
 	h.Discovered(h.now, []rdma.Device{{Name: "d", Driver: "other", Capabilities: pacing}, {Name: "e", Driver: "other", Capabilities: pacing}})
 	for device, labels := range map[string][]rdma.LabelSet{"d": {"job=1,tenant=x", "job=1,tenant=x", "job=2,team=a"}, "e": {"job=3"}} {
@@ -50,7 +58,30 @@ func newPushedHost() *pushedHost {
 		h.BeginListing(device)
 		h.Listed(device, qps)
 	}
-	return h
+}
+
+// save keeps the intent as an agent would: only if its revision has changed.
+func (h *pushedHost) save() {
+	if revision, _ := h.Revisions(); revision != h.savedRevision {
+		h.saved = h.SaveIntent(h.now)
+		h.savedRevision = revision
+	}
+}
+
+// restart replaces the agent with one that has only what was saved.
+func (h *pushedHost) restart() {
+	h.Host = New(h.config)
+	if err := h.RestoreIntent(h.now, h.saved); err != nil {
+		panic(err)
+	}
+	h.savedRevision = 0
+	h.takeStock()
+	h.reconnect()
+}
+
+func (h *pushedHost) reconnect() {
+	h.reporter = Reporter{}
+	h.told = nil
 }
 
 // push sends some changes, or with whole the set that results from them.
@@ -181,7 +212,8 @@ func TestChangesEndWhereTheWholeSetWould(t *testing.T) {
 		h := newPushedHost()
 		h.push(nil, nil, true)
 		for step := range 50 {
-			switch random.IntN(12) {
+			h.save()
+			switch random.IntN(16) {
 			case 0:
 				h.now.Elapsed += 4 * time.Second
 				h.today = h.today.Add(4 * time.Second)
@@ -191,16 +223,16 @@ func TestChangesEndWhereTheWholeSetWould(t *testing.T) {
 			case 2:
 				h.labels = stream.Overrides{Host: rdma.LabelPatch{"rack": new(pick(random, "r1", "r2"))}}
 				h.push(nil, nil, false)
+			case 3:
+				h.reconnect()
+			case 4:
+				h.restart()
 			default:
 				changed := []stream.Policy{randomPolicy(random, h.today), randomPolicy(random, h.today)}
 				removed := []string{randomName(random)}
 				h.push(changed[:random.IntN(3)], removed[:random.IntN(2)], random.IntN(5) == 0)
 			}
 			h.settle()
-			if random.IntN(10) == 0 { // a new stream
-				h.reporter = Reporter{}
-				h.told = nil
-			}
 			err := h.check()
 			if err == nil && random.IntN(3) == 0 {
 				err = h.checkReport()

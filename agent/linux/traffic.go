@@ -1,7 +1,6 @@
 package linux
 
 import (
-
 	"qpacer/agent/core"
 	"qpacer/agent/linux/qptable"
 	"qpacer/rdma"
