@@ -35,8 +35,8 @@ func (h *Host) derive(selection *selection) {
 }
 
 // setPolicies gives the host its policies, and works out what follows from them.
-func (h *Host) setPolicies(set *policySet) {
-	h.policySet = set
+func (h *Host) setPolicies(set *PolicySet) {
+	h.PolicySet = set
 	h.membership = &membership{}
 	h.setDigest()
 	h.setBudgets()

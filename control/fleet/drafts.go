@@ -40,7 +40,7 @@ func (d drafts) host(name string) *draft {
 		h = &draft{Host: *old}
 		h.Devices = slices.Clone(old.Devices)
 	} else {
-		h = &draft{Host: Host{bid: noBid, policySet: noPolicies}, reselect: true}
+		h = &draft{Host: Host{bid: noBid, PolicySet: noPolicies}, reselect: true}
 	}
 	d.hosts[name] = h
 	return h

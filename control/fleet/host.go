@@ -27,8 +27,8 @@ type Host struct {
 	bidHash [sha256.Size]byte
 	bidding
 
-	// policySet is never nil. DesiredDigest names its policies together with the overrides, whose hash is ownHash.
-	*policySet
+	// PolicySet is never nil. DesiredDigest names its policies together with the overrides, whose hash is ownHash.
+	*PolicySet
 	DesiredDigest string
 	ownHash       hash
 	// current is whether Digest equals DesiredDigest. It is kept because each waiting request asks it of every host.

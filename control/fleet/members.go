@@ -29,7 +29,7 @@ func (h *Host) members(resolver func() *rules.Resolver) []budget.Member {
 type missedBudgets map[setAndShapes][]*Policy
 
 type setAndShapes struct {
-	set    *policySet
+	set    *PolicySet
 	shapes *stream.List
 }
 
@@ -41,7 +41,7 @@ func (m missedBudgets) mayMatch(h *Host) bool {
 	if !h.bidIsFresh() || h.Shapes == nil || h.unreadableBid != "" {
 		return true
 	}
-	key := setAndShapes{h.policySet, h.Shapes}
+	key := setAndShapes{h.PolicySet, h.Shapes}
 	missed, known := m[key]
 	if !known {
 		for _, p := range h.Desired {

@@ -51,7 +51,7 @@ func (s *Snapshot) withPolicies(added []*Policy, deleted []string) *Snapshot {
 	for i, h := range next.Hosts {
 		// No agent reports on unenforced QPs, so those are resolved again here after every change.
 		set := revision.setFor(h)
-		if set == h.policySet && !h.hasUnenforcedQPs {
+		if set == h.PolicySet && !h.hasUnenforcedQPs {
 			continue
 		}
 

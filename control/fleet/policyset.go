@@ -8,9 +8,9 @@ import (
 	"qpacer/internal/stream"
 )
 
-// policySet is the policies that select a host, with all that follows from them alone. Most policies select every host, so a
+// PolicySet is the policies that select a host, with all that follows from them alone. Most policies select every host, so a
 // snapshot has few distinct sets, and hosts share them.
-type policySet struct {
+type PolicySet struct {
 	// Desired are the policies that select one of the agent's devices, by name.
 	Desired []*Policy
 	// WillExpire is set if one of them has an end.
@@ -29,10 +29,10 @@ type policySet struct {
 	placedBudgets []*Policy
 }
 
-var noPolicies = &policySet{}
+var noPolicies = &PolicySet{}
 
-func newPolicySet(policies []*Policy, sum hash) *policySet {
-	set := &policySet{Desired: policies, sum: sum}
+func newPolicySet(policies []*Policy, sum hash) *PolicySet {
+	set := &PolicySet{Desired: policies, sum: sum}
 	compiled := make([]*rules.Policy, len(policies))
 	var shapes []string
 	for i, p := range policies {
@@ -54,10 +54,10 @@ func newPolicySet(policies []*Policy, sum hash) *policySet {
 }
 
 // policySets are the distinct sets of one snapshot, by their sums.
-type policySets map[hash]*policySet
+type policySets map[hash]*PolicySet
 
 // of returns the set of some of the snapshot's policies, which are in the order of their names.
-func (sets policySets) of(policies []*Policy) *policySet {
+func (sets policySets) of(policies []*Policy) *PolicySet {
 	sum := sumOf(policies)
 	if sets[sum] == nil {
 		sets[sum] = newPolicySet(policies, sum)
@@ -76,14 +76,14 @@ func sumOf(policies []*Policy) (sum hash) {
 type selection struct {
 	// everywhere are the policies with no device selector, and common is their set. placed are the others.
 	everywhere, placed []*Policy
-	common             *policySet
+	common             *PolicySet
 	sets               policySets
 }
 
 func (s *Snapshot) newSelection() *selection {
 	selection := &selection{sets: policySets{}}
 	for _, h := range s.Hosts {
-		selection.sets[h.sum] = h.policySet
+		selection.sets[h.sum] = h.PolicySet
 	}
 	selection.everywhere, selection.placed = splitByReach(s.Policies)
 	selection.common = selection.sets.of(selection.everywhere)
@@ -104,7 +104,7 @@ func splitByReach(policies []*Policy) (everywhere, placed []*Policy) {
 	return everywhere, placed
 }
 
-func (s *selection) setFor(h *Host) *policySet {
+func (s *selection) setFor(h *Host) *PolicySet {
 	if !h.hasAgentDevice() {
 		return noPolicies
 	}
@@ -120,34 +120,34 @@ type revision struct {
 	// removed are the policies that go. everywhere and placed are those that come, as splitByReach gives them.
 	removed, everywhere, placed []*Policy
 	// revised has what has become of each set so far, and sets has the results by their sums.
-	revised map[setChange]*policySet
+	revised map[setChange]*PolicySet
 	sets    policySets
 }
 
 // setChange is a host's set, and the sum of the placed policies that it gains.
 type setChange struct {
-	from  *policySet
+	from  *PolicySet
 	gains hash
 }
 
 func newRevision(removed, added []*Policy) *revision {
-	r := &revision{removed: removed, revised: map[setChange]*policySet{}, sets: policySets{}}
+	r := &revision{removed: removed, revised: map[setChange]*PolicySet{}, sets: policySets{}}
 	r.everywhere, r.placed = splitByReach(added)
 	return r
 }
 
 // setFor returns the host's own set if the write leaves that as it is.
-func (r *revision) setFor(h *Host) *policySet {
+func (r *revision) setFor(h *Host) *PolicySet {
 	if !h.hasAgentDevice() {
-		return h.policySet
+		return h.PolicySet
 	}
 	gains := h.selecting(r.placed)
-	change := setChange{h.policySet, sumOf(gains)}
+	change := setChange{h.PolicySet, sumOf(gains)}
 	if r.revised[change] != nil {
 		return r.revised[change]
 	}
 
-	set := h.policySet
+	set := h.PolicySet
 	arriving := replace(r.everywhere, nil, gains)
 	loses := slices.ContainsFunc(r.removed, func(p *Policy) bool { return h.Desires(p.Name) })
 	if len(arriving) > 0 || loses {

@@ -146,7 +146,7 @@ func (v *Survey) noteMentions(h *Host, missed missedBudgets, resolver func() *ru
 type hostKind struct {
 	// alone is the host itself, if it is like no other.
 	alone        *Host
-	policies     *policySet
+	policies     *PolicySet
 	held, shapes *stream.List
 	inBudgets    bool
 
@@ -164,7 +164,7 @@ type hostKind struct {
 func (s *Snapshot) kindOf(h *Host) hostKind {
 	grantRecord := s.GrantRecord(h.Name)
 	kind := hostKind{
-		policies: h.policySet, held: h.MayHold, shapes: h.Shapes, inBudgets: len(h.budgets) > 0,
+		policies: h.PolicySet, held: h.MayHold, shapes: h.Shapes, inBudgets: len(h.budgets) > 0,
 		connected: h.Connected(), drained: h.Drained(), vouches: h.Vouches(), withheld: h.Withheld(),
 		excused: h.excused, unplaced: h.unplaced, restored: h.Restored, hasAgent: h.HasAgent(),
 		current: h.Current(), reported: h.Digest != nil, oversized: h.Oversized != "",

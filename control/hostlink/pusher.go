@@ -79,7 +79,7 @@ func (p *pusher) news(ctx context.Context) (push *stream.Push, now time.Time, er
 
 		var after told
 		p.server.computing.do(ss.priority(), func() {
-			push, after = p.told.next(view.Snapshot, ss.Host)
+			push, after = p.told.next(view.Snapshot, ss.Host, &p.server.differences)
 		})
 		stored, err := p.storeNewNames(ctx, push)
 		if err != nil {
@@ -136,7 +136,7 @@ func (p *pusher) send(ctx context.Context, push *stream.Push) {
 // clock ends a policy, so the host must hear of any step of that clock.
 func (p *pusher) restartClockTimer() {
 	p.stopClockTimer()
-	if !p.told.willExpire {
+	if !p.told.known || !p.told.policies.WillExpire {
 		return
 	}
 	p.clockTimer = time.AfterFunc(stream.ClockInterval, func() {

@@ -53,8 +53,9 @@ type Server struct {
 	// reports stores what snapshots follow, and samples stores the measurements.
 	reports, samples *batcher
 
-	sessions sessions
-	traffic  reportedTraffic
+	sessions    sessions
+	differences differences
+	traffic     reportedTraffic
 	// renewedFor has, by connection, when each host had last been heard at its last renewal. It belongs to RenewLeases.
 	renewedFor map[string]time.Time
 

@@ -1,8 +1,6 @@
 package hostlink
 
 import (
-	"slices"
-
 	"qpacer/control/fleet"
 	"qpacer/internal/rules"
 	"qpacer/internal/stream"
@@ -13,13 +11,12 @@ type told struct {
 	digest string
 	// known is false until the stream's first push. The digest is then the host's own word, and the rest is empty.
 	known        bool
-	policies     []*fleet.Policy
-	willExpire   bool
+	policies     *fleet.PolicySet
 	grantsSerial int64
 }
 
 // next returns what the host has yet to be told, or nil, and what it will hold then.
-func (t told) next(snapshot *fleet.Snapshot, hostName string) (*stream.Push, told) {
+func (t told) next(snapshot *fleet.Snapshot, hostName string, differences *differences) (*stream.Push, told) {
 	// A database that has never held a policy is more likely lost than meant to lift every limit.
 	if snapshot.Position.Revision == 0 {
 		return nil, t
@@ -45,37 +42,9 @@ func (t told) next(snapshot *fleet.Snapshot, hostName string) (*stream.Push, tol
 	push := &stream.Push{Digest: host.DesiredDigest, Labels: host.Overrides, Grants: grants}
 	if !samePolicies {
 		push.Whole = !t.known
-		push.Policies, push.Removed = difference(t.policies, host.Desired)
+		difference := differences.between(t.policies, host.PolicySet)
+		push.Policies = difference.changed
+		push.Removed = difference.removed
 	}
-	return push, told{digest: push.Digest, known: true, policies: host.Desired, willExpire: host.WillExpire, grantsSerial: grants.Serial}
-}
-
-// difference returns what turns one list of policies into another. Both are sorted by name.
-// Snapshots share the policies that have not changed, so comparing pointers is enough.
-func difference(had, has []*fleet.Policy) (changed []stream.Policy, removed []string) {
-	changed = slices.Grow(changed, max(len(has)-len(had), 0))
-	for _, p := range has {
-		if len(had) > 0 && had[0] == p {
-			had = had[1:]
-			continue
-		}
-		for len(had) > 0 && had[0].Name < p.Name {
-			removed = append(removed, had[0].Name)
-			had = had[1:]
-		}
-
-		var old *fleet.Policy
-		if len(had) > 0 && had[0].Name == p.Name {
-			old = had[0]
-			had = had[1:]
-		}
-		if old != p {
-			changed = append(changed, p.Pushed)
-		}
-	}
-
-	for _, p := range had {
-		removed = append(removed, p.Name)
-	}
-	return changed, removed
+	return push, told{digest: push.Digest, known: true, policies: host.PolicySet, grantsSerial: grants.Serial}
 }
