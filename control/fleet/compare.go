@@ -10,13 +10,20 @@ func (s *Snapshot) News(before *Snapshot) map[string]bool {
 	}
 
 	news := map[string]bool{}
-	for i, h := range s.Hosts {
-		if i < len(before.Hosts) && before.Hosts[i] == h {
-			continue // snapshots share the hosts that have not changed
+	earlier := before.Hosts
+	for _, h := range s.Hosts {
+		// Snapshots share the hosts that have not changed, so most need no look at their names.
+		for len(earlier) > 0 && earlier[0] != h && earlier[0].Name < h.Name {
+			earlier = earlier[1:]
 		}
-		if old := before.Host(h.Name); old == nil || h.hasNewsSince(old) {
+		if len(earlier) == 0 || earlier[0] != h && earlier[0].Name != h.Name {
+			news[h.Name] = true
+			continue
+		}
+		if old := earlier[0]; old != h && h.hasNewsSince(old) {
 			news[h.Name] = true
 		}
+		earlier = earlier[1:]
 	}
 
 	if s.Position.Version == before.Position.Version {

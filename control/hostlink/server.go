@@ -97,7 +97,12 @@ func (s *Server) StoreSamples(ctx context.Context) { s.samples.run(ctx) }
 func (s *Server) NoteWaiter() { s.reports.reconsiderPause() }
 
 // NoteSnapshot has the hosts told of what a new snapshot changes for them.
-func (s *Server) NoteSnapshot(before, after *fleet.Snapshot) { s.sessions.requestPushes(before, after) }
+func (s *Server) NoteSnapshot(before, after *fleet.Snapshot) {
+	s.sessions.requestPushes(before, after)
+	if before.Position.Tokens != after.Position.Tokens {
+		s.sessions.endRevoked(after)
+	}
+}
 
 // Drain ends every stream and refuses new ones. It returns once their leases are given up.
 func (s *Server) Drain() {

@@ -53,6 +53,7 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 		}
 	}
 
+	statuses := p.before.Survey()
 	for _, name := range slices.Sorted(maps.Keys(tallies)) {
 		t := tallies[name]
 		if t.QPs == 0 {
@@ -61,7 +62,7 @@ func (p *planner) budgetPlans() (plans []wire.BudgetPlan, warnings []string) {
 		t.Policy = name
 		t.OvercommitKbps = &t.overcommit
 		if old := p.before.Policy(name); old != nil && old.Terms != nil {
-			t.UsedKbps = p.before.Status(old.Policy).UsedKbps
+			t.UsedKbps = statuses.Status(old.Policy).UsedKbps
 		}
 		plans = append(plans, t.BudgetPlan)
 		warnings = append(warnings, t.warnings()...)
