@@ -83,6 +83,9 @@ func TestATenantIsShownNothingOfAnother(t *testing.T) {
 		vision.send("GET "+qp, "").fails(404, "has no QP")
 		vision.send("GET "+qp+"/explain", "").fails(404, "has no QP")
 	}
+	for _, device := range []string{"/v1/hosts/rival-host/devices/rival-card", "/v1/hosts/none/devices/d"} {
+		vision.get(device + "/qps").has("items: []")
+	}
 	vision.get(dev + "/qps/4/explain").has("peer: absent, qp.peer: {qpn: 2, host: absent}, policies.0: {policy: all, budget: absent}")
 	s.get(dev + "/qps/4/explain").has("peer.labels.tenant: rival, policies.0.budget.pools: 1")
 }

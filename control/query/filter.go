@@ -37,12 +37,13 @@ func (f *Filter) devices(snapshot *fleet.Snapshot, from record.DeviceKey, labels
 	}
 	slices.Sort(labels)
 	return func(yield func(Located) bool) {
-		hosts := snapshot.HostsFrom(from.Host)
+		hosts := snapshot.SeenBy(f.Tenant).HostsFrom(from.Host)
 		if f.Only != nil {
 			hosts = []*fleet.Host{snapshot.Host(f.Only.Host)}
 		}
 		for _, h := range hosts {
-			if !f.mayKeep(h) {
+			// A tenant is not told that a host does not exist, so Only may name none.
+			if h == nil || !f.mayKeep(h) {
 				continue
 			}
 			for _, d := range h.Devices {
