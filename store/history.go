@@ -66,6 +66,22 @@ func stepsOf(pieces []history.Piece, series string) string {
 	return strings.Join(queries, " UNION ALL ")
 }
 
+// fewSeries is about how many it is quicker to look up in each step than to pick out of all of a large fleet's.
+const fewSeries = 100
+
+// stepsOfFew is stepsOf for the few series in an array. The index begins with a step's start, so a scan of a range would read
+// every series. This looks the series up at each start, and OFFSET 0 keeps the planner from turning that back into a scan.
+func stepsOfFew(pieces []history.Piece, series string) string {
+	queries := column(pieces, func(p history.Piece) string {
+		const query = `SELECT step.* FROM generate_series(%[3]d::bigint, %[4]d, %[5]d) t, LATERAL (
+			SELECT start, series, %[1]s FROM %[2]s WHERE start = t AND start BETWEEN %[3]d AND %[4]d AND series = ANY (%[6]s) OFFSET 0) step`
+		width := p.Tier.Width()
+		firstStart := (p.From + width - 1).Floor(width)
+		return fmt.Sprintf(query, sumColumns, stepTables[p.Tier].name, firstStart, p.To-1, width, series)
+	})
+	return strings.Join(queries, " UNION ALL ")
+}
+
 // readSteps runs a query on steps, and calls visit after scanning each row into targets. The query's text is new
 // each time, so its description is not cached. JIT is off, as compiling the query takes longer than running it.
 func (s *Store) readSteps(ctx context.Context, sql string, args []any, targets []any, visit func() error) error {
@@ -93,8 +109,12 @@ func (s *Store) SumUsage(ctx context.Context, filter SeriesFilter, span history.
 		picked = `SELECT id, policy AS value FROM usage_series WHERE tenant = coalesce($1, $3) AND policy <> '' AND $2 IN (policy, '')`
 	}
 
+	steps := stepsOf(pieces, `IN (SELECT id FROM picked)`)
+	if filter.Tenant != nil || filter.Policy != "" {
+		steps = stepsOfFew(pieces, `ARRAY (SELECT id FROM picked)`)
+	}
 	// Each silent series gets one empty step, so that it has a sum.
-	steps := stepsOf(pieces, `IN (SELECT id FROM picked)`) + ` UNION ALL SELECT 0, unnest($6::integer[]), ` + noUsage
+	steps += ` UNION ALL SELECT 0, unnest($6::integer[]), ` + noUsage
 	sql := `
 		WITH picked AS (` + picked + `)
 		SELECT id, value, ` + sumColumns + ` FROM picked
@@ -119,6 +139,9 @@ func (s *Store) UsagePoints(ctx context.Context, series []history.SeriesID, r hi
 	}
 
 	steps := stepsOf(pieces, `= ANY ($1::integer[])`)
+	if len(series) <= fewSeries {
+		steps = stepsOfFew(pieces, `$1::integer[]`)
+	}
 	sql := `SELECT start - start % $2, series, ` + summed + ` FROM (` + steps + `) steps GROUP BY 1, 2`
 	args := []any{seriesNumbers(series), int64(r.Step)}
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -92,5 +93,27 @@ func TestAHostsFirstTotalsWriteNothingIntoADistantPast(t *testing.T) {
 				t.Errorf("the history has %.0f bytes, want %d", got, want.Milliseconds())
 			}
 		})
+	}
+}
+
+func TestLookingUpOneSeriesFindsWhatAScanOfAllDoes(t *testing.T) {
+	s := migrated(t)
+	const past = 23 * time.Hour
+	// The host tells of a long gap, which gives it steps in every tier. It is believed as the store has been out of use.
+	exec(t, s, `INSERT INTO history_hours VALUES (0)`)
+	recordUsage(t, s, sending("h", past, 0, stream.Subject{Tenant: "a"}, stream.Subject{Tenant: "b"}))
+
+	random := rand.New(rand.NewPCG(1, 0))
+	now := history.At(time.Now())
+	for range 20 {
+		from := now - history.For(time.Minute) - history.Millis(random.Int64N(int64(history.For(past-time.Hour))))
+		span := history.Span{From: from, To: from + history.Millis(random.Int64N(int64(now-from))) + history.For(time.Minute)}
+		all, err := s.SumUsage(t.Context(), SeriesFilter{By: wire.ByTenant}, span, 0, 10)
+		check(t, err)
+		one, err := s.SumUsage(t.Context(), SeriesFilter{By: wire.ByTenant, Tenant: new("a")}, span, 0, 10)
+		check(t, err)
+		if len(all) != 2 || !slices.Equal(one, all[:1]) {
+			t.Fatalf("in %v, a scan finds %+v, and a look-up %+v", span, all, one)
+		}
 	}
 }
