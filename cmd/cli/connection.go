@@ -62,6 +62,7 @@ func (c *connection) secret() (string, error) {
 
 func httpClient(caFile string) (*http.Client, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = requestsAtOnce
 	if caFile != "" {
 		pem, err := os.ReadFile(caFile)
 		if err != nil {

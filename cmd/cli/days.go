@@ -11,9 +11,6 @@ import (
 	"qpacer/wire"
 )
 
-// dayRequests is how many days of a report are asked for at once.
-const dayRequests = 4
-
 func isDaily(step time.Duration) bool { return step > 0 && step%timespec.Day == 0 }
 
 // dailyHistory is history whose points are whole local days. The server's points are of equal length and
@@ -41,7 +38,7 @@ func (r *remote) dailyHistory(query client.HistoryQuery) (wire.History, error) {
 	}
 
 	var requests errgroup.Group
-	requests.SetLimit(dayRequests)
+	requests.SetLimit(requestsAtOnce)
 	// Today comes first, before it can grow past the total.
 	for n := len(days) - 1; n >= 0; n-- {
 		oneDay := query

@@ -18,6 +18,9 @@ import (
 	"qpacer/wire"
 )
 
+// requestsAtOnce bounds a command that has many requests to make.
+const requestsAtOnce = 4
+
 // format is the value of --output.
 type format string
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"qpacer/client"
 	"qpacer/control"
@@ -238,7 +239,8 @@ func (r *rollout) writePreview(preview wire.Applied) {
 
 // writeOutcome says how each policy fares after the write, and adds the warnings that the preview did not have.
 func (r *rollout) writeOutcome(answer wire.Applied, previewed *wire.Plan) {
-	for _, p := range answer.Policies {
+	reasons := r.whyUnlimited(answer.Policies)
+	for i, p := range answer.Policies {
 		done := "updated to"
 		if before := r.before[p.Name]; before == nil {
 			done = "created as"
@@ -246,14 +248,7 @@ func (r *rollout) writeOutcome(answer wire.Applied, previewed *wire.Plan) {
 			done = "unchanged at"
 		}
 		r.stdout.Printf("policy %s %s revision %d, %s: %s.\n", p.Name, done, p.Revision, stateText(p.Status.State), verdict(p.Status))
-
-		qps := p.Status.QPs
-		someUnlimited := qps.Unsupported+qps.Rejected+qps.Pending > 0
-		if someUnlimited && p.Status.State != policy.StateConverging {
-			// The line above has the numbers, so a failure to get the reasons need not hide the outcome.
-			groups, _ := r.api.Groups(r.ctx, p.Name)
-			writeGroups(r.stdout, troubled(groups))
-		}
+		writeGroups(r.stdout, reasons[i])
 	}
 	for _, name := range answer.Deleted {
 		r.stdout.Printf("policy %s deleted. \"qpacer rollback %s\" brings it back.\n", name, name)
@@ -262,4 +257,26 @@ func (r *rollout) writeOutcome(answer wire.Applied, previewed *wire.Plan) {
 	wasShown := func(warning string) bool { return slices.Contains(previewed.Warnings, warning) }
 	newWarnings := slices.DeleteFunc(slices.Clone(answer.Plan.Warnings), wasShown)
 	writeWarnings(r.stdout, newWarnings)
+}
+
+// whyUnlimited returns, for each policy, the groups of QPs that lack its limit. That takes a request for each
+// policy that has any, which in a large file may be hundreds.
+func (r *rollout) whyUnlimited(policies []wire.Policy) [][]wire.Group {
+	reasons := make([][]wire.Group, len(policies))
+	var requests errgroup.Group
+	requests.SetLimit(requestsAtOnce)
+	for i, p := range policies {
+		qps := p.Status.QPs
+		someUnlimited := qps.Unsupported+qps.Rejected+qps.Pending > 0
+		if !someUnlimited || p.Status.State == policy.StateConverging {
+			continue
+		}
+		requests.Go(func() error {
+			groups, err := r.api.Groups(r.ctx, p.Name)
+			reasons[i] = troubled(groups)
+			return err
+		})
+	}
+	_ = requests.Wait() // The status has the numbers, so a failure to get the reasons need not hide the outcome.
+	return reasons
 }
