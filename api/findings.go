@@ -38,21 +38,28 @@ func (s *server) listFindings(c *call) error {
 		return err
 	}
 
-	findings, err := s.queries.Findings(c.ctx, c.snapshot)
+	findings, err := s.findingsOn(c, place.Host)
 	if err != nil {
 		return err
 	}
 	findings = slices.DeleteFunc(findings, func(f wire.Finding) bool {
-		otherHost := place.Host != "" && f.Host != place.Host
 		// A finding with no device is the whole host's, and so concerns each of its devices.
 		otherDevice := place.Name != "" && f.Device != "" && f.Device != place.Name
 		otherCode := code != "" && f.Code != code
 		otherSeverity := severity != "" && f.Severity != severity
-		return otherHost || otherDevice || otherCode || otherSeverity
+		return otherDevice || otherCode || otherSeverity
 	})
 
 	list := pageOf(page, findings, query.FindingKey)
 	list.Total = len(findings)
 	list.Note = c.misses().OfPlace(place)
 	return ok(c, list, nil)
+}
+
+// findingsOn returns one host's findings, or for "" all.
+func (s *server) findingsOn(c *call, host string) ([]wire.Finding, error) {
+	if host == "" {
+		return s.queries.Findings(c.ctx, c.snapshot)
+	}
+	return s.queries.FindingsOn(c.ctx, c.snapshot, map[string]bool{host: true})
 }

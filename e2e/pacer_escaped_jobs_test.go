@@ -54,6 +54,11 @@ func TestAJobThatSendsMoreThanAPolicyAllowsIsNamed(t *testing.T) {
 	// Only the two together pass the budget.
 	qp := s.escape(second, "2Gbps")
 	s.await("/v1/findings", "items: [{code: unlimited_traffic, severity: critical, host: h-1, device: d}, {host: h-2}]").says("slurm_job=77", "user=ann", `\"p\"`)
+	// One host's findings still go by the whole pool, and leave the others' dates alone.
+	since := s.get("/v1/findings").text("items.1.since")
+	s.get("/v1/findings?host=h-1").has("items: [{code: unlimited_traffic, host: h-1}]")
+	s.get("/v1/devices?limit=1").has("items: [{host: h-1, findings: [unlimited_traffic]}]")
+	s.get("/v1/findings?host=h-2").says(since)
 	s.get("/metrics").says(`qpacer_findings{code="unlimited_traffic",severity="critical"} 2`)
 
 	s.put("p", `{"qp_selector": "user=ann", "rate": "3Gbps", "scope": "device", "allow_partial": true}`)

@@ -8,7 +8,8 @@ import (
 // UnderusedBudgets names the budgets with a pool that is less than half used while it holds back the bursts of two
 // or more QPs. Each such QP has a shaper of its own, so none can use what the others leave. Tenants' own budgets
 // are left out, as they are not the operator's to change.
-func (s *Snapshot) UnderusedBudgets() (names []string) {
+func (v *Survey) UnderusedBudgets() (names []string) {
+	s := v.snapshot
 	pausing := map[string]bool{}
 	for _, h := range s.Hosts {
 		if !h.Listening() {
@@ -21,10 +22,9 @@ func (s *Snapshot) UnderusedBudgets() (names []string) {
 		}
 	}
 
-	survey := s.Survey()
 	for _, p := range s.Policies {
 		isOperatorsBudget := p.Terms != nil && p.Tenant == ""
-		if isOperatorsBudget && pausing[p.Name] && s.underused(p.Terms, survey.hostsFor(p.Name)) {
+		if isOperatorsBudget && pausing[p.Name] && s.underused(p.Terms, v.hostsFor(p.Name)) {
 			names = append(names, p.Name)
 		}
 	}

@@ -26,15 +26,40 @@ func FindingKey(f wire.Finding) string {
 
 // Findings returns all that is wrong with the fleet, in the order of FindingKey.
 func (q *Queries) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wire.Finding, error) {
-	findings, err := q.unlimitedTraffic(ctx, snapshot)
+	everyHost := func(string) bool { return true }
+	survey := snapshot.Survey()
+	findings, err := q.findingsOn(ctx, snapshot, survey, everyHost)
 	if err != nil {
 		return nil, err
 	}
-	findings = append(findings, snapshot.Doubts()...)
-	findings = append(findings, q.underuse.findings(snapshot)...)
+	return sortFindings(append(findings, q.underuse.findings(survey)...)), nil
+}
+
+// FindingsOn returns those of Findings that are about some hosts or their devices. It spares the sums of the budgets that they have no part in.
+func (q *Queries) FindingsOn(ctx context.Context, snapshot *fleet.Snapshot, hosts map[string]bool) ([]wire.Finding, error) {
+	findings, err := q.findingsOn(ctx, snapshot, snapshot.Survey(), func(host string) bool { return hosts[host] })
+	return sortFindings(findings), err
+}
+
+func sortFindings(findings []wire.Finding) []wire.Finding {
+	slices.SortFunc(findings, func(a, b wire.Finding) int { return strings.Compare(FindingKey(a), FindingKey(b)) })
+	return findings
+}
+
+// findingsOn returns the findings whose host is wanted, but for budget_underused. Those of the whole fleet have the host "".
+func (q *Queries) findingsOn(ctx context.Context, snapshot *fleet.Snapshot, survey *fleet.Survey, wanted func(host string) bool) ([]wire.Finding, error) {
+	findings, err := q.unlimitedTraffic(ctx, snapshot, survey, wanted)
+	if err != nil {
+		return nil, err
+	}
+	for _, doubt := range snapshot.Doubts() {
+		if wanted(doubt.Host) {
+			findings = append(findings, doubt)
+		}
+	}
 
 	for _, h := range snapshot.Hosts {
-		if h.Drained() {
+		if h.Drained() || !wanted(h.Name) {
 			continue
 		}
 		if !h.Connected() && h.HasAgent() && h.LastSeen != nil {
@@ -48,7 +73,6 @@ func (q *Queries) Findings(ctx context.Context, snapshot *fleet.Snapshot) ([]wir
 			}
 		}
 	}
-	slices.SortFunc(findings, func(a, b wire.Finding) int { return strings.Compare(FindingKey(a), FindingKey(b)) })
 	return findings, nil
 }
 
@@ -62,7 +86,11 @@ func disconnected(h *fleet.Host) wire.Finding {
 
 // MarkFindings gives each device the codes of its findings, and of its whole host's.
 func (q *Queries) MarkFindings(ctx context.Context, snapshot *fleet.Snapshot, devices []wire.Device) error {
-	findings, err := q.Findings(ctx, snapshot)
+	hosts := map[string]bool{}
+	for i := range devices {
+		hosts[devices[i].Host] = true
+	}
+	findings, err := q.FindingsOn(ctx, snapshot, hosts)
 	byHost := map[string][]wire.Finding{}
 	for _, finding := range findings {
 		byHost[finding.Host] = append(byHost[finding.Host], finding)

@@ -8,7 +8,12 @@
 // Start with filter.go, which picks QPs, and qps.go, which lists them.
 package query
 
-import "qpacer/store"
+import (
+	"time"
+
+	"qpacer/store"
+	"qpacer/store/record"
+)
 
 // Queries answers the reads that need more than a snapshot holds.
 type Queries struct {
@@ -21,5 +26,5 @@ type Queries struct {
 
 // New returns the queries of one replica.
 func New(db *store.Store, reported ReportedTraffic) *Queries {
-	return &Queries{store: db, reported: reported}
+	return &Queries{store: db, reported: reported, unlimitedSince: firstSeen{times: map[record.DeviceKey]time.Time{}}}
 }

@@ -22,8 +22,8 @@ type underuse struct {
 }
 
 // findings returns one for all such budgets, or none.
-func (u *underuse) findings(snapshot *fleet.Snapshot) []wire.Finding {
-	names := snapshot.UnderusedBudgets()
+func (u *underuse) findings(survey *fleet.Survey) []wire.Finding {
+	names := survey.UnderusedBudgets()
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if len(names) == 0 {

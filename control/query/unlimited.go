@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -43,8 +44,8 @@ type escapedPool struct {
 	host, device, value string
 }
 
-// unlimitedTraffic returns a finding for each device that has such QPs.
-func (q *Queries) unlimitedTraffic(ctx context.Context, snapshot *fleet.Snapshot) ([]wire.Finding, error) {
+// unlimitedTraffic returns a finding for each device of the wanted hosts that has such QPs.
+func (q *Queries) unlimitedTraffic(ctx context.Context, snapshot *fleet.Snapshot, survey *fleet.Survey, wanted func(host string) bool) ([]wire.Finding, error) {
 	var escapes []*escape
 	for devices := range slices.Chunk(devicesWithEscapes(snapshot), TrafficChunk) {
 		traffic, err := q.Traffic(ctx, devices)
@@ -56,8 +57,10 @@ func (q *Queries) unlimitedTraffic(ctx context.Context, snapshot *fleet.Snapshot
 		}
 	}
 
+	totals := poolTotals(survey, escapes, wanted)
+	escapes = slices.DeleteFunc(escapes, func(e *escape) bool { return !wanted(e.Host.Name) })
+
 	// Each device's finding tells of the escape that sends most.
-	totals := poolTotals(snapshot, escapes)
 	worst := map[record.DeviceKey]*escape{}
 	for _, e := range escapes {
 		if e.pool.policy.IsBudget() && !exceeds(totals[e.pool], e.pool.policy) {
@@ -69,7 +72,7 @@ func (q *Queries) unlimitedTraffic(ctx context.Context, snapshot *fleet.Snapshot
 	}
 
 	var findings []wire.Finding
-	for key, since := range q.unlimitedSince.update(worst) {
+	for key, since := range q.unlimitedSince.update(worst, wanted) {
 		e := worst[key]
 		findings = append(findings, wire.Finding{
 			Code: wire.UnlimitedTraffic, Severity: wire.UnlimitedTraffic.Severity(), Since: since, Host: key.Host, Device: key.Name, Detail: e.describe(totals[e.pool]),
@@ -159,15 +162,15 @@ func (e *escape) add(group *stream.QPGroup, traffic stream.Traffic) {
 	}
 }
 
-// poolTotals adds up all that the escapes' pools send, with their QPs that are limited.
-func poolTotals(snapshot *fleet.Snapshot, escapes []*escape) map[escapedPool]rdma.Kbps {
+// poolTotals adds up all that the escapes' pools send, with their QPs that are limited. Only the totals of pools with an
+// escape on a wanted host are complete.
+func poolTotals(survey *fleet.Survey, escapes []*escape, wanted func(host string) bool) map[escapedPool]rdma.Kbps {
 	totals := map[escapedPool]rdma.Kbps{}
 	counted := map[*fleet.Policy]bool{}
-	survey := snapshot.Survey()
 	for _, e := range escapes {
 		totals[e.pool] += e.sent
 		p := e.pool.policy
-		if counted[p] || !p.IsBudget() {
+		if counted[p] || !p.IsBudget() || !wanted(e.Host.Name) {
 			continue
 		}
 		counted[p] = true
@@ -208,8 +211,8 @@ type firstSeen struct {
 	times map[record.DeviceKey]time.Time
 }
 
-// update returns the time of each present device, in a map that is not changed afterwards, and forgets the others.
-func (f *firstSeen) update(present map[record.DeviceKey]*escape) map[record.DeviceKey]time.Time {
+// update returns the time of each present device. It forgets the other devices of the hosts that were looked at.
+func (f *firstSeen) update(present map[record.DeviceKey]*escape, lookedAt func(host string) bool) map[record.DeviceKey]time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	times := make(map[record.DeviceKey]time.Time, len(present))
@@ -220,6 +223,8 @@ func (f *firstSeen) update(present map[record.DeviceKey]*escape) map[record.Devi
 		}
 		times[key] = since
 	}
-	f.times = times
+
+	maps.DeleteFunc(f.times, func(key record.DeviceKey, _ time.Time) bool { return lookedAt(key.Host) })
+	maps.Copy(f.times, times)
 	return times
 }
