@@ -28,6 +28,7 @@ func (h *Host) derive(selection *selection) {
 		h.Devices[i] = &relabelled
 	}
 
+	h.hasAgentDevice = slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() })
 	h.setPlacement()
 	h.setOwnHash()
 	h.setFloor()

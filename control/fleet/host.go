@@ -19,6 +19,8 @@ type Host struct {
 	Labels    rdma.Labels
 	Overrides stream.Overrides
 	Devices   []*Device // by name
+	// hasAgentDevice is kept because each write of a policy asks it of every host.
+	hasAgentDevice bool
 	// readAt is the database's time when this replica read the row.
 	readAt time.Time
 
@@ -107,9 +109,7 @@ func (h *Host) Desires(name string) bool {
 }
 
 // HasAgent reports whether an agent speaks for the host, connected or not.
-func (h *Host) HasAgent() bool {
-	return h.Connected() || h.hasAgentDevice()
-}
+func (h *Host) HasAgent() bool { return h.Connected() || h.hasAgentDevice }
 
 // Has reports whether some QP of the host has this status.
 func (h *Host) Has(status policy.Status) bool { return h.statuses&statusBit(status) != 0 }

@@ -105,7 +105,7 @@ func splitByReach(policies []*Policy) (everywhere, placed []*Policy) {
 }
 
 func (s *selection) setFor(h *Host) *PolicySet {
-	if !h.hasAgentDevice() {
+	if !h.hasAgentDevice {
 		return noPolicies
 	}
 	own := h.selecting(s.placed)
@@ -138,7 +138,7 @@ func newRevision(removed, added []*Policy) *revision {
 
 // setFor returns the host's own set if the write leaves that as it is.
 func (r *revision) setFor(h *Host) *PolicySet {
-	if !h.hasAgentDevice() {
+	if !h.hasAgentDevice {
 		return h.PolicySet
 	}
 	gains := h.selecting(r.placed)
@@ -155,10 +155,6 @@ func (r *revision) setFor(h *Host) *PolicySet {
 	}
 	r.revised[change] = set
 	return set
-}
-
-func (h *Host) hasAgentDevice() bool {
-	return slices.ContainsFunc(h.Devices, func(d *Device) bool { return d.Source.HasAgent() })
 }
 
 // selecting returns those of the policies that select one of the agent's devices.
