@@ -43,15 +43,19 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 	}
 
 	old := p.resolutionBefore(d, group)
-	if kept, keeps := p.keptShare(d, shaper, old, r); keeps {
-		return outlook{allotment: kept, keepsShare: true}
+	// Of a host that has yet to catch up with the budgets, only a forecast can tell how those will fare.
+	caughtUp := old != nil && drawsAsReported(old, shaper)
+	if caughtUp || old != nil && !p.reportsOnBudgetOf(r) {
+		if kept, keeps := p.keptShare(d, shaper, old, r); keeps {
+			return outlook{allotment: kept, keepsShare: true}
+		}
 	}
 
 	among := reachedDevices
 	if !reached(d.host, d.Device) {
 		among = allDevices
 	}
-	if old != nil {
+	if caughtUp {
 		before := p.forecastOf(p.was, among).groups[p.was.view(d.Device)]
 		o.was = rdma.Kbps(before[i].allotment().Share)
 	}
@@ -69,10 +73,10 @@ func (p *planner) outlookOf(d *device, i int, r *rules.Resolution) (o outlook) {
 	return o
 }
 
-// resolutionBefore returns a group's resolution before the change. It returns nil if the group has no share of a
-// budget, or its host has yet to catch up with the policies of that time.
+// resolutionBefore returns a group's resolution before the change. It returns nil if the group has no limit, or had
+// no share of a budget under the policies of that time.
 func (p *planner) resolutionBefore(d *device, group *stream.QPGroup) *rules.Resolution {
-	if len(group.Shaper.Budgets) == 0 || group.Shaper.AppliedKbps == 0 {
+	if group.Shaper.AppliedKbps == 0 {
 		return nil
 	}
 	if d.resolveBefore == nil {
@@ -80,17 +84,25 @@ func (p *planner) resolutionBefore(d *device, group *stream.QPGroup) *rules.Reso
 		d.resolveBefore = earlier.Resolving(p.was.resolverFor(earlier))
 	}
 	old := d.resolveBefore(group)
-	named := func(v *rules.Verdict, name string) bool { return v.Policy.Name == name }
-	if !slices.EqualFunc(old.Drawn, group.Shaper.Budgets, named) || !old.Traits.Active(group.State) {
+	if len(old.Drawn) == 0 || !old.Traits.Active(group.State) {
 		return nil
 	}
 	return old
 }
 
+func drawsAsReported(r *rules.Resolution, shaper *policy.Shaper) bool {
+	return slices.EqualFunc(r.Drawn, shaper.Budgets, func(v *rules.Verdict, name string) bool { return v.Policy.Name == name })
+}
+
+// reportsOnBudgetOf reports whether one of the budgets that some QPs draw on is among the plan's subjects.
+func (p *planner) reportsOnBudgetOf(r *rules.Resolution) bool {
+	return slices.ContainsFunc(r.Drawn, func(v *rules.Verdict) bool { return p.subjects[v.Policy.Name] != nil })
+}
+
 // keptShare lets an emergency cap be planned without the costly forecasts. Where a QP's budgets stay as they are
 // and its cap does not rise, the QP keeps what it has, as far as the cap allows.
 func (p *planner) keptShare(d *device, shaper *policy.Shaper, old, r *rules.Resolution) (kept budget.Allotment, keeps bool) {
-	if old == nil || shaper.Status != policy.Enforced || r.Ceiling > old.Ceiling {
+	if shaper.Status != policy.Enforced || r.Ceiling > old.Ceiling {
 		return kept, false
 	}
 
@@ -107,9 +119,12 @@ func (p *planner) keptShare(d *device, shaper *policy.Shaper, old, r *rules.Reso
 	}
 
 	// binding is the budget that holds the QP back, as an index into its budgets.
-	binding := slices.Index(shaper.Budgets, shaper.AppliedPolicy)
+	placeOf := func(name string) int {
+		return slices.IndexFunc(r.Drawn, func(v *rules.Verdict) bool { return v.Policy.Name == name })
+	}
+	binding := placeOf(shaper.AppliedPolicy)
 	if binding < 0 { // a cap is lower than the share
-		binding = max(slices.Index(shaper.Budgets, shaper.Budget), 0)
+		binding = max(placeOf(shaper.Budget), 0)
 	}
 	return budget.Allotment{Share: uint32(min(shaper.AppliedKbps, r.Ceiling)), Binding: uint8(binding)}, true
 }

@@ -11,10 +11,16 @@ import (
 const maxRechecked = 100
 
 // StillAccepted reports whether a write whose plan was accepted on an earlier snapshot may follow the writes that
-// have been stored since. It plans again only the hosts that those have touched, and says no if they are many.
+// have been stored since. It plans again only the hosts that both it and they touch, and says no if those are many.
 // What hosts have reported since does not count, as no lock keeps that still.
 func StillAccepted(earlier, before, after *fleet.Snapshot, written, deleted []string) bool {
 	hosts := touchedSince(earlier, before)
+	if len(hosts) > maxRechecked {
+		own := newPlanner(before, after)
+		own.survey(own.addPolicies(slices.Concat(written, deleted)))
+		touched := own.touchedHosts()
+		hosts = slices.DeleteFunc(hosts, func(name string) bool { return !touched[after.Host(name)] })
+	}
 	if len(hosts) == 0 {
 		return true
 	}

@@ -20,6 +20,7 @@ func TestAnAcceptedPlanStandsUnlessLaterWritesRefuseItOrAreLarge(t *testing.T) {
 		"a cap on one job":                  {large, jobCap(1, "50Mbps"), rackPools, true},
 		"a cap on one host":                 {large, policy.Spec{Name: "p", DeviceSelector: "host=h0003", Rate: "1Gbps"}, rackPools, true},
 		"a cap on every host":               {large, policy.Spec{Name: "p", Rate: "1Gbps"}, rackPools, false},
+		"a large write, for a small one":    {large, rackPools, jobCap(1, "50Mbps"), true},
 		"a cap that takes the last shapers": {twoShapers, policy.Spec{Name: "a", QPSelector: "tenant=a", Rate: "1Gbps"}, capOnB, false},
 		"a cap that matches nothing":        {twoShapers, policy.Spec{Name: "c", QPSelector: "tenant=c", Rate: "1Gbps"}, capOnB, true},
 	} {

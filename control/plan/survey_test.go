@@ -155,3 +155,19 @@ func TestAPlanForOneJobLooksAtThatJobAndItsNeighbours(t *testing.T) {
 		t.Errorf("a budget has %d devices measured, and its tenant has %d", got, want)
 	}
 }
+
+func TestALowerCapNeedsNoForecastWhileHostsCatchUpWithABudget(t *testing.T) {
+	pools, _ := compiled(t, 2, rackPools)
+	before := inForce(t, cluster(20), jobCaps(20)...).WithPolicies(pools, nil)
+	policies, names := compiled(t, 3, jobCap(7, "50Mbps"))
+	p := newPlanner(before, before.WithPolicies(policies, nil))
+	p.survey(p.addPolicies(names))
+	plan := p.plan()
+
+	if p.will.linked != nil || p.was.linked != nil {
+		t.Error("the plan has made a forecast")
+	}
+	if qps := before.Status(before.Policy("job-j7").Policy).QPs.Won(); qps == 0 || plan.Changes.Lowered != qps {
+		t.Errorf("the plan lowers %d of the job's %d QPs", plan.Changes.Lowered, qps)
+	}
+}
