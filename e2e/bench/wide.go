@@ -7,7 +7,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -104,6 +107,10 @@ func timeFeatures(ctx context.Context, s settings, hosts int, features []feature
 		if err := run.prepare(ctx); err != nil {
 			return err
 		}
+		// Real hosts have cores of their own. Without this, a read mostly waits for the simulator to leave one.
+		if err := giveWay(sys.sims[0].PID()); err != nil {
+			return err
+		}
 		defer run.closeBrowser()
 		for _, f := range features {
 			took, err := run.time(ctx, f)
@@ -116,6 +123,25 @@ func timeFeatures(ctx context.Context, s settings, hosts int, features []feature
 		return nil
 	})
 	return times, err
+}
+
+// giveWay lowers a process's priority. Linux keeps one for each thread, and a new thread takes its creator's.
+func giveWay(pid int) error {
+	const steps = 10
+	threads, err := procfs.AllThreads(pid)
+	if err != nil {
+		return err
+	}
+	for _, thread := range threads {
+		stat, err := thread.Stat()
+		if err == nil {
+			err = syscall.Setpriority(syscall.PRIO_PROCESS, thread.PID, stat.Nice+steps)
+		}
+		if err != nil {
+			return fmt.Errorf("lower the simulator's priority: %w", err)
+		}
+	}
+	return nil
 }
 
 // wideRun is one cluster while its features are timed.
