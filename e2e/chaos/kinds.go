@@ -17,7 +17,9 @@ type kind struct {
 	// The fault outlasts the lease in the round longFrom, and every longEvery rounds from then on. With
 	// longEvery 0 it never does.
 	longFrom, longEvery int
-	inject              injector
+	// opensRound is for a fault of many steps. It starts with its round, since at the end it would draw out the run.
+	opensRound bool
+	inject     injector
 }
 
 // injector breaks one part, calls hold, and mends the part. hold returns when the fault has lasted long
@@ -27,6 +29,7 @@ type injector func(ctx context.Context, r *run, target int, hold func()) error
 const databaseClockSteps = "clock steps in PostgreSQL"
 
 var kinds = []kind{
+	{name: "hosts join and are forgotten while another is cut off", part: aHostLink, opensRound: true, inject: hostGuests},
 	{name: "kill -9 of a server", part: aServer, longFrom: 2, longEvery: 7, inject: killServer},
 	{name: "SIGSTOP of a server", part: aServer, longFrom: 1, longEvery: 5, inject: pauseServer},
 	{name: "PostgreSQL restart", part: theDatabase, inject: restartDatabase},
@@ -52,6 +55,5 @@ var kinds = []kind{
 	{name: "PostgreSQL cannot write", part: theDatabase, longFrom: 2, longEvery: 4, inject: fillDisk},
 	{name: "PostgreSQL cannot write, and the hosts lose their state", part: theSimulator, inject: rebootWithDiskFull},
 	{name: "PostgreSQL loses its synchronous standby", part: theDatabase, longFrom: 3, longEvery: 5, inject: loseStandby},
-	{name: "hosts join and are forgotten while another is cut off", part: aHostLink, inject: hostGuests},
 	{name: "a tenant writes at its limits", part: theGreedyTenant, longFrom: 1, longEvery: 3, inject: writeGreedily},
 }

@@ -38,8 +38,17 @@ func schedule(kinds []kind, count int, seed uint64) (faults []fault) {
 	}
 	at := firstFaultAt
 	for round := 0; len(faults) < count; round++ {
-		for _, i := range random.Perm(len(kinds)) {
+		var shuffled []*kind
+		for i := range kinds {
 			k := &kinds[i]
+			if k.opensRound {
+				faults = append(faults, fault{kind: k, target: (round + 1) % k.part.count, at: at, lasts: maxLength / 2})
+			} else {
+				shuffled = append(shuffled, k)
+			}
+		}
+		for _, i := range random.Perm(len(shuffled)) {
+			k := shuffled[i]
 			f := fault{kind: k, target: random.IntN(k.part.count), at: at, lasts: between(maxLength/10, maxLength)}
 			if k.longEvery > 0 && round%k.longEvery == k.longFrom {
 				f.lasts = longLength
