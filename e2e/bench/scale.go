@@ -174,7 +174,7 @@ func (c *scaled) measureUnderCaps(ctx context.Context, s settings, sys *system, 
 	if err != nil {
 		return err
 	}
-	return c.duringChange.measure(ctx, sys, func() error {
+	return c.duringChange.measure(ctx, sys, 100*rdma.Mbps, func() error {
 		_, err := all.change(ctx, sys)
 		return err
 	})
@@ -190,7 +190,7 @@ func (c *scaled) measureUnderBudgets(ctx context.Context, s settings, sys *syste
 	qpsPerRack := fleet.qps() / fleet.hosts * scaleRackHosts
 	rackBudget := rdma.Kbps(qpsPerRack) * 800 * rdma.Mbps
 	racks := policy.Spec{Name: "racks", QPSelector: "role=data", Scope: policy.ScopeFleet, Per: "rack", RateKbps: &rackBudget}
-	err := c.duringBudget.measure(ctx, sys, func() error {
+	err := c.duringBudget.measure(ctx, sys, 50*rdma.Mbps, func() error {
 		_, err := sys.profiled(ctx, "add-pools", func() (time.Duration, error) { return sys.enforce(ctx, racks, fleet.qps()) })
 		return err
 	})
@@ -239,13 +239,14 @@ func (c *scaled) measureBudget(ctx context.Context, s settings, sys *system, bud
 // answers are the longest that an operator waited for a page of QPs, and for a cap on one host, while the server was busy.
 type answers struct{ page, cap time.Duration }
 
-// measure asks for both again and again, until some work in the background has ended.
-func (a *answers) measure(ctx context.Context, sys *system, work func() error) error {
+// measure asks for both again and again, until some work in the background has ended. As in an emergency, each cap is
+// lower than the last, so firstRate must be below those of an earlier call.
+func (a *answers) measure(ctx context.Context, sys *system, firstRate rdma.Kbps, work func() error) error {
 	started := time.Now()
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 	emergency := policy.Spec{Name: "emergency", Priority: 2, DeviceSelector: "host=" + loneHost}
-	for rate := 100 * rdma.Mbps; len(done) == 0; rate-- {
+	for rate := firstRate; len(done) == 0; rate-- {
 		if err := idle(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
