@@ -83,6 +83,8 @@ type Agent struct {
 	devices map[string]*attached
 	// sampled, if set, is called at the end of each round of measurements.
 	sampled func()
+	// awaitsGlimpse is set while the process keeps a glimpse waiting. Those that fall due meanwhile are left out.
+	awaitsGlimpse bool
 	// alarm calls the core again at the time that core.Work.Wake asked for.
 	alarm *time.Timer
 	// granted has a channel for each turn that an owner waits for. The channel is closed when the core grants the turn.
@@ -222,8 +224,9 @@ func (a *Agent) decide(now uptime.Instant) {
 	for _, name := range work.Mark {
 		a.assign(a.devices[name], mark)
 	}
-	if len(work.Glimpse) > 0 {
-		a.tasks.Go(func() { a.glimpse(work.Glimpse) })
+	if len(work.Glimpse) > 0 && !a.awaitsGlimpse {
+		a.awaitsGlimpse = true
+		a.tasks.Go(func() { a.glimpse(work.Glimpse, work.GlimpsedQPs) })
 	}
 	if work.List {
 		a.assignAll(list)

@@ -14,6 +14,8 @@ type Process interface {
 	// Schedule calls start, which begins some costly work, unless ctx ends first. It may then call await, which
 	// returns when that work has ended.
 	Schedule(ctx context.Context, start func(), await func(context.Context))
+	// AwaitGlimpse returns once the agent may take a glimpse of so many QPs' byte counts, or ctx has ended.
+	AwaitGlimpse(ctx context.Context, qps int)
 }
 
 // ownProcess is the Process of an agent that has no others beside it.
@@ -22,3 +24,5 @@ type ownProcess struct{}
 func (ownProcess) Hold(encoded []byte) (*core.HeldPolicy, error) { return core.Hold(encoded) }
 
 func (ownProcess) Schedule(_ context.Context, start func(), _ func(context.Context)) { start() }
+
+func (ownProcess) AwaitGlimpse(context.Context, int) {}

@@ -219,9 +219,11 @@ func (a *Agent) endRound(now uptime.Instant) {
 
 // glimpse reads some devices' byte counts in turn, as they are quick beside the start of a goroutine for each.
 // A device that is being read already is left to its own goroutine. So one that hangs costs the others a single glimpse.
-func (a *Agent) glimpse(names []string) {
+func (a *Agent) glimpse(names []string, qps int) {
+	a.config.Process.AwaitGlimpse(a.ctx, qps)
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.awaitsGlimpse = false
 	for _, name := range names {
 		d := a.devices[name]
 		if d == nil {

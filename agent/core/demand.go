@@ -127,16 +127,16 @@ func (l qpList) noteUnmeasured(read Reading) {
 	}
 }
 
-// watch returns the devices that have shapers to watch, each time that a glimpse of their counts is due. A host that is
-// measured about that often anyway needs none.
-func (h *Host) watch(now uptime.Instant) (glimpse []string) {
+// watch returns the devices that have shapers to watch, and counts their QPs, each time that a glimpse is due. A host that
+// is measured about that often anyway needs none.
+func (h *Host) watch(now uptime.Instant) (glimpse []string, qps int) {
 	watched := func(d *device) bool { return d.shapers.watched }
 	if h.config.ReportInterval <= 2*budget.GlimpseEvery || !slices.ContainsFunc(h.devices, watched) {
 		h.glimpseAt = 0
-		return nil
+		return nil, 0
 	}
 	if h.glimpseAt != 0 && !h.glimpseAt.passed(now) {
-		return nil
+		return nil, 0
 	}
 
 	h.glimpseAt = after(now, budget.GlimpseEvery)
@@ -147,7 +147,8 @@ func (h *Host) watch(now uptime.Instant) (glimpse []string) {
 			d.due.add(dueMark) // which waits for the answers
 		default:
 			glimpse = append(glimpse, d.description.Name)
+			qps += len(d.qps)
 		}
 	}
-	return glimpse
+	return glimpse, qps
 }

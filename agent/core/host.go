@@ -86,6 +86,8 @@ type Work struct {
 	Mark []string
 	// Glimpse names more such devices. These readings come several times a second, and little is lost if one is left out.
 	Glimpse []string
+	// GlimpsedQPs is how many QPs those devices have.
+	GlimpsedQPs int
 	// List is set when a QP was not where the last listing had it.
 	List bool
 	// Wake is how soon to call Decide again if no event comes first, or 0 for never.
@@ -97,7 +99,7 @@ func (h *Host) Decide(now uptime.Instant) (work Work) {
 	h.catchUp(now)
 	h.reconcile(now)
 	work.Turns = h.grantTurns(now)
-	work.Glimpse = h.watch(now)
+	work.Glimpse, work.GlimpsedQPs = h.watch(now)
 	wake := h.reshareAt.earlier(h.glimpseAt)
 	if expiry := h.intent.expiry; !expiry.IsZero() {
 		wake = wake.earlier(after(now, expiry.Sub(h.intent.clock.Now(now))))

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"qpacer/agent/core"
 	"qpacer/wire"
 )
@@ -13,18 +15,30 @@ import (
 // longestProcessorHold is how long a device that is slow to answer keeps the process's other agents waiting.
 const longestProcessorHold = 5 * time.Millisecond
 
+// glimpsedQPsPerProcessor is how many QPs' byte counts the agents may glimpse each second, which takes about a tenth of
+// a processor. Each real host has its own, but a million QPs glimpsed five times a second would leave a simulator no time for pushes.
+const glimpsedQPsPerProcessor = 400_000
+
 // neighbours is what the thousands of agents in a simulator's process share. It implements agent.Process.
 type neighbours struct {
 	// processors has an entry for each agent that is applying a push or measuring. If all agents did so at once, their pings
 	// would queue behind that work and time out.
 	processors chan struct{}
-	mu         sync.Mutex
+	// glimpses counts QPs.
+	glimpses *rate.Limiter
+	mu       sync.Mutex
 	// policies are by their bytes, so that each is decoded, compiled and kept once.
 	policies map[string]*core.HeldPolicy
 }
 
 func newNeighbours() *neighbours {
-	return &neighbours{processors: make(chan struct{}, runtime.GOMAXPROCS(0)), policies: map[string]*core.HeldPolicy{}}
+	processors := runtime.GOMAXPROCS(0)
+	perSecond := processors * glimpsedQPsPerProcessor
+	return &neighbours{
+		processors: make(chan struct{}, processors),
+		glimpses:   rate.NewLimiter(rate.Limit(perSecond), perSecond/50),
+		policies:   map[string]*core.HeldPolicy{},
+	}
 }
 
 // Hold gives all agents the same copy of a policy.
@@ -59,4 +73,9 @@ func (n *neighbours) Schedule(ctx context.Context, start func(), await func(cont
 	ctx, cancel := context.WithTimeout(ctx, longestProcessorHold)
 	defer cancel()
 	await(ctx)
+}
+
+// AwaitGlimpse serves the agents first come, first served.
+func (n *neighbours) AwaitGlimpse(ctx context.Context, qps int) {
+	_ = n.glimpses.WaitN(ctx, min(qps, n.glimpses.Burst())) // fails only when ctx ends
 }
