@@ -121,3 +121,14 @@ func (h *Host) findDisplaced(resolver *rules.Resolver) map[string]bool {
 	}
 	return names
 }
+
+// ManyHostsBehind reports whether more than ten hosts, and more than a tenth of all, have yet to confirm what they were sent.
+func (s *Snapshot) ManyHostsBehind() bool {
+	behind := 0
+	for _, h := range s.Hosts {
+		if h.Behind() {
+			behind++
+		}
+	}
+	return behind > max(10, len(s.Hosts)/10)
+}

@@ -6,6 +6,7 @@ import (
 
 	"qpacer/control/auth"
 	"qpacer/control/fleet"
+	"qpacer/control/mirror"
 	"qpacer/internal/budget"
 	"qpacer/internal/plumbing/loop"
 	"qpacer/store"
@@ -27,7 +28,7 @@ func (in *Intent) KeepRebalancing(ctx context.Context) {
 	// dropped is set if the last step gave way to another write. The next then does not.
 	dropped := false
 	for {
-		view := in.mirror.Latest()
+		view := in.afterFleetWideWrite(ctx)
 		started := time.Now()
 		var grantRecords map[string]*budget.GrantRecord
 		if !view.RebalancesLike(settled) {
@@ -62,6 +63,22 @@ func (in *Intent) KeepRebalancing(ctx context.Context) {
 			case <-view.Superseded:
 			case <-ctx.Done():
 			}
+		}
+	}
+}
+
+// longestWaitForHosts bounds how long a step waits for the hosts to confirm a write.
+const longestWaitForHosts = 500 * time.Millisecond
+
+// afterFleetWideWrite returns the latest view, once most hosts have confirmed what has been written. A step before that would
+// rest on bids that are about to change, and its grants would hold up the confirmations.
+func (in *Intent) afterFleetWideWrite(ctx context.Context) *mirror.View {
+	ctx, cancel := context.WithTimeout(ctx, longestWaitForHosts)
+	defer cancel()
+	for {
+		view := in.mirror.Latest()
+		if !view.ManyHostsBehind() || await(ctx, view.Superseded) != nil {
+			return view
 		}
 	}
 }
