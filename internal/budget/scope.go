@@ -96,11 +96,12 @@ func (s scope) addBudgetsOf(b *Bidder) {
 	}
 }
 
-// addMoving adds the budgets in which the host's charges have just changed, or whose QPs its bid does not have yet.
+// addMoving adds the budgets in which the host's charges have just risen, or whose QPs its bid does not have yet.
 func (s scope) addMoving(d *draft) {
 	for _, a := range d.accounts {
-		chargeMoved := a.stored == nil || a.Charged != a.stored.Charged
-		if chargeMoved || d.fleet.Budgets[a.Pool.Budget] == nil {
+		// A charge that falls changes the record, which brings its budget into the next step.
+		chargeRose := a.stored == nil || a.Charged > a.stored.Charged
+		if chargeRose || d.fleet.Budgets[a.Pool.Budget] == nil {
 			s[a.Pool.Budget] = true
 		}
 	}
