@@ -22,7 +22,8 @@ const (
 	// crowdOwner owns the budgets, and begins their names.
 	crowdOwner = "crowd"
 	// crowdSize leaves a hundred budgets while all that can be deleted are.
-	crowdSize, crowdDeletable = 120, 20
+	crowdSize      = 120
+	crowdDeletable = 20
 	// One tenant in residentOdds is a resident: it always has a busy QP, which takes all that the budget does not keep for others.
 	residentOdds = 7
 
