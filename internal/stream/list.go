@@ -188,7 +188,9 @@ func parseShapes(entries []string) (map[string]uint64, error) {
 	for _, entry := range entries {
 		name, digits, _ := strings.Cut(entry, " ")
 		shape, err := strconv.ParseUint(digits, 16, 64)
-		if err != nil || !isPolicyName(name) {
+		// With leading zeros an entry could be of any length, and a host could add to its list without end.
+		isPadded := len(digits) > 1 && digits[0] == '0'
+		if err != nil || isPadded || !isPolicyName(name) {
 			return nil, fmt.Errorf("%.80q is not a budget's name and shape", entry)
 		}
 		shapes[name] = shape

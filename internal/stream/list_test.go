@@ -79,6 +79,7 @@ func TestAListThatNoAgentWouldSendIsRefused(t *testing.T) {
 		"only commas":        {Policies: ListChange{Added: strings.Repeat(",", 1<<20)}},
 		"no shape":           {Shapes: ListChange{Added: "a"}},
 		"a bad shape":        {Shapes: ListChange{Added: "a xyz"}},
+		"a padded shape":     {Shapes: ListChange{Added: "a " + strings.Repeat("0", 1<<20) + "1"}},
 		"a bad budget":       {Shapes: ListChange{Added: "<a> 1"}},
 	} {
 		if new(Follower).Complete(&Report{Changes: &changes}) == nil {
