@@ -90,6 +90,11 @@ func reserveSplitFor(hosts, present int) int {
 
 // reviseReserveSplit gives a listening host the split that suits the fleet.
 func (d *draft) reviseReserveSplit() {
+	// A host keeps its reserves until it hears that its last budget has gone. If it is cut off first, the budget may come back.
+	if !d.hasFleetBudget() && d.Relabelled {
+		return
+	}
+
 	split := 0
 	if d.KnowsStandardReserve && d.hasFleetBudget() {
 		split = reserveSplitFor(len(d.fleet.Hosts), d.split)

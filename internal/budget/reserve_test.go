@@ -137,6 +137,19 @@ func TestANewHostHasNoReserveUntilThereIsRoomForIt(t *testing.T) {
 	}
 }
 
+func TestAHostThatMissesADeleteStaysChargedForItsStandardReserve(t *testing.T) {
+	w, specs := oneBusyHost(t, 2)
+	idle := w.hosts[1]
+	w.write()
+	idle.cutOff()
+	w.settle()
+	w.apply(specs[0].at(specs[0].Rate))
+	w.pass(2)
+
+	idle.join(bnxt("tenant=0", busy))
+	w.checkSums()
+}
+
 func TestStandardReservesGiveWayToFloors(t *testing.T) {
 	w := newWorld(t, busyQPs(100, ""), nil, nil, nil)
 	w.apply(fleetBudget("b", 801*rdma.Mbps))
