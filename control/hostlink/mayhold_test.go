@@ -1,11 +1,13 @@
 package hostlink
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	"qpacer/internal/stream"
 	"qpacer/store"
+	"qpacer/wire"
 )
 
 func TestANameIsStoredFromItsPushUntilTheHostHasCaughtUp(t *testing.T) {
@@ -38,6 +40,24 @@ func TestANameIsStoredFromItsPushUntilTheHostHasCaughtUp(t *testing.T) {
 	report("4")
 	if len(stored) != 3 || stored[2] != "" {
 		t.Errorf("once the host had caught up, stored %q", stored)
+	}
+}
+
+func TestAHostThatNeverCatchesUpMayHoldMoreNamesThanThereArePolicies(t *testing.T) {
+	var m mayHold
+	save := func(*store.NewList) error { return nil }
+	check(t, m.reporting(&stream.Report{}, save))
+	push := &stream.Push{Digest: "1"}
+	for i := range 3 * wire.MaxStoredPolicies {
+		push.Policies = append(push.Policies, stream.Policy{Name: fmt.Sprint("job-", i)})
+	}
+	_, err := m.sending(push, save)
+	check(t, err)
+
+	grew, err := m.sending(push, save)
+	check(t, err)
+	if grew {
+		t.Error("the list lacks names that were stored, so the push would never be sent")
 	}
 }
 

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"errors"
 	"slices"
 
 	"qpacer/internal/budget"
@@ -24,6 +25,9 @@ type Follower struct {
 // After an error the Follower is of no further use.
 func (f *Follower) Complete(r *Report) error {
 	if r.Changes != nil {
+		if r.Changes.Policies.isTooLong() || r.Changes.Shapes.isTooLong() {
+			return errors.New("a list changes by more entries than there can be policies")
+		}
 		f.sendsChanges = true
 		f.holding.Policies = f.holding.Policies.With(r.Changes.Policies)
 		f.holding.Shapes = f.holding.Shapes.With(r.Changes.Shapes)

@@ -42,6 +42,11 @@ type ListChange struct {
 	Removed string `cbor:"2,keyasint,omitempty"`
 }
 
+// isTooLong reports whether a part has more entries than a host may hold. Splitting a text of commas would take much memory.
+func (c ListChange) isTooLong() bool {
+	return max(strings.Count(c.Added, ","), strings.Count(c.Removed, ",")) >= wire.MaxStoredPolicies
+}
+
 var lists = newByContent[List]()
 
 // ParseList returns the list whose entries a text has, separated by commas.
@@ -65,12 +70,11 @@ func ParseList(text string) *List {
 // ListOf returns the list of some entries, which must be in order.
 func ListOf(entries ...string) *List { return ParseList(strings.Join(entries, ",")) }
 
-// splitList stops well past the most entries that a list may have, so that a text of commas takes little memory.
 func splitList(text string) []string {
 	if text == "" {
 		return nil
 	}
-	return strings.SplitN(text, ",", wire.MaxStoredPolicies*2)
+	return strings.Split(text, ",")
 }
 
 // String returns what ParseList reads.
