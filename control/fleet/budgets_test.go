@@ -48,6 +48,43 @@ func TestABudgetConvergesUntilWhatHostsHoldAfterARestoreIsBooked(t *testing.T) {
 	}
 }
 
+func TestAnAccountThatOpensWithACutDoesNotBoundTheEarlierReserve(t *testing.T) {
+	budgetOf := func(rate rdma.Kbps, revision int64) []*rules.Policy {
+		p, err := rules.Compile(policy.Spec{Name: "p", MatchAll: true, Rate: rate.String(), Scope: policy.ScopeFleet}, revision)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return []*rules.Policy{p}
+	}
+	wide := budgetOf(40*rdma.Gbps, 1)
+	s := reportQPs(t, twoHosts(t).WithPolicies(wide, nil), "a", streamtest.Limited(2, "t", "p", rdma.Gbps))
+	floor := s.Host("a").floor
+	busy := budget.Bid{
+		Uses:  []budget.Use{{Pool: budget.Pool{Budget: "p"}, QPs: 1, Held: rdma.Gbps}},
+		Flows: []budget.Flow{{Claim: budget.Claim{Floor: floor, Want: budget.Hungry, Ceiling: 100 * rdma.Gbps}, QPs: 1, Uses: []int{0}}},
+	}
+	for host, bid := range map[string]budget.Bid{"a": busy, "b": {}} {
+		s = edit(t, acknowledge(t, s, host, "p"), host, func(row *record.Host) {
+			row.Level = rules.ReservesLevel
+			row.Bid = stream.Encode(bid)
+			row.Shapes = stream.ListOf(stream.ShapeEntry(wide[0].Terms))
+		})
+	}
+	s = s.WithGrantRecords(s.Rebalance(nil))
+
+	// The cut leaves no room for standard reserves, so the idle host gets an account.
+	narrow := budgetOf(floor, 2)
+	cut := s.WithPolicies(narrow, nil)
+	cut = cut.WithGrantRecords(cut.RebalanceFor(s, narrow, nil))
+	if len(s.GrantRecord("b").Accounts) != 0 || len(cut.GrantRecord("b").Accounts) != 1 {
+		t.Fatalf("its record goes from %+v to %+v", s.GrantRecord("b"), cut.GrantRecord("b"))
+	}
+
+	if overcommit := edit(t, cut, "b", cutOff).Status(narrow[0]).OvercommitKbps; overcommit != nil {
+		t.Errorf("the overcommit is given as %s, with the idle host's record at %+v", overcommit, cut.GrantRecord("b"))
+	}
+}
+
 func TestUsesThatNoAgentCouldHaveAreLeftOut(t *testing.T) {
 	use := func(device, value, sharer string) budget.Use {
 		return budget.Use{Pool: budget.Pool{Budget: "p", Device: device, Value: value}, Sharer: sharer, QPs: 1}

@@ -33,6 +33,8 @@ func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules
 	}
 	hasAccount := terms.Fleet && len(grantRecord.Of(terms.Name)) > 0
 	uses, bounded := h.usesOf(terms, hasAccount, resolver)
+	// An account with no QPs may have opened since a cut, and then has only the lower reserve as its charge.
+	mayGoByReserve := !hasAccount || len(uses) == 0
 
 	// Both lists are sorted by pool. Each round takes the first pool off either list, or off both.
 	for len(uses)+len(accounts) > 0 {
@@ -61,7 +63,7 @@ func (s *Snapshot) stakesOf(h *Host, terms *budget.Terms, resolver func() *rules
 	if needsGrantRecord && !grantRecord.Trusted(s.Position.DatabaseID) {
 		bounded = false
 	}
-	if needsGrantRecord && !hasAccount && s.mayHaveEarlierReserve(h, terms) {
+	if needsGrantRecord && mayGoByReserve && s.mayHaveEarlierReserve(h, terms) {
 		bounded = false
 	}
 	return stakes, bounded || h.Drained()
