@@ -26,8 +26,8 @@ type Device struct {
 	unreadableTable, unreadableRoster string
 }
 
-// ReportedQPs returns a device's table and roster, if the same need not be stored again, and otherwise nil. They must be
-// where an operator could delete the device meanwhile, and where some replica may have put the table's statuses in
+// ReportedQPs returns a device's table and roster, if the same need not be stored again, and otherwise nil. They must be stored
+// again in two cases: an operator could delete the device meanwhile, or some replica may have put its own statuses in
 // place of the agent's, as it does while a host is excused.
 func (h *Host) ReportedQPs(d *Device) (*stream.QPTable, *stream.Roster) {
 	if !h.Live(d) || !d.couldLimit() {

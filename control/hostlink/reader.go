@@ -14,8 +14,8 @@ import (
 	"qpacer/store/record"
 )
 
-// reader stores one stream's reports. The stream's own goroutine completes them, and puts them in the inbox. All the fields after that
-// belong to the task, until stop has stopped it.
+// reader stores one stream's reports. The stream's own goroutine completes them, and puts them in the inbox.
+// The fields below inbox belong to the task, until stop has stopped it.
 type reader struct {
 	server   *Server
 	session  *session

@@ -27,7 +27,8 @@ func (t told) next(snapshot *fleet.Snapshot, hostName string, differences *diffe
 	}
 
 	grants := snapshot.GrantRecord(hostName).Grants(snapshot.Position.DatabaseID)
-	if host.Level < rules.ReservesLevel { // the record has these only until the next rebalance, if the agent has gone back a release
+	// An agent that has gone back a release would refuse a push with standard reserves. The next rebalance gives it grants instead.
+	if host.Level < rules.ReservesLevel {
 		grants.ReserveSplit = 0
 		grants.Unreserved = nil
 	}

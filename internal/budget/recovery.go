@@ -129,7 +129,8 @@ func (d *draft) adoptBid() {
 		}
 	}
 
-	d.split = d.Bid.ReserveSplit // only now, as a grant replaces the standard reserve even where it is smaller
+	// Had this been set earlier, those accounts would have opened with the standard reserve, which may be more than their grants.
+	d.split = d.Bid.ReserveSplit
 
 	// The host's limits may add up to more than its grants, if it has yet to lower them. A pool's uses are
 	// neighbours in the bid, so what the host holds of each pool is summed once.

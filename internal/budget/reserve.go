@@ -13,8 +13,10 @@ import (
 // sent. A host is told one number, its reserve split, and in each such budget it has the standard reserve unless its grant
 // record has an account there. Host and server both work that out from the budget's rate, and the server charges for it.
 //
-// An account opens with the standard reserve as its charge, and goes when it is back to just that. A change of the rate needs
-// no account: the reserves move in proportion, so they take no more than a raise adds, and lag by less than a cut removes.
+// An account opens with the standard reserve as its charge, and goes when it is back to just that.
+//
+// A change of the rate needs no account, because reserves are a small part of the rate. After a raise they grow by less than
+// the pool does, so there is room for them. After a cut some hosts still have the old ones, and those fit the old rate.
 
 const (
 	// reserveDivisor bounds the sum of a pool's reserves, to half a percent of it.
