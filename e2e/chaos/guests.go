@@ -21,8 +21,10 @@ const (
 	guestLabel = "guest"
 )
 
-// guestCap selects the guests and none of their QPs. It is no part of the history.
-var guestCap = wire.Policy{Spec: policy.Spec{Name: "guest-cap", DeviceSelector: guestLabel, QPSelector: guestLabel, Rate: "1Gbps"}}
+// guestBudget selects the guests and none of their QPs. It is no part of the history.
+var guestBudget = wire.Policy{Spec: policy.Spec{
+	Name: "guest-budget", DeviceSelector: guestLabel, QPSelector: guestLabel, Scope: policy.ScopeFleet, Rate: "1Gbps",
+}}
 
 func guestNames() (names []string) {
 	for i := range guestCount {
@@ -35,6 +37,11 @@ func guestNames() (names []string) {
 // that it was given in the smaller fleet.
 func hostGuests(ctx context.Context, r *run, host int, hold func()) (err error) {
 	defer r.partLocks.lock(theGuests, 0)()
+	// Guests come back with the reserves that they had when they were forgotten, which others have been given since. As a rule
+	// the server takes those away. While it catches up with a restore it believes them instead, and reports an overcommit.
+	if err := r.retry(ctx, checkNothingIsFrozen); err != nil {
+		return err
+	}
 	r.whileCutOff(host, func() { err = r.visit(ctx, hold) })
 	return err
 }
@@ -85,16 +92,32 @@ func (r *run) admitGuests(ctx context.Context) error {
 		return err
 	}
 
-	// This write is flushed, so no crash can then lose the guests. A host that confirms it holds all earlier policies.
-	return r.retry(ctx, func(ctx context.Context, c *client.Client) error {
-		changed := guestCap
-		changed.Description = rand.Text()
-		written, err := c.PutPolicy(ctx, changed, client.Options{Wait: longWait})
-		if err == nil && written.Status.Hosts.Acknowledged < guestCount {
-			err = fmt.Errorf("not all have confirmed: %+v", written.Status.Hosts)
-		}
+	// A budget's status waits until its hosts' grants have been issued anew. A host that then confirms a second write has
+	// those grants, and all earlier policies. The writes are flushed, so no crash can lose the guests afterwards.
+	if err := r.retry(ctx, rewriteGuestBudget); err != nil {
 		return err
-	})
+	}
+	return r.retry(ctx, rewriteGuestBudget)
+}
+
+// rewriteGuestBudget fails unless all guests confirm the write.
+func rewriteGuestBudget(ctx context.Context, c *client.Client) error {
+	changed := guestBudget
+	changed.Description = rand.Text()
+	written, err := c.PutPolicy(ctx, changed, client.Options{Wait: longWait})
+	if err == nil && written.Status.Hosts.Acknowledged < guestCount {
+		err = fmt.Errorf("not all have confirmed: %+v", written.Status.Hosts)
+	}
+	return err
+}
+
+// checkNothingIsFrozen asks about a budget that selects every host, and is never deleted.
+func checkNothingIsFrozen(ctx context.Context, c *client.Client) error {
+	p, err := c.Policy(ctx, crowd[crowdSize-1].name, 0)
+	if err == nil && p.Status.Hosts.Waiting+p.Status.FrozenByHosts > 0 {
+		err = fmt.Errorf("some hosts have yet to be accounted for: %+v", p.Status.Hosts)
+	}
+	return err
 }
 
 func checkGuestsAreAway(ctx context.Context, c *client.Client) error {
