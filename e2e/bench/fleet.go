@@ -25,7 +25,7 @@ func measureFleet(ctx context.Context, s settings, results *table) error {
 		if err := full.measure(ctx, s, sys, all); err != nil {
 			return err
 		}
-		results.ratio("fleet-wide change, PUT to `enforced`", full.change, "the peer", peer, 0.4)
+		results.ratio("fleet-wide change, PUT to `enforced`", full.change, "the peer", peer, 0.25)
 		results.ratio("the same", full.change, "a tenth of the fleet", tenth.change, 12)
 		results.ratio("fleet-wide dry run", full.dryRun, "the peer", peer, 0.2)
 		results.ratio("change to one host, PUT to `enforced`", full.oneHost, "a 10-host fleet", ten.oneHost, 2)
