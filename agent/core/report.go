@@ -90,18 +90,13 @@ func (r *Reporter) holdingChanges(h *Host) *stream.HoldingChanges {
 	var changes stream.HoldingChanges
 	gone, come := h.intent.takeNames(!r.greeted)
 	changes.Policies = stream.ChangeBetween(gone, come, func(name string) string { return name })
-	if !isSameSlice(r.budgets, h.bidBudgets) {
-		changes.Shapes = stream.ChangeBetween(r.budgets, h.bidBudgets, stream.ShapeEntry)
-	}
+	changes.Shapes = stream.ChangeBetween(r.budgets, h.bidBudgets, stream.ShapeEntry)
 	r.budgets = h.bidBudgets
 	if r.greeted && changes == (stream.HoldingChanges{}) {
 		return nil
 	}
 	return &changes
 }
-
-// isSameSlice reports whether two slices are the same memory.
-func isSameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
 // hidesQPs reports whether a policy may have QPs on the device that the agent does not know of.
 func (d *device) hidesQPs() bool {

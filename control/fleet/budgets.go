@@ -106,7 +106,7 @@ func (s *Snapshot) budgetStatus(terms *budget.Terms, hosts []standIn) *wire.Budg
 
 // FrozenBy counts the hosts that have been away since a restore, and keep a budget's grants from rising.
 func (s *Snapshot) FrozenBy(terms *budget.Terms) int {
-	return s.frozenBy(terms, s.everyHost(terms.Name))
+	return s.frozenBy(terms, s.everyHost())
 }
 
 func (s *Snapshot) frozenBy(terms *budget.Terms, hosts []standIn) (count int) {
@@ -138,7 +138,7 @@ type poolRow struct {
 }
 
 // Pools returns how a budget is divided among the pools and sharers that have QPs, in the order of PoolKey.
-func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool { return s.pools(p, s.everyHost(p.Name)) }
+func (s *Snapshot) Pools(p *rules.Policy) []wire.Pool { return s.pools(p, s.everyHost()) }
 
 // pools counts each of the hosts once, since one that stands in for others has no QP in the budget.
 func (s *Snapshot) pools(p *rules.Policy, hosts []standIn) []wire.Pool {

@@ -41,7 +41,7 @@ func TestABudgetConvergesUntilWhatHostsHoldAfterARestoreIsBooked(t *testing.T) {
 		restored := s.WithGrantRecords(map[string]*budget.GrantRecord{"a": grantRecord, "b": grantRecord})
 		restored.Position = record.Position{DatabaseID: "now", Incarnation: "now"}
 		for _, s := range []*Snapshot{restored, restored.WithGrantRecords(restored.Rebalance(nil))} {
-			if status := s.Status(p); status.State != policy.StateConverging || !s.Awaits("p", func(time.Time) bool { return false }) {
+			if status := s.Status(p); status.State != policy.StateConverging || !s.Survey().Awaits("p", func(time.Time) bool { return false }) {
 				t.Errorf("after %s, at 50 of 40 Gbps, the status is %+v", name, status)
 			}
 		}

@@ -19,7 +19,7 @@ func TestAHostWithForeignPoliciesIsWithheldUntilItIsAdopted(t *testing.T) {
 	})
 	expectHosts(t, s, policy.HostCounts{Acknowledged: 1, Unverified: 1})
 	expectDoubt(t, s, wire.ForeignPolicies)
-	if s.Awaits("p", func(time.Time) bool { return true }) {
+	if s.Survey().Awaits("p", func(time.Time) bool { return true }) {
 		t.Error("a request waits for a host that is sent nothing")
 	}
 

@@ -22,7 +22,7 @@ func (h *Host) holds(name string) bool {
 // Status sums up what the hosts have reported of a policy.
 // For many policies, a Survey is quicker.
 func (s *Snapshot) Status(p *rules.Policy) *wire.PolicyStatus {
-	return s.status(p, s.everyHost(p.Name))
+	return s.status(p, s.everyHost())
 }
 
 func (s *Snapshot) status(p *rules.Policy, hosts []standIn) *wire.PolicyStatus {
@@ -75,8 +75,8 @@ func (s *Snapshot) status(p *rules.Policy, hosts []standIn) *wire.PolicyStatus {
 // Awaits reports whether a report on the named policy, which may have been deleted, is still to be expected.
 // It may come from a connected host, from a host that was lost recently and may be failing over, or from a
 // host whose name was contested recently, perhaps by its own agent after a restart.
-func (s *Snapshot) Awaits(name string, recent func(time.Time) bool) bool {
-	return s.awaitsReport(name, recent) || s.awaitsGrants(name, s.everyHost)
+func (v *Survey) Awaits(name string, recent func(time.Time) bool) bool {
+	return v.snapshot.awaitsReport(name, recent) || v.awaitsGrants(name)
 }
 
 func (s *Snapshot) awaitsReport(name string, recent func(time.Time) bool) bool {
@@ -99,12 +99,12 @@ func (s *Snapshot) awaitsReport(name string, recent func(time.Time) bool) bool {
 	return false
 }
 
-func (s *Snapshot) awaitsGrants(name string, hostsFor func(name string) []standIn) bool {
-	p := s.Policy(name)
+func (v *Survey) awaitsGrants(name string) bool {
+	p := v.snapshot.Policy(name)
 	if p == nil || p.Terms == nil {
 		return false
 	}
-	for h := range s.settling(p.Policy, hostsFor(name)) {
+	for h := range v.snapshot.settling(p.Policy, v.hostsFor(name)) {
 		if h.Involves(name) {
 			return true
 		}

@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"time"
-
 	"qpacer/internal/budget"
 	"qpacer/internal/rules"
 	"qpacer/internal/stream"
@@ -41,13 +39,8 @@ func (v *Survey) Status(p *rules.Policy) *wire.PolicyStatus {
 // Pools is Snapshot.Pools.
 func (v *Survey) Pools(p *rules.Policy) []wire.Pool { return v.snapshot.pools(p, v.hostsFor(p.Name)) }
 
-// Awaits is Snapshot.Awaits.
-func (v *Survey) Awaits(name string, recent func(time.Time) bool) bool {
-	return v.snapshot.awaitsReport(name, recent) || v.snapshot.awaitsGrants(name, v.hostsFor)
-}
-
-// everyHost has each host answer for itself, whatever the policy.
-func (s *Snapshot) everyHost(string) []standIn {
+// everyHost has each host answer for itself.
+func (s *Snapshot) everyHost() []standIn {
 	hosts := make([]standIn, len(s.Hosts))
 	for i, h := range s.Hosts {
 		hosts[i] = standIn{h, 1}
@@ -62,7 +55,7 @@ const fewQuestions = 4
 func (v *Survey) hostsFor(name string) []standIn {
 	v.asked++
 	if v.asked <= fewQuestions {
-		return v.snapshot.everyHost(name)
+		return v.snapshot.everyHost()
 	}
 	if v.mentions == nil {
 		v.sortHosts()

@@ -124,7 +124,8 @@ func TestASurveyGivesWhatEveryHostWould(t *testing.T) {
 			if !reflect.DeepEqual(survey.Pools(p.Policy), s.Pools(p.Policy)) {
 				t.Fatalf("seed %d, %s: they differ in the pools", seed, p.Name)
 			}
-			if survey.Awaits(p.Name, never) != s.Awaits(p.Name, never) {
+			// A new survey asks every host.
+			if survey.Awaits(p.Name, never) != s.Survey().Awaits(p.Name, never) {
 				t.Fatalf("seed %d, %s: they differ in whether a report is awaited", seed, p.Name)
 			}
 		}

@@ -83,7 +83,7 @@ func TestAHostWhoseLabelsCannotBeReadCountsInEveryPolicy(t *testing.T) {
 	s := acknowledge(t, put(t, twoHosts(t), "p", "host=a", "1Gbps", 1), "a", "p")
 	s = edit(t, s, "b", func(row *record.Host) { row.Unreadable = "labels" })
 	expectHosts(t, s, policy.HostCounts{Acknowledged: 1, Unverified: 1})
-	if s.Awaits("p", func(time.Time) bool { return true }) {
+	if s.Survey().Awaits("p", func(time.Time) bool { return true }) {
 		t.Error("a request waits for a host that is sent nothing")
 	}
 }
@@ -163,7 +163,7 @@ func TestAWaitCoversAHostThatMayBeComingBack(t *testing.T) {
 		"contested": func(row *record.Host) { row.ContestedSince = &now },
 	} {
 		for _, recent := range []bool{true, false} {
-			if edit(t, s, "b", change).Awaits("p", func(time.Time) bool { return recent }) != recent {
+			if edit(t, s, "b", change).Survey().Awaits("p", func(time.Time) bool { return recent }) != recent {
 				t.Errorf("%s recently: %t, and the wait is the opposite", what, recent)
 			}
 		}

@@ -16,7 +16,8 @@ const (
 	jobsPerHost      = 3
 	clusterRackHosts = 20
 	// A job has between so many QPs on each device of its hosts.
-	fewestJobQPs, mostJobQPs = 2, 30
+	fewestJobQPs = 2
+	mostJobQPs   = 30
 )
 
 // cluster is a fleet whose hosts all differ. It has as many jobs as hosts, and three tenants for every ten jobs.
